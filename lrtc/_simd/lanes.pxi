@@ -1,0 +1,99 @@
+# `lanes` is one SIMD register of doubles, as wide as this build's instruction set allows.
+# Arithmetic on it is ordinary Cython. A compiler without vector types gets a single lane.
+
+cdef extern from *:
+    """
+    #include <string.h>
+    #if defined(__GNUC__)
+      #if defined(__AVX512F__)
+        #define WIDTH 8
+      #elif defined(__AVX2__)
+        #define WIDTH 4
+      #else
+        #define WIDTH 2
+      #endif
+      typedef double lanes __attribute__((vector_size(8 * WIDTH), aligned(8), may_alias));
+      typedef unsigned long long bits __attribute__((vector_size(8 * WIDTH)));
+      #define as_bits(x) ((bits)(x))
+      #define as_lanes(x) ((lanes)(x))
+      #define splat(x) ((double)(x) - (lanes){0})
+      #define less(a, b) ((bits)((a) < (b)))
+    #else
+      #define WIDTH 1
+      typedef double lanes;
+      typedef unsigned long long bits;
+      static inline bits as_bits(lanes x) { bits y; memcpy(&y, &x, 8); return y; }
+      static inline lanes as_lanes(bits x) { lanes y; memcpy(&y, &x, 8); return y; }
+      #define splat(x) ((double)(x))
+      #define less(a, b) (0ULL - (bits)((a) < (b)))
+    #endif
+    """
+    enum: WIDTH
+    ctypedef double lanes
+    ctypedef unsigned long long bits
+    bits as_bits(lanes x) noexcept nogil
+    lanes as_lanes(bits x) noexcept nogil
+    lanes splat(double x) noexcept nogil
+    bits less(lanes a, lanes b) noexcept nogil
+
+
+cdef inline lanes load(const double* source) noexcept nogil:
+    return (<const lanes*>source)[0]
+
+
+cdef inline void store(double* target, lanes x) noexcept nogil:
+    (<lanes*>target)[0] = x
+
+
+cdef inline lanes choose(bits mask, lanes yes, lanes no) noexcept nogil:
+    return as_lanes((as_bits(yes) & mask) | (as_bits(no) & ~mask))
+
+
+cdef inline lanes at_least(lanes x, lanes bound) noexcept nogil:
+    """The larger of the two; the bound if x is NaN."""
+    return choose(less(bound, x), x, bound)
+
+
+cdef inline lanes at_most(lanes x, lanes bound) noexcept nogil:
+    return choose(less(x, bound), x, bound)
+
+
+cdef inline double sum_lanes(lanes x) noexcept nogil:
+    cdef double* part = <double*>&x
+    if WIDTH == 8:
+        return (((part[0] + part[4]) + (part[2] + part[6]))
+                + ((part[1] + part[5]) + (part[3] + part[7])))
+    if WIDTH == 4:
+        return (part[0] + part[2]) + (part[1] + part[3])
+    return part[0] + part[1] if WIDTH == 2 else part[0]
+
+
+cdef inline lanes exp_negative(lanes x) noexcept nogil:
+    """exp(x) for x <= 0. It stops at exp(-200), so products of a few never go subnormal."""
+    x = at_least(x, splat(-200))
+    # Adding 1.5 * 2^52 rounds to a whole number, which lands in the lowest bits.
+    cdef lanes shifted = x * 1.4426950408889634 + 6755399441055744.0
+    cdef lanes whole = shifted - 6755399441055744.0
+    cdef lanes r = x - whole * 0.6931471803691238 - whole * 1.9082149292705877e-10
+    cdef lanes r2 = r * r
+    cdef lanes r4 = r2 * r2
+    cdef lanes low = r + r2 * (0.5 + r * (1.0 / 6))
+    cdef lanes middle = (1.0 / 24 + r * (1.0 / 120)) + r2 * (1.0 / 720 + r * (1.0 / 5040))
+    cdef lanes high = ((1.0 / 40320 + r * (1.0 / 362880))
+                       + r2 * (1.0 / 3628800 + r * (1.0 / 39916800)) + r4 * (1.0 / 479001600))
+    cdef lanes taylor = 1.0 + (low + r4 * (middle + r4 * high))
+    return as_lanes(as_bits(taylor) + (as_bits(shifted) << 52))
+
+
+cdef inline lanes log_positive(lanes x) noexcept nogil:
+    """log(x) for a normal x > 0, as e log(2) + 2 atanh(s) with |s| < 0.172."""
+    cdef bits exponent = (as_bits(x) + 0x00095f6200000000ULL) >> 52
+    cdef lanes mantissa = as_lanes(as_bits(x) - ((exponent - 1023ULL) << 52))
+    cdef lanes e = as_lanes(exponent | 0x4330000000000000ULL) - 4503599627371519.0
+    cdef lanes s = (mantissa - 1.0) / (mantissa + 1.0)
+    cdef lanes s2 = s * s
+    cdef lanes s4 = s2 * s2
+    cdef lanes low = (2.0 + s2 * (2.0 / 3)) + s4 * (2.0 / 5 + s2 * (2.0 / 7))
+    cdef lanes high = ((2.0 / 9 + s2 * (2.0 / 11))
+                       + s4 * ((2.0 / 13 + s2 * (2.0 / 15)) + s4 * (2.0 / 17 + s2 * (2.0 / 19))))
+    return e * 0.6931471805599453 + s * (low + s4 * s4 * high)

@@ -1,0 +1,165 @@
+# Running sums over sorted rows, and the score of a cut. A higher score is a better cut.
+
+
+cdef inline void add_row(const Tally* tally, double* sums, intp row) noexcept nogil:
+    cdef const double* values
+    cdef double weight = tally.weight[row] if tally.weight else 1
+    cdef intp i
+    sums[tally.width] += tally.count[row] if tally.count else 1
+    if tally.kind == ONE_OUTPUT:
+        sums[0] += tally.values[row]
+        sums[1] += weight
+        return
+    values = tally.values + (row if tally.kind == SCORE_TEST else tally.label[row]) * tally.width
+    for i from 0 <= i < tally.width by WIDTH:
+        store(sums + i, load(sums + i) + load(values + i) * weight)
+
+
+cdef void add_rows(const Tally* shared, double* sums, const uint32_t* order,
+                   intp n) noexcept nogil:
+    """Add the rows in `order`, or the first n rows if it is NULL."""
+    cdef Tally tally = shared[0]  # a copy that stores to `sums` cannot alias
+    cdef intp i
+    for i in range(n):
+        add_row(&tally, sums, order[i] >> 1 if order else i)
+
+
+cdef void add_by_code(const Tally* shared, double* sums, intp stride, const uint32_t* codes,
+                      intp n) noexcept nogil:
+    cdef Tally tally = shared[0]
+    cdef intp i
+    for i in range(n):
+        add_row(&tally, sums + codes[i] * stride, i)
+
+
+cdef inline lanes x_log_x(lanes x) noexcept nogil:
+    x = at_least(x, splat(1e-200))
+    return x * log_positive(x)
+
+
+cdef inline double score_classes(const Tally* tally, const double* left,
+                                 const double* total) noexcept nogil:
+    """Minus the children's summed impurity, up to a constant."""
+    cdef lanes a, b, size_a = splat(0), size_b = splat(0), pure_a = splat(0), pure_b = splat(0)
+    cdef double weight_a, weight_b
+    cdef intp i
+    for i from 0 <= i < tally.width by WIDTH:
+        a = load(left + i)
+        b = load(total + i) - a
+        size_a += a
+        size_b += b
+        pure_a += a * a if tally.kind == GINI else x_log_x(a)
+        pure_b += b * b if tally.kind == GINI else x_log_x(b)
+    weight_a, weight_b = max(sum_lanes(size_a), 1e-200), max(sum_lanes(size_b), 1e-200)
+    if tally.kind == GINI:
+        return sum_lanes(pure_a * (1 / weight_a) + pure_b * (1 / weight_b))
+    return sum_lanes(
+        pure_a + pure_b - (x_log_x(splat(weight_a)) + x_log_x(splat(weight_b))) * (1.0 / WIDTH)
+    )
+
+
+cdef double score_majorities(const Tally* tally, const double* left,
+                             const double* total) noexcept nogil:
+    """The weight that each side's majority class gets right, with entropy to break ties."""
+    cdef double most_left = 0, most_right = 0, weight = 0
+    cdef intp i
+    for i in range(tally.n_outputs):
+        most_left, most_right = max(most_left, left[i]), max(most_right, total[i] - left[i])
+        weight += total[i]
+    return most_left + most_right + 0.01 * score_classes(tally, left, total) / weight
+
+
+cdef inline lanes two_ratios(lanes a, lanes under_a, lanes b, lanes under_b) noexcept nogil:
+    """a^2 / under_a + b^2 / under_b, with one division."""
+    return (a * a * under_b + b * b * under_a) / (under_a * under_b)
+
+
+cdef inline double score_test(const Tally* tally, const double* left,
+                              const double* total) noexcept nogil:
+    """The score statistic for a new intercept and new slopes on each side."""
+    cdef intp head = round_up(tally.n_outputs, WIDTH), block = tally.n_outputs * tally.n_terms
+    cdef lanes a, b, ha, hb, score = splat(0)
+    cdef double over_a, over_b, mean_a, mean_b
+    cdef intp i, k
+    for i from 0 <= i < head by WIDTH:
+        a, ha = load(left + i), load(left + head + i)
+        b, hb = load(total + i) - a, load(total + head + i) - ha
+        score += two_ratios(a, ha + tally.ridge, b, hb + tally.ridge)
+    for k in range(tally.n_outputs if block else 0):
+        over_a = 1 / (left[head + k] + tally.ridge)
+        over_b = 1 / (total[head + k] - left[head + k] + tally.ridge)
+        mean_a, mean_b = left[k] * over_a, (total[k] - left[k]) * over_b
+        for i from 2 * head + k * tally.n_terms <= i < 2 * head + (k + 1) * tally.n_terms by WIDTH:
+            ha = load(left + block + i)
+            hb = load(total + block + i) - ha
+            a = load(left + 2 * block + i)
+            b = load(total + 2 * block + i) - a
+            score += two_ratios(
+                load(left + i) - ha * mean_a, a - ha * ha * over_a + tally.slope_ridge,
+                load(total + i) - load(left + i) - hb * mean_b,
+                b - hb * hb * over_b + tally.slope_ridge,
+            )
+    return sum_lanes(score)
+
+
+cdef inline double score_cut(const Tally* tally, const double* left,
+                             const double* total) noexcept nogil:
+    cdef double right = total[0] - left[0]
+    if tally.kind == ONE_OUTPUT:
+        return (left[0] * left[0] / max(left[1] + tally.ridge, 1e-200)
+                + right * right / max(total[1] - left[1] + tally.ridge, 1e-200))
+    if tally.kind == SCORE_TEST:
+        return score_test(tally, left, total)
+    if tally.kind == ERRORS:
+        return score_majorities(tally, left, total)
+    return score_classes(tally, left, total)
+
+
+cdef inline void scan_one_output(const bint weighted, const Tally* tally,
+                                 Scan* job) noexcept nogil:
+    """Every cut, with the sums in registers and a division only for a cut that may win."""
+    cdef const uint32_t* order = job.order
+    cdef const double* values = tally.values
+    cdef double r = job.left[0], s = job.left[1] + tally.ridge, count = job.left[tally.width]
+    cdef double all_r = job.total[0], all_s = job.total[1] + 2 * tally.ridge
+    cdef double least = job.min_leaf, most = job.total[tally.width] - job.min_leaf
+    cdef double best = job.score, above, below
+    cdef intp i, row, index = -1, n_cuts = 0
+    for i in range(1, job.n):
+        row = order[i - 1] >> 1
+        r += values[row]
+        s += tally.weight[row] if weighted and tally.weight else 1
+        count += tally.count[row] if weighted and tally.count else 1
+        above = r * r * (all_s - s) + (all_r - r) * (all_r - r) * s
+        below = s * (all_s - s)
+        n_cuts += order[i] & 1
+        if (order[i] & 1) & (above > best * below):
+            if least <= count <= most and below > 0 and beats(above / below, best):
+                best, index = above / below, i
+    job.score, job.index, job.n_cuts = best, index, n_cuts
+
+
+cdef void scan(const Tally* shared, Scan* job) noexcept nogil:
+    """Find the best cut between two different values."""
+    cdef Tally tally = shared[0]
+    cdef const uint32_t* order = job.order
+    cdef double* left = job.left
+    cdef double score, mark = job.min_leaf, most = job.total[tally.width] - job.min_leaf
+    cdef intp i
+    if tally.kind == ONE_OUTPUT:
+        if tally.weight or tally.count:
+            scan_one_output(True, &tally, job)
+        else:
+            scan_one_output(False, &tally, job)
+        return
+    job.index, job.n_cuts = -1, 0
+    for i in range(1, job.n):
+        add_row(&tally, left, order[i - 1] >> 1)
+        if (order[i] & 1) & (left[tally.width] >= mark):
+            if left[tally.width] > most:
+                break
+            job.n_cuts += 1
+            mark = left[tally.width] + job.spacing
+            score = score_cut(&tally, left, job.total)
+            if beats(score, job.score):
+                job.score, job.index = score, i

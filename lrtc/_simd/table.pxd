@@ -1,0 +1,107 @@
+# The kernels that are compiled once per instruction set, and the structs that they read.
+# Unless a kernel says otherwise, a length `n` is a multiple of `width`.
+
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+
+ctypedef Py_ssize_t intp
+
+
+cdef enum Loss:
+    SQUARED
+    LOGISTIC
+    SOFTMAX
+
+
+# A block of rows. Arrays with a row per output have the row stride `stride`.
+cdef struct Tile:
+    Loss loss
+    intp n
+    intp stride
+    intp n_outputs
+    const double* classes  # the class that each output stands for
+    const double* target
+    const double* weight
+    double* fitted  # scores going into `evaluate`; probabilities or predictions after it
+
+
+# The sparse terms of a block of rows.
+cdef struct Entries:
+    intp n_rows
+    const int64_t* start
+    const int32_t* row
+    const int32_t* slot
+    const double* value
+
+
+cdef enum Kind:
+    ONE_OUTPUT  # sums are (R, S)
+    GINI  # sums are class weights
+    ENTROPY
+    ERRORS
+    SCORE_TEST  # sums are R and S per output, then r a, h a and h a^2 per output and term
+
+
+# What a split search adds up over rows. A sum has `width` values and then the row count.
+cdef struct Tally:
+    Kind kind
+    intp width
+    const double* values  # R per row, a one-hot row per class, or `width` values per row
+    const double* weight  # S per row, or the row's weight; NULL if all are 1
+    const double* count  # what the row counts for leaf minimums; NULL if all are 1
+    const int32_t* label
+    intp n_outputs
+    intp n_terms
+    double ridge
+    double slope_ridge
+
+
+cdef struct Scan:
+    const uint32_t* order  # position * 2, plus 1 where the value differs from the one before
+    intp n
+    double* left  # the sum of the rows that start on the left; overwritten
+    const double* total
+    double min_leaf
+    double spacing  # the least count between two cuts that are tried
+    double score  # in: the score to beat; out: the best
+    intp index  # out: the first entry on the right of the best cut; -1 if none won
+    intp n_cuts  # out: how many cuts were tried
+
+
+cdef struct Kernels:
+    intp width
+    double (*dot)(const double*, const double*, intp) noexcept nogil
+    void (*combine)(double*, intp, intp, const double*, intp, intp, const double*, intp, intp,
+                    intp) noexcept nogil
+    void (*add_inner)(double*, intp, const double*, intp, const double*, intp, intp, intp,
+                      bint) noexcept nogil
+    void (*multiply_rows)(double*, const double*, const double*, intp, intp, intp) noexcept nogil
+    void (*invert_cholesky)(double*, intp, intp) noexcept nogil
+    void (*add_sparse_scores)(double*, intp, intp, const double*, const Entries*) noexcept nogil
+    void (*add_sparse_sums)(double*, const double*, intp, intp, const Entries*) noexcept nogil
+    void (*clip_column)(double*, intp, double, double, double, double*, double*) noexcept nogil
+    void (*add_moments)(double*, const double*, const double*, intp, double, double) noexcept nogil
+    void (*rescale)(double*, const double*, intp, double, double) noexcept nogil
+    double (*evaluate)(const Tile*, double*) noexcept nogil
+    void (*curvature)(const Tile*, double*) noexcept nogil
+    void (*apply_curvature)(const Tile*, double*) noexcept nogil
+    void (*add_rows)(const Tally*, double*, const uint32_t*, intp) noexcept nogil
+    void (*add_by_code)(const Tally*, double*, intp, const uint32_t*, intp) noexcept nogil
+    double (*score_cut)(const Tally*, const double*, const double*) noexcept nogil
+    void (*scan)(const Tally*, Scan*) noexcept nogil
+    bint (*all_finite)(const double*, intp) noexcept nogil
+    void (*score_slopes)(double*, const double*, intp, const double*, intp, const int32_t*, intp,
+                         intp) noexcept nogil
+    void (*exponentiate)(double*, intp) noexcept nogil
+
+
+cdef const Kernels* best_kernels() noexcept nogil
+
+
+cdef inline intp round_up(intp n, intp step) noexcept nogil:
+    return (n + step - 1) // step * step
+
+
+cdef inline bint beats(double score, double best) noexcept nogil:
+    """Whether a score is higher by more than rounding, so that ties go to the first."""
+    return score > best + 1e-10 * (best if best > 0 else -best)

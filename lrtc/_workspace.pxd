@@ -1,0 +1,31 @@
+from libc.stdint cimport int32_t
+
+from lrtc._simd.table cimport intp
+
+
+cdef class Workspace:
+    cdef list buffers
+    cdef double work
+
+    cdef void* take(self, intp n_bytes) except NULL
+    cdef double* doubles(self, intp n) except NULL
+    cdef double* zeros(self, intp n) except NULL
+    cdef int32_t* ints(self, intp n) except NULL
+    cdef int tick(self, double work) except -1 nogil
+
+
+cdef inline void fill(double* x, intp n, double value) noexcept nogil:
+    cdef intp i
+    for i in range(n):
+        x[i] = value
+
+
+cdef extern from *:
+    """
+    #if defined(__GNUC__)
+      #define lrtc_prefetch(address) __builtin_prefetch(address)
+    #else
+      #define lrtc_prefetch(address)
+    #endif
+    """
+    void prefetch "lrtc_prefetch"(const void* address) noexcept nogil

@@ -1,0 +1,3 @@
+CHECKED: bool
+
+class Workspace: ...

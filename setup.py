@@ -1,0 +1,60 @@
+"""Builds the Cython extensions. LRTC_CHECKED=1 turns on bounds checks and buffer guards."""
+
+import os
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+CHECKED = os.environ.get("LRTC_CHECKED") == "1"
+PLATFORM = sysconfig.get_platform()
+IS_MSVC = PLATFORM.startswith("win")
+IS_X86 = "x86_64" in os.environ.get("ARCHFLAGS", PLATFORM) and "arm64" not in os.environ.get(
+    "ARCHFLAGS", ""
+)
+
+# Only these two modules may use newer instructions; lrtc/_simd/table.pyx asks the processor.
+INSTRUCTION_SETS = {
+    "avx2": ["-mavx2", "-mfma"],
+    "avx512": ["-mavx2", "-mfma", "-mavx512f", "-mavx512dq"],
+}
+
+
+def compiler_flags(source: Path) -> list[str]:
+    if IS_MSVC:
+        return ["/O2"]
+    flags = ["-O3", "-fno-math-errno", "-fno-trapping-math"] + ([] if CHECKED else ["-g0"])
+    return flags + (INSTRUCTION_SETS.get(source.stem, []) if IS_X86 else [])
+
+
+def extension(source: Path) -> Extension:
+    return Extension(
+        ".".join(source.with_suffix("").parts),
+        [source.as_posix()],
+        include_dirs=[np.get_include()],
+        define_macros=[
+            ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"),
+            ("LRTC_CHECKED", str(int(CHECKED))),
+        ],
+        extra_compile_args=compiler_flags(source),
+    )
+
+
+setup(
+    ext_modules=cythonize(
+        [extension(source) for source in sorted(Path("lrtc").rglob("*.pyx"))],
+        build_dir="build/checked" if CHECKED else "build/fast",
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": CHECKED,
+            "initializedcheck": CHECKED,
+            "wraparound": False,
+            "cdivision": True,
+            "cpow": True,
+            "auto_pickle": False,
+        },
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)
