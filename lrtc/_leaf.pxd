@@ -1,0 +1,45 @@
+cimport cython
+
+from lrtc._design cimport Design
+from lrtc._newton cimport Newton
+from lrtc._node_model cimport NodeModel
+from lrtc._objective cimport Objective
+from lrtc._simd.table cimport intp
+from lrtc._workspace cimport Workspace
+
+
+@cython.final
+cdef class Settings:
+    cdef readonly bint constant, pooled, adaptive
+    cdef readonly double ridge, intercept_ridge, lasso, smoothing, tol
+    cdef readonly intp max_iter
+    cdef readonly object signs
+
+
+@cython.final
+cdef class Solver(Workspace):
+    cdef readonly Design design
+    cdef Settings settings
+    cdef NodeModel parent
+    cdef Objective objective
+    cdef Newton newton
+    cdef object present
+    cdef intp n_present, reference
+    cdef bint is_constant, has_begun, converged
+    cdef double* gamma
+    cdef double* history
+    cdef intp n_history
+    cdef double dispersion, prior_dispersion, dof
+
+    cdef int _count_classes(self) except -1
+    cdef int _choose_outputs(self) except -1
+    cdef int _load(self, NodeModel model, double* coef) except -1
+    cdef int _load_constant(self, double* coef) except -1
+    cdef int _set_penalty(self) except -1
+    cdef int _begin(self) except -1 nogil
+    cdef void _record(self, double gradient_norm) noexcept nogil
+    cdef int _iterate(self) except -1 nogil
+    cdef void _count_freedom(self) noexcept nogil
+    cdef void _update_dispersion(self) noexcept nogil
+    cdef void _update_ridge(self) noexcept nogil
+    cdef NodeModel _export(self)

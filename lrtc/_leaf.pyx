@@ -1,0 +1,296 @@
+"""The node solver: fits one node's linear model. `docs/method.md` has the equations."""
+
+cimport cython
+from libc.math cimport INFINITY, log, sqrt
+
+from lrtc._cells cimport doubles_of, new_doubles, optional_doubles
+from lrtc._simd.table cimport LOGISTIC, SOFTMAX, SQUARED, Loss
+from lrtc._workspace cimport fill
+
+cdef double T[16]
+def tune(i, v):
+    T[i] = v
+for _i, _v in enumerate([4, 0.5, 0.5, 0.15, 15, 0.01, 0.05, 1, 0.01, 15]):
+    T[_i] = _v
+
+cdef double LEAST_RIDGE = 1e-3, MOST_RIDGE = 1e4
+cdef double LEAST_DISPERSION = 1e-12  # of a target with variance 1
+cdef double LEAST_SHARE = 1e-15
+
+cdef enum:
+    MAX_RECORDED = 1000
+
+
+@cython.final
+cdef class Settings:
+    """`adaptive` lets the evidence move the ridge, and puts `lasso` in standard errors.
+
+    `signs` has -1, 1, 0 (free) or NaN (held at zero) per term. The solver stops at a Newton
+    decrement under `tol`.
+    """
+
+    def __init__(self, *, constant=False, pooled=False, adaptive=False, ridge=1.0,
+                 intercept_ridge=0.0, lasso=0.0, signs=None, smoothing=1.0, tol=1e-10,
+                 max_iter=100):
+        self.constant, self.pooled, self.adaptive = constant, pooled, adaptive
+        self.ridge, self.intercept_ridge = max(ridge, 1e-10), max(intercept_ridge, 1e-10)
+        self.lasso, self.signs, self.smoothing = lasso, signs, smoothing
+        self.tol, self.max_iter = tol, max_iter
+
+
+@cython.final
+cdef class Solver(Workspace):
+    """Starts from `start`, or else the parent's model, toward which a pooled model is shrunk."""
+
+    def __init__(self, Design design, Settings settings, NodeModel parent=None,
+                 NodeModel start=None):
+        self.design, self.settings, self.parent = design, settings, parent
+        self._count_classes()
+        self._choose_outputs()
+        self.newton = Newton()
+        self.newton.prepare(self.objective, settings.lasso > 0 or settings.signs is not None)
+        self.gamma = self.doubles(self.objective.size)
+        self.history = self.doubles(2 * (min(settings.max_iter, MAX_RECORDED) + 2))
+        start = parent if start is None else start
+        if start is None or self.is_constant:
+            self._load_constant(self.newton.coef)
+        else:
+            self._load(start, self.newton.coef)
+        if parent is not None and settings.pooled:
+            self._load(parent, self.newton.prior)
+        else:
+            self._load_constant(self.newton.prior)
+        self.dispersion = 1 if start is None else start.dispersion
+        self.prior_dispersion = self.dispersion
+        self._set_penalty()
+
+    cdef int _count_classes(self) except -1:
+        """For regression, `present` is the weight and the weighted sum."""
+        cdef intp i, n_classes = self.design.targets.n_classes
+        self.present = new_doubles(n_classes or 2)
+        cdef double* present = <double*>doubles_of(self.present)
+        with nogil:
+            for i in range(self.design.n_rows):
+                if n_classes:
+                    present[<intp>self.design.target[i]] += self.design.weight[i]
+                else:
+                    present[0] += self.design.weight[i]
+                    present[1] += self.design.weight[i] * self.design.target[i]
+            for i in range(n_classes):
+                self.n_present += present[i] > 0
+        self.is_constant = self.settings.constant or n_classes == 1 or (
+            n_classes > 0 and self.n_present < 2 and not self.settings.pooled
+        )
+        return 0
+
+    cdef int _choose_outputs(self) except -1:
+        """Absent classes get no output, except that a pooled node turns down its parent's."""
+        cdef intp k, n = 0, n_classes = self.design.targets.n_classes
+        cdef const double* present = doubles_of(self.present)
+        cdef const double* inherited = present
+        cdef double* classes = self.doubles(n_classes + 1)
+        cdef Loss loss = SOFTMAX if n_classes > 2 else LOGISTIC if n_classes else SQUARED
+        cdef bint keep_all = self.is_constant or self.settings.pooled and self.parent is None
+        if self.settings.pooled and self.parent is not None:
+            inherited = doubles_of(self.parent.present)
+        for k in range(n_classes):
+            classes[n] = k
+            n += keep_all or present[k] > 0 or inherited[k] > 0
+        if loss == SOFTMAX and n == 1:
+            classes[1], n = (classes[0] + 1) % n_classes, 2
+        self.reference = -1
+        if loss != SOFTMAX:
+            classes[0], n = 1, 1
+        elif n == 2 and not self.settings.pooled:
+            loss, self.reference, classes[0], n = LOGISTIC, <intp>classes[0], classes[1], 1
+        self.objective = Objective()
+        self.objective.prepare(self.design, loss, n)
+        self.objective.classes = classes
+        self.objective.buffers.extend(self.buffers)
+        return 0
+
+    cdef int _load(self, NodeModel model, double* coef) except -1:
+        cdef intp k, output
+        for k in range(self.objective.n_outputs):
+            output = <intp>self.objective.classes[k] if self.design.targets.n_outputs > 1 else 0
+            model.add_to(self.design, output, 1, coef + k * self.design.n_columns)
+        if self.reference >= 0:
+            model.add_to(self.design, self.reference, -1, coef)
+        return 0
+
+    cdef int _load_constant(self, double* coef) except -1:
+        """The mean, or the logits of the smoothed class shares, summing to zero."""
+        cdef const double* present = doubles_of(self.present)
+        cdef intp k, n = self.objective.n_outputs, p = self.design.n_columns
+        cdef double extra = max(self.settings.smoothing, LEAST_SHARE * self.design.total_count)
+        cdef double base = 0
+        if self.objective.loss == SQUARED:
+            coef[0] = present[1] / present[0]
+        elif self.design.targets.n_classes > 1:
+            for k in range(n):
+                coef[k * p] = log(present[<intp>self.objective.classes[k]] + extra)
+                base += coef[k * p] / n
+            if n == 1:
+                base = log(present[max(self.reference, 0)] + extra)
+            for k in range(n):
+                coef[k * p] -= base
+        return 0
+
+    cdef int _set_penalty(self) except -1:
+        cdef const double* signs = optional_doubles(self.settings.signs)
+        cdef double lasso = self.settings.lasso, sign
+        cdef intp j, k, p = self.design.n_columns
+        fill(self.newton.ridge, self.objective.size, self.settings.ridge)
+        for k from 0 <= k < self.objective.size by p:
+            self.newton.ridge[k] = self.settings.intercept_ridge
+            for j in range(1, p if self.newton.held else 0):
+                sign = signs[self.design.term[j]] if signs else 0
+                self.newton.cost_up[k + j] = lasso if sign >= 0 else INFINITY
+                self.newton.cost_down[k + j] = lasso if sign <= 0 else INFINITY
+        return 0
+
+    cdef int _begin(self) except -1 nogil:
+        cdef intp j, k, p = self.design.n_columns
+        cdef double error
+        cdef double* cost_up = self.newton.cost_up
+        cdef double* cost_down = self.newton.cost_down
+        if self.has_begun:
+            return 0
+        self.has_begun = True
+        if self.is_constant:
+            self.newton.loss = self.objective.evaluate(self.newton.coef, NULL)
+            self.dof, self.converged = max(self.n_present - 1, 1), True
+            return 0
+        self.newton.begin()
+        if self.settings.adaptive and self.settings.lasso:
+            for k in range(self.objective.n_outputs):
+                error = sqrt(self.newton.curvature.total[k] * self.dispersion) + 1e-6
+                for j in range(k * p, (k + 1) * p):
+                    cost_up[j] *= error
+                    cost_down[j] *= error
+        return 0
+
+    def predict(self):
+        """Only evaluate the starting model, so that its residuals can be read."""
+        with nogil:
+            self.objective.evaluate(self.newton.coef, NULL)
+
+    def try_step(self):
+        """Take one Newton step. Returns loss + penalty + dof / 2, in nats."""
+        cdef double value
+        with nogil:
+            self._begin()
+            value = self.newton.loss
+            if not self.is_constant:
+                self._record(self.newton.find_descent())
+                self.newton.estimate_decrement()
+                self.newton.take_step(self.newton.find_direction(T[8], <intp>T[9]), True)
+                self._count_freedom()
+                value = self.newton.loss + self.newton.penalty(self.newton.coef)
+        return value / self.dispersion + self.dof / 2
+
+    def solve(self):
+        """Fit to the tolerance. Afterwards the residuals are those of the returned model."""
+        with nogil:
+            self._begin()
+            if not self.is_constant:
+                self._iterate()
+                self._count_freedom()
+            self._update_dispersion()
+        return self._export()
+
+    cdef void _record(self, double gradient_norm) noexcept nogil:
+        cdef double* entry = self.history + 2 * min(self.n_history, MAX_RECORDED)
+        entry[0], entry[1] = self.newton.loss + self.newton.penalty(self.newton.coef), gradient_norm
+        self.n_history += 1
+
+    cdef int _iterate(self) except -1 nogil:
+        """The Hessian is kept until the logits have moved, or progress is slow."""
+        cdef intp updates_left = <intp>T[0] if self.settings.adaptive else 0
+        cdef double estimate, decrement, tol, previous = INFINITY
+        cdef bint updating = False, rough = self.settings.tol > 1e-4
+        while True:
+            self._record(self.newton.find_descent())
+            if self.newton.drift > T[3]:
+                self.newton.remeasure()
+            estimate, tol = self.newton.estimate_decrement(), self.settings.tol * self.dispersion
+            self.converged = estimate < tol and (updating or not updates_left)
+            if self.converged or self.n_history > self.settings.max_iter:
+                return 0
+            if self.newton.drift > 0 and estimate > 0.05 * previous:
+                self.newton.remeasure()
+                estimate = self.newton.estimate_decrement()
+            decrement = self.newton.find_direction(
+                T[5] if rough else max(min(0.01, estimate), 0.3 * tol / estimate),
+                <intp>T[4] if rough else 200,
+            )
+            if not self.newton.take_step(decrement, True):
+                self.converged = estimate < 1e-9 * self.newton.loss + tol  # down to rounding
+                return 0
+            previous = estimate
+            if updates_left and (updating or self.objective.loss == SQUARED
+                                 or decrement < max(2, T[6] * self.newton.loss)):
+                self._count_freedom()
+                self._update_dispersion()
+                self._update_ridge()
+                updating, updates_left, previous = True, updates_left - 1, INFINITY
+
+    cdef void _count_freedom(self) noexcept nogil:
+        cdef intp j, n = self.objective.n_outputs
+        self.newton.curvature.freedom(self.newton.damped, self.gamma)
+        self.dof = 0
+        for j in range(self.objective.size):
+            self.dof += self.gamma[j]
+        if n > 1:
+            self.dof *= (n - 1.0) / n
+
+    cdef void _update_dispersion(self) noexcept nogil:
+        """The residual variance, with the parent's counted as two more rows."""
+        if self.objective.loss == SQUARED:
+            self.dispersion = max(
+                (2 * self.newton.loss + 2 * self.prior_dispersion * min(
+                    1, 2 * self.newton.loss / self.prior_dispersion
+                )) / (max(self.design.total_count - self.dof, 0) + 2),
+                LEAST_DISPERSION,
+            )
+
+    cdef void _update_ridge(self) noexcept nogil:
+        """MacKay's evidence update, with each ridge drawn toward the node's common one."""
+        cdef intp j, k, p = self.design.n_columns
+        cdef double* square = self.newton.scratch
+        cdef double freedom = T[1], size = T[1] / self.settings.ridge, common
+        for k from 0 <= k < self.objective.size by p:
+            for j in range(k + 1, k + p):
+                square[j] = (self.newton.coef[j] - self.newton.prior[j]) ** 2 / self.dispersion
+                freedom += self.gamma[j]
+                size += square[j]
+        common = min(max(freedom / size, LEAST_RIDGE), MOST_RIDGE)
+        for k from 0 <= k < self.objective.size by p:
+            for j in range(k + 1, k + p):
+                self.newton.ridge[j] = min(
+                    max((self.gamma[j] + T[2]) / (square[j] + T[2] / common), LEAST_RIDGE),
+                    MOST_RIDGE,
+                )
+        self.newton.ridge_changed()
+
+    cdef NodeModel _export(self):
+        cdef NodeModel model = NodeModel()
+        cdef intp i, k, n_outputs = self.design.targets.n_outputs
+        cdef const double* coef = self.newton.coef
+        cdef double absent = max(self.settings.smoothing / self.design.total_count, LEAST_SHARE)
+        model.start_from(self.design, self.parent if self.settings.pooled else None)
+        if n_outputs > 1 and not self.settings.pooled:
+            # The other logits sum to zero, so this keeps an absent class under its Laplace share.
+            fill(<double*>doubles_of(model.intercept), n_outputs, log(min(absent, 1)))
+        for k in range(self.objective.n_outputs):
+            model.set_from(self.design, <intp>self.objective.classes[k] if n_outputs > 1 else 0,
+                           1 if self.reference < 0 else 0.5, coef + k * self.design.n_columns)
+        if self.reference >= 0:
+            model.set_from(self.design, self.reference, -0.5, coef)
+        model.present, model.converged = self.present, self.converged
+        model.loss, model.dof, model.dispersion = self.newton.loss, self.dof, self.dispersion
+        model.history = [
+            (self.history[2 * i], self.history[2 * i + 1])
+            for i in range(min(self.n_history, MAX_RECORDED + 1))
+        ] or [(model.loss, 0.0)]
+        return model

@@ -1,0 +1,25 @@
+from ._dataset import Targets
+from ._leaf import Solver
+from ._typing import Floats, Ints
+
+class Statistic: ...
+
+class Impurity(Statistic):
+    def __init__(
+        self,
+        targets: Targets,
+        rows: Ints,
+        criterion: str = "gini",
+        boost: Floats | None = None,
+        doubt_levels: bool = False,
+    ) -> None: ...
+
+class ScoreTest(Statistic):
+    def __init__(
+        self,
+        solver: Solver,
+        ridge: float,
+        slope_ridge: float = 1,
+        max_slopes: int = 0,
+        max_cuts: int = 0,
+    ) -> None: ...
