@@ -1,0 +1,64 @@
+"""Logistic model trees for scikit-learn."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from . import datasets as datasets
+    from ._explain import calibration_table as calibration_table
+    from ._explain import export_dict as export_dict
+    from ._explain import export_text as export_text
+    from ._exports import to_onnx as to_onnx
+    from ._exports import to_sql as to_sql
+    from ._model_trees import LinearModelTree as LinearModelTree
+    from ._model_trees import LogisticModelTree as LogisticModelTree
+    from ._multiway_tree import MultiwayLogisticTree as MultiwayLogisticTree
+    from ._oblique_trees import ObliqueLinearTree as ObliqueLinearTree
+    from ._oblique_trees import ObliqueLogisticTree as ObliqueLogisticTree
+    from ._plots import plot_calibration as plot_calibration
+    from ._plots import plot_coefficients as plot_coefficients
+    from ._plots import plot_decision_surface as plot_decision_surface
+    from ._plots import plot_tree as plot_tree
+    from ._report import report as report
+    from ._storage import load as load
+    from ._storage import save as save
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `lrtc --help` does not wait for scikit-learn.
+_HOMES = {
+    "LinearModelTree": "_model_trees",
+    "LogisticModelTree": "_model_trees",
+    "MultiwayLogisticTree": "_multiway_tree",
+    "ObliqueLinearTree": "_oblique_trees",
+    "ObliqueLogisticTree": "_oblique_trees",
+    "datasets": "datasets",
+    "calibration_table": "_explain",
+    "export_dict": "_explain",
+    "export_text": "_explain",
+    "to_onnx": "_exports",
+    "to_sql": "_exports",
+    "plot_calibration": "_plots",
+    "plot_coefficients": "_plots",
+    "plot_decision_surface": "_plots",
+    "plot_tree": "_plots",
+    "report": "_report",
+    "load": "_storage",
+    "save": "_storage",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lrtc' has no attribute {name!r}")
+    module = importlib.import_module(f".{_HOMES[name]}", __name__)
+    value = globals()[name] = module if name == _HOMES[name] else getattr(module, name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,114 @@
+"""Freezes grown nodes into a ``Tree``."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ._leaf_models import LeafModels
+from ._node import Node
+from ._split_rule import SplitRule
+from ._tree import LEAF, PLANE, Equations, Terms, Tree
+from ._typing import Floats, Ints
+
+
+def assemble(root: Node, rule: SplitRule, leaves: LeafModels, share: float) -> Tree:
+    """``share`` of its parent's equation is blended into each leaf."""
+    nodes = list(root.walk())
+    splits = [node.split if node.children else None for node in nodes]
+    can_end = [rule.rows_can_stop or not node.children for node in nodes]
+    ends = [(index, node) for index, node in enumerate(nodes) if can_end[index]]
+    tables = [split.level_branch if split else None for split in splits]
+    return Tree(
+        first_child=_starts([len(node.children) for node in nodes], first=1),
+        n_children=np.array([len(node.children) for node in nodes], np.int32),
+        feature=np.array([split.feature if split else LEAF for split in splits], np.int32),
+        threshold=np.array([split.threshold if split else 0.0 for split in splits]),
+        fallback=np.array([split.fallback if split else 0 for split in splits], np.int32),
+        level_start=_starts([0 if table is None else len(table) for table in tables]),
+        level_branch=np.concatenate([np.empty(0, np.int32), *(t for t in tables if t is not None)]),
+        plane=_starts([split is not None and split.feature == PLANE for split in splits]),
+        equation=_starts(can_end),
+        leaves=_leaf_equations([node for _, node in ends], leaves, share),
+        planes=_planes([s for s in splits if s and s.feature == PLANE], rule.plane_terms),
+        class_offset=leaves.data.class_offset,
+        weight=np.array([node.weight for node in nodes], np.float64),
+        value=_values(nodes, leaves),
+        gain=np.array([node.gain if node.children else 0.0 for node in nodes]),
+        converged=np.array(
+            [
+                node.model.converged if end else True
+                for node, end in zip(nodes, can_end, strict=True)
+            ]
+        ),
+        history=np.array([(index, *step) for index, node in ends for step in node.model.history]),
+        attribute_scores=_attribute_scores(nodes),
+    )
+
+
+def _starts(sizes: Sequence[int], first: int = 0) -> Ints:
+    """Where each item begins when they are laid end to end; -1 for an empty one."""
+    starts = []
+    for size in sizes:
+        starts.append(first if size else -1)
+        first += size
+    return np.array(starts, np.int32)
+
+
+def _stack(items: Sequence[Any], name: str, *shape: int) -> Floats:
+    return np.array([getattr(item, name) for item in items], np.float64).reshape(len(items), *shape)
+
+
+def _leaf_equations(nodes: list[Node], leaves: LeafModels, share: float) -> Equations:
+    terms, n_outputs = leaves.table.terms, leaves.data.targets.n_outputs
+    models = [node.model for node in nodes]
+    intercept = _stack(models, "intercept", n_outputs)
+    coef = _stack(models, "coef", n_outputs, len(terms))
+    centre = _stack(models, "centre", len(terms))
+    if share and len(nodes) > 1:
+        parents = [node.parent_model for node in nodes]
+        parent_coef = _stack(parents, "coef", n_outputs, len(terms))
+        shift = centre - _stack(parents, "centre", len(terms))
+        parent_score = _stack(parents, "intercept", n_outputs) + np.einsum(
+            "mkj,mj->mk", parent_coef, shift
+        )
+        intercept += share * (parent_score - intercept)
+        coef = (1 - share) * coef + share * parent_coef
+    low, high = (np.array(side) for side in zip(*map(leaves.bounds, models), strict=True))
+    # A slope whose input is held to one value does nothing, so readers need not see it.
+    coef[:, :, : terms.n_slopes] *= (low < high)[:, None, :]
+    origin, unit = leaves.data.units
+    scale = _stack(models, "scale", len(terms))
+    return Equations(terms, origin + unit * intercept, unit * coef + 0.0, centre, scale, low, high)
+
+
+def _planes(splits: list[Any], terms: Terms) -> Equations:
+    models = [split.model for split in splits]
+    return Equations(
+        terms,
+        _stack(splits, "intercept", 1),
+        _stack(models, "coef", 1, len(terms)),
+        _stack(models, "centre", len(terms)),
+        _stack(models, "scale", len(terms)),
+        terms.start[None].repeat(len(splits), axis=0),
+        terms.stop[None].repeat(len(splits), axis=0),
+    )
+
+
+def _values(nodes: list[Node], leaves: LeafModels) -> Floats:
+    totals = np.array([node.totals for node in nodes])
+    if leaves.data.targets.n_classes:
+        return totals / totals.sum(axis=1, keepdims=True)
+    origin, unit = leaves.data.units
+    return origin + unit * (totals[:, 1:2] / totals[:, :1])
+
+
+def _attribute_scores(nodes: list[Node]) -> Floats:
+    """NaN for a node that was never searched."""
+    first = nodes[0].attribute_scores
+    if first is None:
+        return np.empty((len(nodes), 0, 0))
+    blank = np.full_like(first, np.nan)
+    return np.array([blank if n.attribute_scores is None else n.attribute_scores for n in nodes])

@@ -1,0 +1,133 @@
+"""The folds on which a tree's size is chosen."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._held_out import hash_rows
+from ._params import is_whole
+from ._training import TrainingSet
+from ._typing import Ints
+
+# Folds are used until they hold out this many rows, and this many outside the largest class.
+ENOUGH_ROWS = 1_500
+ENOUGH_MINORITY_ROWS = 100
+MOST_SCORED_ROWS = 200_000  # per fold
+
+# Repeats are taken for copies if the table has this many distinct rows, and if at most
+# this share of the repeats disagree with their first on the target.
+_FEWEST_DISTINCT_ROWS = 50
+_MOST_DISAGREEMENT = 0.05
+
+
+class Fold(NamedTuple):
+    train: Ints
+    test: Ints
+
+
+class Folds(NamedTuple):
+    folds: list[Fold]
+    keeps_tree: bool  # one fold was enough, so its tree is refitted and not grown again
+
+
+def has_own_splits(cv: Any) -> bool:
+    return not (cv is None or is_whole(cv))
+
+
+def shuffled_folds(data: TrainingSet, n_folds: int, groups: np.ndarray | None) -> Folds:
+    """Stratified folds that keep each group, or else each set of copied rows, together."""
+    unit_of_row = _copies(data) if groups is None else _group_codes(groups)
+    fold_of_row = _deal(data, unit_of_row, n_folds)
+    is_minority = _minority_rows(data)
+    folds: list[Fold] = []
+    n_held = n_minority = 0
+    for index in range(min(n_folds, int(fold_of_row.max()) + 1)):
+        held = fold_of_row == index
+        folds.append(Fold(data.rows[~held], _thin(data, data.rows[held], is_minority)))
+        n_held += np.count_nonzero(held)
+        n_minority += np.count_nonzero(held & is_minority)
+        if n_held >= ENOUGH_ROWS and n_minority >= ENOUGH_MINORITY_ROWS:
+            break
+    return Folds(folds, len(folds) == 1)
+
+
+def given_folds(data: TrainingSet, splits: Any, kept: np.ndarray) -> Folds:
+    """The user's splits, whose indices count the rows of weight zero that ``kept`` leaves out."""
+    new_index = np.where(kept, kept.cumsum() - 1, -1).astype(np.int32)
+    is_minority = _minority_rows(data)
+    folds = []
+    for split in splits:
+        try:
+            train, test = (np.unique(new_index[np.asarray(part)]) for part in split)
+        except (IndexError, TypeError, ValueError) as error:
+            raise ValueError(f"cv must give (train, test) pairs of row indices: {error}") from None
+        train, test = train[train >= 0], test[test >= 0]
+        if len(train) and len(test):
+            folds.append(Fold(train, _thin(data, test, is_minority)))
+    if not folds:
+        raise ValueError("cv gave no split with rows on both sides. Was it a used-up iterator?")
+    return Folds(folds, False)
+
+
+def _minority_rows(data: TrainingSet) -> np.ndarray:
+    if not data.targets.n_classes:
+        return np.ones(data.cells.n_rows, dtype=bool)
+    return data.targets.values != data.targets.totals(data.rows).argmax()
+
+
+def _thin(data: TrainingSet, test: Ints, is_minority: np.ndarray) -> Ints:
+    """Fewer rows of a huge fold, unless its minority is too scarce to spare any."""
+    rate = MOST_SCORED_ROWS / len(test)
+    if rate < 1:
+        rate = max(rate, 50 * ENOUGH_MINORITY_ROWS / (np.count_nonzero(is_minority[test]) + 1))
+    return test[data.lottery[test] >= 1 - rate] if rate < 1 else test
+
+
+def _group_codes(groups: np.ndarray) -> Ints:
+    import pandas as pd
+
+    codes, distinct = pd.factorize(groups)
+    if codes.min() < 0:
+        raise ValueError(f"groups has a missing value in row {codes.argmin()}.")
+    if len(distinct) < 2:
+        raise ValueError("groups has one distinct value, but cross-validation needs two or more.")
+    return codes
+
+
+def _copies(data: TrainingSet) -> Ints | None:
+    """A code per distinct row, if repeats look like copies, which would leak across folds.
+
+    Rows that merely coincide, as in a table of a few categories, often differ in the target.
+    """
+    import pandas as pd
+
+    hashes = hash_rows(data.cells)
+    ordered = np.sort(hashes)
+    n_repeats = np.count_nonzero(ordered[1:] == ordered[:-1])
+    if n_repeats <= len(hashes) // 1000 or len(hashes) - n_repeats < _FEWEST_DISTINCT_ROWS:
+        return None
+    codes, y = pd.factorize(hashes)[0], data.targets.values
+    n_disagreeing = np.count_nonzero(y != _one_per_unit(y, codes)[codes])
+    return codes if n_disagreeing <= _MOST_DISAGREEMENT * n_repeats else None
+
+
+def _one_per_unit(values: np.ndarray, unit_of_row: Ints) -> np.ndarray:
+    by_unit = np.empty(unit_of_row.max() + 1, dtype=values.dtype)
+    by_unit[unit_of_row] = values
+    return by_unit
+
+
+def _deal(data: TrainingSet, unit_of_row: Ints | None, n_folds: int) -> Ints:
+    """Shuffle the units, sort them by class, and deal them to the folds in turn."""
+    y = data.targets.values
+    strata = y.astype(np.int16) if data.targets.n_classes else np.zeros(len(y), np.int16)
+    if unit_of_row is not None:
+        strata = _one_per_unit(strata, unit_of_row)
+    order = np.random.default_rng(data.seed).permutation(len(strata))
+    fold = np.empty(len(strata), dtype=np.int32)
+    fold[order[strata[order].argsort(kind="stable")]] = data.rows[: len(strata)] % min(
+        n_folds, len(strata)
+    )
+    return fold if unit_of_row is None else fold[unit_of_row]

@@ -1,0 +1,15 @@
+"""The sizes past which input is refused. ``docs/limits.md`` lists them for users."""
+
+MAX_ROWS = 2**31 - 1024
+MAX_CLASSES = 1_000
+MAX_LEVELS = 100_000
+MAX_DEPTH = 200
+MAX_HINGES = 32
+MAX_TERMS = 2_000_000
+MAX_COEFFICIENTS = 20_000_000  # terms times outputs, in one equation
+MAX_DENSIFIED_CELLS = 250_000_000
+
+
+def check_limit(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise ValueError(f"Too many {what}: {count:,}, where the limit is {limit:,}.")

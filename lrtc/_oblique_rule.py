@@ -1,0 +1,163 @@
+"""Splits by a hyperplane: a linear model of the node's rows, cut along its direction."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ._cells import Cells
+from ._dataset import Targets
+from ._design import Design
+from ._leaf import Settings, Solver
+from ._leaf_models import ROUGH_TOL, TIGHT_TOL
+from ._node import Node
+from ._node_model import NodeModel
+from ._params import is_whole
+from ._scorer import Layout, Scorer
+from ._sorted import SortedColumns
+from ._split import Split
+from ._split_rule import Proposal, SplitRule
+from ._splitter import best_splits
+from ._statistics import Impurity
+from ._terms import build_terms
+from ._training import TrainingSet
+from ._tree import PLANE
+from ._typing import Floats, Ints
+
+AUTO_RIDGE = 1.0
+ADAPT = False
+# Scores that differ by less than this share of their range are one value, whatever the rounding.
+_RESOLUTION = 2.0**-24
+
+_ONE_COLUMN, _NUMERIC = np.zeros(1, np.int32), np.full(1, -1, np.int32)
+
+
+class PlaneSplit(Split):
+    """Rows go to the second child where the plane's score is above zero."""
+
+    def __init__(self, rule: ObliqueRule, model: NodeModel, cut: float = 0.0) -> None:
+        super().__init__(PLANE)
+        terms = rule.plane_terms
+        self.model, self.intercept = model, model.intercept - cut
+        self.scorer = Scorer(
+            rule.layout, self.intercept, model.coef, model.centre, terms.start, terms.stop
+        )
+        self.n_cuts = math.exp(min(model.dof / 2, 600))
+
+    def route(self, cells: Cells, rows: Ints) -> Ints:
+        return (self.scorer.score_rows(cells, rows)[:, 0] > 0).astype(np.int32)
+
+
+class ObliqueRule(SplitRule):
+    def __init__(self, data: TrainingSet, params: Any) -> None:
+        super().__init__(data, params)
+        self.table = build_terms(data, self.used)
+        self.plane_terms = self.table.terms
+        self.layout = Layout(self.plane_terms)
+        self.node_classes, self.searches_cut = params.node_classes, params.cut == "search"
+        self.max_features = _feature_count(params.max_features, len(self.features))
+        self._is_auto = isinstance(params.alpha, str)
+        self._params = params
+        self._free = self._settings(None)
+
+    def _settings(self, signs: Floats | None) -> Settings:
+        params = self._params
+        auto_tol = ROUGH_TOL if self._is_auto else TIGHT_TOL
+        return Settings(
+            ridge=AUTO_RIDGE if self._is_auto else params.alpha,
+            adaptive=ADAPT,
+            signs=signs,
+            tol=auto_tol if isinstance(params.tol, str) else params.tol,
+            max_iter=params.max_iter,
+        )
+
+    def propose(self, node: Node) -> Proposal | None:
+        impurity = Impurity(self.data.targets, node.rows, self.criterion)
+        best = None
+        for targets, rows in self._problems(node):
+            split = self._cut(self._fit(targets, rows), node, impurity)
+            if split is not None and (best is None or split.gain > best.gain * (1 + 1e-9)):
+                best = split
+        return None if best is None else Proposal(best)
+
+    def _problems(self, node: Node) -> Iterator[tuple[Targets, Ints]]:
+        """The targets, and the rows, that candidate planes are fitted to."""
+        targets = self.data.targets
+        if targets.n_classes < 3:
+            yield targets, node.rows
+            return
+        weights = node.totals * (1 if targets.class_weights is None else targets.class_weights)
+        is_majority = np.arange(len(weights)) == weights.argmax()
+        has_choice = np.count_nonzero(weights) > 2
+        if self.node_classes != "pair" or not has_choice:
+            yield targets.two_sided(is_majority * 1.0), node.rows
+        if self.node_classes == "majority" or not has_choice:
+            return
+        pair, sides = _most_separable(self._design(targets, node.rows).class_sums())
+        labels = targets.values[node.rows]
+        yield targets.two_sided(sides), node.rows[(labels == pair[0]) | (labels == pair[1])]
+        present = weights > 0
+        agrees = (sides == is_majority)[present]
+        if self.node_classes == "best" and agrees.any() and not agrees.all():
+            yield targets.two_sided(sides), node.rows
+
+    def _design(self, targets: Targets, rows: Ints) -> Design:
+        return Design(self.table, targets, rows, not self._is_auto)
+
+    def _fit(self, targets: Targets, rows: Ints) -> NodeModel:
+        """With ``max_features``, drops the weaker half of the features until few enough remain."""
+        design = self._design(targets, rows)
+        model = Solver(design, self._free).solve()
+        feature, n_kept = self.plane_terms.feature, len(self.features)
+        while n_kept > self.max_features:
+            n_kept = max(n_kept // 2, self.max_features)
+            size = np.bincount(feature, (model.coef * model.scale) ** 2, len(self.used))
+            signs = np.full(len(size), np.nan)
+            signs[np.argsort(-size, kind="stable")[:n_kept]] = 0
+            model = Solver(design, self._settings(signs[feature])).solve()
+        return model
+
+    def _cut(self, model: NodeModel, node: Node, impurity: Impurity) -> PlaneSplit | None:
+        scores = PlaneSplit(self, model).scorer.score_rows(self.data.cells, node.rows)
+        if self.searches_cut:
+            step = (float(scores.max() - scores.min()) or 1.0) * _RESOLUTION
+            line = np.rint(scores / max(step, 1e-9))
+        else:
+            line = (scores > 0) * 1.0
+        columns = SortedColumns(Cells(line), self.data.rows[: len(line)], _ONE_COLUMN, _NUMERIC)
+        found = best_splits(columns, impurity, self.min_leaf)
+        if not found:
+            return None
+        cut = 0.0
+        if self.searches_cut:
+            on_left = line <= found[0].threshold
+            cut = scores[on_left].max() / 2 + scores[~on_left].min() / 2
+        split = PlaneSplit(self, model, cut)
+        split.gain = found[0].gain
+        return split
+
+
+def _most_separable(class_sums: Floats) -> tuple[tuple[int, int], Floats]:
+    """The pair of classes whose merging would lose most, and which of them each class is nearer."""
+    weights = class_sums[:, 0]
+    means = class_sums[:, 1:] / np.maximum(weights, 1e-300)[:, None]
+    products = means @ means.T
+    norms = products.diagonal()
+    distance = norms + norms[:, None] - 2 * products
+    sizes = weights * weights[:, None] / (weights + weights[:, None] + 1e-300)
+    first, second = divmod(int(np.triu((distance + 1e-9) * sizes, 1).argmax()), len(weights))
+    sides = (distance[second] < distance[first]) * 1.0
+    sides[first], sides[second] = 0, 1
+    return (first, second), sides
+
+
+def _feature_count(max_features: Any, n_features: int) -> int:
+    if max_features is None:
+        return n_features
+    if isinstance(max_features, str):
+        shrink = math.sqrt if max_features == "sqrt" else math.log2
+        return max(int(shrink(max(n_features, 1))), 1)
+    return max_features if is_whole(max_features) else max(int(max_features * n_features), 1)

@@ -1,0 +1,203 @@
+"""Chooses a tree's size, and how much of its parent each leaf keeps, on held-out rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ._folds import Fold, Folds
+from ._grower import Grower
+from ._held_out import blended_losses
+from ._node import Node
+from ._node_model import NodeModel
+from ._scorer import Scorer
+from ._sorted import split_rows
+from ._typing import Floats, Ints
+
+MULTIPLIERS = (np.inf, 3.0, 2.0, 1.5, 1.0, 0.75, 0.5, 0.35, 0.25, 0.15)
+SHARES = (0.5, 0.25, 0.0)
+STANDARD_ERRORS = 0.15  # a simpler tree wins if it is this close to the best
+PATIENCE = 2  # levels that may fail to improve the held-out loss
+LEAST_IMPROVEMENT = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Pruning:
+    """What cross-validation chose, and the mean held-out loss of every choice."""
+
+    multiplier: float
+    share: float
+    multipliers: Floats
+    shares: Floats
+    loss: Floats  # (n_multipliers, n_shares)
+
+
+def surviving(root: Node, multipliers: Sequence[float]) -> dict[Node, list[bool]]:
+    """For each split, whether its subtree gains more than each multiple of its charges."""
+    net: dict[Node, list[float]] = {}
+    for node in reversed([node for node in root.walk() if node.children]):
+        gains = [node.loss_drop - multiplier * node.charge for multiplier in multipliers]
+        for child in node.children:
+            if child.children:
+                gains = [own + max(more, 0) for own, more in zip(gains, net[child], strict=True)]
+        net[node] = gains
+    return {node: [gain > 0 for gain in gains] for node, gains in net.items()}
+
+
+def prune(root: Node, multiplier: float) -> None:
+    for node, (survives,) in surviving(root, [multiplier]).items():
+        if not survives:
+            node.children = ()
+
+
+class HeldOutTree:
+    """A fold's tree, with the loss of each held-out row at each node that it reaches."""
+
+    def __init__(self, grower: Grower, fold: Fold, shares: Floats) -> None:
+        self.grower, self.shares, self.test = grower, shares, fold.test
+        self.root = grower.plant(fold.train)
+        targets = grower.data.targets
+        self.weights = np.ones(len(fold.test))
+        if targets.weights is not None:
+            self.weights *= targets.weights[fold.test]
+        if targets.class_weights is not None:
+            self.weights *= targets.class_weights[targets.values[fold.test].astype(np.intp)]
+        self._reached: dict[Node, tuple[Ints, Floats]] = {}
+        self._latest = np.empty(len(fold.test))
+        self._score(self.root, grower.data.rows[: len(fold.test)])
+
+    def _score(self, node: Node, places: Ints) -> None:
+        """``places`` are positions in ``test``."""
+        rows = self.test[places]
+        own = self._logits(node.model, node, rows)
+        blends = len(self.shares) > 1 and node.parent_model is not None
+        parent = self._logits(node.parent_model, node, rows) if blends else own
+        losses = blended_losses(self.grower.data.targets, rows, own, parent, self.shares)
+        self._reached[node] = places, losses
+        self._latest[places] = losses[len(self.shares) // 2]
+
+    def _logits(self, model: NodeModel, node: Node, rows: Ints) -> Floats:
+        leaves = self.grower.leaves
+        low, high = leaves.bounds(node.model)
+        scorer = Scorer(leaves.layout, model.intercept, model.coef, model.centre, low, high)
+        return scorer.score_rows(leaves.data.cells, rows)
+
+    def score_children(self, node: Node) -> None:
+        if not node.children or node not in self._reached:
+            return
+        places = self._reached[node][0]
+        branch = node.split.route(self.grower.data.cells, self.test[places])
+        parts = split_rows(places, branch, len(node.children))
+        for child, part in zip(node.children, parts, strict=True):
+            if len(part):
+                self._score(child, part)
+
+    def unpruned_loss(self) -> float:
+        return float(self._latest @ self.weights)
+
+    def losses(self, multipliers: Sequence[float]) -> Floats:
+        """Each row's loss under each choice, with shape (n_multipliers, n_shares, n_rows)."""
+        table = np.empty((len(multipliers), len(self.shares), len(self.test)))
+        survives = surviving(self.root, multipliers)
+        queue = [(self.root, 0)]
+        for node, first in queue:  # the node exists from this multiplier on
+            if node not in self._reached:
+                continue
+            places, losses = self._reached[node]
+            splits_from = max(first, survives[node].count(False)) if node.children else len(table)
+            last = len(table) if self.grower.rule.rows_can_stop else splits_from
+            if first < last:
+                table[first:last, :, places] = losses
+            if splits_from < len(table):
+                queue.extend((child, splits_from) for child in node.children)
+        return table
+
+
+def grow_by_cross_validation(
+    grower: Grower, folds: Folds, on_level: Callable[[], object]
+) -> tuple[Node, Pruning]:
+    blends = grower.leaves.pooled and not grower.leaves.has_lasso  # a blend would fill in zeros
+    shares = np.array(SHARES if blends else (0.0,))
+    size = grower.data.cells.n_rows * grower.data.cells.n_columns
+    trees = grower.pool.map(
+        lambda fold: HeldOutTree(grower, fold, shares), folds.folds, lambda _: size
+    )
+    if grower.max_leaves is None:
+        depth = _deepen_while_useful(grower, trees, on_level)
+    else:
+        depth = grower.max_depth
+        for tree in trees:
+            grower.grow_best_first(tree.root)
+            for node in tree.root.walk():
+                tree.score_children(node)
+    pruning = _choose(trees, shares, MULTIPLIERS + (() if grower.rule.needs_models else (0.0,)))
+    root = trees[0].root
+    del trees
+    if folds.keeps_tree:
+        prune(root, pruning.multiplier)
+        _refit_on_all_rows(grower, root)
+    else:
+        root = grower.grow(grower.data.rows, depth if pruning.multiplier < np.inf else 0, on_level)
+        prune(root, pruning.multiplier)
+    return root, pruning
+
+
+def _deepen_while_useful(
+    grower: Grower, trees: list[HeldOutTree], on_level: Callable[[], object]
+) -> int:
+    """Grow all folds' trees a level at a time. Returns the depth reached."""
+    frontier = [(tree, tree.root) for tree in trees]
+    best = sum(tree.unpruned_loss() for tree in trees)
+    depth = failures = 0
+    while frontier and depth < grower.max_depth and failures < PATIENCE:
+        grower.deepen([node for _, node in frontier])
+        grower.pool.map(
+            lambda pair: pair[0].score_children(pair[1]), frontier, lambda pair: len(pair[1].rows)
+        )
+        frontier = [(tree, child) for tree, node in frontier for child in node.children]
+        loss = sum(tree.unpruned_loss() for tree in trees)
+        failures = 0 if loss < best * (1 - LEAST_IMPROVEMENT) else failures + 1
+        best, depth = min(best, loss), depth + 1
+        on_level()
+    for _, node in frontier:
+        node.columns = node.solver = None
+    return depth
+
+
+def _choose(trees: list[HeldOutTree], shares: Floats, multipliers: Sequence[float]) -> Pruning:
+    """The first choice within a fraction of a paired standard error of the best."""
+    losses = np.concatenate([tree.losses(multipliers) for tree in trees], axis=2)
+    losses = losses.reshape(-1, losses.shape[2])
+    weights = np.concatenate([tree.weights for tree in trees])
+    total = weights.sum()
+    mean = np.einsum("ij,j->i", losses, weights) / total
+    best = mean.argmin()
+    excess = mean - mean[best]
+    losses -= losses[best].copy()
+    variance = np.einsum("ij,ij,j->i", losses, losses, weights) / total - excess**2
+    margin = STANDARD_ERRORS * np.sqrt(np.maximum(variance, 0) / total) + 1e-10 * abs(mean[best])
+    row, column = divmod(int((excess <= margin).argmax()), len(shares))
+    curve = mean.reshape(len(multipliers), len(shares))
+    share = float(shares[column]) if row else 0.0
+    return Pruning(float(multipliers[row]), share, np.array(multipliers), shares, curve)
+
+
+def _refit_on_all_rows(grower: Grower, root: Node) -> None:
+    """Keep the splits and the inner models, and refit wherever a row can end."""
+    data = grower.data
+    root.rows = data.rows
+    ends = []
+    for node in root.walk():
+        counted = Node.of_rows(node.rows, data.targets)
+        node.totals, node.weight = counted.totals, counted.weight
+        node.columns = node.solver = None
+        if not node.children or grower.rule.rows_can_stop:
+            ends.append(node)
+        if node.children:
+            branch = node.split.route(data.cells, node.rows)
+            parts = split_rows(node.rows, branch, len(node.children))
+            for child, rows in zip(node.children, parts, strict=True):
+                child.rows = rows
+    grower.pool.map(grower.fit, ends, grower.size_of)

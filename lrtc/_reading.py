@@ -1,0 +1,5 @@
+"""The estimators' methods for reading a fitted model."""
+
+
+class ReadingMixin:
+    pass

@@ -1,0 +1,44 @@
+"""The sample of a large node on which splits are compared."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ._node import Node
+from ._training import TrainingSet
+from ._typing import Floats, Ints
+
+SAMPLE_ROWS = 5_000
+MOST_SAMPLE_ROWS = 50_000
+ROWS_PER_SAMPLED_ROW = 8
+
+
+def sample_rows(data: TrainingSet, node: Node) -> tuple[Ints, Floats | None]:
+    """The rows to search, and each class's factor on their weights.
+
+    Rare classes are kept whole. The factors restore the class shares, and are scaled so that
+    the sample claims as much evidence as it holds.
+    """
+    n_rows = len(node.rows)
+    size = min(max(SAMPLE_ROWS, n_rows // ROWS_PER_SAMPLED_ROW), MOST_SAMPLE_ROWS)
+    if n_rows <= 1.25 * size:
+        return node.rows, None
+    lottery = data.lottery[node.rows]
+    if not data.targets.n_classes:
+        return node.rows[lottery < size / n_rows], None
+    shares = node.totals / node.weight
+    rate = np.minimum(_quota(shares, size / n_rows) / np.maximum(shares, 1e-300), 1)
+    # Wherever its rows are drawn at this rate, a class's residuals are 1 / rate times as noisy.
+    variance = shares * (1 - shares) ** 2
+    boost = variance.sum() / (variance / rate).sum() / rate
+    labels = data.targets.values[node.rows].astype(np.intp)
+    return node.rows[lottery < rate.astype(np.float32)[labels]], boost
+
+
+def _quota(shares: Floats, budget: float) -> float:
+    """The cap on each class's share at which the capped shares sum to the budget."""
+    for n_left, share in zip(range(len(shares), 0, -1), sorted(shares.tolist()), strict=True):
+        if share * n_left >= budget:
+            break
+        budget -= share
+    return budget / n_left

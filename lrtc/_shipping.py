@@ -1,0 +1,5 @@
+"""The estimators' methods for review and storage."""
+
+
+class ShippingMixin:
+    pass

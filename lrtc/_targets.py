@@ -1,0 +1,134 @@
+"""Checks and encodes y and the weights."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_array, column_or_1d
+
+from ._limits import MAX_CLASSES, check_limit
+from ._typing import Floats
+
+_LARGEST_AUTO_COUNT = 100
+_LARGEST_TOTAL_WEIGHT = 1e15
+# Keeps the logit of a class that is given no weight finite.
+_LEAST_CLASS_WEIGHT = 1e-15
+
+
+def as_vector(values: Any, n_rows: int, name: str) -> np.ndarray:
+    vector = np.asarray(values)
+    if vector.ndim != 1:
+        vector = column_or_1d(values, warn=True)
+    if len(vector) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows, "
+            f"but {name} has {len(vector)}."
+        )
+    return vector
+
+
+def read_weights(
+    sample_weight: Any, n_rows: int, kind: str, as_given: bool = False
+) -> tuple[Floats | None, Floats | None]:
+    """The weights, and how often each row counts as repeated; None stands for all ones."""
+    if sample_weight is None:
+        return None, None
+    weights = _checked_weights(sample_weight, n_rows)
+    whole = not (weights % 1).any()
+    are_counts = kind == "count" or (
+        kind == "auto" and (as_given or (whole and weights.max() <= _LARGEST_AUTO_COUNT))
+    )
+    kept = (weights > 0).astype(np.float64)
+    if not are_counts:
+        weights = weights / weights.max()
+        weights *= kept.sum() / weights.sum()
+    elif not 1 / _LARGEST_TOTAL_WEIGHT <= weights.sum() <= _LARGEST_TOTAL_WEIGHT:
+        raise ValueError(
+            f"sample_weight sums to {weights.sum():g}, which cannot be a count of rows. "
+            "Pass weight_kind='relative'."
+        )
+    if (weights == 1).all():
+        return None, None
+    return weights, weights if are_counts and whole else kept
+
+
+def _checked_weights(sample_weight: Any, n_rows: int) -> Floats:
+    if isinstance(sample_weight, int | float | np.number):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if weights.min() < 0:
+        raise ValueError("Negative values in data passed to `sample_weight`.")
+    if not weights.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weights
+
+
+def encode_labels(y: np.ndarray) -> tuple[np.ndarray, Floats]:
+    """The sorted classes, and each row's position among them."""
+    import pandas as pd
+
+    if y.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
+    codes, classes = pd.factorize(y)
+    if codes.min() < 0:
+        raise ValueError(f"Input y contains NaN: the label of row {codes.argmin()} is missing.")
+    if y.dtype.kind == "O" and not all(isinstance(label, str) for label in classes):
+        if any(isinstance(label, str) for label in classes):
+            raise ValueError("Unknown label type: y mixes text and other values.")
+        classes = np.array(classes.tolist())
+    elif y.dtype.kind != "O":
+        classes = classes.astype(y.dtype)
+    if classes.dtype.kind == "f" and np.isinf(classes).any():
+        raise ValueError("Input y contains infinity.")
+    if classes.dtype.kind == "f" and (classes % 1).any():
+        raise ValueError(
+            "Unknown label type: continuous. A classifier needs classes; "
+            "to predict a number, use LinearModelTree."
+        )
+    check_limit(len(classes), MAX_CLASSES, "classes (to predict a number, use LinearModelTree)")
+    order = np.argsort(classes)
+    return classes[order], np.argsort(order).astype(np.float64)[codes]
+
+
+def read_class_weights(class_weight: Any, classes: np.ndarray, totals: Floats) -> Floats:
+    """``totals`` is each class's sample weight."""
+    if not isinstance(class_weight, Mapping):
+        return totals.sum() / (len(classes) * totals)
+    labels = classes.tolist()
+    unknown = [label for label in class_weight if label not in labels]
+    # As in scikit-learn, spare keys are fine once every class has one: a fold may lack a class.
+    if unknown and not all(label in class_weight for label in labels):
+        raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
+    weights = np.array([class_weight.get(label, 1) for label in labels], dtype=np.float64)
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise ValueError("class_weight must be finite, not negative, and not all zero.")
+    return np.maximum(weights, _LEAST_CLASS_WEIGHT * weights.max())
+
+
+class Units(NamedTuple):
+    """A regression target is fitted as ``(y - origin) / unit``."""
+
+    origin: float = 0.0
+    unit: float = 1.0
+
+
+def standardise_target(y: np.ndarray, weights: Floats | None) -> tuple[Floats, Units]:
+    if y.dtype.kind in "Mm":
+        raise TypeError(f"y must hold numbers, not {y.dtype}.")
+    values = y if y.dtype.kind in "biuf" else check_array(y, ensure_2d=False, input_name="y")
+    values = values.astype(np.float64)
+    low, high = float(values.min()), float(values.max())
+    if not (np.isfinite(low) and np.isfinite(high)):
+        raise ValueError(f"Input y contains {'NaN' if np.isnan(low) else 'infinity'}.")
+    half = (high / 2 - low / 2) or 1.0
+    middle = low / 2 + high / 2
+    values = (values - middle) / half  # now the moments cannot overflow
+    mean = float(np.average(values, weights=weights))
+    deviation = float(np.sqrt(np.average((values - mean) ** 2, weights=weights))) or 1.0
+    return (values - mean) / deviation, Units(middle + half * mean, half * deviation)
