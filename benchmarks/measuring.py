@@ -1,0 +1,97 @@
+"""Time, memory and quality of one model on one set."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import re
+import statistics
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .made_up import mixed_table
+from .protocol import DataSet, Fold, quality
+
+REPEAT_SECONDS = 0.05
+
+_warmed_up: set[tuple[str, bool]] = set()
+
+
+@dataclass(frozen=True)
+class Model:
+    """A contender. It goes to a child process, so it holds no lambdas."""
+
+    name: str
+    make: Callable[[Fold], Any]
+    encode: Callable[[Fold], Fold] | None = None  # runs outside the timing
+    calls: tuple[Callable[[Any, Any], Any], ...] = ()  # timed on the training rows
+    facts: tuple[Callable[[Any, Any], float], ...] = ()  # read off the fitted estimator
+    takes: Callable[[DataSet], bool] | None = None
+    warm_up_seconds: float = 0.0
+    memory: bool = False
+
+
+def seconds(call: Callable[[], Any]) -> float:
+    """The median time of as many calls as fill REPEAT_SECONDS, and at least one."""
+    times: list[float] = []
+    began = time.perf_counter()
+    while not times or time.perf_counter() - began < REPEAT_SECONDS:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def with_peak_bytes(call: Callable[[], float]) -> tuple[float, int]:
+    """The call's result, and how far it raised resident memory. Needs Linux with glibc."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or the call could reuse freed pages unseen
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak to the present size
+    before = _peak_resident_bytes()
+    return call(), _peak_resident_bytes() - before
+
+
+def _peak_resident_bytes() -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def warm_up(model: Model, classify: bool) -> None:
+    """Fit on a made-up table, once per process, to pay for imports and compilation."""
+    if (model.name, classify) in _warmed_up:
+        return
+    data = DataSet("warm-up", [mixed_table(400, classify)])
+    deadline = time.perf_counter() + model.warm_up_seconds
+    evaluate(model, data)
+    while time.perf_counter() < deadline:
+        evaluate(model, data)
+    _warmed_up.add((model.name, classify))
+
+
+def evaluate(model: Model, data: DataSet) -> dict[str, float]:
+    """Each figure's mean over the folds."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return pd.DataFrame([_evaluate_fold(model, fold) for fold in data.folds]).mean().to_dict()
+
+
+def _evaluate_fold(model: Model, fold: Fold) -> dict[str, float]:
+    fold = model.encode(fold) if model.encode else fold
+    estimator = model.make(fold)
+    time_fit = partial(seconds, partial(estimator.fit, fold.X, fold.y))
+    if model.memory:
+        fit_seconds, peak = with_peak_bytes(time_fit)
+        row = {"fit_s": fit_seconds, "peak_mb": peak / 1e6, "peak_over_x": peak / fold.X.nbytes}
+    else:
+        row = {"fit_s": time_fit()}
+    row |= quality(estimator, fold)
+    row |= {fact.__name__: fact(estimator, fold.X) for fact in model.facts}
+    return row | {
+        f"{call.__name__}_s": seconds(partial(call, estimator, fold.X)) for call in model.calls
+    }
