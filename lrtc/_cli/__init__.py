@@ -1,0 +1,46 @@
+"""The ``lrtc`` command. Each subcommand is the ``run`` function of the module of its name."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from .arguments import build_parser
+from .console import tell
+
+_FAILED, _INTERRUPTED, _BROKEN_PIPE = 1, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    options = build_parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+            # Imported only now, so that --help does not wait for the numeric libraries.
+            importlib.import_module(f".{options.command}", __name__).run(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit would flush again
+        return _BROKEN_PIPE
+    except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+        if options.traceback:
+            raise
+        tell(f"error: {_describe(error)}")
+        return _FAILED
+    return 0
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return "Out of memory." if isinstance(error, MemoryError) else str(error)

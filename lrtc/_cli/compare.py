@@ -1,0 +1,82 @@
+"""``lrtc compare``."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from .console import counted, print_table, tell
+from .dataset import read_dataset
+from .folds import Folds
+from .training import Score, cross_validate, fit_tree, format_measure, held_out_splits, make_tree
+
+_CART_LEAF_ROWS = 10
+_MOST_INDICATORS = 100  # per column; rarer levels share one
+
+
+def run(options: Namespace) -> None:
+    folds = Folds(read_dataset(options), options.folds, options.seed)
+    splits = held_out_splits(folds)
+    scores: dict[str, Score] = {}
+    for name, fit in _models(folds).items():
+        try:
+            scores[name] = cross_validate(fit, folds, splits, name)
+        except ValueError as error:
+            if not scores:
+                raise
+            tell(f"warning: left out {name}: {error}")
+    first = next(iter(scores.values()))
+    print(f"\nHeld out ({first.n_rows:,} {folds.describe()}, in {counted(len(splits), 'fold')}):\n")
+    header = ["model", *first.measures, "leaves", "seconds per fit"]
+    print_table([header, *([name, *_cells(score)] for name, score in scores.items())])
+
+
+def _cells(score: Score) -> list[str]:
+    measures = [format_measure(name, value) for name, value in score.measures.items()]
+    return [*measures, f"{score.leaves:.1f}", f"{score.seconds:.3f}"]
+
+
+def _models(folds: Folds) -> dict[str, Callable[[Folds], Any]]:
+    def ours(tree: str, **parameters: Any) -> Callable[[Folds], Any]:
+        return partial(fit_tree, make_tree(tree, folds, **parameters))
+
+    # Ten rows to a leaf would leave a textbook's table with no split at all.
+    leaf_rows = max(1, min(_CART_LEAF_ROWS, len(folds.data.y) // 20))
+    cart = {"min_samples_leaf": leaf_rows, "random_state": folds.seed}
+    if not folds.data.has_classes:
+        return {
+            "linear model tree": ours("linear"),
+            "oblique tree": ours("oblique"),
+            "ridge regression": partial(_fit_peer, Ridge()),
+            "CART": partial(_fit_peer, DecisionTreeRegressor(**cart)),
+        }
+    return {
+        "logistic model tree": ours("logistic"),
+        "oblique tree": ours("oblique"),
+        "multiway tree": ours("multiway"),
+        "information-gain tree": ours("multiway", criterion="information_gain"),
+        "logistic regression": partial(_fit_peer, LogisticRegression(max_iter=500)),
+        "CART": partial(_fit_peer, DecisionTreeClassifier(**cart)),
+    }
+
+
+def _fit_peer(model: Any, folds: Folds) -> Any:
+    """Gives a scikit-learn model scaled numbers with no gaps, and an indicator per level."""
+    X = folds.data.X
+    has_levels = [isinstance(dtype, pd.CategoricalDtype) for dtype in X.dtypes]
+    imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+    encoder = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=_MOST_INDICATORS)
+    prepare = make_column_transformer(
+        (encoder, has_levels), remainder=make_pipeline(imputer, StandardScaler())
+    )
+    return make_pipeline(prepare, model).fit(X, folds.data.y)

@@ -1,0 +1,249 @@
+"""From a file to the features and target of a fit, with an account of every column."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._typing import Floats, Ints
+from . import kinds
+from .column import Column
+from .console import counted, listed, print_table
+from .dates import rank_dates
+from .levels import learn_levels
+from .numbers import NumberReader
+from .spelling import MISSING, MISSING_NUMBER
+from .table import Table
+
+# A target of whole numbers with more values than this is a quantity.
+_MOST_NUMBERED_CLASSES = 20
+_LARGEST_EXACT_WHOLE = 2**53
+_RETYPE = ", or pass --levels or --drop for the column"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    X: pd.DataFrame
+    y: pd.Series
+    has_classes: bool
+    times: Ints | None = None  # each row's place among the distinct times
+    groups: Ints | None = None
+
+
+def read_dataset(options: Namespace, tree: str | None = None) -> Dataset:
+    """Read the file that the options name, and print how it was read."""
+    reader = _DatasetReader(options)
+    dataset = reader.read(tree)
+    reader.print_account(dataset)
+    return dataset
+
+
+class _DatasetReader:
+    def __init__(self, options: Namespace) -> None:
+        self.options = options
+        self.table = table = Table(options)
+        self.drop, self.only, self.keep, self.levels, self.numbers = (
+            table.find_all(getattr(options, name))
+            for name in ("drop", "only", "keep", "levels", "numbers")
+        )
+        self.time, self.group, target = (
+            None if name is None else table.find(name)
+            for name in (options.time, options.group, options.target)
+        )
+        self.columns = table.read()
+        self.target = self._last_column() if target is None else target
+        self._refuse_conflicts()
+        self.number_reader = NumberReader(self.columns, table.file.separator, options.decimal)
+        self.account: dict[int, tuple[str, str]] = {}
+        self.n_unlabelled = 0
+
+    def read(self, tree: str | None) -> Dataset:
+        self._drop_unlabelled_rows()
+        y, has_classes = self._read_target(tree)
+        features = {}
+        for j, column in enumerate(self.columns):
+            if j != self.target and (values := self._read_feature(j)) is not None:
+                self.table.find(column.name)  # refuses a repeated name
+                features[column.name] = values
+        if not features:
+            raise ValueError(
+                f"No column is left to predict {y.name!r} from. The columns are "
+                f"{listed(self.table.names)}. See --keep, or --separator if they ran together."
+            )
+        X = pd.DataFrame(features, copy=False)
+        return Dataset(X, y, has_classes, self._read_times(), self._read_groups())
+
+    def print_account(self, dataset: Dataset) -> None:
+        facts = self.table.file.facts
+        if "comma" in self.number_reader.marks.values():
+            facts = [*facts, "decimal commas"]
+        print(f"Read {counted(len(dataset.y), 'row')} from {self.table.path} ({', '.join(facts)}).")
+        unlabelled = [f"{counted(self.n_unlabelled, 'row')} with no target"]
+        if skipped := self.table.skipped() + (unlabelled if self.n_unlabelled else []):
+            print(f"Left out {' and '.join(skipped)}.")
+        print()
+        print_table([(self.table.names[j], *self.account[j]) for j in sorted(self.account)])
+
+    def _last_column(self) -> int:
+        for j, column in reversed(list(enumerate(self.columns))):
+            is_spare = not self.table.file.names[j] and self._kind(j).name == "empty"
+            if not is_spare and j not in (*self.drop, self.time, self.group):
+                return self.table.find(column.name)
+        raise ValueError("No column is left to be the target.")
+
+    def _refuse_conflicts(self) -> None:
+        conflicts: list[tuple[str, list[int], list[Any]]] = [
+            ("--levels and --numbers", self.levels, self.numbers),
+            ("--drop and --keep or --only", self.drop, self.keep + self.only),
+            ("the target and --drop", [self.target], self.drop),
+            ("the target and --time or --group", [self.target], [self.time, self.group]),
+        ]
+        for words, columns, others in conflicts:
+            if both := [self.table.names[j] for j in columns if j in others]:
+                raise ValueError(f"Column {both[0]!r} cannot be both {words}.")
+
+    def _kind(self, j: int) -> kinds.Kind:
+        if j in self.levels or j in self.numbers:
+            return kinds.Kind("levels" if j in self.levels else "numbers")
+        return kinds.infer_kind(self.columns[j], self.table.file.is_typed)
+
+    def _drop_unlabelled_rows(self) -> None:
+        column, kind = self.columns[self.target], self._kind(self.target).name
+        if kind == "numbers":
+            unlabelled = np.isnan(self.number_reader.read(column, _RETYPE))
+        else:
+            unlabelled = column.is_missing(MISSING)[column.codes]
+        if kind == "dates" or unlabelled.all():
+            problem = "holds dates" if kind == "dates" else "is empty"
+            raise ValueError(f"The target, {column.name!r}, {problem}. Name another with --target.")
+        self.n_unlabelled = int(unlabelled.sum())
+        if self.n_unlabelled:
+            self.columns = [each.select(~unlabelled) for each in self.columns]
+
+    def _read_target(self, tree: str | None) -> tuple[pd.Series, bool]:
+        column = self.columns[self.target]
+        values: Any
+        remark = None
+        if self._kind(self.target).name == "numbers":
+            values = self.number_reader.read(column)
+            has_classes = self._are_classes(values, tree)
+            values = values.astype(np.int64) if has_classes else values
+        else:
+            values, remark = learn_levels(column, self.options.match_case)
+            has_classes = True
+            if tree == "linear":
+                raise ValueError(
+                    f"--tree linear predicts a number, but the target, {column.name!r}, holds "
+                    f"{listed(values.categories, 3)}. Choose another tree or --target."
+                )
+        y = pd.Series(values, name=column.name)
+        if y.nunique() < 2 or (has_classes and kinds.has_value_per_row(column)):
+            problem = "only one value" if y.nunique() < 2 else "another value in nearly every row"
+            raise ValueError(f"The target, {y.name!r}, has {problem}. Name another with --target.")
+        self.account[self.target] = ("target", _joined(_describe_target(y, has_classes), remark))
+        return y, has_classes
+
+    def _are_classes(self, numbers: Floats, tree: str | None) -> bool:
+        whole = not (numbers % 1).any() and np.abs(numbers).max() < _LARGEST_EXACT_WHOLE
+        if tree in ("logistic", "multiway"):
+            if not whole:
+                raise ValueError(
+                    f"--tree {tree} predicts classes, but the target, "
+                    f"{self.table.names[self.target]!r}, is a quantity. Pass --tree linear, or "
+                    "name another with --target."
+                )
+            return True
+        if tree == "linear" or self.target in self.numbers or not whole:
+            return False
+        n_values = len(pd.unique(numbers))
+        return n_values <= max(2, min(_MOST_NUMBERED_CLASSES, len(numbers) // 2))
+
+    def _read_feature(self, j: int) -> Any:
+        """The column's values, or None if it is left out."""
+        column = self.columns[j]
+        is_wanted = j in self.keep or j in self.only or j in self.levels or j in self.numbers
+        if j in (self.time, self.group) and j not in self.keep:
+            self.account[j] = ("time", "orders the folds") if j == self.time else ("group", "")
+            return None
+        if j in self.drop or (self.only and j not in self.only and j not in self.keep):
+            return self._leave_out(j, "as asked")
+        is_code = not is_wanted and kinds.is_named_code(column)
+        if not is_wanted and kinds.is_named_id(column):
+            return self._leave_out(j, "an id (--keep uses it)")
+        if is_code and kinds.has_value_per_row(column):
+            return self._leave_out(j, "an id (--keep uses it)")
+        kind = self._kind(j)
+        if kind.name == "empty":
+            return self._leave_out(j, "empty") if self.table.file.names[j] else None
+        if kind.name == "dates":
+            return self._leave_out(j, "dates (see --time and --levels)")
+        if kind.name == "levels" or is_code:
+            return self._read_levels(j, kind.remark)
+        numbers = self.number_reader.read(column, _RETYPE)
+        is_unnamed_first = j == 0 and not self.table.file.names[j]
+        if not is_wanted and (
+            kinds.counts_rows(numbers)
+            or (is_unnamed_first and not (numbers % 1).any() and kinds.has_value_per_row(column))
+        ):
+            return self._leave_out(j, "row numbers (--keep uses them)")
+        self.account[j] = ("numbers", _count_missing(np.isnan(numbers)))
+        return numbers
+
+    def _read_levels(self, j: int, remark: str) -> pd.Categorical | None:
+        if kinds.has_value_per_row(self.columns[j]):
+            return self._leave_out(j, _joined("another value in nearly every row", remark))
+        levels, merged = learn_levels(self.columns[j], self.options.match_case)
+        size = counted(len(levels.categories), "level")
+        self.account[j] = ("levels", _joined(size, _count_missing(levels.isna()), remark, merged))
+        return levels
+
+    def _leave_out(self, j: int, why: str) -> Any:
+        self.account[j] = ("left out", why)
+
+    def _read_times(self) -> Ints | None:
+        if self.time is None:
+            return None
+        column = _complete(self.columns[self.time], "--time", MISSING_NUMBER)
+        if self._kind(self.time).name == "numbers" and not self.options.date_format:
+            return pd.factorize(self.number_reader.read(column), sort=True)[0]
+        return rank_dates(column, self.options.date_format)
+
+    def _read_groups(self) -> Ints | None:
+        if self.group is None:
+            return None
+        column = _complete(self.columns[self.group], "--group", MISSING)
+        levels = learn_levels(column, self.options.match_case)[0]
+        if len(levels.categories) < 2:
+            raise ValueError(f"--group needs two groups or more, but {column.name!r} has one.")
+        if self.account[self.group][0] == "group":
+            self.account[self.group] = ("group", counted(len(levels.categories), "group"))
+        return levels.codes
+
+
+def _complete(column: Column, option: str, missing_words: frozenset[str]) -> Column:
+    missing = column.is_missing(missing_words)
+    if missing.any():
+        raise ValueError(
+            f"{option} needs a value in every row, but {column.name!r} has {column.first(missing)}."
+        )
+    return column
+
+
+def _describe_target(y: pd.Series, has_classes: bool, most: int = 6) -> str:
+    if not has_classes:
+        return f"a quantity, from {y.min():g} to {y.max():g}"
+    counts = y.value_counts()
+    shown = [f"{label} ({count:,})" for label, count in counts.head(most).items()]
+    return f"{len(counts)} classes: {', '.join(shown + ['...'] * (len(counts) > most))}"
+
+
+def _count_missing(missing: np.ndarray) -> str:
+    return f"{missing.sum():,} missing" if missing.any() else ""
+
+
+def _joined(*remarks: str | None) -> str:
+    return "; ".join(filter(None, remarks))

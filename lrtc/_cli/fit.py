@@ -1,0 +1,86 @@
+"""``lrtc fit``."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
+import lrtc
+
+from .._files import atomic_write
+from .arguments import PARAMETERS
+from .console import counted
+from .dataset import Dataset, read_dataset
+from .folds import Folds, Split
+from .outputs import PICTURES, check_output, draw, write_text
+from .training import Score, cross_validate, fit_tree, format_measure, held_out_splits, make_tree
+
+# One fold that holds out this many rows gives a steady score.
+_ENOUGH_HELD_OUT_ROWS = 2_000
+_CELLS_WORTH_A_BAR = 500_000
+
+
+def run(options: Namespace) -> None:
+    check_output(options.output, [".json"], [options.file])
+    check_output(options.plot, PICTURES, [options.file])
+    check_output(options.report, [".html", ".htm"], [options.file])
+    data = read_dataset(options, options.tree)
+    folds = Folds(data, options.folds, options.seed)
+    parameters = {name: value for name, value in vars(options).items() if name in PARAMETERS}
+    template = make_tree(options.tree, folds, **parameters)
+    splits = [] if options.no_score else scoring_splits(folds)
+    model = fit_and_print(template, folds, splits)
+    _write_files(model, data, options)
+
+
+def scoring_splits(folds: Folds) -> list[Split]:
+    splits = held_out_splits(folds)
+    return splits[-1:] if len(splits[-1][1]) >= _ENOUGH_HELD_OUT_ROWS else splits
+
+
+def fit_and_print(template: Any, folds: Folds, splits: list[Split]) -> Any:
+    """The tree of all rows, scored by fitting again without the rows that each split holds out."""
+    verbose = sys.stderr.isatty() and folds.data.X.size >= _CELLS_WORTH_A_BAR
+    template = clone(template).set_params(verbose=int(verbose))
+    model = fit_tree(template, folds).set_params(verbose=0)
+    print()
+    write_text(lrtc.export_text(model), None)
+    if splits:
+        score = cross_validate(partial(fit_tree, template), folds, splits)
+        baseline = cross_validate(_fit_baseline, folds, splits)
+        where = f"{score.n_rows:,} {folds.describe()}, in {counted(len(splits), 'fold')}"
+        print(f"\nHeld out ({where}): {_measures(score)}")
+        print(f"With no features at all: {_measures(baseline)}")
+    return model
+
+
+def _fit_baseline(folds: Folds) -> Any:
+    y = folds.data.y
+    if not folds.data.has_classes:
+        return DummyRegressor().fit(y, y)
+    counts = y.value_counts()  # sorting a million labels would take longer than the tree
+    labels = counts.index.to_numpy()
+    return DummyClassifier().fit(labels, labels, sample_weight=counts.to_numpy())
+
+
+def _measures(score: Score) -> str:
+    return ", ".join(f"{name} {format_measure(name, x)}" for name, x in score.measures.items())
+
+
+def _write_files(model: Any, data: Dataset, options: Namespace) -> None:
+    """No file is replaced until all have been made."""
+    with ExitStack() as files:
+        if options.output:
+            lrtc.save(model, files.enter_context(atomic_write(options.output)))
+        if options.plot:
+            draw(model, files.enter_context(atomic_write(options.plot)))
+        if options.report:
+            lrtc.report(model, data.X, data.y, files.enter_context(atomic_write(options.report)))
+    if written := [str(path) for path in (options.output, options.plot, options.report) if path]:
+        print(f"\nWrote {', '.join(written)}.")

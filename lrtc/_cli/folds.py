@@ -1,0 +1,81 @@
+"""Splits of the rows that respect time and groups."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
+
+from .._typing import Ints
+from .dataset import Dataset
+
+Split = tuple[Ints, Ints]
+
+
+@dataclass(frozen=True)
+class Folds:
+    data: Dataset
+    n_folds: int = 5
+    seed: int = 0
+
+    def within(self, rows: Ints) -> Folds:
+        """The same plan for some of the rows."""
+        parts = {
+            name: part.take(rows)
+            for name in ("X", "y", "times", "groups")
+            if (part := getattr(self.data, name)) is not None
+        }
+        return replace(self, data=replace(self.data, **parts))
+
+    def splits(self) -> list[Split]:
+        """(train, test) rows; none if the rows are all of one time or group."""
+        if self.data.times is not None:
+            return self._by_time(self.data.times)
+        if self.data.groups is not None:
+            return self._by_group(self.data.groups)
+        y = self.data.y
+        codes = pd.factorize(y)[0] if self.data.has_classes else np.zeros(len(y), int)
+        largest = np.bincount(codes).max()
+        splitter: Any = StratifiedKFold if self.data.has_classes and largest > 1 else KFold
+        n_folds = min(self.n_folds, max(largest, 2))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # that a rare class is absent from some folds
+            return list(splitter(n_folds, shuffle=True, random_state=self.seed).split(codes, codes))
+
+    def describe(self) -> str:
+        later = ["later rows"] if self.data.times is not None else []
+        others = ["other groups"] if self.data.groups is not None else []
+        return " of ".join(later + others) or "rows"
+
+    def _by_group(self, groups: Ints) -> list[Split]:
+        n_folds = min(self.n_folds, len(pd.unique(groups)))
+        if n_folds < 2:
+            return []
+        splitter = GroupKFold(n_folds, shuffle=True, random_state=self.seed)
+        return list(splitter.split(groups, groups=groups))
+
+    def _by_time(self, times: Ints) -> list[Split]:
+        """Each period is tested on a model of all before it. Equal times share a period."""
+        ordered = np.sort(times)
+        cuts = ordered[np.arange(1, self.n_folds + 1) * len(times) // (self.n_folds + 1)]
+        starts = np.unique(np.maximum(cuts, ordered[0] + 1))
+        period = starts.searchsorted(times, side="right")
+        splits = [
+            self._apart(np.flatnonzero(period < index), np.flatnonzero(period == index))
+            for index in range(1, len(starts) + 1)
+        ]
+        return [(train, test) for train, test in splits if len(train) and len(test)]
+
+    def _apart(self, train: Ints, test: Ints) -> Split:
+        """Gives each group that has rows on both sides to one side, mostly to training."""
+        groups = self.data.groups
+        if groups is None:
+            return train, test
+        shared = np.intersect1d(groups[train], groups[test])
+        shared = np.random.default_rng([self.seed, len(train)]).permutation(shared)
+        tested, trained = np.split(shared, [-(-len(shared) // self.n_folds)])
+        return train[~np.isin(groups[train], tested)], test[~np.isin(groups[test], trained)]

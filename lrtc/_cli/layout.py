@@ -1,0 +1,67 @@
+"""Finds the table among the titles, notes and totals of a sheet."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .console import listed
+from .spelling import name_key, tidy
+
+Row = Sequence[str]
+
+HEAD_ROWS = 100
+
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
+_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "合计", "总计"}
+
+
+class Header(NamedTuple):
+    names: list[str]  # "" where a column has none
+    n_rows: int  # the rows before the data
+
+
+def find_header(head: Sequence[Row], given_row: int | None) -> Header:
+    """The first row that is about as full as the rows of data, unless the user gave one."""
+    rows = [[tidy(cell) for cell in row] for row in head]
+    filled = [sum(map(bool, row)) for row in rows]
+    if not any(filled):
+        raise ValueError("The file is empty.")
+    if given_row == 0:
+        return Header([f"x{j}" for j in range(len(next(filter(any, rows))))], 0)
+    if given_row is not None:
+        if given_row > len(rows) or not filled[given_row - 1]:
+            raise ValueError(f"--header-row is {given_row}, but that row is empty.")
+        return Header(rows[given_row - 1], given_row)
+    counts = sorted(filter(None, filled))
+    usual = counts[len(counts) * 4 // 5]
+    # The first column may lack a name, as it does when pandas or R writes row numbers.
+    index = next(i for i, n in enumerate(filled) if n and n + (n > 1 and not rows[i][0]) >= usual)
+    if _looks_like_data(rows[index], rows[index + 1 :]):
+        raise ValueError(
+            f"Found no column names: row {index + 1} looks like data ({listed(rows[index], 4)}). "
+            "Pass --header-row with the row that holds them, or 0 if there is none."
+        )
+    return Header(rows[index], index + 1)
+
+
+def _looks_like_data(row: Row, below: Sequence[Row]) -> bool:
+    cells = [(j, cell) for j, cell in enumerate(row) if cell]
+    numbers = [cell for _, cell in cells if _NUMBER.fullmatch(cell)]
+    if len(numbers) > 2 and numbers == [str(j) for j in range(len(numbers))]:
+        return False  # pandas' names for unnamed columns
+    n_like_data = sum(
+        bool(_NUMBER.fullmatch(cell)) or any(cell in other[j : j + 1] for other in below)
+        for j, cell in cells
+    )
+    return 2 * n_like_data > len(cells)
+
+
+def is_total(label: str) -> bool:
+    return name_key(label).rstrip(":：") in _TOTALS
+
+
+def is_decoration(text: str) -> bool:
+    """Whether a line holds no more than separators, rules or a code fence."""
+    return re.fullmatch(r'[\s,;|"\0\x1a]*|[\s|+:]*[-=]{3}[-=\s|+:]*|```\w*\s*', text) is not None

@@ -1,0 +1,49 @@
+"""Checks where results will go before any work is done, and draws the tree."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import lrtc
+
+from .._files import atomic_write
+
+PICTURES = (".png", ".svg", ".pdf")
+
+
+def check_output(path: Path | None, suffixes: Collection[str], inputs: Sequence[Path] = ()) -> None:
+    """A name of the wrong kind is refused too: it is most likely some other file of the user's."""
+    if path is None:
+        return
+    if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
+        raise ValueError(f"Will not write to {path}: it is an input. Choose another name.")
+    if path.is_dir():
+        raise ValueError(f"Cannot write {path}: it is a folder.")
+    if not path.parent.is_dir():
+        raise ValueError(f"Cannot write {path}: its folder does not exist.")
+    is_device = path.exists() and not path.is_file()
+    if path.suffix.lower() not in suffixes and not is_device:
+        raise ValueError(f"Cannot write {path}: its name must end in {' or '.join(suffixes)}.")
+
+
+def write_text(text: str, path: Path | None) -> None:
+    """To a file, or else to standard output."""
+    if path is None:
+        print(text.rstrip("\n"))
+        return
+    with atomic_write(path) as temporary:
+        temporary.write_text(text.rstrip("\n") + "\n", encoding="utf-8")
+
+
+def draw(model: Any, path: Path) -> None:
+    import matplotlib
+
+    matplotlib.use("agg")
+    from matplotlib import pyplot
+
+    figure = lrtc.plot_tree(model).figure
+    with atomic_write(path) as temporary:
+        figure.savefig(temporary, dpi=150, bbox_inches="tight")
+    pyplot.close(figure)
