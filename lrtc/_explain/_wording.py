@@ -1,0 +1,111 @@
+"""Numbers, names and lists as people read them."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .._typing import Floats, Ints
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\ud800-\udfff\ufffe\uffff]")
+_CLEAN_DIGITS = 15  # drops the binary noise of a decimal number
+
+
+def printable(value: Any) -> str:
+    """On one line, with control characters spelt out."""
+    return _CONTROL.sub(lambda match: repr(match.group())[1:-1], str(value))
+
+
+def class_text(label: Any) -> str:
+    """A bare number would be taken for a figure."""
+    return printable(label) if isinstance(label, str | bool) else f"class {label}"
+
+
+def level_text(level: Any) -> str:
+    if level is None:
+        return "(missing)"
+    text = printable(level)
+    is_ambiguous = not text or text != text.strip() or text == "(missing)" or "," in text
+    return f'"{text}"' if is_ambiguous else text
+
+
+def number(value: float, digits: int | None, spread: float = math.inf) -> str:
+    """``digits`` significant digits of the value or of its ``spread``, whichever is finer.
+
+    None gives the number exactly.
+    """
+    value = float(value) + 0.0
+    if digits is None or not value or not math.isfinite(value):
+        return repr(value).removesuffix(".0")
+    magnitude = math.floor(math.log10(abs(value)))
+    if 0 < spread < abs(value):
+        digits += magnitude - math.floor(math.log10(spread))
+    if magnitude < 12:
+        digits = max(digits, magnitude + 1)
+    return f"{value:.{min(digits, _CLEAN_DIGITS)}g}"
+
+
+def boundary(value: float, digits: int | None, spread: float) -> str:
+    """A threshold or a bound: whole if it is a short decimal, as those of measured data are."""
+    if digits is not None and float(f"{value:.{2 * digits}g}") == float(f"{value:.15g}"):
+        return number(value, _CLEAN_DIGITS)
+    return number(value, digits and digits + 1, spread)
+
+
+def signed(value: float, digits: int | None) -> str:
+    return ("-" if value < 0 else "+") + number(abs(value), digits)
+
+
+def percent(share: float) -> str:
+    """Never 0% or 100% for a share that is neither."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 else f"{100 * share:.1f}".removesuffix(".0") + "%"
+
+
+def count(amount: float, noun: str, plural: str | None = None) -> str:
+    figure = f"{amount:,.1f}".removesuffix(".0")
+    return f"{figure} {noun if figure == '1' else plural or noun + 's'}"
+
+
+def listing(items: Iterable[str], total: int) -> str:
+    """Some of ``total`` items, and how many are left out."""
+    shown = list(items)
+    return ", ".join(shown + [f"... {total - len(shown):,} more"] * (total > len(shown)))
+
+
+def width(text: str) -> int:
+    """In terminal columns."""
+    if text.isascii():
+        return len(text)
+    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
+
+
+def columns(rows: list[list[str]], n_right: int = 0) -> list[str]:
+    """Lines of aligned cells, the first ``n_right`` of them to the right."""
+    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+
+    def pad(j: int, cell: str) -> str:
+        space = " " * (widths[j] - width(cell))
+        return space + cell if j < n_right else cell + space
+
+    return ["  ".join(pad(j, cell) for j, cell in enumerate(row)).rstrip() for row in rows]
+
+
+def largest(sizes: Floats, most: int | None) -> Ints:
+    """The positions of the largest sizes, largest first."""
+    return np.argsort(-sizes, kind="stable")[:most]
+
+
+def check_count(value: Any, name: str, least: int, optional: bool = False) -> None:
+    if value is None and optional:
+        return
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        kind = f"an integer of at least {least}" + " or None" * optional
+        raise ValueError(f"{name} must be {kind}, not {value!r}.")
