@@ -14,7 +14,7 @@ SUITES = {
     "recipe": 0,
     "default": 300,
     "regression": 300,
-    "oblique": 20,
+    "oblique": 30,
     "multiway": 0,
     "options": 0,
     "scale": 0,
@@ -48,6 +48,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         options.folder and any(options.folder.glob("*.parquet"))
     ):
         parser.error(f"the {options.suite} suite needs a folder that holds Parquet files")
+    if options.suite not in _WITHOUT_FOLDER:
+        for name in [*options.time_ordered, *options.weka_skip]:
+            if not (options.folder / f"{name}.parquet").is_file():
+                parser.error(f"there is no {name}.parquet in {options.folder}")
     if options.weka and not (options.weka / "weka.jar").is_file():
         parser.error(f"there is no weka.jar in {options.weka}")
     if options.limit is None:

@@ -9,7 +9,7 @@ import statistics
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -66,7 +66,7 @@ def warm_up(model: Model, classify: bool) -> None:
     """Fit on a made-up table, once per process, to pay for imports and compilation."""
     if (model.name, classify) in _warmed_up:
         return
-    data = DataSet("warm-up", [mixed_table(400, classify)])
+    model, data = replace(model, memory=False), DataSet("warm-up", [mixed_table(400, classify)])
     deadline = time.perf_counter() + model.warm_up_seconds
     evaluate(model, data)
     while time.perf_counter() < deadline:

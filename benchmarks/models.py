@@ -71,7 +71,10 @@ def tree(name: str, kind: type, **params: Any) -> Model:
 
 def boosting(fold: Fold) -> Any:
     kind = HistGradientBoostingClassifier if fold.n_classes else HistGradientBoostingRegressor
-    return kind(l2_regularization=1, random_state=0)
+    # Early stopping takes a stratified sample, which a class of one row makes impossible.
+    has_lone_row = fold.n_classes and (np.bincount(fold.y) == 1).any()
+    early_stopping = False if has_lone_row else "auto"
+    return kind(l2_regularization=1, early_stopping=early_stopping, random_state=0)
 
 
 BOOSTING = Model("boosting", boosting)

@@ -173,6 +173,7 @@ def _import_time(bench: Bench) -> None:
     bench.at_most("seconds to import an estimator, after scikit-learn", extra, 0.1)
 
 
+@np.errstate(divide="ignore")  # CART takes the logarithm of zero
 def run(bench: Bench) -> None:
     rows = pd.DataFrame(
         row

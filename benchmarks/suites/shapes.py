@@ -103,8 +103,12 @@ def run(bench: Bench) -> None:
     ]
     rows = bench.compare(bench.made_up(makers), [ours("lrtc"), *peers])
     bench.table("Default fit", by_set(rows))
-    if "failure" in rows:  # the limit stands in for a time that was longer
-        rows.loc[rows["failure"] == OVER_LIMIT, "fit_s"] = bench.options.limit
-    slower = rows[rows["model"] != "lrtc"].groupby("set")["fit_s"].max()
-    for name, ratio in (figures(rows, "lrtc", "fit_s") / slower).items():
+    times = pd.concat([_least_seconds(bench, rows, peer.name) for peer in peers], axis=1)
+    for name, ratio in (figures(rows, "lrtc", "fit_s") / times.max(axis=1)).items():
         bench.at_most(f"fit time over the slower peer's, {name}", ratio, 2)
+
+
+def _least_seconds(bench: Bench, rows: pd.DataFrame, peer: str) -> pd.Series:
+    """The time limit stands in for a fit that it cut short."""
+    cut_short = figures(rows, peer, "failure") == OVER_LIMIT
+    return figures(rows, peer, "fit_s").mask(cut_short, bench.options.limit)
