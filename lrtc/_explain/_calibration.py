@@ -74,19 +74,24 @@ def calibration_table(
 def read_outcomes(
     model: Any, X: Table, y: Any, sample_weight: Any = None, true_risk: bool = False
 ) -> Outcomes:
-    if not is_classifier(model):
-        classes, predicted = [], np.asarray(model.predict(X), dtype=np.float64)
-        observed = check_array(
-            as_vector(y, len(predicted), "y"), ensure_2d=False, dtype=np.float64, input_name="y"
-        )
-    else:
+    if is_classifier(model):
         predicted = _unweighted_risk(model, X) if true_risk else model.predict_proba(X)
         classes = model.classes_.tolist()
-        observed = _class_positions(as_vector(y, len(predicted), "y"), classes)
+    else:
+        classes, predicted = [], np.asarray(model.predict(X), dtype=np.float64)
+    observed = read_observed(y, len(predicted), classes)
     weights, _ = read_weights(sample_weight, len(predicted), "count")
     return Outcomes(
         classes, predicted, observed, np.ones(len(observed)) if weights is None else weights
     )
+
+
+def read_observed(y: Any, n_rows: int, classes: list[Any]) -> np.ndarray:
+    """Each label's position in ``classes``; numbers if there are no classes."""
+    values = as_vector(y, n_rows, "y")
+    if classes:
+        return _class_positions(values, classes)
+    return check_array(values, ensure_2d=False, dtype=np.float64, input_name="y")
 
 
 def binned(outcomes: Outcomes, n_bins: int = 10, strategy: str = "quantile") -> pd.DataFrame:

@@ -1,0 +1,208 @@
+"""The page for a model review."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import __version__
+from .._explain import export_text
+from .._explain._calibration import binned, read_outcomes
+from .._explain._leaf_table import table_of
+from .._explain._phrases import Phrases
+from .._explain._reader import Reader
+from .._explain._text import headline
+from .._explain._wording import count, largest, listing, number
+from .._files import atomic_write
+from .._plots import _calibration
+from .._plots._coefficients import CoefficientGrid
+from .._plots._style import MOST_CLASSES, shortened
+from .._typing import Table
+from . import _metrics
+from ._markup import element, folded, page, preformatted, table
+from ._pictures import picture_html, tree_html
+
+_MOST_LEAVES = 100
+_MOST_TERMS = 30
+_MOST_TABLE_ROWS = 5_000
+_MOST_TEXT_LINES = 5_000
+_ROWS_PER_BIN = 10
+
+
+def report(
+    model: Any,
+    X: Table,
+    y: Any,
+    path: str | os.PathLike[str] = "report.html",
+    *,
+    sample_weight: Any = None,
+    title: str = "Model review",
+) -> Path:
+    """Write one self-contained HTML page: metrics, tree, leaves, calibration and convergence.
+
+    Parameters
+    ----------
+    model : fitted lrtc estimator
+    X, y : rows that the model was not trained on, and their labels
+    path : path-like, default="report.html"
+    sample_weight : array-like of shape (n_samples,), default=None
+    title : str, default="Model review"
+
+    Returns
+    -------
+    The path of the page.
+    """
+    review = _Review(model, X, y, sample_weight)
+    with atomic_write(path) as temporary:
+        sections = {
+            "Held-out metrics": list(review.metrics()),
+            "Tree": list(review.tree()),
+            "Leaves": list(review.leaves()),
+            "Calibration": list(review.calibration()),
+            "Convergence": list(review.convergence()),
+            "Settings": list(review.settings()),
+        }
+        subtitle = f"{headline(review.reader)}. Made with lrtc {__version__}."
+        temporary.write_text(page(title, subtitle, sections), encoding="utf-8")
+    return Path(path)
+
+
+class _Review:
+    """Each method gives the HTML of one section."""
+
+    def __init__(self, model: Any, X: Table, y: Any, sample_weight: Any) -> None:
+        self.model, self.reader = model, Reader(model)
+        self.outcomes = self.risk = read_outcomes(model, X, y, sample_weight)
+        self.is_shifted = bool(self.reader.tree.class_offset.any())
+        if self.is_shifted:
+            self.risk = read_outcomes(model, X, y, sample_weight, true_risk=True)
+        self.ends = model.apply(X)
+        leaves = self.reader.tree.leaf_nodes
+        self.shown = np.sort(leaves[largest(self.reader.tree.weight[leaves], _MOST_LEAVES)])
+
+    def metrics(self) -> Iterator[str]:
+        reader, what = self.reader, "class shares" if self.reader.classes else "mean"
+        yield element(
+            "p",
+            f"On the {count(len(self.ends), 'row')} given for this review. The figures flatter "
+            f"the model if it was trained on them. The baseline predicts the training {what}.",
+        )
+        columns = {"model": _metrics.scores(self.outcomes)}
+        if self.is_shifted:
+            columns["without class weights"] = _metrics.scores(self.risk)
+        columns["baseline"] = _metrics.scores(_metrics.without_features(reader, self.outcomes))
+        yield table(pd.DataFrame(columns).reset_index(names="metric"))
+        if 1 < len(reader.classes) <= MOST_CLASSES:
+            yield table(_metrics.confusion(reader, self.outcomes))
+
+    def tree(self) -> Iterator[str]:
+        yield tree_html(self.model)
+        lines = export_text(self.model).splitlines()
+        if (hidden := len(lines) - _MOST_TEXT_LINES) > 0:
+            lines[_MOST_TEXT_LINES:] = [f"... and {hidden:,} more lines; export_text gives all"]
+        yield folded("The rules and equations as text", preformatted("\n".join(lines)))
+
+    def leaves(self) -> Iterator[str]:
+        reader = self.reader
+        if reader.tree.leaves.coef.any() or reader.tree.planes.coef.any():
+            grid = CoefficientGrid(self.model)
+            yield picture_html(grid.size, grid.draw, "The main coefficients, side by side")
+        room = _MOST_TABLE_ROWS // (
+            len(self.shown) * (min(len(reader.tree.leaves.terms), _MOST_TERMS) + 2)
+        )
+        n_classes = min(max(room, 1), MOST_CLASSES)
+        yield element("p", self._leaf_key(n_classes))
+        terms, phrases = table_of(reader, self.shown, _MOST_TERMS, n_classes), Phrases(reader)
+        repeated = ["leaf", "rule", "also_takes", "rows", "feature", "against_class"]
+        repeated += ["class"] * (reader.n_outputs == 1)
+        for leaf, rows in terms.groupby("leaf"):
+            yield element("h3", f"Leaf {leaf}: {phrases.rule(leaf, most=10)}")
+            note = f"{reader.size(leaf)} ({reader.outcome(leaf, MOST_CLASSES)})."
+            others = phrases.also_takes(leaf)
+            yield element("p", f"{note} Also takes {others}." if others else note)
+            yield table(rows.drop(columns=repeated, errors="ignore"))
+
+    def _leaf_key(self, n_classes: int) -> str:
+        reader = self.reader
+        score = "logit of a class" if reader.n_outputs > 1 else reader.score_name()
+        text = f"The {score} is the leaf's intercept"
+        if len(reader.tree.leaves.terms):
+            text += (
+                " plus each coefficient times its term's value. A number is first held between low"
+                " and high, a statement counts 1 if true, and a missing number or unseen level"
+                " takes the value under “if missing”. “Standardised” is the effect of one standard"
+                " deviation in the leaf"
+            )
+            if reader.classes:
+                text += f". Odds are against {reader.label(0)}"
+        cuts = {
+            f"the {len(self.shown)} largest leaves": len(self.shown) < self.model.get_n_leaves(),
+            f"each leaf's {_MOST_TERMS} strongest terms": len(reader.tree.leaves.terms)
+            > _MOST_TERMS,
+            f"each leaf's {count(n_classes, 'main class', 'main classes')}": n_classes
+            < reader.n_outputs,
+        }
+        limits = " and ".join(cut for cut, applies in cuts.items() if applies)
+        return text + (f". Shown are {limits}; leaf_table() has the rest." if limits else ".")
+
+    def calibration(self) -> Iterator[str]:
+        if self.is_shifted:
+            yield element(
+                "p", "This is the true risk: the shift of the class weights is taken out."
+            )
+        bins = binned(self.risk, min(max(len(self.ends) // _ROWS_PER_BIN, 2), 10))
+        yield picture_html(
+            _calibration.SIZE,
+            lambda ax: _calibration.draw_calibration(ax, self.risk, bins),
+            "Predicted against observed, by bin",
+        )
+        if len(self.reader.classes) > 2:
+            yield folded("The bins of each class", table(bins.head(_MOST_TABLE_ROWS)))
+        else:
+            yield table(bins.drop(columns="class", errors="ignore"))
+        yield element("h3", "By leaf")
+        yield table(_metrics.by_leaf(self.reader, self.risk, self.ends, _MOST_LEAVES))
+
+    def convergence(self) -> Iterator[str]:
+        tree = self.reader.tree
+        if not len(tree.leaves.terms):
+            yield element("p", "The leaves are constants, which are worked out without iteration.")
+            return
+        failed = np.flatnonzero(~tree.converged)
+        if len(failed):
+            leaves = listing(map(str, failed[:20]), len(failed))
+            text = f"These leaves did not converge: {leaves}. Raise max_iter or alpha."
+            yield element("p", text, "warning")
+        else:
+            yield element("p", "Every leaf converged.")
+        history = self.model.convergence_
+        summary = history[history["leaf"].isin(self.shown)].groupby("leaf", as_index=False)
+        yield table(
+            summary.agg(
+                iterations=("iteration", "max"),
+                first_loss=("loss", "first"),
+                last_loss=("loss", "last"),
+                last_gradient_norm=("gradient_norm", "last"),
+                converged=("converged", lambda flags: "yes" if flags.all() else "no"),
+            )
+        )
+
+    def settings(self) -> Iterator[str]:
+        if pruning := self.model.pruning_:
+            yield element(
+                "p",
+                f"Cross-validation chose a pruning multiplier of {number(pruning.multiplier, 3)}, "
+                f"and blended a share of {number(pruning.share, 3)} of its parent into each leaf.",
+            )
+        if ignored := self.model.ignored_features_:
+            yield element("p", f"Left out as identifiers: {listing(ignored[:20], len(ignored))}.")
+        values = {
+            name: shortened(repr(value), 200) for name, value in self.model.get_params().items()
+        }
+        frame = pd.DataFrame({"parameter": list(values), "value": list(values.values())})
+        yield folded("Parameters", table(frame))
