@@ -29,6 +29,7 @@ DATE = rf"(?:{_WEEKDAY})?(?:{'|'.join(_DAYS)})(?:(?:t|,? ){_CLOCK})?|{_CLOCK}"
 # What pandas does not guess.
 _OTHER_FORMATS = [
     *["ISO8601", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y", "%d %b %Y", "%b %d, %Y"],
+    *[f"{day} %I:%M{seconds} %p" for day in ("%d/%m/%Y", "%m/%d/%Y") for seconds in ("", ":%S")],
     *["%b %Y", "%b-%y", "%Y年%m月%d日", "%Y年%m月"],
 ]
 

@@ -1,0 +1,243 @@
+"""Files as people save them give the clean table, or a message that names the cause."""
+
+import gzip
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from command_cases import assert_reads_as, customers, read
+
+from lrtc.datasets import load_watermelon
+
+TABLE = customers()
+CLEAN = TABLE.to_csv(index=False, lineterminator="\n")
+LINES = CLEAN.splitlines(keepends=True)
+
+
+def as_text(table=TABLE, **options):
+    return table.to_csv(**{"index": False, "lineterminator": "\n"} | options)
+
+
+def with_cell(column, row, cell, table=TABLE):
+    changed = table.astype({column: object})
+    changed.loc[row, column] = cell
+    return changed
+
+
+def with_incomes(change):
+    return TABLE.assign(income=[change(f"{x:,.2f}") for x in TABLE["income"]])
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="data.csv"):
+        content = as_text(content) if isinstance(content, pd.DataFrame) else content
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return save
+
+
+SAME = {
+    "clean": CLEAN,
+    "semicolons": as_text(sep=";"),
+    "tabs": as_text(sep="\t"),
+    "bars": as_text(sep="|"),
+    "spaces": as_text(sep=" ", na_rep="NA"),
+    "aligned": as_text(sep=";", na_rep="NA", quoting=1).replace(";", "    "),
+    "markdown": "".join(
+        f"| {line.strip().replace(',', ' | ')} |\n"
+        for line in [LINES[0], ",".join(["---"] * 6), *LINES[1:]]
+    ),
+    "decimal commas": as_text(sep=";", decimal=","),
+    "quoted decimal commas": as_text(decimal=","),
+    "thousands commas": with_incomes(str),
+    "currency": with_incomes("${}".format),
+    "thousands points": as_text(
+        with_incomes(lambda x: x.translate(str.maketrans(",.", ".,"))), sep=";", decimal=","
+    ),
+    "thousands spaces": with_incomes(lambda x: x.replace(",", "\u202f")),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": as_text(sep="\t", lineterminator="\r\n").encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "title": "Customers, by branch\n\n" + CLEAN,
+    "padded title": "Customers,,,,,\n,,,,,\n" + CLEAN,
+    "two-line title": '"Customers\nby branch",,,,,\n' + CLEAN,
+    "sep line": "sep=;\n" + as_text(sep=";"),
+    "empty rows": "".join([*LINES[:5], "\n  \n,,,,,\n , ,,,,\n", *LINES[5:], "\n\n,,\n"]),
+    "totals": CLEAN + "Total,1800000,30,,,\n",
+    "padded": CLEAN.replace(",", " , "),
+    "padded and quoted": as_text(quoting=1).replace(",", ", "),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator on data": LINES[0] + "".join(LINES[1:]).replace("\n", ",\n"),
+    "pandas index": as_text(index=True),
+    "id": TABLE.assign(id=range(500, 560))[["id", *TABLE]],
+    "row numbers": TABLE.assign(n=range(1, 61))[["n", *TABLE]],
+    "customer id": TABLE.assign(CustomerID=np.arange(60) * 7)[["CustomerID", *TABLE]],
+    "names": TABLE.assign(name=[f"n{i}" for i in range(60)])[["name", *TABLE]],
+    "split accents": CLEAN.replace("ü", "u\u0308", 3),
+    "letter case": CLEAN.replace("New York", "NEW\xa0YORK", 2).replace("yes", "Yes", 2),
+    **{f"missing as {word}": as_text(na_rep=word) for word in ["NA", "n/a", "?", "-", "#N/A"]},
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_reads_as_the_clean_file(save, name):
+    assert_reads_as(save(SAME[name]), TABLE)
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-8", "utf-16"])
+def test_chinese_with_a_mangled_id(save, encoding):
+    table = pd.concat(load_watermelon(), axis=1)
+    numbered = table.set_axis(range(101, 118)).rename_axis("?编号")
+    assert_reads_as(save(as_text(numbered, index=True).encode(encoding)), table)
+
+
+def test_compressed_text(save):
+    assert_reads_as(save(gzip.compress(CLEAN.encode()), "data.csv.gz"), TABLE)
+
+
+def test_parquet_keeps_its_types(tmp_path):
+    table = TABLE.assign(branch=TABLE["branch"].replace("007", "8"))
+    dated = table.assign(day=pd.date_range("2024-01-01", periods=60))[["day", *table]]
+    dated.set_axis(np.arange(60) ** 2).to_parquet(tmp_path / "data.parquet")
+    assert_reads_as(tmp_path / "data.parquet", table)
+
+
+def test_workbook_with_notes_and_an_offset_table(tmp_path):
+    pytest.importorskip("openpyxl")
+    path = tmp_path / "data.xlsx"
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"Notes": ["From March"]}).to_excel(book, sheet_name="About", index=False)
+        TABLE.to_excel(book, sheet_name="Now", index=False, startrow=2, startcol=1)
+        TABLE[:30].to_excel(book, sheet_name="Old", index=False)
+        stray = with_cell("income", 9, "ask")
+        stray.to_excel(book, sheet_name="Bad", index=False, startrow=2, startcol=1)
+    assert_reads_as(path, TABLE)
+    assert_reads_as(path, TABLE[:30], "--sheet", "old")
+    with pytest.raises(ValueError, match="'ask' in row 13"):
+        read(path, "--sheet", "Bad")
+
+
+THOUSANDS = "a;y\n" + "".join(f"{i}{{0}}{100 + 7 * i};{i % 2}\n" for i in range(1, 9))
+REFUSED = {
+    "stray": (with_cell("income", 9, "about 12"), "'income' .* 'about 12' in row 11"),
+    "stray below skipped rows": (
+        "Title\n\n" + as_text(with_cell("age", 9, "4O")).replace("\n", "\n \n\n", 2),
+        "'age' .* '4O' in row 17",
+    ),
+    "infinity": (with_cell("income", 0, "inf"), "'inf' in row 2"),
+    "units": (LINES[0] + "years,EUR,%,,,label\n" + "".join(LINES[1:]), "'years' in row 2"),
+    "long row": (CLEAN + "1,2,3,4,5,6,7\n", "Row 62 has 7 cells"),
+    "short row": (CLEAN + "1,2\n", "Row 62 has 2 cells"),
+    "open quote": (CLEAN.replace(",yes\n", ',"yes\n', 1), "quote"),
+    "no header": ("".join(LINES[1:]), "--header-row"),
+    "header only": (LINES[0], "no rows"),
+    "empty": ("", "empty"),
+    "blank": ("\n \n", "empty"),
+    "binary": (bytes(range(256)) * 4, "not text"),
+    "repeated name": (CLEAN.replace("income", "age"), "2 columns are named 'age'"),
+    "thousands or decimal comma": (THOUSANDS.format(","), "'1,107' in row 2.*--decimal"),
+    "thousands or decimal point": (THOUSANDS.format("."), "'1.107' in row 2.*--decimal"),
+    "one class": (TABLE.assign(churn="no"), "only one value"),
+    "one column": (TABLE[["churn"]], "No column is left"),
+    "endless line": ("a" * 2**21, "longer than"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_message_names_the_cause(save, name):
+    content, message = REFUSED[name]
+    with pytest.raises(ValueError, match=message):
+        read(save(content))
+
+
+@pytest.mark.parametrize("name", ["data.xlsx", "data.parquet"])
+def test_damaged_file(save, name):
+    with pytest.raises(ValueError, match=f"Cannot read .*{name}"):
+        read(save(CLEAN, name))
+
+
+@pytest.mark.parametrize(("mark", "first"), [("point", 1107), ("comma", 1.107)])
+def test_decimal_option_settles_thousands(save, mark, first):
+    assert read(save(THOUSANDS.format(",")), "--decimal", mark).X["a"][0] == first
+
+
+def test_accents_and_strays_far_down_a_long_file(save):
+    body = "x,kind,y\n" + "1.5,plain,a\n2.5,other,b\n \n" * 50_000
+    assert read(save(body + "3.5,café,a\n")).X["kind"].iloc[-1] == "café"
+    with pytest.raises(ValueError, match="'x1' in row 150002"):
+        read(save(body + "x1,plain,a\n"))
+    path = save((body + "3.5,café,a\n").encode("cp1252"))
+    with pytest.raises(ValueError, match="--encoding"):
+        read(path)
+    assert read(path, "--encoding", "cp1252").X["kind"].iloc[-1] == "café"
+
+
+def test_options_drop_keep_and_retype(save):
+    path = save(TABLE.assign(id=range(60), grade=np.arange(60) % 3))
+    X = read(path, "--target", "CHURN", "--drop", "age,city", "--keep", "id").X
+    assert list(X) == ["income", "rate", "branch", "id", "grade"]
+    X = read(path, "--target=churn", "--only=grade,branch", "--levels=grade", "--numbers=branch").X
+    assert set(X["grade"]) == {"0", "1", "2"}
+    assert set(X["branch"]) == {7, 120}
+
+
+def test_own_word_for_missing(save):
+    assert_reads_as(save(as_text(na_rep="-999")), TABLE, "--missing=-999")
+
+
+def test_file_without_names(save):
+    expected = TABLE.set_axis([f"x{j}" for j in range(6)], axis=1)
+    assert_reads_as(save("".join(LINES[1:])), expected, "--header-row", "0")
+
+
+def test_case_can_tell_levels_apart(save):
+    path = save(TABLE.assign(city=["AA", "Aa", "aa"] * 20))
+    assert read(path, "--match-case").X["city"].nunique() == 3
+
+
+def test_rows_without_a_target_are_left_out_and_counted(save, capsys):
+    assert_reads_as(save(with_cell("churn", 3, "NA")), TABLE.drop(3))
+    assert "1 row with no target" in capsys.readouterr().out
+
+
+DAYS = pd.Series(pd.date_range("2023-11-20", periods=20, freq="4D").repeat(3))[::-1]
+
+
+def dated(days, form):
+    return TABLE.assign(day=days.dt.strftime(form).to_numpy())[["day", *TABLE]]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y"],
+        *["%d/%m/%y", "%d-%b-%y", "%Y-%m-%dT%H:%M:%SZ", "%m/%d/%Y %I:%M %p"],
+    ],
+)
+def test_dates_are_not_levels_but_can_order_rows(save, capsys, form):
+    path = save(dated(DAYS, form))
+    assert_reads_as(path, TABLE)
+    assert re.search("day +left out +dates", capsys.readouterr().out)
+    np.testing.assert_array_equal(read(path, "--time", "day").times, np.arange(60)[::-1] // 3)
+
+
+def test_day_or_month_first_is_not_guessed(save):
+    days = pd.Series(pd.to_datetime(["2024-01-02", "2024-02-01", "2024-03-04"] * 20))
+    path = save(dated(days, "%d/%m/%Y"))
+    with pytest.raises(ValueError, match=r"'02/01/2024' in row 2.*--date-format"):
+        read(path, "--time", "day")
+    assert read(path, "--time", "day", "--date-format", "%d/%m/%Y").times[:3].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_numbers_survive_any_dialect(save, seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(25, 4)) * 10.0 ** rng.integers(-12, 12, 4))
+    table = table.mask(rng.random(table.shape) < 0.1).add_prefix("c").assign(y=rng.normal(size=25))
+    text = as_text(table, sep=";\t|"[seed % 3], decimal=".,"[seed % 2], quoting=seed // 6)
+    assert_reads_as(save(text.encode(rng.choice(["utf-8", "utf-8-sig", "utf-16"]))), table)
