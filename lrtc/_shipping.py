@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from ._typing import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 ESTIMATORS = (
     "LinearModelTree",
@@ -18,6 +23,31 @@ class ShippingMixin:
         super().__init_subclass__(**kwargs)
         if cls.__name__ in ESTIMATORS and cls.__module__.startswith("lrtc._"):
             cls.__module__ = "lrtc"  # pickles hold this name, so private modules may move
+
+    def leaf_inference(
+        self, X: Table, y: Any, sample_weight: Any = None, *, confidence: float = 0.95
+    ) -> pd.DataFrame:
+        """Refit each leaf on held-out rows, with no penalty, for intervals and p-values.
+
+        Parameters
+        ----------
+        X, y
+            Rows that ``fit`` has not seen. Those that chose the splits are refused.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Counts are repeated rows; relative weights give sandwich standard errors.
+        confidence : float, default=0.95
+            The share of intervals that should hold the true coefficient.
+
+        Returns
+        -------
+        DataFrame
+            A row for each leaf and term, and for each ``class`` but the leaf's first, with
+            ``coefficient``, ``standard_error``, the interval from ``lower`` to ``upper``, and
+            ``p_value``. Where there are no numbers, ``note`` says why.
+        """
+        from ._inference import leaf_inference
+
+        return leaf_inference(self, X, y, sample_weight, confidence)
 
     def __getstate__(self) -> dict[str, Any]:
         from ._storage._pickles import pickled_state

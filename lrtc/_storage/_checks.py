@@ -44,7 +44,7 @@ def _check_links(tree: Tree) -> None:
     )
     last_of_next_level, last = counts.cumsum(), 0
     for _ in range(min(MAX_DEPTH, len(inner))):
-        last = last_of_next_level[last]
+        last = int(last_of_next_level[last])
     require(last == tree.n_nodes - 1, f"the tree is deeper than {MAX_DEPTH}")
 
 

@@ -1,0 +1,68 @@
+"""Exports that score rows where Python does not run."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from .._prediction import fitted_tree
+from .._shipping import check_estimator_type
+
+if TYPE_CHECKING:
+    import onnx
+
+__all__ = ["to_onnx", "to_sql"]
+
+
+def to_sql(model: Any, table: str, dialect: str = "sqlite", *, keep: Iterable[str] = ()) -> str:
+    """One SELECT statement that scores every row of a table.
+
+    Its columns are those in ``keep``, then ``prediction``, a ``probability_<class>`` for each
+    class, and ``leaf``. Needs sqlglot.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    table : str
+        A table or view, as the dialect writes it: ``loans``, ``risk.loans`` or ``"New loans"``.
+        Its columns have the features' names, or x0, x1, ... if they had none.
+    dialect : {"sqlite", "duckdb", "postgres", "spark"}, default="sqlite"
+    keep : list of str, default=()
+        Columns to copy into the result, such as a key.
+    """
+    _check_ready(model, "to_sql", library="sqlglot")
+    from ._sql_dialects import Dialect
+    from ._sql_query import Query
+
+    return Query(model, Dialect(dialect), [keep] if isinstance(keep, str) else list(keep)).on(table)
+
+
+def to_onnx(model: Any, *, missing: str = "") -> onnx.ModelProto:
+    """An ONNX model that scores the raw columns. Needs onnx.
+
+    It has an input of shape (n_rows,) for each column: strings for text, and else doubles, with
+    NaN for missing. A model fitted on an array of numbers has one input, ``X``, of shape
+    (n_rows, n_features). The outputs are ``prediction``, a classifier's ``probabilities``,
+    and ``leaf``.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    missing : str, default=""
+        The text that stands for a missing value, since ONNX strings have no null.
+    """
+    _check_ready(model, "to_onnx", library="onnx")
+    from ._onnx_model import build_model
+
+    return build_model(model, missing)
+
+
+def _check_ready(model: Any, function: str, library: str) -> None:
+    check_estimator_type(model, function)
+    fitted_tree(model)
+    try:
+        importlib.import_module(library)
+    except ModuleNotFoundError as error:
+        message = f"{function} needs {library}. Install it with: pip install {library}"
+        raise ModuleNotFoundError(message, name=library) from error

@@ -1,0 +1,127 @@
+"""How each engine spells names, values and casts."""
+
+from __future__ import annotations
+
+import re
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import sqlglot
+from sqlglot import exp
+
+from ._shared import checked_text
+
+
+class Engine(NamedTuple):
+    number: str  # a column as a double that is NULL if it is missing
+    text: str  # a column as text that compares byte for byte
+    double_suffix: str = ""
+    greatest: str = "GREATEST"
+    least: str = "LEAST"
+    # Stops the planner from pasting a step's expressions into each place that reads them.
+    fence: str = ""
+    max_columns: int = 100_000
+
+
+ENGINES = {
+    "sqlite": Engine(
+        number="CAST(NULLIF({0}, '') AS REAL)",  # an imported CSV file has '' for missing
+        text="CAST({0} AS TEXT) COLLATE BINARY",
+        greatest="MAX",
+        least="MIN",
+        fence=" LIMIT -1 OFFSET 0",
+        max_columns=2_000,
+    ),
+    "duckdb": Engine(
+        number="NULLIF(CAST({0} AS DOUBLE), CAST('NaN' AS DOUBLE))",
+        text='CAST({0} AS TEXT) COLLATE "binary"',
+    ),
+    "postgres": Engine(
+        number="NULLIF(CAST({0} AS float8), 'NaN')",
+        text='CAST({0} AS TEXT) COLLATE "C"',
+        double_suffix="::float8",
+        fence=" OFFSET 0",
+        max_columns=1_664,
+    ),
+    "spark": Engine(number="NANVL(CAST({0} AS DOUBLE), NULL)", text="CAST({0} AS STRING)"),
+}
+
+# PostgreSQL has no cast from boolean to a double, and checks even the branches that it never takes.
+_POSTGRES_FLAG = (
+    "CASE pg_typeof({0}) WHEN 'boolean'::regtype THEN {0}::text::boolean::int "
+    "WHEN 'real'::regtype THEN {0}::text::real ELSE {0}::text::float8 END"
+)
+_POSTGRES_NAME_BYTES = 63
+
+
+class Dialect:
+    def __init__(self, name: str) -> None:
+        self.name = "postgres" if name == "postgresql" else name
+        if self.name not in ENGINES:
+            raise ValueError(f"dialect must be one of {list(ENGINES)}, not {name!r}.")
+        self.engine = ENGINES[self.name]
+        self._write = sqlglot.Dialect.get_or_raise(self.name).generator().generate
+
+    def table(self, text: str) -> str:
+        try:
+            table: Any = sqlglot.parse_one(checked_text(text), into=exp.Table, dialect=self.name)
+        except sqlglot.errors.SqlglotError:
+            table = None
+        if not _is_only_a_name(table) or ";" in re.sub(r'"[^"]*"|`[^`]*`', "", text):
+            raise ValueError(
+                f"table must name a table or view, such as risk.loans, but it is {text!r}. "
+                f"Quote an unusual name, as in {self.identifier('New loans')}."
+            )
+        # Quoted, a reserved word is a name too. PostgreSQL reads an unquoted name as lower case.
+        lower = self.name == "postgres"
+        return ".".join(
+            self.identifier(part.name.lower() if lower and not part.quoted else part.name)
+            for part in table.parts
+        )
+
+    def identifier(self, name: str) -> str:
+        if not name or (self.name == "spark" and "${" in name):
+            raise ValueError(f"Cannot export the name {name!r}: {self.name} cannot quote it.")
+        return self._write(exp.Identifier(this=checked_text(name), quoted=True))
+
+    def folded(self, name: str) -> str:
+        """Names are the same to the engine if these are."""
+        if self.name == "postgres":
+            return name.encode(errors="replace")[:_POSTGRES_NAME_BYTES].decode(errors="ignore")
+        return name.lower()
+
+    def value(self, value: Any) -> str:
+        if isinstance(value, str):
+            return self._string(value)
+        if isinstance(value, float):
+            return self.double(value, exact=True)
+        return str(value).upper()
+
+    def _string(self, text: str) -> str:
+        if self.name == "spark" and "${" in text:  # Spark fills in ${variables}, even in quotes
+            return f"CONCAT({', '.join(map(self._string, re.split(r'(?<=[$])(?=[{])', text)))})"
+        return self._write(exp.Literal.string(checked_text(text)))
+
+    def double(self, value: float, exact: bool = False) -> str:
+        """A literal that is no decimal. Unless ``exact``, SQLite may misread its last bit."""
+        digits = repr(value)
+        if exact and self.name == "sqlite" and (len(digits) > 15 or Fraction(digits) != value):
+            numerator, denominator = value.as_integer_ratio()
+            zeros = (numerator & -numerator).bit_length() - 1
+            return f"({numerator >> zeros} * POWER(2, {zeros + 1 - denominator.bit_length()}))"
+        if self.engine.double_suffix or "e" in digits:
+            return digits + self.engine.double_suffix
+        return digits + "e0"
+
+    def as_number(self, column: str, may_be_boolean: bool) -> str:
+        if may_be_boolean and self.name == "postgres":
+            column = _POSTGRES_FLAG.format(column)
+        return self.engine.number.format(column)
+
+
+def _is_only_a_name(table: Any) -> bool:
+    return (
+        isinstance(table, exp.Table)
+        and {key for key, value in table.args.items() if value} <= {"this", "db", "catalog"}
+        and all(isinstance(part, exp.Identifier) for part in table.parts)
+    )

@@ -1,0 +1,40 @@
+"""Stores a model of each kind in the current format, for every later release to open.
+
+After raising the format's version, run ``PYTHONPATH=tests python tests/stored/write.py``. The
+folders of earlier versions never change.
+"""
+
+import json
+import pickle
+from pathlib import Path
+
+from conftest import output
+from shipping_cases import hard_rows, make_table, make_target, rows_of
+
+import lrtc
+from lrtc._storage._form import VERSION
+
+MODELS = [
+    (lrtc.LogisticModelTree(max_depth=2, prune=None, n_hinges=1, class_weight="balanced"), 2),
+    (lrtc.LinearModelTree(max_depth=2), 0),
+    (lrtc.ObliqueLogisticTree(max_depth=2), 3),
+    (lrtc.ObliqueLinearTree(max_depth=1, prune=None, leaf_model="independent"), 0),
+    (lrtc.MultiwayLogisticTree(max_depth=4), 3),  # large enough to have a packed array
+]
+
+if __name__ == "__main__":
+    folder = Path(__file__).with_name(f"version-{VERSION}")
+    folder.mkdir()
+    X, score = make_table(0)
+    for model, n_classes in MODELS:
+        model.fit(X, make_target(model, score, n_classes))
+        rows, stem = hard_rows(model, X).iloc[len(X) - 20 :: 3], folder / type(model).__name__
+        expected = {
+            "rows": rows_of(rows),
+            "output": output(model, rows).tolist(),
+            "prediction": model.predict(rows).tolist(),
+            "leaf": model.apply(rows).tolist(),
+        }
+        lrtc.save(model, f"{stem}.json")
+        Path(f"{stem}.pickle").write_bytes(pickle.dumps(model, protocol=4))
+        Path(f"{stem}.expected.json").write_text(json.dumps(expected) + "\n")

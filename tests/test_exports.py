@@ -1,0 +1,300 @@
+"""Every export agrees with the model, on real engines."""
+
+import contextlib
+import datetime
+import functools
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import ESTIMATORS
+from export_engines import assert_agrees, open_engine
+from shipping_cases import TOWN, fitted, hard_rows, random_model
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+
+import lrtc
+
+DIALECTS = ["sqlite", "duckdb", "postgres"]
+in_databases = pytest.mark.parametrize("engine", DIALECTS, indirect=True)
+in_onnx = pytest.mark.parametrize("engine", ["onnx"], indirect=True)
+everywhere = pytest.mark.parametrize("engine", [*DIALECTS, "onnx"], indirect=True)
+
+
+@pytest.fixture(scope="module")
+def engines():
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda name: stack.enter_context(open_engine(name)))
+
+
+@pytest.fixture
+def engine(request, engines):
+    return engines(request.param)
+
+
+def check(engine, model, X):
+    assert_agrees(engine.score(model, X), model, X)
+
+
+def memoriser(X, y):
+    return lrtc.MultiwayLogisticTree().fit(X, y)
+
+
+@everywhere
+@pytest.mark.parametrize("seed", range(15))
+def test_random_models_agree_on_hard_rows(engine, seed):
+    model, X = random_model(seed)
+    check(engine, model, hard_rows(model, X))
+
+
+@everywhere
+def test_thresholds_part_neighbouring_doubles_of_any_size(engine):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=300) * 10.0 ** rng.integers(-307, 308, 300)
+    x = np.concatenate([x, [0, 5e-324, 0.1, 1e22, 1.7e308]])
+    X = pd.DataFrame({"x": np.unique([x, np.nextafter(x, np.inf)])})
+    model = lrtc.LinearModelTree(
+        criterion="squared_error",
+        leaf_model="constant",
+        prune=None,
+        max_depth=None,
+        min_samples_leaf=1,
+    ).fit(X, np.arange(len(X)))
+    assert model.get_n_leaves() == len(X)
+    check(engine, model, X)
+
+
+@everywhere
+def test_a_very_deep_tree(engine):
+    X = pd.DataFrame({"x": np.arange(150.0)})
+    model = lrtc.MultiwayLogisticTree(criterion="gini").fit(X, np.arange(150) % 2)
+    assert model.get_depth() > 100
+    check(engine, model, X)
+
+
+@everywhere
+def test_thousands_of_nodes_and_levels(engine):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": np.arange(3600) // 3, "b": np.arange(3600) % 2}).astype(str)
+    model = memoriser(X, rng.integers(2, size=len(X)))
+    assert model.tree_.n_nodes > 2000
+    check(engine, model, pd.concat([X[::7], pd.DataFrame({"a": ["5", "new"], "b": ["new", "0"]})]))
+
+
+@everywhere
+def test_more_terms_than_an_expression_may_be_deep(engine):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(20, 1100))).add_prefix("f")
+    model = lrtc.LinearModelTree(max_depth=0, alpha=1.0, clip=False).fit(X, X["f0"])
+    if engine.dialect == "postgres":  # whose rows hold at most 8 kB
+        X = X.astype(np.float32)
+        engine.create(X.astype(float), types=dict.fromkeys(X, "REAL"))
+        assert_agrees(engine.query(model), model, X)
+    else:
+        check(engine, model, X)
+
+
+@everywhere
+def test_more_classes_than_a_function_takes_arguments(engine):
+    X = pd.DataFrame({"x": np.arange(300.0)})
+    model = lrtc.LogisticModelTree(max_depth=0).fit(X, np.arange(300) // 2)
+    check(engine, model, X[::10])
+
+
+@everywhere
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_extreme_logits(engine, n_classes):
+    X = pd.DataFrame({"x": np.linspace(-1, 1, 60)})
+    model = lrtc.LogisticModelTree(max_depth=0, clip=False).fit(X, np.arange(60) * n_classes // 60)
+    far = pd.DataFrame({"x": [-1e300, -1e9, -300, -120, 120, 300, 1e9, 1e300]})
+    result = engine.score(model, far)
+    assert_agrees(result, model, far)
+    assert (result.iloc[:, 1:-1].to_numpy() > 0).all()
+
+
+@everywhere
+@pytest.mark.parametrize("labels", [[False, True], [0.0, 1.0], [-7, 2**62], ["a", "A"], ["only"]])
+def test_label_types(engine, labels):
+    X = pd.DataFrame({"x": np.arange(20.0)})
+    check(engine, memoriser(X, np.repeat(labels, 20 // len(labels))), X)
+
+
+@everywhere
+def test_a_model_that_reads_no_column_and_ties(engine):
+    X = pd.DataFrame({"id": list("abcdefghijkl"), "x": 1.0})
+    model = lrtc.LogisticModelTree(leaf_model="constant").fit(X, [2, 1, 0] * 4)
+    result = engine.score(model, X)
+    assert_agrees(result, model, X)
+    assert set(result["prediction"]) == {0}
+
+
+@everywhere
+def test_integer_levels_too_large_for_doubles(engine):
+    X = pd.DataFrame({"code": [2**60, 2**60 + 1] * 5})
+    model = lrtc.MultiwayLogisticTree(categorical_features=["code"]).fit(X, [0, 1] * 5)
+    check(engine, model, pd.DataFrame({"code": 2**60 + np.arange(3)}))
+
+
+@everywhere
+def test_missing_is_a_numeric_level_and_a_side_of_its_own(engine):
+    X = pd.DataFrame({"code": [1, 2, np.nan, np.nan] * 5, "x": [np.nan, 1, 2, np.nan] * 5})
+    X = X.astype(float)
+    for features in (["code"], ["x"]):
+        model = lrtc.MultiwayLogisticTree(categorical_features=["code"], split_features=features)
+        check(engine, model.fit(X, X[features[0]].isna()), X)
+
+
+@in_databases
+def test_result_columns(engine):
+    X = pd.DataFrame({"x": [0.0, 1.0], "leaf": [5, 6]})
+    engine.create(X)
+    result = engine.query(memoriser(X, ["no", "yes"]), keep=["leaf", "row_id"])
+    assert list(result) == ["leaf", "prediction", "probability_no", "probability_yes", "leaf_"]
+    assert result["leaf"].tolist() == [5, 6]
+    alike = ["a" * 70 + "b", "a" * 70 + "B"]
+    assert list(engine.query(memoriser(X, alike), keep=())) == [
+        "prediction", "probability_0", "probability_1", "leaf",
+    ]  # fmt: skip
+
+
+@in_databases
+@pytest.mark.parametrize("table", ['"my ""odd"" table; --"', "lrtc_inputs", "Loans"])
+def test_table_names(engine, table):
+    X = pd.DataFrame({"x0": [0.0, 1.0]})
+    model = memoriser(X.to_numpy(), [0, 1])
+    engine.create(X, table)
+    schema = {"sqlite": "main", "duckdb": "main", "postgres": "public"}[engine.dialect]
+    for name in (table, f"{schema}.{table}"):
+        assert_agrees(engine.query(model, name), model, X.to_numpy())
+
+
+@in_databases
+def test_a_column_that_the_table_lacks_is_an_error(engine):
+    engine.create(pd.DataFrame({"other": [1.0]}))
+    with pytest.raises(Exception, match="income"):
+        engine.query(memoriser(pd.DataFrame({"income": [0.0, 1.0]}), [0, 1]))
+
+
+@in_databases
+def test_nan_is_missing(engine):
+    model, X = fitted(lrtc.LogisticModelTree)
+    engine.create(X)
+    gap = "''" if engine.dialect == "sqlite" else "'NaN'"  # SQLite has no NaN
+    engine.connection.execute(f"UPDATE rows_ SET x0 = {gap} WHERE x0 IS NULL")
+    assert_agrees(engine.query(model), model, X)
+
+
+@in_databases
+@pytest.mark.parametrize("kind", ["SMALLINT", "NUMERIC(10, 2)", "REAL"])
+@pytest.mark.parametrize("top", [1, 9])
+def test_numeric_column_types(engine, kind, top):
+    X = pd.DataFrame({"x": np.arange(40) % (top + 1)})
+    model = lrtc.LinearModelTree(max_depth=0).fit(X, X["x"] / 3)
+    if kind == "REAL":
+        X = (X / 10).astype(np.float32).astype(float)
+    engine.create(X, types={"x": kind})
+    assert_agrees(engine.query(model), model, X)
+
+
+@in_databases
+def test_case_matters_whatever_the_collation(engine):
+    model, X = fitted(lrtc.MultiwayLogisticTree)
+    if engine.dialect == "postgres":
+        if not engine.connection.execute(
+            "SELECT 1 FROM pg_collation WHERE collprovider = 'i'"
+        ).rowcount:
+            pytest.skip("this PostgreSQL was built without ICU")
+        engine.connection.execute(
+            "CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', "
+            "deterministic = false)"
+        )
+    X = hard_rows(model, X)
+    engine.create(X, types={TOWN: "TEXT COLLATE nocase"})
+    assert_agrees(engine.query(model), model, X)
+
+
+def test_spark_gets_its_own_quoting_and_no_variables():
+    pytest.importorskip("sqlglot")
+    model = memoriser(pd.DataFrame({"a`b": ["${x}", "c:\\'"]}), [0, 1])
+    query = lrtc.to_sql(model, "db.t", "spark")
+    for part in ("source.`a``b`", "CONCAT('$', '{x}')", r"'c:\\\''", "FROM `db`.`t`"):
+        assert part in query
+
+
+@pytest.mark.parametrize(
+    ("columns", "arguments", "message"),
+    [
+        (["a", "b"], {"dialect": "oracle"}, "dialect must be"),
+        (["a", "b"], {"table": "t; DROP TABLE t"}, "table must name"),
+        (["a", "b"], {"table": "(SELECT 1)"}, "table must name"),
+        (["a", "b"], {"table": "new loans"}, "table must name"),
+        (["a", "b"], {"table": "read_csv('x')"}, "table must name"),
+        (["a", "b"], {"table": ""}, "table must name"),
+        (["a", "b"], {"keep": ["k", "k"]}, "one name"),
+        (["a", "A"], {}, "one name to sqlite"),
+        (["a" * 63 + "1", "a" * 63 + "2"], {"dialect": "postgres"}, "one name to postgres"),
+        (["a\0", "b"], {}, "NUL"),
+        (["", "b"], {}, "cannot quote"),
+        (["${a}", "b"], {"dialect": "spark"}, "cannot quote"),
+        (["a", "b"], {"keep": [f"k{j}" for j in range(2000)]}, "Too many columns"),
+    ],
+)
+def test_sql_refuses(columns, arguments, message):
+    pytest.importorskip("sqlglot")
+    model = memoriser(pd.DataFrame([[0, 0], [1, 0]], columns=columns), [0, 1])
+    with pytest.raises(ValueError, match=message):
+        lrtc.to_sql(model, **{"table": "t", **arguments})
+
+
+@everywhere
+@pytest.mark.parametrize(
+    ("levels", "labels", "message"),
+    [
+        ([1, "a"], [0, 1], "mix text and numbers"),
+        (["a\0b", "c"], [0, 1], "NUL"),
+        ([2**70, 1], [0, 1], "64-bit"),
+        (["a", "b"], [datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)], "labels such as"),
+    ],
+)
+def test_what_cannot_be_expressed_is_refused(engine, levels, labels, message):
+    X = pd.DataFrame({"x": pd.Series(levels, dtype=object)})
+    model = lrtc.MultiwayLogisticTree(categorical_features=["x"]).fit(X, labels)
+    with pytest.raises(ValueError, match=message):
+        engine.score(model, pd.DataFrame({"x": ["a"]}))
+
+
+@in_onnx
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_onnx_takes_one_matrix_for_a_model_fitted_on_an_array(engine, estimator):
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    model = estimator().fit(X, X[:, 0] * X[:, 2] > 0)
+    session = engine.session(model)
+    prediction, leaf = session.run(["prediction", "leaf"], {"X": X})
+    np.testing.assert_allclose(prediction, model.predict(X), atol=1e-12)
+    np.testing.assert_array_equal(leaf, model.apply(X))
+    assert session.run(["prediction"], {"X": X[:0]})[0].shape == (0,)
+
+
+@in_onnx
+def test_onnx_needs_a_marker_that_is_no_level(engine):
+    X = pd.DataFrame({"x": pd.Series(["", "a", None] * 3, dtype=object)})
+    model = memoriser(X, [0, 1, 2] * 3)
+    with pytest.raises(ValueError, match="Pass another text as missing"):
+        lrtc.to_onnx(model)
+    assert_agrees(engine.score(model, X, missing="<NA>"), model, X)
+
+
+@pytest.mark.parametrize(
+    ("export", "library"),
+    [(lambda model: lrtc.to_sql(model, "t"), "sqlglot"), (lrtc.to_onnx, "onnx")],
+)
+def test_what_an_export_needs(export, library, monkeypatch):
+    model, _ = fitted(lrtc.LogisticModelTree)
+    with pytest.raises(NotFittedError):
+        export(lrtc.LogisticModelTree())
+    with pytest.raises(TypeError, match="not a Pipeline"):
+        export(make_pipeline(model))
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(ImportError, match=f"pip install {library}"):
+        export(model)
