@@ -74,6 +74,7 @@ SAME = {
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator on data": LINES[0] + "".join(LINES[1:]).replace("\n", ",\n"),
     "pandas index": as_text(index=True),
+    "R row names": as_text(TABLE.set_axis(range(1, 61)), index=True, index_label=False),
     "id": TABLE.assign(id=range(500, 560))[["id", *TABLE]],
     "row numbers": TABLE.assign(n=range(1, 61))[["n", *TABLE]],
     "customer id": TABLE.assign(CustomerID=np.arange(60) * 7)[["CustomerID", *TABLE]],
@@ -120,6 +121,18 @@ def test_workbook_with_notes_and_an_offset_table(tmp_path):
     assert_reads_as(path, TABLE[:30], "--sheet", "old")
     with pytest.raises(ValueError, match="'ask' in row 13"):
         read(path, "--sheet", "Bad")
+
+
+def test_a_cell_in_the_far_corner_is_refused(tmp_path):
+    book = pytest.importorskip("openpyxl").Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = "x"
+    book.save(tmp_path / "data.xlsx")
+    with pytest.raises(ValueError, match="XFD1048576"):
+        read(tmp_path / "data.xlsx")
+
+
+def test_title_above_a_mostly_empty_table(save):
+    assert list(read(save("Title,x\n\na,b,c,y\n" + "1,,,u\n,2,,v\n" * 9)).X) == ["a", "b"]
 
 
 THOUSANDS = "a;y\n" + "".join(f"{i}{{0}}{100 + 7 * i};{i % 2}\n" for i in range(1, 9))
@@ -195,8 +208,12 @@ def test_file_without_names(save):
     assert_reads_as(save("".join(LINES[1:])), expected, "--header-row", "0")
 
 
-def test_case_can_tell_levels_apart(save):
-    path = save(TABLE.assign(city=["AA", "Aa", "aa"] * 20))
+@pytest.mark.parametrize(
+    ("cells", "n_levels"), [("AA Aa aa", 3), ("hid hId had", 3), ("no NO Yes", 2), ("M m F", 2)]
+)
+def test_case_tells_codes_apart_but_not_words(save, cells, n_levels):
+    path = save(TABLE.assign(city=cells.split() * 20))
+    assert read(path).X["city"].nunique() == n_levels
     assert read(path, "--match-case").X["city"].nunique() == 3
 
 

@@ -138,6 +138,7 @@ def _predict(parser: _Parser) -> None:
 def _show(parser: _Parser) -> None:
     _add_model(parser)
     _add_output(parser, "a .png, .svg, .pdf or .txt file (default: print the text)")
+    parser.add_argument("--max-depth", type=_whole(0), metavar="N", help="show only the top levels")
 
 
 def _export(parser: _Parser) -> None:
@@ -145,7 +146,12 @@ def _export(parser: _Parser) -> None:
     _add_output(parser, "a .sql or .onnx file (default: print the SQL)")
     parser.add_argument("--format", choices=["sql", "onnx"], help="(default: by the file's name)")
     parser.add_argument("--table", default="data", help="the table to score (default: data)")
-    parser.add_argument("--dialect", help="of SQL, such as sqlite, postgres or duckdb")
+    parser.add_argument(
+        "--dialect", default="sqlite", help="sqlite (the default), duckdb, postgres or spark"
+    )
+    parser.add_argument(
+        "--keep", action="append", default=[], metavar="COLUMN", help="select this column too"
+    )
 
 
 def _compare(parser: _Parser) -> None:

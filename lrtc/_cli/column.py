@@ -27,6 +27,10 @@ class Column:
         checks = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
         return any(check(self.cells.type) for check in checks)
 
+    @property
+    def is_text_type(self) -> bool:
+        return self.cells.type in (pa.string(), pa.large_string())
+
     @cached_property
     def text(self) -> Any:
         try:

@@ -15,10 +15,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from .console import counted, print_table, tell
+from .console import print_table, tell
 from .dataset import read_dataset
 from .folds import Folds
-from .training import Score, cross_validate, fit_tree, format_measure, held_out_splits, make_tree
+from .training import (
+    Score,
+    cross_validate,
+    fit_tree,
+    format_measure,
+    held_out_heading,
+    held_out_splits,
+    make_tree,
+)
 
 _CART_LEAF_ROWS = 10
 _MOST_INDICATORS = 100  # per column; rarer levels share one
@@ -36,7 +44,7 @@ def run(options: Namespace) -> None:
                 raise
             tell(f"warning: left out {name}: {error}")
     first = next(iter(scores.values()))
-    print(f"\nHeld out ({first.n_rows:,} {folds.describe()}, in {counted(len(splits), 'fold')}):\n")
+    print(f"\n{held_out_heading(first, folds, splits)}\n")
     header = ["model", *first.measures, "leaves", "seconds per fit"]
     print_table([header, *([name, *_cells(score)] for name, score in scores.items())])
 

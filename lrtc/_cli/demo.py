@@ -21,10 +21,11 @@ _N_CUSTOMERS = 2_000
 def run(options: Namespace) -> None:
     path = options.plot or Path("lrtc-demo.png")
     check_output(path, PICTURES)
-    print(f"Which of {_N_CUSTOMERS:,} made-up customers leave?")
+    print(f"Which of {_N_CUSTOMERS:,} made-up customers cancel?")
     print("New ones mind the price and old ones the service, so one regression cannot suit both.")
     folds = Folds(_customers())
-    draw(fit_and_print(make_tree("logistic", folds), folds, scoring_splits(folds)), path)
+    model, _ = fit_and_print(make_tree("logistic", folds), folds, scoring_splits(folds))
+    draw(model, path)
     print(f"\nWrote {path}. For a file of your own: lrtc fit FILE --plot tree.png")
 
 
@@ -35,6 +36,6 @@ def _customers() -> Dataset:
     complaints = rng.poisson(1.5, _N_CUSTOMERS)
     plan = rng.choice(["monthly", "yearly"], _N_CUSTOMERS)
     logit = np.where(months <= 12, 0.09 * (price - 50), 1.3 * complaints - 3) - (plan == "yearly")
-    outcome = np.where(rng.random(_N_CUSTOMERS) < expit(logit), "leaves", "stays")
+    outcome = np.where(rng.random(_N_CUSTOMERS) < expit(logit), "yes", "no")
     X = pd.DataFrame({"months": months, "price": price, "complaints": complaints, "plan": plan})
-    return Dataset(X, pd.Series(outcome, name="outcome"), has_classes=True)
+    return Dataset(X, pd.Series(outcome, name="cancels"), has_classes=True)

@@ -12,13 +12,11 @@ from .outputs import check_output, write_text
 
 def run(options: Namespace) -> None:
     path = options.output
-    check_output(
-        path, [f".{options.format}"] if options.format else [".sql", ".onnx"], [options.model]
-    )
+    suffixes = [f".{options.format}"] if options.format else [".sql", ".onnx"]
+    check_output(path, suffixes, [options.model])
     model = lrtc.load(options.model)
     if options.format != "onnx" and not (path and path.suffix.lower() == ".onnx"):
-        dialect = {"dialect": options.dialect} if options.dialect else {}
-        write_text(lrtc.to_sql(model, options.table, **dialect), path)
+        write_text(lrtc.to_sql(model, options.table, options.dialect, keep=options.keep), path)
     elif path is None:
         raise ValueError("ONNX is not text. Name a file for it, as in -o model.onnx.")
     else:

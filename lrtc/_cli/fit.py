@@ -15,11 +15,18 @@ import lrtc
 
 from .._files import atomic_write
 from .arguments import PARAMETERS
-from .console import counted
 from .dataset import Dataset, read_dataset
 from .folds import Folds, Split
 from .outputs import PICTURES, check_output, draw, write_text
-from .training import Score, cross_validate, fit_tree, format_measure, held_out_splits, make_tree
+from .training import (
+    Score,
+    cross_validate,
+    fit_tree,
+    format_measure,
+    held_out_heading,
+    held_out_splits,
+    make_tree,
+)
 
 # One fold that holds out this many rows gives a steady score.
 _ENOUGH_HELD_OUT_ROWS = 2_000
@@ -35,8 +42,8 @@ def run(options: Namespace) -> None:
     parameters = {name: value for name, value in vars(options).items() if name in PARAMETERS}
     template = make_tree(options.tree, folds, **parameters)
     splits = [] if options.no_score else scoring_splits(folds)
-    model = fit_and_print(template, folds, splits)
-    _write_files(model, data, options)
+    model, score = fit_and_print(template, folds, splits)
+    _write_files(model, data, score, options)
 
 
 def scoring_splits(folds: Folds) -> list[Split]:
@@ -44,20 +51,20 @@ def scoring_splits(folds: Folds) -> list[Split]:
     return splits[-1:] if len(splits[-1][1]) >= _ENOUGH_HELD_OUT_ROWS else splits
 
 
-def fit_and_print(template: Any, folds: Folds, splits: list[Split]) -> Any:
+def fit_and_print(template: Any, folds: Folds, splits: list[Split]) -> tuple[Any, Score | None]:
     """The tree of all rows, scored by fitting again without the rows that each split holds out."""
     verbose = sys.stderr.isatty() and folds.data.X.size >= _CELLS_WORTH_A_BAR
     template = clone(template).set_params(verbose=int(verbose))
     model = fit_tree(template, folds).set_params(verbose=0)
     print()
     write_text(lrtc.export_text(model), None)
-    if splits:
-        score = cross_validate(partial(fit_tree, template), folds, splits)
-        baseline = cross_validate(_fit_baseline, folds, splits)
-        where = f"{score.n_rows:,} {folds.describe()}, in {counted(len(splits), 'fold')}"
-        print(f"\nHeld out ({where}): {_measures(score)}")
-        print(f"With no features at all: {_measures(baseline)}")
-    return model
+    if not splits:
+        return model, None
+    score = cross_validate(partial(fit_tree, template), folds, splits)
+    baseline = cross_validate(_fit_baseline, folds, splits)
+    print(f"\n{held_out_heading(score, folds, splits)} {_measures(score)}")
+    print(f"With no features at all: {_measures(baseline)}")
+    return model, score
 
 
 def _fit_baseline(folds: Folds) -> Any:
@@ -73,7 +80,7 @@ def _measures(score: Score) -> str:
     return ", ".join(f"{name} {format_measure(name, x)}" for name, x in score.measures.items())
 
 
-def _write_files(model: Any, data: Dataset, options: Namespace) -> None:
+def _write_files(model: Any, data: Dataset, score: Score | None, options: Namespace) -> None:
     """No file is replaced until all have been made."""
     with ExitStack() as files:
         if options.output:
@@ -81,6 +88,9 @@ def _write_files(model: Any, data: Dataset, options: Namespace) -> None:
         if options.plot:
             draw(model, files.enter_context(atomic_write(options.plot)))
         if options.report:
-            lrtc.report(model, data.X, data.y, files.enter_context(atomic_write(options.report)))
+            title = "Model review, on the training rows"
+            title += f" (held out: {_measures(score)})" if score else ""
+            path = files.enter_context(atomic_write(options.report))
+            lrtc.report(model, data.X, data.y, path, title=title)
     if written := [str(path) for path in (options.output, options.plot, options.report) if path]:
         print(f"\nWrote {', '.join(written)}.")

@@ -47,9 +47,8 @@ class Folds:
             return list(splitter(n_folds, shuffle=True, random_state=self.seed).split(codes, codes))
 
     def describe(self) -> str:
-        later = ["later rows"] if self.data.times is not None else []
-        others = ["other groups"] if self.data.groups is not None else []
-        return " of ".join(later + others) or "rows"
+        rows = "rows" if self.data.times is None else "later rows"
+        return rows if self.data.groups is None else f"{rows} of other groups"
 
     def _by_group(self, groups: Ints) -> list[Split]:
         n_folds = min(self.n_folds, len(pd.unique(groups)))

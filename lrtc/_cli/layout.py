@@ -34,16 +34,30 @@ def find_header(head: Sequence[Row], given_row: int | None) -> Header:
         if given_row > len(rows) or not filled[given_row - 1]:
             raise ValueError(f"--header-row is {given_row}, but that row is empty.")
         return Header(rows[given_row - 1], given_row)
-    counts = sorted(filter(None, filled))
-    usual = counts[len(counts) * 4 // 5]
-    # The first column may lack a name, as it does when pandas or R writes row numbers.
-    index = next(i for i, n in enumerate(filled) if n and n + (n > 1 and not rows[i][0]) >= usual)
+    index = _first_full_row(rows, filled)
+    if index and _has_unnamed_row_numbers(rows[index - 1], rows[index : index + 2]):
+        return Header(["", *rows[index - 1]], index)
     if _looks_like_data(rows[index], rows[index + 1 :]):
         raise ValueError(
             f"Found no column names: row {index + 1} looks like data ({listed(rows[index], 4)}). "
             "Pass --header-row with the row that holds them, or 0 if there is none."
         )
     return Header(rows[index], index + 1)
+
+
+def _first_full_row(rows: Sequence[Row], filled: list[int]) -> int:
+    counts = sorted(filter(None, filled))
+    reaches = sorted(max(j for j, cell in enumerate(row) if cell) for row in filter(any, rows))
+    usual, reach = counts[len(counts) * 4 // 5], reaches[len(reaches) // 2]
+    # The first column may lack a name, as it does when pandas writes row numbers.
+    full = [i for i, n in enumerate(filled) if n and n + (n > 1 and not rows[i][0]) >= usual]
+    return next((i for i in full if len(rows[i]) > reach), full[0])
+
+
+def _has_unnamed_row_numbers(names: Row, data: Sequence[Row]) -> bool:
+    """R's write.table numbers the rows, and gives that column no cell in the header."""
+    starts = [cell for row in data for cell in row[:1]]
+    return starts == ["1", "2"] and all(names) and len(names) == len(data[0]) - 1 > 1
 
 
 def _looks_like_data(row: Row, below: Sequence[Row]) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,21 +13,32 @@ from .._typing import Level
 from .column import Column
 from .spelling import MISSING, level_key, tidy
 
+# Short answers whose case means nothing, unlike that of the genotypes Aa and AA.
+_SHORT_WORDS = {"y", "n", "no", "ok", "m", "f", "ja", "si"}
+
 
 def learn_levels(column: Column, match_case: bool) -> tuple[pd.Categorical, str | None]:
-    """The levels, each in its commonest spelling, and an example of two that were merged."""
+    """The levels, each in its commonest spelling, and a remark if some differ only in case."""
     texts = [_standard(tidy(value)) for value in column.values.to_pylist()]
     missing = column.is_missing(MISSING)
-    spellings: dict[str, str] = {}
-    levels: list[str | None] = [None] * len(texts)
-    merged = None
+    commonest: dict[str, str] = {}
+    merged: list[str | None] = [None] * len(texts)
     for i in np.argsort(-column.counts, kind="stable").tolist():
         if texts[i] and not missing[i]:
-            key = texts[i] if match_case else level_key(texts[i])
-            levels[i] = spellings.setdefault(key, texts[i])
-            if levels[i] != texts[i]:
-                merged = merged or f"{texts[i]!r} read as {levels[i]!r}"
-    return _per_row(levels, column), merged
+            merged[i] = commonest.setdefault(level_key(texts[i]), texts[i])
+    pairs = [(a, b) for a, b in zip(texts, merged, strict=True) if b and a != b]
+    codes = [pair for pair in pairs if match_case or any(map(_case_has_meaning, pair))]
+    if codes:
+        levels = [level and text for text, level in zip(texts, merged, strict=True)]
+        return _per_row(levels, column), "{!r} kept apart from {!r}".format(*codes[0])
+    return _per_row(merged, column), "{!r} read as {!r}".format(*pairs[0]) if pairs else None
+
+
+def _case_has_meaning(text: str) -> bool:
+    """True of short codes, and of spellings such as hId that no slip of typing explains."""
+    if len(text) <= 2:
+        return text.lower() not in _SHORT_WORDS
+    return text[0].islower() and not text.islower()
 
 
 def _standard(text: str) -> str:
@@ -41,7 +53,8 @@ class LevelMatcher:
     def __init__(self, known: Sequence[Level]) -> None:
         levels = [level for level in known if level is not None]
         self._exact = {str(level): level for level in levels}
-        self._loose = {level_key(level): level for level in levels}
+        keys = Counter(map(level_key, levels))
+        self._loose = {level_key(level): level for level in levels if keys[level_key(level)] == 1}
         self._numeric = {level: level for level in levels if not isinstance(level, str)}
         # The library wants even an unseen level to be of the same type as the known ones.
         self._unseen: Any = -np.finfo(float).max if self._numeric else "\ufffe"

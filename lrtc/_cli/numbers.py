@@ -33,7 +33,7 @@ class NumberReader:
     """Reads the columns of one file, whose other columns can settle what 1,234 means."""
 
     def __init__(self, columns: Sequence[Column], separator: str | None, mark: str | None) -> None:
-        self._samples = [column.head(SAMPLE_ROWS) for column in columns]
+        self._samples = [column.head(SAMPLE_ROWS) for column in columns if column.is_text_type]
         self._separator, self._given_mark = separator, mark
         self.marks: dict[str, str] = {}
 
@@ -108,8 +108,6 @@ class NumberReader:
 
 def _evident_mark(column: Column) -> str | None:
     """The decimal mark under which more cells of a mostly numeric column are numbers."""
-    if pa.types.is_nested(column.cells.type):
-        return None
     point, comma = (column.counts[column.matches(each)].sum() for each in _PATTERNS.values())
     n_present = column.counts[~column.is_missing(MISSING_NUMBER)].sum()
     if point == comma or 2 * max(point, comma) < n_present:

@@ -37,13 +37,13 @@ def write_text(text: str, path: Path | None) -> None:
         temporary.write_text(text.rstrip("\n") + "\n", encoding="utf-8")
 
 
-def draw(model: Any, path: Path) -> None:
+def draw(model: Any, path: Path, max_depth: int | None = None) -> None:
     import matplotlib
 
     matplotlib.use("agg")
     from matplotlib import pyplot
 
-    figure = lrtc.plot_tree(model).figure
+    figure = lrtc.plot_tree(model, max_depth=max_depth).figure
     with atomic_write(path) as temporary:
         figure.savefig(temporary, dpi=150, bbox_inches="tight")
     pyplot.close(figure)

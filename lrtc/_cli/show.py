@@ -13,6 +13,6 @@ def run(options: Namespace) -> None:
     check_output(options.output, [*PICTURES, ".txt"], [options.model])
     model = lrtc.load(options.model)
     if options.output and options.output.suffix.lower() in PICTURES:
-        draw(model, options.output)
+        draw(model, options.output, options.max_depth)
     else:
-        write_text(lrtc.export_text(model), options.output)
+        write_text(lrtc.export_text(model, max_depth=options.max_depth), options.output)

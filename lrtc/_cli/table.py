@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._typing import Bools
+from .batches import Batch
 from .column import Column
 from .console import counted, listed, progress
-from .formats import Batch, open_file
+from .formats import open_file
 from .layout import is_total
 from .spelling import name_key
 

@@ -14,7 +14,7 @@ from sklearn.base import clone
 import lrtc
 
 from .arguments import flag
-from .console import progress
+from .console import counted, progress
 from .folds import Folds, Split
 
 _LEAST_PROBABILITY = 1e-6
@@ -95,6 +95,10 @@ def _row_measures(model: Any, X: pd.DataFrame, y: pd.Series, has_classes: bool) 
     of_truth = np.where(truth < 0, 0, probabilities[np.arange(len(y)), truth])
     is_right = probabilities.argmax(axis=1) == truth
     return np.column_stack([is_right, -np.log(np.maximum(of_truth, _LEAST_PROBABILITY))])
+
+
+def held_out_heading(score: Score, folds: Folds, splits: Sequence[Split]) -> str:
+    return f"Held out ({score.n_rows:,} {folds.describe()}, in {counted(len(splits), 'fold')}):"
 
 
 def format_measure(name: str, value: float) -> str:
