@@ -19,8 +19,8 @@ class ReadingMixin:
 
         A row's score is the sum of ``coefficient * value`` over its leaf's terms. A number's
         value is held between ``low`` and ``high``, a statement's is 1 if true and else 0, and
-        that of "intercept" and "class weights" is 1. A missing number or an unseen level has the
-        value ``if_missing``.
+        that of "intercept" and "class weights" is 1. A missing number has the value
+        ``if_missing``. A level that training lacked gives its terms the value ``if_unseen``.
 
         Parameters
         ----------

@@ -74,16 +74,20 @@ def calibration_table(
 def read_outcomes(
     model: Any, X: Table, y: Any, sample_weight: Any = None, true_risk: bool = False
 ) -> Outcomes:
-    if is_classifier(model):
-        predicted = _unweighted_risk(model, X) if true_risk else model.predict_proba(X)
-        classes = model.classes_.tolist()
-    else:
-        classes, predicted = [], np.asarray(model.predict(X), dtype=np.float64)
+    predicted = model.predict_proba(X) if is_classifier(model) else model.predict(X)
+    classes = model.classes_.tolist() if is_classifier(model) else []
     observed = read_observed(y, len(predicted), classes)
     weights, _ = read_weights(sample_weight, len(predicted), "count")
-    return Outcomes(
-        classes, predicted, observed, np.ones(len(observed)) if weights is None else weights
-    )
+    weights = np.ones(len(observed)) if weights is None else weights
+    outcomes = Outcomes(classes, np.asarray(predicted, dtype=np.float64), observed, weights)
+    return without_class_weights(Reader(model), outcomes) if true_risk else outcomes
+
+
+def without_class_weights(reader: Reader, outcomes: Outcomes) -> Outcomes:
+    if not reader.tree.class_offset.any():
+        return outcomes
+    odds = outcomes.predicted * np.exp(-reader.logits(reader.tree.class_offset))
+    return outcomes._replace(predicted=odds / odds.sum(axis=1, keepdims=True))
 
 
 def read_observed(y: Any, n_rows: int, classes: list[Any]) -> np.ndarray:
@@ -113,12 +117,6 @@ def binned(outcomes: Outcomes, n_bins: int = 10, strategy: str = "quantile") -> 
     table = pd.concat(parts, ignore_index=True)
     logits = logit(table[["observed", "predicted"]]).replace([np.inf, -np.inf], np.nan)
     return table.assign(logit_difference=logits["observed"] - logits["predicted"])
-
-
-def _unweighted_risk(model: Any, X: Table) -> Floats:
-    reader = Reader(model)
-    scores = model.decision_function(X).reshape(-1, reader.n_outputs)
-    return reader.probabilities(scores - reader.tree.class_offset)
 
 
 def _class_positions(y: np.ndarray, classes: list[Any]) -> Ints:

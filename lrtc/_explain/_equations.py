@@ -54,10 +54,10 @@ class Equation:
         return origin
 
     @cached_property
-    def if_missing(self) -> Floats:
+    def stand_in(self) -> Floats:
         """Each term's value for a missing number, or for a level that training did not see."""
         fill = np.clip(self.terms.fill[self.index[: len(self.low)]], self.low, self.high)
-        values = np.where(self.terms.level[self.index] == MISSING, 1.0, self.centre)
+        values = self.centre.copy()
         np.copyto(values[: len(fill)], fill, where=~np.isnan(fill))
         return values
 
@@ -119,11 +119,12 @@ def plane_equation(reader: Reader, node: int) -> Equation:
 
 
 def _read(reader: Reader, equations: Equations, row: int, node: int) -> Equation:
-    terms, scale = equations.terms, equations.scale[row]
+    terms, scale = equations.terms, equations.scale[row].copy()
     coef, centre = equations.coef[row].copy(), equations.centre[row].copy()
     n_levels = reader.encoding.n_levels[terms.feature]
     _centre_levels(terms, np.flatnonzero(n_levels > 2), coef, centre)
     is_reference = (n_levels == 2) & (terms.level == 0)
+    _refer_to_first_level(np.flatnonzero(is_reference), coef, scale)
     matters = (coef.any(axis=0) | (scale > 0)) & ~is_reference
     index = np.flatnonzero(matters & ~_ruled_out(reader, terms, node, centre))
     slopes = index[index < terms.n_slopes]
@@ -138,6 +139,12 @@ def _read(reader: Reader, equations: Equations, row: int, node: int) -> Equation
         equations.low[row, slopes],
         equations.high[row, slopes],
     )
+
+
+def _refer_to_first_level(firsts: Ints, coef: Floats, scale: Floats) -> None:
+    """Training may fit either of two levels; readers see the second in every leaf."""
+    coef[:, firsts + 1] -= coef[:, firsts]
+    scale[firsts + 1] = np.maximum(scale[firsts], scale[firsts + 1])
 
 
 def _centre_levels(terms: Terms, levels: Ints, coef: Floats, centre: Floats) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -53,11 +54,12 @@ def table_of(
         "low": cells["low"],
         "high": cells["high"],
         "if_missing": cells["if_missing"],
+        "if_unseen": cells["if_unseen"],
     }
     return pd.DataFrame({name: each for name, each in table.items() if each is not None})
 
 
-def _text_column(describe: Any, keys: Ints) -> Any:
+def _text_column(describe: Callable[[int], str], keys: Ints) -> pd.Series:
     """Each text is made and stored once, however many rows repeat it."""
     import pandas as pd
 
@@ -77,6 +79,7 @@ def _block(
     coef = np.column_stack([*constants, equation.coef[:, shown]])
     log_ratio = coef - coef[0] if reader.n_outputs > 1 else coef.copy()
     log_ratio[:, 0] = np.nan
+    level = equation.terms.level[equation.index]
 
     def per_term(values: np.ndarray, first: Any = (np.nan, np.nan)) -> np.ndarray:
         return np.tile(np.concatenate([first[: len(constants)], values[shown]]), len(outputs))
@@ -92,7 +95,8 @@ def _block(
         "odds_ratio": odds_ratio,
         "low": per_term(_padded(equation.low, equation)),
         "high": per_term(_padded(equation.high, equation)),
-        "if_missing": per_term(equation.if_missing),
+        "if_missing": per_term(np.where(level == SLOPE, equation.stand_in, np.nan)),
+        "if_unseen": per_term(np.where(level >= 0, equation.stand_in, np.nan)),
     }
 
 

@@ -43,8 +43,12 @@ class Phrases:
         condition = branch_condition(self.reader, node, branch)
         return condition.text(self.reader, subject, complete, most).lstrip()
 
-    def rule(self, node: int, most: int | None = _RULE_LEVELS, name_planes: bool = False) -> str:
-        """All that is true of a node's rows, with the conditions on each feature merged."""
+    def rule(self, node: int, most: int | None = _RULE_LEVELS) -> str:
+        """All that is true of a node's rows."""
+        return " and ".join(self.conditions(node, most)) or "all rows"
+
+    def conditions(self, node: int, most: int | None, name_planes: bool = False) -> list[str]:
+        """The parts of a rule: one for each plane, and one for each feature."""
         reader = self.reader
         parts = [
             self.branch(at, branch, f"plane {at}" if name_planes else None)
@@ -55,7 +59,7 @@ class Phrases:
             parts.append(condition.text(reader, reader.name(feature), False, most))
         if len(parts) > 1:
             parts = [f"({part})" if part.endswith(" or missing") else part for part in parts]
-        return " and ".join(parts) or "all rows"
+        return parts
 
     def also_takes(self, node: int) -> str:
         """The values that training lacked and that pass the node's rule."""
@@ -72,5 +76,6 @@ class Phrases:
             threshold = self.reader.tree.threshold[node] - equation.intercept(equation.origin)[0]
             spread = float(np.abs(equation.coef * equation.scale).sum())
             formula = re.sub("^- ", "-", equation.formula(0, _PLANE_TERMS).removeprefix("+ "))
-            self._planes[node] = formula or "0", number(threshold, self.reader.digits, spread)
+            digits = self.reader.digits and self.reader.digits + 1
+            self._planes[node] = formula or "0", number(threshold, digits, spread)
         return self._planes[node]

@@ -61,7 +61,7 @@ def top_reasons(model: Any, X: Table, n_reasons: int = 3, target: Any = None) ->
     reader, source = Reader(model), Source(X)
     chosen = None if target is None else reader.class_index(target)
     n_rows, n_features = source.shape
-    rows = getattr(source.data, "iloc", source.data)
+    rows: Any = getattr(source.data, "iloc", source.data)
     step = max(_CELLS_AT_ONCE // (n_features * reader.n_outputs), 1)
     parts = [
         _reasons(reader, rows[start : start + step], min(n_reasons, n_features), chosen)
@@ -77,7 +77,7 @@ def _baseline(model: Any) -> Floats:
 
 def _reasons(reader: Reader, X: Table, n_reasons: int, chosen: int | None) -> Reasons:
     values, baseline = predict(reader.model, X, Output.CONTRIBUTIONS), _baseline(reader.model)
-    rows = np.arange(len(values))
+    rows: Ints = np.arange(len(values))
     if len(reader.classes) < 2:
         target = rival = np.zeros_like(rows)
         effects, start = values[:, :, 0], baseline[target]

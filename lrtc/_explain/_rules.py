@@ -60,7 +60,7 @@ class LevelSet:
         """Only a ``complete`` text mentions unseen levels. ``most`` levels are listed."""
         n_allowed = np.count_nonzero(self.allowed)
         negated = n_allowed > max(_SHORT_LIST, len(self.allowed) / 2)
-        codes = np.flatnonzero(self.allowed != negated)
+        codes = np.flatnonzero(self.allowed != negated).tolist()
         levels = listing((reader.level(self.feature, code) for code in codes[:most]), len(codes))
         if len(codes) == 1:
             text = f"{name} {'!=' if negated else '='} {levels}"

@@ -163,7 +163,7 @@ class _Writer:
         return [signed(value, self.reader.digits) for value in values]
 
     def _gap_note(self, equation: Equation, i: int) -> str:
-        term, value = equation.index[i], equation.if_missing[i]
+        term, value = equation.index[i], equation.stand_in[i]
         level = equation.terms.level[term]
         if level == SLOPE:
             return f"missing counts as {self.reader.value(equation.terms.feature[term], value)}"

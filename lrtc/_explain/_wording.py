@@ -98,7 +98,7 @@ def columns(rows: list[list[str]], n_right: int = 0) -> list[str]:
     return ["  ".join(pad(j, cell) for j, cell in enumerate(row)).rstrip() for row in rows]
 
 
-def largest(sizes: Floats, most: int | None) -> Ints:
+def largest(sizes: Floats | Ints, most: int | None) -> Ints:
     """The positions of the largest sizes, largest first."""
     return np.argsort(-sizes, kind="stable")[:most]
 

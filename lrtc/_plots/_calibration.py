@@ -61,7 +61,10 @@ def _draw_shares(ax: Axes, outcomes: Outcomes, table: pd.DataFrame) -> None:
     for k in shown:
         bins = table[table["class"] == classes[k]]
         curve = CalibrationDisplay(bins["observed"], bins["predicted"], outcomes.predicted[:, k])
-        curve.plot(ax=ax, name="class", ref_line=False, color=colours[k], marker="o", markersize=5)
+        curve.plot(ax=ax, name="class", ref_line=False)
+        curve.line_.set(color=colours[k], marker="o", markersize=2, linewidth=1, alpha=0.7)
+        areas = 4 + 70 * bins["rows"] / table["rows"].max()
+        ax.scatter(bins["predicted"], bins["observed"], areas, color=colours[k], zorder=3)
         handles.append(curve.line_)
     # Rare outcomes would be crowded into a corner of the whole square.
     top = min(1.1 * max(np.max(line.get_xydata()) for line in handles), 1) or 1
@@ -71,5 +74,6 @@ def _draw_shares(ax: Axes, outcomes: Outcomes, table: pd.DataFrame) -> None:
     handles.append(ax.fill_between(shares, low, high, color="0.92", zorder=0))
     labels = [class_text(classes[k]) for k in shown]
     add_legend(ax, handles, [*labels, "perfect", f"logit difference within {_BAND}"], loc="best")
-    limits = (-0.02 * top, 1.02 * top)
+    ax.set_title("Each dot is a bin; its area shows its rows", size=10)
+    limits = (-0.03 * top, 1.03 * top)
     ax.set(xlabel="predicted probability", ylabel="observed share", xlim=limits, ylim=limits)

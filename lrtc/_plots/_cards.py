@@ -95,9 +95,10 @@ class Cards:
             notes = [heading, outcome][: 1 + bool(reader.classes)]
             return Card(shortened(title, _LINE), notes, [], self._colour(node))
         output = int(reader.main_outputs(node, 1)[0])
-        notes = [outcome, shortened(f"{reader.score_name(output)}:", _LINE)]
+        notes = [outcome, f"{shortened(reader.score_name(output), 30)}, per unit:"]
         figures = self._terms(equation, output, self.max_terms) if self.max_terms else []
-        return Card(heading, notes[: 1 + bool(figures)], figures, self._colour(node))
+        colour = self._risk_colour(node) if len(reader.classes) == 2 else self._colour(node)
+        return Card(heading, notes[: 1 + bool(figures)], figures, colour)
 
     def _terms(self, equation: Equation, output: int, most: int) -> list[tuple[str, str]]:
         moving = equation.strongest(None, np.array([output]))
@@ -116,6 +117,12 @@ class Cards:
         main = [k for k in largest(shares, 2) if shares[k]]
         parts = [f"{percent(shares[k])} {shortened(reader.label(k), 16)}" for k in main]
         return ", ".join(parts + ["…"] * int(np.count_nonzero(shares) > 2))
+
+    def _risk_colour(self, node: int) -> Floats:
+        """That of the class that is more common than overall: a rare one may lead no leaf."""
+        shares, overall = self.tree.value[node], self.tree.value[0]
+        k = (shares - overall).argmax()
+        return tinted(self.colours[k], 0.08 + 0.3 * (1 - shares[1 - k] / overall[1 - k]))
 
     def _colour(self, node: int) -> Floats:
         """The main class's, deeper for a purer leaf; for a regressor, deeper for a higher mean."""

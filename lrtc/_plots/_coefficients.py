@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from .._typing import Floats, Ints
 from ._fonts import letter
 from ._style import INK, MOST_CLASSES, Inches, new_figure, shortened, with_symbols
 
-_RULE_WIDTH = 46
+_CONDITIONS = 3  # the last ones of a rule, which tell a leaf from its neighbours
 
 
 def plot_coefficients(
@@ -51,6 +50,11 @@ def plot_coefficients(
 
 
 class CoefficientGrid:
+    """A row is a node and one of its outputs."""
+
+    values: Floats
+    shades: Floats
+
     def __init__(
         self, model: Any, max_terms: int = 10, max_leaves: int = 12, target: Any = None
     ) -> None:
@@ -84,7 +88,7 @@ class CoefficientGrid:
             colour = "white" if abs(self.shades[i, j]) > 0.6 * reach else INK
             figure = signed(value, 3).replace("-", "−") if value else "·"
             ax.text(j, i, figure, ha="center", va="center", color=colour, size=8)
-        bar = ax.figure.colorbar(image, ax=ax, fraction=0.08, pad=0.03, aspect=15)
+        bar = ax.figure.colorbar(image, ax=ax, fraction=0.08, pad=0.03, aspect=20)
         bar.set_label("effect of one\nstandard deviation" if self.n_terms else "intercept", size=8)
         bar.ax.tick_params(labelsize=8)
         ax.set_title(self._title(), size=10)
@@ -130,13 +134,19 @@ class CoefficientGrid:
 
     def _overall_scale(self, equations: Equations) -> Floats:
         """Each term's standard deviation over all training rows."""
-        if self.of_planes:
-            return equations.scale[0]
         tree = self.reader.tree
-        rows, shares = tree.equation[self.all_nodes], tree.weight[self.all_nodes] / tree.weight[0]
-        offsets = equations.centre[rows] - shares @ equations.centre[rows]
-        parts = np.hypot(offsets, equations.scale[rows]) * np.sqrt(shares)[:, None]
-        return np.hypot.reduce(parts, axis=0)
+        rows, shares = np.array([0]), np.ones(1)
+        if not self.of_planes:
+            rows, shares = (
+                tree.equation[self.all_nodes],
+                tree.weight[self.all_nodes] / tree.weight[0],
+            )
+        mean = shares @ equations.centre[rows]
+        parts = np.hypot(equations.centre[rows] - mean, equations.scale[rows])
+        scale = np.hypot.reduce(parts * np.sqrt(shares)[:, None], axis=0)
+        frequency = mean[equations.terms.n_slopes :].clip(0, 1)
+        scale[equations.terms.n_slopes :] = np.sqrt(frequency * (1 - frequency))
+        return scale
 
     def _row_label(self, node: int, output: int) -> str:
         reader = self.reader
@@ -145,11 +155,11 @@ class CoefficientGrid:
             heading += f", {shortened(reader.score_name(output), 28)}"
         if not node or (node, output) != next(row for row in self.rows if row[0] == node):
             return heading
-        rule = with_symbols(self.phrases.rule(node, most=3, name_planes=True))
-        # Lines break between conditions, where they can.
-        unbroken = " and ".join(part.replace(" ", "\xa0") for part in rule.split(" and "))
-        lines = textwrap.wrap(unbroken, _RULE_WIDTH, max_lines=3, placeholder=" …")
-        return "\n".join([heading, *lines]).replace("\xa0", " ")
+        conditions = self.phrases.conditions(node, 3, name_planes=True)
+        lines = [shortened(with_symbols(each), 44) for each in conditions[-_CONDITIONS:]]
+        if len(conditions) > _CONDITIONS:
+            lines[0] = f"… and {lines[0]}"
+        return "\n".join([heading, *lines])
 
     def _title(self) -> str:
         reader, n_shown = self.reader, len(self.column_labels)
@@ -157,7 +167,8 @@ class CoefficientGrid:
         if self.of_planes:
             title = "Planes"
         elif reader.classes and reader.n_outputs == 1:
-            title = f"Log-odds of {shortened(reader.label(-1 if self.target is None else self.target), 24)}"
+            label = reader.label(-1 if self.target is None else self.target)
+            title = f"Log-odds of {shortened(label, 24)}"
         cuts = [f"{n_shown} of {self.n_terms:,} terms"] * (n_shown < self.n_terms)
         if len(self.nodes) < len(self.all_nodes):
             cuts.append(f"the {len(self.nodes)} largest of {len(self.all_nodes):,}")

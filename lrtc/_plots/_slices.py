@@ -24,7 +24,7 @@ _CELLS_AT_ONCE = 1 << 22
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """``points`` are the rows' places on it. A categorical one has a place for each of ``codes``."""
+    """``points`` are the rows' places. A categorical axis has a place for each of ``codes``."""
 
     label: str
     points: Floats
@@ -89,7 +89,7 @@ class Slice:
         if not names and not len(categorical):
             return rows
         table = pd.DataFrame(rows, columns=names, copy=False)
-        for j in categorical:
+        for j in categorical.tolist():
             levels = np.array([*self.reader.levels(j), None], dtype=object)  # UNSEEN is the last
             table[table.columns[j]] = pd.Series(levels[rows[:, j].astype(int)]).infer_objects()
         return table
@@ -99,7 +99,7 @@ class Slice:
         ordered = np.sort(self.rows, axis=0)
         middle = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=0) - 1, 0) // 2
         typical = np.nan_to_num(ordered[middle, np.arange(len(middle))])
-        for j in np.flatnonzero(self.encoding.n_levels >= 0):
+        for j in np.flatnonzero(self.encoding.n_levels >= 0).tolist():
             typical[j] = self._common_codes(j)[0]
         return typical
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,6 +49,7 @@ def shortened(text: str, most: int) -> str:
 
 
 def with_symbols(text: str) -> str:
+    text = re.sub(r"(^|[=>(] ?|and )-(?=[\d.e+-]+( |\)|$))", r"\1−", text)
     return text.replace("<= ", "≤ ").replace("!= ", "≠ ")
 
 

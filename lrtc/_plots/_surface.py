@@ -15,7 +15,7 @@ from .._base import BaseTree
 from .._encoding import UNSEEN
 from .._explain._calibration import read_observed
 from .._explain._reader import Reader
-from .._explain._wording import check_count, count
+from .._explain._wording import check_count, count, width
 from .._typing import Floats, Table
 from ._fonts import letter
 from ._slices import Axis, Slice
@@ -23,6 +23,7 @@ from ._style import INK, MOST_CLASSES, add_legend, class_colours, new_figure, sh
 
 _MOST_CELLS = 100_000_000  # grid points times features or classes
 _MOST_OUTLINES = 40
+_TICK_ROOM = 24  # characters of level names that fit side by side
 
 
 def plot_decision_surface(
@@ -129,6 +130,8 @@ class _Surface:
             self._draw_plane(ax, model, answer, norm)
             ax.set(ylabel=axes[1].label, ylim=axes[1].limits())
         ax.set(xlabel=axes[0].label, xlim=axes[0].limits())
+        if axes[0].codes is not None and sum(map(width, self.ticks(ax)[0][1])) > _TICK_ROOM:
+            ax.tick_params(axis="x", labelrotation=90)
 
     def add_key(self, axes: np.ndarray) -> None:
         if 0 < len(self.classes) <= MOST_CLASSES:
@@ -147,10 +150,7 @@ class _Surface:
         ]
 
     def _level(self, axis: Axis, code: int) -> str:
-        room = 16 if axis.codes is None else max(60 // len(axis.codes), 6)
-        return (
-            "unseen" if code == UNSEEN else shortened(self.reader.level(axis.feature, code), room)
-        )
+        return "unseen" if code == UNSEEN else shortened(self.reader.level(axis.feature, code), 20)
 
     def _over_grid(self, method: Any) -> np.ndarray:
         tables = self.plane.tables([each.ravel() for each in self.mesh])
@@ -163,7 +163,7 @@ class _Surface:
             ax.plot(self.mesh[0], curve, color=colour)
         ax.set_ylabel("probability" if self.classes else "prediction")
         if self.observed is not None and self.classes:
-            rug = np.full(len(axis.points), -0.04)
+            rug = -0.04 - 0.08 * self.observed / len(self.classes)
             ax.scatter(axis.points, rug, c=self.colours[self.observed], marker="|", linewidths=0.6)
         elif self.observed is not None:
             ax.scatter(axis.points, self.observed, s=8, color="0.6", linewidths=0)

@@ -27,6 +27,7 @@ _SLACK = 1.05  # hinting widens small text
 _WIDEST_DOWNWARD = 12 * 72
 _LARGEST_INCHES = 80
 _LARGEST_ZOOM = 1.4
+_WORTH_TURNING = 1.3
 
 
 def plot_tree(
@@ -52,6 +53,8 @@ def plot_tree(
         Which way the tree grows. "auto" draws a broad one to the right.
     """
     drawing = TreeDrawing(model, max_depth, max_terms, orientation)
+    if ax is not None and orientation == "auto":
+        drawing.turn_to_fit(ax)
     return drawing.draw(new_figure(drawing.size).add_subplot() if ax is None else ax)
 
 
@@ -93,6 +96,14 @@ class TreeDrawing:
         inches = self.extent / 72 + 0.1
         return tuple(inches * min(_LARGEST_INCHES / inches.max(), 1))
 
+    def turn_to_fit(self, ax: Axes) -> None:
+        """Grow the other way if that makes the text much larger in these axes."""
+        room = np.array(ax.bbox.size)
+        zoom = (room / self.extent).min()
+        self._lay_out(not self.downward)
+        if (room / self.extent).min() < _WORTH_TURNING * zoom:
+            self._lay_out(not self.downward)
+
     def draw(self, ax: Axes) -> Axes:
         lines = []
         for card, depth in self.cards:
@@ -100,7 +111,8 @@ class TreeDrawing:
             self._draw_test(ax, card, depth)
             lines += self._branches(card, depth)
         ax.add_collection(LineCollection(lines, colors=MUTED, linewidths=0.8, zorder=1))
-        room = np.maximum(self.extent, ax.bbox.size * 72 / ax.figure.dpi / _LARGEST_ZOOM) / 2
+        points = np.array(ax.bbox.size) * 72 / ax.figure.dpi
+        room = np.maximum(self.extent, points / _LARGEST_ZOOM) / 2
         ax.set_xlim(self.middle[0] - room[0], self.middle[0] + room[0])
         ax.set_ylim(self.middle[1] + room[1], self.middle[1] - room[1])
         ax.set_aspect("equal")

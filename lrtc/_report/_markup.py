@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .._explain._wording import number, printable
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_DIGITS = 4
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white;
@@ -46,16 +49,16 @@ def preformatted(text: str) -> str:
     return f"<pre>{escape(text)}</pre>"
 
 
-def table(frame: pd.DataFrame) -> str:
-    """Columns with nothing in them are left out."""
+def table(frame: pd.DataFrame, aligned: bool = False) -> str:
+    """Empty columns are left out. If ``aligned``, a column's numbers have equal decimals."""
     frame = frame.loc[:, (frame.notna() & (frame != "")).any()]
     kinds = ["number" if dtype.kind in "fiu" else "" for dtype in frame.dtypes]
     head = "".join(
         element("th", name.replace("_", " "), kind) for name, kind in zip(frame, kinds, strict=True)
     )
     rows = (
-        "".join(element("td", _cell(value), kind) for value, kind in zip(row, kinds, strict=True))
-        for row in frame.itertuples(index=False)
+        "".join(element("td", text, kind) for text, kind in zip(row, kinds, strict=True))
+        for row in zip(*(_cells(column, aligned) for _, column in frame.items()), strict=True)
     )
     body = "\n".join(f"<tr>{row}</tr>" for row in [head, *rows])
     return f'<div class="scroll"><table>{body}</table></div>'
@@ -77,7 +80,12 @@ def page(title: str, subtitle: str, sections: dict[str, list[str]]) -> str:
     return "\n".join([*lines, "</body>\n</html>\n"])
 
 
-def _cell(value: Any) -> str:
-    if not isinstance(value, float):
-        return "" if value is None else str(value)
-    return "" if value != value else number(value, 4)
+def _cells(column: pd.Series, aligned: bool) -> list[str]:
+    if column.dtype.kind != "f":
+        return [str(value) for value in column]
+    if not aligned:
+        return ["" if math.isnan(value) else number(value, _DIGITS) for value in column]
+    decimals = 0
+    if (column.dropna() % 1).any():
+        decimals = max(_DIGITS - 1 - math.floor(math.log10(column.abs().max())), 0)
+    return ["" if math.isnan(value) else f"{value:,.{decimals}f}" for value in column]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from sklearn import metrics
+from sklearn.utils import check_array
 
 from .._explain._calibration import Outcomes
 from .._explain._reader import Reader
@@ -36,6 +39,17 @@ def scores(outcomes: Outcomes) -> dict[str, float]:
     }
 
 
+def with_predictions(outcomes: Outcomes, predictions: Any) -> Outcomes:
+    given = check_array(predictions, ensure_2d=False, dtype=np.float64, input_name="predictions")
+    if given.shape != outcomes.predicted.shape:
+        raise ValueError(
+            f"predictions must have the shape {outcomes.predicted.shape}, not {given.shape}."
+        )
+    if outcomes.classes and (given.min() < 0 or not np.allclose(given.sum(axis=1), 1, atol=1e-4)):
+        raise ValueError("predictions must be probabilities, with rows that sum to 1.")
+    return outcomes._replace(predicted=given)
+
+
 def without_features(reader: Reader, outcomes: Outcomes) -> Outcomes:
     """The answers of a model that knows only the training rows' class shares or mean."""
     predicted = np.broadcast_to(reader.tree.value[0], outcomes.predicted.shape)
@@ -54,7 +68,7 @@ def confusion(reader: Reader, outcomes: Outcomes) -> pd.DataFrame:
 def by_leaf(reader: Reader, outcomes: Outcomes, ends: Ints, most: int) -> pd.DataFrame:
     """The leaves that most rows reach, with what was predicted and observed in each."""
     rows = np.bincount(ends, outcomes.weights)
-    leaves = np.sort(largest(rows, min(most, np.count_nonzero(rows))))
+    leaves = np.sort(largest(rows, min(most, int(np.count_nonzero(rows)))))
 
     def mean(values: Floats) -> Floats:
         return np.bincount(ends, outcomes.weights * values)[leaves] / rows[leaves]

@@ -12,7 +12,7 @@ import pandas as pd
 
 from .. import __version__
 from .._explain import export_text
-from .._explain._calibration import binned, read_outcomes
+from .._explain._calibration import binned, read_outcomes, without_class_weights
 from .._explain._leaf_table import table_of
 from .._explain._phrases import Phrases
 from .._explain._reader import Reader
@@ -41,6 +41,7 @@ def report(
     path: str | os.PathLike[str] = "report.html",
     *,
     sample_weight: Any = None,
+    predictions: Any = None,
     title: str = "Model review",
 ) -> Path:
     """Write one self-contained HTML page: metrics, tree, leaves, calibration and convergence.
@@ -51,13 +52,16 @@ def report(
     X, y : rows that the model was not trained on, and their labels
     path : path-like, default="report.html"
     sample_weight : array-like of shape (n_samples,), default=None
+    predictions : array, default=None
+        For a model that was trained on X: out-of-fold probabilities or predictions, as
+        ``cross_val_predict`` gives them. They are scored in place of the model's own.
     title : str, default="Model review"
 
     Returns
     -------
     The path of the page.
     """
-    review = _Review(model, X, y, sample_weight)
+    review = _Review(model, X, y, sample_weight, predictions)
     with atomic_write(path) as temporary:
         sections = {
             "Held-out metrics": list(review.metrics()),
@@ -75,30 +79,32 @@ def report(
 class _Review:
     """Each method gives the HTML of one section."""
 
-    def __init__(self, model: Any, X: Table, y: Any, sample_weight: Any) -> None:
+    def __init__(self, model: Any, X: Table, y: Any, sample_weight: Any, predictions: Any) -> None:
         self.model, self.reader = model, Reader(model)
-        self.outcomes = self.risk = read_outcomes(model, X, y, sample_weight)
+        self.outcomes = read_outcomes(model, X, y, sample_weight)
+        self.is_out_of_fold = predictions is not None
+        if self.is_out_of_fold:
+            self.outcomes = _metrics.with_predictions(self.outcomes, predictions)
         self.is_shifted = bool(self.reader.tree.class_offset.any())
-        if self.is_shifted:
-            self.risk = read_outcomes(model, X, y, sample_weight, true_risk=True)
+        self.risk = without_class_weights(self.reader, self.outcomes)
         self.ends = model.apply(X)
         leaves = self.reader.tree.leaf_nodes
         self.shown = np.sort(leaves[largest(self.reader.tree.weight[leaves], _MOST_LEAVES)])
 
     def metrics(self) -> Iterator[str]:
         reader, what = self.reader, "class shares" if self.reader.classes else "mean"
-        yield element(
-            "p",
-            f"On the {count(len(self.ends), 'row')} given for this review. The figures flatter "
-            f"the model if it was trained on them. The baseline predicts the training {what}.",
-        )
+        rows = count(len(self.ends), "row")
+        source = f"On {rows}. The figures flatter the model if it was trained on them."
+        if self.is_out_of_fold:
+            source = f"Cross-validated on {rows}: each is predicted by a tree fitted without it."
+        yield element("p", f"{source} The baseline predicts the training {what}.")
         columns = {"model": _metrics.scores(self.outcomes)}
         if self.is_shifted:
             columns["without class weights"] = _metrics.scores(self.risk)
         columns["baseline"] = _metrics.scores(_metrics.without_features(reader, self.outcomes))
         yield table(pd.DataFrame(columns).reset_index(names="metric"))
         if 1 < len(reader.classes) <= MOST_CLASSES:
-            yield table(_metrics.confusion(reader, self.outcomes))
+            yield table(_metrics.confusion(reader, self.outcomes), aligned=True)
 
     def tree(self) -> Iterator[str]:
         yield tree_html(self.model)
@@ -135,8 +141,8 @@ class _Review:
             text += (
                 " plus each coefficient times its term's value. A number is first held between low"
                 " and high, a statement counts 1 if true, and a missing number or unseen level"
-                " takes the value under “if missing”. “Standardised” is the effect of one standard"
-                " deviation in the leaf"
+                " takes the value under “if missing” or “if unseen”. “Standardised” is the effect"
+                " of one standard deviation in the leaf"
             )
             if reader.classes:
                 text += f". Odds are against {reader.label(0)}"
@@ -162,11 +168,11 @@ class _Review:
             "Predicted against observed, by bin",
         )
         if len(self.reader.classes) > 2:
-            yield folded("The bins of each class", table(bins.head(_MOST_TABLE_ROWS)))
+            yield folded("The bins of each class", table(bins.head(_MOST_TABLE_ROWS), aligned=True))
         else:
-            yield table(bins.drop(columns="class", errors="ignore"))
+            yield table(bins.drop(columns="class", errors="ignore"), aligned=True)
         yield element("h3", "By leaf")
-        yield table(_metrics.by_leaf(self.reader, self.risk, self.ends, _MOST_LEAVES))
+        yield table(_metrics.by_leaf(self.reader, self.risk, self.ends, _MOST_LEAVES), aligned=True)
 
     def convergence(self) -> Iterator[str]:
         tree = self.reader.tree
