@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from conftest import assert_identical, mixed_data, numeric_data, output, self_sizing
+from conftest import assert_identical, mixed_data, numeric_data, output, self_sizing, target_for
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import (
@@ -166,3 +166,23 @@ def test_the_seed_decides_the_folds():
     seeds = 0, 0, 1, np.random.RandomState(3), np.random.RandomState(3)
     curves = [LogisticModelTree(random_state=seed).fit(X, y).pruning_.loss for seed in seeds]
     assert [np.array_equal(*pair) for pair in pairwise(curves)] == [True, False, False, True]
+
+
+@pytest.mark.parametrize("make", [LogisticModelTree, LinearModelTree])
+def test_a_leaf_minimum_moves_the_cut_of_a_large_node_and_does_not_cancel_it(make):
+    for seed in range(6):
+        X = np.random.default_rng(seed).normal(size=(20_000, 3))
+        model = make(min_samples_leaf=500, prune=1.0, random_state=seed)
+        tree = model.fit(X, target_for(model, np.where(X[:, 0] > 2.1, 3, -1), seed)).tree_
+        assert tree.feature[0] == 0
+        assert tree.weight.min() >= 500
+
+
+def test_one_dominant_group_does_not_starve_the_tree():
+    """As when most rows share a placeholder for the customer."""
+    X = np.random.default_rng(0).uniform(-1, 1, size=(9000, 2))
+    y = target_for(LogisticModelTree(), 4 * np.sin(5 * X[:, 0]) * np.sign(X[:, 1]))
+    groups = np.minimum(np.arange(6000), 200)
+    for seed in range(6):
+        model = LogisticModelTree(random_state=seed).fit(X[:6000], y[:6000], groups=groups)
+        assert model.score(X[6000:], y[6000:]) > 0.85

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 
-from lrtc import LinearModelTree, LogisticModelTree
+from lrtc import LinearModelTree, LogisticModelTree, MultiwayLogisticTree
 
 
 def wide_data(model, n_rows=400, n_classes=2):
@@ -113,3 +113,10 @@ def test_a_bag_of_words_is_never_made_dense(estimator):
         tracemalloc.stop()
     assert peak < 3000 * n_words * 8 / 5
     assert np.mean(predicted.round() == y[3000:]) > 0.95
+
+
+def test_a_deep_multiway_tree_is_smaller_than_the_dense_table():
+    n_rows, n_columns = 60, 5000
+    model = MultiwayLogisticTree().fit(sparse.eye(n_rows, n_columns), np.arange(n_rows) % 2)
+    assert model.get_depth() == n_rows / 2
+    assert model.tree_.attribute_scores.nbytes < 8 * n_rows * n_columns

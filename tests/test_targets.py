@@ -1,5 +1,7 @@
 """Labels and targets of every type, and rare or absent classes."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,9 +47,10 @@ def test_missing_or_mixed_labels_are_refused(classifier, y):
         classifier.fit(np.eye(20), y * 10)
 
 
-def test_a_continuous_target_points_to_the_regressor(classifier):
+@pytest.mark.parametrize("number", [float, Decimal])
+def test_a_continuous_target_points_to_the_regressor(classifier, number):
     with pytest.raises(ValueError, match="LinearModelTree"):
-        classifier.fit(np.eye(20), np.linspace(0, 1, 20))
+        classifier.fit(np.eye(20), [number(i) / 8 for i in range(20)])
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, None, "text"], ids=repr)
