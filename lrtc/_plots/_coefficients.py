@@ -135,7 +135,7 @@ class CoefficientGrid:
     def _overall_scale(self, equations: Equations) -> Floats:
         """Each term's standard deviation over all training rows."""
         tree = self.reader.tree
-        rows, shares = np.array([0]), np.ones(1)
+        rows, shares = tree.plane[:1], np.ones(1)
         if not self.of_planes:
             rows, shares = (
                 tree.equation[self.all_nodes],

@@ -144,7 +144,7 @@ class TreeDrawing:
         return (across, along) if self.downward else (along, across)
 
     def _measure(self, text: str, weight: str = "normal") -> float:
-        font = FontProperties(self.lettering.families, weight=weight, size=_FONT)
+        font = FontProperties(family=self.lettering.families, weight=weight, size=_FONT)
         drawn = self.lettering.drawable(text)
         return _SLACK * text_to_path.get_text_width_height_descent(drawn, font, False)[0]
 

@@ -1,0 +1,147 @@
+"""The review page and the notebook display."""
+
+import base64
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from reading_cases import GROWN, HOSTILE, fitted, hostile_data
+from sklearn import config_context, metrics
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from lrtc import LogisticModelTree, report
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.rows, self.text = [], [], [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.links += [value for name, value in attrs if name in ("src", "href")]
+        if tag == "tr":
+            self.rows.append([])
+
+    def handle_data(self, data):
+        self.text += data
+        if self.tags and self.tags[-1] in ("td", "th") and data.strip():
+            self.rows[-1].append(data)
+
+    def figures(self, name):
+        return [float(cell) for cell in next(row for row in self.rows if row[0] == name)[1:]]
+
+
+def page_of(folder, *arguments, **options):
+    return Page(report(*arguments, folder / "page.html", **options).read_text(encoding="utf-8"))
+
+
+def test_the_page_is_whole_in_itself_and_its_metrics_are_scikit_learns(tmp_path):
+    model, X, y = fitted("default")
+    weights, figures = np.arange(len(y)) % 4, plt.get_fignums()
+    page = page_of(tmp_path, model, X, y, sample_weight=weights)
+    assert all(link.startswith(("#", "data:image/svg+xml")) for link in page.links)
+    assert page.tags.count("img") == 3
+    assert all(rule in page.text for rule in model.leaf_table()["rule"])
+    assert "Every leaf converged" in page.text
+    assert plt.get_fignums() == figures
+    labels, p = model.predict(X), model.predict_proba(X)[:, 1]
+    for name, metric, answers in [
+        ("accuracy", metrics.accuracy_score, labels),
+        ("balanced accuracy", metrics.balanced_accuracy_score, labels),
+        ("ROC AUC", metrics.roc_auc_score, p),
+        ("log loss", metrics.log_loss, p),
+        ("Brier score", metrics.brier_score_loss, p),
+    ]:
+        expected = metric(y, answers, sample_weight=weights)
+        assert page.figures(name)[0] == pytest.approx(expected, rel=1e-3)
+
+
+def test_class_weights_are_shown_beside_the_true_risk(tmp_path):
+    model, X, y = fitted("class weights")
+    plain = clone(model).set_params(class_weight=None).fit(X, y)
+    answers = [model.predict_proba(X), plain.predict_proba(X), [np.bincount(y) / len(y)] * len(y)]
+    expected = [metrics.log_loss(y, each) for each in answers]
+    assert page_of(tmp_path, model, X, y).figures("log loss") == pytest.approx(expected, rel=1e-3)
+
+
+def test_out_of_fold_predictions_are_scored_in_place_of_the_models(tmp_path):
+    model, X, y = fitted("oblique regression")
+    page = page_of(tmp_path, model, X, y, predictions=y + 2)
+    assert page.figures("root mean squared error") == pytest.approx([2, y.std()], rel=1e-3)
+    assert "Cross-validated" in page.text
+    with pytest.raises(ValueError, match="must have the shape"):
+        page_of(tmp_path, model, X, y, predictions=y[1:])
+
+
+def test_one_held_out_row_is_enough(tmp_path):
+    model, X, y = fitted("multiway")
+    page = page_of(tmp_path, model, X[:1], y[:1])
+    assert page.figures("accuracy")[0] == (model.predict(X[:1])[0] == y[0])
+
+
+def test_unconverged_leaves_are_named(tmp_path):
+    _, X, y = fitted("pooled")
+    with pytest.warns(ConvergenceWarning):
+        model = LogisticModelTree(max_depth=0, max_iter=1, alpha=1.0).fit(X, y)
+    assert "These leaves did not converge: 0." in page_of(tmp_path, model, X, y).text
+
+
+def test_a_failure_leaves_the_old_page_whole(tmp_path):
+    model, X, y = fitted("pooled")
+    (tmp_path / "page.html").write_text("old")
+    with pytest.raises(ValueError, match="y holds"):
+        page_of(tmp_path, model, X, y + 5)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.fixture(scope="module")
+def hostile_page(tmp_path_factory):
+    X, y = hostile_data()
+    model = LogisticModelTree(**GROWN | {"max_depth": 1}).fit(X, y)
+    return report(model, X, y, tmp_path_factory.mktemp("page") / "page.html", title=HOSTILE[0])
+
+
+def test_names_stay_text(hostile_page):
+    page = Page(hostile_page.read_text(encoding="utf-8"))
+    assert "script" not in page.tags
+    assert HOSTILE[0] in page.text
+    for link in (link for link in page.links if link.startswith("data:")):
+        picture = ElementTree.fromstring(base64.b64decode(link.split(",")[1]))
+        assert not any(each.tag.endswith("script") for each in picture.iter())
+
+
+def test_a_browser_shows_the_pictures_and_names(hostile_page, tmp_path):
+    browser = shutil.which("chromium")
+    if browser is None:
+        pytest.skip("chromium is not installed")
+    # The page allows no script, so another one frames it and looks inside.
+    probe = hostile_page.with_name("probe.html")
+    probe.write_text("""<iframe src="page.html" width="1000" onload="
+        const page = this.contentDocument, shown = [...page.images].filter(i => i.naturalWidth);
+        const fits = page.documentElement.scrollWidth <= 1000;
+        document.title = [shown.length, fits, page.querySelector('h1').innerText].join(' ');
+    "></iframe>""")
+    options = ["--headless", "--no-sandbox", "--allow-file-access-from-files", "--dump-dom"]
+    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    command = [browser, *options, *offline, f"--user-data-dir={tmp_path}", probe.as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    assert Page(dom).text.startswith(f"3 true {HOSTILE[0]}")
+
+
+def test_a_notebook_shows_the_tree_of_a_fitted_model():
+    model = fitted("multiway")[0]
+    picture = re.compile('<img alt="MultiwayLogisticTree: .* src="data:image/svg')
+    assert picture.search(model._repr_mimebundle_()["text/html"])
+    assert picture.search(model._repr_html_())
+    assert not picture.search(clone(model)._repr_mimebundle_()["text/html"])
+    with config_context(display="text"):
+        assert list(model._repr_mimebundle_()) == ["text/plain"]
+        assert not hasattr(model, "_repr_html_")
