@@ -32,6 +32,11 @@ def model(run):
     return model
 
 
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr("lrtc._cli.text_files._BLOCK_CHARACTERS", (5_000, 5_000))
+
+
 def printed(result, name):
     return float(re.search(rf"Held out.*{name} ([\d.]+)", result.out)[1])
 
@@ -170,21 +175,21 @@ def test_reasons_are_the_largest_contributions(run, model):
 
 
 @pytest.mark.parametrize("name", ["out.tsv", "out.parquet"])
-def test_a_file_of_many_batches_stays_in_order(run, model, name):
-    rows = customers(40_000, seed=1).drop(columns="churn")
+def test_a_file_of_many_batches_stays_in_order(run, model, small_blocks, name):
+    rows = customers(1_000, seed=1).drop(columns="churn")
     rows.to_csv("new.csv", index=False)
     assert run("predict", "model.json", "new.csv", "-o", name).status == 0
     table = pd.read_csv(name, sep="\t") if name == "out.tsv" else pd.read_parquet(name)
     np.testing.assert_allclose(table.iloc[:, 1:], model.predict_proba(rows), atol=1e-14)
 
 
-def test_a_late_mistake_leaves_no_half_output(run, model):
-    body = "age,income,rate,branch,city\n" + "40,30000.5,0.5,007,New York\n" * 100_000
+def test_a_late_mistake_leaves_no_half_output(run, model, small_blocks):
+    body = "age,income,rate,branch,city\n" + "40,30000.5,0.5,007,New York\n" * 1_000
     Path("new.csv").write_text(body + "forty,1.5,0.5,7,New York\n")
     Path("out.csv").write_text("old")
     before = set(Path().iterdir())
     result = run("predict", "model.json", "new.csv", "-o", "out.csv")
-    result.assert_refused("'age'", "'forty' in row 100002")
+    result.assert_refused("'age'", "'forty' in row 1002")
     assert Path("out.csv").read_text() == "old"
     assert set(Path().iterdir()) == before
     assert run("predict", "model.json", "new.csv").out == ""

@@ -180,14 +180,23 @@ def test_decimal_option_settles_thousands(save, mark, first):
 
 
 def test_accents_and_strays_far_down_a_long_file(save):
-    body = "x,kind,y\n" + "1.5,plain,a\n2.5,other,b\n \n" * 50_000
+    body = "x,kind,y\n" + "1.5,plain,a\n2.5,other,b\n \n" * 10_000
     assert read(save(body + "3.5,café,a\n")).X["kind"].iloc[-1] == "café"
-    with pytest.raises(ValueError, match="'x1' in row 150002"):
+    with pytest.raises(ValueError, match="'x1' in row 30002"):
         read(save(body + "x1,plain,a\n"))
     path = save((body + "3.5,café,a\n").encode("cp1252"))
     with pytest.raises(ValueError, match="--encoding"):
         read(path)
     assert read(path, "--encoding", "cp1252").X["kind"].iloc[-1] == "café"
+
+
+@pytest.mark.parametrize("size", [1, 37, 101, 400])
+def test_blocks_may_end_anywhere(save, monkeypatch, size):
+    monkeypatch.setattr("lrtc._cli.text_files._BLOCK_CHARACTERS", (size, size))
+    table = TABLE.assign(city=['a "b"\nc,\nd', "e", "f,g"] * 20)
+    assert_reads_as(save(table), table.replace({"city": {"\n": " "}}, regex=True))
+    with pytest.raises(ValueError, match="'ask' in row 52"):
+        read(save(with_cell("income", 50, "ask", table)))
 
 
 def test_options_drop_keep_and_retype(save):

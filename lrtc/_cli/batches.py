@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from .._typing import Ints
-from .console import counted, quoted
+from .console import counted, listed
 from .layout import HEAD_ROWS, Header, Row, is_decoration
 
 _BATCH_CELLS = 250_000
@@ -30,15 +29,11 @@ class Opened(NamedTuple):
     is_typed: bool = False
 
 
-def batch_up(rows: Iterable[Row], header: Header) -> Iterator[Batch]:
-    """Batches of the rows below the header."""
-    numbered = islice(enumerate(rows, 1), header.n_rows, None)
-    while chunk := list(islice(numbered, batch_rows(header.names))):
-        columns = zip(*(_at_width(row, number, header) for number, row in chunk), strict=True)
-        yield Batch(
-            [pa.array([cell or None for cell in column], pa.string()) for column in columns],
-            np.array([number for number, _ in chunk]),
-        )
+def to_batch(rows: Iterable[Row], start: int, header: Header) -> Batch:
+    """``start`` is the number of the first row."""
+    even = [_at_width(row, number, header) for number, row in enumerate(rows, start)]
+    columns = ([cell or None for cell in column] for column in zip(*even, strict=True))
+    return Batch([pa.array(cells, pa.string()) for cells in columns], start + np.arange(len(even)))
 
 
 def _at_width(row: Row, number: int, header: Header) -> Row:
@@ -49,15 +44,11 @@ def _at_width(row: Row, number: int, header: Header) -> Row:
     if is_decoration(" ".join(row)):
         return [""] * width
     if any(row[width:]) or any(header.names[len(row) :]):
-        raise ragged_row_error(number, " | ".join(row), len(row), header)
+        raise ValueError(
+            f"Row {number} has {counted(len(row), 'cell')} ({listed(row, 4)}), but the header has "
+            f"{width}. Mend that row, or pass --separator or --header-row."
+        )
     return [*row, *[""] * width][:width]
-
-
-def ragged_row_error(number: int, text: str, n_cells: int, header: Header) -> ValueError:
-    return ValueError(
-        f"Row {number} has {counted(n_cells, 'cell')}, but the header has {len(header.names)}: "
-        f"{quoted(text)}. Mend that row, or pass --separator or --header-row."
-    )
 
 
 def head_size(options: Namespace) -> int:

@@ -43,7 +43,7 @@ def draw(model: Any, path: Path, max_depth: int | None = None) -> None:
     matplotlib.use("agg")
     from matplotlib import pyplot
 
-    figure = lrtc.plot_tree(model, max_depth=max_depth).figure
+    figure: Any = lrtc.plot_tree(model, max_depth=max_depth).figure
     with atomic_write(path) as temporary:
         figure.savefig(temporary, dpi=150, bbox_inches="tight")
     pyplot.close(figure)

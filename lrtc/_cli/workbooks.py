@@ -7,14 +7,15 @@ import re
 import zipfile
 import zlib
 from argparse import Namespace
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from .._limits import check_limit
-from .batches import Opened, batch_up, head_size, header_facts
+from .batches import Batch, Opened, batch_rows, head_size, header_facts, to_batch
 from .console import listed, quoted
-from .layout import find_header
+from .layout import Header, Row, find_header
 from .spelling import name_key
 
 _MOST_SHEET_CELLS = 100_000_000
@@ -36,7 +37,14 @@ def open_workbook(path: Path, options: Namespace) -> Opened:
     head = list(islice(rows, head_size(options)))
     header = find_header(head, options.header_row)
     facts = [f"sheet {quoted(name)}", *header_facts(header)]
-    return Opened(header.names, batch_up(chain(head, rows), header), facts)
+    return Opened(header.names, _batches(chain(head[header.n_rows :], rows), header), facts)
+
+
+def _batches(rows: Iterator[Row], header: Header) -> Iterator[Batch]:
+    start = header.n_rows + 1
+    while chunk := list(islice(rows, batch_rows(header.names))):
+        yield to_batch(chunk, start, header)
+        start += len(chunk)
 
 
 def _check_sheet_sizes(path: Path) -> None:
