@@ -68,6 +68,7 @@ SAME = {
     "two-line title": '"Customers\nby branch",,,,,\n' + CLEAN,
     "sep line": "sep=;\n" + as_text(sep=";"),
     "empty rows": "".join([*LINES[:5], "\n  \n,,,,,\n , ,,,,\n", *LINES[5:], "\n\n,,\n"]),
+    "blank units": "".join([LINES[0], "-,-,,,,\n", *LINES[1:]]),
     "totals": CLEAN + "Total,1800000,30,,,\n",
     "padded": CLEAN.replace(",", " , "),
     "padded and quoted": as_text(quoting=1).replace(",", ", "),

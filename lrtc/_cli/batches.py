@@ -60,4 +60,4 @@ def batch_rows(names: list[str]) -> int:
 
 
 def header_facts(header: Header) -> list[str]:
-    return [f"header in row {header.n_rows}"] if header.n_rows > 1 else []
+    return [f"data from row {header.n_rows + 1}"] if header.n_rows > 1 else []

@@ -42,7 +42,7 @@ def find_header(head: Sequence[Row], given_row: int | None) -> Header:
             f"Found no column names: row {index + 1} looks like data ({listed(rows[index], 4)}). "
             "Pass --header-row with the row that holds them, or 0 if there is none."
         )
-    return Header(rows[index], index + 1)
+    return Header(rows[index], index + 1 + _has_blank_units(rows[index + 1 : index + 3]))
 
 
 def _first_full_row(rows: Sequence[Row], filled: list[int]) -> int:
@@ -58,6 +58,13 @@ def _has_unnamed_row_numbers(names: Row, data: Sequence[Row]) -> bool:
     """R's write.table numbers the rows, and gives that column no cell in the header."""
     starts = [cell for row in data for cell in row[:1]]
     return starts == ["1", "2"] and all(names) and len(names) == len(data[0]) - 1 > 1
+
+
+def _has_blank_units(data: Sequence[Row]) -> bool:
+    """Whether the first row holds only dashes, each above a number. Real units are stray cells."""
+    pairs = [pair for pair in zip(*data, strict=False) if pair[0]] if len(data) == 2 else []
+    are_dashes = all(unit == "-" and _NUMBER.fullmatch(below) for unit, below in pairs)
+    return bool(pairs) and are_dashes and not all(data[0])
 
 
 def _looks_like_data(row: Row, below: Sequence[Row]) -> bool:

@@ -20,7 +20,7 @@ from .layout import Header, Row, find_header
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _ENCODING_BYTES = 200_000
-_DIALECT_CHARACTERS = 20_000
+_DIALECT_CHARACTERS = 8_000
 _LONGEST_LINE = 1 << 20
 _CHARACTERS_PER_COLUMN = 20_000
 _BLOCK_CHARACTERS = (1 << 21, 1 << 25)  # the least and most
