@@ -68,9 +68,10 @@ class Bench:
         return rows.reindex(columns=rows.columns.union(["set", "size", "model", "fit_s"], False))
 
     def _attempt(self, model: Model, data: DataSet) -> dict[str, Any]:
+        limit = self.options.limit if model.time_limited else None
         try:
             self._call(None, warm_up, model, data.n_classes > 0)
-            return self._call(self.options.limit, evaluate, model, data)
+            return self._call(limit, evaluate, model, data)
         except concurrent.futures.TimeoutError:
             return {"failure": OVER_LIMIT}
         except Exception as error:  # one model's failure must not cost a long run
@@ -110,8 +111,8 @@ class Bench:
             self.table("Did not finish", failures.reset_index())
         self.table("Targets", pd.DataFrame(self._targets).dropna())
         text = "\n\n".join([f"## {self.options.suite}", self._setting(), *self._sections]) + "\n"
-        print(f"\n{text}")
         self._write("md", text)
+        print(f"\n{text}")
 
     def _setting(self) -> str:
         limit = f", time limit {self.options.limit:g} s" if self.options.limit else ""

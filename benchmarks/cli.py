@@ -14,7 +14,7 @@ SUITES = {
     "recipe": 0,
     "default": 300,
     "regression": 300,
-    "oblique": 30,
+    "oblique": 15,
     "multiway": 0,
     "options": 0,
     "scale": 0,

@@ -36,6 +36,7 @@ class Model:
     takes: Callable[[DataSet], bool] | None = None
     warm_up_seconds: float = 0.0
     memory: bool = False
+    time_limited: bool = True
 
 
 def seconds(call: Callable[[], Any]) -> float:

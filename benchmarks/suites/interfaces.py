@@ -140,7 +140,7 @@ def _all_work(estimator: Any, n_rows: int) -> Iterator[Work]:
 def _time_estimator(bench: Bench, name: str, size: str) -> Iterator[dict[str, Any]]:
     estimator = getattr(lrtc, name)()
     for kind, work, call, peer, peer_call in _all_work(estimator, bench.scaled(_SIZES[size])):
-        if size == "small":  # runs first, and so warms both sides up for the large size too
+        if size == "small" or kind == "model":  # a first call pays for imports
             call(), peer_call()
         ours, theirs = seconds(call), seconds(peer_call)
         row = {"model": name, "set": size, "input": kind, "work": work, "peer": peer}

@@ -48,7 +48,14 @@ def _stree(fold: Fold) -> Any:
 def _obliquetree(fold: Fold) -> Any:
     from obliquetree import Classifier
 
-    return Classifier(random_state=0)
+    class Reseeded(Classifier):
+        """Its generator runs on between fits, so the tree would depend on the timing's repeats."""
+
+        def fit(self, X: np.ndarray, y: np.ndarray) -> Any:
+            super().__init__(random_state=0)
+            return super().fit(X, y)
+
+    return Reseeded()
 
 
 def _mlinsights(fold: Fold) -> Any:
@@ -77,7 +84,7 @@ def _is_numeric_classification(data: DataSet) -> bool:
     return data.n_classes > 0 and data.folds[0].X.select_dtypes("category").empty
 
 
-CART = Model("cart", _cart, one_hot, facts=(leaves,))
+CART = Model("cart", _cart, one_hot, facts=(leaves,), time_limited=False)
 PEERS = [
     Model("stree", _stree, _standardised, facts=(leaves,)),
     Model("obliquetree", _obliquetree, _standardised, facts=(leaves,)),
