@@ -141,7 +141,7 @@ def _postgres():
         if user:
             shutil.chown(folder, user)
         run(initdb, "-U", "lrtc", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        options = f"-k {folder} -p 5432 -c listen_addresses='' -c fsync=off"
+        options = f"-k {folder} -p 5432 -c listen_addresses='' -c fsync=off -c jit=off"
         run(pg_ctl, "start", "--wait", "-l", f"{folder}/log", "-o", options)
         try:
             with psycopg.connect(

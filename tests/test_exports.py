@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import ESTIMATORS
-from export_engines import assert_agrees, open_engine
+from export_engines import assert_agrees, open_engine, quote
 from shipping_cases import TOWN, fitted, hard_rows, random_model
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
@@ -170,6 +170,17 @@ def test_table_names(engine, table):
 
 
 @in_databases
+@pytest.mark.parametrize(
+    "name", ["select", "New loans", "t; DROP TABLE t", "t --", "(SELECT 1)", 'a"']
+)
+def test_any_other_text_is_one_table_name(engine, name):
+    X = pd.DataFrame({"x": [0.0, 1.0]})
+    model = memoriser(X, [0, 1])
+    engine.create(X, quote(name))
+    assert_agrees(engine.query(model, name), model, X)
+
+
+@in_databases
 def test_a_column_that_the_table_lacks_is_an_error(engine):
     engine.create(pd.DataFrame({"other": [1.0]}))
     with pytest.raises(Exception, match="income"):
@@ -226,11 +237,7 @@ def test_spark_gets_its_own_quoting_and_no_variables():
     ("columns", "arguments", "message"),
     [
         (["a", "b"], {"dialect": "oracle"}, "dialect must be"),
-        (["a", "b"], {"table": "t; DROP TABLE t"}, "table must name"),
-        (["a", "b"], {"table": "(SELECT 1)"}, "table must name"),
-        (["a", "b"], {"table": "new loans"}, "table must name"),
-        (["a", "b"], {"table": "read_csv('x')"}, "table must name"),
-        (["a", "b"], {"table": ""}, "table must name"),
+        (["a", "b"], {"table": ""}, "cannot quote"),
         (["a", "b"], {"keep": ["k", "k"]}, "one name"),
         (["a", "A"], {}, "one name to sqlite"),
         (["a" * 63 + "1", "a" * 63 + "2"], {"dialect": "postgres"}, "one name to postgres"),
@@ -245,6 +252,14 @@ def test_sql_refuses(columns, arguments, message):
     model = memoriser(pd.DataFrame([[0, 0], [1, 0]], columns=columns), [0, 1])
     with pytest.raises(ValueError, match=message):
         lrtc.to_sql(model, **{"table": "t", **arguments})
+
+
+def test_sql_has_a_limit_on_coefficients():
+    pytest.importorskip("sqlglot")
+    X = np.random.default_rng(0).normal(size=(220, 1900))
+    model = lrtc.LogisticModelTree(max_depth=0, tol=1e9).fit(X, np.arange(220) // 2)
+    with pytest.raises(ValueError, match="Too many coefficients"):
+        lrtc.to_sql(model, "t")
 
 
 @everywhere
@@ -266,9 +281,10 @@ def test_what_cannot_be_expressed_is_refused(engine, levels, labels, message):
 
 @in_onnx
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-def test_onnx_takes_one_matrix_for_a_model_fitted_on_an_array(engine, estimator):
-    X = np.random.default_rng(0).normal(size=(100, 3))
-    model = estimator().fit(X, X[:, 0] * X[:, 2] > 0)
+@pytest.mark.parametrize("categorical", [None, [2]])
+def test_onnx_takes_one_matrix_for_a_model_fitted_on_an_array(engine, estimator, categorical):
+    X = np.random.default_rng(0).normal(size=(100, 3)).round()
+    model = estimator(categorical_features=categorical).fit(X, X[:, 0] * X[:, 2] > 0)
     session = engine.session(model)
     prediction, leaf = session.run(["prediction", "leaf"], {"X": X})
     np.testing.assert_allclose(prediction, model.predict(X), atol=1e-12)

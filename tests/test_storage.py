@@ -118,6 +118,7 @@ def test_parameters_that_json_lacks_do_not_stop_save(through_file):
         class_weight={0: 1, np.int64(1): 2.5},
         split_features=np.array([0, 1]),
         leaf_features=(1, 2),
+        coef_signs=pd.Series([0, 1, 0, 0]),
     )
     X, y = numeric_data(model)
     restored = through_file(through_file(model.fit(X, y)))
@@ -126,6 +127,7 @@ def test_parameters_that_json_lacks_do_not_stop_save(through_file):
         "random_state": None,
         "split_features": [0, 1],
         "leaf_features": [1, 2],
+        "coef_signs": {0: 0, 1: 1, 2: 0, 3: 0},
     }
     with pytest.raises(ValueError, match=r"'cv' parameter.*unsaved TimeSeriesSplit"):
         clone(restored).fit(X, y)

@@ -25,13 +25,15 @@ def to_sql(model: Any, table: str, dialect: str = "sqlite", *, keep: Iterable[st
     ----------
     model : fitted estimator
     table : str
-        A table or view, as the dialect writes it: ``loans``, ``risk.loans`` or ``"New loans"``.
+        A table or view: ``loans``, ``risk.loans``, ``risk."New loans"`` or ``New loans``.
         Its columns have the features' names, or x0, x1, ... if they had none.
     dialect : {"sqlite", "duckdb", "postgres", "spark"}, default="sqlite"
     keep : list of str, default=()
         Columns to copy into the result, such as a key.
     """
     _check_ready(model, "to_sql", library="sqlglot")
+    if not isinstance(table, str):
+        raise TypeError(f"table must be the name of a table, not a {type(table).__name__}.")
     from ._sql_dialects import Dialect
     from ._sql_query import Query
 

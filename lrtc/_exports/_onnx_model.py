@@ -26,16 +26,12 @@ def build_model(model: Any, missing: str) -> ModelProto:
     features = used_features(tree) or [0]  # even a constant model must count the rows
     column = np.full(encoding.n_features, -1)
     column[features] = np.arange(len(features))
-    inputs: list[tuple[str, int, list[Any]]]
-    if encoding.names is None and (encoding.n_levels < 0).all():
+    inputs = [_describe_input(encoding, feature) for feature in range(encoding.n_features)]
+    as_one = encoding.names is None and all(kind == TensorProto.DOUBLE for _, kind, _ in inputs)
+    if as_one:
         inputs = [("X", TensorProto.DOUBLE, [_ROWS, encoding.n_features])]
-        graph = Graph(["X"])
-        matrix = graph.apply("Gather", "X", features, axis=1)
-    else:
-        inputs = [_describe_input(encoding, feature) for feature in range(encoding.n_features)]
-        graph = Graph(encoding.labels)
-        columns = [_read(graph, encoding, feature, missing) for feature in features]
-        matrix = graph.apply("Concat", *(graph.apply("Unsqueeze", x, [1]) for x in columns), axis=1)
+    graph = Graph(name for name, _, _ in inputs)
+    matrix = _gather_features(graph, encoding, features, as_one, missing)
     node = route(graph, tree, encoding.n_levels, matrix, column)
     scorer = Scorer(graph, tree.leaves, tree.class_offset, matrix, column)
     scores = scorer.score(graph.apply("Gather", tree.equation, node))
@@ -52,11 +48,23 @@ def _describe_input(encoding: Encoding, feature: int) -> tuple[str, int, list[An
     return name, _TYPES[kind], [_ROWS]
 
 
-def _read(graph: Graph, encoding: Encoding, feature: int, missing: str) -> str:
-    """A column as doubles: its numbers, or its levels' codes with NaN for an unseen one."""
+def _gather_features(
+    graph: Graph, encoding: Encoding, features: list[int], as_one: bool, missing: str
+) -> str:
+    if as_one and (encoding.n_levels[features] < 0).all():
+        return graph.apply("Gather", "X", features, axis=1)
+    columns = []
+    for feature in features:
+        values = graph.apply("Gather", "X", feature, axis=1) if as_one else encoding.labels[feature]
+        if encoding.levels[feature] is not None:
+            values = _codes(graph, values, encoding, feature, missing)
+        columns.append(graph.apply("Unsqueeze", values, [1]))
+    return graph.apply("Concat", *columns, axis=1)
+
+
+def _codes(graph: Graph, values: str, encoding: Encoding, feature: int, missing: str) -> str:
+    """The levels' codes as doubles, with NaN for an unseen one."""
     name = encoding.labels[feature]
-    if encoding.levels[feature] is None:
-        return name
     levels, kind = known_levels(encoding, feature), level_kind(encoding, feature)
     has_missing = len(levels) < encoding.n_levels[feature]
     if has_missing and kind == "integer":
@@ -75,14 +83,14 @@ def _read(graph: Graph, encoding: Encoding, feature: int, missing: str) -> str:
     codes[len(levels) :] = missing_code
     code = graph.apply(
         "LabelEncoder",
-        name,
+        values,
         domain="ai.onnx.ml",
         keys_tensor=tensor_of(keys),
         values_tensor=tensor_of(codes),
         default_tensor=tensor_of([-1]),
     )
     if kind == "double":
-        code = graph.apply("Where", graph.apply("IsNaN", name), missing_code, code)
+        code = graph.apply("Where", graph.apply("IsNaN", values), missing_code, code)
     number = graph.apply("Cast", code, to=TensorProto.DOUBLE)
     return graph.apply("Where", graph.apply("Less", code, 0), np.nan, number)
 

@@ -21,6 +21,7 @@ class Engine(NamedTuple):
     # Stops the planner from pasting a step's expressions into each place that reads them.
     fence: str = ""
     max_columns: int = 100_000
+    advice: str = ""
 
 
 ENGINES = {
@@ -42,6 +43,7 @@ ENGINES = {
         double_suffix="::float8",
         fence=" OFFSET 0",
         max_columns=1_664,
+        advice="/* SET jit = off first: compiling a large model can take minutes. */\n",
     ),
     "spark": Engine(number="NANVL(CAST({0} AS DOUBLE), NULL)", text="CAST({0} AS STRING)"),
 }
@@ -63,17 +65,14 @@ class Dialect:
         self._write = sqlglot.Dialect.get_or_raise(self.name).generator().generate
 
     def table(self, text: str) -> str:
+        """Text that is not a name in the dialect's own syntax is quoted whole."""
         try:
-            table: Any = sqlglot.parse_one(checked_text(text), into=exp.Table, dialect=self.name)
+            table: Any = sqlglot.parse_one(text, into=exp.Table, dialect=self.name)
         except sqlglot.errors.SqlglotError:
             table = None
-        if not _is_only_a_name(table) or ";" in re.sub(r'"[^"]*"|`[^`]*`', "", text):
-            raise ValueError(
-                f"table must name a table or view, such as risk.loans, but it is {text!r}. "
-                f"Quote an unusual name, as in {self.identifier('New loans')}."
-            )
-        # Quoted, a reserved word is a name too. PostgreSQL reads an unquoted name as lower case.
-        lower = self.name == "postgres"
+        if not _is_only_a_name(table) or table.sql(self.name, comments=False) != text:
+            return self.identifier(text)
+        lower = self.name == "postgres"  # which reads an unquoted name as lower case
         return ".".join(
             self.identifier(part.name.lower() if lower and not part.quoted else part.name)
             for part in table.parts

@@ -19,7 +19,7 @@ from ._shared import (
 from ._sql_dialects import Dialect
 from ._sql_expressions import Formulas, Routes, choose, grouped
 
-MAX_SQL_COEFFICIENTS = 500_000
+MAX_SQL_COEFFICIENTS = 200_000
 
 
 class Query:
@@ -48,7 +48,7 @@ class Query:
         values = self._classify(list(scores)) if self._labels else ["score0"]
         names = map(self._dialect.identifier, [*self._keep, *self._output_names()])
         select = self._select([], dict(zip(names, [*self._kept, *values, "node"], strict=True)))
-        return "WITH " + ",\n".join(self._steps) + "\n" + select
+        return "WITH " + self._dialect.engine.advice + ",\n".join(self._steps) + "\n" + select
 
     def _check_size(self) -> None:
         leaves, planes = self._tree.leaves, self._tree.planes

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from types import NoneType
 from typing import Any
 
@@ -21,7 +20,7 @@ def encode_parameter(value: Any) -> Any:
     if isinstance(value, float | np.floating) and not math.isfinite(value):
         return {"float": repr(float(value))}
     try:
-        if isinstance(value, Mapping):
+        if hasattr(value, "items"):  # a dict or a Series
             return {"items": [[_scalar(key), _scalar(item)] for key, item in value.items()]}
         if hasattr(value, "__len__") and not isinstance(value, str):
             return [_scalar(item) for item in value]
