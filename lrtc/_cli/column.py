@@ -77,7 +77,7 @@ class Column:
         return replace(self, cells=self.cells[:n_rows], rows=self.rows[:n_rows])
 
     def select(self, kept: Bools) -> Column:
-        return replace(self, cells=self.cells.filter(kept), rows=self.rows[kept])
+        return replace(self, cells=self.cells.filter(pa.array(kept)), rows=self.rows[kept])
 
     def first(self, marked_values: Bools) -> str:
         """Where the first of some values is, as in "'x' in row 3"."""

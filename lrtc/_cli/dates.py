@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
-
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from .._typing import Ints
 from .column import Column
@@ -26,18 +23,24 @@ _DAYS = [
 _WEEKDAY = "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 DATE = rf"(?:{_WEEKDAY})?(?:{'|'.join(_DAYS)})(?:(?:t|,? ){_CLOCK})?|{_CLOCK}"
 
-# What pandas does not guess.
-_OTHER_FORMATS = [
-    *["ISO8601", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y", "%d %b %Y", "%b %d, %Y"],
-    *[f"{day} %I:%M{seconds} %p" for day in ("%d/%m/%Y", "%m/%d/%Y") for seconds in ("", ":%S")],
-    *["%b %Y", "%b-%y", "%Y年%m月%d日", "%Y年%m月"],
+_DAY_FORMATS = [
+    *(
+        mark.join([*order, year])
+        for order in (["%d", "%m"], ["%m", "%d"], ["%d", "%b"], ["%d", "%B"])
+        for mark in "/.- "
+        for year in ("%Y", "%y")
+    ),
+    *["%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y", "%b-%y", "%m/%Y"],
+    *["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%Y年%m月"],
 ]
+_CLOCK_FORMATS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
+_FORMATS = ["ISO8601", *(day + clock for day in _DAY_FORMATS for clock in _CLOCK_FORMATS)]
 
 
 def rank_dates(column: Column, given_format: str | None) -> Ints:
     """Each row's place among the distinct dates. Refuses to guess between day and month."""
     texts = pd.Series([tidy(value) for value in column.values.to_pylist()])
-    formats = [given_format] if given_format else _likely_formats(texts[0])
+    formats = [given_format] if given_format else _FORMATS
     readings = {form: _parse(texts, form) for form in formats if _parse(texts[:1], form).count()}
     ranks = {
         form: pd.factorize(dates, sort=True)[0]
@@ -59,14 +62,6 @@ def rank_dates(column: Column, given_format: str | None) -> Ints:
                 f"the day or the month first. Pass --date-format {form!r} or {other_form!r}."
             )
     return rank[column.codes]
-
-
-def _likely_formats(text: str) -> list[str]:
-    orders = [False] if text[:4].isdecimal() else [True, False]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # that the text fits only the other order
-        guesses = [guess_datetime_format(text, dayfirst=order) for order in orders]
-    return list(dict.fromkeys([*filter(None, guesses), *_OTHER_FORMATS]))
 
 
 def _parse(texts: pd.Series, form: str) -> pd.Series:

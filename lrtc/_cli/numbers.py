@@ -71,7 +71,7 @@ class NumberReader:
                 f"Correct the cell, or name it with --missing{advice}."
             )
         numbers = np.where(is_bool & ~missing, is_true, np.nan)
-        numbers[valid] = _parse(column.trimmed.filter(valid), mark)
+        numbers[valid] = _parse(column.trimmed.filter(pa.array(valid)), mark)
         if np.isinf(numbers).any():
             raise ValueError(
                 f"Column {column.name!r} has {column.first(np.isinf(numbers))}, which is infinite. "

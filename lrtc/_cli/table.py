@@ -115,4 +115,4 @@ class Table:
 
 
 def _select(batch: Batch, kept: Bools) -> Batch:
-    return Batch([cells.filter(kept) for cells in batch.columns], batch.rows[kept])
+    return Batch([cells.filter(pa.array(kept)) for cells in batch.columns], batch.rows[kept])
