@@ -65,7 +65,7 @@ def plain_labels(model: Any) -> list[Any]:
     labels = classes.tolist()
     if classes.dtype.kind in "Mm" or not all(map(_is_plain, labels)):
         raise ValueError(
-            f"Cannot export labels such as {classes[-1]!r}. Fit on text or on 64-bit numbers."
+            f"Cannot export labels such as {classes[-1]!r}. Fit on text or on numbers below 2**63."
         )
     return labels
 
