@@ -12,8 +12,8 @@ folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
 folder.mkdir(parents=True, exist_ok=True)
 
 X, y = make_moons(600, noise=0.2, random_state=42)
-model = lrtc.LogisticModelTree().fit(X, y)
-cart = DecisionTreeClassifier(random_state=0).fit(X, y)
+model = lrtc.LogisticModelTree(max_leaf_nodes=4).fit(X, y)
+cart = DecisionTreeClassifier(min_samples_leaf=5, random_state=0).fit(X, y)
 
 X_new, y_new = make_moons(5000, noise=0.2, random_state=1)
 for each in (model, cart):

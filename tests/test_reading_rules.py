@@ -278,6 +278,12 @@ def test_many_levels_make_a_short_text():
     assert model.leaf_table()["rule"].str.len().max() < 1_000
 
 
+def test_a_single_class_is_predicted_without_odds():
+    model = LogisticModelTree().fit([[0], [1]], ["yes", "yes"])
+    assert export_dict(model) == "yes"
+    assert "odds" not in export_text(model) + str(model.explain([0]))
+
+
 def test_a_line_break_in_a_name_stays_on_its_line():
     X, y = hostile_data()
     text = export_text(LogisticModelTree(**GROWN).fit(X, y))

@@ -144,6 +144,8 @@ class _Case:
         yield self._verdict()
         yield f"Path to {kind} {self.leaf} ({reader.size(self.leaf)} in training):"
         yield from (f"  {test}" for test in list(self.path()) or ["the tree has no splits"])
+        if len(reader.classes) == 1:
+            return
         headings = "Raising it", "Lowering it"
         if reader.classes:
             target, rival = reader.label(reasons.target[0]), reader.label(reasons.rival[0])

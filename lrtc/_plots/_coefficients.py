@@ -65,7 +65,8 @@ class CoefficientGrid:
         self.target = None if target is None else reader.class_index(target)
         self.of_planes = bool(tree.planes.coef.any() and not tree.leaves.coef.any())
         self.all_nodes = np.flatnonzero(tree.plane >= 0) if self.of_planes else tree.leaf_nodes
-        self.nodes = np.sort(self.all_nodes[largest(tree.weight[self.all_nodes], max_leaves)])
+        largest_nodes = self.all_nodes[largest(tree.weight[self.all_nodes], max_leaves)]
+        self.nodes = sorted(largest_nodes.tolist(), key=tree.path)  # as the tree is drawn
         self.rows = [(node, k) for node in self.nodes for k in self._outputs(node, max_leaves)]
         self.row_labels = [self._row_label(node, k) for node, k in self.rows]
         self._fill(max_terms)

@@ -132,12 +132,14 @@ class Slice:
     def _principal_axes(self, numeric: Ints) -> list[Axis]:
         """Of the standardised numeric features. The slice then passes through their means."""
         values = np.where(np.isnan(self.rows), self.typical, self.rows)[:, numeric]
-        self.typical[numeric] = mean = values.mean(axis=0)
-        scale = values.std(axis=0)
+        unit = np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
+        values /= unit  # now the moments cannot overflow
+        mean, scale = values.mean(axis=0), values.std(axis=0)
+        self.typical[numeric] = mean * unit
         standard = (values - mean) / np.where(scale > 0, scale, 1)
         _, sizes, components = randomized_svd(standard, 2, n_iter=7, random_state=0)
         directions = np.zeros((2, len(self.typical)))
-        directions[:, numeric] = components * scale
+        directions[:, numeric] = components * scale * unit
         shares = sizes**2 / (np.square(standard).sum() or 1)
         return [
             Axis(

@@ -54,7 +54,7 @@ def table(frame: pd.DataFrame, aligned: bool = False) -> str:
     frame = frame.loc[:, (frame.notna() & (frame != "")).any()]
     kinds = ["number" if dtype.kind in "fiu" else "" for dtype in frame.dtypes]
     head = "".join(
-        element("th", name.replace("_", " "), kind) for name, kind in zip(frame, kinds, strict=True)
+        element("th", _heading(name), kind) for name, kind in zip(frame, kinds, strict=True)
     )
     rows = (
         "".join(element("td", text, kind) for text, kind in zip(row, kinds, strict=True))
@@ -78,6 +78,11 @@ def page(title: str, subtitle: str, sections: dict[str, list[str]]) -> str:
     for heading, parts in sections.items():
         lines += [f'<h2 id="{anchors[heading]}">{heading}</h2>', *parts]
     return "\n".join([*lines, "</body>\n</html>\n"])
+
+
+def _heading(name: str) -> str:
+    """A name that has spaces is a heading already, and may hold a user's underscores."""
+    return name if " " in name else name.replace("_", " ")
 
 
 def _cells(column: pd.Series, aligned: bool) -> list[str]:

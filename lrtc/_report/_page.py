@@ -124,6 +124,8 @@ class _Review:
         n_classes = min(max(room, 1), MOST_CLASSES)
         yield element("p", self._leaf_key(n_classes))
         terms, phrases = table_of(reader, self.shown, _MOST_TERMS, n_classes), Phrases(reader)
+        if reader.n_outputs > 1:
+            terms = terms.rename(columns={"odds_ratio": f"odds ratio against {reader.label(0)}"})
         repeated = ["leaf", "rule", "also_takes", "rows", "feature", "against_class"]
         repeated += ["class"] * (reader.n_outputs == 1)
         for leaf, rows in terms.groupby("leaf"):
