@@ -1,6 +1,7 @@
 """A small table, and a way to run the command in this process."""
 
 import io
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ class Result(NamedTuple):
 
     def table(self):
         assert self.status == 0, self.err
-        return pd.read_csv(io.StringIO(self.out), float_precision="round_trip")
+        return pd.read_csv(io.BytesIO(self.out.encode()), engine="pyarrow")  # exact floats
 
     def assert_refused(self, *words):
         assert self.status != 0
@@ -35,6 +36,7 @@ def run_fixture(capsys, tmp_path, monkeypatch):
 
     def run(*arguments):
         capsys.readouterr()
+        warnings.simplefilter("ignore", DeprecationWarning)  # as outside pytest
         try:
             status = main([str(each) for each in arguments])
         except SystemExit as stop:

@@ -76,6 +76,14 @@ def test_watermelon_gives_the_textbook_tree(run):
     assert pd.read_csv("out.csv")["prediction"].tolist() == table["好瓜"].tolist()
 
 
+def test_a_class_that_some_folds_lack(run):
+    TABLE.assign(churn=["maybe", *Y[1:]]).to_csv("data.csv", index=False)
+    result = run("fit", "data.csv", "--max-depth", "0")
+    assert "3 classes" in result.out
+    assert printed(result, "log loss") > -np.log(1e-6) / 150
+    assert printed(result, "accuracy") > 0.65
+
+
 def test_parameters_reach_the_tree(run, model):
     options = ["--max-depth", "2", "--prune", "none", "--alpha", "0.5", "--no-score"]
     result = run("fit", "data.csv", "--tree", "oblique", "-o", "new.json", *options)
@@ -206,9 +214,11 @@ def test_output_text_cannot_become_a_formula(run):
 
 
 def test_fit_writes_a_picture_and_a_report(run, model):
-    assert run("fit", "data.csv", "--plot", "tree.png", "--report", "report.html").status == 0
+    result = run("fit", "data.csv", "--plot", "tree.png", "--report", "report.html")
     assert Path("tree.png").read_bytes().startswith(b"\x89PNG")
-    assert "income" in Path("report.html").read_text(encoding="utf-8")
+    page = Path("report.html").read_text(encoding="utf-8")
+    reported = float(re.search(r"(?is)log loss.*?>([\d.]+)<", page)[1])
+    assert reported == pytest.approx(printed(result, "log loss"), abs=1e-3)
 
 
 def test_a_failed_report_leaves_no_model(run, model, monkeypatch):

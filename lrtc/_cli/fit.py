@@ -6,6 +6,7 @@ import sys
 from argparse import Namespace
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from sklearn.base import clone
@@ -88,9 +89,14 @@ def _write_files(model: Any, data: Dataset, score: Score | None, options: Namesp
         if options.plot:
             draw(model, files.enter_context(atomic_write(options.plot)))
         if options.report:
-            title = "Model review, on the training rows"
-            title += f" (held out: {_measures(score)})" if score else ""
-            path = files.enter_context(atomic_write(options.report))
-            lrtc.report(model, data.X, data.y, path, title=title)
+            _report(model, data, score, files.enter_context(atomic_write(options.report)))
     if written := [str(path) for path in (options.output, options.plot, options.report) if path]:
         print(f"\nWrote {', '.join(written)}.")
+
+
+def _report(model: Any, data: Dataset, score: Score | None, path: Path) -> None:
+    if score is None:
+        lrtc.report(model, data.X, data.y, path, title="Model review, on the training rows")
+    else:
+        X, y = data.X.take(score.rows), data.y.take(score.rows)
+        lrtc.report(model, X, y, path, predictions=score.predictions)

@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 import lrtc
 
+from .._typing import Floats, Ints
 from .arguments import flag
 from .console import counted, progress
 from .folds import Folds, Split
@@ -29,7 +30,8 @@ _ESTIMATORS = {
 
 class Score(NamedTuple):
     measures: dict[str, float]
-    n_rows: int
+    rows: Ints  # those that were held out
+    predictions: Floats  # their values, or the probabilities of the sorted classes
     leaves: float  # the mean over folds
     seconds: float  # the mean time of a fit
 
@@ -66,9 +68,11 @@ def cross_validate(
     fit: Callable[[Folds], Any], folds: Folds, splits: Sequence[Split], name: str = "Scoring"
 ) -> Score:
     """Scores all held-out rows together, each by the model that did not see it."""
-    losses, leaves, seconds = [], [], []
+    data = folds.data
+    classes = pd.Index(sorted(data.y.unique())) if data.has_classes else None
+    parts, leaves, seconds = [], [], []
     for train, test in progress(splits, name, "folds"):
-        training, held = folds.within(train), folds.within(test).data
+        training, held = folds.within(train), data.X.take(test)
         start = time.perf_counter()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about models that the user never sees
@@ -76,29 +80,31 @@ def cross_validate(
         seconds.append(time.perf_counter() - start)
         final = model[-1] if hasattr(model, "steps") else model
         leaves.append(final.get_n_leaves() if hasattr(final, "get_n_leaves") else 1)
-        losses.append(_row_measures(model, held.X, held.y, held.has_classes))
-    rows = np.concatenate(losses)
-    first, second = rows.mean(axis=0).tolist()
-    if folds.data.has_classes:
-        measures = {"accuracy": first, "log loss": second}
-    else:
-        measures = {"RMSE": first**0.5, "MAE": second}
-    return Score(measures, len(rows), float(np.mean(leaves)), float(np.mean(seconds)))
+        parts.append(model.predict(held) if classes is None else _of_all(classes, model, held))
+    rows, predictions = np.concatenate([test for _, test in splits]), np.concatenate(parts)
+    measures = _measure(predictions, data.y.take(rows), classes)
+    return Score(measures, rows, predictions, float(np.mean(leaves)), float(np.mean(seconds)))
 
 
-def _row_measures(model: Any, X: pd.DataFrame, y: pd.Series, has_classes: bool) -> np.ndarray:
-    if not has_classes:
-        errors = model.predict(X) - y.to_numpy()
-        return np.column_stack([errors**2, np.abs(errors)])
-    probabilities = model.predict_proba(X)
-    truth = pd.Index(model.classes_).get_indexer(y)  # -1 for a class that training lacked
-    of_truth = np.where(truth < 0, 0, probabilities[np.arange(len(y)), truth])
-    is_right = probabilities.argmax(axis=1) == truth
-    return np.column_stack([is_right, -np.log(np.maximum(of_truth, _LEAST_PROBABILITY))])
+def _of_all(classes: pd.Index, model: Any, X: pd.DataFrame) -> Floats:
+    """Probabilities, with 0 for a class that the model's training rows lacked."""
+    probabilities = np.zeros((len(X), len(classes)))
+    probabilities[:, classes.get_indexer(model.classes_)] = model.predict_proba(X)
+    return probabilities
+
+
+def _measure(predictions: Floats, y: pd.Series, classes: pd.Index | None) -> dict[str, float]:
+    if classes is None:
+        errors = predictions - y.to_numpy()
+        return {"RMSE": np.mean(errors**2) ** 0.5, "MAE": np.abs(errors).mean()}
+    truth = classes.get_indexer(y)
+    of_truth = np.maximum(predictions[np.arange(len(y)), truth], _LEAST_PROBABILITY)
+    accuracy = np.mean(predictions.argmax(axis=1) == truth)
+    return {"accuracy": accuracy, "log loss": np.log(1 / of_truth).mean()}
 
 
 def held_out_heading(score: Score, folds: Folds, splits: Sequence[Split]) -> str:
-    return f"Held out ({score.n_rows:,} {folds.describe()}, in {counted(len(splits), 'fold')}):"
+    return f"Held out ({len(score.rows):,} {folds.describe()}, in {counted(len(splits), 'fold')}):"
 
 
 def format_measure(name: str, value: float) -> str:
