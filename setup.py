@@ -25,7 +25,7 @@ INSTRUCTION_SETS = {
 def compiler_flags(source: Path) -> list[str]:
     if IS_MSVC:
         return ["/O2"]
-    flags = ["-O3", "-fno-math-errno", "-fno-trapping-math"] + ([] if CHECKED else ["-g0"])
+    flags = ["-O3", "-fno-wrapv", "-fstrict-overflow", "-fno-math-errno", "-fno-trapping-math"] + ([] if CHECKED else ["-g0"])
     return flags + (INSTRUCTION_SETS.get(source.stem, []) if IS_X86 else [])
 
 

@@ -15,7 +15,7 @@ from ._typing import Floats, Ints
 
 
 def assemble(root: Node, rule: SplitRule, leaves: LeafModels, share: float) -> Tree:
-    """``share`` of its parent's equation is blended into each leaf."""
+    """``share`` of its ancestors' equation is blended into each leaf."""
     nodes = list(root.walk())
     splits = [node.split if node.children else None for node in nodes]
     can_end = [rule.rows_can_stop or not node.children for node in nodes]
@@ -63,19 +63,10 @@ def _stack(items: Sequence[Any], name: str, *shape: int) -> Floats:
 
 def _leaf_equations(nodes: list[Node], leaves: LeafModels, share: float) -> Equations:
     terms, n_outputs = leaves.table.terms, leaves.data.targets.n_outputs
-    models = [node.model for node in nodes]
+    models = [node.blended(share) for node in nodes]
     intercept = _stack(models, "intercept", n_outputs)
     coef = _stack(models, "coef", n_outputs, len(terms))
     centre = _stack(models, "centre", len(terms))
-    if share and len(nodes) > 1:
-        parents = [node.parent_model for node in nodes]
-        parent_coef = _stack(parents, "coef", n_outputs, len(terms))
-        shift = centre - _stack(parents, "centre", len(terms))
-        parent_score = _stack(parents, "intercept", n_outputs) + np.einsum(
-            "mkj,mj->mk", parent_coef, shift
-        )
-        intercept += share * (parent_score - intercept)
-        coef = (1 - share) * coef + share * parent_coef
     low, high = (np.array(side) for side in zip(*map(leaves.bounds, models), strict=True))
     # A slope whose input is held to one value does nothing, so readers need not see it.
     coef[:, :, : terms.n_slopes] *= (low < high)[:, None, :]

@@ -54,23 +54,26 @@ cdef class TermTable(Workspace):
     """
 
     def __init__(self, Cells cells, terms, entries=None):
-        self.cells, self.terms = cells, terms
+        self.cells = cells
+        self.set_bounds(terms)
         self.n_terms, self.n_slopes = len(terms), terms.n_slopes
         self.n_dense = 0 if cells.is_sparse else self.n_slopes
-        self.feature = ints_of(terms.feature)
-        self.start, self.stop = doubles_of(terms.start), doubles_of(terms.stop)
-        self.fill = doubles_of(terms.fill)
         self.implied = self.ints(self.n_terms)
         memset(self.implied, -1, self.n_terms * sizeof(int32_t))
         self.is_reference = <char*>memset(self.take(self.n_terms), 0, self.n_terms)
         cdef const int64_t[::1] entry_start
         if entries is not None:
-            self.buffers.extend(entries)
+            self.keep(entries)
             entry_start = entries[0]
             self.entry_start, self.entry_term = &entry_start[0], ints_of(entries[1])
             self.entry_value, self.unit = doubles_of(entries[2]), doubles_of(entries[3])
         elif self.n_terms > self.n_dense:
             self._list_indicators()
+
+    def set_bounds(self, terms):
+        """Switch to terms that differ only in where their slopes start and stop."""
+        self.terms, self.feature, self.fill = terms, ints_of(terms.feature), doubles_of(terms.fill)
+        self.start, self.stop = doubles_of(terms.start), doubles_of(terms.stop)
 
     cdef int _list_indicators(self) except -1:
         cdef const int32_t* level = ints_of(self.terms.level)

@@ -13,6 +13,7 @@ cdef class Design(Workspace):
     cdef readonly object rows, boost
     cdef readonly intp n_rows
     cdef readonly double total_count
+    cdef bint by_deviation
     cdef intp stride, n_tiles
     cdef intp n_dense, n_sparse, n_columns
     cdef double* dense
@@ -40,11 +41,11 @@ cdef class Design(Workspace):
     cdef int _gather_dense(self, const int32_t* rows) except -1 nogil
     cdef int _measure_dense(self, double* moments) except -1 nogil
     cdef int _standardise_dense(self) except -1 nogil
-    cdef int _build_sparse(self, const int32_t* rows, bint by_deviation) except -1
+    cdef int _build_sparse(self, const int32_t* rows) except -1
     cdef int _measure_sparse(self, const int32_t* rows, double* seen) except -1 nogil
-    cdef void _choose_sparse(self, const double* seen, int32_t* slot,
-                             bint by_deviation) noexcept nogil
+    cdef void _choose_sparse(self, const double* seen, int32_t* slot) noexcept nogil
     cdef int _copy_entries(self, const int32_t* rows, const int32_t* slot) except -1 nogil
+    cdef double _spread(self, double low, double high, double mean, double variance) noexcept nogil
     cdef Entries entries(self, intp tile) noexcept nogil
     cdef void to_raw(self, const double* coef, intp n_out, double* raw) noexcept nogil
     cdef void from_raw(self, double* raw, intp n_out, double* sums) noexcept nogil
@@ -58,6 +59,13 @@ cdef class Design(Workspace):
 
     cdef inline intp tile_rows(self, intp tile) noexcept nogil:
         return min(self.stride, self.n_rows - tile * self.stride)
+
+    cdef inline intp end_of_feature(self, intp column) noexcept nogil:
+        """The first column after this one that comes from another feature."""
+        cdef int32_t feature = self.table.feature[self.term[column]]
+        while column < self.n_columns and self.table.feature[self.term[column]] == feature:
+            column += 1
+        return column
 
     cdef inline double tile_work(self) noexcept nogil:
         """Roughly the multiplications in one pass over a tile, for one output."""

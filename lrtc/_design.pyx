@@ -10,14 +10,13 @@ from libc.math cimport INFINITY, sqrt
 from libc.string cimport memcpy, memset
 
 from lrtc._cells cimport doubles_of, ints_of, new_doubles, optional_doubles
-from lrtc._simd.table cimport Kernels, best_kernels, round_up
+from lrtc._simd.table cimport TILE_ROWS, Kernels, best_kernels, round_up
 from lrtc._workspace cimport fill, prefetch
 
 
 cdef const Kernels* simd = best_kernels()
 
 cdef enum:
-    TILE_ROWS = 376  # a multiple of 8 but not of 16, so that columns spread over cache sets
     ROWS_AHEAD = 12
 
 # What `_measure_sparse` records for each term.
@@ -41,7 +40,8 @@ cdef inline intp lanes_for(intp n_out) noexcept nogil:
 cdef class Design(Workspace):
     """`boost` multiplies each class's weights, for a sample that was drawn by class.
 
-    Indicators are divided by their standard deviation if `by_deviation`, and else by 0.5.
+    Terms are divided by their standard deviation. Unless `by_deviation`, a term with two values
+    is divided by half their distance instead, so that a rare level cannot take a huge effect.
     """
 
     def __init__(self, TermTable table, Targets targets, rows, bint by_deviation, boost=None):
@@ -55,13 +55,14 @@ cdef class Design(Workspace):
         self.dense = self.doubles(self.n_tiles * (table.n_dense + 1) * self.stride)
         cdef const int32_t* row = ints_of(rows)
         cdef double* moments = self.zeros(2 * table.n_dense)
+        self.by_deviation = by_deviation
         self._read_targets(row)
         with nogil:
             self._gather_dense(row)
             self._measure_dense(moments)
             self._standardise_dense()
         if table.n_terms > table.n_dense:
-            self._build_sparse(row, by_deviation)
+            self._build_sparse(row)
         self.n_columns = self.n_dense + self.n_sparse
 
     cdef int _read_targets(self, const int32_t* rows) except -1:
@@ -111,7 +112,7 @@ cdef class Design(Workspace):
     cdef int _measure_dense(self, double* moments) except -1 nogil:
         """Moments are taken of the values mapped to [-1, 1], which cannot overflow."""
         cdef intp t, j, n
-        cdef double half, mean, centre
+        cdef double half, mean, variance, centre
         for j in range(self.table.n_dense):
             half = self.high[j] / 2 - self.low[j] / 2
             self.centre[j] = self.low[j] + half
@@ -126,18 +127,26 @@ cdef class Design(Workspace):
             self.tick(4 * n * self.table.n_dense)
         for j in range(self.table.n_dense):
             half, mean = self.scale[j], moments[2 * j] / self.total_count
-            self.scale[j] *= sqrt(max(moments[2 * j + 1] / self.total_count - mean * mean, 1e-14))
+            variance = max(moments[2 * j + 1] / self.total_count - mean * mean, 1e-14)
+            self.scale[j] *= sqrt(variance)
+            self.factor[j + 1] = 1 / (half * self._spread(-1, 1, mean, variance)) if half else 0
             centre = min(max(self.centre[j] + half * mean, self.low[j]), self.high[j])
             if self.high[j] - centre < INFINITY and centre - self.low[j] < INFINITY:
                 self.centre[j] = centre
         return 0
+
+    cdef double _spread(self, double low, double high, double mean, double variance) noexcept nogil:
+        """What to divide a term by. Only one with two values has the most variance possible."""
+        if self.by_deviation or variance < (high - mean) * (mean - low) * (1 - 1e-9):
+            return sqrt(variance)
+        return (high - low) / 2
 
     cdef int _standardise_dense(self) except -1 nogil:
         cdef intp t, j, n
         self.n_dense, self.term[0], self.factor[0] = 1, -1, 1
         for j in range(self.table.n_dense):
             if self.scale[j]:
-                self.term[self.n_dense], self.factor[self.n_dense] = j, 1 / self.scale[j]
+                self.term[self.n_dense], self.factor[self.n_dense] = j, self.factor[j + 1]
                 self.n_dense += 1
         for t in range(self.n_tiles):
             n = round_up(self.tile_rows(t), simd.width)
@@ -148,7 +157,7 @@ cdef class Design(Workspace):
             self.tick(4 * n * self.n_dense)
         return 0
 
-    cdef int _build_sparse(self, const int32_t* rows, bint by_deviation) except -1:
+    cdef int _build_sparse(self, const int32_t* rows) except -1:
         cdef intp i, n_terms = self.table.n_terms, n_entries = 1
         for i in range(self.n_rows):
             n_entries += self.table.entry_start[rows[i] + 1] - self.table.entry_start[rows[i]]
@@ -162,7 +171,7 @@ cdef class Design(Workspace):
         cdef int32_t* slot = scratch.ints(n_terms)
         with nogil:
             self._measure_sparse(rows, seen)
-            self._choose_sparse(seen, slot, by_deviation)
+            self._choose_sparse(seen, slot)
             self._copy_entries(rows, slot)
         return 0
 
@@ -191,8 +200,7 @@ cdef class Design(Workspace):
                 own[SUM] -= 0 if j == implied else seen[N_MEASURES * j + SUM]
         return self.tick(16 * self.n_rows)
 
-    cdef void _choose_sparse(self, const double* seen, int32_t* slot,
-                             bint by_deviation) noexcept nogil:
+    cdef void _choose_sparse(self, const double* seen, int32_t* slot) noexcept nogil:
         """Give a column to each sparse term that varies; `slot` maps terms to them, or to -1."""
         cdef const double* own
         cdef double mean, variance, unit
@@ -217,7 +225,10 @@ cdef class Design(Workspace):
                 self.n_sparse += 1
                 self.scale[j] = unit * sqrt(variance)
                 self.origin[s] = mean - (self.table.implied[j] == j)
-                self.entry_factor[s] = 1 / sqrt(variance) if is_slope or by_deviation else 2
+                self.entry_factor[s] = 1 / (
+                    self._spread(self.low[j] / unit, self.high[j] / unit, mean, variance)
+                    if is_slope else self._spread(0, 1, mean, variance)
+                )
                 self.term[self.n_dense + s] = j
                 self.factor[self.n_dense + s] = self.entry_factor[s] / unit
         for s in range(self.n_sparse):

@@ -227,7 +227,7 @@ def _bullets(names: list[str], most: int = 5) -> str:
 
 def _as_matrix(block: Any) -> Matrix:
     if isinstance(block, np.ndarray):
-        return np.require(block, np.float64, "CA")
+        return np.require(block, np.float64, ["C", "A"])
     n_rows, n_columns = block.shape
     if n_columns <= _SPARSE_WIDTH or block.nnz > _SPARSE_DENSITY * n_rows * n_columns:
         return np.require(block.toarray(), np.float64, "C")

@@ -16,6 +16,9 @@ from ._split_rule import Proposal, SplitRule
 from ._threads import Pool
 from ._typing import Ints
 
+# Of the equation that a leaf is blended with, the share that comes from above its parent.
+ANCESTORS_SHARE = 0.4
+
 # Up to this many values, a node's design is kept from its fit for its split search.
 _CELLS_WORTH_KEEPING = 4_000_000
 
@@ -130,8 +133,9 @@ class Grower:
         children = [Node.of_rows(rows, self.data.targets, node.depth + 1) for rows in parts]
         if min(child.weight for child in children) < self.rule.min_leaf * (1 - 1e-9):
             return ()
+        ancestry = node.blended(ANCESTORS_SHARE) if self.leaves.pooled else None
         for child in children:
-            child.parent_model = node.model
+            child.parent_model, child.ancestry = node.model, ancestry
         for child, solver in zip(children, solvers, strict=False):
             child.solver = solver
         growing = [self.can_split(child) for child in children]

@@ -7,5 +7,5 @@ from ._typing import Floats, Ints
 
 def hash_rows(cells: Cells) -> NDArray[np.uint64]: ...
 def blended_losses(
-    targets: Targets, rows: Ints, own: Floats, parent: Floats, shares: Floats
+    targets: Targets, rows: Ints, own: Floats, parent: Floats, shares: Floats, brier: bool = False
 ) -> Floats: ...

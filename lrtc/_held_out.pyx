@@ -47,8 +47,11 @@ def hash_rows(Cells cells):
     return result
 
 
-def blended_losses(Targets targets, rows, own, parent, shares):
-    """Each row's loss under each blend of two score arrays, with shape (n_shares, n_rows)."""
+def blended_losses(Targets targets, rows, own, parent, shares, bint brier=False):
+    """Each row's loss under each blend of two score arrays, with shape (n_shares, n_rows).
+
+    The loss is the squared error, the log loss or, if asked, the Brier score.
+    """
     cdef const int32_t* row = ints_of(rows)
     cdef const double* first = doubles_of(own)
     cdef const double* second = doubles_of(parent)
@@ -66,19 +69,24 @@ def blended_losses(Targets targets, rows, own, parent, shares):
                 for i in range(n_block * n_out):
                     scores[i] = ((1 - share[s]) * first[start * n_out + i]
                                  + share[s] * second[start * n_out + i])
-                block_losses(targets, row + start, n_block, scores, size, out + s * n + start)
+                block_losses(targets, row + start, n_block, scores, size, brier,
+                             out + s * n + start)
                 space.tick(16 * size)
     return result
 
 
 cdef void block_losses(Targets targets, const int32_t* rows, intp n, double* scores, intp size,
-                       double* out) noexcept nogil:
+                       bint brier, double* out) noexcept nogil:
     cdef double* probabilities = scores + 2 * size
-    cdef intp i, width = max(targets.n_outputs, 2)
+    cdef double own
+    cdef intp i, k, width = max(targets.n_outputs, 2)
     if not targets.n_classes:
         for i in range(n):
             out[i] = (scores[i] - targets.value[rows[i]]) ** 2
         return
     to_probabilities(scores, n, targets.n_outputs, scores + size, probabilities)
     for i in range(n):
-        out[i] = -log(probabilities[i * width + <intp>targets.value[rows[i]]] + PROBABILITY_FLOOR)
+        own = probabilities[i * width + <intp>targets.value[rows[i]]]
+        out[i] = 1 - 2 * own if brier else -log(own + PROBABILITY_FLOOR)
+        for k in range(width if brier else 0):
+            out[i] += probabilities[i * width + k] ** 2

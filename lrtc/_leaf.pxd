@@ -42,4 +42,8 @@ cdef class Solver(Workspace):
     cdef void _count_freedom(self) noexcept nogil
     cdef void _update_dispersion(self) noexcept nogil
     cdef void _update_ridge(self) noexcept nogil
+    cdef double _square(self, intp j) noexcept nogil
+    cdef double _pooled_variance(self, intp first, intp last, double strength,
+                                 double guess) noexcept nogil
+    cdef double _excess_variance(self, intp first, intp last, double guess) noexcept nogil
     cdef NodeModel _export(self)

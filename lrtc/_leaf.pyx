@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.math cimport INFINITY, log, sqrt
+from libc.string cimport memmove
 
 from lrtc._cells cimport doubles_of, new_doubles, optional_doubles
 from lrtc._simd.table cimport LOGISTIC, SOFTMAX, SQUARED, Loss
@@ -10,7 +11,7 @@ from lrtc._workspace cimport fill
 cdef double T[16]
 def tune(i, v):
     T[i] = v
-for _i, _v in enumerate([4, 0.5, 0.5, 0.15, 15, 0.01, 0.05, 1, 0.01, 15]):
+for _i, _v in enumerate([3, 0.5, 1, 0.15, 15, 0.01, 0.05, 1, 0.01, 15, 1, 0.15, 16]):
     T[_i] = _v
 
 cdef double LEAST_RIDGE = 1e-3, MOST_RIDGE = 1e4
@@ -19,6 +20,7 @@ cdef double LEAST_SHARE = 1e-15
 
 cdef enum:
     MAX_RECORDED = 1000
+    MANY_LEVELS = 16
 
 
 @cython.final
@@ -47,7 +49,7 @@ cdef class Solver(Workspace):
         self.design, self.settings, self.parent = design, settings, parent
         self._count_classes()
         self._choose_outputs()
-        self.newton = Newton()
+        self.newton = Newton.__new__(Newton)
         self.newton.prepare(self.objective, settings.lasso > 0 or settings.signs is not None)
         self.gamma = self.doubles(self.objective.size)
         self.history = self.doubles(2 * (min(settings.max_iter, MAX_RECORDED) + 2))
@@ -88,7 +90,8 @@ cdef class Solver(Workspace):
         cdef intp k, n = 0, n_classes = self.design.targets.n_classes
         cdef const double* present = doubles_of(self.present)
         cdef const double* inherited = present
-        cdef double* classes = self.doubles(n_classes + 1)
+        self.objective = Objective.__new__(Objective)
+        cdef double* classes = self.objective.doubles(n_classes + 1)
         cdef Loss loss = SOFTMAX if n_classes > 2 else LOGISTIC if n_classes else SQUARED
         cdef bint keep_all = self.is_constant or self.settings.pooled and self.parent is None
         if self.settings.pooled and self.parent is not None:
@@ -103,10 +106,7 @@ cdef class Solver(Workspace):
             classes[0], n = 1, 1
         elif n == 2 and not self.settings.pooled:
             loss, self.reference, classes[0], n = LOGISTIC, <intp>classes[0], classes[1], 1
-        self.objective = Objective()
-        self.objective.prepare(self.design, loss, n)
-        self.objective.classes = classes
-        self.objective.buffers.extend(self.buffers)
+        self.objective.prepare(self.design, loss, classes, n)
         return 0
 
     cdef int _load(self, NodeModel model, double* coef) except -1:
@@ -140,8 +140,15 @@ cdef class Solver(Workspace):
         cdef const double* signs = optional_doubles(self.settings.signs)
         cdef double lasso = self.settings.lasso, sign
         cdef intp j, k, p = self.design.n_columns
-        fill(self.newton.ridge, self.objective.size, self.settings.ridge)
+        fill(self.newton.ridge, p, self.settings.ridge)
+        j = self.design.n_dense if self.settings.adaptive else p
+        while j < p:
+            # A feature starts with no more room to vary than a few levels would have.
+            k = self.design.end_of_feature(j)
+            fill(self.newton.ridge + j, k - j, self.settings.ridge * max((k - j) / T[12], 1))
+            j = k
         for k from 0 <= k < self.objective.size by p:
+            memmove(self.newton.ridge + k, self.newton.ridge, p * sizeof(double))
             self.newton.ridge[k] = self.settings.intercept_ridge
             for j in range(1, p if self.newton.held else 0):
                 sign = signs[self.design.term[j]] if signs else 0
@@ -255,23 +262,53 @@ cdef class Solver(Workspace):
             )
 
     cdef void _update_ridge(self) noexcept nogil:
-        """MacKay's evidence update, with each ridge drawn toward the node's common one."""
-        cdef intp j, k, p = self.design.n_columns
-        cdef double* square = self.newton.scratch
-        cdef double freedom = T[1], size = T[1] / self.settings.ridge, common
-        for k from 0 <= k < self.objective.size by p:
-            for j in range(k + 1, k + p):
-                square[j] = (self.newton.coef[j] - self.newton.prior[j]) ** 2 / self.dispersion
-                freedom += self.gamma[j]
-                size += square[j]
-        common = min(max(freedom / size, LEAST_RIDGE), MOST_RIDGE)
-        for k from 0 <= k < self.objective.size by p:
-            for j in range(k + 1, k + p):
-                self.newton.ridge[j] = min(
-                    max((self.gamma[j] + T[2]) / (square[j] + T[2] / common), LEAST_RIDGE),
-                    MOST_RIDGE,
-                )
+        """MacKay's update. Each variance is drawn toward its feature's, and that to the node's."""
+        cdef intp j, k, first = 1, last, p = self.design.n_columns
+        cdef double common = self._pooled_variance(1, p, T[1], 1 / self.settings.ridge), variance
+        while first < p:
+            last = self.design.end_of_feature(first)
+            if last - first > MANY_LEVELS:
+                variance = self._excess_variance(first, last, common)
+            else:
+                variance = self._pooled_variance(first, last, T[10], common)
+            for k from 0 <= k < self.objective.size by p:
+                for j in range(k + first, k + last):
+                    self.newton.ridge[j] = min(max(
+                        (self.gamma[j] + T[2]) / (self._square(j) + T[2] * variance), LEAST_RIDGE
+                    ), MOST_RIDGE)
+            first = last
         self.newton.ridge_changed()
+
+    cdef double _square(self, intp j) noexcept nogil:
+        cdef double change = self.newton.coef[j] - self.newton.prior[j]
+        return change * change / self.dispersion
+
+    cdef double _pooled_variance(self, intp first, intp last, double strength,
+                                 double guess) noexcept nogil:
+        """The variance of a range of columns' coefficients, with a guess worth `strength` more."""
+        cdef double freedom = strength, size = strength * guess
+        cdef intp j, k
+        for k from 0 <= k < self.objective.size by self.design.n_columns:
+            for j in range(k + first, k + last):
+                freedom += self.gamma[j]
+                size += self._square(j)
+        return size / freedom
+
+    cdef double _excess_variance(self, intp first, intp last, double guess) noexcept nogil:
+        """What many levels' effects vary beyond their noise, by one step of Fisher scoring.
+
+        MacKay's update would need dozens of steps to switch off a column of noise.
+        """
+        cdef double precision, excess = 0, total = 1e-300
+        cdef intp j, k
+        for k from 0 <= k < self.objective.size by self.design.n_columns:
+            for j in range(k + first, k + last):
+                precision = self.gamma[j] * self.newton.ridge[j]
+                excess += (self.newton.ridge[j] * self.newton.ridge[j] * self._square(j)
+                           - precision * (1 - self.gamma[j]))
+                total += precision * precision
+        # The floor is a tenth of the estimate's standard error, so that the next step can rise.
+        return max(excess / total, min(guess, T[11] / sqrt(total)))
 
     cdef NodeModel _export(self):
         cdef NodeModel model = NodeModel()

@@ -15,6 +15,7 @@ from ._leaf import Settings, Solver
 from ._node_model import NodeModel
 from ._params import feature_indices
 from ._scorer import Layout
+from ._tails import cap_long_tails, lift_needless_caps
 from ._terms import NO_TERMS, build_terms
 from ._training import TrainingSet
 from ._tree import SLOPE
@@ -22,9 +23,11 @@ from ._typing import Floats, Ints
 
 # The starting ridge of slopes and the ridge of the intercept, at the root and below it.
 ROOT_RIDGES = (1.0, 0.01)
-CHILD_RIDGES = (2.0, 0.25)
+CHILD_RIDGES = (3.0, 0.25)
 # A row tells this much more about a mean, in units of its noise, than about a logit.
 REGRESSION_FACTOR = 4.0
+
+_ROWS_FOR_TAILS = 20_000
 
 ROUGH_TOL = 0.02
 TIGHT_TOL = 1e-10
@@ -49,9 +52,23 @@ class LeafModels:
         self._signs = _term_signs(params.coef_signs, data, self.table)
         self._root = self._settings(*ROOT_RIDGES)
         self._child = self._settings(*CHILD_RIDGES) if self.pooled else self._root
+        if self.clip and self.adaptive and data.targets.n_classes > 1:
+            self._cap_tails()
         # Where to expect a child's slopes, for the split search.
         factor = 1 if data.targets.n_classes else REGRESSION_FACTOR
         self.search_ridges = CHILD_RIDGES[1] * factor, CHILD_RIDGES[0] * factor
+
+    def _cap_tails(self) -> None:
+        plain = self.table.terms
+        capped = cap_long_tails(self.data, plain)
+        if capped is plain:
+            return
+        self.table.set_bounds(capped)
+        rows = self.data.rows
+        if len(rows) > _ROWS_FOR_TAILS:
+            rows = rows[self.data.lottery < _ROWS_FOR_TAILS / len(rows)]
+        model = self.solver(rows, None).solve()
+        self.table.set_bounds(lift_needless_caps(self.data, plain, capped, model, rows))
 
     @cached_property
     def layout(self) -> Layout:

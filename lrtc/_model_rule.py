@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
+
+import numpy as np
 
 from ._leaf import Solver
 from ._leaf_models import LeafModels
@@ -15,10 +18,12 @@ from ._splitter import best_splits
 from ._statistics import Impurity, ScoreTest
 from ._typing import Floats, Ints
 
-MAX_SLOPES = 64
+_ATTEMPTS = 6
+_FEWEST_SAMPLED = 10
+MAX_SLOPES = 32
 MAX_CUTS = 31
 N_SLOPE = 2
-USE = [1, 1]
+USE = [1, 0]
 LEAST_LOSS = 1.0  # in nats
 LEAST_NOISE = 1e-8  # of a target with variance 1
 
@@ -38,26 +43,46 @@ class ModelRule(SplitRule):
         if model.loss < LEAST_LOSS * model.dispersion or model.dispersion < LEAST_NOISE:
             return None
         rows, boost = sample_rows(self.data, node)
-        if not len(rows):
-            return None
-        is_whole_node = rows is node.rows
-        solver = node.solver if is_whole_node else None
-        if solver is None:
-            solver = self.leaves.solver(rows, model, boost)
-            solver.predict()
-        columns = self.columns_of(node) if is_whole_node else self.sort(rows)
-        min_leaf = self.min_leaf
-        if not is_whole_node:
-            min_leaf = max(min_leaf * solver.design.total_count / node.weight, min(min_leaf, 10))
+        if rows is not node.rows:
+            return self._propose_from_sample(node, rows, boost) if len(rows) else None
+        solver = node.solver or self._residuals(node, rows, None)
+        return self._best(node, self.columns_of(node), solver, self.min_leaf)
+
+    def _residuals(self, node: Node, rows: Ints, boost: Floats | None) -> Solver:
+        solver = self.leaves.solver(rows, node.model, boost)
+        solver.predict()
+        return solver
+
+    def _propose_from_sample(self, node: Node, rows: Ints, boost: Floats | None) -> Proposal | None:
+        """A cut at the sample's leaf minimum may fall short on all rows; then ask for more."""
+        solver, columns = self._residuals(node, rows, boost), self.sort(rows)
+        scaled = self.min_leaf * solver.design.total_count / node.weight
+        min_leaf = max(scaled, min(self.min_leaf, _FEWEST_SAMPLED))
+        weights = self.data.targets.weights
+        for attempt in range(1, _ATTEMPTS + 1):
+            best = self._best(node, columns, solver, min_leaf)
+            if best is None:
+                break
+            branch = best.split.route(self.data.cells, node.rows)
+            right = np.count_nonzero(branch) if weights is None else weights[node.rows] @ branch
+            lighter = min(right, node.weight - right)
+            if lighter >= self.min_leaf * (1 - 1e-9):
+                return Proposal(best.split, branch)
+            min_leaf = min_leaf * min(self.min_leaf / lighter, 2) + attempt**3
+        return None
+
+    def _best(
+        self, node: Node, columns: SortedColumns, solver: Solver, min_leaf: float
+    ) -> Proposal | None:
         candidates = self._candidates(columns, solver, min_leaf)
         if len(candidates) < 2:
             return Proposal(candidates[0]) if candidates else None
-        best, best_cost = None, float("inf")
+        best, best_cost = None, math.inf
         for split in candidates:
-            cost, trial = self._try(split, node, rows, boost)
+            cost, trial = self._try(split, node, solver.design.rows, solver.design.boost)
             if cost < best_cost - 1e-9 * cost:
                 best, best_cost = trial, cost
-        return best if is_whole_node or best is None else Proposal(best.split)
+        return best
 
     def _candidates(self, columns: SortedColumns, solver: Solver, min_leaf: float) -> list[Split]:
         ridge, slope_ridge = self.leaves.search_ridges
@@ -67,9 +92,9 @@ class ModelRule(SplitRule):
             slopes = ScoreTest(solver, ridge, slope_ridge, MAX_SLOPES, MAX_CUTS)
             splits += best_splits(columns, slopes, min_leaf, n_best=N_SLOPE)
         if USE[0]:
-            splits += best_splits(columns, ScoreTest(solver, ridge), min_leaf)
-        impurity = Impurity(self.data.targets, design.rows, boost=design.boost, doubt_levels=True)
+            splits += best_splits(columns, ScoreTest(solver, ridge, max_cuts=MAX_CUTS), min_leaf)
         if USE[1]:
+            impurity = Impurity(self.data.targets, design.rows, boost=design.boost, doubt_levels=True)
             splits += best_splits(columns, impurity, min_leaf)
         distinct: dict[tuple[Any, ...], Split] = {}
         for split in splits:

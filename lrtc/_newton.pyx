@@ -35,7 +35,7 @@ cdef class Newton(Workspace):
             self.held = <char*>self.take(n)
         elif objective.loss == SOFTMAX:
             self.share = self.doubles(n + objective.design.n_columns)
-        self.curvature = Curvature()
+        self.curvature = Curvature.__new__(Curvature)
         return self.curvature.prepare(objective)
 
     cdef int begin(self) except -1 nogil:

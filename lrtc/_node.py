@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from ._dataset import Targets
 from ._leaf import Solver
@@ -21,7 +20,8 @@ class Node:
     weight: float
     is_pure: bool
     depth: int = 0
-    parent_model: Any = None
+    parent_model: NodeModel | None = None
+    ancestry: NodeModel | None = None  # the parent's model, blended with its own ancestry
     model: NodeModel = None  # type: ignore[assignment]  # set before anything reads it
     columns: SortedColumns | None = None  # kept until the node is searched
     solver: Solver | None = None  # likewise
@@ -40,6 +40,11 @@ class Node:
             return cls(rows, totals, sum(values), values.count(0) >= len(values) - 1, depth)
         weight, first, second = values
         return cls(rows, totals, weight, second - first * first / weight <= 1e-14 * second, depth)
+
+    def blended(self, share: float) -> NodeModel:
+        if self.ancestry is None or not share:
+            return self.model
+        return self.model.blended(self.ancestry, share)
 
     def walk(self) -> Iterator[Node]:
         """This node and all below it, breadth first."""

@@ -13,3 +13,4 @@ class NodeModel:
     dof: float
     dispersion: float
     converged: bool
+    def blended(self, other: NodeModel, share: float) -> NodeModel: ...

@@ -32,6 +32,22 @@ cdef class NodeModel:
             (<double*>doubles_of(self.intercept))[k] = parent.score_at(k, design.centre)
         return 0
 
+    def blended(self, NodeModel other, double share):
+        """This model with a share of another's equation in place of its own."""
+        cdef NodeModel blend = NodeModel.__new__(NodeModel)
+        blend.centre, blend.scale = self.centre, self.scale
+        blend.low, blend.high = self.low, self.high
+        blend.intercept, blend.coef = self.intercept.copy(), self.coef.copy()
+        cdef double* intercept = <double*>doubles_of(blend.intercept)
+        cdef double* coef = <double*>doubles_of(blend.coef)
+        cdef const double* other_coef = doubles_of(other.coef)
+        cdef intp j
+        for j in range(len(self.intercept)):
+            intercept[j] += share * (other.score_at(j, doubles_of(self.centre)) - intercept[j])
+        for j in range(len(self.coef)):
+            coef[j] = (1 - share) * coef[j] + share * other_coef[j]
+        return blend
+
     cdef double score_at(self, intp output, const double* centre) except? -1:
         cdef intp j, n_terms = len(self.centre)
         cdef const double* coef = doubles_of(self.coef) + output * n_terms

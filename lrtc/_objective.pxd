@@ -16,7 +16,7 @@ cdef class Objective(Workspace):
     cdef double* raw_coef
     cdef double* raw_sums
 
-    cdef int prepare(self, Design design, Loss loss, intp n_outputs) except -1
+    cdef int prepare(self, Design design, Loss loss, double* classes, intp n_outputs) except -1
     cdef Tile tile(self, intp index) noexcept nogil
     cdef double evaluate(self, const double* coef, double* gradient) except? -1 nogil
     cdef int multiply(self, const double* direction, double* product) except -1 nogil

@@ -11,10 +11,10 @@ cdef const Kernels* simd = best_kernels()
 cdef class Objective(Workspace):
     """Coefficients and gradients are laid out by output, then by column of the design."""
 
-    cdef int prepare(self, Design design, Loss loss, intp n_outputs) except -1:
+    cdef int prepare(self, Design design, Loss loss, double* classes, intp n_outputs) except -1:
         self.design, self.loss, self.n_outputs = design, loss, n_outputs
         self.size = n_outputs * design.n_columns
-        self.classes = self.zeros(n_outputs)
+        self.classes = classes
         self.fitted = self.doubles(design.n_tiles * design.stride * n_outputs)
         self.scratch = self.doubles(design.stride * n_outputs)
         self.raw_coef = self.zeros(design.raw_size(n_outputs))

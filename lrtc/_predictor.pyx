@@ -67,7 +67,7 @@ cdef class Predictor(Workspace):
         cdef const double[::1] threshold = tree.threshold
         cdef const int32_t* level_branch = ints_of(tree.level_branch)
         cdef intp i
-        self.buffers.extend((tree.level_branch, tree.equation))
+        self.keep((tree.level_branch, tree.equation))
         self.equation = ints_of(tree.equation)
         self.nodes = <Node*>self.take(len(feature) * sizeof(Node))
         for i in range(len(feature)):

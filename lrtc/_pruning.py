@@ -72,9 +72,11 @@ class HeldOutTree:
         """``places`` are positions in ``test``."""
         rows = self.test[places]
         own = self._logits(node.model, node, rows)
-        blends = len(self.shares) > 1 and node.parent_model is not None
-        parent = self._logits(node.parent_model, node, rows) if blends else own
-        losses = blended_losses(self.grower.data.targets, rows, own, parent, self.shares)
+        above = own
+        if len(self.shares) > 1 and node.ancestry is not None:
+            above = self._logits(node.ancestry, node, rows)
+        leaves = self.grower.leaves
+        losses = blended_losses(leaves.data.targets, rows, own, above, self.shares, leaves.constant)
         self._reached[node] = places, losses
         self._latest[places] = losses[len(self.shares) // 2]
 

@@ -21,7 +21,7 @@ cdef class Layout(Workspace):
     def __init__(self, terms):
         cdef const int32_t* level = ints_of(terms.level)
         cdef intp j
-        self.buffers.append(terms)
+        self.keep(terms)
         self.feature, self.fill = ints_of(terms.feature), doubles_of(terms.fill)
         self.n_terms, self.n_slopes = len(terms), terms.n_slopes
         self.padded = round_up(self.n_slopes, simd.width)
@@ -50,7 +50,7 @@ cdef class Scorer(Workspace):
 
     def __init__(self, Layout layout, intercept, coef, centre, low, high):
         self.layout = layout
-        self.buffers.extend((coef, centre))
+        self.keep((coef, centre))
         self.n_equations = len(intercept) if intercept.ndim == 2 else 1
         self.n_outputs = intercept.shape[intercept.ndim - 1]
         self.coef, self.centre = doubles_of(coef), doubles_of(centre)

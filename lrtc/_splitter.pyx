@@ -26,6 +26,7 @@ cdef struct Cut:
     double score
     intp column
     intp index  # in the sorted column, of the first row on the right
+    double count  # to its left
     bint missing_left
     intp n_levels
 
@@ -81,7 +82,8 @@ cdef class Search(Workspace):
         self.best = <Cut*>self.take(n_best * sizeof(Cut))
         for j in range(n_best):
             # A cut that gains nothing may still open the way to one that does.
-            self.best[j] = Cut(statistic.base - 1e-9 * (fabs(statistic.base) + 1e-30), -1, 0, 0, 0)
+            self.best[j] = Cut(statistic.base - 1e-9 * (fabs(statistic.base) + 1e-30),
+                               -1, 0, 0, 0, 0)
         self.left = self.doubles(3 * self.stride)
         if self.max_levels:
             self.level_sums = self.doubles(self.max_levels * self.stride)
@@ -94,7 +96,7 @@ cdef class Search(Workspace):
         cdef Cut cut
         with nogil:
             for j in range(self.columns.n_columns):
-                cut = Cut(self.best[self.n_best - 1].score, j, -1, False, 0)
+                cut = Cut(self.best[self.n_best - 1].score, j, -1, 0, False, 0)
                 if self.columns.levels_of[self.columns.feature[j]] < 0:
                     self._search_numbers(&cut)
                 else:
@@ -102,6 +104,9 @@ cdef class Search(Workspace):
                 if cut.index >= 0:
                     self._rank(cut)
                 self.tick((16.0 + self.stride) * self.columns.n_rows)
+            for j in range(self.n_best if self.statistic.spacing else 0):
+                if self.best[j].column >= 0 and not self.best[j].n_levels:
+                    self._scan(self.best + j, self.best[j].missing_left, True)
         return [self._as_split(j) for j in range(self.n_best) if self.best[j].column >= 0]
 
     cdef void _rank(self, Cut cut) noexcept nogil:
@@ -119,29 +124,46 @@ cdef class Search(Workspace):
         return self.goes_left + place * self.max_levels
 
     cdef void _search_numbers(self, Cut* cut) noexcept nogil:
+        self.n_cuts += min(self._scan(cut, False, False), MAX_COUNTED_CUTS)
+        if 1 < self.columns.n_present[cut.column] < self.columns.n_rows:
+            self._scan(cut, True, False)
+
+    cdef intp _scan(self, Cut* cut, bint missing_left, bint nearby) noexcept nogil:
+        """Improve on a cut, and return how many were tried. `nearby` tries those that the
+        statistic's spacing skipped around it.
+        """
         cdef const uint32_t* order = self.columns.column(cut.column)
         cdef intp n = self.columns.n_present[cut.column], n_missing = self.columns.n_rows - n
+        cdef double spacing = self.statistic.spacing
+        cdef double most = self.statistic.total[self.statistic.tally.width] - self.min_leaf
         # Reaching one entry into the missing adds the cut between them and all numbers.
-        cdef Scan job = Scan(order, n + (n_missing > 0), self.left, self.statistic.total,
-                             self.min_leaf, self.statistic.spacing, cut.score, -1, 0)
+        cdef Scan job = Scan(order, n + (n_missing > 0 and not missing_left), self.left,
+                             self.statistic.total, self.min_leaf, most, spacing, cut.score, -1, 0, 0)
+        if nearby:
+            job.least = max(job.least, cut.count - spacing)
+            job.most, job.spacing = min(job.most, cut.count + spacing), 0
         fill(self.left, self.stride, 0)
-        simd.scan(&self.statistic.tally, &job)
-        cut.index = job.index
-        self.n_cuts += min(job.n_cuts, MAX_COUNTED_CUTS)
-        if n_missing and n > 1:
-            fill(self.left, self.stride, 0)
+        if missing_left:
             simd.add_rows(&self.statistic.tally, self.left, order + n, n_missing)
-            job.n = n
-            simd.scan(&self.statistic.tally, &job)
-            if job.index >= 0:
-                cut.index, cut.missing_left = job.index, True
-        cut.score = job.score
+        simd.scan(&self.statistic.tally, &job)
+        if job.index >= 0:
+            cut.score, cut.index, cut.count = job.score, job.index, job.count
+            cut.missing_left = missing_left
+        return job.n_cuts
 
     cdef void _search_levels(self, Cut* cut) noexcept nogil:
         cdef intp code, n = 0, n_codes = self.columns.levels_of[self.columns.feature[cut.column]]
+        cdef const uint32_t* codes = self.columns.column(cut.column)
+        cdef intp common = codes[0] if codes[0] == codes[self.columns.n_rows // 2] else codes[self.columns.n_rows - 1]
+        cdef double* rest = self.level_sums + common * self.stride
         fill(self.level_sums, n_codes * self.stride, 0)
-        simd.add_by_code(&self.statistic.tally, self.level_sums, self.stride,
-                         self.columns.column(cut.column), self.columns.n_rows)
+        simd.add_by_code(&self.statistic.tally, self.level_sums, self.stride, codes,
+                         self.columns.n_rows, common)
+        # The rows of one level, likely the commonest, were skipped: its sums are what is left.
+        for code in range(n_codes):
+            if code != common and self.level_sums[code * self.stride + self.statistic.tally.width]:
+                add_scaled(rest, self.level_sums + code * self.stride, -1, self.stride)
+        add_scaled(rest, self.statistic.total, 1, self.stride)
         for code in range(n_codes):
             self._sides(self.n_best)[code] = -1
             self.levels[n] = Level(0, code)
@@ -170,7 +192,7 @@ cdef class Search(Workspace):
         score = simd.score_cut(&self.statistic.tally, self.left, self.statistic.total)
         if not beats(score, cut.score):
             return False
-        cut.score = score
+        cut.score, cut.count = score, count
         return True
 
     cdef void _try_subsets(self, Cut* cut) noexcept nogil:
@@ -252,29 +274,21 @@ cdef class Search(Workspace):
         return split
 
     cdef int _describe_threshold(self, Cut cut, Split split) except -1:
-        cdef const uint32_t* order = self.columns.column(cut.column)
-        cdef const double* count = self.statistic.tally.count
         cdef double below = self.columns.value(cut.column, cut.index - 1)
         cdef double above = self.columns.value(cut.column, cut.index)
-        cdef double middle = below / 2 + above / 2, on_left = 0 if count else cut.index
-        cdef intp i
-        split.threshold = INFINITY if above != above else middle if below <= middle < above else below
+        cdef double middle = below / 2 + above / 2
+        split.threshold = middle if below <= middle < above else below
+        if above != above:
+            split.threshold = INFINITY
         split.fallback = not cut.missing_left
         if self.columns.n_present[cut.column] == self.columns.n_rows:
-            for i in range(cut.index if count else 0):
-                on_left += count[order[i] >> 1]
-            split.fallback = self._right_is_heavier(on_left)
+            split.fallback = self._right_is_heavier(cut.count)
         return 0
 
     cdef int _describe_levels(self, Cut cut, const int32_t* goes_left, Split split) except -1:
         """The heavier side comes first, so that the tree does not depend on the levels' names."""
-        cdef const uint32_t* codes = self.columns.column(cut.column)
-        cdef const double* count = self.statistic.tally.count
         cdef intp i, n_codes = self.columns.levels_of[split.feature]
-        cdef double on_left = 0
-        for i in range(self.columns.n_rows):
-            on_left += goes_left[codes[i]] * (count[i] if count else 1)
-        cdef int32_t lighter = self._right_is_heavier(on_left)
+        cdef int32_t lighter = self._right_is_heavier(cut.count)
         split.level_branch, split.fallback = new_ints(n_codes), 0
         cdef int32_t* branch = <int32_t*>ints_of(split.level_branch)
         for i in range(n_codes):

@@ -152,18 +152,19 @@ cdef intp take_largest(double* size, intp n) noexcept nogil:
 cdef class ScoreTest(Statistic):
     """The score statistic for giving each side its own intercept, under the solver's model.
 
-    With `max_slopes`, also for its own slopes: those that matter most in that model. Then only
-    `max_cuts` evenly spaced cuts are tried.
+    With `max_slopes`, also for its own slopes: those that matter most in that model. Where
+    cuts are dear to score, `max_cuts` evenly spaced ones are tried, then those near the best.
     """
 
     def __init__(self, Solver solver, double ridge, double slope_ridge=1, intp max_slopes=0,
                  intp max_cuts=0):
         cdef Design design = solver.design
         cdef intp n_outputs = solver.objective.n_outputs, n_terms = 0
-        self.buffers.append(design)
+        self.keep(design)
         if max_slopes:
             n_outputs = min(n_outputs, max_slopes // 8)
             n_terms = min(design.n_columns - 1, max_slopes // n_outputs // 8 * 8)
+        if max_cuts and (n_terms or n_outputs > 1):
             self.spacing = design.total_count / (max_cuts + 1) * (1 - 1e-9)
         self.tally.n_outputs, self.tally.n_terms = n_outputs, round_up(n_terms, simd.width)
         self.tally.ridge, self.tally.slope_ridge = ridge, slope_ridge
@@ -189,7 +190,7 @@ cdef class ScoreTest(Statistic):
         cdef Design design = solver.design
         cdef intp t, k, n_outputs = self.tally.n_outputs, head = round_up(n_outputs, simd.width)
         cdef intp width = 2 * head + 3 * n_outputs * self.tally.n_terms
-        cdef double* values = self.zeros(design.n_rows * width)
+        cdef double* values = self.doubles(design.n_rows * width)
         cdef int32_t* outputs = self.ints(n_outputs)
         cdef int32_t* columns = self.ints(n_outputs * n_terms)
         cdef double* scratch = self.zeros(max(design.n_columns, solver.objective.n_outputs))
@@ -200,6 +201,7 @@ cdef class ScoreTest(Statistic):
             fill(scratch, design.n_columns, 0)
             for t in range(design.n_tiles):
                 own = values + t * design.stride * width
+                fill(own, design.tile_rows(t) * width, 0)
                 for k in range(n_outputs):
                     read_residuals(solver, t, outputs[k], own + k, own + head + k, width)
                 if n_terms:

@@ -10,12 +10,13 @@ from scipy import sparse
 from ._cells import Cells
 from ._dataset import TermTable
 from ._limits import MAX_COEFFICIENTS, MAX_TERMS, check_limit
+from ._quantiles import quantiles
 from ._training import TrainingSet
 from ._tree import MISSING, SLOPE, Terms
 from ._typing import Bools, Floats, Ints, Matrix
 
 _ROWS_FOR_KNOTS = 100_000
-_CELLS_AT_ONCE = 4_000_000
+_EITHER_SIDE_OF_HALF = np.array([0.5, 0.5 + 1e-11])
 
 _NO_INTS, _NO_FLOATS = np.empty(0, np.int32), np.empty(0)
 NO_TERMS = Terms(_NO_INTS, _NO_INTS, _NO_FLOATS, _NO_FLOATS, _NO_FLOATS)
@@ -32,7 +33,7 @@ def build_terms(data: TrainingSet, used: Bools, n_hinges: int = 0) -> TermTable:
     check_limit(n_terms * data.targets.n_outputs, MAX_COEFFICIENTS, "terms times classes")
     fill = np.full(len(used), np.nan)
     if len(gaps):
-        fill[gaps] = _medians(data.cells.matrix, gaps, data.targets.weights)
+        fill[gaps] = (quantiles(data, gaps, _EITHER_SIDE_OF_HALF) / 2).sum(axis=0)
         numeric = numeric[~(data.has_gaps & np.isnan(fill))[numeric]]
         gaps = gaps[~np.isnan(fill[gaps])]
     sloped, start, stop = _slopes(data, numeric, n_hinges)
@@ -58,52 +59,16 @@ def _slopes(data: TrainingSet, numeric: Ints, n_hinges: int) -> tuple[Ints, Floa
         return numeric, -stop, stop
     if data.cells.is_sparse:
         raise ValueError("n_hinges must be 0 for a wide sparse matrix.")
-    step = 1 + data.cells.n_rows // _ROWS_FOR_KNOTS
-    weights = None if data.targets.weights is None else data.targets.weights[::step]
-    shares = np.arange(1, n_hinges + 1) / (n_hinges + 1)
+    shares = np.linspace(0, 1, n_hinges + 2)
     feature, start, stop = [], [], []
-    for j, (values, reach) in zip(
-        numeric, _sorted_columns(data.cells.matrix[::step], numeric, weights), strict=True
+    for j, values in zip(
+        numeric, quantiles(data, numeric, shares, _ROWS_FOR_KNOTS).T.tolist(), strict=True
     ):
-        knots = []
-        if len(values):
-            quantiles = values[reach.searchsorted(shares * reach[-1] * (1 - 1e-12))]
-            knots = sorted({knot for knot in quantiles.tolist() if values[0] < knot < values[-1]})
+        knots = sorted({knot for knot in values if values[0] < knot < values[-1]})
         feature += [j] * (len(knots) + 1)
         start += [-np.inf, *knots]
         stop += [*knots, np.inf]
     return np.array(feature), np.array(start), np.array(stop)
-
-
-def _medians(matrix: Matrix, features: Ints, weights: Floats | None) -> list[float]:
-    """NaN for a column with no numbers."""
-    medians = []
-    for values, reach in _sorted_columns(matrix, features, weights):
-        if not len(values):
-            medians.append(np.nan)
-            continue
-        below, above = values[reach.searchsorted(reach[-1] * np.array([0.5 - 1e-13, 0.5 + 1e-13]))]
-        medians.append(below / 2 + above / 2)
-    return medians
-
-
-def _sorted_columns(
-    matrix: Matrix, features: Ints, weights: Floats | None
-) -> Iterator[tuple[Floats, Floats]]:
-    """Each column's numbers in order, and the weight up to each."""
-    n_rows = matrix.shape[0]
-    step = max(_CELLS_AT_ONCE // n_rows, 1)
-    ranks = np.arange(1.0, n_rows + 1)
-    for first in range(0, len(features), step):
-        block = matrix[:, features[first : first + step]]
-        for column in (block.toarray() if sparse.issparse(block) else block).T:
-            if weights is None:
-                values, reach = np.sort(column), ranks
-            else:
-                order = column.argsort()
-                values, reach = column[order], weights[order].cumsum()
-            n_present = values.searchsorted(np.nan)
-            yield values[:n_present], reach[:n_present]
 
 
 def _sparse_entries(cells: Cells, terms: Terms) -> tuple[Ints, Ints, Floats, Floats]:

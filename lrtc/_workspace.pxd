@@ -3,10 +3,21 @@ from libc.stdint cimport int32_t
 from lrtc._simd.table cimport intp
 
 
+cdef struct Chunk:
+    Chunk* previous
+    char* start
+    intp size
+
+
 cdef class Workspace:
-    cdef list buffers
+    cdef object kept
+    cdef Chunk* chunks
+    cdef char* cursor
+    cdef intp room
     cdef double work
 
+    cdef int keep(self, object owner) except -1
+    cdef int _add_chunk(self, intp n_bytes) except -1
     cdef void* take(self, intp n_bytes) except NULL
     cdef double* doubles(self, intp n) except NULL
     cdef double* zeros(self, intp n) except NULL

@@ -72,6 +72,7 @@ cdef inline void add_inner_block(const int height, double* out, intp out_stride,
                                  intp n_u, const double* v, intp n_v, intp stride,
                                  intp n) noexcept nogil:
     cdef lanes total[3][4]
+    cdef double sums[4]
     cdef const double* us[3]
     cdef const double* vs[4]
     cdef intp i, a, b
@@ -86,9 +87,13 @@ cdef inline void add_inner_block(const int height, double* out, intp out_stride,
             for b in range(4):
                 total[a][b] += load(us[a] + i) * load(vs[b] + i)
     for a in range(height):
-        for b in range(4):
-            if a < n_u and b < n_v:
-                out[a * out_stride + b] += sum_lanes(total[a][b])
+        sum_four(sums, total[a])
+        if a < n_u and n_v >= 4:
+            for b in range(4):
+                out[a * out_stride + b] += sums[b]
+        elif a < n_u:
+            for b in range(n_v):
+                out[a * out_stride + b] += sums[b]
 
 
 cdef void add_inner(double* out, intp out_stride, const double* u, intp n_u, const double* v,
@@ -129,43 +134,3 @@ cdef void invert_cholesky(double* matrix, intp stride, intp p) noexcept nogil:
         pivot = 1 / sqrt(max(row[0] - earlier[0], 1e-13 * row[0]))
         for i from 0 <= i < n by WIDTH:
             store(row + i, (load(row + i) - load(earlier + i)) * pivot)
-
-
-cdef void add_sparse_scores(double* out, intp stride, intp n_out, const double* coef,
-                            const Entries* entries) noexcept nogil:
-    """out[k, row] += value * coef[slot, k]. Several outputs are padded to whole lanes in coef."""
-    cdef intp padded = round_up(n_out, WIDTH), i, k, b
-    cdef int64_t e
-    cdef lanes total
-    if n_out == 1:
-        for e in range(entries.start[0], entries.start[entries.n_rows]):
-            out[entries.row[e]] += entries.value[e] * coef[entries.slot[e]]
-        return
-    for i in range(entries.n_rows):
-        for k from 0 <= k < n_out by WIDTH:
-            total = splat(0)
-            for e in range(entries.start[i], entries.start[i + 1]):
-                total += load(coef + entries.slot[e] * padded + k) * entries.value[e]
-            for b in range(WIDTH):
-                if k + b < n_out:
-                    out[(k + b) * stride + i] += (<double*>&total)[b]
-
-
-cdef void add_sparse_sums(double* out, const double* factor, intp stride, intp n_out,
-                          const Entries* entries) noexcept nogil:
-    """out[slot, k] += value * factor[k, row]: the transpose of add_sparse_scores."""
-    cdef intp padded = round_up(n_out, WIDTH), i, k, b
-    cdef int64_t e
-    cdef lanes part = splat(0)
-    cdef double* target
-    if n_out == 1:
-        for e in range(entries.start[0], entries.start[entries.n_rows]):
-            out[entries.slot[e]] += entries.value[e] * factor[entries.row[e]]
-        return
-    for i in range(entries.n_rows):
-        for k from 0 <= k < n_out by WIDTH:
-            for b in range(WIDTH):
-                (<double*>&part)[b] = factor[min(k + b, n_out - 1) * stride + i]
-            for e in range(entries.start[i], entries.start[i + 1]):
-                target = out + entries.slot[e] * padded + k
-                store(target, load(target) + part * entries.value[e])

@@ -5,12 +5,13 @@ from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from lrtc._simd.table cimport (
-    ERRORS, GINI, LOGISTIC, ONE_OUTPUT, SCORE_TEST, SOFTMAX, SQUARED, Entries, Kernels, Scan,
-    Tally, Tile, beats, intp, round_up,
+    ERRORS, GINI, LOGISTIC, ONE_OUTPUT, SCORE_TEST, SOFTMAX, SQUARED, TILE_ROWS, Entries, Kernels,
+    Scan, Tally, Tile, beats, intp, round_up,
 )
 
 include "lanes.pxi"
 include "algebra.pxi"
+include "sparse.pxi"
 include "columns.pxi"
 include "losses.pxi"
 include "scans.pxi"

@@ -7,10 +7,16 @@ cdef extern from *:
     #if defined(__GNUC__)
       #if defined(__AVX512F__)
         #define WIDTH 8
+        #define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14
+        #define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15
       #elif defined(__AVX2__)
         #define WIDTH 4
+        #define EVEN_LANES 0, 2, 4, 6
+        #define ODD_LANES 1, 3, 5, 7
       #else
         #define WIDTH 2
+        #define EVEN_LANES 0, 2
+        #define ODD_LANES 1, 3
       #endif
       typedef double lanes __attribute__((vector_size(8 * WIDTH), aligned(8), may_alias));
       typedef unsigned long long bits __attribute__((vector_size(8 * WIDTH)));
@@ -18,6 +24,13 @@ cdef extern from *:
       #define as_lanes(x) ((lanes)(x))
       #define splat(x) ((double)(x) - (lanes){0})
       #define less(a, b) ((bits)((a) < (b)))
+      #if defined(__clang__)
+        #define pair_sums(a, b) (__builtin_shufflevector(a, b, EVEN_LANES) \\
+                                 + __builtin_shufflevector(a, b, ODD_LANES))
+      #else
+        #define pair_sums(a, b) (__builtin_shuffle(a, b, (bits){EVEN_LANES}) \\
+                                 + __builtin_shuffle(a, b, (bits){ODD_LANES}))
+      #endif
     #else
       #define WIDTH 1
       typedef double lanes;
@@ -25,6 +38,7 @@ cdef extern from *:
       static inline bits as_bits(lanes x) { bits y; memcpy(&y, &x, 8); return y; }
       static inline lanes as_lanes(bits x) { lanes y; memcpy(&y, &x, 8); return y; }
       #define splat(x) ((double)(x))
+      #define pair_sums(a, b) (a)
       #define less(a, b) (0ULL - (bits)((a) < (b)))
     #endif
     """
@@ -35,6 +49,7 @@ cdef extern from *:
     lanes as_lanes(bits x) noexcept nogil
     lanes splat(double x) noexcept nogil
     bits less(lanes a, lanes b) noexcept nogil
+    lanes pair_sums(lanes a, lanes b) noexcept nogil  # of neighbouring lanes: a's, then b's
 
 
 cdef inline lanes load(const double* source) noexcept nogil:
@@ -59,13 +74,26 @@ cdef inline lanes at_most(lanes x, lanes bound) noexcept nogil:
 
 
 cdef inline double sum_lanes(lanes x) noexcept nogil:
-    cdef double* part = <double*>&x
+    cdef int n = WIDTH
+    while n > 1:
+        x, n = pair_sums(x, x), n // 2
+    return (<double*>&x)[0]
+
+
+cdef inline void sum_four(double* out, const lanes* x) noexcept nogil:
+    """The sum of each of four registers, for little more than the cost of one."""
+    cdef lanes first, second
+    cdef int i
+    if WIDTH < 4:
+        for i in range(4):
+            out[i] = sum_lanes(x[i])
+        return
+    first, second = pair_sums(x[0], x[1]), pair_sums(x[2], x[3])
+    first = pair_sums(first, second)
     if WIDTH == 8:
-        return (((part[0] + part[4]) + (part[2] + part[6]))
-                + ((part[1] + part[5]) + (part[3] + part[7])))
-    if WIDTH == 4:
-        return (part[0] + part[2]) + (part[1] + part[3])
-    return part[0] + part[1] if WIDTH == 2 else part[0]
+        first = pair_sums(first, first)
+    for i in range(4):
+        out[i] = (<double*>&first)[i]
 
 
 cdef inline lanes exp_negative(lanes x) noexcept nogil:

@@ -15,6 +15,34 @@ cdef inline void add_row(const Tally* tally, double* sums, intp row) noexcept no
         store(sums + i, load(sums + i) + load(values + i) * weight)
 
 
+cdef inline void add_run(const Tally* tally, double* sums, const uint32_t* order,
+                         intp n) noexcept nogil:
+    """Add rows that have a vector each, without their count, keeping the sums in registers."""
+    cdef const double* values
+    cdef lanes total[4]
+    cdef intp at[4]
+    cdef intp i, j, b, row, width = tally.width
+    if tally.kind != SCORE_TEST:
+        for j from 0 <= j < width by WIDTH:
+            total[0] = load(sums + j)
+            for i in range(n):
+                row = order[i] >> 1
+                total[0] += (load(tally.values + tally.label[row] * width + j)
+                             * (tally.weight[row] if tally.weight else 1))
+            store(sums + j, total[0])
+        return
+    for j from 0 <= j < width by 4 * WIDTH:
+        for b in range(4):
+            at[b] = min(j + b * WIDTH, width - WIDTH)
+            total[b] = load(sums + at[b])
+        for i in range(n):
+            values = tally.values + (order[i] >> 1) * width
+            for b in range(4):
+                total[b] += load(values + at[b])
+        for b in range(4):
+            store(sums + at[b], total[b])
+
+
 cdef void add_rows(const Tally* shared, double* sums, const uint32_t* order,
                    intp n) noexcept nogil:
     """Add the rows in `order`, or the first n rows if it is NULL."""
@@ -25,11 +53,18 @@ cdef void add_rows(const Tally* shared, double* sums, const uint32_t* order,
 
 
 cdef void add_by_code(const Tally* shared, double* sums, intp stride, const uint32_t* codes,
-                      intp n) noexcept nogil:
+                      intp n, uint32_t skipped) noexcept nogil:
+    """Add each row to the sums of its code, unless that is `skipped`."""
     cdef Tally tally = shared[0]
-    cdef intp i
-    for i in range(n):
-        add_row(&tally, sums + codes[i] * stride, i)
+    cdef uint32_t rows[256]
+    cdef intp first, i, n_kept
+    for first in range(0, n, 256):
+        n_kept = 0
+        for i in range(first, min(first + 256, n)):
+            rows[n_kept] = i
+            n_kept += codes[i] != skipped
+        for i in range(n_kept):
+            add_row(&tally, sums + codes[rows[i]] * stride, rows[i])
 
 
 cdef inline lanes x_log_x(lanes x) noexcept nogil:
@@ -122,7 +157,7 @@ cdef inline void scan_one_output(const bint weighted, const Tally* tally,
     cdef const double* values = tally.values
     cdef double r = job.left[0], s = job.left[1] + tally.ridge, count = job.left[tally.width]
     cdef double all_r = job.total[0], all_s = job.total[1] + 2 * tally.ridge
-    cdef double least = job.min_leaf, most = job.total[tally.width] - job.min_leaf
+    cdef double least = job.least, most = job.most
     cdef double best = job.score, above, below
     cdef intp i, row, index = -1, n_cuts = 0
     for i in range(1, job.n):
@@ -135,7 +170,7 @@ cdef inline void scan_one_output(const bint weighted, const Tally* tally,
         n_cuts += order[i] & 1
         if (order[i] & 1) & (above > best * below):
             if least <= count <= most and below > 0 and beats(above / below, best):
-                best, index = above / below, i
+                best, index, job.count = above / below, i, count
     job.score, job.index, job.n_cuts = best, index, n_cuts
 
 
@@ -144,8 +179,9 @@ cdef void scan(const Tally* shared, Scan* job) noexcept nogil:
     cdef Tally tally = shared[0]
     cdef const uint32_t* order = job.order
     cdef double* left = job.left
-    cdef double score, mark = job.min_leaf, most = job.total[tally.width] - job.min_leaf
-    cdef intp i
+    cdef double score, mark = job.least, most = job.most
+    cdef double count = left[tally.width]
+    cdef intp i, done = 0
     if tally.kind == ONE_OUTPUT:
         if tally.weight or tally.count:
             scan_one_output(True, &tally, job)
@@ -154,12 +190,13 @@ cdef void scan(const Tally* shared, Scan* job) noexcept nogil:
         return
     job.index, job.n_cuts = -1, 0
     for i in range(1, job.n):
-        add_row(&tally, left, order[i - 1] >> 1)
-        if (order[i] & 1) & (left[tally.width] >= mark):
-            if left[tally.width] > most:
+        count += tally.count[order[i - 1] >> 1] if tally.count else 1
+        if (order[i] & 1) & (count >= mark):
+            if count > most:
                 break
+            add_run(&tally, left, order + done, i - done)
+            done, mark = i, count + job.spacing
             job.n_cuts += 1
-            mark = left[tally.width] + job.spacing
             score = score_cut(&tally, left, job.total)
             if beats(score, job.score):
-                job.score, job.index = score, i
+                job.score, job.index, job.count = score, i, count

@@ -25,6 +25,7 @@ cdef void score_slopes(double* out, const double* values, intp stride, const dou
     cdef const double* x
     cdef lanes value
     cdef lanes total[4]
+    cdef double sums[4]
     cdef intp row, i, k, b
     for row in range(n_rows):
         own, x = packed + equation[row] * (3 + n_out) * n, values + row * stride
@@ -41,9 +42,10 @@ cdef void score_slopes(double* out, const double* values, intp stride, const dou
                 value = deviation(x + i, own + i, n)
                 for b in range(4):
                     total[b] += value * load(own + (3 + min(k + b, n_out - 1)) * n + i)
+            sum_four(sums, total)
             for b in range(4):
                 if k + b < n_out:
-                    out[row * n_out + k + b] += sum_lanes(total[b])
+                    out[row * n_out + k + b] += sums[b]
 
 
 cdef void exponentiate(double* x, intp n) noexcept nogil:

@@ -7,6 +7,10 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 ctypedef Py_ssize_t intp
 
 
+cdef enum:
+    TILE_ROWS = 376  # a multiple of 8 but not of 16, so that columns spread over cache sets
+
+
 cdef enum Loss:
     SQUARED
     LOGISTIC
@@ -61,10 +65,12 @@ cdef struct Scan:
     intp n
     double* left  # the sum of the rows that start on the left; overwritten
     const double* total
-    double min_leaf
+    double least  # bounds on the count to the left of a cut
+    double most
     double spacing  # the least count between two cuts that are tried
     double score  # in: the score to beat; out: the best
     intp index  # out: the first entry on the right of the best cut; -1 if none won
+    double count  # out: the count to its left
     intp n_cuts  # out: how many cuts were tried
 
 
@@ -86,7 +92,8 @@ cdef struct Kernels:
     void (*curvature)(const Tile*, double*) noexcept nogil
     void (*apply_curvature)(const Tile*, double*) noexcept nogil
     void (*add_rows)(const Tally*, double*, const uint32_t*, intp) noexcept nogil
-    void (*add_by_code)(const Tally*, double*, intp, const uint32_t*, intp) noexcept nogil
+    void (*add_by_code)(const Tally*, double*, intp, const uint32_t*, intp,
+                        uint32_t) noexcept nogil
     double (*score_cut)(const Tally*, const double*, const double*) noexcept nogil
     void (*scan)(const Tally*, Scan*) noexcept nogil
     bint (*all_finite)(const double*, intp) noexcept nogil
