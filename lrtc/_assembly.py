@@ -36,14 +36,16 @@ def assemble(root: Node, rule: SplitRule, leaves: LeafModels, share: float) -> T
         class_offset=leaves.data.class_offset,
         weight=np.array([node.weight for node in nodes], np.float64),
         value=_values(nodes, leaves),
-        gain=np.array([node.gain if node.children else 0.0 for node in nodes]),
+        gain=np.array([node.gain if node.children else 0.0 for node in nodes])
+        * (1 if rule.needs_models else leaves.data.units.squared),
         converged=np.array(
             [
                 node.model.converged if end else True
                 for node, end in zip(nodes, can_end, strict=True)
             ]
         ),
-        history=np.array([(index, *step) for index, node in ends for step in node.model.history]),
+        history=np.array([(index, *step) for index, node in ends for step in node.model.history])
+        * (1, leaves.data.units.squared, leaves.data.units.squared),
         attribute_scores=_attribute_scores(nodes),
     )
 
@@ -72,7 +74,11 @@ def _leaf_equations(nodes: list[Node], leaves: LeafModels, share: float) -> Equa
     coef[:, :, : terms.n_slopes] *= (low < high)[:, None, :]
     origin, unit = leaves.data.units
     scale = _stack(models, "scale", len(terms))
-    return Equations(terms, origin + unit * intercept, unit * coef + 0.0, centre, scale, low, high)
+    with np.errstate(over="ignore"):
+        coef = unit * coef + 0.0  # which turns -0.0 into 0.0
+    if not np.isfinite(coef).all():
+        raise ValueError("A slope is too large for a float in these units. Rescale X or y.")
+    return Equations(terms, origin + unit * intercept, coef, centre, scale, low, high)
 
 
 def _planes(splits: list[Any], terms: Terms) -> Equations:

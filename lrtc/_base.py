@@ -81,9 +81,12 @@ class BaseTree(ReadingMixin, ShippingMixin, BaseEstimator):
     def decision_path(self, X: Table) -> sparse.csr_matrix:
         """A matrix of shape (n_samples, n_nodes) with a 1 for each node that a row passes."""
         ends, end_of_row = np.unique(self.apply(X), return_inverse=True)
-        paths = [self.tree_.path(end) for end in ends]
-        nodes = np.concatenate(paths)
-        starts = np.cumsum([0, *map(len, paths)])
+        steps = [ends]
+        while steps[-1].max() > 0:
+            steps.append(np.where(steps[-1] > 0, self.tree_.parent[steps[-1]], -1))
+        paths = np.column_stack(steps[::-1])
+        nodes = paths[paths >= 0]
+        starts = np.concatenate([[0], (paths >= 0).sum(axis=1).cumsum()])
         shape = (len(ends), self.tree_.n_nodes)
         return sparse.csr_matrix((np.ones_like(nodes), nodes, starts), shape)[end_of_row]
 

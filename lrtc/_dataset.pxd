@@ -41,7 +41,9 @@ cdef class TermTable(Workspace):
     cdef const int64_t* entry_start
     cdef const int32_t* entry_term
     cdef const double* entry_value
+    cdef const double* least_spread
     cdef const double* unit
+    cdef const double* shift
     cdef int32_t* implied
     cdef char* is_reference
 

@@ -50,10 +50,13 @@ cdef class TermTable(Workspace):
 
     The slopes of a dense table are read from it. All other terms are lists of their non-zero
     entries, by row. A column's commonest level has no entries: it is `implied` by the others.
-    `entries` gives the lists of a sparse table as (start, term, value / unit, unit per term).
+    `entries` gives the lists of a sparse table as (start, term, (value - shift) / unit), followed
+    by the unit and the shift of each term. `least_spread` is a floor on what a slope is scaled by.
     """
 
-    def __init__(self, Cells cells, terms, entries=None):
+    def __init__(self, Cells cells, terms, entries=None, least_spread=None):
+        self.keep(least_spread)
+        self.least_spread = optional_doubles(least_spread)
         self.cells = cells
         self.set_bounds(terms)
         self.n_terms, self.n_slopes = len(terms), terms.n_slopes
@@ -67,6 +70,7 @@ cdef class TermTable(Workspace):
             entry_start = entries[0]
             self.entry_start, self.entry_term = &entry_start[0], ints_of(entries[1])
             self.entry_value, self.unit = doubles_of(entries[2]), doubles_of(entries[3])
+            self.shift = doubles_of(entries[4])
         elif self.n_terms > self.n_dense:
             self._list_indicators()
 

@@ -61,9 +61,13 @@ cdef class Design(Workspace):
         return min(self.stride, self.n_rows - tile * self.stride)
 
     cdef inline intp end_of_feature(self, intp column) noexcept nogil:
-        """The first column after this one that comes from another feature."""
+        """The end of the run of one feature's slopes, or of its indicators, that starts here."""
         cdef int32_t feature = self.table.feature[self.term[column]]
-        while column < self.n_columns and self.table.feature[self.term[column]] == feature:
+        cdef intp end = self.table.n_slopes
+        if self.term[column] >= end:
+            end = self.table.n_terms
+        while (column < self.n_columns and self.term[column] < end
+               and self.table.feature[self.term[column]] == feature):
             column += 1
         return column
 

@@ -112,7 +112,7 @@ cdef class Design(Workspace):
     cdef int _measure_dense(self, double* moments) except -1 nogil:
         """Moments are taken of the values mapped to [-1, 1], which cannot overflow."""
         cdef intp t, j, n
-        cdef double half, mean, variance, centre
+        cdef double half, mean, variance, spread, centre
         for j in range(self.table.n_dense):
             half = self.high[j] / 2 - self.low[j] / 2
             self.centre[j] = self.low[j] + half
@@ -129,7 +129,10 @@ cdef class Design(Workspace):
             half, mean = self.scale[j], moments[2 * j] / self.total_count
             variance = max(moments[2 * j + 1] / self.total_count - mean * mean, 1e-14)
             self.scale[j] *= sqrt(variance)
-            self.factor[j + 1] = 1 / (half * self._spread(-1, 1, mean, variance)) if half else 0
+            spread = half * self._spread(-1, 1, mean, variance)
+            if self.table.least_spread and not self.by_deviation:
+                spread = max(spread, self.table.least_spread[j])
+            self.factor[j + 1] = 1 / spread if half else 0
             centre = min(max(self.centre[j] + half * mean, self.low[j]), self.high[j])
             if self.high[j] - centre < INFINITY and centre - self.low[j] < INFINITY:
                 self.centre[j] = centre
@@ -231,6 +234,10 @@ cdef class Design(Workspace):
                 )
                 self.term[self.n_dense + s] = j
                 self.factor[self.n_dense + s] = self.entry_factor[s] / unit
+        for j in range(self.table.n_slopes if self.table.shift else 0):
+            self.centre[j] += self.table.shift[j]
+            self.low[j] += self.table.shift[j]
+            self.high[j] += self.table.shift[j]
         for s in range(self.n_sparse):
             j = self.table.implied[self.term[self.n_dense + s]]
             self.implied[s] = slot[j] if j >= 0 else -1

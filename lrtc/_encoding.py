@@ -73,8 +73,8 @@ class Encoding:
         block = None if self._codes else source.numeric_block()
         if block is not None:
             return _as_matrix(block)
-        columns = np.empty(source.shape[::-1])
-        for j, column in enumerate(source.columns()):
+        readers, columns = source.columns(), np.empty(source.shape[::-1])
+        for j, column in enumerate(readers):
             try:
                 columns[j] = self._recode(j, column) if j in self._codes else column.numbers()
             except (TypeError, ValueError) as error:
@@ -88,9 +88,9 @@ class Encoding:
             return None
         try:
             cells = [[self._encode_cell(j, cell) for j, cell in enumerate(row)] for row in rows]
-        except (KeyError, TypeError):
+            return np.array(cells, dtype=np.float64)
+        except (KeyError, OverflowError, TypeError):
             return None
-        return np.array(cells, dtype=np.float64)
 
     def _encode_cell(self, feature: int, cell: Any) -> float:
         codes = self._codes.get(feature)
@@ -139,8 +139,8 @@ def learn_encoding(
     if block is not None:
         return Encoding(source.names, (None,) * n_features), _as_matrix(block)
     levels: list[tuple[Level, ...] | None] = [None] * n_features
-    columns = np.empty(source.shape[::-1])
-    for j, column in enumerate(source.columns()):
+    readers, columns = source.columns(), np.empty(source.shape[::-1])
+    for j, column in enumerate(readers):
         try:
             if marked[j] or column.holds_levels():
                 levels[j], columns[j] = _learn_levels(column, repeats)

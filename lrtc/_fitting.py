@@ -17,7 +17,7 @@ from ._encoding import learn_encoding
 from ._folds import Folds, given_folds, has_own_splits, shuffled_folds
 from ._grower import Grower
 from ._leaf_models import LeafModels
-from ._limits import MAX_ROWS, check_limit
+from ._limits import MAX_ROWS, MAX_TERMS, check_limit
 from ._node import Node
 from ._pruning import Pruning, grow_by_cross_validation, prune
 from ._split_rule import SplitRule
@@ -46,6 +46,7 @@ class Fit:
         source = Source(X)
         n_rows = source.shape[0]
         check_limit(n_rows, MAX_ROWS, "rows")
+        check_limit(source.shape[1], MAX_TERMS, "terms (features, hinges and levels)")
         if y is None:
             name = type(params).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
@@ -88,21 +89,21 @@ class Fit:
         with Pool(self.params.n_jobs) as pool, _progress(self.params.verbose) as on_level:
             if pool.n_threads > 1:
                 _ = self.data.seed  # drawn once, before threads can race for it
-            grower = Grower(rule, leaves, self.params, pool)
-            root, pruning = self._grow(grower, on_level)
+            grower = Grower(rule, leaves, self.params, pool, on_level)
+            root, pruning = self._grow(grower)
             grower.fit_missing_models(root)
         tree = assemble(root, rule, leaves, pruning.share if pruning else 0.0)
-        _warn_of_unconverged_leaves(tree, self.params.max_iter)
+        _warn_of_unconverged_leaves(tree, self.params)
         return tree, pruning
 
-    def _grow(self, grower: Grower, on_level: Callable[[], object]) -> tuple[Node, Pruning | None]:
+    def _grow(self, grower: Grower) -> tuple[Node, Pruning | None]:
         setting = self.params.prune
         if isinstance(setting, str):
             whole = Node.of_rows(self.data.rows, self.data.targets)
             if len(whole.rows) > 1 and grower.can_split(whole):
-                return grow_by_cross_validation(grower, self._folds(), on_level)
+                return grow_by_cross_validation(grower, self._folds())
             return whole, None
-        root = grower.grow(self.data.rows, grower.max_depth, on_level)
+        root = grower.grow(self.data.rows, grower.max_depth)
         if setting is not None:
             prune(root, setting)
         return root, None
@@ -134,12 +135,12 @@ def _progress(verbose: int) -> Iterator[Callable[[], object]]:
         yield bar.update
 
 
-def _warn_of_unconverged_leaves(tree: Tree, max_iter: int) -> None:
+def _warn_of_unconverged_leaves(tree: Tree, params: Any) -> None:
     leaves = (~tree.converged).nonzero()[0].tolist()
     if leaves:
         names = ", ".join(f"leaf {leaf}" for leaf in leaves)
         warnings.warn(
-            f"The model did not converge within max_iter={max_iter} in {names}. "
+            f"The model did not converge within max_iter={params.max_iter} in {names}. "
             "Raise max_iter or alpha; convergence_ has each iteration.",
             ConvergenceWarning,
             stacklevel=4,

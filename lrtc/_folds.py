@@ -8,6 +8,7 @@ import numpy as np
 
 from ._held_out import hash_rows
 from ._params import is_whole
+from ._tables import factorize
 from ._training import TrainingSet
 from ._typing import Ints
 
@@ -43,14 +44,16 @@ def shuffled_folds(data: TrainingSet, n_folds: int, groups: np.ndarray | None) -
     is_minority = _minority_rows(data)
     folds: list[Fold] = []
     n_held = n_minority = 0
-    for index in range(min(n_folds, int(fold_of_row.max()) + 1)):
+    sizes = np.bincount(fold_of_row)
+    # A fold that holds a dominant group would leave too little to train on.
+    for index in np.flatnonzero(sizes <= max(len(fold_of_row) / 2, sizes.min())):
         held = fold_of_row == index
         folds.append(Fold(data.rows[~held], _thin(data, data.rows[held], is_minority)))
         n_held += np.count_nonzero(held)
         n_minority += np.count_nonzero(held & is_minority)
         if n_held >= ENOUGH_ROWS and n_minority >= ENOUGH_MINORITY_ROWS:
             break
-    return Folds(folds, len(folds) == 1)
+    return Folds(folds, len(folds) == 1 and len(folds[0].train) >= 0.7 * len(fold_of_row))
 
 
 def given_folds(data: TrainingSet, splits: Any, kept: np.ndarray) -> Folds:
@@ -86,9 +89,7 @@ def _thin(data: TrainingSet, test: Ints, is_minority: np.ndarray) -> Ints:
 
 
 def _group_codes(groups: np.ndarray) -> Ints:
-    import pandas as pd
-
-    codes, distinct = pd.factorize(groups)
+    codes, distinct = factorize(groups)
     if codes.min() < 0:
         raise ValueError(f"groups has a missing value in row {codes.argmin()}.")
     if len(distinct) < 2:
@@ -101,14 +102,12 @@ def _copies(data: TrainingSet) -> Ints | None:
 
     Rows that merely coincide, as in a table of a few categories, often differ in the target.
     """
-    import pandas as pd
-
     hashes = hash_rows(data.cells)
     ordered = np.sort(hashes)
     n_repeats = np.count_nonzero(ordered[1:] == ordered[:-1])
     if n_repeats <= len(hashes) // 1000 or len(hashes) - n_repeats < _FEWEST_DISTINCT_ROWS:
         return None
-    codes, y = pd.factorize(hashes)[0], data.targets.values
+    codes, y = factorize(hashes)[0], data.targets.values
     n_disagreeing = np.count_nonzero(y != _one_per_unit(y, codes)[codes])
     return codes if n_disagreeing <= _MOST_DISAGREEMENT * n_repeats else None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ._leaf_models import LeafModels
@@ -26,7 +26,8 @@ _CELLS_WORTH_KEEPING = 4_000_000
 class Grower:
     """``params`` is the estimator."""
 
-    def __init__(self, rule: SplitRule, leaves: LeafModels, params: Any, pool: Pool) -> None:
+    def __init__(self, rule: SplitRule, leaves: LeafModels, params: Any, pool: Pool, on_level: Callable[[], object]) -> None:
+        self._on_level = on_level
         self.rule, self.leaves, self.pool, self.data = rule, leaves, pool, leaves.data
         self.max_depth = MAX_DEPTH if params.max_depth is None else params.max_depth
         self.max_leaves = params.max_leaf_nodes
@@ -34,7 +35,7 @@ class Grower:
         self._least_to_split = max(least_to_split, 2 * rule.min_leaf) * (1 - 1e-12)
         self._least_gain = params.min_impurity_decrease
         if not rule.needs_models:
-            self._least_gain = self._least_gain / self.data.units.unit / self.data.units.unit
+            self._least_gain = self._least_gain / self.data.units.squared
         self._fits_every_node = rule.needs_models or leaves.pooled or params.prune is not None
         self._width = 8 + self.data.cells.n_columns + leaves.table.n_slopes
         size = self.data.cells.n_rows * (self._width + self.data.targets.n_outputs)
@@ -46,7 +47,7 @@ class Grower:
             self.fit(root)
         return root
 
-    def grow(self, rows: Ints, max_depth: int, on_level: Any = None) -> Node:
+    def grow(self, rows: Ints, max_depth: int) -> Node:
         root = self.plant(rows)
         if self.max_leaves is not None:
             self.grow_best_first(root)
@@ -54,8 +55,6 @@ class Grower:
         frontier = [root]
         while frontier and frontier[0].depth < max_depth:
             frontier = self.deepen(frontier)
-            if on_level is not None:
-                on_level()
         return root
 
     def deepen(self, frontier: Sequence[Node]) -> list[Node]:
@@ -68,6 +67,7 @@ class Grower:
         for node in nodes:
             if node.children and not self._is_worth_keeping(node):
                 node.children = ()
+        self._on_level()
         return [child for node in nodes for child in node.children]
 
     def grow_best_first(self, root: Node) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -76,6 +75,8 @@ class LeafModels:
 
     def _settings(self, ridge: float, intercept_ridge: float) -> Settings:
         params = self._params
+        if self.constant:
+            return Settings(constant=True, smoothing=params.smoothing)
         if not self.data.targets.n_classes and ridge != ROOT_RIDGES[0]:
             ridge, intercept_ridge = ridge * REGRESSION_FACTOR, intercept_ridge * REGRESSION_FACTOR
         if self.adaptive:
@@ -86,7 +87,6 @@ class LeafModels:
             lasso = params.alpha * params.l1_ratio / self.data.units.unit
         auto_tol = ROUGH_TOL if self.adaptive else TIGHT_TOL
         return Settings(
-            constant=self.constant,
             pooled=self.pooled,
             adaptive=self.adaptive,
             ridge=ridge,
@@ -132,8 +132,9 @@ def _term_signs(coef_signs: Any, data: TrainingSet, table: TermTable) -> Floats 
     if coef_signs is None:
         return None
     encoding = data.encoding
-    pairs = dict(coef_signs if isinstance(coef_signs, Mapping) else enumerate(coef_signs))
-    if not isinstance(coef_signs, Mapping) and len(pairs) != encoding.n_features:
+    is_keyed = hasattr(coef_signs, "items")
+    pairs = dict(coef_signs.items() if is_keyed else enumerate(coef_signs))
+    if not is_keyed and len(pairs) != encoding.n_features:
         raise ValueError(
             f"coef_signs has {len(pairs)} signs, but X has {encoding.n_features} features."
         )

@@ -20,6 +20,7 @@ _INFORMATION_GAIN, _GINI = 1, 3
 # The impurity that places a numeric attribute's cut, and the criteria that use that cut.
 _CUT_BY = {"accuracy": [0], "log_loss": [1, 2], "gini": [3]}
 _TOLERANCE = 1e-9
+_MOST_ATTRIBUTES_KEPT = 1_000  # the scores of more would outweigh the data
 
 # A split, and its score by each criterion.
 _Scored = tuple[Split, tuple[float, ...]]
@@ -32,7 +33,8 @@ class MultiwayRule(SplitRule):
         criterion = CRITERIA.index(self.criterion)
         table = np.full((len(self.used), len(CRITERIA)), np.nan)
         candidates = self._numeric(node, table, criterion) + self._categorical(node, table)
-        node.attribute_scores = table
+        if len(table) <= _MOST_ATTRIBUTES_KEPT:
+            node.attribute_scores = table
         best = None
         for candidate in sorted(candidates, key=lambda candidate: candidate[0].feature):
             if best is None or _is_better(candidate[1], best[1], criterion):

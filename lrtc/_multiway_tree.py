@@ -35,7 +35,7 @@ class MultiwayLogisticTree(TreeClassifier):
     Attributes
     ----------
     attribute_scores_ : DataFrame
-        Every criterion's score of every attribute at every inner node.
+        Every criterion's score of every attribute at every inner node; empty past 1,000.
     """
 
     _own_rules: ClassVar[dict[str, Rule]] = {"criterion": one_of(*CRITERIA)}
@@ -43,7 +43,6 @@ class MultiwayLogisticTree(TreeClassifier):
     # What the engine reads of the leaves, which here are always class shares.
     leaf_model, alpha, l1_ratio, n_hinges, clip = "constant", "auto", 0.0, 0, False
     leaf_features = coef_signs = None
-    max_iter, tol = 1, "auto"
 
     def __init__(
         self,

@@ -28,7 +28,7 @@ from ._tree import PLANE
 from ._typing import Floats, Ints
 
 AUTO_RIDGE = 1.0
-ADAPT = False
+ADAPT = True
 # Scores that differ by less than this share of their range are one value, whatever the rounding.
 _RESOLUTION = 2.0**-24
 
@@ -68,7 +68,7 @@ class ObliqueRule(SplitRule):
         auto_tol = ROUGH_TOL if self._is_auto else TIGHT_TOL
         return Settings(
             ridge=AUTO_RIDGE if self._is_auto else params.alpha,
-            adaptive=ADAPT,
+            adaptive=ADAPT and self._is_auto,
             signs=signs,
             tol=auto_tol if isinstance(params.tol, str) else params.tol,
             max_iter=params.max_iter,

@@ -23,7 +23,7 @@ class ObliqueLogisticTree(_ObliqueTree, TreeClassifier):
 
     Parameters
     ----------
-    criterion : {"gini", "log_loss"}, default="gini"
+    criterion : {"log_loss", "gini"}, default="log_loss"
         Places the cut, and chooses among a node's candidate planes.
     node_classes : {"best", "majority", "pair"}, default="best"
         The two-class problem of a node with more classes: its majority class against the rest,
@@ -43,7 +43,7 @@ class ObliqueLogisticTree(_ObliqueTree, TreeClassifier):
     def __init__(
         self,
         *,
-        criterion: str = "gini",
+        criterion: str = "log_loss",
         node_classes: str = "best",
         cut: str = "search",
         max_features: float | str | None = None,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -118,7 +118,7 @@ class HeldOutTree:
 
 
 def grow_by_cross_validation(
-    grower: Grower, folds: Folds, on_level: Callable[[], object]
+    grower: Grower, folds: Folds
 ) -> tuple[Node, Pruning]:
     blends = grower.leaves.pooled and not grower.leaves.has_lasso  # a blend would fill in zeros
     shares = np.array(SHARES if blends else (0.0,))
@@ -127,7 +127,7 @@ def grow_by_cross_validation(
         lambda fold: HeldOutTree(grower, fold, shares), folds.folds, lambda _: size
     )
     if grower.max_leaves is None:
-        depth = _deepen_while_useful(grower, trees, on_level)
+        depth = _deepen_while_useful(grower, trees)
     else:
         depth = grower.max_depth
         for tree in trees:
@@ -135,19 +135,20 @@ def grow_by_cross_validation(
             for node in tree.root.walk():
                 tree.score_children(node)
     pruning = _choose(trees, shares, MULTIPLIERS + (() if grower.rule.needs_models else (0.0,)))
+    pruning.loss[:] *= grower.data.units.squared
     root = trees[0].root
     del trees
     if folds.keeps_tree:
         prune(root, pruning.multiplier)
         _refit_on_all_rows(grower, root)
     else:
-        root = grower.grow(grower.data.rows, depth if pruning.multiplier < np.inf else 0, on_level)
+        root = grower.grow(grower.data.rows, depth if pruning.multiplier < np.inf else 0)
         prune(root, pruning.multiplier)
     return root, pruning
 
 
 def _deepen_while_useful(
-    grower: Grower, trees: list[HeldOutTree], on_level: Callable[[], object]
+    grower: Grower, trees: list[HeldOutTree]
 ) -> int:
     """Grow all folds' trees a level at a time. Returns the depth reached."""
     frontier = [(tree, tree.root) for tree in trees]
@@ -162,7 +163,6 @@ def _deepen_while_useful(
         loss = sum(tree.unpruned_loss() for tree in trees)
         failures = 0 if loss < best * (1 - LEAST_IMPROVEMENT) else failures + 1
         best, depth = min(best, loss), depth + 1
-        on_level()
     for _, node in frontier:
         node.columns = node.solver = None
     return depth

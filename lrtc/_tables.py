@@ -33,6 +33,36 @@ def _unusable(dtype: object) -> TypeError:
     return TypeError(f"values of type {dtype} are neither numbers nor levels; convert or drop it")
 
 
+def factorize(values: Any) -> tuple[Ints, Any]:
+    """Each value's position (-1 if missing) among the distinct values."""
+    import pandas as pd
+
+    if isinstance(values, np.ndarray) and not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="))
+    # Without the hint pandas sizes its table for all rows, and crashes if it cannot get that.
+    return pd.factorize(values, size_hint=64)
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Unlike np.asarray, this keeps a mask as NaN, and does not make text of a list's numbers."""
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        return np.where(values.mask, np.nan, values.data.astype(object))
+    array = np.asarray(values)
+    if array.dtype.kind in "US" and isinstance(values, list | tuple):
+        cells = np.array(values, dtype=object)
+        return array if all(isinstance(cell, str | bytes) for cell in cells.flat) else cells
+    return array
+
+
+def _as_list(values: Any) -> list[Any]:
+    """Dates become Timestamps, whatever their resolution."""
+    if values.dtype.kind not in "Mm":
+        return np.asarray(values).tolist() if values.dtype.kind == "O" else values.tolist()
+    import pandas as pd
+
+    return pd.Index(values).tolist()
+
+
 class ArrayColumn:
     """A NumPy array or a pandas extension array."""
 
@@ -78,17 +108,15 @@ class ArrayColumn:
         return values.astype(np.float64, copy=False)
 
     def factorize(self) -> tuple[Ints, list[Any]]:
-        import pandas as pd
-
-        if isinstance(self.values, pd.Categorical):
-            return self.values.codes, np.asarray(self.values.categories).tolist()
+        if self.values.dtype.name == "category" and hasattr(self.values, "codes"):
+            return self.values.codes, _as_list(self.values.categories.values)
         try:
-            codes, distinct = pd.factorize(self.values)
+            codes, distinct = factorize(self.values)
         except TypeError as error:
             raise TypeError(
                 f"each cell of the argument must be a string or a number ({error})"
             ) from None
-        return codes, distinct.tolist()
+        return codes, _as_list(distinct)
 
 
 class NarwhalsColumn:
@@ -118,7 +146,7 @@ class NarwhalsColumn:
     def factorize(self) -> tuple[Ints, list[Any]]:
         import narwhals as nw
 
-        if self._is_empty() or not self.holds_levels():
+        if self._is_empty() or self.series.dtype.is_temporal() or not self.holds_levels():
             values = self.series.to_numpy()
             if self.series.dtype.is_integer() and self.series.null_count():
                 # As floats, large codes would run together.
@@ -196,10 +224,6 @@ def _as_frame_or_array(X: Table) -> Any:
             raise TypeError("X is a lazy frame; collect it first.")
         if isinstance(frame, nw.DataFrame):
             return frame
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.where(np.ma.getmaskarray(X), np.nan, X.data.astype(object))
-    # NumPy would turn the numbers in a list that also holds text into text.
-    has_text = isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US"
-    return check_array(
-        X, accept_sparse="csr", dtype=object if has_text else None, ensure_all_finite=False
-    )
+    if isinstance(X, list | tuple | np.ma.MaskedArray):
+        X = as_array(X)
+    return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
 from ._limits import MAX_CLASSES, check_limit
+from ._tables import as_array, factorize
 from ._typing import Floats
 
 _LARGEST_AUTO_COUNT = 100
@@ -18,7 +20,9 @@ _LEAST_CLASS_WEIGHT = 1e-15
 
 
 def as_vector(values: Any, n_rows: int, name: str) -> np.ndarray:
-    vector = np.asarray(values)
+    vector = as_array(values)
+    if vector.ndim != 1 and name != "y":
+        raise ValueError(f"{name} must have one value per row, but has shape {vector.shape}.")
     if vector.ndim != 1:
         vector = column_or_1d(values, warn=True)
     if len(vector) != n_rows:
@@ -71,17 +75,15 @@ def _checked_weights(sample_weight: Any, n_rows: int) -> Floats:
 
 def encode_labels(y: np.ndarray) -> tuple[np.ndarray, Floats]:
     """The sorted classes, and each row's position among them."""
-    import pandas as pd
-
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported")
-    codes, classes = pd.factorize(y)
+    codes, classes = factorize(y)
     if codes.min() < 0:
         raise ValueError(f"Input y contains NaN: the label of row {codes.argmin()} is missing.")
     if y.dtype.kind == "O" and not all(isinstance(label, str) for label in classes):
         if any(isinstance(label, str) for label in classes):
             raise ValueError("Unknown label type: y mixes text and other values.")
-        classes = np.array(classes.tolist())
+        classes = np.array([float(c) if isinstance(c, Decimal) else c for c in classes])
     elif y.dtype.kind != "O":
         classes = classes.astype(y.dtype)
     if classes.dtype.kind == "f" and np.isinf(classes).any():
@@ -108,6 +110,8 @@ def read_class_weights(class_weight: Any, classes: np.ndarray, totals: Floats) -
     weights = np.array([class_weight.get(label, 1) for label in labels], dtype=np.float64)
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         raise ValueError("class_weight must be finite, not negative, and not all zero.")
+    if not 1 / _LARGEST_TOTAL_WEIGHT <= weights.max() <= _LARGEST_TOTAL_WEIGHT:
+        raise ValueError(f"class_weight is as far from 1 as {weights.max():g}; rescale it.")
     return np.maximum(weights, _LEAST_CLASS_WEIGHT * weights.max())
 
 
@@ -116,6 +120,11 @@ class Units(NamedTuple):
 
     origin: float = 0.0
     unit: float = 1.0
+
+    @property
+    def squared(self) -> float:
+        """The unit of a squared error, held to where sums of them stay finite."""
+        return min(max(self.unit, 1e-140), 1e140) ** 2
 
 
 def standardise_target(y: np.ndarray, weights: Floats | None) -> tuple[Floats, Units]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -13,9 +13,10 @@ from ._limits import MAX_COEFFICIENTS, MAX_TERMS, check_limit
 from ._quantiles import quantiles
 from ._training import TrainingSet
 from ._tree import MISSING, SLOPE, Terms
-from ._typing import Bools, Floats, Ints, Matrix
+from ._typing import Bools, Floats, Ints
 
 _ROWS_FOR_KNOTS = 100_000
+_SLIVER = 0.2
 _EITHER_SIDE_OF_HALF = np.array([0.5, 0.5 + 1e-11])
 
 _NO_INTS, _NO_FLOATS = np.empty(0, np.int32), np.empty(0)
@@ -36,7 +37,7 @@ def build_terms(data: TrainingSet, used: Bools, n_hinges: int = 0) -> TermTable:
         fill[gaps] = (quantiles(data, gaps, _EITHER_SIDE_OF_HALF) / 2).sum(axis=0)
         numeric = numeric[~(data.has_gaps & np.isnan(fill))[numeric]]
         gaps = gaps[~np.isnan(fill[gaps])]
-    sloped, start, stop = _slopes(data, numeric, n_hinges)
+    sloped, start, stop, least_spread = _slopes(data, numeric, n_hinges)
     levelled = np.arange(len(used)).repeat(counts)
     codes = np.arange(len(levelled)) - (counts.cumsum() - counts)[levelled]
     terms = Terms(
@@ -49,18 +50,21 @@ def build_terms(data: TrainingSet, used: Bools, n_hinges: int = 0) -> TermTable:
         fill[sloped],
     )
     entries = _sparse_entries(data.cells, terms) if data.cells.is_sparse else None
-    return TermTable(data.cells, terms, entries)
+    return TermTable(data.cells, terms, entries, least_spread)
 
 
-def _slopes(data: TrainingSet, numeric: Ints, n_hinges: int) -> tuple[Ints, Floats, Floats]:
-    """Each slope's feature, start and stop."""
+def _slopes(data: TrainingSet, numeric: Ints, n_hinges: int) -> tuple[Ints, Floats, Floats, Floats | None]:
+    """Each slope's feature, start and stop, and the least spread that it is scaled by.
+
+    A split may leave a sliver of an interval in a node, which must not get a huge slope.
+    """
     if not n_hinges or not len(numeric):
         stop = np.full(len(numeric), np.inf)
-        return numeric, -stop, stop
+        return numeric, -stop, stop, None
     if data.cells.is_sparse:
         raise ValueError("n_hinges must be 0 for a wide sparse matrix.")
     shares = np.linspace(0, 1, n_hinges + 2)
-    feature, start, stop = [], [], []
+    feature, start, stop, spread = [], [], [], []
     for j, values in zip(
         numeric, quantiles(data, numeric, shares, _ROWS_FOR_KNOTS).T.tolist(), strict=True
     ):
@@ -68,10 +72,12 @@ def _slopes(data: TrainingSet, numeric: Ints, n_hinges: int) -> tuple[Ints, Floa
         feature += [j] * (len(knots) + 1)
         start += [-np.inf, *knots]
         stop += [*knots, np.inf]
-    return np.array(feature), np.array(start), np.array(stop)
+        narrowest = min(b / 2 - a / 2 for a, b in pairwise([values[0], *knots, values[-1]]))
+        spread += [_SLIVER * narrowest if knots else 0.0] * (len(knots) + 1)
+    return np.array(feature), np.array(start), np.array(stop), np.array(spread)
 
 
-def _sparse_entries(cells: Cells, terms: Terms) -> tuple[Ints, Ints, Floats, Floats]:
+def _sparse_entries(cells: Cells, terms: Terms) -> tuple[np.ndarray, ...]:
     """The terms of a sparse table in the form that ``TermTable`` takes."""
     sloped, gaps = np.split(terms.feature, [terms.n_slopes])
     table = cells.matrix if len(sloped) == cells.n_columns else cells.matrix[:, sloped]
@@ -82,7 +88,13 @@ def _sparse_entries(cells: Cells, terms: Terms) -> tuple[Ints, Ints, Floats, Flo
         table.data[missing] = terms.fill[table.indices[missing]]
         table = sparse.hstack([table, flags], format="csr")
         table.eliminate_zeros()
-    unit = np.full(len(terms), np.finfo(np.float64).tiny)
-    np.maximum.at(unit, table.indices, np.abs(table.data))
     term = table.indices.astype(np.int32, copy=False)
-    return table.indptr.astype(np.int64), term, table.data / unit[term], unit
+    values, shift = table.data, np.zeros(len(terms))
+    is_full = np.bincount(term, minlength=len(terms)) == cells.n_rows
+    if is_full.any():  # such a column may lie far from zero, where its variance would cancel
+        shift[is_full] = np.inf
+        np.minimum.at(shift, term, np.where(is_full[term], values, 0))
+        values = values - shift[term]
+    unit = np.full(len(terms), np.finfo(np.float64).tiny)
+    np.maximum.at(unit, term, np.abs(values))
+    return table.indptr.astype(np.int64), term, values / unit[term], unit, shift

@@ -53,7 +53,10 @@ class Pool:
         if max(sizes) < _CELLS_WORTH_A_THREAD:
             return [function(item) for item in items]
         largest_first = sorted(range(len(items)), key=lambda i: -sizes[i])
-        futures = {i: self._started().submit(function, items[i]) for i in largest_first}
+        try:
+            futures = {i: self._started().submit(function, items[i]) for i in largest_first}
+        except RuntimeError as error:
+            raise MemoryError(f"Unable to start a thread for n_jobs: {error}") from error
         return [futures[i].result() for i in range(len(items))]
 
     def _started(self) -> ThreadPoolExecutor:
