@@ -24,6 +24,10 @@ class TermTable:
     n_terms: int
     n_slopes: int
     def __init__(
-        self, cells: Cells, terms: Terms, entries: tuple[Ints | Floats, ...] | None = None, least_spread: Floats | None = None
+        self,
+        cells: Cells,
+        terms: Terms,
+        entries: tuple[Ints | Floats, ...] | None = None,
+        least_spread: Floats | None = None,
     ) -> None: ...
     def set_bounds(self, terms: Terms) -> None: ...

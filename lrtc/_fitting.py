@@ -103,7 +103,8 @@ class Fit:
             if len(whole.rows) > 1 and grower.can_split(whole):
                 return grow_by_cross_validation(grower, self._folds())
             return whole, None
-        root = grower.grow(self.data.rows, grower.max_depth)
+        root = grower.plant(self.data.rows)
+        grower.grow(root, [root], grower.max_depth)
         if setting is not None:
             prune(root, setting)
         return root, None

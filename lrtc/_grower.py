@@ -26,7 +26,14 @@ _CELLS_WORTH_KEEPING = 4_000_000
 class Grower:
     """``params`` is the estimator."""
 
-    def __init__(self, rule: SplitRule, leaves: LeafModels, params: Any, pool: Pool, on_level: Callable[[], object]) -> None:
+    def __init__(
+        self,
+        rule: SplitRule,
+        leaves: LeafModels,
+        params: Any,
+        pool: Pool,
+        on_level: Callable[[], object],
+    ) -> None:
         self._on_level = on_level
         self.rule, self.leaves, self.pool, self.data = rule, leaves, pool, leaves.data
         self.max_depth = MAX_DEPTH if params.max_depth is None else params.max_depth
@@ -47,15 +54,15 @@ class Grower:
             self.fit(root)
         return root
 
-    def grow(self, rows: Ints, max_depth: int) -> Node:
-        root = self.plant(rows)
+    def grow(self, root: Node, frontier: Sequence[Node], max_depth: int) -> Sequence[Node]:
+        """Go on growing from the frontier, and return the new one."""
         if self.max_leaves is not None:
-            self.grow_best_first(root)
-            return root
-        frontier = [root]
+            if max_depth:
+                self.grow_best_first(root)
+            return ()
         while frontier and frontier[0].depth < max_depth:
             frontier = self.deepen(frontier)
-        return root
+        return frontier
 
     def deepen(self, frontier: Sequence[Node]) -> list[Node]:
         """Split the nodes that are worth it, and return their children."""

@@ -11,7 +11,7 @@ from lrtc._workspace cimport fill
 cdef double T[16]
 def tune(i, v):
     T[i] = v
-for _i, _v in enumerate([3, 0.5, 1, 0.15, 15, 0.01, 0.05, 1, 0.01, 15, 1, 0.15, 16]):
+for _i, _v in enumerate([4, 0.5, 1, 0.15, 15, 0.01, 0.05, 1, 0.01, 15, 1, 0.15, 16]):
     T[_i] = _v
 
 cdef double LEAST_RIDGE = 1e-3, MOST_RIDGE = 1e4

@@ -94,7 +94,9 @@ class ModelRule(SplitRule):
         if USE[0]:
             splits += best_splits(columns, ScoreTest(solver, ridge, max_cuts=MAX_CUTS), min_leaf)
         if USE[1]:
-            impurity = Impurity(self.data.targets, design.rows, boost=design.boost, doubt_levels=True)
+            impurity = Impurity(
+                self.data.targets, design.rows, boost=design.boost, doubt_levels=True
+            )
             splits += best_splits(columns, impurity, min_leaf)
         distinct: dict[tuple[Any, ...], Split] = {}
         for split in splits:

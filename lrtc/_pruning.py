@@ -21,6 +21,10 @@ SHARES = (0.5, 0.25, 0.0)
 STANDARD_ERRORS = 0.15  # a simpler tree wins if it is this close to the best
 PATIENCE = 2  # levels that may fail to improve the held-out loss
 LEAST_IMPROVEMENT = 0.001
+# A split of noise gains less than this multiple of its charge, at the root and one level down,
+# and less than this share of the loss.
+CHANCE_MULTIPLES = (0.85, 1.2)
+CHANCE_SHARE = 0.18
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,15 +121,42 @@ class HeldOutTree:
         return table
 
 
-def grow_by_cross_validation(
-    grower: Grower, folds: Folds
-) -> tuple[Node, Pruning]:
+def grow_by_cross_validation(grower: Grower, folds: Folds) -> tuple[Node, Pruning]:
+    if folds.keeps_tree:
+        root, pruning, _ = _cross_validate(grower, folds.folds)
+        prune(root, pruning.multiplier)
+        _refit_on_all_rows(grower, root)
+        return root, pruning
+    root = grower.plant(grower.data.rows)
+    frontier: Sequence[Node] = [root]
+    if folds.may_be_skipped and grower.rule.needs_models and grower.max_leaves is None:
+        frontier = grower.grow(root, frontier, PATIENCE)
+        if _is_plainly_one_leaf(root):
+            root.children = ()
+            return root, Pruning(np.inf, 0.0, np.empty(0), np.empty(0), np.empty((0, 0)))
+    _, pruning, depth = _cross_validate(grower, folds.folds)
+    grower.grow(root, frontier, depth if pruning.multiplier < np.inf else 0)
+    prune(root, pruning.multiplier)
+    return root, pruning
+
+
+def _is_plainly_one_leaf(root: Node) -> bool:
+    """Whether the first splits of all the rows gain no more than splits of noise do."""
+    if not root.children:
+        return True
+    return (
+        root.loss_drop < CHANCE_MULTIPLES[0] * root.charge
+        and root.loss_drop < CHANCE_SHARE * root.model.loss / root.model.dispersion
+        and all(child.loss_drop <= CHANCE_MULTIPLES[1] * child.charge for child in root.children)
+    )
+
+
+def _cross_validate(grower: Grower, folds: list[Fold]) -> tuple[Node, Pruning, int]:
+    """The first fold's tree, the choice, and the depth that the folds' trees reached."""
     blends = grower.leaves.pooled and not grower.leaves.has_lasso  # a blend would fill in zeros
     shares = np.array(SHARES if blends else (0.0,))
     size = grower.data.cells.n_rows * grower.data.cells.n_columns
-    trees = grower.pool.map(
-        lambda fold: HeldOutTree(grower, fold, shares), folds.folds, lambda _: size
-    )
+    trees = grower.pool.map(lambda fold: HeldOutTree(grower, fold, shares), folds, lambda _: size)
     if grower.max_leaves is None:
         depth = _deepen_while_useful(grower, trees)
     else:
@@ -136,20 +167,10 @@ def grow_by_cross_validation(
                 tree.score_children(node)
     pruning = _choose(trees, shares, MULTIPLIERS + (() if grower.rule.needs_models else (0.0,)))
     pruning.loss[:] *= grower.data.units.squared
-    root = trees[0].root
-    del trees
-    if folds.keeps_tree:
-        prune(root, pruning.multiplier)
-        _refit_on_all_rows(grower, root)
-    else:
-        root = grower.grow(grower.data.rows, depth if pruning.multiplier < np.inf else 0)
-        prune(root, pruning.multiplier)
-    return root, pruning
+    return trees[0].root, pruning, depth
 
 
-def _deepen_while_useful(
-    grower: Grower, trees: list[HeldOutTree]
-) -> int:
+def _deepen_while_useful(grower: Grower, trees: list[HeldOutTree]) -> int:
     """Grow all folds' trees a level at a time. Returns the depth reached."""
     frontier = [(tree, tree.root) for tree in trees]
     best = sum(tree.unpruned_loss() for tree in trees)

@@ -11,7 +11,9 @@ from ._typing import Floats, Ints
 _CELLS_AT_ONCE = 4_000_000
 
 
-def quantiles(data: TrainingSet, features: Ints, shares: Floats, max_rows: int = MAX_ROWS) -> Floats:
+def quantiles(
+    data: TrainingSet, features: Ints, shares: Floats, max_rows: int = MAX_ROWS
+) -> Floats:
     """The least value that reaches each share of the weight, with shape (n_shares, n_features).
 
     Missing values are ignored; a column of them gives NaN. Past ``max_rows``, rows are skipped.
@@ -38,4 +40,6 @@ def _of_columns(columns: Floats, shares: Floats, weights: Floats | None) -> Floa
     order = columns.argsort()
     columns = columns[each[:, None], order]
     reach = (weights[order] * (columns == columns)).cumsum(axis=1)
-    return np.array([columns[each, (reach < share * reach[:, -1:]).sum(axis=1)] for share in shares])
+    return np.array(
+        [columns[each, (reach < share * reach[:, -1:]).sum(axis=1)] for share in shares]
+    )

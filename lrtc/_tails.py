@@ -42,11 +42,16 @@ def lift_needless_caps(
     data: TrainingSet, plain: Terms, capped: Terms, model: NodeModel, rows: Ints
 ) -> Terms:
     """Remove each cap past which ``model``, fitted with the caps, would do better to go on."""
-    scorer = Scorer(Layout(capped), model.intercept, model.coef, model.centre, capped.start, capped.stop)
+    scorer = Scorer(
+        Layout(capped), model.intercept, model.coef, model.centre, capped.start, capped.stop
+    )
     scores = scorer.score_rows(data.cells, rows)
     coef = model.coef.reshape(scores.shape[1], -1)
     bounds = []
-    for cap, free, is_past in ((capped.start, plain.start, np.less), (capped.stop, plain.stop, np.greater)):
+    for cap, free, is_past in (
+        (capped.start, plain.start, np.less),
+        (capped.stop, plain.stop, np.greater),
+    ):
         slopes = (cap != free).nonzero()[0]
         values = data.cells.matrix[rows[:, None], capped.feature[slopes]]
         place, column = is_past(values, cap[slopes]).nonzero()

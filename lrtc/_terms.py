@@ -53,7 +53,9 @@ def build_terms(data: TrainingSet, used: Bools, n_hinges: int = 0) -> TermTable:
     return TermTable(data.cells, terms, entries, least_spread)
 
 
-def _slopes(data: TrainingSet, numeric: Ints, n_hinges: int) -> tuple[Ints, Floats, Floats, Floats | None]:
+def _slopes(
+    data: TrainingSet, numeric: Ints, n_hinges: int
+) -> tuple[Ints, Floats, Floats, Floats | None]:
     """Each slope's feature, start and stop, and the least spread that it is scaled by.
 
     A split may leave a sliver of an interval in a node, which must not get a huge slope.
