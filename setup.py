@@ -9,11 +9,13 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 CHECKED = os.environ.get("LRTC_CHECKED") == "1"
-PLATFORM = sysconfig.get_platform()
-IS_MSVC = PLATFORM.startswith("win")
-IS_X86 = "x86_64" in os.environ.get("ARCHFLAGS", PLATFORM) and "arm64" not in os.environ.get(
-    "ARCHFLAGS", ""
-)
+# Apart, so that neither kind of build picks up what the other left.
+BUILD_DIR = "build/checked" if CHECKED else "build/fast"
+
+IS_MSVC = sysconfig.get_platform().startswith("win")
+# On macOS, ARCHFLAGS names the processors to build for, and it may name two.
+TARGET = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
+IS_X86 = "x86_64" in TARGET and "arm64" not in TARGET
 
 # Only these two modules may use newer instructions; lrtc/_simd/table.pyx asks the processor.
 INSTRUCTION_SETS = {
@@ -25,7 +27,8 @@ INSTRUCTION_SETS = {
 def compiler_flags(source: Path) -> list[str]:
     if IS_MSVC:
         return ["/O2"]
-    flags = ["-O3", "-fno-wrapv", "-fstrict-overflow", "-fno-math-errno", "-fno-trapping-math"] + ([] if CHECKED else ["-g0"])
+    flags = ["-O3", "-fno-wrapv", "-fstrict-overflow", "-fno-math-errno", "-fno-trapping-math"]
+    flags.append("-g1" if CHECKED else "-g0")  # line numbers for a debugger or a sanitizer
     return flags + (INSTRUCTION_SETS.get(source.stem, []) if IS_X86 else [])
 
 
@@ -45,7 +48,7 @@ def extension(source: Path) -> Extension:
 setup(
     ext_modules=cythonize(
         [extension(source) for source in sorted(Path("lrtc").rglob("*.pyx"))],
-        build_dir="build/checked" if CHECKED else "build/fast",
+        build_dir=BUILD_DIR,
         compiler_directives={
             "language_level": 3,
             "boundscheck": CHECKED,
@@ -56,5 +59,5 @@ setup(
             "auto_pickle": False,
         },
     ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
+    options={"build": {"build_base": BUILD_DIR}, "build_ext": {"parallel": os.cpu_count()}},
 )
