@@ -1,6 +1,5 @@
 """A local Dask cluster gives the answers that one process gives."""
 
-import dask
 import dask.dataframe as dd
 import joblib
 import pandas as pd
@@ -48,5 +47,5 @@ def test_partitions_score_as_the_whole_table_does(estimator, dtype):
     X = X.sort_values("region", ignore_index=True)
     table = dd.from_pandas(X, npartitions=20)
     expected = pd.DataFrame(output(model, X))
-    scores = table.map_partitions(score, dask.delayed(model), meta=expected[:0])
+    scores = table.map_partitions(score, model, meta=expected[:0])
     assert_allclose(scores.compute(), expected, rtol=0, atol=1e-12)
