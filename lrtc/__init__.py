@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -26,6 +27,12 @@ if TYPE_CHECKING:
     from ._storage import save as save
 
 __version__ = "0.1.0"
+
+if importlib.util.find_spec("lrtc._workspace") is None:
+    raise ImportError(
+        f"lrtc was imported from {__path__[0]}, where its extensions are not built. To work there, "
+        'run `python -m pip install -e ".[test]"`; otherwise leave that folder.'
+    )
 
 # Names load on first use, so that `lrtc --help` does not wait for scikit-learn.
 _HOMES = {

@@ -34,7 +34,7 @@ def assemble(root: Node, rule: SplitRule, leaves: LeafModels, share: float) -> T
         leaves=_leaf_equations([node for _, node in ends], leaves, share),
         planes=_planes([s for s in splits if s and s.feature == PLANE], rule.plane_terms),
         class_offset=leaves.data.class_offset,
-        weight=np.array([node.weight for node in nodes], np.float64),
+        weight=_weights(nodes, leaves.data.redundancy),
         value=_values(nodes, leaves),
         gain=np.array([node.gain if node.children else 0.0 for node in nodes])
         * (1 if rule.needs_models else leaves.data.units.squared),
@@ -92,6 +92,11 @@ def _planes(splits: list[Any], terms: Terms) -> Equations:
         terms.start[None].repeat(len(splits), axis=0),
         terms.stop[None].repeat(len(splits), axis=0),
     )
+
+
+def _weights(nodes: list[Node], redundancy: float) -> Floats:
+    weights = np.array([node.weight for node in nodes], np.float64)
+    return weights if redundancy == 1 else (weights * redundancy).round(4)
 
 
 def _values(nodes: list[Node], leaves: LeafModels) -> Floats:

@@ -43,7 +43,9 @@ class BaseTree(ReadingMixin, ShippingMixin, BaseEstimator):
 
     def _keep_params(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's ``locals()``."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def _split_rule(self, leaves: LeafModels) -> SplitRule:
         raise NotImplementedError

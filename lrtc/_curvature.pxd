@@ -1,4 +1,5 @@
 cimport cython
+from libc.stdint cimport int32_t
 
 from lrtc._objective cimport Objective
 from lrtc._simd.table cimport intp
@@ -18,12 +19,19 @@ cdef class Curvature(Workspace):
     cdef double* variance
     cdef double* inverse
     cdef double* weighted
+    cdef int32_t* kept_rows
+    cdef double* cross
     cdef double* vector
     cdef double* squared_entries
     cdef double* raw_squares
 
-    cdef int prepare(self, Objective objective) except -1
-    cdef int measure(self) except -1 nogil
+    cdef int prepare(self, Objective objective, bint tight) except -1
+    cdef int measure(self, bint is_flat) except -1 nogil
+    cdef void _add_up_curvatures(self) noexcept nogil
+    cdef void _add_core(self, intp t, intp k, double* h) noexcept nogil
+    cdef void _add_sparse_core(self, intp t, intp k, const double* h, const int32_t* rows,
+                               intp n_rows) noexcept nogil
+    cdef void _finish_sparse_core(self, intp k) noexcept nogil
     cdef void _add_tail(self, intp t) noexcept nogil
     cdef void _finish_tail(self) noexcept nogil
     cdef int factorise(self, const double* ridge, const char* held) except -1 nogil

@@ -1,13 +1,16 @@
 """A cheap stand-in for the Hessian: it preconditions the solver and counts degrees of freedom.
 
-Each output has its own block. The block is complete for the `core`, which is the dense columns,
-or just the intercept if they are too many. Every other column is centred under the row
-curvatures h and keeps only its diagonal entry, sum(h (a - mean)^2).
+Each output has its own block, which is complete for the `core` columns. Those are all columns
+where that is cheaper than the conjugate-gradient steps that it saves; else the dense ones; or just
+the intercept if even they are too many. Any other column is centred under the row curvatures h,
+and keeps only its diagonal entry, sum(h (a - mean)^2).
 """
 
 cimport cython
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
+from lrtc._design cimport Design
 from lrtc._simd.table cimport Entries, Kernels, Tile, best_kernels, round_up
 from lrtc._workspace cimport fill
 
@@ -17,28 +20,50 @@ cdef const Kernels* simd = best_kernels()
 cdef enum:
     MAX_CORE = 200
     MAX_CORE_CELLS = 2_000_000
+    FEWEST_COLUMNS_TO_THIN = 12
+
+cdef double NEGLIGIBLE = 0.1  # of the mean curvature of a row
+
+
+cdef intp core_size(Objective objective, bint tight):
+    """Rows are counted by weight, so that count weights and repeated rows choose alike."""
+    cdef Design design = objective.design
+    cdef double k = objective.n_outputs, p = design.n_columns, n = design.total_count
+    cdef double per_row = design.entries_per_row
+    # In cycles, roughly.
+    cdef double block = k * (p * p * (p / 16 + 4) + n * per_row * (per_row + 10))
+    cdef double step = n * (per_row * (5 + k / 2) + k * (2 + design.n_dense / 4.0)) + 8 * k * p
+    cdef double steps_saved = (6 if k == 1 else 2) * (4 if tight else 1)
+    if design.n_dense > MAX_CORE or k * design.n_dense * design.n_dense > MAX_CORE_CELLS:
+        return 1
+    if block < steps_saved * step and k * p * p <= MAX_CORE_CELLS:
+        return design.n_columns
+    return design.n_dense
 
 
 @cython.final
 cdef class Curvature(Workspace):
 
-    cdef int prepare(self, Objective objective) except -1:
-        cdef intp c = objective.design.n_dense, n_out = objective.n_outputs, e, n_entries
-        if c > MAX_CORE or n_out * c * c > MAX_CORE_CELLS:
-            c = 1
+    cdef int prepare(self, Objective objective, bint tight) except -1:
+        cdef intp c = core_size(objective, tight), n_out = objective.n_outputs, e, n_entries
+        cdef intp n_dense = min(c, objective.design.n_dense)
         self.objective, self.n_outputs, self.n_core = objective, n_out, c
         self.n_columns = objective.design.n_columns
         self.is_exact = n_out == 1 and c == self.n_columns
         self.factor_stride = round_up(2 * c + simd.width, 8)
         self.block = self.doubles(n_out * c * c)
         self.factors = self.doubles(n_out * (c + 1) * self.factor_stride)
-        self.weighted = self.doubles(c * objective.design.stride)
+        self.weighted = self.doubles((2 if n_out > 1 else 1) * n_dense * objective.design.stride)
+        if n_out > 1:
+            self.kept_rows = self.ints(objective.design.stride + simd.width)
+        if c > n_dense:
+            self.cross = self.zeros(n_out * objective.design.raw_size(n_dense))
         self.vector = self.zeros(2 * self.factor_stride)
         self.total, self.total_squares = self.doubles(n_out), self.doubles(n_out)
         if c < self.n_columns:
             self.mean, self.variance = self.doubles(objective.size), self.doubles(objective.size)
             self.inverse = self.doubles(objective.size)
-        if objective.design.n_sparse and objective.design.table.entry_value:
+        if c < self.n_columns and objective.design.n_sparse and objective.design.table.entry_value:
             n_entries = objective.design.entry_start[objective.design.n_rows]
             self.squared_entries = self.doubles(n_entries)
             self.raw_squares = self.doubles(objective.design.raw_size(n_out))
@@ -46,32 +71,125 @@ cdef class Curvature(Workspace):
                 self.squared_entries[e] = objective.design.entry_value[e] ** 2
         return 0
 
-    cdef int measure(self) except -1 nogil:
-        """Take the curvature at the point that the objective last evaluated."""
-        cdef intp t, k, c = self.n_core
+    cdef int measure(self, bint is_flat) except -1 nogil:
+        """Take the curvature at the point that the objective last evaluated.
+
+        If that model `is_flat`, with no slopes, all outputs' blocks are multiples of the first.
+        """
+        cdef intp n_measured = 1 if is_flat else self.n_outputs
+        cdef intp i, t, k, c = self.n_core, n_dense = min(c, self.objective.design.n_dense)
         cdef double* h = self.objective.scratch
-        cdef const double* columns
         cdef Tile tile
         fill(self.block, self.n_outputs * c * c, 0)
         fill(self.total_squares, self.n_outputs, 0)
         if self.raw_squares:
             fill(self.raw_squares, self.objective.design.raw_size(self.n_outputs), 0)
+        self._add_up_curvatures()
         for t in range(self.objective.design.n_tiles):
-            tile, columns = self.objective.tile(t), self.objective.design.tile(t)
+            tile = self.objective.tile(t)
             simd.curvature(&tile, h)
-            for k in range(self.n_outputs):
-                simd.multiply_rows(self.weighted, columns, h + k * tile.stride, c, tile.stride,
-                                   tile.n)
-                simd.add_inner(self.block + k * c * c, c, self.weighted, c, columns, c,
-                               tile.stride, tile.n, True)
             if c < self.n_columns:
                 self._add_tail(t)
-            self.tick(self.n_outputs * (tile.n * c * c / 4.0 + self.objective.design.tile_work()))
+            for k in range(n_measured):
+                self._add_core(t, k, h + k * tile.stride)
+                self.tick(tile.n * n_dense * n_dense / 4.0 + 4 * self.objective.design.tile_work())
         for k in range(self.n_outputs):
-            self.total[k] = max(self.block[k * c * c], 1e-100)
+            if k >= n_measured:
+                for i in range(c * c):
+                    self.block[k * c * c + i] = self.block[i] * (self.total[k] / self.total[0])
+            elif self.cross:
+                self._finish_sparse_core(k)
+            if self.n_outputs == 1:
+                self.total[k] = max(self.block[0], 1e-100)
         if c < self.n_columns:
             self._finish_tail()
         return 0
+
+    cdef void _add_up_curvatures(self) noexcept nogil:
+        cdef Tile tile
+        cdef intp t, k
+        fill(self.total, self.n_outputs, 1e-100)
+        for t in range(self.objective.design.n_tiles if self.n_outputs > 1 else 0):
+            tile = self.objective.tile(t)
+            simd.curvature(&tile, self.objective.scratch)
+            for k in range(self.n_outputs):
+                self.total[k] += simd.dot(self.objective.scratch + k * tile.stride,
+                                          self.objective.design.tile(t), tile.n)
+
+    cdef void _add_core(self, intp t, intp k, double* h) noexcept nogil:
+        """Of several classes, most rows are sure about any one, and are left out of its block."""
+        cdef Tile tile = self.objective.tile(t)
+        cdef intp c = self.n_core, n_dense = min(c, self.objective.design.n_dense)
+        cdef intp i, n = tile.n, n_kept = tile.n, stride = tile.stride
+        cdef const double* columns = self.objective.design.tile(t)
+        cdef double* gathered = self.weighted + n_dense * stride
+        cdef double least = NEGLIGIBLE * self.total[k] / self.objective.design.total_count
+        if self.n_outputs > 1 and c >= FEWEST_COLUMNS_TO_THIN:
+            n_kept = simd.keep_large(h, tile.weight, least, n, self.kept_rows)
+        if self.cross:
+            simd.multiply_rows(self.weighted, columns, h, n_dense, stride, n)
+            self._add_sparse_core(t, k, h, NULL if n_kept == n else self.kept_rows, n_kept)
+        elif 3 * n_kept < 2 * n:
+            simd.gather_rows(self.weighted, gathered, columns, h, self.kept_rows, n_kept, n_dense,
+                             stride)
+            columns, n = gathered, round_up(n_kept, simd.width)
+        else:
+            simd.multiply_rows(self.weighted, columns, h, n_dense, stride, n)
+        if n:
+            simd.add_inner(self.block + k * c * c, c, self.weighted, n_dense, columns, n_dense,
+                           stride, n, True)
+
+    cdef void _add_sparse_core(self, intp t, intp k, const double* h, const int32_t* rows,
+                               intp n_rows) noexcept nogil:
+        """Products of the stored entries: with the dense columns, and with each other."""
+        cdef Entries entries = self.objective.design.entries(t)
+        cdef intp c = self.n_core, n_dense = self.objective.design.n_dense, i, row
+        cdef double* raw = self.cross + k * self.objective.design.raw_size(n_dense)
+        cdef double* block = self.block + k * c * c + n_dense * (c + 1)
+        cdef double* own
+        cdef double factor
+        cdef int64_t e, other, end
+        simd.add_sparse_sums(raw + round_up(n_dense * n_dense, 8), self.weighted,
+                             self.objective.design.stride, n_dense, &entries)
+        for i in range(min(n_rows, entries.n_rows)):
+            row = rows[i] if rows else i
+            end = entries.start[row + 1]
+            for e in range(entries.start[row], end):
+                own, factor = block + entries.slot[e] * c, h[row] * entries.value[e]
+                for other in range(e, end):
+                    own[entries.slot[other]] += factor * entries.value[other]
+
+    cdef void _finish_sparse_core(self, intp k) noexcept nogil:
+        """From products of stored entries to products of standardised columns."""
+        cdef intp c = self.n_core, n_dense = self.objective.design.n_dense, s, u, n = c - n_dense
+        cdef const int32_t* implied = self.objective.design.implied
+        cdef const double* origin = self.objective.design.origin
+        cdef const double* factor = self.objective.design.entry_factor
+        cdef double* raw = self.cross + k * self.objective.design.raw_size(n_dense)
+        cdef double* whole = self.block + k * c * c
+        cdef double* block = whole + n_dense * (c + 1)
+        cdef double* centred = self.vector
+        for s in range(n_dense):
+            memcpy(raw + s * n_dense, whole + s * c, n_dense * sizeof(double))
+            raw[s * n_dense] = whole[s]
+        self.objective.design.from_raw(raw, n_dense, whole)
+        for s in range(n):
+            centred[s] = whole[n_dense + s] / factor[s]
+            for u in range(s):
+                block[s * c + u] = block[u * c + s] = block[s * c + u] + block[u * c + s]
+        for s in range(n):
+            for u in range(n if 0 <= implied[s] != s else 0):
+                block[implied[s] * c + u] -= block[s * c + u]
+        for s in range(n):
+            for u in range(n):
+                if 0 <= implied[u] != u:
+                    block[s * c + implied[u]] -= block[s * c + u]
+            for u in range(s, n):
+                block[s * c + u] = factor[s] * factor[u] * (
+                    block[s * c + u] - origin[s] * centred[u]
+                    - origin[u] * (centred[s] + origin[s] * whole[0])
+                )
+        fill(centred, n, 0)
 
     cdef void _add_tail(self, intp t) noexcept nogil:
         cdef Tile tile = self.objective.tile(t)

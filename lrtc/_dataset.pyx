@@ -111,13 +111,13 @@ cdef class TermTable(Workspace):
         return 0
 
     cdef int32_t* _choose_implied(self, const int32_t* first, intp n_columns) except NULL:
-        """Each categorical column's commonest code. Of two, it is the reference and has no slope."""
+        """Each categorical column's commonest code. Of two, it is the reference."""
         cdef const int32_t* level = ints_of(self.terms.level)
         cdef int32_t* common = self.ints(n_columns)
         cdef double* count = self.zeros(self.n_terms)
         cdef intp i, j, term
         with nogil:
-            for i from 0 <= i < self.cells.n_rows by 1 + self.cells.n_rows // 4096:
+            for i from 0 <= i < self.cells.n_rows by 1 + self.cells.n_rows // 256:
                 for j in range(n_columns):
                     if level[first[j]] == 0:
                         count[first[j] + <intp>self.cells.at(i, self.feature[first[j]])] += 1

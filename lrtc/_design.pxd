@@ -13,6 +13,7 @@ cdef class Design(Workspace):
     cdef readonly object rows, boost
     cdef readonly intp n_rows
     cdef readonly double total_count
+    cdef double entries_per_row
     cdef bint by_deviation
     cdef intp stride, n_tiles
     cdef intp n_dense, n_sparse, n_columns

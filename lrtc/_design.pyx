@@ -28,6 +28,10 @@ cdef enum:
     MOST
     N_MEASURES
 
+# A term is off its least or greatest value in few rows if its variance is this many times the
+# square of its mean distance from there. An indicator of 1 row in 20 is.
+cdef double RARE = 18.5
+
 # The coefficient of a narrower term could overflow in the user's units.
 cdef double NARROWEST = 1e-280
 
@@ -40,8 +44,9 @@ cdef inline intp lanes_for(intp n_out) noexcept nogil:
 cdef class Design(Workspace):
     """`boost` multiplies each class's weights, for a sample that was drawn by class.
 
-    Terms are divided by their standard deviation. Unless `by_deviation`, a term with two values
-    is divided by half their distance instead, so that a rare level cannot take a huge effect.
+    Terms are divided by their standard deviation. Unless `by_deviation`, a term that has two
+    values, or is mostly at one end of its range, is divided by half its typical step from there
+    instead, so that a rare level or word cannot take a huge effect.
     """
 
     def __init__(self, TermTable table, Targets targets, rows, bint by_deviation, boost=None):
@@ -140,9 +145,14 @@ cdef class Design(Workspace):
 
     cdef double _spread(self, double low, double high, double mean, double variance) noexcept nogil:
         """What to divide a term by. Only one with two values has the most variance possible."""
-        if self.by_deviation or variance < (high - mean) * (mean - low) * (1 - 1e-9):
+        cdef double off_edge = max(min(high - mean, mean - low), 1e-300)
+        if self.by_deviation:
             return sqrt(variance)
-        return (high - low) / 2
+        if variance >= (high - mean) * (mean - low) * (1 - 1e-9):
+            return (high - low) / 2
+        if variance > RARE * off_edge * off_edge:
+            return min(variance / off_edge, high - low) / 2
+        return sqrt(variance)
 
     cdef int _standardise_dense(self) except -1 nogil:
         cdef intp t, j, n
@@ -241,6 +251,12 @@ cdef class Design(Workspace):
         for s in range(self.n_sparse):
             j = self.table.implied[self.term[self.n_dense + s]]
             self.implied[s] = slot[j] if j >= 0 else -1
+            j = self.term[self.n_dense + s]
+            # As if the node's rarer levels were the stored ones, which no ordering can change.
+            mean = self.centre[j] if j >= self.table.n_slopes else 0
+            self.entries_per_row += min(mean, 1 - mean) * (0.8 if self.implied[s] >= 0 else 1)
+            if j < self.table.n_slopes:
+                self.entries_per_row += seen[N_MEASURES * j + N_ENTRIES] / self.n_rows
 
     cdef int _copy_entries(self, const int32_t* rows, const int32_t* slot) except -1 nogil:
         cdef const int64_t* start = self.table.entry_start

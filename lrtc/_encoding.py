@@ -5,11 +5,12 @@ from __future__ import annotations
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from ._columns import count_slots, interleave
 from ._limits import MAX_LEVELS, check_limit
 from ._params import select_features
 from ._tables import Column, Source
@@ -17,9 +18,15 @@ from ._typing import Floats, Ints, Level, Matrix, Table
 
 UNSEEN = -1
 
+# A column as `interleave` takes it.
+_Coded: TypeAlias = tuple[Floats | Ints, Floats | None]
+
 # Sparse input stays sparse when it is wider and emptier than this.
 _SPARSE_WIDTH = 256
 _SPARSE_DENSITY = 0.25
+
+# From this many cells on, a transposition in blocks beats NumPy's.
+_LARGE = 1_000_000
 
 # A column is an identifier when this share of its rows have a level to themselves.
 _IDENTIFIER_SHARE = 0.9
@@ -73,13 +80,14 @@ class Encoding:
         block = None if self._codes else source.numeric_block()
         if block is not None:
             return _as_matrix(block)
-        readers, columns = source.columns(), np.empty(source.shape[::-1])
-        for j, column in enumerate(readers):
+        columns: list[_Coded] = []
+        for j, column in enumerate(source.columns()):
             try:
-                columns[j] = self._recode(j, column) if j in self._codes else column.numbers()
+                is_coded = j in self._codes
+                columns.append(self._recode(j, column) if is_coded else (column.numbers(), None))
             except (TypeError, ValueError) as error:
                 raise _in_column(error, self.labels[j]) from None
-        return _as_matrix(columns.T)
+        return interleave(columns, source.shape[0])
 
     def _encode_few_rows(self, source: Source) -> Floats | None:
         """A short cut for scoring single rows, taken if every cell is ordinary."""
@@ -98,14 +106,14 @@ class Encoding:
             return np.nan if cell is None else cell * 1.0
         return codes[None if cell != cell else cell] if codes else UNSEEN
 
-    def _recode(self, feature: int, column: Column) -> Floats | int:
+    def _recode(self, feature: int, column: Column) -> _Coded:
         codes = self._codes[feature]
-        if not codes:
-            return UNSEEN
         positions, values = column.factorize()
+        if not codes:
+            return positions, np.full(len(values) + 1, float(UNSEEN))
         levels = [_plain(value) for value in values]
         _check_same_kind(levels, self.levels[feature] or ())
-        return np.array([codes.get(level, UNSEEN) for level in [*levels, None]], float)[positions]
+        return positions, np.array([codes.get(level, UNSEEN) for level in [None, *levels]], float)
 
     def _check_columns(self, source: Source, owner: str) -> None:
         if source.names and self.names and source.names != self.names:
@@ -139,30 +147,30 @@ def learn_encoding(
     if block is not None:
         return Encoding(source.names, (None,) * n_features), _as_matrix(block)
     levels: list[tuple[Level, ...] | None] = [None] * n_features
-    readers, columns = source.columns(), np.empty(source.shape[::-1])
-    for j, column in enumerate(readers):
+    columns: list[_Coded] = []
+    for j, column in enumerate(source.columns()):
         try:
             if marked[j] or column.holds_levels():
-                levels[j], columns[j] = _learn_levels(column, repeats)
+                levels[j], coded = _learn_levels(column, repeats)
+                columns.append(coded)
             else:
-                columns[j] = column.numbers()
+                columns.append((column.numbers(), None))
         except (TypeError, ValueError) as error:
             raise _in_column(error, source.names[j] if source.names else f"x{j}") from None
-    return Encoding(source.names, tuple(levels)), _as_matrix(columns.T)
+    return Encoding(source.names, tuple(levels)), interleave(columns, source.shape[0])
 
 
-def _learn_levels(column: Column, repeats: Floats | None) -> tuple[tuple[Level, ...], Floats | int]:
+def _learn_levels(column: Column, repeats: Floats | None) -> tuple[tuple[Level, ...], _Coded]:
     positions, values = column.factorize()
-    slots = np.add(positions, 1, dtype=np.intp)  # slot 0 is for missing
-    counts = np.bincount(slots, repeats, len(values) + 1).tolist()
+    counts = count_slots(positions, len(values), repeats)
     if len(values) >= _IDENTIFIER_LEVELS and _is_identifier(counts[1:]):
-        return (), UNSEEN
+        return (), (positions, np.full(len(counts), float(UNSEEN)))
     slot_levels = [None, *map(_plain, values)]
     seen = {level for level, count in zip(slot_levels, counts, strict=True) if count}
     check_limit(len(seen), MAX_LEVELS, "levels")
     levels = tuple(sorted(seen, key=_level_order))
     codes = {level: code for code, level in enumerate(levels)}
-    return levels, np.array([codes.get(level, UNSEEN) for level in slot_levels], float)[slots]
+    return levels, (positions, np.array([codes.get(level, UNSEEN) for level in slot_levels], float))
 
 
 def _is_identifier(counts: list[float]) -> bool:
@@ -227,6 +235,8 @@ def _bullets(names: list[str], most: int = 5) -> str:
 
 def _as_matrix(block: Any) -> Matrix:
     if isinstance(block, np.ndarray):
+        if block.size > _LARGE and block.dtype == np.float64 and not block.flags.c_contiguous:
+            return interleave([(column, None) for column in block.T], len(block))
         return np.require(block, np.float64, ["C", "A"])
     n_rows, n_columns = block.shape
     if n_columns <= _SPARSE_WIDTH or block.nnz > _SPARSE_DENSITY * n_rows * n_columns:

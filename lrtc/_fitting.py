@@ -20,6 +20,7 @@ from ._leaf_models import LeafModels
 from ._limits import MAX_ROWS, MAX_TERMS, check_limit
 from ._node import Node
 from ._pruning import Pruning, grow_by_cross_validation, prune
+from ._repeats import Repeats, find_repeats
 from ._split_rule import SplitRule
 from ._tables import Source
 from ._targets import (
@@ -64,6 +65,12 @@ class Fit:
         cells = Cells(matrix if isinstance(self._kept, slice) else matrix[self._kept])
         gaps = find_gaps(cells, encoding)
         self.data = TrainingSet(cells, encoding, targets, gaps, units, offset, params.random_state)
+        self._repeats = Repeats()
+        if isinstance(params.prune, str) and not has_own_splits(params.cv):
+            groups = None if self._groups is None else self._groups[self._kept]
+            self._repeats = find_repeats(self.data, groups)
+            if isinstance(params.alpha, str) and self._repeats.redundancy > 1:
+                self.data = self.data.discounted(self._repeats.redundancy)
 
     def _read_numbers(self, y: np.ndarray, weights: Floats | None) -> tuple[Targets, Units, Floats]:
         values, units = standardise_target(y, weights)
@@ -76,7 +83,7 @@ class Fit:
         offset = np.zeros(targets.n_outputs)
         if self.params.class_weight is None:
             return targets, Units(), offset
-        totals = np.bincount(codes.astype(np.intp), weights)
+        totals = targets.totals(np.arange(len(codes), dtype=np.int32))
         costs = read_class_weights(self.params.class_weight, self.classes, totals)
         if self.params.leaf_model != "pooled":
             return Targets(codes, len(self.classes), weights, costs), Units(), offset
@@ -112,8 +119,7 @@ class Fit:
     def _folds(self) -> Folds:
         cv = self.params.cv
         if not has_own_splits(cv):
-            groups = None if self._groups is None else self._groups[self._kept]
-            return shuffled_folds(self.data, cv or 5, groups)
+            return shuffled_folds(self.data, cv or 5, self._repeats.unit_of_row)
         kept = np.zeros(len(self._y), dtype=bool)
         kept[self._kept] = True
         if not hasattr(cv, "split"):

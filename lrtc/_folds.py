@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._held_out import hash_rows
 from ._params import is_whole
-from ._tables import factorize
+from ._repeats import one_per_unit
 from ._training import TrainingSet
 from ._typing import Ints
 
@@ -16,11 +15,6 @@ from ._typing import Ints
 ENOUGH_ROWS = 1_500
 ENOUGH_MINORITY_ROWS = 100
 MOST_SCORED_ROWS = 200_000  # per fold
-
-# Repeats are taken for copies if the table has this many distinct rows, and if at most
-# this share of the repeats disagree with their first on the target.
-_FEWEST_DISTINCT_ROWS = 50
-_MOST_DISAGREEMENT = 0.05
 
 
 class Fold(NamedTuple):
@@ -38,9 +32,8 @@ def has_own_splits(cv: Any) -> bool:
     return not (cv is None or is_whole(cv))
 
 
-def shuffled_folds(data: TrainingSet, n_folds: int, groups: np.ndarray | None) -> Folds:
-    """Stratified folds that keep each group, or else each set of copied rows, together."""
-    unit_of_row = _copies(data) if groups is None else _group_codes(groups)
+def shuffled_folds(data: TrainingSet, n_folds: int, unit_of_row: Ints | None) -> Folds:
+    """Stratified folds that keep the rows of each unit together."""
     fold_of_row = _deal(data, unit_of_row, n_folds)
     is_minority = _minority_rows(data)
     folds: list[Fold] = []
@@ -50,9 +43,9 @@ def shuffled_folds(data: TrainingSet, n_folds: int, groups: np.ndarray | None) -
     for index in np.flatnonzero(sizes <= max(len(fold_of_row) / 2, sizes.min())):
         held = fold_of_row == index
         folds.append(Fold(data.rows[~held], _thin(data, data.rows[held], is_minority)))
-        n_held += np.count_nonzero(held)
-        n_minority += np.count_nonzero(held & is_minority)
-        if n_held >= ENOUGH_ROWS and n_minority >= ENOUGH_MINORITY_ROWS:
+        n_held += int(sizes[index])
+        n_minority += int(np.count_nonzero(held & is_minority))
+        if min(n_held / ENOUGH_ROWS, n_minority / ENOUGH_MINORITY_ROWS) >= data.redundancy:
             break
     return Folds(folds, len(folds) == 1 and len(folds[0].train) >= 0.7 * len(fold_of_row))
 
@@ -89,42 +82,12 @@ def _thin(data: TrainingSet, test: Ints, is_minority: np.ndarray) -> Ints:
     return test[data.lottery[test] >= 1 - rate] if rate < 1 else test
 
 
-def _group_codes(groups: np.ndarray) -> Ints:
-    codes, distinct = factorize(groups)
-    if codes.min() < 0:
-        raise ValueError(f"groups has a missing value in row {codes.argmin()}.")
-    if len(distinct) < 2:
-        raise ValueError("groups has one distinct value, but cross-validation needs two or more.")
-    return codes
-
-
-def _copies(data: TrainingSet) -> Ints | None:
-    """A code per distinct row, if repeats look like copies, which would leak across folds.
-
-    Rows that merely coincide, as in a table of a few categories, often differ in the target.
-    """
-    hashes = hash_rows(data.cells)
-    ordered = np.sort(hashes)
-    n_repeats = np.count_nonzero(ordered[1:] == ordered[:-1])
-    if n_repeats <= len(hashes) // 1000 or len(hashes) - n_repeats < _FEWEST_DISTINCT_ROWS:
-        return None
-    codes, y = factorize(hashes)[0], data.targets.values
-    n_disagreeing = np.count_nonzero(y != _one_per_unit(y, codes)[codes])
-    return codes if n_disagreeing <= _MOST_DISAGREEMENT * n_repeats else None
-
-
-def _one_per_unit(values: np.ndarray, unit_of_row: Ints) -> np.ndarray:
-    by_unit = np.empty(unit_of_row.max() + 1, dtype=values.dtype)
-    by_unit[unit_of_row] = values
-    return by_unit
-
-
 def _deal(data: TrainingSet, unit_of_row: Ints | None, n_folds: int) -> Ints:
     """Shuffle the units, sort them by class, and deal them to the folds in turn."""
     y = data.targets.values
     strata = y.astype(np.int16) if data.targets.n_classes else np.zeros(len(y), np.int16)
     if unit_of_row is not None:
-        strata = _one_per_unit(strata, unit_of_row)
+        strata = one_per_unit(strata, unit_of_row)
     order = np.random.default_rng(data.seed).permutation(len(strata))
     fold = np.empty(len(strata), dtype=np.int32)
     fold[order[strata[order].argsort(kind="stable")]] = data.rows[: len(strata)] % min(

@@ -17,7 +17,7 @@ from ._threads import Pool
 from ._typing import Ints
 
 # Of the equation that a leaf is blended with, the share that comes from above its parent.
-ANCESTORS_SHARE = 0.4
+ANCESTORS_SHARE = 0.5
 
 # Up to this many values, a node's design is kept from its fit for its split search.
 _CELLS_WORTH_KEEPING = 4_000_000
@@ -147,7 +147,7 @@ class Grower:
             child.solver = solver
         growing = [self.can_split(child) for child in children]
         if node.columns is not None and len(children) == 2 and any(growing):
-            halves = node.columns.partition(branch)
+            halves = node.columns.partition(branch, *parts)
             for child, columns, grows in zip(children, halves, growing, strict=True):
                 child.columns = columns if grows else None
         return children

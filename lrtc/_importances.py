@@ -36,7 +36,7 @@ def _shares(sizes: Floats) -> Floats:
 
 def _spread(equations: Equations, index: int, n_features: int) -> Floats:
     size = np.abs(equations.coef[index] * equations.scale[index]).mean(axis=0)
-    return np.bincount(equations.terms.feature, size, n_features)
+    return np.bincount(equations.terms.feature, size, n_features).astype(np.float64)
 
 
 def _movement(tree: Tree, node: int) -> float:

@@ -10,7 +10,7 @@ from lrtc._workspace cimport Workspace
 
 @cython.final
 cdef class Settings:
-    cdef readonly bint constant, pooled, adaptive
+    cdef readonly bint constant, pooled, adaptive, is_tight
     cdef readonly double ridge, intercept_ridge, lasso, smoothing, tol
     cdef readonly intp max_iter
     cdef readonly object signs
@@ -25,7 +25,7 @@ cdef class Solver(Workspace):
     cdef Newton newton
     cdef object present
     cdef intp n_present, reference
-    cdef bint is_constant, has_begun, converged
+    cdef bint is_constant, starts_flat, has_begun, converged
     cdef double* gamma
     cdef double* history
     cdef intp n_history
@@ -35,6 +35,7 @@ cdef class Solver(Workspace):
     cdef int _choose_outputs(self) except -1
     cdef int _load(self, NodeModel model, double* coef) except -1
     cdef int _load_constant(self, double* coef) except -1
+    cdef double _smoothed(self, intp label) except -1
     cdef int _set_penalty(self) except -1
     cdef int _begin(self) except -1 nogil
     cdef void _record(self, double gradient_norm) noexcept nogil

@@ -8,15 +8,19 @@ from lrtc._cells cimport doubles_of, new_doubles, optional_doubles
 from lrtc._simd.table cimport LOGISTIC, SOFTMAX, SQUARED, Loss
 from lrtc._workspace cimport fill
 
-cdef double T[16]
-def tune(i, v):
-    T[i] = v
-for _i, _v in enumerate([4, 0.5, 1, 0.15, 15, 0.01, 0.05, 1, 0.01, 15, 1, 0.15, 16]):
-    T[_i] = _v
 
+# The evidence updates: how many, and how many coefficients' worth of pull draws a variance toward
+# the one above it, for the node's, a feature's and a coefficient's.
+cdef intp N_UPDATES = 4
+cdef double NODE_PULL = 0.5, FEATURE_PULL = 1, TERM_PULL = 0.5
 cdef double LEAST_RIDGE = 1e-3, MOST_RIDGE = 1e4
 cdef double LEAST_DISPERSION = 1e-12  # of a target with variance 1
 cdef double LEAST_SHARE = 1e-15
+
+# Conjugate gradients, and the change of logits after which the Hessian is measured again.
+cdef intp ROUGH_STEPS = 15, TIGHT_STEPS = 200
+cdef double ROUGH_FORCING = 0.01, ROUGH_DRIFT = 0.4, TIGHT_DRIFT = 1
+cdef double SLOW_PROGRESS = 0.2  # of the decrement, in one step
 
 cdef enum:
     MAX_RECORDED = 1000
@@ -38,6 +42,7 @@ cdef class Settings:
         self.ridge, self.intercept_ridge = max(ridge, 1e-10), max(intercept_ridge, 1e-10)
         self.lasso, self.signs, self.smoothing = lasso, signs, smoothing
         self.tol, self.max_iter = tol, max_iter
+        self.is_tight = tol < 1e-4
 
 
 @cython.final
@@ -50,11 +55,13 @@ cdef class Solver(Workspace):
         self._count_classes()
         self._choose_outputs()
         self.newton = Newton.__new__(Newton)
-        self.newton.prepare(self.objective, settings.lasso > 0 or settings.signs is not None)
+        self.newton.prepare(self.objective, settings.lasso > 0 or settings.signs is not None,
+                            settings.is_tight)
         self.gamma = self.doubles(self.objective.size)
         self.history = self.doubles(2 * (min(settings.max_iter, MAX_RECORDED) + 2))
         start = parent if start is None else start
-        if start is None or self.is_constant:
+        self.starts_flat = start is None or self.is_constant
+        if self.starts_flat:
             self._load_constant(self.newton.coef)
         else:
             self._load(start, self.newton.coef)
@@ -122,19 +129,24 @@ cdef class Solver(Workspace):
         """The mean, or the logits of the smoothed class shares, summing to zero."""
         cdef const double* present = doubles_of(self.present)
         cdef intp k, n = self.objective.n_outputs, p = self.design.n_columns
-        cdef double extra = max(self.settings.smoothing, LEAST_SHARE * self.design.total_count)
         cdef double base = 0
         if self.objective.loss == SQUARED:
             coef[0] = present[1] / present[0]
         elif self.design.targets.n_classes > 1:
             for k in range(n):
-                coef[k * p] = log(present[<intp>self.objective.classes[k]] + extra)
+                coef[k * p] = log(self._smoothed(<intp>self.objective.classes[k]))
                 base += coef[k * p] / n
             if n == 1:
-                base = log(present[max(self.reference, 0)] + extra)
+                base = log(self._smoothed(max(self.reference, 0)))
             for k in range(n):
                 coef[k * p] -= base
         return 0
+
+    cdef double _smoothed(self, intp label) except -1:
+        """A class's weight plus its Laplace count, which a class weight under 1 lowers too."""
+        cdef const double* cost = self.design.targets.class_weight
+        cdef double extra = self.settings.smoothing * (min(cost[label], 1) if cost else 1)
+        return doubles_of(self.present)[label] + max(extra, LEAST_SHARE * self.design.total_count)
 
     cdef int _set_penalty(self) except -1:
         cdef const double* signs = optional_doubles(self.settings.signs)
@@ -145,7 +157,8 @@ cdef class Solver(Workspace):
         while j < p:
             # A feature starts with no more room to vary than a few levels would have.
             k = self.design.end_of_feature(j)
-            fill(self.newton.ridge + j, k - j, self.settings.ridge * max((k - j) / T[12], 1))
+            fill(self.newton.ridge + j, k - j,
+                 self.settings.ridge * max(<double>(k - j) / MANY_LEVELS, 1))
             j = k
         for k from 0 <= k < self.objective.size by p:
             memmove(self.newton.ridge + k, self.newton.ridge, p * sizeof(double))
@@ -168,7 +181,7 @@ cdef class Solver(Workspace):
             self.newton.loss = self.objective.evaluate(self.newton.coef, NULL)
             self.dof, self.converged = max(self.n_present - 1, 1), True
             return 0
-        self.newton.begin()
+        self.newton.begin(self.starts_flat)
         if self.settings.adaptive and self.settings.lasso:
             for k in range(self.objective.n_outputs):
                 error = sqrt(self.newton.curvature.total[k] * self.dispersion) + 1e-6
@@ -191,7 +204,7 @@ cdef class Solver(Workspace):
             if not self.is_constant:
                 self._record(self.newton.find_descent())
                 self.newton.estimate_decrement()
-                self.newton.take_step(self.newton.find_direction(T[8], <intp>T[9]), True)
+                self.newton.take_step(self.newton.find_direction(ROUGH_FORCING, ROUGH_STEPS))
                 self._count_freedom()
                 value = self.newton.loss + self.newton.penalty(self.newton.coef)
         return value / self.dispersion + self.dof / 2
@@ -213,30 +226,30 @@ cdef class Solver(Workspace):
 
     cdef int _iterate(self) except -1 nogil:
         """The Hessian is kept until the logits have moved, or progress is slow."""
-        cdef intp updates_left = <intp>T[0] if self.settings.adaptive else 0
+        cdef intp updates_left = N_UPDATES if self.settings.adaptive else 0
         cdef double estimate, decrement, tol, previous = INFINITY
-        cdef bint updating = False, rough = self.settings.tol > 1e-4
+        cdef bint updating = False, tight = self.settings.is_tight
         while True:
             self._record(self.newton.find_descent())
-            if self.newton.drift > T[3]:
+            if self.newton.drift > (TIGHT_DRIFT if tight else ROUGH_DRIFT):
                 self.newton.remeasure()
             estimate, tol = self.newton.estimate_decrement(), self.settings.tol * self.dispersion
             self.converged = estimate < tol and (updating or not updates_left)
             if self.converged or self.n_history > self.settings.max_iter:
                 return 0
-            if self.newton.drift > 0 and estimate > 0.05 * previous:
+            if self.newton.drift > 0 and estimate > SLOW_PROGRESS * previous:
                 self.newton.remeasure()
                 estimate = self.newton.estimate_decrement()
             decrement = self.newton.find_direction(
-                T[5] if rough else max(min(0.01, estimate), 0.3 * tol / estimate),
-                <intp>T[4] if rough else 200,
+                max(min(0.04, estimate), 0.3 * tol / estimate) if tight else ROUGH_FORCING,
+                TIGHT_STEPS if tight else ROUGH_STEPS,
             )
-            if not self.newton.take_step(decrement, True):
+            if not self.newton.take_step(decrement):
                 self.converged = estimate < 1e-9 * self.newton.loss + tol  # down to rounding
                 return 0
             previous = estimate
             if updates_left and (updating or self.objective.loss == SQUARED
-                                 or decrement < max(2, T[6] * self.newton.loss)):
+                                 or decrement < max(2, 0.05 * self.newton.loss)):
                 self._count_freedom()
                 self._update_dispersion()
                 self._update_ridge()
@@ -253,29 +266,27 @@ cdef class Solver(Workspace):
 
     cdef void _update_dispersion(self) noexcept nogil:
         """The residual variance, with the parent's counted as two more rows."""
+        cdef double squares = 2 * self.newton.loss
         if self.objective.loss == SQUARED:
-            self.dispersion = max(
-                (2 * self.newton.loss + 2 * self.prior_dispersion * min(
-                    1, 2 * self.newton.loss / self.prior_dispersion
-                )) / (max(self.design.total_count - self.dof, 0) + 2),
-                LEAST_DISPERSION,
-            )
+            squares += 2 * min(self.prior_dispersion, squares)
+            self.dispersion = max(squares / (max(self.design.total_count - self.dof, 0) + 2),
+                                  LEAST_DISPERSION)
 
     cdef void _update_ridge(self) noexcept nogil:
         """MacKay's update. Each variance is drawn toward its feature's, and that to the node's."""
         cdef intp j, k, first = 1, last, p = self.design.n_columns
-        cdef double common = self._pooled_variance(1, p, T[1], 1 / self.settings.ridge), variance
+        cdef double common = self._pooled_variance(1, p, NODE_PULL, 1 / self.settings.ridge)
+        cdef double variance, ridge
         while first < p:
             last = self.design.end_of_feature(first)
             if last - first > MANY_LEVELS:
                 variance = self._excess_variance(first, last, common)
             else:
-                variance = self._pooled_variance(first, last, T[10], common)
+                variance = self._pooled_variance(first, last, FEATURE_PULL, common)
             for k from 0 <= k < self.objective.size by p:
                 for j in range(k + first, k + last):
-                    self.newton.ridge[j] = min(max(
-                        (self.gamma[j] + T[2]) / (self._square(j) + T[2] * variance), LEAST_RIDGE
-                    ), MOST_RIDGE)
+                    ridge = (self.gamma[j] + TERM_PULL) / (self._square(j) + TERM_PULL * variance)
+                    self.newton.ridge[j] = min(max(ridge, LEAST_RIDGE), MOST_RIDGE)
             first = last
         self.newton.ridge_changed()
 
@@ -307,8 +318,8 @@ cdef class Solver(Workspace):
                 excess += (self.newton.ridge[j] * self.newton.ridge[j] * self._square(j)
                            - precision * (1 - self.gamma[j]))
                 total += precision * precision
-        # The floor is a tenth of the estimate's standard error, so that the next step can rise.
-        return max(excess / total, min(guess, T[11] / sqrt(total)))
+        # The floor is a tenth of the estimate's standard error, from which the next step can rise.
+        return max(excess / total, min(guess, 0.15 / sqrt(total)))
 
     cdef NodeModel _export(self):
         cdef NodeModel model = NodeModel()

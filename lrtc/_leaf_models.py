@@ -22,7 +22,7 @@ from ._typing import Floats, Ints
 
 # The starting ridge of slopes and the ridge of the intercept, at the root and below it.
 ROOT_RIDGES = (1.0, 0.01)
-CHILD_RIDGES = (3.0, 0.25)
+CHILD_RIDGES = (2.0, 0.25)
 # A row tells this much more about a mean, in units of its noise, than about a logit.
 REGRESSION_FACTOR = 4.0
 

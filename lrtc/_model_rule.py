@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from ._leaf import Solver
 from ._leaf_models import LeafModels
 from ._node import Node
@@ -15,15 +13,14 @@ from ._sorted import SortedColumns, split_rows
 from ._split import Split
 from ._split_rule import Proposal, SplitRule
 from ._splitter import best_splits
-from ._statistics import Impurity, ScoreTest
+from ._statistics import ScoreTest
 from ._typing import Floats, Ints
 
 _ATTEMPTS = 6
 _FEWEST_SAMPLED = 10
-MAX_SLOPES = 32
+MAX_SLOPES = 64
 MAX_CUTS = 31
-N_SLOPE = 2
-USE = [1, 0]
+LEAST_MULTIPLIERS = (0.3, 0.6)  # to classify and to regress
 LEAST_LOSS = 1.0  # in nats
 LEAST_NOISE = 1e-8  # of a target with variance 1
 
@@ -32,11 +29,11 @@ class ModelRule(SplitRule):
     """Cheap statistics name a few candidates; one Newton step in their children decides."""
 
     needs_models = True
-    least_multiplier = 0.3
 
     def __init__(self, leaves: LeafModels, params: Any) -> None:
         super().__init__(leaves.data, params)
         self.leaves = leaves
+        self.least_multiplier = LEAST_MULTIPLIERS[not self.data.targets.n_classes]
 
     def propose(self, node: Node) -> Proposal | None:
         model = node.model
@@ -64,7 +61,9 @@ class ModelRule(SplitRule):
             if best is None:
                 break
             branch = best.split.route(self.data.cells, node.rows)
-            right = np.count_nonzero(branch) if weights is None else weights[node.rows] @ branch
+            right = float(
+                branch.sum() if weights is None else weights[node.rows].sum(where=branch > 0)
+            )
             lighter = min(right, node.weight - right)
             if lighter >= self.min_leaf * (1 - 1e-9):
                 return Proposal(best.split, branch)
@@ -86,18 +85,11 @@ class ModelRule(SplitRule):
 
     def _candidates(self, columns: SortedColumns, solver: Solver, min_leaf: float) -> list[Split]:
         ridge, slope_ridge = self.leaves.search_ridges
-        design = solver.design
         splits = []
         if not self.leaves.constant:
             slopes = ScoreTest(solver, ridge, slope_ridge, MAX_SLOPES, MAX_CUTS)
-            splits += best_splits(columns, slopes, min_leaf, n_best=N_SLOPE)
-        if USE[0]:
-            splits += best_splits(columns, ScoreTest(solver, ridge, max_cuts=MAX_CUTS), min_leaf)
-        if USE[1]:
-            impurity = Impurity(
-                self.data.targets, design.rows, boost=design.boost, doubt_levels=True
-            )
-            splits += best_splits(columns, impurity, min_leaf)
+            splits += best_splits(columns, slopes, min_leaf, n_best=2)
+        splits += best_splits(columns, ScoreTest(solver, ridge, max_cuts=MAX_CUTS), min_leaf)
         distinct: dict[tuple[Any, ...], Split] = {}
         for split in splits:
             levels = None if split.level_branch is None else split.level_branch.tobytes()

@@ -58,7 +58,7 @@ class MultiwayRule(SplitRule):
     def _numeric(self, node: Node, table: Floats, criterion: int) -> list[_Scored]:
         """Each criterion places its own cut. Returns the cuts of the one that decides."""
         columns = self.columns_of(node)
-        candidates = []
+        candidates: list[_Scored] = []
         for impurity, criteria in _CUT_BY.items() if len(columns.features) else ():
             statistic = Impurity(self.data.targets, node.rows, impurity)
             for split in best_splits(columns, statistic, self.min_leaf, len(columns.features)):
@@ -71,7 +71,7 @@ class MultiwayRule(SplitRule):
         return candidates
 
     def _categorical(self, node: Node, table: Floats) -> list[_Scored]:
-        candidates = []
+        candidates: list[_Scored] = []
         n_levels = self.data.encoding.n_levels
         for feature in self.features[n_levels[self.features] > 1].tolist():
             codes = self.data.cells.matrix[node.rows, feature].astype(np.intp)

@@ -26,15 +26,18 @@ cdef class Newton(Workspace):
     cdef char* held
     cdef double* scratch
 
-    cdef int prepare(self, Objective objective, bint kinked) except -1
-    cdef int begin(self) except -1 nogil
+    cdef int prepare(self, Objective objective, bint kinked, bint tight) except -1
+    cdef int begin(self, bint is_flat) except -1 nogil
     cdef void ridge_changed(self) noexcept nogil
     cdef double penalty(self, const double* coef) noexcept nogil
     cdef double find_descent(self) noexcept nogil
     cdef double estimate_decrement(self) except? -1 nogil
     cdef int remeasure(self) except -1 nogil
     cdef double find_direction(self, double forcing, intp max_steps) except? -1 nogil
-    cdef bint take_step(self, double decrement, bint keep_gradient) except -1 nogil
+    cdef bint take_step(self, double decrement) except -1 nogil
     cdef void _precondition(self, const double* residual, double* out) noexcept nogil
     cdef void _remove_shift(self, double* change) noexcept nogil
+    cdef double _evaluate(self) except? -1 nogil
+    cdef double _extend(self, const double* start, double decrement) except? -1 nogil
+    cdef void _note_drift(self, double squared_step) noexcept nogil
     cdef double _move(self, const double* start, double length) noexcept nogil

@@ -23,7 +23,7 @@ cdef enum:
 @cython.final
 cdef class Newton(Workspace):
 
-    cdef int prepare(self, Objective objective, bint kinked) except -1:
+    cdef int prepare(self, Objective objective, bint kinked, bint tight) except -1:
         cdef intp n = objective.size
         self.objective, self.size = objective, n
         self.coef, self.prior, self.ridge = self.zeros(n), self.zeros(n), self.doubles(n)
@@ -36,17 +36,17 @@ cdef class Newton(Workspace):
         elif objective.loss == SOFTMAX:
             self.share = self.doubles(n + objective.design.n_columns)
         self.curvature = Curvature.__new__(Curvature)
-        return self.curvature.prepare(objective)
+        return self.curvature.prepare(objective, tight)
 
-    cdef int begin(self) except -1 nogil:
+    cdef int begin(self, bint is_flat) except -1 nogil:
         """Call once `coef`, `prior`, `ridge` and the costs are set."""
         self.ridge_changed()
-        self.loss = self.objective.evaluate(self.coef, self.gradient)
-        return self.remeasure()
+        self._evaluate()
+        return self.curvature.measure(is_flat)
 
     cdef int remeasure(self) except -1 nogil:
         self.drift, self.factor_is_current = 0, False
-        return self.curvature.measure()
+        return self.curvature.measure(False)
 
     cdef void ridge_changed(self) noexcept nogil:
         """Adding the same to all classes' logits changes no probability: spend that on penalty."""
@@ -160,28 +160,54 @@ cdef class Newton(Workspace):
                 search[j] = preconditioned[j] + previous * search[j]
         return simd.dot(self.descent, self.direction, n)
 
-    cdef bint take_step(self, double decrement, bint keep_gradient) except -1 nogil:
+    cdef bint take_step(self, double decrement) except -1 nogil:
         """Halve the step until it lowers the objective. False if none does."""
         cdef double* start = self.scratch
-        cdef double* gradient = self.gradient if keep_gradient else NULL
-        cdef double before = self.loss + self.penalty(self.coef), length = 1, promised, information
-        cdef intp k, _
+        cdef double before = self.loss + self.penalty(self.coef), length = 1, promised
+        cdef intp _
         memcpy(start, self.coef, self.size * sizeof(double))
         for _ in range(MAX_HALVINGS):
             promised = self._move(start, length)
-            self.loss = self.objective.evaluate(self.coef, gradient)
             # The slack lets the last steps through, whose gain is below the rounding of the loss.
-            if self.loss + self.penalty(self.coef) <= before * (1 + 1e-13) - 1e-4 * promised:
-                information = 0
-                for k in range(self.objective.n_outputs):
-                    information += self.curvature.total[k]
-                if self.objective.loss != SQUARED:
-                    self.drift += length * sqrt(max(decrement, 0) / information)
+            if self._evaluate() <= before * (1 + 1e-13) - 1e-4 * promised:
+                if length == 1 and not self.held:
+                    length = self._extend(start, decrement)
+                self._note_drift(length * length * decrement)
                 return True
             length /= 2
         memcpy(self.coef, start, self.size * sizeof(double))
-        self.loss = self.objective.evaluate(self.coef, gradient)
+        self._evaluate()
         return False
+
+    cdef double _evaluate(self) except? -1 nogil:
+        self.loss = self.objective.evaluate(self.coef, self.gradient)
+        return self.loss + self.penalty(self.coef)
+
+    cdef double _extend(self, const double* start, double decrement) except? -1 nogil:
+        """Nearly separable classes flatten the loss, so a full step falls short. Go further."""
+        cdef double reached = self.loss + self.penalty(self.coef), length
+        if not decrement > 1:
+            return 1
+        self.find_descent()
+        length = simd.dot(self.descent, self.direction, self.size) / decrement
+        if length < 0.15:
+            return 1
+        length = 1 + 3 * min(length, 0.5)
+        self._move(start, length)
+        if self._evaluate() < reached:
+            return length
+        self._move(start, 1)
+        self._evaluate()
+        return 1
+
+    cdef void _note_drift(self, double squared_step) noexcept nogil:
+        """`drift` bounds the typical change of a logit since the curvature was measured."""
+        cdef double information = 0
+        cdef intp k
+        for k in range(self.objective.n_outputs):
+            information += self.curvature.total[k]
+        if self.objective.loss != SQUARED:
+            self.drift += sqrt(max(squared_step, 0) / information)
 
     cdef double _move(self, const double* start, double length) noexcept nogil:
         """Step from `start`, stopping at kinks. Returns the drop that the gradient promises."""

@@ -32,6 +32,14 @@ cdef class NodeModel:
             (<double*>doubles_of(self.intercept))[k] = parent.score_at(k, design.centre)
         return 0
 
+    def along(self, intp term, double zero):
+        """A model of one output: one slope of this one's, standardised, and measured from `zero`."""
+        cdef NodeModel model = NodeModel.__new__(NodeModel)
+        model.centre, model.scale, model.dof = self.centre.copy(), self.scale, 1
+        model.intercept, model.coef = new_doubles(1), new_doubles(len(self.centre))
+        model.centre[term], model.coef[term] = zero, 1 / self.scale[term]
+        return model
+
     def blended(self, NodeModel other, double share):
         """This model with a share of another's equation in place of its own."""
         cdef NodeModel blend = NodeModel.__new__(NodeModel)

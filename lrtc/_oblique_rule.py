@@ -28,7 +28,6 @@ from ._tree import PLANE
 from ._typing import Floats, Ints
 
 AUTO_RIDGE = 1.0
-ADAPT = True
 # Scores that differ by less than this share of their range are one value, whatever the rounding.
 _RESOLUTION = 2.0**-24
 
@@ -59,7 +58,11 @@ class ObliqueRule(SplitRule):
         self.layout = Layout(self.plane_terms)
         self.node_classes, self.searches_cut = params.node_classes, params.cut == "search"
         self.max_features = _feature_count(params.max_features, len(self.features))
+        self.features = self.features[  # those that are sorted, for planes along an axis
+            (data.encoding.n_levels[self.features] < 0) & ~data.has_gaps[self.features]
+        ]
         self._is_auto = isinstance(params.alpha, str)
+        self._explores = self._is_auto and self.searches_cut and self.node_classes == "best"
         self._params = params
         self._free = self._settings(None)
 
@@ -68,7 +71,7 @@ class ObliqueRule(SplitRule):
         auto_tol = ROUGH_TOL if self._is_auto else TIGHT_TOL
         return Settings(
             ridge=AUTO_RIDGE if self._is_auto else params.alpha,
-            adaptive=ADAPT and self._is_auto,
+            adaptive=self._is_auto,
             signs=signs,
             tol=auto_tol if isinstance(params.tol, str) else params.tol,
             max_iter=params.max_iter,
@@ -76,12 +79,35 @@ class ObliqueRule(SplitRule):
 
     def propose(self, node: Node) -> Proposal | None:
         impurity = Impurity(self.data.targets, node.rows, self.criterion)
-        best = None
-        for targets, rows in self._problems(node):
-            split = self._cut(self._fit(targets, rows), node, impurity)
-            if split is not None and (best is None or split.gain > best.gain * (1 + 1e-9)):
-                best = split
+        models = [self._fit(targets, rows) for targets, rows in self._problems(node)]
+        splits = [self._cut(model, node, impurity) for model in models]
+        if self._explores:
+            splits.append(self._along_an_axis(models[0], node, impurity))
+        best = _best_of(splits, impurity)
+        if best is not None and self._explores and self.data.targets.n_classes > 2:
+            best = _best_of([best, self._regrouped(best, node, impurity)], impurity)
         return None if best is None else Proposal(best)
+
+    def _along_an_axis(self, model: NodeModel, node: Node, impurity: Impurity) -> PlaneSplit | None:
+        """The best plane of one numeric feature, which finds what no straight boundary explains."""
+        for found in best_splits(self.columns_of(node), impurity, self.min_leaf):
+            term = int(
+                self.plane_terms.feature[: self.plane_terms.n_slopes].searchsorted(found.feature)
+            )
+            if model.scale[term]:
+                split = PlaneSplit(self, model.along(term, found.threshold))
+                split.gain = found.gain
+                return split
+        return None
+
+    def _regrouped(self, split: PlaneSplit, node: Node, impurity: Impurity) -> PlaneSplit | None:
+        """A plane between the classes that a split sends mostly left and those it sends right."""
+        targets = self.data.targets
+        right = targets.totals(node.rows[split.route(self.data.cells, node.rows) == 1])
+        sides = (right > node.totals / 2) * 1.0
+        if np.count_nonzero(node.totals) < 3 or not sides.any() or sides[node.totals > 0].all():
+            return None
+        return self._cut(self._fit(targets.two_sided(sides), node.rows), node, impurity)
 
     def _problems(self, node: Node) -> Iterator[tuple[Targets, Ints]]:
         """The targets, and the rows, that candidate planes are fitted to."""
@@ -111,7 +137,7 @@ class ObliqueRule(SplitRule):
         """With ``max_features``, drops the weaker half of the features until few enough remain."""
         design = self._design(targets, rows)
         model = Solver(design, self._free).solve()
-        feature, n_kept = self.plane_terms.feature, len(self.features)
+        feature, n_kept = self.plane_terms.feature, int(self.used.sum())
         while n_kept > self.max_features:
             n_kept = max(n_kept // 2, self.max_features)
             size = np.bincount(feature, (model.coef * model.scale) ** 2, len(self.used))
@@ -138,6 +164,16 @@ class ObliqueRule(SplitRule):
         split = PlaneSplit(self, model, cut)
         split.gain = found[0].gain
         return split
+
+
+def _best_of(splits: list[PlaneSplit | None], impurity: Impurity) -> PlaneSplit | None:
+    """By gain, less twice what a plane's parameters would gain by chance."""
+    best, best_merit = None, -math.inf
+    for split in filter(None, splits):
+        merit = split.gain - 2 * impurity.chance_gain * split.model.dof
+        if merit > best_merit + 1e-9 * split.gain:
+            best, best_merit = split, merit
+    return best
 
 
 def _most_separable(class_sums: Floats) -> tuple[tuple[int, int], Floats]:

@@ -35,7 +35,8 @@ class ObliqueLogisticTree(_ObliqueTree, TreeClassifier):
         The most features in one plane.
     leaf_model : {"constant", "pooled", "independent"}, default="constant"
     alpha : "auto" or float, default="auto"
-        The ridge of the planes (1 if "auto") and the penalty of the leaves.
+        The penalty of the planes and of the leaves. With "auto" and the other defaults, a node
+        also tries the best single feature, and refits its plane to the classes' chosen sides.
     """
 
     _own_rules: ClassVar[dict[str, Rule]] = {"criterion": one_of("gini", "log_loss")}

@@ -35,6 +35,7 @@ cdef struct Node:
 # One thread's working memory.
 cdef struct Block:
     intp n
+    bint is_finite
     int32_t* row
     int32_t* node
     int32_t* equation
@@ -58,7 +59,7 @@ cdef class Predictor(Workspace):
     cdef Node* nodes
     cdef const int32_t* equation
     cdef Scorer leaves, planes
-    cdef intp n_outputs
+    cdef intp n_outputs, plain_depth
 
     def __init__(self, tree):
         cdef const int32_t[::1] feature = tree.feature, first_child = tree.first_child
@@ -73,8 +74,12 @@ cdef class Predictor(Workspace):
         for i in range(len(feature)):
             self.nodes[i] = Node(threshold[i], NULL, feature[i], first_child[i], fallback[i],
                                  plane[i])
+            if feature[i] == LEAF:
+                self.nodes[i].threshold, self.nodes[i].first_child = INFINITY, i
             if level_start[i] >= 0:
                 self.nodes[i].level_branch = level_branch + level_start[i]
+        if not len(tree.level_branch) and not len(tree.planes.intercept) and len(feature) < 512:
+            self.plain_depth = tree.depth.max() if tree.depth.max() <= 6 else 0
         self.leaves = scorer_of(tree.leaves, tree.leaves.intercept + tree.class_offset)
         self.planes = scorer_of(tree.planes, tree.planes.intercept)
         self.n_outputs = self.leaves.n_outputs
@@ -97,7 +102,7 @@ cdef class Predictor(Workspace):
                 block.n = min(BLOCK_ROWS, stop - start)
                 for i in range(block.n):
                     block.row[i] = start + i
-                finite = has_no_infinity(cells, start, block.n)
+                finite = has_no_infinity(cells, &block)
                 self._fill(output, cells, &block, means, out)
                 space.tick(BLOCK_ROWS * (64.0 + self.leaves.layout.n_slopes * self.n_outputs))
                 start += block.n
@@ -112,7 +117,7 @@ cdef class Predictor(Workspace):
         )
         cdef intp width = cells.n_columns if output == CONTRIBUTIONS else 0
         cdef double* rows = space.doubles(2 * width)
-        return Block(0, ints, ints + n, ints + 2 * n, ints + 3 * n, scores, scores + size, values,
+        return Block(0, False, ints, ints + n, ints + 2 * n, ints + 3 * n, scores, scores + size, values,
                      rows, rows + width)
 
     cdef void _fill(self, Output output, Cells cells, Block* block, const double* means,
@@ -151,6 +156,9 @@ cdef class Predictor(Workspace):
         cdef int32_t branch
         for i in range(block.n):
             block.node[i], block.moving[i] = 0, i
+        if self.plain_depth and block.is_finite and not cells.is_sparse:
+            self._route_plainly(cells, block)
+            return
         while n_moving:
             n_kept = 0
             for j in range(n_moving):
@@ -161,6 +169,23 @@ cdef class Predictor(Workspace):
                     block.node[i], block.moving[n_kept] = node.first_child + branch, i
                     n_kept += self.nodes[node.first_child + branch].feature != LEAF
             n_moving = n_kept
+
+    cdef void _route_plainly(self, Cells cells, Block* block) noexcept nogil:
+        """For a shallow tree of thresholds: every row takes every step, and a leaf is a loop."""
+        cdef intp i, j, _, width = cells.n_columns
+        cdef const double* x = cells.data + block.row[0] * width
+        cdef const double* ahead = x + block.n * width
+        cdef intp step = min((width + self.plain_depth - 1) // self.plain_depth, 32)
+        cdef const Node* nodes = self.nodes
+        cdef const Node* node
+        cdef int32_t* at = block.node
+        for _ in range(self.plain_depth):
+            for i in range(block.n):
+                for j in range(0, step, 8):
+                    prefetch(ahead + j)
+                ahead += step
+                node = nodes + at[i]
+                at[i] = node.first_child + (x[i * width + max(node.feature, 0)] > node.threshold)
 
     cdef void _explain(self, Cells cells, intp row, Block* block, const double* means,
                        double* out) noexcept nogil:
@@ -217,11 +242,13 @@ cdef const double* dense_row(Cells cells, intp row, double* scratch) noexcept no
     return scratch
 
 
-cdef bint has_no_infinity(Cells cells, intp row, intp n) noexcept nogil:
+cdef bint has_no_infinity(Cells cells, Block* block) noexcept nogil:
+    cdef intp row = block.row[0], end = row + block.n
     cdef intp i, start = cells.indptr[row] if cells.is_sparse else row * cells.n_columns
-    cdef intp stop = cells.indptr[row + n] if cells.is_sparse else (row + n) * cells.n_columns
+    cdef intp stop = cells.indptr[end] if cells.is_sparse else end * cells.n_columns
     cdef bint infinite = False
-    if simd.all_finite(cells.data + start, stop - start):
+    block.is_finite = simd.all_finite(cells.data + start, stop - start)
+    if block.is_finite:
         return True
     for i in range(start, stop):
         infinite |= fabs(cells.data[i]) == INFINITY

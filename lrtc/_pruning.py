@@ -18,7 +18,7 @@ from ._typing import Floats, Ints
 
 MULTIPLIERS = (np.inf, 3.0, 2.0, 1.5, 1.0, 0.75, 0.5, 0.35, 0.25, 0.15)
 SHARES = (0.5, 0.25, 0.0)
-STANDARD_ERRORS = 0.15  # a simpler tree wins if it is this close to the best
+STANDARD_ERRORS = 0.5  # a simpler tree wins if it is this close to the best
 PATIENCE = 2  # levels that may fail to improve the held-out loss
 LEAST_IMPROVEMENT = 0.001
 # A split of noise gains less than this multiple of its charge, at the root and one level down,

@@ -115,8 +115,8 @@ cdef class Scorer(Workspace):
             for i in range(n):
                 self._score_sparse(cells, rows[i], equation[i], out + i * n_out)
             return
-        for i in range(n):
-            for k in range(n_out):
+        for k in range(n_out):
+            for i in range(n):
                 out[i * n_out + k] = self.base[equation[i] * n_out + k]
         if self.layout.n_slopes:
             self._add_slopes(cells, rows, equation, n, scratch, out)
@@ -234,8 +234,9 @@ cdef void to_probabilities(const double* scores, intp n, intp n_outputs, double*
     simd.exponentiate(scratch, round_up(size, simd.width))
     if n_outputs == 1:
         for i in range(n):
-            total, k = 1 / (1 + scratch[i]), scores[i] > 0
-            out[2 * i + k], out[2 * i + 1 - k] = total, scratch[i] * total
+            total = 1 / (1 + scratch[i])
+            out[2 * i] = total * (scratch[i] if scores[i] > 0 else 1)
+            out[2 * i + 1] = total * (1 if scores[i] > 0 else scratch[i])
         return
     for i from 0 <= i < size by n_outputs:
         total = 0

@@ -137,10 +137,9 @@ cdef class SortedColumns(Workspace):
         part._allocate(self.cells, rows, self.features, self.n_levels)
         return part
 
-    def partition(self, branch):
-        """The columns of the rows whose branch is 0, and of those whose branch is 1."""
+    def partition(self, branch, left_rows, right_rows):
+        """The columns of the two parts that `split_rows` made by `branch`."""
         cdef const int32_t* side = ints_of(branch)
-        left_rows, right_rows = split_rows(self.rows, branch, 2)
         cdef SortedColumns left = self._part(left_rows), right = self._part(right_rows)
         moves = new_ints(self.n_rows)
         cdef uint32_t* move = <uint32_t*>ints_of(moves)
@@ -192,10 +191,12 @@ def split_rows(rows, branch, intp n_branches):
     """The rows of each branch, in their order. Rows whose branch is negative are left out."""
     cdef const int32_t* row = ints_of(rows)
     cdef const int32_t* side = ints_of(branch)
+    cdef intp i, n = len(rows)
+    if n_branches == 2:
+        return split_in_two(row, side, n)
     cdef Workspace scratch = Workspace()
     cdef intp* size = <intp*>scratch.zeros(n_branches + 1)
     cdef int32_t** cursor = <int32_t**>scratch.doubles(n_branches)
-    cdef intp i, n = len(rows)
     with nogil:
         for i in range(n):
             size[side[i] + 1] += 1
@@ -208,3 +209,21 @@ def split_rows(rows, branch, intp n_branches):
                 cursor[side[i]][0] = row[i]
                 cursor[side[i]] += 1
     return parts
+
+
+cdef list split_in_two(const int32_t* row, const int32_t* side, intp n):
+    """The common case, with its counters in registers."""
+    cdef intp i, n_left = 0, n_right = 0
+    with nogil:
+        for i in range(n):
+            n_left += side[i] == 0
+            n_right += side[i] == 1
+    parts = [new_ints(n_left + 1), new_ints(n_right + 1)]
+    cdef int32_t* left = <int32_t*>ints_of(parts[0])
+    cdef int32_t* right = <int32_t*>ints_of(parts[1])
+    with nogil:
+        for i in range(n):
+            left[0] = right[0] = row[i]
+            left += side[i] == 0
+            right += side[i] == 1
+    return [parts[0][:n_left], parts[1][:n_right]]

@@ -9,7 +9,7 @@ import numpy as np
 
 from ._leaf import Solver
 from ._node import Node
-from ._screening import promising_features
+from ._screening import is_noise, promising_features
 from ._sorted import SortedColumns
 from ._split import Split
 from ._splitter import best_splits
@@ -40,6 +40,10 @@ class SplitRule:
         self.min_leaf = data.minimum_weight(params.min_samples_leaf)
         self.used = data.select(params.split_features, "split_features")
         self.used &= data.encoding.n_levels != 0
+        if params.prune is not None and not self.needs_models:
+            # These rules would spend their splits on such a column, for pruning to remove.
+            for feature in (self.used & (data.encoding.n_levels > 0)).nonzero()[0]:
+                self.used[feature] = not is_noise(data, feature)
         self.features = self.used.nonzero()[0].astype(np.int32)
 
     def propose(self, node: Node) -> Proposal | None:

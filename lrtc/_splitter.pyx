@@ -138,7 +138,8 @@ cdef class Search(Workspace):
         cdef double most = self.statistic.total[self.statistic.tally.width] - self.min_leaf
         # Reaching one entry into the missing adds the cut between them and all numbers.
         cdef Scan job = Scan(order, n + (n_missing > 0 and not missing_left), self.left,
-                             self.statistic.total, self.min_leaf, most, spacing, cut.score, -1, 0, 0)
+                             self.statistic.total, self.min_leaf, most, spacing, cut.score,
+                             -1, 0, 0)
         if nearby:
             job.least = max(job.least, cut.count - spacing)
             job.most, job.spacing = min(job.most, cut.count + spacing), 0
@@ -154,7 +155,8 @@ cdef class Search(Workspace):
     cdef void _search_levels(self, Cut* cut) noexcept nogil:
         cdef intp code, n = 0, n_codes = self.columns.levels_of[self.columns.feature[cut.column]]
         cdef const uint32_t* codes = self.columns.column(cut.column)
-        cdef intp common = codes[0] if codes[0] == codes[self.columns.n_rows // 2] else codes[self.columns.n_rows - 1]
+        cdef intp last = self.columns.n_rows - 1
+        cdef intp common = codes[0] if codes[0] == codes[last // 2] else codes[last]
         cdef double* rest = self.level_sums + common * self.stride
         fill(self.level_sums, n_codes * self.stride, 0)
         simd.add_by_code(&self.statistic.tally, self.level_sums, self.stride, codes,
@@ -170,11 +172,12 @@ cdef class Search(Workspace):
             n += self.level_sums[code * self.stride + self.statistic.tally.width] > 0
         if n < 2:
             return
-        cdef double luck = (n - 2) * self.statistic.chance_gain / self.statistic.gain_unit
+        # A score test gains 1 per level by chance; CART's criteria take no account of that.
+        cdef double luck = 0 if self.statistic.is_exact else n - 2
         cut.n_levels = n
         self.n_cuts += min(n - 1, MAX_COUNTED_CUTS)
         cut.score += luck
-        if n == 2 or self.statistic.tries_all_subsets and n <= MAX_LEVELS_FOR_ALL_SUBSETS:
+        if n == 2 or self.statistic.is_exact and n <= MAX_LEVELS_FOR_ALL_SUBSETS:
             self._try_subsets(cut)
         else:
             self._order_levels(n)

@@ -2,17 +2,11 @@ from ._dataset import Targets
 from ._leaf import Solver
 from ._typing import Floats, Ints
 
-class Statistic: ...
+class Statistic:
+    chance_gain: float
 
 class Impurity(Statistic):
-    def __init__(
-        self,
-        targets: Targets,
-        rows: Ints,
-        criterion: str = "gini",
-        boost: Floats | None = None,
-        doubt_levels: bool = False,
-    ) -> None: ...
+    def __init__(self, targets: Targets, rows: Ints, criterion: str = "gini") -> None: ...
 
 class ScoreTest(Statistic):
     def __init__(

@@ -5,7 +5,7 @@ from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from lrtc._cells cimport ints_of, optional_doubles
+from lrtc._cells cimport ints_of
 from lrtc._dataset cimport Targets
 from lrtc._design cimport Design
 from lrtc._leaf cimport Solver
@@ -20,7 +20,7 @@ cdef const Kernels* simd = best_kernels()
 
 
 cdef class Statistic(Workspace):
-    """A cut gains `gain_unit * (score - base)`; each level past two gains `chance_gain` by luck."""
+    """A cut gains `gain_unit * (score - base)`, and `chance_gain` per parameter by luck."""
 
     cdef int _add_up(self, intp n_rows) except -1:
         self.stride = self.tally.width + simd.width
@@ -50,34 +50,28 @@ cdef class Statistic(Workspace):
 cdef class Impurity(Statistic):
     """CART's criteria. The gain is the drop in weight times gini, entropy in bits ("log_loss"),
     error rate ("accuracy") or, for regression, variance.
-
-    With `doubt_levels`, a categorical feature must beat what its levels would gain by chance.
     """
 
-    def __init__(self, Targets targets, rows, str criterion="gini", boost=None,
-                 bint doubt_levels=False):
+    def __init__(self, Targets targets, rows, str criterion="gini"):
         cdef const int32_t* row = ints_of(rows)
-        cdef const double* factor = optional_doubles(boost)
         cdef Kind kind = (
             ENTROPY if criterion == "log_loss" else ERRORS if criterion == "accuracy" else GINI
         )
         cdef intp i, n = len(rows)
-        cdef double* count = self.doubles(n) if targets.weight or factor else NULL
+        cdef double* count = self.doubles(n) if targets.weight else NULL
         cdef double* weight = self.doubles(n) if targets.class_weight else count
         with nogil:
             for i in range(n if weight else 0):
-                weight[i] = targets.count(row[i], factor) * targets.cost(row[i])
+                weight[i] = targets.count(row[i], NULL) * targets.cost(row[i])
                 if count:
-                    count[i] = targets.count(row[i], factor)
+                    count[i] = targets.count(row[i], NULL)
         self.tally.count, self.tally.weight = count, weight
         self.tally.n_outputs = targets.n_classes
         if targets.n_classes > 2 or kind != GINI:
             self._list_classes(targets, row, n, kind)
         else:
             self._list_values(targets, row, n)
-        self.tries_all_subsets = not doubt_levels
-        if not doubt_levels:
-            self.chance_gain = 0
+        self.is_exact = True
 
     cdef int _list_classes(self, Targets targets, const int32_t* row, intp n,
                            Kind kind) except -1:

@@ -56,8 +56,10 @@ def as_array(values: Any) -> np.ndarray:
 
 def _as_list(values: Any) -> list[Any]:
     """Dates become Timestamps, whatever their resolution."""
+    if values.dtype.kind in "OU" and getattr(values.dtype, "storage", None) == "pyarrow":
+        return values.__arrow_array__().to_pylist()  # far quicker than pandas' iteration
     if values.dtype.kind not in "Mm":
-        return np.asarray(values).tolist() if values.dtype.kind == "O" else values.tolist()
+        return values.tolist()
     import pandas as pd
 
     return pd.Index(values).tolist()
@@ -70,12 +72,14 @@ class ArrayColumn:
         self.values = values
 
     def holds_levels(self) -> bool:
+        if hasattr(self.values, "codes"):
+            return True
         dtype = self.values.dtype
         if dtype.kind in "biuf":
             return False
         if dtype.kind not in "OUST":
             raise _unusable(dtype)
-        if dtype.kind != "O" or dtype.name in ("category", "str", "string"):
+        if dtype.kind != "O" or dtype.name in ("str", "string"):
             return True
         return self._objects_are_text()
 
@@ -108,7 +112,7 @@ class ArrayColumn:
         return values.astype(np.float64, copy=False)
 
     def factorize(self) -> tuple[Ints, list[Any]]:
-        if self.values.dtype.name == "category" and hasattr(self.values, "codes"):
+        if hasattr(self.values, "codes"):
             return self.values.codes, _as_list(self.values.categories.values)
         try:
             codes, distinct = factorize(self.values)

@@ -14,10 +14,10 @@ from ._training import TrainingSet
 from ._tree import Terms
 from ._typing import Floats, Ints
 
-TAIL_SHARE = 0.05
-# A tail is long if it reaches this many times the width of the rest: 5 sigma, were it normal.
+TAIL_SHARE = 0.1
+# A tail is long if it reaches this many times the width of the rest: 3.8 sigma, were it normal.
 LONG_TAIL = 1.0
-LEAST_EVIDENCE = 2.0  # in nats, for a slope to go on through a tail
+LEAST_EVIDENCE = 4.0  # in nats, for a slope to go on through a tail
 _ROWS_FOR_QUANTILES = 5_000
 
 

@@ -61,8 +61,8 @@ def _slopes(
     A split may leave a sliver of an interval in a node, which must not get a huge slope.
     """
     if not n_hinges or not len(numeric):
-        stop = np.full(len(numeric), np.inf)
-        return numeric, -stop, stop, None
+        endless = np.full(len(numeric), np.inf)
+        return numeric, -endless, endless, None
     if data.cells.is_sparse:
         raise ValueError("n_hinges must be 0 for a wide sparse matrix.")
     shares = np.linspace(0, 1, n_hinges + 2)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,9 @@ from ._params import is_whole, select_features
 from ._targets import Units
 from ._typing import Bools, Floats, Ints, Matrix
 
+# Repeats count toward a leaf minimum only beyond this many rows.
+_FEWEST_INDEPENDENT_ROWS = 10
+
 
 @dataclass(eq=False)
 class TrainingSet:
@@ -25,6 +28,14 @@ class TrainingSet:
     units: Units
     class_offset: Floats
     random_state: Any
+    redundancy: float = 1.0  # what the sample weights have been divided by
+
+    def discounted(self, redundancy: float) -> TrainingSet:
+        """The same rows, each counting for less."""
+        old = self.targets
+        weights = np.ones(self.cells.n_rows) if old.weights is None else old.weights
+        targets = Targets(old.values, old.n_classes, weights / redundancy, old.class_weights)
+        return replace(self, targets=targets, redundancy=redundancy)
 
     def select(self, selection: Any, parameter: str) -> Bools:
         """The mask of the features in a parameter's list."""
@@ -47,7 +58,9 @@ class TrainingSet:
 
     def minimum_weight(self, value: float) -> float:
         """A leaf minimum that is given as a count or as a fraction."""
-        return value if is_whole(value) else value * self.total_weight
+        if not is_whole(value):
+            return value * self.total_weight
+        return max(value / self.redundancy, min(value, _FEWEST_INDEPENDENT_ROWS))
 
     @cached_property
     def seed(self) -> int:

@@ -1,4 +1,4 @@
-"""The base of the compiled classes: memory that lives as long as they do, and a way to be stopped."""
+"""The base of the compiled classes: memory that lives as long as they do, and Ctrl-C."""
 
 cimport cython
 cimport numpy as cnp

@@ -159,7 +159,7 @@ def test_every_method_works_on_the_smallest_tables_and_trees(estimator, columns,
     assert estimator.get_depth() == paths.sum(axis=1).max() - 1 <= max_depth
     assert estimator.feature_importances_.sum().round(9) in (0, 1)
     assert estimator.convergence_.converged.all()
-    assert estimator.cv_results_.chosen.sum() == (estimator.prune_multiplier_ is not None)
+    assert estimator.cv_results_.chosen.sum() == (len(estimator.cv_results_) > 0)
     mean = output(estimator, X).reshape(len(X), -1)[:, -1].mean()
     assert mean == pytest.approx(y.mean(), abs=0.03)
 

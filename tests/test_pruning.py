@@ -85,7 +85,9 @@ def test_the_curve_is_the_loss_of_trees_fitted_to_the_folds(estimator):
         for train, test in splits:
             model = clone(estimator).set_params(prune=multiplier).fit(X.iloc[train], y[train])
             predicted = output(model, X.iloc[test])
-            if is_classifier(model):
+            if is_classifier(model) and model.leaf_model == "constant":
+                losses.append(((predicted - np.eye(3)[y[test]]) ** 2).sum(axis=1))
+            elif is_classifier(model):
                 losses.append(-np.log(predicted[np.arange(len(test)), y[test]] + 0.001))
             else:
                 losses.append((predicted - y[test]) ** 2)

@@ -118,6 +118,36 @@ cdef void multiply_rows(double* out, const double* rows, const double* factor, i
             store(out + j * stride + i, load(rows + j * stride + i) * load(factor + i))
 
 
+cdef intp keep_large(double* x, const double* weight, double least, intp n,
+                     int32_t* kept) noexcept nogil:
+    """Zero each x that is at most `least` per unit of weight, and list the others."""
+    cdef intp i, n_kept = 0
+    for i from 0 <= i < n by WIDTH:
+        store(x + i, choose(less(load(weight + i) * least, load(x + i)), load(x + i), splat(0)))
+    for i in range(n):
+        kept[n_kept] = i
+        n_kept += x[i] > 0
+    return n_kept
+
+
+cdef void gather_rows(double* scaled, double* plain, const double* rows, const double* factor,
+                      const int32_t* kept, intp n_kept, intp n_rows, intp stride) noexcept nogil:
+    """Copy the kept entries of each row, with and without their factors, padded with zeros."""
+    cdef double scale[WIDTH]
+    cdef double value[WIDTH]
+    cdef intp at[WIDTH]
+    cdef intp i, j, b
+    for i from 0 <= i < n_kept by WIDTH:
+        for b in range(WIDTH):
+            at[b] = kept[min(i + b, n_kept - 1)]
+            scale[b] = factor[at[b]] if i + b < n_kept else 0
+        for j in range(n_rows):
+            for b in range(WIDTH):
+                value[b] = rows[j * stride + at[b]]
+            store(plain + j * stride + i, load(value))
+            store(scaled + j * stride + i, load(value) * load(scale))
+
+
 cdef void invert_cholesky(double* matrix, intp stride, intp p) noexcept nogil:
     """Turn [H | I] into [U | V] by row operations, where H = U'U and so inverse(H) = V'V.
 
@@ -131,6 +161,6 @@ cdef void invert_cholesky(double* matrix, intp stride, intp p) noexcept nogil:
         row = matrix + j * stride + j
         combine_one(earlier, matrix + j, stride, matrix + j, stride, j, n)
         # Rounding can wipe out the pivot of a column that repeats another.
-        pivot = 1 / sqrt(max(row[0] - earlier[0], 1e-13 * row[0]))
+        pivot = 1 / sqrt(max(row[0] - earlier[0], 1e-13 * abs(row[0]), 1e-100))
         for i from 0 <= i < n by WIDTH:
             store(row + i, (load(row + i) - load(earlier + i)) * pivot)

@@ -82,6 +82,9 @@ cdef struct Kernels:
     void (*add_inner)(double*, intp, const double*, intp, const double*, intp, intp, intp,
                       bint) noexcept nogil
     void (*multiply_rows)(double*, const double*, const double*, intp, intp, intp) noexcept nogil
+    intp (*keep_large)(double*, const double*, double, intp, int32_t*) noexcept nogil
+    void (*gather_rows)(double*, double*, const double*, const double*, const int32_t*, intp, intp,
+                        intp) noexcept nogil
     void (*invert_cholesky)(double*, intp, intp) noexcept nogil
     void (*add_sparse_scores)(double*, intp, intp, const double*, const Entries*) noexcept nogil
     void (*add_sparse_sums)(double*, const double*, intp, intp, const Entries*) noexcept nogil
