@@ -64,7 +64,7 @@ def _stack(items: Sequence[Any], name: str, *shape: int) -> Floats:
 
 
 def _leaf_equations(nodes: list[Node], leaves: LeafModels, share: float) -> Equations:
-    terms, n_outputs = leaves.table.terms, leaves.data.targets.n_outputs
+    terms, n_outputs = leaves.terms, leaves.data.targets.n_outputs
     models = [node.blended(share) for node in nodes]
     intercept = _stack(models, "intercept", n_outputs)
     coef = _stack(models, "coef", n_outputs, len(terms))

@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t
 
 from lrtc._simd.table cimport intp
+from lrtc._workspace cimport prefetch
 
 
 @cython.final
@@ -12,6 +13,11 @@ cdef class Cells:
     cdef const double* data
     cdef const int32_t* indices
     cdef const int32_t* indptr
+
+    cdef inline void fetch(self, intp row, intp column) noexcept nogil:
+        """Start loading a cell that is needed soon. A deep node's rows lie far apart."""
+        if not self.is_sparse:
+            prefetch(self.data + row * self.n_columns + column)
 
     cdef inline double at(self, intp row, intp column) noexcept nogil:
         if not self.is_sparse:

@@ -4,6 +4,7 @@ cimport cython
 from libc.string cimport memset
 
 from lrtc._cells cimport doubles_of, ints_of, optional_doubles
+from lrtc._workspace cimport prefetch
 
 import numpy as np
 
@@ -34,6 +35,7 @@ cdef class Targets:
         cdef double* total = <double*>doubles_of(result)
         with nogil:
             for i in range(n):
+                prefetch(self.value + row[min(i + 32, n - 1)])
                 weight, y = self.count(row[i], NULL), self.value[row[i]]
                 if self.n_classes:
                     total[<intp>y] += weight

@@ -17,7 +17,7 @@ from lrtc._workspace cimport fill, prefetch
 cdef const Kernels* simd = best_kernels()
 
 cdef enum:
-    ROWS_AHEAD = 12
+    ROWS_AHEAD = 16
 
 # What `_measure_sparse` records for each term.
 cdef enum:
@@ -79,6 +79,7 @@ cdef class Design(Workspace):
         self.weight = self.doubles(n) if self.targets.class_weight else self.count
         with nogil:
             for i in range(self.n_rows):
+                prefetch(self.targets.value + rows[min(i + 2 * ROWS_AHEAD, self.n_rows - 1)])
                 self.target[i] = self.targets.label(rows[i])
                 self.count[i] = self.targets.count(rows[i], boost)
                 self.weight[i] = self.count[i] * self.targets.cost(rows[i])
@@ -102,7 +103,7 @@ cdef class Design(Workspace):
             fill(tile, n, 1)
             for i in range(n if p else 0):
                 x = data + rows[min(first + i + ROWS_AHEAD, last)] * width
-                for j in range(0, min(width, 64), 8):
+                for j in range(0, min(width + 7, 64), 8):
                     prefetch(x + j)
                 x = data + rows[min(first + i, last)] * width
                 for j in range(p):

@@ -79,7 +79,7 @@ def _thin(data: TrainingSet, test: Ints, is_minority: np.ndarray) -> Ints:
     rate = MOST_SCORED_ROWS / len(test)
     if rate < 1:
         rate = max(rate, 50 * ENOUGH_MINORITY_ROWS / (np.count_nonzero(is_minority[test]) + 1))
-    return test[data.lottery[test] >= 1 - rate] if rate < 1 else test
+    return test[~data.draw(test, 1 - rate)] if rate < 1 else test
 
 
 def _deal(data: TrainingSet, unit_of_row: Ints | None, n_folds: int) -> Ints:

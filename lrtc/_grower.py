@@ -51,6 +51,7 @@ class Grower:
     def plant(self, rows: Ints) -> Node:
         root = Node.of_rows(rows, self.data.targets)
         if self._fits_every_node:
+            root.model = self.leaves.head_start(rows)  # type: ignore[assignment]
             self.fit(root)
         return root
 

@@ -26,7 +26,7 @@ CHILD_RIDGES = (2.0, 0.25)
 # A row tells this much more about a mean, in units of its noise, than about a logit.
 REGRESSION_FACTOR = 4.0
 
-_ROWS_FOR_TAILS = 20_000
+_ROWS_FOR_A_SKETCH = 20_000
 
 ROUGH_TOL = 0.02
 TIGHT_TOL = 1e-10
@@ -48,6 +48,7 @@ class LeafModels:
             self.table = TermTable(data.cells, NO_TERMS)
         else:
             self.table = build_terms(data, used, params.n_hinges)
+        self.terms = self.table.terms  # without caps, which end up in each leaf's range
         self._signs = _term_signs(params.coef_signs, data, self.table)
         self._root = self._settings(*ROOT_RIDGES)
         self._child = self._settings(*CHILD_RIDGES) if self.pooled else self._root
@@ -58,16 +59,25 @@ class LeafModels:
         self.search_ridges = CHILD_RIDGES[1] * factor, CHILD_RIDGES[0] * factor
 
     def _cap_tails(self) -> None:
-        plain = self.table.terms
+        plain = self.terms
         capped = cap_long_tails(self.data, plain)
         if capped is plain:
             return
         self.table.set_bounds(capped)
-        rows = self.data.rows
-        if len(rows) > _ROWS_FOR_TAILS:
-            rows = rows[self.data.lottery < _ROWS_FOR_TAILS / len(rows)]
+        rows = self._some_of(self.data.rows)
         model = self.solver(rows, None).solve()
         self.table.set_bounds(lift_needless_caps(self.data, plain, capped, model, rows))
+
+    def _some_of(self, rows: Ints) -> Ints:
+        if len(rows) <= _ROWS_FOR_A_SKETCH:
+            return rows
+        return rows[self.data.draw(rows, _ROWS_FOR_A_SKETCH / len(rows))]
+
+    def head_start(self, rows: Ints) -> NodeModel | None:
+        """For very many rows, the model of a sample, from which few steps are left."""
+        if not self.pooled or len(rows) < 5 * _ROWS_FOR_A_SKETCH or self.table.n_terms > 1_000:
+            return None
+        return self.solver(self._some_of(rows), None).solve()
 
     @cached_property
     def layout(self) -> Layout:
@@ -111,8 +121,7 @@ class LeafModels:
 
     def bounds(self, model: NodeModel) -> tuple[Floats, Floats]:
         """The range that each slope's input is held to."""
-        terms = self.table.terms
-        return (model.low, model.high) if self.clip else (terms.start, terms.stop)
+        return (model.low, model.high) if self.clip else (self.terms.start, self.terms.stop)
 
 
 def _refuse_slope_options(params: Any) -> None:

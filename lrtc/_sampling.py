@@ -9,8 +9,8 @@ from ._training import TrainingSet
 from ._typing import Floats, Ints
 
 SAMPLE_ROWS = 5_000
-MOST_SAMPLE_ROWS = 50_000
-ROWS_PER_SAMPLED_ROW = 8
+MOST_SAMPLE_ROWS = 30_000
+ROWS_PER_SAMPLED_ROW = 16
 
 
 def sample_rows(data: TrainingSet, node: Node) -> tuple[Ints, Floats | None]:
@@ -23,16 +23,15 @@ def sample_rows(data: TrainingSet, node: Node) -> tuple[Ints, Floats | None]:
     size = min(max(SAMPLE_ROWS, n_rows // ROWS_PER_SAMPLED_ROW), MOST_SAMPLE_ROWS)
     if n_rows <= 1.25 * size:
         return node.rows, None
-    lottery = data.lottery[node.rows]
     if not data.targets.n_classes:
-        return node.rows[lottery < size / n_rows], None
+        return node.rows[data.draw(node.rows, size / n_rows)], None
     shares = node.totals / node.weight
     rate = np.minimum(_quota(shares, size / n_rows) / np.maximum(shares, 1e-300), 1)
     # Wherever its rows are drawn at this rate, a class's residuals are 1 / rate times as noisy.
     variance = shares * (1 - shares) ** 2
     boost = variance.sum() / (variance / rate).sum() / rate
-    labels = data.targets.values[node.rows].astype(np.intp)
-    return node.rows[lottery < rate.astype(np.float32)[labels]], boost
+    rows = node.rows[data.draw(node.rows, rate[shares > 0].max())]
+    return rows[data.draw(rows, rate[data.targets.values[rows].astype(np.intp)])], boost
 
 
 def _quota(shares: Floats, budget: float) -> float:

@@ -136,6 +136,8 @@ cdef class Scorer(Workspace):
             simd.score_slopes(out, x, width, self.packed, padded, equation, n, self.n_outputs)
             return
         for i in range(n):
+            for j in range(0, min(width, 64), 8):
+                cells.fetch(rows[min(i + 8, n - 1)], j)
             x = cells.data + rows[i] * width
             for j in range(self.layout.n_slopes):
                 value = x[self.layout.feature[j]]

@@ -86,6 +86,9 @@ cdef class SortedColumns(Workspace):
         cdef uint64_t* out
         for block in range(0, n, 128):
             out = keys
+            for i in range(block + 128, min(block + 256, n)):
+                for j in range(0, min(n_columns, 64), 8):
+                    self.cells.fetch(self.row[i], self.feature[first + j])
             for j in range(n_columns):
                 feature, used = self.feature[first + j], 0
                 if self.levels_of[feature] >= 0:

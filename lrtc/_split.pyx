@@ -26,6 +26,7 @@ cdef class Split:
             table = ints_of(self.level_branch)
         with nogil:
             for i in range(n):
+                cells.fetch(row[min(i + 32, n - 1)], self.feature)
                 out[i] = branch_of(cells.at(row[i], self.feature), self.threshold, table,
                                    self.fallback)
         return result

@@ -18,6 +18,7 @@ cdef const Kernels* simd = best_kernels()
 
 cdef enum:
     MAX_LEVELS_FOR_ALL_SUBSETS = 10
+    MAX_LEVELS_FOR_SLOPES = 1000  # past it, a level has too few sampled rows to show a slope
     POWER_ITERATIONS = 6
     MAX_COUNTED_CUTS = 32  # per feature
 
@@ -74,11 +75,13 @@ cdef class Search(Workspace):
     cdef int32_t* goes_left  # by code: a row for each of `best`, then one for the current feature
 
     def __init__(self, SortedColumns columns, Statistic statistic, double min_leaf, intp n_best):
-        cdef intp j
+        cdef intp j, n_codes
         self.columns, self.statistic, self.n_best = columns, statistic, n_best
         self.min_leaf, self.stride = min_leaf * (1 - 1e-12), statistic.stride
         for j in range(columns.n_columns):
-            self.max_levels = max(self.max_levels, columns.levels_of[columns.feature[j]])
+            n_codes = columns.levels_of[columns.feature[j]]
+            if n_codes <= MAX_LEVELS_FOR_SLOPES or not statistic.tally.n_terms:
+                self.max_levels = max(self.max_levels, n_codes)
         self.best = <Cut*>self.take(n_best * sizeof(Cut))
         for j in range(n_best):
             # A cut that gains nothing may still open the way to one that does.
@@ -99,7 +102,7 @@ cdef class Search(Workspace):
                 cut = Cut(self.best[self.n_best - 1].score, j, -1, 0, False, 0)
                 if self.columns.levels_of[self.columns.feature[j]] < 0:
                     self._search_numbers(&cut)
-                else:
+                elif self.columns.levels_of[self.columns.feature[j]] <= self.max_levels:
                     self._search_levels(&cut)
                 if cut.index >= 0:
                     self._rank(cut)

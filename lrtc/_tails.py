@@ -15,8 +15,8 @@ from ._tree import Terms
 from ._typing import Floats, Ints
 
 TAIL_SHARE = 0.1
-# A tail is long if it reaches this many times the width of the rest: 3.8 sigma, were it normal.
-LONG_TAIL = 1.0
+# A tail is long if it reaches this many times the width of the rest: 5 sigma, were it normal.
+LONG_TAIL = 1.5
 LEAST_EVIDENCE = 4.0  # in nats, for a slope to go on through a tail
 _ROWS_FOR_QUANTILES = 5_000
 

@@ -70,10 +70,12 @@ class TrainingSet:
         fresh = self.random_state is None
         return int(np.random.randint(2**31) if fresh else self.random_state)  # noqa: NPY002
 
-    @cached_property
-    def lottery(self) -> np.ndarray:
-        """A number in [0, 1) per row. Samples take the lowest, so threads draw the same."""
-        return np.random.default_rng([self.seed, 1]).random(self.cells.n_rows, dtype=np.float32)
+    def draw(self, rows: Ints, rate: float | Floats) -> Bools:
+        """Which rows fall in a sample at this rate. A row's luck is fixed, so threads agree."""
+        # Steps of the golden ratio spread evenly, whatever period the rows' order has.
+        tickets = rows.view(np.uint32) * np.uint32(0x9E3779B9)
+        tickets += np.uint32(self.seed * 0x85EBCA6B % 2**32)
+        return tickets <= (np.minimum(rate, 1) * (2**32 - 1)).astype(np.uint32)
 
 
 def find_gaps(cells: Cells, encoding: Encoding) -> Bools:
