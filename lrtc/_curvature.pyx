@@ -120,7 +120,7 @@ cdef class Curvature(Workspace):
         """Of several classes, most rows are sure about any one, and are left out of its block."""
         cdef Tile tile = self.objective.tile(t)
         cdef intp c = self.n_core, n_dense = min(c, self.objective.design.n_dense)
-        cdef intp i, n = tile.n, n_kept = tile.n, stride = tile.stride
+        cdef intp n = tile.n, n_kept = tile.n, stride = tile.stride
         cdef const double* columns = self.objective.design.tile(t)
         cdef double* gathered = self.weighted + n_dense * stride
         cdef double least = NEGLIGIBLE * self.total[k] / self.objective.design.total_count
@@ -218,7 +218,8 @@ cdef class Curvature(Workspace):
                 at, s = k * self.n_columns + j, j - n_dense
                 self.mean[at] *= over_total
                 if s < 0:
-                    self.variance[at] = total  # a standardised column, taken as unrelated to h
+                    # A dense column is taken as unrelated to h.
+                    self.variance[at] = total * self.objective.design.deviation(j) ** 2
                     continue
                 share = self.mean[at] / factor[s] + self.objective.design.origin[s]
                 share += self.objective.design.implied[s] == s

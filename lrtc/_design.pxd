@@ -72,6 +72,9 @@ cdef class Design(Workspace):
             column += 1
         return column
 
+    cdef inline double deviation(self, intp column) noexcept nogil:
+        return self.scale[self.term[column]] * self.factor[column]
+
     cdef inline double tile_work(self) noexcept nogil:
         """Roughly the multiplications in one pass over a tile, for one output."""
         cdef double n_entries = self.entry_start[self.n_rows] if self.n_sparse else 0

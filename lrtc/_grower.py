@@ -12,7 +12,7 @@ from ._leaf_models import LeafModels
 from ._limits import MAX_DEPTH
 from ._node import Node
 from ._sorted import split_rows
-from ._split_rule import Proposal, SplitRule
+from ._split_rule import Proposal, SplitRule, luck_of_levels
 from ._threads import Pool
 from ._typing import Ints
 
@@ -156,16 +156,11 @@ class Grower:
     def _is_worth_keeping(self, node: Node) -> bool:
         if self._fits_every_node:
             models = [child.model for child in node.children]
-            loss_drop = node.model.loss - sum(model.loss for model in models)
-            node.loss_drop = loss_drop / node.model.dispersion
-            node.charge = sum(model.dof for model in models) + search_charge(node.split)
+            drop = node.model.loss - sum(model.loss for model in models)
+            node.loss_drop = drop / node.model.dispersion - luck_of_levels(node.split)
+            node.charge = sum(model.dof for model in models) + math.log(node.split.n_cuts)
         if self.rule.needs_models:
             node.gain = node.loss_drop
             if node.loss_drop <= self.rule.least_multiplier * node.charge:
                 return False
         return not self._least_gain or node.gain >= self._least_gain * self.data.loss_weight
-
-
-def search_charge(split: Any) -> float:
-    """What a split would gain by chance, for having been picked among many."""
-    return math.log(split.n_cuts) + max(split.n_levels - 2, 0) / 2

@@ -163,17 +163,23 @@ cdef class Solver(Workspace):
         for k from 0 <= k < self.objective.size by p:
             memmove(self.newton.ridge + k, self.newton.ridge, p * sizeof(double))
             self.newton.ridge[k] = self.settings.intercept_ridge
+            if self.settings.adaptive and self.settings.lasso:
+                lasso = self.settings.lasso * self._chance_gradient(k // p)
             for j in range(1, p if self.newton.held else 0):
                 sign = signs[self.design.term[j]] if signs else 0
                 self.newton.cost_up[k + j] = lasso if sign >= 0 else INFINITY
                 self.newton.cost_down[k + j] = lasso if sign <= 0 else INFINITY
         return 0
 
+    cdef double _chance_gradient(self, intp output) except -1:
+        """The standard deviation of a noise term's gradient, under a model with no slopes."""
+        cdef double weight = self.design.total_count, share
+        if self.objective.loss == SQUARED:
+            return sqrt(weight * self.dispersion)
+        share = (doubles_of(self.present)[<intp>self.objective.classes[output]] + 1) / (weight + 2)
+        return sqrt(weight * share * max(1 - share, 1 / (weight + 2)))
+
     cdef int _begin(self) except -1 nogil:
-        cdef intp j, k, p = self.design.n_columns
-        cdef double error
-        cdef double* cost_up = self.newton.cost_up
-        cdef double* cost_down = self.newton.cost_down
         if self.has_begun:
             return 0
         self.has_begun = True
@@ -182,12 +188,6 @@ cdef class Solver(Workspace):
             self.dof, self.converged = max(self.n_present - 1, 1), True
             return 0
         self.newton.begin(self.starts_flat)
-        if self.settings.adaptive and self.settings.lasso:
-            for k in range(self.objective.n_outputs):
-                error = sqrt(self.newton.curvature.total[k] * self.dispersion) + 1e-6
-                for j in range(k * p, (k + 1) * p):
-                    cost_up[j] *= error
-                    cost_down[j] *= error
         return 0
 
     def predict(self):
@@ -286,6 +286,8 @@ cdef class Solver(Workspace):
             for k from 0 <= k < self.objective.size by p:
                 for j in range(k + first, k + last):
                     ridge = (self.gamma[j] + TERM_PULL) / (self._square(j) + TERM_PULL * variance)
+                    if last - first > MANY_LEVELS:
+                        ridge = 1 / variance
                     self.newton.ridge[j] = min(max(ridge, LEAST_RIDGE), MOST_RIDGE)
             first = last
         self.newton.ridge_changed()
@@ -318,8 +320,9 @@ cdef class Solver(Workspace):
                 excess += (self.newton.ridge[j] * self.newton.ridge[j] * self._square(j)
                            - precision * (1 - self.gamma[j]))
                 total += precision * precision
-        # The floor is a tenth of the estimate's standard error, from which the next step can rise.
-        return max(excess / total, min(guess, 0.15 / sqrt(total)))
+        # One standard error is taken off; the floor is one from which the next step can rise.
+        cdef double error = sqrt(2 / total)
+        return max(excess / total - error, min(guess, 0.03 * error))
 
     cdef NodeModel _export(self):
         cdef NodeModel model = NodeModel()

@@ -11,7 +11,7 @@ from ._node import Node
 from ._sampling import sample_rows
 from ._sorted import SortedColumns, split_rows
 from ._split import Split
-from ._split_rule import Proposal, SplitRule
+from ._split_rule import Proposal, SplitRule, luck_of_levels
 from ._splitter import best_splits
 from ._statistics import ScoreTest
 from ._typing import Floats, Ints
@@ -102,5 +102,5 @@ class ModelRule(SplitRule):
         branch = split.route(self.data.cells, rows)
         parts = split_rows(rows, branch, 2)
         solvers = [self.leaves.solver(part, node.model, boost) for part in parts]
-        cost = sum(solver.try_step() for solver in solvers) + max(split.n_levels - 2, 0) / 2
+        cost = sum(solver.try_step() for solver in solvers) + luck_of_levels(split)
         return cost, Proposal(split, branch, solvers)

@@ -32,12 +32,12 @@ cdef class NodeModel:
             (<double*>doubles_of(self.intercept))[k] = parent.score_at(k, design.centre)
         return 0
 
-    def along(self, intp term, double zero):
-        """A model of one output: one slope of this one's, standardised, and measured from `zero`."""
+    def along(self, intp term):
+        """A model with just one of this one's slopes, standardised."""
         cdef NodeModel model = NodeModel.__new__(NodeModel)
-        model.centre, model.scale, model.dof = self.centre.copy(), self.scale, 1
+        model.centre, model.scale, model.dof = self.centre, self.scale, 1
         model.intercept, model.coef = new_doubles(1), new_doubles(len(self.centre))
-        model.centre[term], model.coef[term] = zero, 1 / self.scale[term]
+        model.coef[term] = 1 / self.scale[term]
         return model
 
     def blended(self, NodeModel other, double share):

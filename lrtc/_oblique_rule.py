@@ -95,7 +95,8 @@ class ObliqueRule(SplitRule):
                 self.plane_terms.feature[: self.plane_terms.n_slopes].searchsorted(found.feature)
             )
             if model.scale[term]:
-                split = PlaneSplit(self, model.along(term, found.threshold))
+                cut = (found.threshold - model.centre[term]) * (1 / model.scale[term])
+                split = PlaneSplit(self, model.along(term), cut)
                 split.gain = found.gain
                 return split
         return None
@@ -104,7 +105,7 @@ class ObliqueRule(SplitRule):
         """A plane between the classes that a split sends mostly left and those it sends right."""
         targets = self.data.targets
         right = targets.totals(node.rows[split.route(self.data.cells, node.rows) == 1])
-        sides = (right > node.totals / 2) * 1.0
+        sides = (right > node.totals / 2).astype(np.float64)
         if np.count_nonzero(node.totals) < 3 or not sides.any() or sides[node.totals > 0].all():
             return None
         return self._cut(self._fit(targets.two_sided(sides), node.rows), node, impurity)

@@ -117,8 +117,8 @@ cdef class Predictor(Workspace):
         )
         cdef intp width = cells.n_columns if output == CONTRIBUTIONS else 0
         cdef double* rows = space.doubles(2 * width)
-        return Block(0, False, ints, ints + n, ints + 2 * n, ints + 3 * n, scores, scores + size, values,
-                     rows, rows + width)
+        return Block(0, False, ints, ints + n, ints + 2 * n, ints + 3 * n, scores,
+                     scores + size, values, rows, rows + width)
 
     cdef void _fill(self, Output output, Cells cells, Block* block, const double* means,
                     void* out) noexcept nogil:

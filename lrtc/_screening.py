@@ -15,7 +15,7 @@ _STANDARD_ERRORS = 3
 
 
 def promising_features(data: TrainingSet, rows: Ints, features: Ints) -> Ints:
-    """Of a wide sparse table, as many as fit the budget, by how well "zero or not" would split the rows."""
+    """The best of a wide sparse table, by how well "zero or not" would split the rows."""
     n_kept = max(_CELLS_SEARCHED // len(rows), _FEWEST_FEATURES)
     if len(features) <= n_kept:
         return features

@@ -27,6 +27,11 @@ class Proposal(NamedTuple):
     solvers: Sequence[Solver] = ()
 
 
+def luck_of_levels(split: Split) -> float:
+    """The nats that the best division of that many levels gains by chance."""
+    return max(split.n_levels - 2, 0) / 2
+
+
 class SplitRule:
     """``params`` is the estimator."""
 
@@ -42,7 +47,7 @@ class SplitRule:
         self.used &= data.encoding.n_levels != 0
         if params.prune is not None and not self.needs_models:
             # These rules would spend their splits on such a column, for pruning to remove.
-            for feature in (self.used & (data.encoding.n_levels > 0)).nonzero()[0]:
+            for feature in (self.used & (data.encoding.n_levels > 0)).nonzero()[0].tolist():
                 self.used[feature] = not is_noise(data, feature)
         self.features = self.used.nonzero()[0].astype(np.int32)
 

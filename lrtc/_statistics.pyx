@@ -221,8 +221,7 @@ cdef class ScoreTest(Statistic):
         for k in range(self.tally.n_outputs):
             coef = solver.newton.coef + outputs[k] * p
             for j in range(1, p if n_terms < p - 1 else 0):
-                size[j - 1] = (fabs(coef[j]) * solver.design.factor[j]
-                               * solver.design.scale[solver.design.term[j]])
+                size[j - 1] = fabs(coef[j]) * solver.design.deviation(j)
             for j in range(n_terms):
                 columns[k * n_terms + j] = 1 + (take_largest(size, p - 1) if n_terms < p - 1 else j)
 

@@ -22,16 +22,16 @@ _ROWS_FOR_QUANTILES = 5_000
 
 
 def cap_long_tails(data: TrainingSet, terms: Terms) -> Terms:
-    """The terms with their slopes stopped where a long tail begins; the same object if none does."""
+    """The terms with slopes stopped where a long tail begins; the same object if none does."""
     if not terms.n_slopes or data.cells.is_sparse:
         return terms
     shares = np.array([0, TAIL_SHARE, 1 - TAIL_SHARE + 1e-11, 1])
     features = terms.feature[: terms.n_slopes]
     least, low, high, most = quantiles(data, features, shares, _ROWS_FOR_QUANTILES)
-    reach = LONG_TAIL * (high / 2 - low / 2)  # in halves, which cannot overflow
+    reach = LONG_TAIL * (high / 4 - low / 4)  # in quarters, which cannot overflow
     has_body = (reach > 0) & (terms.start < high) & (terms.stop > low)
-    cap_low = has_body & (low / 2 - least / 2 > reach) & (terms.start == -np.inf)
-    cap_high = has_body & (most / 2 - high / 2 > reach) & (terms.stop == np.inf)
+    cap_low = has_body & (low / 4 - least / 4 > reach) & (terms.start == -np.inf)
+    cap_high = has_body & (most / 4 - high / 4 > reach) & (terms.stop == np.inf)
     if not (cap_low.any() or cap_high.any()):
         return terms
     start, stop = np.where(cap_low, low, terms.start), np.where(cap_high, high, terms.stop)

@@ -158,9 +158,11 @@ def test_a_class_weight_of_zero_is_never_favoured(make, n_classes):
 
 @pytest.mark.parametrize("make", [recipe, MultiwayLogisticTree])
 @pytest.mark.parametrize("factor", [1e-3, 1e3])
-def test_a_pure_leaf_predicts_its_class_whatever_the_class_weights(make, factor):
+def test_a_pure_leaf_has_weighted_laplace_shares(make, factor):
     X, y = np.arange(100.0)[:, None], np.repeat([0, 1], 50)
-    assert make(class_weight={0: factor}).fit(X, y).score(X, y) == 1
+    own = 50 * factor + min(factor, 1)
+    shares = make(class_weight={0: factor}).fit(X, y).predict_proba(X[:1])[0]
+    assert shares == pytest.approx([own / (own + 1), 1 / (own + 1)])
 
 
 @pytest.mark.parametrize("class_weight", [{"yes": 2}, {0: -1}, {0: np.nan}, {0: 0, 1: 0}], ids=str)
