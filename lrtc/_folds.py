@@ -40,7 +40,7 @@ def shuffled_folds(data: TrainingSet, n_folds: int, unit_of_row: Ints | None) ->
     n_held = n_minority = 0
     sizes = np.bincount(fold_of_row)
     # A fold that holds a dominant group would leave too little to train on.
-    for index in np.flatnonzero(sizes <= max(len(fold_of_row) / 2, sizes.min())):
+    for index in np.flatnonzero(sizes <= max(len(fold_of_row) // 2, int(sizes.min()))):
         held = fold_of_row == index
         folds.append(Fold(data.rows[~held], _thin(data, data.rows[held], is_minority)))
         n_held += int(sizes[index])

@@ -37,7 +37,7 @@ cdef class Solver(Workspace):
     cdef int _load_constant(self, double* coef) except -1
     cdef double _smoothed(self, intp label) except -1
     cdef int _set_penalty(self) except -1
-    cdef double _chance_gradient(self, intp output) except -1
+    cdef void _scale_lasso(self) noexcept nogil
     cdef int _begin(self) except -1 nogil
     cdef void _record(self, double gradient_norm) noexcept nogil
     cdef int _iterate(self) except -1 nogil

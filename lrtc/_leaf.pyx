@@ -163,21 +163,23 @@ cdef class Solver(Workspace):
         for k from 0 <= k < self.objective.size by p:
             memmove(self.newton.ridge + k, self.newton.ridge, p * sizeof(double))
             self.newton.ridge[k] = self.settings.intercept_ridge
-            if self.settings.adaptive and self.settings.lasso:
-                lasso = self.settings.lasso * self._chance_gradient(k // p)
             for j in range(1, p if self.newton.held else 0):
                 sign = signs[self.design.term[j]] if signs else 0
                 self.newton.cost_up[k + j] = lasso if sign >= 0 else INFINITY
                 self.newton.cost_down[k + j] = lasso if sign <= 0 else INFINITY
         return 0
 
-    cdef double _chance_gradient(self, intp output) except -1:
-        """The standard deviation of a noise term's gradient, under a model with no slopes."""
-        cdef double weight = self.design.total_count, share
-        if self.objective.loss == SQUARED:
-            return sqrt(weight * self.dispersion)
-        share = (doubles_of(self.present)[<intp>self.objective.classes[output]] + 1) / (weight + 2)
-        return sqrt(weight * share * max(1 - share, 1 / (weight + 2)))
+    cdef void _scale_lasso(self) noexcept nogil:
+        """Put the lasso in units of a noise term's gradient, which shrinks as the fit improves."""
+        cdef intp j, k, p = self.design.n_columns
+        cdef double cost
+        for k in range(self.objective.n_outputs if self.settings.lasso else 0):
+            cost = self.settings.lasso * sqrt(self.newton.curvature.total[k] * self.dispersion)
+            for j in range(k * p + 1, (k + 1) * p):
+                if self.newton.cost_up[j] < INFINITY:
+                    self.newton.cost_up[j] = cost
+                if self.newton.cost_down[j] < INFINITY:
+                    self.newton.cost_down[j] = cost
 
     cdef int _begin(self) except -1 nogil:
         if self.has_begun:
@@ -188,6 +190,8 @@ cdef class Solver(Workspace):
             self.dof, self.converged = max(self.n_present - 1, 1), True
             return 0
         self.newton.begin(self.starts_flat)
+        if self.settings.adaptive:
+            self._scale_lasso()
         return 0
 
     def predict(self):
@@ -253,6 +257,7 @@ cdef class Solver(Workspace):
                 self._count_freedom()
                 self._update_dispersion()
                 self._update_ridge()
+                self._scale_lasso()
                 updating, updates_left, previous = True, updates_left - 1, INFINITY
 
     cdef void _count_freedom(self) noexcept nogil:

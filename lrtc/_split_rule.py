@@ -49,7 +49,7 @@ class SplitRule:
             # These rules would spend their splits on such a column, for pruning to remove.
             for feature in (self.used & (data.encoding.n_levels > 0)).nonzero()[0].tolist():
                 self.used[feature] = not is_noise(data, feature)
-        self.features = self.used.nonzero()[0].astype(np.int32)
+        self.features: Ints = self.used.nonzero()[0].astype(np.int32)
 
     def propose(self, node: Node) -> Proposal | None:
         raise NotImplementedError

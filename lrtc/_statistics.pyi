@@ -1,6 +1,6 @@
 from ._dataset import Targets
 from ._leaf import Solver
-from ._typing import Floats, Ints
+from ._typing import Ints
 
 class Statistic:
     chance_gain: float
