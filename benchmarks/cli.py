@@ -36,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, metavar="DIR", help="write SUITE.csv and SUITE.md here")
     add("--weka", type=Path, metavar="DIR", help="the folder of weka.jar and its sibling jars")
     add("--weka-skip", nargs="+", default=[], metavar="SET", help="sets that Weka does not get")
-    add("--hinges", type=int, default=3, help="n_hinges of the default suite's second tree")
+    add("--hinges", type=int, default=2, help="n_hinges of the default suite's second tree")
     add("--time-ordered", nargs="+", default=[], metavar="SET", help="add a forward holdout")
     return parser
 
