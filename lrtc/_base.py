@@ -151,13 +151,13 @@ class BaseTree(ReadingMixin, ShippingMixin, BaseEstimator):
 
     @property
     def prune_multiplier_(self) -> float | None:
-        """The multiplier that cross-validation chose; None if it did not run."""
+        """The multiplier that ``prune="cv"`` chose; None if there was nothing to choose."""
         fitted_tree(self)
         return self.pruning_.multiplier if self.pruning_ else None
 
     @property
     def cv_results_(self) -> pd.DataFrame:
-        """The held-out loss of each multiplier and parent's share; empty without pruning by cv."""
+        """The held-out loss of each multiplier and parent's share; empty if no folds were run."""
         import pandas as pd
 
         fitted_tree(self)

@@ -1,6 +1,7 @@
 cimport cython
 
 from lrtc._design cimport Design
+from lrtc._evidence cimport Evidence
 from lrtc._newton cimport Newton
 from lrtc._node_model cimport NodeModel
 from lrtc._objective cimport Objective
@@ -23,13 +24,12 @@ cdef class Solver(Workspace):
     cdef NodeModel parent
     cdef Objective objective
     cdef Newton newton
+    cdef Evidence evidence
     cdef object present
     cdef intp n_present, reference
     cdef bint is_constant, starts_flat, has_begun, converged
-    cdef double* gamma
     cdef double* history
     cdef intp n_history
-    cdef double dispersion, prior_dispersion, dof
 
     cdef int _count_classes(self) except -1
     cdef int _choose_outputs(self) except -1
@@ -37,15 +37,7 @@ cdef class Solver(Workspace):
     cdef int _load_constant(self, double* coef) except -1
     cdef double _smoothed(self, intp label) except -1
     cdef int _set_penalty(self) except -1
-    cdef void _scale_lasso(self) noexcept nogil
     cdef int _begin(self) except -1 nogil
     cdef void _record(self, double gradient_norm) noexcept nogil
     cdef int _iterate(self) except -1 nogil
-    cdef void _count_freedom(self) noexcept nogil
-    cdef void _update_dispersion(self) noexcept nogil
-    cdef void _update_ridge(self) noexcept nogil
-    cdef double _square(self, intp j) noexcept nogil
-    cdef double _pooled_variance(self, intp first, intp last, double strength,
-                                 double guess) noexcept nogil
-    cdef double _excess_variance(self, intp first, intp last, double guess) noexcept nogil
     cdef NodeModel _export(self)

@@ -1,7 +1,7 @@
 """The node solver: fits one node's linear model. `docs/method.md` has the equations."""
 
 cimport cython
-from libc.math cimport INFINITY, log, sqrt
+from libc.math cimport INFINITY, log
 from libc.string cimport memmove
 
 from lrtc._cells cimport doubles_of, new_doubles, optional_doubles
@@ -9,13 +9,8 @@ from lrtc._simd.table cimport LOGISTIC, SOFTMAX, SQUARED, Loss
 from lrtc._workspace cimport fill
 
 
-# The evidence updates: how many, and how many coefficients' worth of pull draws a variance toward
-# the one above it, for the node's, a feature's and a coefficient's.
-cdef intp N_UPDATES = 4
-cdef double NODE_PULL = 0.5, FEATURE_PULL = 1, TERM_PULL = 0.5
-cdef double LEAST_RIDGE = 1e-3, MOST_RIDGE = 1e4
-cdef double LEAST_DISPERSION = 1e-12  # of a target with variance 1
 cdef double LEAST_SHARE = 1e-15
+cdef intp N_UPDATES = 4  # of the ridge, by the evidence
 
 # Conjugate gradients, and the change of logits after which the Hessian is measured again.
 cdef intp ROUGH_STEPS = 15, TIGHT_STEPS = 200
@@ -24,7 +19,6 @@ cdef double SLOW_PROGRESS = 0.2  # of the decrement, in one step
 
 cdef enum:
     MAX_RECORDED = 1000
-    MANY_LEVELS = 16
 
 
 @cython.final
@@ -57,7 +51,6 @@ cdef class Solver(Workspace):
         self.newton = Newton.__new__(Newton)
         self.newton.prepare(self.objective, settings.lasso > 0 or settings.signs is not None,
                             settings.is_tight)
-        self.gamma = self.doubles(self.objective.size)
         self.history = self.doubles(2 * (min(settings.max_iter, MAX_RECORDED) + 2))
         start = parent if start is None else start
         self.starts_flat = start is None or self.is_constant
@@ -69,8 +62,8 @@ cdef class Solver(Workspace):
             self._load(parent, self.newton.prior)
         else:
             self._load_constant(self.newton.prior)
-        self.dispersion = 1 if start is None else start.dispersion
-        self.prior_dispersion = self.dispersion
+        self.evidence = Evidence.__new__(Evidence)
+        self.evidence.prepare(self.newton, 1 if start is None else start.dispersion)
         self._set_penalty()
 
     cdef int _count_classes(self) except -1:
@@ -153,13 +146,8 @@ cdef class Solver(Workspace):
         cdef double lasso = self.settings.lasso, sign
         cdef intp j, k, p = self.design.n_columns
         fill(self.newton.ridge, p, self.settings.ridge)
-        j = self.design.n_dense if self.settings.adaptive else p
-        while j < p:
-            # A feature starts with no more room to vary than a few levels would have.
-            k = self.design.end_of_feature(j)
-            fill(self.newton.ridge + j, k - j,
-                 self.settings.ridge * max(<double>(k - j) / MANY_LEVELS, 1))
-            j = k
+        if self.settings.adaptive:
+            self.evidence.tighten_start()
         for k from 0 <= k < self.objective.size by p:
             memmove(self.newton.ridge + k, self.newton.ridge, p * sizeof(double))
             self.newton.ridge[k] = self.settings.intercept_ridge
@@ -169,29 +157,17 @@ cdef class Solver(Workspace):
                 self.newton.cost_down[k + j] = lasso if sign <= 0 else INFINITY
         return 0
 
-    cdef void _scale_lasso(self) noexcept nogil:
-        """Put the lasso in units of a noise term's gradient, which shrinks as the fit improves."""
-        cdef intp j, k, p = self.design.n_columns
-        cdef double cost
-        for k in range(self.objective.n_outputs if self.settings.lasso else 0):
-            cost = self.settings.lasso * sqrt(self.newton.curvature.total[k] * self.dispersion)
-            for j in range(k * p + 1, (k + 1) * p):
-                if self.newton.cost_up[j] < INFINITY:
-                    self.newton.cost_up[j] = cost
-                if self.newton.cost_down[j] < INFINITY:
-                    self.newton.cost_down[j] = cost
-
     cdef int _begin(self) except -1 nogil:
         if self.has_begun:
             return 0
         self.has_begun = True
         if self.is_constant:
             self.newton.loss = self.objective.evaluate(self.newton.coef, NULL)
-            self.dof, self.converged = max(self.n_present - 1, 1), True
+            self.evidence.dof, self.converged = max(self.n_present - 1, 1), True
             return 0
         self.newton.begin(self.starts_flat)
         if self.settings.adaptive:
-            self._scale_lasso()
+            self.evidence.scale_lasso(self.settings.lasso)
         return 0
 
     def predict(self):
@@ -209,9 +185,9 @@ cdef class Solver(Workspace):
                 self._record(self.newton.find_descent())
                 self.newton.estimate_decrement()
                 self.newton.take_step(self.newton.find_direction(ROUGH_FORCING, ROUGH_STEPS))
-                self._count_freedom()
+                self.evidence.count_freedom()
                 value = self.newton.loss + self.newton.penalty(self.newton.coef)
-        return value / self.dispersion + self.dof / 2
+        return value / self.evidence.dispersion + self.evidence.dof / 2
 
     def solve(self):
         """Fit to the tolerance. Afterwards the residuals are those of the returned model."""
@@ -219,8 +195,8 @@ cdef class Solver(Workspace):
             self._begin()
             if not self.is_constant:
                 self._iterate()
-                self._count_freedom()
-            self._update_dispersion()
+                self.evidence.count_freedom()
+            self.evidence.update_dispersion()
         return self._export()
 
     cdef void _record(self, double gradient_norm) noexcept nogil:
@@ -237,7 +213,8 @@ cdef class Solver(Workspace):
             self._record(self.newton.find_descent())
             if self.newton.drift > (TIGHT_DRIFT if tight else ROUGH_DRIFT):
                 self.newton.remeasure()
-            estimate, tol = self.newton.estimate_decrement(), self.settings.tol * self.dispersion
+            estimate = self.newton.estimate_decrement()
+            tol = self.settings.tol * self.evidence.dispersion
             self.converged = estimate < tol and (updating or not updates_left)
             if self.converged or self.n_history > self.settings.max_iter:
                 return 0
@@ -254,80 +231,11 @@ cdef class Solver(Workspace):
             previous = estimate
             if updates_left and (updating or self.objective.loss == SQUARED
                                  or decrement < max(2, 0.05 * self.newton.loss)):
-                self._count_freedom()
-                self._update_dispersion()
-                self._update_ridge()
-                self._scale_lasso()
+                self.evidence.count_freedom()
+                self.evidence.update_dispersion()
+                self.evidence.update_ridge(self.settings.ridge)
+                self.evidence.scale_lasso(self.settings.lasso)
                 updating, updates_left, previous = True, updates_left - 1, INFINITY
-
-    cdef void _count_freedom(self) noexcept nogil:
-        cdef intp j, n = self.objective.n_outputs
-        self.newton.curvature.freedom(self.newton.damped, self.gamma)
-        self.dof = 0
-        for j in range(self.objective.size):
-            self.dof += self.gamma[j]
-        if n > 1:
-            self.dof *= (n - 1.0) / n
-
-    cdef void _update_dispersion(self) noexcept nogil:
-        """The residual variance, with the parent's counted as two more rows."""
-        cdef double squares = 2 * self.newton.loss
-        if self.objective.loss == SQUARED:
-            squares += 2 * min(self.prior_dispersion, squares)
-            self.dispersion = max(squares / (max(self.design.total_count - self.dof, 0) + 2),
-                                  LEAST_DISPERSION)
-
-    cdef void _update_ridge(self) noexcept nogil:
-        """MacKay's update. Each variance is drawn toward its feature's, and that to the node's."""
-        cdef intp j, k, first = 1, last, p = self.design.n_columns
-        cdef double common = self._pooled_variance(1, p, NODE_PULL, 1 / self.settings.ridge)
-        cdef double variance, ridge
-        while first < p:
-            last = self.design.end_of_feature(first)
-            if last - first > MANY_LEVELS:
-                variance = self._excess_variance(first, last, common)
-            else:
-                variance = self._pooled_variance(first, last, FEATURE_PULL, common)
-            for k from 0 <= k < self.objective.size by p:
-                for j in range(k + first, k + last):
-                    ridge = (self.gamma[j] + TERM_PULL) / (self._square(j) + TERM_PULL * variance)
-                    if last - first > MANY_LEVELS:
-                        ridge = 1 / variance
-                    self.newton.ridge[j] = min(max(ridge, LEAST_RIDGE), MOST_RIDGE)
-            first = last
-        self.newton.ridge_changed()
-
-    cdef double _square(self, intp j) noexcept nogil:
-        cdef double change = self.newton.coef[j] - self.newton.prior[j]
-        return change * change / self.dispersion
-
-    cdef double _pooled_variance(self, intp first, intp last, double strength,
-                                 double guess) noexcept nogil:
-        """The variance of a range of columns' coefficients, with a guess worth `strength` more."""
-        cdef double freedom = strength, size = strength * guess
-        cdef intp j, k
-        for k from 0 <= k < self.objective.size by self.design.n_columns:
-            for j in range(k + first, k + last):
-                freedom += self.gamma[j]
-                size += self._square(j)
-        return size / freedom
-
-    cdef double _excess_variance(self, intp first, intp last, double guess) noexcept nogil:
-        """What many levels' effects vary beyond their noise, by one step of Fisher scoring.
-
-        MacKay's update would need dozens of steps to switch off a column of noise.
-        """
-        cdef double precision, excess = 0, total = 1e-300
-        cdef intp j, k
-        for k from 0 <= k < self.objective.size by self.design.n_columns:
-            for j in range(k + first, k + last):
-                precision = self.gamma[j] * self.newton.ridge[j]
-                excess += (self.newton.ridge[j] * self.newton.ridge[j] * self._square(j)
-                           - precision * (1 - self.gamma[j]))
-                total += precision * precision
-        # One standard error is taken off; the floor is one from which the next step can rise.
-        cdef double error = sqrt(2 / total)
-        return max(excess / total - error, min(guess, 0.03 * error))
 
     cdef NodeModel _export(self):
         cdef NodeModel model = NodeModel()
@@ -344,7 +252,8 @@ cdef class Solver(Workspace):
         if self.reference >= 0:
             model.set_from(self.design, self.reference, -0.5, coef)
         model.present, model.converged = self.present, self.converged
-        model.loss, model.dof, model.dispersion = self.newton.loss, self.dof, self.dispersion
+        model.loss, model.dof = self.newton.loss, self.evidence.dof
+        model.dispersion = self.evidence.dispersion
         model.history = [
             (self.history[2 * i], self.history[2 * i + 1])
             for i in range(min(self.n_history, MAX_RECORDED + 1))

@@ -38,9 +38,10 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
     l1_ratio : float, default=0.0
         The lasso's share of the penalty. Above 0, some coefficients are exactly zero.
     n_hinges : int, default=0
-        Lets each numeric feature's slope change at this many quantiles.
+        Lets each numeric feature's slope change at this many quantiles. Try 2.
     clip : bool, default=True
-        Hold a leaf's inputs to the range that it was trained on.
+        Hold a leaf's inputs to the range that it was trained on. With ``alpha="auto"``, that
+        range leaves out a feature's long tail, unless the data show that the slope goes on.
     smoothing : float, default=1.0
         The Laplace count of constant and single-class leaves.
     prune : "cv", float or None, default="cv"
@@ -85,7 +86,8 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
     tree_ : Tree
         The nodes and equations, as read-only arrays.
     prune_multiplier_, cv_results_
-        What cross-validation chose, and its held-out losses.
+        What cross-validation chose, and its held-out losses: none if the first splits were so
+        weak that it was not needed.
     convergence_ : DataFrame
         Each leaf's loss and gradient norm by iteration.
     ignored_features_ : list of str

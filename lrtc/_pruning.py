@@ -210,17 +210,21 @@ def _choose(trees: list[HeldOutTree], shares: Floats, multipliers: Sequence[floa
 def _refit_on_all_rows(grower: Grower, root: Node) -> None:
     """Keep the splits and the inner models, and refit wherever a row can end."""
     data = grower.data
-    root.rows = data.rows
-    ends = []
-    for node in root.walk():
+
+    def pass_rows_down(node: Node) -> None:
         counted = Node.of_rows(node.rows, data.targets)
         node.totals, node.weight = counted.totals, counted.weight
         node.columns = node.solver = None
-        if not node.children or grower.rule.rows_can_stop:
-            ends.append(node)
         if node.children:
             branch = node.split.route(data.cells, node.rows)
             parts = split_rows(node.rows, branch, len(node.children))
             for child, rows in zip(node.children, parts, strict=True):
                 child.rows = rows
+
+    root.rows = data.rows
+    level = [root]
+    while level:
+        grower.pool.map(pass_rows_down, level, grower.size_of)
+        level = [child for node in level for child in node.children]
+    ends = [node for node in root.walk() if not node.children or grower.rule.rows_can_stop]
     grower.pool.map(grower.fit, ends, grower.size_of)

@@ -18,7 +18,7 @@ cdef class SortedColumns(Workspace):
     cdef int32_t* n_present
 
     cdef int _allocate(self, Cells cells, rows, features, n_levels) except -1
-    cdef int _sort(self, intp first, intp n_columns) except -1
+    cdef int _sort(self, intp first, intp n_columns, array) except -1
     cdef void _read_keys(self, intp first, intp n_columns, uint64_t* keys,
                          uint64_t* seen) noexcept nogil
     cdef void _finish(self, intp column, uint64_t* keys, bint lossless) noexcept nogil

@@ -46,9 +46,10 @@ cdef class SortedColumns(Workspace):
     def __init__(self, Cells cells, rows, features, n_levels):
         self._allocate(cells, rows, features, n_levels)
         # Several columns at once use more of each cache line that is fetched.
-        cdef intp first, step = max(KEYS_AT_ONCE // self.n_rows, min(self.n_columns // 3, 8), 1)
+        cdef intp first, step = max(KEYS_AT_ONCE // self.n_rows, min(self.n_columns // 4, 8), 1)
+        array = np.empty((min(step, self.n_columns), self.n_rows), dtype=np.uint64)
         for first from 0 <= first < self.n_columns by step:
-            self._sort(first, min(step, self.n_columns - first))
+            self._sort(first, min(step, self.n_columns - first), array)
 
     cdef int _allocate(self, Cells cells, rows, features, n_levels) except -1:
         self.cells, self.rows, self.features, self.n_levels = cells, rows, features, n_levels
@@ -58,12 +59,11 @@ cdef class SortedColumns(Workspace):
         self.n_present = self.ints(self.n_columns)
         return 0
 
-    cdef int _sort(self, intp first, intp n_columns) except -1:
+    cdef int _sort(self, intp first, intp n_columns, array) except -1:
         """Sorts keys whose lowest bits are the position, which is far faster than an argsort."""
         cdef intp j, n_numeric = 0
         for j in range(first, first + n_columns):
             n_numeric += self.levels_of[self.feature[j]] < 0
-        array = np.empty((max(n_numeric, 1), self.n_rows), dtype=np.uint64)
         cdef uint64_t[:, ::1] keys = array
         cdef uint64_t* seen = <uint64_t*>self.zeros(n_columns)
         cdef uint64_t low_bits = (1ULL << bits_for(self.n_rows)) - 1

@@ -120,7 +120,7 @@ cdef void read_residuals(Solver solver, intp t, intp k, double* r, double* h,
     """One tile's r = w (y - p) and h = w p (1 - p) for one output, in units of the noise."""
     cdef Tile tile = solver.objective.tile(t)
     cdef const double* fitted = tile.fitted + k * tile.stride
-    cdef double over_noise = 1 / sqrt(solver.dispersion)
+    cdef double over_noise = 1 / sqrt(solver.evidence.dispersion)
     cdef intp i
     for i in range(solver.design.tile_rows(t)):
         if tile.loss == SQUARED:

@@ -77,6 +77,10 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, Floats]:
     """The sorted classes, and each row's position among them."""
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported")
+    if y.dtype.kind in "bi" and 0 <= y.min() <= y.max() < MAX_CLASSES:  # the usual case, quickly
+        labels = y.astype(np.intp, copy=False)
+        is_class = np.bincount(labels) > 0
+        return is_class.nonzero()[0].astype(y.dtype), (is_class.cumsum() - 1.0)[labels]
     codes, classes = factorize(y)
     if codes.min() < 0:
         raise ValueError(f"Input y contains NaN: the label of row {codes.argmin()} is missing.")

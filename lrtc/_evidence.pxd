@@ -1,0 +1,27 @@
+cimport cython
+
+from lrtc._design cimport Design
+from lrtc._newton cimport Newton
+from lrtc._objective cimport Objective
+from lrtc._simd.table cimport intp
+from lrtc._workspace cimport Workspace
+
+
+@cython.final
+cdef class Evidence(Workspace):
+    cdef Newton newton
+    cdef Objective objective
+    cdef Design design
+    cdef double* gamma
+    cdef double dispersion, prior_dispersion, dof
+
+    cdef int prepare(self, Newton newton, double dispersion) except -1
+    cdef void tighten_start(self) noexcept nogil
+    cdef void count_freedom(self) noexcept nogil
+    cdef void update_dispersion(self) noexcept nogil
+    cdef void update_ridge(self, double first_ridge) noexcept nogil
+    cdef void scale_lasso(self, double lasso) noexcept nogil
+    cdef double _square(self, intp j) noexcept nogil
+    cdef double _pooled_variance(self, intp first, intp last, double strength,
+                                 double guess) noexcept nogil
+    cdef double _excess_variance(self, intp first, intp last, double guess) noexcept nogil
