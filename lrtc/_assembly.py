@@ -10,8 +10,12 @@ import numpy as np
 from ._leaf_models import LeafModels
 from ._node import Node
 from ._split_rule import SplitRule
+from ._targets import Units
+from ._terms import NO_TERMS
 from ._tree import LEAF, PLANE, Equations, Terms, Tree
 from ._typing import Floats, Ints
+
+_NO_PLANES = Equations(NO_TERMS, np.empty((0, 1)), np.empty((0, 1, 0)), *np.empty((4, 0, 0)))
 
 
 def assemble(root: Node, rule: SplitRule, leaves: LeafModels, share: float) -> Tree:
@@ -72,16 +76,23 @@ def _leaf_equations(nodes: list[Node], leaves: LeafModels, share: float) -> Equa
     low, high = (np.array(side) for side in zip(*map(leaves.bounds, models), strict=True))
     # A slope whose input is held to one value does nothing, so readers need not see it.
     coef[:, :, : terms.n_slopes] *= (low < high)[:, None, :]
-    origin, unit = leaves.data.units
-    scale = _stack(models, "scale", len(terms))
+    coef += 0.0  # which turns -0.0 into 0.0
+    if not leaves.data.targets.n_classes:
+        intercept, coef = _in_units(intercept, coef, leaves.data.units)
+    return Equations(terms, intercept, coef, centre, _stack(models, "scale", len(terms)), low, high)
+
+
+def _in_units(intercept: Floats, coef: Floats, units: Units) -> tuple[Floats, Floats]:
     with np.errstate(over="ignore"):
-        coef = unit * coef + 0.0  # which turns -0.0 into 0.0
+        coef = units.unit * coef
     if not np.isfinite(coef).all():
         raise ValueError("A slope is too large for a float in these units. Rescale X or y.")
-    return Equations(terms, origin + unit * intercept, coef, centre, scale, low, high)
+    return units.origin + units.unit * intercept, coef
 
 
 def _planes(splits: list[Any], terms: Terms) -> Equations:
+    if not len(terms):
+        return _NO_PLANES
     models = [split.model for split in splits]
     return Equations(
         terms,

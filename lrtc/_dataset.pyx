@@ -3,10 +3,8 @@
 cimport cython
 from libc.string cimport memset
 
-from lrtc._cells cimport doubles_of, ints_of, optional_doubles
+from lrtc._cells cimport doubles_of, ints_of, new_doubles, optional_doubles
 from lrtc._workspace cimport prefetch
-
-import numpy as np
 
 
 @cython.final
@@ -30,20 +28,22 @@ cdef class Targets:
         """The rows' weight in each class; for regression, the weighted sums of 1, y and y^2."""
         cdef const int32_t* row = ints_of(rows)
         cdef intp i, n = len(rows)
-        cdef double weight, y
-        result = np.zeros(self.n_classes or 3)
+        cdef double weight, y, first = 0, second = 0, squares = 0
+        result = new_doubles(max(self.n_classes, 3))
         cdef double* total = <double*>doubles_of(result)
         with nogil:
             for i in range(n):
                 prefetch(self.value + row[min(i + 32, n - 1)])
                 weight, y = self.count(row[i], NULL), self.value[row[i]]
-                if self.n_classes:
+                if self.n_classes > 2:
                     total[<intp>y] += weight
                 else:
-                    total[0] += weight
-                    total[1] += weight * y
-                    total[2] += weight * y * y
-        return result
+                    first += weight * (1 - y if self.n_classes else 1)
+                    second += weight * y
+                    squares += weight * y * y
+        if self.n_classes <= 2:
+            total[0], total[1], total[2] = first, second, squares
+        return result[:self.n_classes or 3]
 
 
 @cython.final

@@ -82,8 +82,9 @@ cdef class Design(Workspace):
                 prefetch(self.targets.value + rows[min(i + 2 * ROWS_AHEAD, self.n_rows - 1)])
                 self.target[i] = self.targets.label(rows[i])
                 self.count[i] = self.targets.count(rows[i], boost)
-                self.weight[i] = self.count[i] * self.targets.cost(rows[i])
                 total += self.count[i]
+            for i in range(self.n_rows if self.targets.class_weight else 0):
+                self.weight[i] = self.count[i] * self.targets.cost(rows[i])
             for i in range(self.n_rows, n):
                 self.target[i] = self.count[i] = self.weight[i] = 0
         self.total_count = total

@@ -165,7 +165,7 @@ def _learn_levels(column: Column, repeats: Floats | None) -> tuple[tuple[Level, 
     counts = count_slots(positions, len(values), repeats)
     if len(values) >= _IDENTIFIER_LEVELS and _is_identifier(counts[1:]):
         return (), (positions, np.full(len(counts), float(UNSEEN)))
-    slot_levels = [None, *map(_plain, values)]
+    slot_levels = [None, *(value if type(value) is str else _plain(value) for value in values)]
     seen = {level for level, count in zip(slot_levels, counts, strict=True) if count}
     check_limit(len(seen), MAX_LEVELS, "levels")
     levels = tuple(sorted(seen, key=_level_order))

@@ -10,7 +10,7 @@ from lrtc._workspace cimport fill
 # How many coefficients' worth of pull draws the node's variance, a feature's and a coefficient's
 # toward the one above it.
 cdef double NODE_PULL = 0.5, FEATURE_PULL = 1, TERM_PULL = 0.5
-cdef double LEAST_RIDGE = 1e-3, MOST_RIDGE = 1e4
+cdef double LEAST_RIDGE = 1e-3, MOST_RIDGE = 1e6
 cdef double LEAST_DISPERSION = 1e-12  # of a target with variance 1
 
 cdef enum:
@@ -36,8 +36,9 @@ cdef class Evidence(Workspace):
         cdef double width = 0
         for j in range(1, self.design.n_columns):
             width += self.design.deviation(j) ** 2
-        for j in range(1, self.design.n_columns if width > MANY_TERMS else 0):
-            self.newton.ridge[j] = min(self.newton.ridge[j] * (width / MANY_TERMS) ** 2, MOST_RIDGE)
+        cdef double factor = min(max(width / MANY_TERMS, 1) ** 3, max(2 * width, 1))
+        for j in range(1, self.design.n_columns):
+            self.newton.ridge[j] = self.newton.ridge[j] * factor
         while first < self.design.n_columns:
             last = self.design.end_of_feature(first)
             fill(self.newton.ridge + first, last - first,

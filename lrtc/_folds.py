@@ -25,7 +25,7 @@ class Fold(NamedTuple):
 class Folds(NamedTuple):
     folds: list[Fold]
     keeps_tree: bool  # one fold was enough, so its tree is refitted and not grown again
-    may_be_skipped: bool = True  # the user did not supply them
+    are_given: bool = False  # by the user
 
 
 def has_own_splits(cv: Any) -> bool:
@@ -65,7 +65,7 @@ def given_folds(data: TrainingSet, splits: Any, kept: np.ndarray) -> Folds:
             folds.append(Fold(train, _thin(data, test, is_minority)))
     if not folds:
         raise ValueError("cv gave no split with rows on both sides. Was it a used-up iterator?")
-    return Folds(folds, keeps_tree=False, may_be_skipped=False)
+    return Folds(folds, keeps_tree=False, are_given=True)
 
 
 def _minority_rows(data: TrainingSet) -> np.ndarray:

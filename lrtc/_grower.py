@@ -53,6 +53,8 @@ class Grower:
         if self._fits_every_node:
             root.model = self.leaves.head_start(rows)  # type: ignore[assignment]
             self.fit(root)
+        if self.leaves.is_wide:
+            root.ancestry = self.leaves.flat_model(rows)
         return root
 
     def grow(self, root: Node, frontier: Sequence[Node], max_depth: int) -> Sequence[Node]:

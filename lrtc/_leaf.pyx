@@ -69,15 +69,21 @@ cdef class Solver(Workspace):
     cdef int _count_classes(self) except -1:
         """For regression, `present` is the weight and the weighted sum."""
         cdef intp i, n_classes = self.design.targets.n_classes
-        self.present = new_doubles(n_classes or 2)
+        cdef intp n = self.design.n_rows
+        cdef const double* target = self.design.target
+        cdef const double* weight = self.design.weight
+        cdef double first = 0, second = 0
+        self.present = new_doubles(max(n_classes, 2))
         cdef double* present = <double*>doubles_of(self.present)
         with nogil:
-            for i in range(self.design.n_rows):
-                if n_classes:
-                    present[<intp>self.design.target[i]] += self.design.weight[i]
-                else:
-                    present[0] += self.design.weight[i]
-                    present[1] += self.design.weight[i] * self.design.target[i]
+            if n_classes > 2:
+                for i in range(n):
+                    present[<intp>target[i]] += weight[i]
+            else:  # in registers, as rows of one class would wait on each other's additions
+                for i in range(n):
+                    first += weight[i] * (1 - target[i] if n_classes else 1)
+                    second += weight[i] * target[i]
+                present[0], present[1] = first, second
             for i in range(n_classes):
                 self.n_present += present[i] > 0
         self.is_constant = self.settings.constant or n_classes == 1 or (

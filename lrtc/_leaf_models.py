@@ -26,6 +26,8 @@ CHILD_RIDGES = (2.0, 0.25)
 # A row tells this much more about a mean, in units of its noise, than about a logit.
 REGRESSION_FACTOR = 4.0
 
+_MANY_SLOPES = 200
+_ROWS_PER_SLOPE = 20
 _ROWS_FOR_A_SKETCH = 20_000
 
 ROUGH_TOL = 0.02
@@ -72,6 +74,21 @@ class LeafModels:
         if len(rows) <= _ROWS_FOR_A_SKETCH:
             return rows
         return rows[self.data.draw(rows, _ROWS_FOR_A_SKETCH / len(rows))]
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the slopes are so many that the evidence leaves even the root overconfident."""
+        n_slopes = self.terms.n_slopes
+        return (
+            self.pooled
+            and self.adaptive
+            and n_slopes > _MANY_SLOPES
+            and self.data.total_weight < _ROWS_PER_SLOPE * n_slopes
+        )
+
+    def flat_model(self, rows: Ints) -> NodeModel:
+        design = Design(self.table, self.data.targets, rows, False)
+        return Solver(design, Settings(constant=True, smoothing=self._params.smoothing)).solve()
 
     def head_start(self, rows: Ints) -> NodeModel | None:
         """For very many rows, the model of a sample, from which few steps are left."""

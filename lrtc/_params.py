@@ -21,11 +21,11 @@ class Rule(NamedTuple):
 
 
 def is_whole(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+    return type(value) is int or isinstance(value, np.integer)
 
 
 def _is_number(value: Any) -> bool:
-    return is_whole(value) or isinstance(value, float | np.floating)
+    return is_whole(value) or isinstance(value, (float, np.floating))
 
 
 def whole(least: int, most: float = math.inf) -> Rule:
@@ -38,13 +38,13 @@ def one_of(*choices: str) -> Rule:
 
 
 _NONE = Rule("None", lambda x: x is None)
-_BOOL = Rule("True or False", lambda x: isinstance(x, bool | np.bool_))
+_BOOL = Rule("True or False", lambda x: isinstance(x, (bool, np.bool_)))
 _AMOUNT = Rule("a finite number of at least 0", lambda x: _is_number(x) and 0 <= x < math.inf)
 _FRACTION = Rule("a fraction in (0, 1]", lambda x: _is_number(x) and not is_whole(x) and 0 < x <= 1)
-_DICT = Rule("a dict", lambda x: isinstance(x, Mapping))
+_DICT = Rule("a dict", lambda x: x is not None and isinstance(x, Mapping))
 _LIST = Rule(
     "a list of names, indices or booleans",
-    lambda x: isinstance(x, Iterable) and not isinstance(x, str | Mapping),
+    lambda x: hasattr(x, "__iter__") and not isinstance(x, (str, Mapping)),
 )
 _SPLITS = Rule(
     "a splitter or a list of (train, test) indices",

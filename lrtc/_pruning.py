@@ -18,6 +18,7 @@ from ._typing import Floats, Ints
 
 MULTIPLIERS = (np.inf, 3.0, 2.0, 1.5, 1.0, 0.75, 0.5, 0.35, 0.25, 0.15)
 SHARES = (0.5, 0.25, 0.0)
+WIDE_SHARES = (0.9, 0.75, *SHARES)  # which a root has too, of a model with no slopes
 STANDARD_ERRORS = 0.5  # a simpler tree wins if it is this close to the best
 PATIENCE = 2  # levels that may fail to improve the held-out loss
 LEAST_IMPROVEMENT = 0.001
@@ -123,18 +124,19 @@ class HeldOutTree:
 
 def grow_by_cross_validation(grower: Grower, folds: Folds) -> tuple[Node, Pruning]:
     if folds.keeps_tree:
-        root, pruning, _ = _cross_validate(grower, folds.folds)
+        root, pruning, _ = _cross_validate(grower, folds)
         prune(root, pruning.multiplier)
         _refit_on_all_rows(grower, root)
         return root, pruning
     root = grower.plant(grower.data.rows)
     frontier: Sequence[Node] = [root]
-    if folds.may_be_skipped and grower.rule.needs_models and grower.max_leaves is None:
+    needs_folds = folds.are_given or grower.leaves.is_wide or grower.max_leaves is not None
+    if grower.rule.needs_models and not needs_folds:
         frontier = grower.grow(root, frontier, PATIENCE)
         if _is_plainly_one_leaf(root):
             root.children = ()
             return root, Pruning(np.inf, 0.0, np.empty(0), np.empty(0), np.empty((0, 0)))
-    _, pruning, depth = _cross_validate(grower, folds.folds)
+    _, pruning, depth = _cross_validate(grower, folds)
     grower.grow(root, frontier, depth if pruning.multiplier < np.inf else 0)
     prune(root, pruning.multiplier)
     return root, pruning
@@ -151,12 +153,14 @@ def _is_plainly_one_leaf(root: Node) -> bool:
     )
 
 
-def _cross_validate(grower: Grower, folds: list[Fold]) -> tuple[Node, Pruning, int]:
+def _cross_validate(grower: Grower, folds: Folds) -> tuple[Node, Pruning, int]:
     """The first fold's tree, the choice, and the depth that the folds' trees reached."""
     blends = grower.leaves.pooled and not grower.leaves.has_lasso  # a blend would fill in zeros
-    shares = np.array(SHARES if blends else (0.0,))
+    shares = np.array((WIDE_SHARES if grower.leaves.is_wide else SHARES) if blends else (0.0,))
     size = grower.data.cells.n_rows * grower.data.cells.n_columns
-    trees = grower.pool.map(lambda fold: HeldOutTree(grower, fold, shares), folds, lambda _: size)
+    trees = grower.pool.map(
+        lambda fold: HeldOutTree(grower, fold, shares), folds.folds, lambda _: size
+    )
     if grower.max_leaves is None:
         depth = _deepen_while_useful(grower, trees)
     else:
@@ -165,7 +169,8 @@ def _cross_validate(grower: Grower, folds: list[Fold]) -> tuple[Node, Pruning, i
             grower.grow_best_first(tree.root)
             for node in tree.root.walk():
                 tree.score_children(node)
-    pruning = _choose(trees, shares, MULTIPLIERS + (() if grower.rule.needs_models else (0.0,)))
+    multipliers = MULTIPLIERS + (() if grower.rule.needs_models else (0.0,))
+    pruning = _choose(trees, shares, multipliers, folds.are_given)
     pruning.loss[:] *= grower.data.units.squared
     return trees[0].root, pruning, depth
 
@@ -189,7 +194,9 @@ def _deepen_while_useful(grower: Grower, trees: list[HeldOutTree]) -> int:
     return depth
 
 
-def _choose(trees: list[HeldOutTree], shares: Floats, multipliers: Sequence[float]) -> Pruning:
+def _choose(
+    trees: list[HeldOutTree], shares: Floats, multipliers: Sequence[float], folds_differ: bool
+) -> Pruning:
     """The first choice within a fraction of a paired standard error of the best."""
     losses = np.concatenate([tree.losses(multipliers) for tree in trees], axis=2)
     losses = losses.reshape(-1, losses.shape[2])
@@ -201,10 +208,21 @@ def _choose(trees: list[HeldOutTree], shares: Floats, multipliers: Sequence[floa
     losses -= losses[best].copy()
     variance = np.einsum("ij,ij,j->i", losses, losses, weights) / total - excess**2
     margin = STANDARD_ERRORS * np.sqrt(np.maximum(variance, 0) / total) + 1e-10 * abs(mean[best])
+    if folds_differ and len(trees) > 2:
+        margin = np.maximum(margin, _error_between_folds(losses * weights, trees))
     row, column = divmod(int((excess <= margin).argmax()), len(shares))
     curve = mean.reshape(len(multipliers), len(shares))
-    share = float(shares[column]) if row else 0.0
+    share = float(shares[column]) if row or trees[0].root.ancestry is not None else 0.0
     return Pruning(float(multipliers[row]), share, np.array(multipliers), shares, curve)
+
+
+def _error_between_folds(weighted_excess: Floats, trees: list[HeldOutTree]) -> Floats:
+    """Periods or sites may disagree far more than their rows' noise explains."""
+    sizes = np.array([tree.weights.sum() for tree in trees])
+    starts = np.cumsum([0] + [len(tree.test) for tree in trees[:-1]])
+    sums = np.add.reduceat(weighted_excess, starts, axis=1)
+    deviations = sums - sums.sum(axis=1, keepdims=True) * (sizes / sizes.sum())
+    return np.sqrt((deviations**2).sum(axis=1) * len(trees) / (len(trees) - 1)) / sizes.sum()
 
 
 def _refit_on_all_rows(grower: Grower, root: Node) -> None:

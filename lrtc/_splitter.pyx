@@ -127,6 +127,9 @@ cdef class Search(Workspace):
         return self.goes_left + place * self.max_levels
 
     cdef void _search_numbers(self, Cut* cut) noexcept nogil:
+        cdef intp last = self.columns.n_rows - 1
+        if self.columns.value(cut.column, 0) == self.columns.value(cut.column, last):
+            return
         self.n_cuts += min(self._scan(cut, False, False), MAX_COUNTED_CUTS)
         if 1 < self.columns.n_present[cut.column] < self.columns.n_rows:
             self._scan(cut, True, False)

@@ -158,6 +158,7 @@ cdef class ScoreTest(Statistic):
         if max_slopes:
             n_outputs = min(n_outputs, max_slopes // 8)
             n_terms = min(design.n_columns - 1, max_slopes // n_outputs // 8 * 8)
+            n_terms = min(n_terms, max(design.n_dense + 7, max_slopes // 2))  # levels add less
         if max_cuts and (n_terms or n_outputs > 1):
             self.spacing = design.total_count / (max_cuts + 1) * (1 - 1e-9)
         self.tally.n_outputs, self.tally.n_terms = n_outputs, round_up(n_terms, simd.width)

@@ -70,9 +70,10 @@ class ArrayColumn:
 
     def __init__(self, values: Any) -> None:
         self.values = values
+        self._codes = getattr(values, "codes", None)  # of a pandas Categorical
 
     def holds_levels(self) -> bool:
-        if hasattr(self.values, "codes"):
+        if self._codes is not None:
             return True
         dtype = self.values.dtype
         if dtype.kind in "biuf":
@@ -112,8 +113,8 @@ class ArrayColumn:
         return values.astype(np.float64, copy=False)
 
     def factorize(self) -> tuple[Ints, list[Any]]:
-        if hasattr(self.values, "codes"):
-            return self.values.codes, _as_list(self.values.categories.values)
+        if self._codes is not None:
+            return self._codes, _as_list(self.values.categories.values)
         try:
             codes, distinct = factorize(self.values)
         except TypeError as error:

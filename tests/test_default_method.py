@@ -158,3 +158,10 @@ def test_time_ordered_folds_resist_patterns_that_do_not_last():
     shuffled.fit(X[:4000], y[:4000])
     assert ordered.get_n_leaves() < shuffled.get_n_leaves() / 3
     assert held_out_loss(ordered, X[4000:], y[4000:]) < held_out_loss(shuffled, X[4000:], y[4000:])
+
+
+def test_wide_noise_gives_nearly_the_class_prior():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(800, 600)), rng.integers(2, size=800)
+    model = LogisticModelTree().fit(X[:300], y[:300])
+    assert held_out_loss(model, X[300:], y[300:]) < 1.03 * np.log(2)
