@@ -31,7 +31,8 @@ cdef intp core_size(Objective objective, bint tight):
     cdef double k = objective.n_outputs, p = design.n_columns, n = design.total_count
     cdef double per_row = design.entries_per_row
     # In cycles, roughly.
-    cdef double block = k * (p * p * (p / 16 + 4) * (1 if tight else 3) + n * per_row * (per_row + 10))
+    cdef double factorising = p * p * (p / 16 + 4) * (1 if tight else 3)
+    cdef double block = k * (factorising + n * per_row * (per_row + 10))
     cdef double step = n * (per_row * (5 + k / 2) + k * (2 + design.n_dense / 4.0)) + 8 * k * p
     cdef double steps_saved = (6 if k == 1 else 2) * (4 if tight else 1)
     if design.n_dense > MAX_CORE or k * design.n_dense * design.n_dense > MAX_CORE_CELLS:

@@ -207,9 +207,10 @@ def _choose(
     excess = mean - mean[best]
     losses -= losses[best].copy()
     variance = np.einsum("ij,ij,j->i", losses, losses, weights) / total - excess**2
-    margin = STANDARD_ERRORS * np.sqrt(np.maximum(variance, 0) / total) + 1e-10 * abs(mean[best])
+    margin = STANDARD_ERRORS * np.sqrt(np.maximum(variance, 0) / total)
     if folds_differ and len(trees) > 2:
         margin = np.maximum(margin, _error_between_folds(losses * weights, trees))
+    margin += 1e-10 * abs(mean[best])
     row, column = divmod(int((excess <= margin).argmax()), len(shares))
     curve = mean.reshape(len(multipliers), len(shares))
     share = float(shares[column]) if row or trees[0].root.ancestry is not None else 0.0

@@ -14,9 +14,12 @@ from ._training import TrainingSet
 from ._tree import Terms
 from ._typing import Floats, Ints
 
-TAIL_SHARE = 0.1
 # A tail is long if it reaches this many times the width of the rest: 5 sigma, were it normal.
 LONG_TAIL = 1.5
+# The deciles of a small count understate its width, so its tail must be longer.
+LONG_COARSE_TAIL = 4.0
+_FEWEST_STEPS = 5
+_DECILES = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9 + 1e-11, 1])
 LEAST_EVIDENCE = 4.0  # in nats, for a slope to go on through a tail
 _ROWS_FOR_QUANTILES = 5_000
 
@@ -25,13 +28,15 @@ def cap_long_tails(data: TrainingSet, terms: Terms) -> Terms:
     """The terms with slopes stopped where a long tail begins; the same object if none does."""
     if not terms.n_slopes or data.cells.is_sparse:
         return terms
-    shares = np.array([0, TAIL_SHARE, 1 - TAIL_SHARE + 1e-11, 1])
     features = terms.feature[: terms.n_slopes]
-    least, low, high, most = quantiles(data, features, shares, _ROWS_FOR_QUANTILES)
-    reach = LONG_TAIL * (high / 4 - low / 4)  # in quarters, which cannot overflow
+    deciles = quantiles(data, features, _DECILES, _ROWS_FOR_QUANTILES)
+    least, low, high, most = deciles[0], deciles[1], deciles[-2], deciles[-1]
+    is_coarse = (deciles[2:-1] > deciles[1:-2]).sum(axis=0) < _FEWEST_STEPS
+    # In eighths, which cannot overflow.
+    reach = np.where(is_coarse, LONG_COARSE_TAIL, LONG_TAIL) * (high / 8 - low / 8)
     has_body = (reach > 0) & (terms.start < high) & (terms.stop > low)
-    cap_low = has_body & (low / 4 - least / 4 > reach) & (terms.start == -np.inf)
-    cap_high = has_body & (most / 4 - high / 4 > reach) & (terms.stop == np.inf)
+    cap_low = has_body & (low / 8 - least / 8 > reach) & (terms.start == -np.inf)
+    cap_high = has_body & (most / 8 - high / 8 > reach) & (terms.stop == np.inf)
     if not (cap_low.any() or cap_high.any()):
         return terms
     start, stop = np.where(cap_low, low, terms.start), np.where(cap_high, high, terms.stop)
