@@ -36,6 +36,8 @@ from ._training import TrainingSet, find_gaps
 from ._tree import Tree
 from ._typing import Floats, Table
 
+_USUAL_DEPTH = 20
+
 
 class Fit:
     """One call of ``fit``. ``params`` is the estimator, which this never changes."""
@@ -93,7 +95,7 @@ class Fit:
     def run(self, make_rule: Callable[[LeafModels], SplitRule]) -> tuple[Tree, Pruning | None]:
         leaves = LeafModels(self.data, self.params)
         rule = make_rule(leaves)
-        with Pool(self.params.n_jobs) as pool, _progress(self.params.verbose) as on_level:
+        with Pool(self.params.n_jobs) as pool, _progress(self.params) as on_level:
             if pool.n_threads > 1:
                 _ = self.data.seed  # drawn once, before threads can race for it
             grower = Grower(rule, leaves, self.params, pool, on_level)
@@ -132,14 +134,18 @@ class Fit:
 
 
 @contextmanager
-def _progress(verbose: int) -> Iterator[Callable[[], object]]:
-    if not verbose:
+def _progress(params: Any) -> Iterator[Callable[[], object]]:
+    """Counts levels. How many there will be is a guess, so the bar may jump to its end."""
+    if not params.verbose:
         yield lambda: None
         return
     from tqdm.auto import tqdm
 
-    with tqdm(desc="Growing", unit=" levels") as bar:
-        yield bar.update
+    levels = params.max_leaf_nodes or params.max_depth or _USUAL_DEPTH
+    total = levels * (2 if isinstance(params.prune, str) else 1)
+    with tqdm(desc="Growing", unit="level", total=total) as bar:
+        yield lambda: bar.update(int(bar.n < total - 1))
+        bar.update(total - bar.n)
 
 
 def _warn_of_unconverged_leaves(tree: Tree, params: Any) -> None:

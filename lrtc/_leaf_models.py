@@ -29,6 +29,7 @@ REGRESSION_FACTOR = 4.0
 _MANY_SLOPES = 200
 _ROWS_PER_SLOPE = 20
 _ROWS_FOR_A_SKETCH = 20_000
+_MINORITY_FOR_A_SKETCH = 100
 
 ROUGH_TOL = 0.02
 TIGHT_TOL = 1e-10
@@ -53,12 +54,11 @@ class LeafModels:
         self.terms = self.table.terms  # without caps, which end up in each leaf's range
         self._signs = _term_signs(params.coef_signs, data, self.table)
         self._root = self._settings(*ROOT_RIDGES)
-        self._child = self._settings(*CHILD_RIDGES) if self.pooled else self._root
+        factor = 1 if data.targets.n_classes else REGRESSION_FACTOR
+        self.child_ridges = CHILD_RIDGES[0] * factor, CHILD_RIDGES[1] * factor
+        self._child = self._settings(*self.child_ridges) if self.pooled else self._root
         if self.clip and self.adaptive and data.targets.n_classes > 1:
             self._cap_tails()
-        # Where to expect a child's slopes, for the split search.
-        factor = 1 if data.targets.n_classes else REGRESSION_FACTOR
-        self.search_ridges = CHILD_RIDGES[1] * factor, CHILD_RIDGES[0] * factor
 
     def _cap_tails(self) -> None:
         plain = self.terms
@@ -71,9 +71,13 @@ class LeafModels:
         self.table.set_bounds(lift_needless_caps(self.data, plain, capped, model, rows))
 
     def _some_of(self, rows: Ints) -> Ints:
-        if len(rows) <= _ROWS_FOR_A_SKETCH:
-            return rows
-        return rows[self.data.draw(rows, _ROWS_FOR_A_SKETCH / len(rows))]
+        """A sample that is large enough to hold some of a rare class."""
+        rate = _ROWS_FOR_A_SKETCH / len(rows)
+        if rate < 1 and self.data.targets.n_classes > 1:
+            totals = self.data.targets.totals(rows)
+            n_minority = len(rows) * (1 - totals.max() / totals.sum())
+            rate = max(rate, _MINORITY_FOR_A_SKETCH / (n_minority + 1))
+        return rows if rate >= 1 else rows[self.data.draw(rows, rate)]
 
     @property
     def is_wide(self) -> bool:
@@ -104,8 +108,6 @@ class LeafModels:
         params = self._params
         if self.constant:
             return Settings(constant=True, smoothing=params.smoothing)
-        if not self.data.targets.n_classes and ridge != ROOT_RIDGES[0]:
-            ridge, intercept_ridge = ridge * REGRESSION_FACTOR, intercept_ridge * REGRESSION_FACTOR
         if self.adaptive:
             # At a ratio of 1, about the largest of that many slopes that are pure noise.
             lasso = params.l1_ratio * math.sqrt(2 * math.log(self.table.n_terms + 1))

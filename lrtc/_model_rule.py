@@ -84,7 +84,7 @@ class ModelRule(SplitRule):
         return best
 
     def _candidates(self, columns: SortedColumns, solver: Solver, min_leaf: float) -> list[Split]:
-        ridge, slope_ridge = self.leaves.search_ridges
+        slope_ridge, ridge = self.leaves.child_ridges
         splits = []
         if not self.leaves.constant:
             slopes = ScoreTest(solver, ridge, slope_ridge, MAX_SLOPES, MAX_CUTS)

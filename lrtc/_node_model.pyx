@@ -33,11 +33,11 @@ cdef class NodeModel:
         return 0
 
     def along(self, intp term):
-        """A model with just one of this one's slopes, standardised."""
+        """A model that is just one of this one's terms, in the user's units."""
         cdef NodeModel model = NodeModel.__new__(NodeModel)
         model.centre, model.scale, model.dof = self.centre, self.scale, 1
         model.intercept, model.coef = new_doubles(1), new_doubles(len(self.centre))
-        model.coef[term] = 1 / self.scale[term]
+        model.coef[term] = 1
         return model
 
     def blended(self, NodeModel other, double share):

@@ -95,7 +95,7 @@ class ObliqueRule(SplitRule):
                 self.plane_terms.feature[: self.plane_terms.n_slopes].searchsorted(found.feature)
             )
             if model.scale[term]:
-                cut = (found.threshold - model.centre[term]) * (1 / model.scale[term])
+                cut = found.threshold - model.centre[term]
                 split = PlaneSplit(self, model.along(term), cut)
                 split.gain = found.gain
                 return split
