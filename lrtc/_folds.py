@@ -71,7 +71,7 @@ def given_folds(data: TrainingSet, splits: Any, kept: np.ndarray) -> Folds:
 def _minority_rows(data: TrainingSet) -> np.ndarray:
     if not data.targets.n_classes:
         return np.ones(data.cells.n_rows, dtype=bool)
-    return data.targets.values != data.targets.totals(data.rows).argmax()
+    return data.targets.values != data.class_totals.argmax()
 
 
 def _thin(data: TrainingSet, test: Ints, is_minority: np.ndarray) -> Ints:

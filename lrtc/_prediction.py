@@ -30,7 +30,7 @@ def predict(model: Any, X: Table, output: Output) -> np.ndarray:
     result = _allocate(output, cells, len(tree.class_offset))
     mean_score = tree.mean_score if output == Output.CONTRIBUTIONS else None
 
-    def fill(start: int, size: int = _ROWS_PER_TASK) -> bool:
+    def fill(start: int, size: int) -> bool:
         return predictor.run(output, cells, start, min(start + size, n_rows), result, mean_score)
 
     if n_rows <= _ROWS_PER_TASK or model.n_jobs is None:

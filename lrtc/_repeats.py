@@ -62,7 +62,7 @@ def _design_effect(data: TrainingSet, codes: Ints) -> float:
     """How much more a slope's score varies between groups than independent rows' would."""
     y = data.targets.values
     if data.targets.n_classes:
-        y = (y == data.targets.totals(data.rows).argmax()) * 1.0
+        y = (y == data.class_totals.argmax()) * 1.0
     effects = []
     for feature in range(0, data.cells.n_columns, 1 + data.cells.n_columns // _FEATURES_MEASURED):
         score = _centred(_centred(y) * _centred(_upper_half(data, feature)))

@@ -50,7 +50,7 @@ def is_noise(data: TrainingSet, feature: int) -> bool:
         chi_square, dof = (np.bincount(codes, weights * y) ** 2 / sizes).sum(), n_levels - 1
     else:
         table = sparse.csr_array((weights, (codes, y.astype(np.intp)))).tocoo()
-        expected = sizes[table.row] * data.targets.totals(data.rows)[table.col] / sizes.sum()
+        expected = sizes[table.row] * data.class_totals[table.col] / sizes.sum()
         chi_square = (table.data**2 / expected).sum() - sizes.sum()
         dof = (n_levels - 1) * (n_classes - 1)
     return bool(chi_square < dof + _STANDARD_ERRORS * np.sqrt(2 * dof))

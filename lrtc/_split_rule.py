@@ -63,7 +63,8 @@ class SplitRule:
     def columns_of(self, node: Node) -> SortedColumns:
         """The node's sorted columns. Left on the node, they pass to its children."""
         columns = node.columns or self.sort(node.rows)
-        if len(columns.features) == len(self.features):
+        is_screened = self.data.cells.is_sparse and len(columns.features) < len(self.features)
+        if not is_screened:
             node.columns = columns
         return columns
 

@@ -51,10 +51,14 @@ class TrainingSet:
         return float(self.cells.n_rows if weights is None else weights.sum())
 
     @cached_property
+    def class_totals(self) -> Floats:
+        return self.targets.totals(self.rows)
+
+    @cached_property
     def loss_weight(self) -> float:
         """The total weight with class weights, which a gain is measured against."""
         costs = self.targets.class_weights
-        return self.total_weight if costs is None else float(self.targets.totals(self.rows) @ costs)
+        return self.total_weight if costs is None else float(self.class_totals @ costs)
 
     def minimum_weight(self, value: float) -> float:
         """A leaf minimum that is given as a count or as a fraction."""
