@@ -20,6 +20,7 @@ from ._pruning import Pruning
 from ._reading import ReadingMixin
 from ._shipping import ShippingMixin
 from ._split_rule import SplitRule
+from ._summary import Summary, summarise
 from ._tree import Tree
 from ._typing import Floats, Ints, Table
 
@@ -40,6 +41,7 @@ class BaseTree(ReadingMixin, ShippingMixin, BaseEstimator):
     tree_: Tree
     encoding_: Encoding
     pruning_: Pruning | None
+    summary_: Summary
 
     def _keep_params(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's ``locals()``."""
@@ -71,7 +73,7 @@ class BaseTree(ReadingMixin, ShippingMixin, BaseEstimator):
         check_params(self, self._own_rules)
         fit = Fit(self, X, y, sample_weight, groups, classify=isinstance(self, ClassifierMixin))
         self.tree_, self.pruning_ = fit.run(self._split_rule)
-        self.encoding_ = fit.data.encoding
+        self.encoding_, self.summary_ = fit.data.encoding, summarise(fit.data, y)
         if fit.classes is not None:
             self.classes_ = fit.classes
         return self

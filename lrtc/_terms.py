@@ -20,7 +20,7 @@ _SLIVER = 0.2
 _EITHER_SIDE_OF_HALF = np.array([0.5, 0.5 + 1e-11])
 
 _NO_INTS, _NO_FLOATS = np.empty(0, np.int32), np.empty(0)
-NO_TERMS = Terms(_NO_INTS, _NO_INTS, _NO_FLOATS, _NO_FLOATS, _NO_FLOATS)
+NO_TERMS = Terms(_NO_INTS, _NO_INTS, _NO_FLOATS, _NO_FLOATS, _NO_FLOATS, _NO_FLOATS)
 
 
 def build_terms(data: TrainingSet, used: Bools, n_hinges: int = 0) -> TermTable:
@@ -48,6 +48,7 @@ def build_terms(data: TrainingSet, used: Bools, n_hinges: int = 0) -> TermTable:
         start,
         stop,
         fill[sloped],
+        _NO_FLOATS,
     )
     entries = _sparse_entries(data.cells, terms) if data.cells.is_sparse else None
     return TermTable(data.cells, terms, entries, least_spread)

@@ -12,6 +12,7 @@ from ._predictor import Predictor
 from ._typing import Bools, Floats, Ints
 
 # Values of ``Terms.level`` that are no level code.
+SPECIAL = -3
 SLOPE = -2
 MISSING = -1
 
@@ -39,16 +40,18 @@ class _FrozenArrays:
 class Terms(_FrozenArrays):
     """The inputs of a linear equation, each made from one feature.
 
-    Slopes come first, then missing-value indicators, then level indicators. Each group is
-    ordered by feature, and a categorical feature has one term per level, in code order.
+    Slopes come first, then indicators of missing numbers, of special values (codes such as -999)
+    and of levels. Each group is ordered by feature, a feature's special values ascend, and a
+    categorical feature has one term per level, in code order.
     With hinges a feature has several slopes, one for each interval from ``start`` to ``stop``.
     """
 
     feature: Ints  # (n_terms,)
-    level: Ints  # (n_terms,) SLOPE, MISSING or a level code
+    level: Ints  # (n_terms,) SLOPE, MISSING, SPECIAL or a level code
     start: Floats  # (n_slopes,) may be -inf
     stop: Floats  # (n_slopes,) may be +inf
-    fill: Floats  # (n_slopes,) stands in for a missing number; NaN if training had none
+    fill: Floats  # (n_slopes,) stands in for a missing or special number; NaN if training had none
+    special: Floats  # (n_special,) the value that each SPECIAL term indicates
 
     @property
     def n_slopes(self) -> int:
@@ -62,9 +65,10 @@ class Terms(_FrozenArrays):
 class Equations(_FrozenArrays):
     """Linear equations over shared terms: ``intercept + coef @ (value - centre)``.
 
-    The value of a slope is ``clip(x, low, high)``, with ``fill`` for a missing ``x``; that of
-    an indicator is 0 or 1. A value that training gives no meaning to is the centre, so it adds
-    nothing: a missing number whose ``fill`` is NaN, and all indicators of an unseen level.
+    The value of a slope is ``clip(x, low, high)``, with ``fill`` for an ``x`` that is missing
+    or one of the feature's special values; that of an indicator is 0 or 1. A value that training
+    gives no meaning to is the centre, so it adds nothing: a missing number whose ``fill`` is NaN,
+    and all indicators of an unseen level.
     Of a feature with two levels, one is the reference, with a coefficient of 0.
     """
 

@@ -143,7 +143,7 @@ def test_an_edited_number_is_noticed_but_a_new_layout_is_not(load):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2.*Upgrade lrtc"),
+        ({"version": 99}, "version 99.*Upgrade lrtc"),
         ({"format": "other"}, "not an lrtc model"),
         ({"estimator": "load"}, "unknown estimator"),
         ({"estimator": "LinearModelTree", "params": {}}, "'classes'"),
@@ -202,4 +202,4 @@ def test_packed_arrays_come_back_bit_for_bit(dtype):
     array = np.random.default_rng(0).choice(values, (1001, 3)).astype(dtype)
     stored = {"array": _arrays.encode_array(array)}
     assert "runs" in stored["array"]
-    assert _arrays.ArrayReader().read(stored, "array", dtype, None, 3).tobytes() == array.tobytes()
+    assert _arrays.ArrayReader(2).read(stored, "array", dtype, None, 3).tobytes() == array.tobytes()

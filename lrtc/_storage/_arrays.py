@@ -42,7 +42,8 @@ def _pack(flat: np.ndarray) -> dict[str, str]:
 class ArrayReader:
     """Decodes one model's arrays, up to a limit on their total size."""
 
-    def __init__(self) -> None:
+    def __init__(self, version: int) -> None:
+        self.version = version  # of the format
         self._n_numbers = 0
 
     def read(self, section: Any, name: str, dtype: Any, *shape: int | None) -> np.ndarray:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 import platform
 from types import NoneType
 from typing import Any
@@ -14,16 +13,17 @@ import sklearn
 from sklearn.base import ClassifierMixin
 
 from .. import __version__
-from .._encoding import Encoding
 from .._multiway_rule import CRITERIA
 from .._pruning import Pruning
 from .._tree import Equations, Terms, Tree
 from ._arrays import ArrayReader, encode_array
 from ._checks import check_tree
+from ._encoding import decode_encoding, encode_encoding
 from ._labels import decode_labels, encode_labels
-from ._plain import entry, list_of, require
+from ._plain import entry, require
+from ._summary import decode_summary, encode_summary
 
-FORMAT, VERSION = "lrtc", 1
+FORMAT, VERSION = "lrtc", 2
 
 _NODE_INDICES = (
     "first_child", "n_children", "feature", "fallback", "level_start", "plane", "equation",
@@ -45,20 +45,14 @@ def encode_model(model: Any) -> dict[str, Any]:
         "fitted": None,
     }
     if "tree_" in vars(model):
-        encoding = model.encoding_
         stored["fitted"] = {
-            "names": encoding.names and [str.__str__(name) for name in encoding.names],
-            "levels": [each if each is None else _plain_levels(each) for each in encoding.levels],
+            **encode_encoding(model.encoding_),
             "classes": encode_labels(model.classes_) if "classes_" in vars(model) else None,
             "tree": _encode_fields(model.tree_),
             "pruning": model.pruning_ and _encode_fields(model.pruning_),
+            "summary": encode_summary(model.summary_),
         }
     return stored
-
-
-def _plain_levels(levels: tuple[Any, ...]) -> list[Any]:
-    """Members of an ``IntEnum`` become their numbers."""
-    return [int(x) if isinstance(x, int) and not isinstance(x, bool) else x for x in levels]
 
 
 def _encode_fields(value: Any) -> dict[str, Any]:
@@ -79,9 +73,9 @@ def check_format(stored: Any) -> None:
     require(version >= 1, "its version is below 1")
 
 
-def restore_model(model: Any, fitted: Any) -> None:
+def restore_model(model: Any, fitted: Any, version: int) -> None:
     """Check the fitted state and give it to ``model``, whose own ``classes_`` stand in for None."""
-    encoding = _decode_encoding(fitted)
+    encoding = decode_encoding(fitted, version)
     n_classes = 0
     if isinstance(model, ClassifierMixin):
         if "classes_" not in vars(model) or fitted.get("classes") is not None:
@@ -89,32 +83,15 @@ def restore_model(model: Any, fitted: Any) -> None:
         n_classes = len(model.classes_)
     else:
         entry(fitted, "classes", NoneType)
-    arrays = ArrayReader()
+    arrays = ArrayReader(version)
     try:
         tree = _decode_tree(arrays, entry(fitted, "tree", dict), n_classes, encoding.n_features)
         pruning = _decode_pruning(arrays, entry(fitted, "pruning", dict, NoneType))
     except OverflowError:
         require(False, "a number is too large")
     check_tree(tree, encoding.n_levels)
+    model.summary_ = decode_summary(arrays, fitted, tree, encoding)
     model.tree_, model.encoding_, model.pruning_ = tree, encoding, pruning
-
-
-def _decode_encoding(fitted: Any) -> Encoding:
-    levels = list_of(entry(fitted, "levels", list), "levels", list, NoneType)
-    require(levels, "there are no features")
-    for each in filter(None, levels):
-        list_of(each, "levels", str, int, float, bool, NoneType)
-        require(
-            len(set(each)) == len(each)
-            and None not in each[:-1]
-            and all(math.isfinite(level) for level in each if type(level) is float),
-            "a feature's levels are repeated or impossible",
-        )
-    names = entry(fitted, "names", list, NoneType)
-    if names is not None:
-        names = tuple(list_of(names, "names", str))
-        require(len(set(names)) == len(names) == len(levels), "'names' is not one per feature")
-    return Encoding(names, tuple(None if each is None else tuple(each) for each in levels))
 
 
 def _decode_tree(arrays: ArrayReader, stored: Any, n_classes: int, n_features: int) -> Tree:
@@ -162,6 +139,7 @@ def _decode_terms(arrays: ArrayReader, stored: Any) -> Terms:
         arrays.read(stored, "level", np.int32, len(feature)),
         start,
         *(arrays.read(stored, name, float, len(start)) for name in ("stop", "fill")),
+        arrays.read(stored, "special", float, None) if arrays.version > 1 else np.empty(0),
     )
 
 

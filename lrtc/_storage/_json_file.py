@@ -104,7 +104,7 @@ def _build_model(stored: Any) -> Any:
         setattr(model, key, decode_parameter(key, value))
     # Prediction reads no other parameter, and fit checks them all.
     require(RULES["n_jobs"].allows(model.n_jobs), f"'n_jobs' is not {RULES['n_jobs'].words}")
-    restore_model(model, entry(stored, "fitted", dict))
+    restore_model(model, entry(stored, "fitted", dict), stored["version"])
     return model
 
 

@@ -11,7 +11,8 @@ from ._plain import entry
 def pickled_state(model: Any) -> dict[str, Any]:
     stored, attributes = encode_model(model), vars(model).copy()
     if stored["fitted"]:
-        del attributes["tree_"], attributes["encoding_"], attributes["pruning_"]
+        for name in ("tree_", "encoding_", "pruning_", "summary_"):
+            del attributes[name]
         if stored["fitted"]["classes"]:
             del attributes["classes_"]
     return {**stored, "attributes": attributes}
@@ -23,4 +24,4 @@ def unpickle(model: Any, state: Any) -> None:
     vars(model).update(type(model).__init__.__kwdefaults__ or {})
     vars(model).update(entry(state, "attributes", dict))
     if state.get("fitted") is not None:
-        restore_model(model, state["fitted"])
+        restore_model(model, state["fitted"], state["version"])
