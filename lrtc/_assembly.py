@@ -12,7 +12,8 @@ from ._node import Node
 from ._split_rule import SplitRule
 from ._targets import Units
 from ._terms import NO_TERMS
-from ._tree import LEAF, PLANE, Equations, Terms, Tree
+from ._training import TrainingSet
+from ._tree import LEAF, PLANE, STOP, Equations, Terms, Tree
 from ._typing import Floats, Ints
 
 _NO_PLANES = Equations(NO_TERMS, np.empty((0, 1)), np.empty((0, 1, 0)), *np.empty((4, 0, 0)))
@@ -30,7 +31,7 @@ def assemble(root: Node, rule: SplitRule, leaves: LeafModels, share: float) -> T
         n_children=np.array([len(node.children) for node in nodes], np.int32),
         feature=np.array([split.feature if split else LEAF for split in splits], np.int32),
         threshold=np.array([split.threshold if split else 0.0 for split in splits]),
-        fallback=np.array([split.fallback if split else 0 for split in splits], np.int32),
+        fallback=np.array([_fallback(node, leaves.data) for node in nodes], np.int32),
         level_start=_starts([0 if table is None else len(table) for table in tables]),
         level_branch=np.concatenate([np.empty(0, np.int32), *(t for t in tables if t is not None)]),
         plane=_starts([split is not None and split.feature == PLANE for split in splits]),
@@ -54,6 +55,19 @@ def assemble(root: Node, rule: SplitRule, leaves: LeafModels, share: float) -> T
     )
 
 
+def _fallback(node: Node, data: TrainingSet) -> int:
+    """What no row has taught follows the heavier child, which a sample or a fold may misjudge."""
+    if not node.children:
+        return 0
+    split = node.split
+    if split.feature == PLANE or split.fallback == STOP:
+        return split.fallback
+    if data.has_gaps[split.feature] and np.isnan(data.column(split.feature, node.rows)).any():
+        return split.fallback
+    kept, other = node.children[split.fallback], node.children[1 - split.fallback]
+    return 1 - split.fallback if other.weight > kept.weight * (1 + 1e-9) else split.fallback
+
+
 def _starts(sizes: Sequence[int], first: int = 0) -> Ints:
     """Where each item begins when they are laid end to end; -1 for an empty one."""
     starts = []
@@ -73,7 +87,8 @@ def _leaf_equations(nodes: list[Node], leaves: LeafModels, share: float) -> Equa
     intercept = _stack(models, "intercept", n_outputs)
     coef = _stack(models, "coef", n_outputs, len(terms))
     centre = _stack(models, "centre", len(terms))
-    low, high = (np.array(side) for side in zip(*map(leaves.bounds, models), strict=True))
+    bounds = map(leaves.final_bounds, models, (node.rows for node in nodes))
+    low, high = (np.array(side) for side in zip(*bounds, strict=True))
     # A slope whose input is held to one value does nothing, so readers need not see it.
     coef[:, :, : terms.n_slopes] *= (low < high)[:, None, :]
     coef += 0.0  # which turns -0.0 into 0.0

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 
 from ._encoding import Encoding
 from ._fitting import Fit
+from ._fold_record import FoldRecord
 from ._importances import feature_importances
 from ._leaf_models import LeafModels
 from ._params import Rule, check_params
@@ -42,6 +43,7 @@ class BaseTree(ReadingMixin, ShippingMixin, BaseEstimator):
     encoding_: Encoding
     pruning_: Pruning | None
     summary_: Summary
+    folds_: FoldRecord | None
 
     def _keep_params(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's ``locals()``."""
@@ -74,6 +76,7 @@ class BaseTree(ReadingMixin, ShippingMixin, BaseEstimator):
         fit = Fit(self, X, y, sample_weight, groups, classify=isinstance(self, ClassifierMixin))
         self.tree_, self.pruning_ = fit.run(self._split_rule)
         self.encoding_, self.summary_ = fit.data.encoding, summarise(fit.data, y)
+        self.folds_ = fit.record
         if fit.classes is not None:
             self.classes_ = fit.classes
         return self
@@ -123,6 +126,12 @@ class BaseTree(ReadingMixin, ShippingMixin, BaseEstimator):
         """The categorical columns that were left out for having a level per row."""
         fitted_tree(self)
         return [self.encoding_.labels[j] for j in np.flatnonzero(self.encoding_.n_levels == 0)]
+
+    @property
+    def special_values_(self) -> dict[str, list[float]]:
+        """By feature, the codes that have terms of their own, such as -999."""
+        found = fitted_tree(self).leaves.terms.special_values
+        return {self.encoding_.labels[j]: values.tolist() for j, values in found.items()}
 
     @property
     def feature_importances_(self) -> Floats:

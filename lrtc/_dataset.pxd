@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from lrtc._cells cimport Cells
+from lrtc._codes cimport Codes
 from lrtc._simd.table cimport intp
 from lrtc._workspace cimport Workspace
 
@@ -13,6 +14,7 @@ cdef class Targets:
     cdef const double* value
     cdef const double* weight
     cdef const double* class_weight
+    cdef readonly bint counts_rows
     cdef object sides
     cdef const double* side
 
@@ -34,6 +36,7 @@ cdef class TermTable(Workspace):
     cdef readonly object terms
     cdef readonly intp n_terms, n_slopes
     cdef intp n_dense
+    cdef Codes codes
     cdef const int32_t* feature
     cdef const double* start
     cdef const double* stop

@@ -8,12 +8,14 @@ class Targets:
     class_weights: Floats | None
     n_classes: int
     n_outputs: int
+    counts_rows: bool
     def __init__(
         self,
         values: Floats,
         n_classes: int,
         weights: Floats | None = None,
         class_weights: Floats | None = None,
+        counts_rows: bool = False,
     ) -> None: ...
     def two_sided(self, sides: Floats) -> Targets: ...
     def totals(self, rows: Ints) -> Floats: ...

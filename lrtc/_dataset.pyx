@@ -7,11 +7,20 @@ from lrtc._cells cimport doubles_of, ints_of, new_doubles, optional_doubles
 from lrtc._workspace cimport prefetch
 
 
+cdef enum:
+    MISSING = -1
+
+
 @cython.final
 cdef class Targets:
-    """Class codes or numbers (`n_classes` 0) as float64, with optional weights."""
+    """Class codes or numbers (`n_classes` 0) as float64, with optional weights.
 
-    def __init__(self, values, intp n_classes, weights=None, class_weights=None):
+    With `counts_rows`, CART's leaf minimums count rows, whatever their weights.
+    """
+
+    def __init__(self, values, intp n_classes, weights=None, class_weights=None,
+                 bint counts_rows=False):
+        self.counts_rows = counts_rows
         self.values, self.weights, self.class_weights = values, weights, class_weights
         self.n_classes = n_classes
         self.n_outputs = n_classes if n_classes > 2 else 1
@@ -59,7 +68,7 @@ cdef class TermTable(Workspace):
     def __init__(self, Cells cells, terms, entries=None, least_spread=None):
         self.keep(least_spread)
         self.least_spread = optional_doubles(least_spread)
-        self.cells = cells
+        self.cells, self.codes = cells, Codes(terms)
         self.set_bounds(terms)
         self.n_terms, self.n_slopes = len(terms), terms.n_slopes
         self.n_dense = 0 if cells.is_sparse else self.n_slopes
@@ -102,7 +111,8 @@ cdef class TermTable(Workspace):
                     x = self.cells.at(i, self.feature[first[j]])
                     if level[first[j]] < 0:
                         term[n] = first[j]
-                        n += x != x
+                        n += (x != x if level[first[j]] == MISSING
+                              else x == self.codes.value[first[j] - self.codes.first_term])
                     else:
                         code = <int32_t>x
                         term[n] = first[j] + code

@@ -110,6 +110,9 @@ cdef class Design(Workspace):
                 for j in range(p):
                     tile[(j + 1) * stride + i] = x[feature[j]]
             for j in range(p):
+                if self.table.codes.any_of(feature[j]):
+                    for i in range((j + 1) * stride, (j + 1) * stride + n):
+                        tile[i] = self.table.codes.ordinary(feature[j], tile[i])
                 simd.clip_column(tile + (j + 1) * stride, n, self.table.fill[j],
                                  self.table.start[j], self.table.stop[j], self.low + j,
                                  self.high + j)

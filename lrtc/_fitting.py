@@ -67,7 +67,7 @@ class Fit:
         cells = Cells(matrix if isinstance(self._kept, slice) else matrix[self._kept])
         gaps = find_gaps(cells, encoding)
         self.data = TrainingSet(cells, encoding, targets, gaps, units, offset, params.random_state)
-        self._repeats = Repeats()
+        self._repeats, self.record = Repeats(), None
         if isinstance(params.prune, str) and not has_own_splits(params.cv):
             groups = None if self._groups is None else self._groups[self._kept]
             self._repeats = find_repeats(self.data, groups)

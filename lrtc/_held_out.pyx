@@ -1,10 +1,9 @@
-"""The loops of cross-validation: spotting copied rows, and scoring held-out ones."""
+"""Scores the held-out rows of cross-validation."""
 
 from libc.math cimport log
-from libc.stdint cimport int32_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t
 
-from lrtc._cells cimport Cells, doubles_of, ints_of
+from lrtc._cells cimport doubles_of, ints_of
 from lrtc._dataset cimport Targets
 from lrtc._scorer cimport BLOCK_ROWS, to_probabilities
 from lrtc._simd.table cimport intp
@@ -15,36 +14,6 @@ import numpy as np
 
 # Added to a probability, so that one confident mistake cannot decide the size of the tree.
 cdef double PROBABILITY_FLOOR = 0.001
-
-
-cdef inline uint64_t hash_cell(double x, uint64_t column) noexcept nogil:
-    cdef uint64_t word
-    x = 1e308 if x != x else x
-    memcpy(&word, &x, 8)
-    word = (word ^ word >> 32) * 0x9E3779B97F4A7C15ULL + column * 0xD1B54A32D192ED03ULL
-    word = (word ^ word >> 29) * 0xBF58476D1CE4E5B9ULL
-    return 0 if x == 0 else word ^ word >> 32
-
-
-def hash_rows(Cells cells):
-    """A 64-bit hash of each row."""
-    result = np.zeros(cells.n_rows, dtype=np.uint64)
-    cdef uint64_t[::1] hashes = result
-    cdef uint64_t total
-    cdef intp i, j
-    cdef Workspace watch = Workspace()
-    with nogil:
-        for i in range(cells.n_rows):
-            total = 0
-            if cells.is_sparse:
-                for j in range(cells.indptr[i], cells.indptr[i + 1]):
-                    total += hash_cell(cells.data[j], cells.indices[j])
-            else:
-                for j in range(cells.n_columns):
-                    total += hash_cell(cells.data[i * cells.n_columns + j], j)
-            hashes[i] = total
-            watch.tick(64)
-    return result
 
 
 def blended_losses(Targets targets, rows, own, parent, shares, bint brier=False):

@@ -14,7 +14,7 @@ from ._leaf import Settings, Solver
 from ._node_model import NodeModel
 from ._params import feature_indices
 from ._scorer import Layout
-from ._tails import cap_long_tails, lift_needless_caps
+from ._tails import cap_long_tails, confirmed_range, lift_needless_caps
 from ._terms import NO_TERMS, build_terms
 from ._training import TrainingSet
 from ._tree import SLOPE
@@ -50,7 +50,7 @@ class LeafModels:
             _refuse_slope_options(params)
             self.table = TermTable(data.cells, NO_TERMS)
         else:
-            self.table = build_terms(data, used, params.n_hinges)
+            self.table = build_terms(data, used, self.adaptive, params.n_hinges)
         self.terms = self.table.terms  # without caps, which end up in each leaf's range
         self._signs = _term_signs(params.coef_signs, data, self.table)
         self._root = self._settings(*ROOT_RIDGES)
@@ -68,7 +68,7 @@ class LeafModels:
         self.table.set_bounds(capped)
         rows = self._some_of(self.data.rows)
         model = self.solver(rows, None).solve()
-        self.table.set_bounds(lift_needless_caps(self.data, plain, capped, model, rows))
+        self.table.set_bounds(lift_needless_caps(self.data, plain, self.table, model, rows))
 
     def _some_of(self, rows: Ints) -> Ints:
         """A sample that is large enough to hold some of a rare class."""
@@ -141,6 +141,13 @@ class LeafModels:
     def bounds(self, model: NodeModel) -> tuple[Floats, Floats]:
         """The range that each slope's input is held to."""
         return (model.low, model.high) if self.clip else (self.terms.start, self.terms.stop)
+
+    def final_bounds(self, model: NodeModel, rows: Ints) -> tuple[Floats, Floats]:
+        """The same for a leaf of the finished tree, in which a regressor may follow a trend."""
+        is_dense = self.terms.n_slopes > 0 and not self.data.cells.is_sparse
+        if self.clip and self.adaptive and is_dense and not self.data.targets.n_classes:
+            return confirmed_range(self.data, self.table, self.layout, model, self._some_of(rows))
+        return self.bounds(model)
 
 
 def _refuse_slope_options(params: Any) -> None:

@@ -53,7 +53,7 @@ class PlaneSplit(Split):
 class ObliqueRule(SplitRule):
     def __init__(self, data: TrainingSet, params: Any) -> None:
         super().__init__(data, params)
-        self.table = build_terms(data, self.used)
+        self.table = build_terms(data, self.used, finds_codes=False)
         self.plane_terms = self.table.terms
         self.layout = Layout(self.plane_terms)
         self.node_classes, self.searches_cut = params.node_classes, params.cut == "search"

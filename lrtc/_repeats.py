@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._held_out import hash_rows
+from ._agreement import hash_rows
 from ._tables import factorize
 from ._training import TrainingSet
 from ._typing import Floats, Ints

@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t
 
 from lrtc._cells cimport Cells
+from lrtc._codes cimport Codes
 from lrtc._simd.table cimport intp
 from lrtc._workspace cimport Workspace
 
@@ -14,6 +15,7 @@ cdef enum:
 cdef class Layout(Workspace):
     cdef intp n_terms, n_slopes, n_missing, n_categorical, n_features, padded
     cdef bint reads_in_order
+    cdef Codes codes
     cdef const int32_t* feature
     cdef const double* fill
     cdef int32_t* first_level
@@ -49,8 +51,21 @@ cdef class Scorer(Workspace):
         """A slope's value minus its centre."""
         cdef intp padded = self.layout.padded
         cdef const double* own = self.packed + equation * (3 + self.n_outputs) * padded + slope
+        x = self.layout.codes.ordinary(self.layout.feature[slope], x)
         x = self.layout.fill[slope] if x != x else x
         return 0 if x != x else min(max(x, own[0]), own[padded]) - own[2 * padded]
+
+    cdef inline bint flag(self, intp term, double x) noexcept nogil:
+        """The value of an indicator of a missing number or of a special value."""
+        if term < self.layout.n_slopes + self.layout.n_missing:
+            return x != x
+        return x == self.layout.codes.value[term - self.layout.codes.first_term]
+
+    cdef inline void add_special(self, intp equation, intp feature, double x, double sign,
+                                 double* out) noexcept nogil:
+        cdef intp term = self.layout.codes.term_of(feature, x)
+        if term >= 0:
+            self.add_term(equation, term, sign, out)
 
     cdef inline void add_term(self, intp equation, intp term, double value,
                               double* out) noexcept nogil:

@@ -13,6 +13,9 @@ import numpy as np
 
 cdef const Kernels* simd = best_kernels()
 
+cdef enum:
+    MISSING = -1
+
 
 @cython.final
 cdef class Layout(Workspace):
@@ -26,13 +29,14 @@ cdef class Layout(Workspace):
         self.n_terms, self.n_slopes = len(terms), terms.n_slopes
         self.padded = round_up(self.n_slopes, simd.width)
         self.first_level = self.ints(self.n_terms - self.n_slopes + 1)
-        self.reads_in_order = True
+        self.codes = Codes(terms)
+        self.reads_in_order = not self.codes.count
         for j in range(self.n_terms):
             self.n_features = max(self.n_features, self.feature[j] + 1)
             if j < self.n_slopes:
                 self.reads_in_order &= self.feature[j] == j
             elif level[j] < 0:
-                self.n_missing += 1
+                self.n_missing += level[j] == MISSING
             elif level[j] == 0:
                 self.first_level[self.n_categorical] = j
                 self.n_categorical += 1
@@ -101,6 +105,8 @@ cdef class Scorer(Workspace):
         for m in range(self.n_equations):
             for j in range(self.layout.n_slopes):
                 self.add_term(m, j, self.deviation(m, j, 0), at_zero + m * n_out)
+            for j in range(self.layout.n_slopes, self.layout.first_level[0]):
+                self.add_term(m, j, self.flag(j, 0), at_zero + m * n_out)
         self.at_zero = at_zero
         return 0
 
@@ -129,6 +135,7 @@ cdef class Scorer(Workspace):
         cdef intp i, j, width = cells.n_columns, padded = self.layout.padded
         cdef const double* x = cells.data + rows[0] * width
         cdef double value
+        cdef bint has_codes = self.layout.codes.count
         # In place if the rows are consecutive, complete, and not so late that padding overruns.
         if (self.layout.reads_in_order and rows[n - 1] - rows[0] == n - 1
                 and rows[n - 1] * width + padded <= cells.n_rows * width
@@ -141,6 +148,8 @@ cdef class Scorer(Workspace):
             x = cells.data + rows[i] * width
             for j in range(self.layout.n_slopes):
                 value = x[self.layout.feature[j]]
+                if has_codes:
+                    value = self.layout.codes.ordinary(self.layout.feature[j], value)
                 if value != value:
                     value = self.layout.fill[j]
                     if value != value:
@@ -153,7 +162,7 @@ cdef class Scorer(Workspace):
         cdef intp j, c, k, first, n_columns = self.layout.n_categorical
         cdef double code
         for j in range(self.layout.n_slopes, self.layout.first_level[0]):
-            self.add_term(equation, j, x[self.layout.feature[j]] != x[self.layout.feature[j]], out)
+            self.add_term(equation, j, self.flag(j, x[self.layout.feature[j]]), out)
         for c in range(n_columns):
             first = self.layout.first_level[c]
             code = x[self.layout.feature[first]]
@@ -178,6 +187,8 @@ cdef class Scorer(Workspace):
                 j += 1
             if x != x and self.layout.missing_term[feature] >= 0:
                 self.add_term(equation, self.layout.missing_term[feature], 1, out)
+            self.add_special(equation, feature, x, 1, out)
+            self.add_special(equation, feature, 0, -1, out)
 
     cdef void add_by_feature(self, const double* x, intp equation, double* out) noexcept nogil:
         """Add coef * (value - centre) of each term to out[feature, output]."""
@@ -188,7 +199,7 @@ cdef class Scorer(Workspace):
             self.add_term(equation, j, self.deviation(equation, j, x[feature[j]]),
                           out + feature[j] * n_out)
         for j in range(self.layout.n_slopes, self.layout.first_level[0]):
-            self.add_term(equation, j, (x[feature[j]] != x[feature[j]]) - centre[j],
+            self.add_term(equation, j, self.flag(j, x[feature[j]]) - centre[j],
                           out + feature[j] * n_out)
         for c in range(n_columns):
             j = self.layout.first_level[c]

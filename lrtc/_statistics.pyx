@@ -58,8 +58,10 @@ cdef class Impurity(Statistic):
             ENTROPY if criterion == "log_loss" else ERRORS if criterion == "accuracy" else GINI
         )
         cdef intp i, n = len(rows)
-        cdef double* count = self.doubles(n) if targets.weight else NULL
-        cdef double* weight = self.doubles(n) if targets.class_weight else count
+        cdef double* count = self.doubles(n) if targets.weight and not targets.counts_rows else NULL
+        cdef double* weight = count
+        if targets.class_weight or targets.weight and targets.counts_rows:
+            weight = self.doubles(n)
         with nogil:
             for i in range(n if weight else 0):
                 weight[i] = targets.count(row[i], NULL) * targets.cost(row[i])

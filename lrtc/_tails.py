@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ._held_out import blended_losses
+from ._dataset import TermTable
+from ._extension import TailTest, doubts
 from ._node_model import NodeModel
-from ._quantiles import quantiles
 from ._scorer import Layout, Scorer
 from ._training import TrainingSet
 from ._tree import Terms
@@ -20,8 +20,9 @@ LONG_TAIL = 1.5
 LONG_COARSE_TAIL = 4.0
 _FEWEST_STEPS = 5
 _DECILES = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9 + 1e-11, 1])
-LEAST_EVIDENCE = 4.0  # in nats, for a slope to go on through a tail
-_ROWS_FOR_QUANTILES = 5_000
+LEAST_EVIDENCE = 0.0  # in nats, for a slope to go on through a tail
+CLEAR_SLOPE = 3.0  # times its doubt, for a slope to go on past the training range
+_LEAST_DOUBT = 1e-4
 
 
 def cap_long_tails(data: TrainingSet, terms: Terms) -> Terms:
@@ -29,7 +30,7 @@ def cap_long_tails(data: TrainingSet, terms: Terms) -> Terms:
     if not terms.n_slopes or data.cells.is_sparse:
         return terms
     features = terms.feature[: terms.n_slopes]
-    deciles = quantiles(data, features, _DECILES, _ROWS_FOR_QUANTILES)
+    deciles = data.sampled_quantiles(features, _DECILES, terms.special_values)
     least, low, high, most = deciles[0], deciles[1], deciles[-2], deciles[-1]
     is_coarse = (deciles[2:-1] > deciles[1:-2]).sum(axis=0) < _FEWEST_STEPS
     # In eighths, which cannot overflow.
@@ -44,31 +45,38 @@ def cap_long_tails(data: TrainingSet, terms: Terms) -> Terms:
 
 
 def lift_needless_caps(
-    data: TrainingSet, plain: Terms, capped: Terms, model: NodeModel, rows: Ints
+    data: TrainingSet, plain: Terms, table: TermTable, model: NodeModel, rows: Ints
 ) -> Terms:
-    """Remove each cap past which ``model``, fitted with the caps, would do better to go on."""
-    scorer = Scorer(
-        Layout(capped), model.intercept, model.coef, model.centre, capped.start, capped.stop
-    )
-    scores = scorer.score_rows(data.cells, rows)
-    coef = model.coef.reshape(scores.shape[1], -1)
-    bounds = []
-    for cap, free, is_past in (
-        (capped.start, plain.start, np.less),
-        (capped.stop, plain.stop, np.greater),
-    ):
-        slopes = (cap != free).nonzero()[0]
-        values = data.cells.matrix[rows[:, None], capped.feature[slopes]]
-        place, column = is_past(values, cap[slopes]).nonzero()
-        slope = slopes[column]
-        with np.errstate(over="ignore", invalid="ignore"):
-            change = (values[place, column] - cap[slope])[:, None] * coef.T[slope]
-        gain = _drop_in_loss(data, rows[place], scores[place], change)
-        bounds.append(np.where(np.bincount(slope, gain, len(cap)) > LEAST_EVIDENCE, free, cap))
-    return replace(capped, start=bounds[0], stop=bounds[1])
+    """Remove each cap of ``table`` without which its ``model`` would fit better."""
+    capped = table.terms
+    scores = _scores(Layout(capped), capped, model, data, rows)
+    test = TailTest(table, data.targets, model, rows, scores)
+    start, stop = capped.start.copy(), capped.stop.copy()
+    for slope in np.flatnonzero(start != plain.start).tolist():
+        if test.gain(slope, -np.inf, stop[slope]) > LEAST_EVIDENCE:
+            start[slope] = -np.inf
+    for slope in np.flatnonzero(stop != plain.stop).tolist():
+        if test.gain(slope, capped.start[slope], np.inf) > LEAST_EVIDENCE:
+            stop[slope] = np.inf
+    return replace(capped, start=start, stop=stop)
 
 
-def _drop_in_loss(data: TrainingSet, rows: Ints, scores: Floats, change: Floats) -> Floats:
-    changed = np.ascontiguousarray(scores + change)
-    before, after = blended_losses(data.targets, rows, scores, changed, np.array([0.0, 1.0]))
-    return (before - after) * (1 if data.targets.weights is None else data.targets.weights[rows])
+def confirmed_range(
+    data: TrainingSet, table: TermTable, layout: Layout, model: NodeModel, rows: Ints
+) -> tuple[Floats, Floats]:
+    """A regressor's training range, widened as far as its rows vouch for each slope."""
+    terms = table.terms
+    doubt = doubts(table, data.targets, model, rows, _scores(layout, terms, model, data, rows))
+    with np.errstate(all="ignore"):
+        reach = np.fmax(1 / np.maximum(doubt, _LEAST_DOUBT) - CLEAR_SLOPE, 0)
+        reach *= model.scale[: terms.n_slopes]
+        return np.fmax(model.low - reach[0], terms.start), np.fmin(
+            model.high + reach[1], terms.stop
+        )
+
+
+def _scores(
+    layout: Layout, terms: Terms, model: NodeModel, data: TrainingSet, rows: Ints
+) -> Floats:
+    scorer = Scorer(layout, model.intercept, model.coef, model.centre, terms.start, terms.stop)
+    return scorer.score_rows(data.cells, rows)

@@ -10,9 +10,8 @@ from scipy import sparse
 from ._cells import Cells
 from ._dataset import TermTable
 from ._limits import MAX_COEFFICIENTS, MAX_TERMS, check_limit
-from ._quantiles import quantiles
 from ._training import TrainingSet
-from ._tree import MISSING, SLOPE, Terms
+from ._tree import MISSING, SLOPE, SPECIAL, Terms
 from ._typing import Bools, Floats, Ints
 
 _ROWS_FOR_KNOTS = 100_000
@@ -23,39 +22,41 @@ _NO_INTS, _NO_FLOATS = np.empty(0, np.int32), np.empty(0)
 NO_TERMS = Terms(_NO_INTS, _NO_INTS, _NO_FLOATS, _NO_FLOATS, _NO_FLOATS, _NO_FLOATS)
 
 
-def build_terms(data: TrainingSet, used: Bools, n_hinges: int = 0) -> TermTable:
+def build_terms(data: TrainingSet, used: Bools, finds_codes: bool, n_hinges: int = 0) -> TermTable:
     """The terms of the features that are ``used``."""
     n_levels = data.encoding.n_levels
     numeric = (used & (n_levels < 0)).nonzero()[0]
     gaps = numeric[data.has_gaps[numeric]]
+    special = {j: each for j, each in data.far_codes.items() if used[j]} if finds_codes else {}
+    coded = [j for j, each in special.items() for _ in each]
     counts = n_levels * (used & (n_levels > 1))
-    n_terms = len(numeric) * (1 + n_hinges) + len(gaps) + int(counts.sum())
+    n_terms = len(numeric) * (1 + n_hinges) + len(gaps) + len(coded) + int(counts.sum())
     check_limit(n_terms, MAX_TERMS, "terms (features, hinges and levels)")
     check_limit(n_terms * data.targets.n_outputs, MAX_COEFFICIENTS, "terms times classes")
     fill = np.full(len(used), np.nan)
-    if len(gaps):
-        fill[gaps] = (quantiles(data, gaps, _EITHER_SIDE_OF_HALF) / 2).sum(axis=0)
+    if len(gaps) or coded:
+        filled = np.union1d(gaps, coded).astype(np.intp) if coded else gaps
+        fill[filled] = (data.quantiles(filled, _EITHER_SIDE_OF_HALF, special) / 2).sum(axis=0)
         numeric = numeric[~(data.has_gaps & np.isnan(fill))[numeric]]
         gaps = gaps[~np.isnan(fill[gaps])]
-    sloped, start, stop, least_spread = _slopes(data, numeric, n_hinges)
+    sloped, start, stop, least_spread = _slopes(data, numeric, n_hinges, special)
     levelled = np.arange(len(used)).repeat(counts)
     codes = np.arange(len(levelled)) - (counts.cumsum() - counts)[levelled]
+    kinds = np.array([SLOPE, MISSING, SPECIAL]).repeat([len(sloped), len(gaps), len(coded)])
     terms = Terms(
-        np.concatenate([sloped, gaps, levelled], dtype=np.int32),
-        np.concatenate(
-            [np.array([SLOPE, MISSING]).repeat([len(sloped), len(gaps)]), codes], dtype=np.int32
-        ),
+        np.concatenate([sloped, gaps, np.array(coded, np.int32), levelled], dtype=np.int32),
+        np.concatenate([kinds, codes], dtype=np.int32),
         start,
         stop,
         fill[sloped],
-        _NO_FLOATS,
+        np.concatenate([_NO_FLOATS, *special.values()]),
     )
     entries = _sparse_entries(data.cells, terms) if data.cells.is_sparse else None
     return TermTable(data.cells, terms, entries, least_spread)
 
 
 def _slopes(
-    data: TrainingSet, numeric: Ints, n_hinges: int
+    data: TrainingSet, numeric: Ints, n_hinges: int, special: dict[int, Floats]
 ) -> tuple[Ints, Floats, Floats, Floats | None]:
     """Each slope's feature, start and stop, and the least spread that it is scaled by.
 
@@ -69,7 +70,7 @@ def _slopes(
     shares = np.linspace(0, 1, n_hinges + 2)
     feature, start, stop, spread = [], [], [], []
     for j, values in zip(
-        numeric, quantiles(data, numeric, shares, _ROWS_FOR_KNOTS).T.tolist(), strict=True
+        numeric, data.quantiles(numeric, shares, special, _ROWS_FOR_KNOTS).T.tolist(), strict=True
     ):
         knots = sorted({knot for knot in values if values[0] < knot < values[-1]})
         feature += [j] * (len(knots) + 1)

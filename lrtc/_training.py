@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,12 +12,17 @@ import numpy as np
 from ._cells import Cells
 from ._dataset import Targets
 from ._encoding import Encoding, refuse_infinity
+from ._limits import MAX_ROWS
 from ._params import is_whole, select_features
+from ._quantiles import SortedSample, quantiles, sort_columns, with_true_ends
+from ._spacing import far_values
 from ._targets import Units
 from ._typing import Bools, Floats, Ints, Matrix
 
 # Repeats count toward a leaf minimum only beyond this many rows.
 _FEWEST_INDEPENDENT_ROWS = 10
+_SAMPLED_ROWS = 5_000
+_FEWEST_ROWS_OF_A_CODE = 2.5
 
 
 @dataclass(eq=False)
@@ -37,6 +43,11 @@ class TrainingSet:
         targets = Targets(old.values, old.n_classes, weights / redundancy, old.class_weights)
         return replace(self, targets=targets, redundancy=redundancy)
 
+    def column(self, feature: int, rows: Ints) -> Floats:
+        if self.cells.is_sparse:
+            return self.cells.matrix[:, [feature]].toarray()[rows, 0]
+        return self.cells.matrix[rows, feature]
+
     def select(self, selection: Any, parameter: str) -> Bools:
         """The mask of the features in a parameter's list."""
         return select_features(selection, self.encoding.names, self.encoding.n_features, parameter)
@@ -44,6 +55,44 @@ class TrainingSet:
     @cached_property
     def rows(self) -> Ints:
         return np.arange(self.cells.n_rows, dtype=np.int32)
+
+    @cached_property
+    def sorted_sample(self) -> SortedSample:
+        """The numeric columns of up to 5,000 rows, with the table's own extremes at their ends.
+
+        It has no columns if the table is sparse.
+        """
+        numeric = np.flatnonzero((self.encoding.n_levels < 0) & (not self.cells.is_sparse))
+        sample = sort_columns(self.cells, self.targets.weights, numeric, _SAMPLED_ROWS, {})
+        return with_true_ends(sample, self.cells)
+
+    @cached_property
+    def far_codes(self) -> dict[int, Floats]:
+        """By feature, the values that several rows share far from all others, such as -999."""
+        codes: dict[int, list[float]] = {}
+        for place, value in far_values(self.sorted_sample.values):
+            feature = int(self.sorted_sample.features[place])
+            has_it, weights = self.cells.matrix[:, feature] == value, self.targets.weights
+            if (has_it.sum() if weights is None else weights @ has_it) > _FEWEST_ROWS_OF_A_CODE:
+                codes.setdefault(feature, []).append(value)
+        return {feature: np.unique(values) for feature, values in codes.items()}
+
+    def quantiles(
+        self, features: Ints, shares: Floats, codes: Mapping[int, Floats], max_rows: int = MAX_ROWS
+    ) -> Floats:
+        """Of the values that are neither missing nor ``codes``, as (n_shares, n_features)."""
+        return quantiles(self.cells, self.targets.weights, features, shares, max_rows, codes)
+
+    def sampled_quantiles(
+        self, features: Ints, shares: Floats, codes: Mapping[int, Floats]
+    ) -> Floats:
+        """The same from the sample."""
+        sample = self.sorted_sample
+        found = sample.quantiles(shares)[:, sample.features.searchsorted(features)]
+        if codes:
+            coded = np.isin(features, list(codes))
+            found[:, coded] = self.quantiles(features[coded], shares, codes, _SAMPLED_ROWS)
+        return found
 
     @cached_property
     def total_weight(self) -> float:

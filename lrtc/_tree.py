@@ -57,6 +57,14 @@ class Terms(_FrozenArrays):
     def n_slopes(self) -> int:
         return len(self.start)
 
+    @property
+    def special_values(self) -> dict[int, Floats]:
+        """By feature."""
+        if not len(self.special):
+            return {}
+        features = self.feature[self.level == SPECIAL]
+        return {j: self.special[features == j] for j in features.tolist()}
+
     def __len__(self) -> int:
         return len(self.feature)
 

@@ -169,8 +169,9 @@ def test_a_row_far_outside_the_training_range_has_a_bounded_score(estimator):
     estimator.fit(X, y)
     score = estimator.decision_function if is_classifier(estimator) else estimator.predict
     directions = np.random.default_rng(0).choice([-1, 1], (50, 4))
-    for distance in (1e6, 1.7e308):
-        assert np.abs(score(distance * directions)).max() < 40
+    far, furthest = (score(distance * directions) for distance in (1e6, 1.7e308))
+    assert (far == furthest).all()
+    assert np.abs(far).max() < (40 if is_classifier(estimator) else 400)  # a trend goes on a while
 
 
 def test_without_clipping_a_line_goes_on():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._limits import MAX_DEPTH
-from .._tree import LEAF, MISSING, PLANE, SLOPE, STOP, Equations, Terms, Tree
+from .._tree import LEAF, MISSING, PLANE, SLOPE, SPECIAL, STOP, Equations, Terms, Tree
 from .._typing import Bools, Ints
 from ._plain import require
 
@@ -85,15 +85,17 @@ def _check_terms(terms: Terms, n_levels: Ints) -> None:
         ((terms.feature >= 0) & (terms.feature < len(n_levels))).all(),
         "a term is of a feature that does not exist",
     )
-    n_numeric = terms.n_slopes + np.count_nonzero(terms.level == MISSING)
-    sloped, gaps, levelled = np.split(terms.feature, [terms.n_slopes, n_numeric])
+    ends = np.cumsum([terms.n_slopes, np.count_nonzero(terms.level == MISSING), len(terms.special)])
+    sloped, gaps, coded, levelled = np.split(terms.feature, ends)
+    n_numeric, kinds = ends[-1], np.repeat([SLOPE, MISSING, SPECIAL], np.diff(ends, prepend=0))
     categorical, counts = np.unique(levelled, return_counts=True)
     require(
-        np.array_equal(terms.level[:n_numeric], [SLOPE] * len(sloped) + [MISSING] * len(gaps))
+        np.array_equal(terms.level[:n_numeric], kinds)
         and n_numeric <= len(terms)
         and (n_levels[terms.feature[:n_numeric]] < 0).all()
         and (np.diff(sloped) >= 0).all()
         and (np.diff(gaps) > 0).all()
+        and (np.diff(coded) >= 0).all()
         and (np.diff(levelled) >= 0).all()
         and np.array_equal(counts, n_levels[categorical])
         and np.array_equal(
@@ -105,6 +107,8 @@ def _check_terms(terms: Terms, n_levels: Ints) -> None:
         (terms.start < terms.stop).all() and not np.isinf(terms.fill).any(),
         "a slope's interval or fill is impossible",
     )
+    ascends = (terms.special[1:] > terms.special[:-1]) | (np.diff(coded) > 0)
+    require(np.isfinite(terms.special).all() and ascends.all(), "a special value is impossible")
 
 
 def _check_numbers(equations: Equations) -> None:

@@ -13,6 +13,7 @@ import sklearn
 from sklearn.base import ClassifierMixin
 
 from .. import __version__
+from .._fold_record import KINDS, FoldRecord
 from .._multiway_rule import CRITERIA
 from .._pruning import Pruning
 from .._tree import Equations, Terms, Tree
@@ -20,7 +21,7 @@ from ._arrays import ArrayReader, encode_array
 from ._checks import check_tree
 from ._encoding import decode_encoding, encode_encoding
 from ._labels import decode_labels, encode_labels
-from ._plain import entry, require
+from ._plain import entry, list_of, require
 from ._summary import decode_summary, encode_summary
 
 FORMAT, VERSION = "lrtc", 2
@@ -50,6 +51,7 @@ def encode_model(model: Any) -> dict[str, Any]:
             "classes": encode_labels(model.classes_) if "classes_" in vars(model) else None,
             "tree": _encode_fields(model.tree_),
             "pruning": model.pruning_ and _encode_fields(model.pruning_),
+            "folds": model.folds_ and {**vars(model.folds_), "key": list(model.folds_.key)},
             "summary": encode_summary(model.summary_),
         }
     return stored
@@ -90,6 +92,7 @@ def restore_model(model: Any, fitted: Any, version: int) -> None:
     except OverflowError:
         require(False, "a number is too large")
     check_tree(tree, encoding.n_levels)
+    model.folds_ = _decode_folds(entry(fitted, "folds", dict, NoneType) if version > 1 else None)
     model.summary_ = decode_summary(arrays, fitted, tree, encoding)
     model.tree_, model.encoding_, model.pruning_ = tree, encoding, pruning
 
@@ -154,3 +157,12 @@ def _decode_pruning(arrays: ArrayReader, stored: Any) -> Pruning | None:
         shares,
         arrays.read(stored, "loss", float, len(multipliers), len(shares)),
     )
+
+
+def _decode_folds(stored: Any) -> FoldRecord | None:
+    if stored is None:
+        return None
+    kind, key = entry(stored, "kind", str), list_of(entry(stored, "key", list), "key", str)
+    sizes = [entry(stored, name, float) for name in ("copies", "redundancy")]
+    require(kind in KINDS and all(0 < size < np.inf for size in sizes), "'folds' is impossible")
+    return FoldRecord(kind, tuple(key), *sizes)

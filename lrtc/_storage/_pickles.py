@@ -11,7 +11,7 @@ from ._plain import entry
 def pickled_state(model: Any) -> dict[str, Any]:
     stored, attributes = encode_model(model), vars(model).copy()
     if stored["fitted"]:
-        for name in ("tree_", "encoding_", "pruning_", "summary_"):
+        for name in ("tree_", "encoding_", "pruning_", "folds_", "summary_"):
             del attributes[name]
         if stored["fitted"]["classes"]:
             del attributes["classes_"]
