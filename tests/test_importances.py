@@ -1,0 +1,28 @@
+"""``feature_importances_`` against the spread of each feature's effect over the rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import mixed_data
+
+from lrtc import LinearModelTree, LogisticModelTree
+
+
+@pytest.mark.parametrize("params", [{}, {"n_hinges": 3}, {"n_hinges": 2, "clip": False}], ids=str)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_feature_counts_by_the_spread_of_its_summed_effect(params, n_classes):
+    model = LogisticModelTree(max_depth=0, **params)
+    X, y = mixed_data(model, n_classes=n_classes)
+    values = model.fit(X, y).contributions(X).values
+    spread = values.std(axis=0).reshape(X.shape[1], -1).mean(axis=1)
+    np.testing.assert_allclose(model.feature_importances_, spread / spread.sum(), atol=1e-9)
+
+
+@pytest.mark.parametrize("unit", [1, 1e200])
+def test_many_levels_do_not_outrank_a_stronger_number(unit):
+    rng = np.random.default_rng(0)
+    x, level = rng.normal(size=6000), rng.integers(0, 40, 6000)
+    y = 2 * x + np.where(level % 2, 1, -1) + rng.normal(size=6000)
+    X = pd.DataFrame({"x": x, "level": level.astype(str)})
+    importances = LinearModelTree(max_depth=0).fit(X, unit * y).feature_importances_
+    np.testing.assert_allclose(importances, [2 / 3, 1 / 3], atol=0.02)
