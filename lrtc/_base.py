@@ -75,7 +75,7 @@ class BaseTree(ReadingMixin, ShippingMixin, BaseEstimator):
         check_params(self, self._own_rules)
         fit = Fit(self, X, y, sample_weight, groups, classify=isinstance(self, ClassifierMixin))
         self.tree_, self.pruning_ = fit.run(self._split_rule)
-        self.encoding_, self.summary_ = fit.data.encoding, summarise(fit.data, y)
+        self.encoding_, self.summary_ = fit.data.encoding, summarise(fit.data, y, self.tree_, self)
         self.folds_ = fit.record
         if fit.classes is not None:
             self.classes_ = fit.classes

@@ -13,6 +13,8 @@ from ._multiway_rule import CRITERIA, MultiwayRule
 from ._params import Rule, one_of
 from ._prediction import fitted_tree
 from ._split_rule import SplitRule
+from ._targets import read_class_weights
+from ._typing import Floats
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,6 +45,8 @@ class MultiwayLogisticTree(TreeClassifier):
     # What the engine reads of the leaves, which here are always class shares.
     leaf_model, alpha, l1_ratio, n_hinges, clip = "constant", "auto", 0.0, 0, False
     leaf_features = coef_signs = None
+
+    class_weight: Any
 
     def __init__(
         self,
@@ -75,10 +79,12 @@ class MultiwayLogisticTree(TreeClassifier):
 
     @property
     def attribute_scores_(self) -> pd.DataFrame:
-        """A row per inner node and attribute that could split it; higher is better in all.
+        """A row per inner node and attribute that could split it.
 
         "logistic" is the training accuracy and "rows_right" that times the node's weight.
-        Information gain is in bits, and "gini" is the drop in the gini index.
+        Information gain is in bits, and "gini" is the drop in the gini impurity: higher is better
+        in all of these. "gini_index" is the book's Gini index (基尼指数), the mean impurity of
+        the branches, in which lower is better.
         """
         import pandas as pd
 
@@ -90,4 +96,13 @@ class MultiwayLogisticTree(TreeClassifier):
         table.insert(1, "attribute", np.array(self.encoding_.labels)[feature])
         table.insert(2, "chosen", tree.feature[node] == feature)
         table.insert(3, "rows_right", (table["logistic"] * tree.weight[node]).round(9))
-        return table
+        return table.assign(gini_index=(self._impurity()[node] - table["gini"]).clip(lower=0))
+
+    def _impurity(self) -> Floats:
+        """Each node's gini impurity, with the class weights that its attributes were scored by."""
+        shares, record = self.tree_.value, self.summary_.record
+        if record and len(record.class_weights):
+            shares = shares * record.class_weights
+        elif not record and self.class_weight is not None:
+            shares = shares * read_class_weights(self.class_weight, self.classes_, shares[0])
+        return 1 - np.square(shares / shares.sum(axis=1, keepdims=True)).sum(axis=1)

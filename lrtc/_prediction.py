@@ -24,8 +24,13 @@ def fitted_tree(model: Any) -> Tree:
 
 
 def predict(model: Any, X: Table, output: Output) -> np.ndarray:
-    tree = fitted_tree(model)
-    cells = Cells(model.encoding_.transform(X, type(model).__name__))
+    fitted_tree(model)
+    return predict_cells(model, Cells(model.encoding_.transform(X, type(model).__name__)), output)
+
+
+def predict_cells(model: Any, cells: Cells, output: Output) -> np.ndarray:
+    """For rows that are encoded already."""
+    tree: Tree = model.tree_
     n_rows, predictor = cells.n_rows, tree.predictor
     result = _allocate(output, cells, len(tree.class_offset))
     mean_score = tree.mean_score if output == Output.CONTRIBUTIONS else None

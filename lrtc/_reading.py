@@ -20,7 +20,8 @@ class ReadingMixin:
         A row's score is the sum of ``coefficient * value`` over its leaf's terms. A number's
         value is held between ``low`` and ``high``, a statement's is 1 if true and else 0, and
         that of "intercept" and "class weights" is 1. A missing number has the value
-        ``if_missing``. A level that training lacked gives its terms the value ``if_unseen``.
+        ``if_missing``, as has a special one. A level that training lacked gives its terms the
+        value ``if_unseen``.
 
         Parameters
         ----------
@@ -51,6 +52,8 @@ class ReadingMixin:
         baseline : float, or array of shape (n_classes,) for more than two classes
             The mean score of the training rows.
         values : array of shape (n_samples, n_features) or (n_samples, n_features, n_classes)
+            For wide sparse input it is a CSR array, or a list with one for each of more than two
+            classes. Each feature is then measured from 0, and so is the baseline.
         """
         from ._explain import contributions
 
@@ -58,6 +61,9 @@ class ReadingMixin:
 
     def explain(self, row: Any, n_reasons: int = 4, target: Any = None) -> Explanation:
         """One row's path, and the strongest reasons for and against its prediction.
+
+        A reason's effect is how far the score would fall, on average, if that feature alone were
+        drawn from its training distribution.
 
         Parameters
         ----------

@@ -32,7 +32,8 @@ class ShippingMixin:
         Parameters
         ----------
         X, y
-            Rows that ``fit`` has not seen. Those that chose the splits are refused.
+            Rows that ``fit`` has not seen. The training table is refused if it chose splits,
+            knots or, through a lasso, terms.
         sample_weight : array-like of shape (n_samples,), default=None
             Counts are repeated rows; relative weights give sandwich standard errors.
         confidence : float, default=0.95
@@ -43,7 +44,7 @@ class ShippingMixin:
         DataFrame
             A row for each leaf and term, and for each ``class`` but the leaf's first, with
             ``coefficient``, ``standard_error``, the interval from ``lower`` to ``upper``, and
-            ``p_value``. Where there are no numbers, ``note`` says why.
+            ``p_value``. ``note`` says why there are no numbers, or why not to trust them.
         """
         from ._inference import leaf_inference
 

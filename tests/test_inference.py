@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 
 from lrtc import LinearModelTree, LogisticModelTree
+from lrtc._summary import Summary
 
 NUMBERS = ["coefficient", "standard_error", "lower", "upper", "p_value"]
 both = pytest.mark.parametrize("make", [LogisticModelTree, LinearModelTree])
@@ -83,7 +84,7 @@ def test_every_estimator_refuses_its_training_rows_and_takes_others(estimator):
         model.leaf_inference(X[::-1], y[::-1])
     table = model.leaf_inference(*mixed_data(model, 2000, seed=1))
     assert set(table["leaf"]) == set(model.tree_.leaf_nodes)
-    assert (table["coefficient"].isna() == (table["note"] != "")).all()
+    assert (table["coefficient"].isna() == ~table["note"].isin(["", "nearly separable"])).all()
 
 
 def test_a_constant_leaf_gives_the_textbook_log_odds():
@@ -148,7 +149,7 @@ def test_separable_means_that_a_plane_parts_the_classes(seed):
     margins = sm.add_constant(X) * np.where(y, 1, -1)[:, None]
     best = linprog(-margins.sum(axis=0), -margins, np.zeros(30), bounds=(-1, 1))
     table = LogisticModelTree(max_depth=0).fit(X, y).leaf_inference(X, y)
-    assert set(table["note"]) == ({"separable"} if best.fun < -1e-7 else {""})
+    assert (set(table["note"]) == {"separable"}) == (best.fun < -1e-7)
 
 
 def test_a_level_of_one_class_spoils_only_its_own_term():
@@ -191,12 +192,59 @@ def test_rows_that_no_term_describes_are_left_out():
 
 def test_hinges_are_refitted_as_the_slope_of_each_interval():
     x = np.linspace(-1, 1, 101)[:, None]
-    table = (
-        LinearModelTree(max_depth=0, n_hinges=1)
-        .fit(x, abs(x[:, 0]))
-        .leaf_inference(x, abs(x[:, 0]))
-    )
+    model = LinearModelTree(max_depth=0, n_hinges=1).fit(x, abs(x[:, 0]))
+    table = model.leaf_inference(2 * x, abs(2 * x[:, 0]))
     np.testing.assert_allclose(table["coefficient"], [0, -1, 1], atol=1e-12)
+
+
+@both
+@pytest.mark.parametrize("has_record", [True, False])
+@pytest.mark.parametrize(
+    ("params", "choice"), [({"l1_ratio": 1.0, "alpha": 3.0}, "terms"), ({"n_hinges": 2}, "knots")]
+)
+def test_rows_that_chose_terms_or_knots_are_refused(make, params, choice, has_record):
+    model, y = make(max_depth=0, **params), np.arange(400) % 2
+    X, X_new = np.random.default_rng(0).normal(size=(2, 400, 10))
+    model.fit(X, y)
+    if has_record:
+        model.set_params(l1_ratio=0.0, n_hinges=0)
+    else:
+        model.summary_ = Summary(None)
+    with pytest.raises(ValueError, match=f"rows that chose the {choice}"):
+        model.leaf_inference(X[::-1], y[::-1])
+    assert model.leaf_inference(X_new, y)["coefficient"].notna().all()
+
+
+def test_training_rows_are_known_without_their_weights_and_in_single_precision():
+    model = LinearModelTree(max_depth=1, prune=None)
+    X, y = numeric_data(model)
+    model.fit(X, y, np.random.default_rng(0).uniform(1, 9, len(y)))
+    with pytest.raises(ValueError, match="rows that chose the splits"):
+        model.leaf_inference(X.astype(np.float32), y)
+    assert len(model.leaf_inference(X, y[::-1])) == 10
+
+
+def test_later_parameters_change_nothing():
+    model = LogisticModelTree(max_depth=0, l1_ratio=1.0, alpha=10.0, weight_kind="count")
+    model.fit(*numeric_data(model, n_features=12))
+    X, y = numeric_data(model, seed=1, n_features=12)
+    weights = np.linspace(1, 5, len(y))
+    before = model.leaf_inference(X, y, weights)
+    model.set_params(l1_ratio=0.0, weight_kind="relative")
+    assert len(before) < 13
+    pd.testing.assert_frame_equal(model.leaf_inference(X, y, weights), before)
+
+
+def test_wild_coefficients_never_come_without_a_note():
+    rng, seen = np.random.default_rng(0), set()
+    for n_rows in [70, 90, 2000] * 15:
+        X = rng.normal(size=(n_rows, 12))
+        y = X.sum(axis=1) + rng.logistic(size=n_rows) > 0
+        table = LogisticModelTree(max_depth=0).fit(X, y).leaf_inference(X, y)
+        seen |= set(table["note"])
+        assert not (table.query("note == ''")["coefficient"].abs() > 3).any()
+        assert n_rows < 2000 or set(table["note"]) == {""}
+    assert "nearly separable" in seen
 
 
 def test_a_lasso_leaf_is_refitted_on_the_terms_that_it_kept():

@@ -135,3 +135,15 @@ def test_an_identifier_is_left_out_and_named():
 
 def test_a_single_leaf_has_no_scores():
     assert MultiwayLogisticTree(max_depth=0).fit(*load_watermelon()).attribute_scores_.empty
+
+
+def test_the_gini_index_is_the_books():
+    X, y = load_watermelon("en")
+    root = MultiwayLogisticTree().fit(X, y).attribute_scores_.query("node == 0")
+    # Of the 9 clear melons 7 are good, of the 5 slightly blurry 1, and of the 3 blurry none.
+    expected = 9 / 17 * (2 * 7 * 2 / 81) + 5 / 17 * (2 * 1 * 4 / 25)
+    assert root.set_index("attribute")["gini_index"]["texture"] == pytest.approx(expected)
+    model = MultiwayLogisticTree(class_weight={"yes": 2}).fit(X, y).set_params(class_weight=None)
+    root = model.attribute_scores_.query("node == 0").set_index("attribute")
+    expected = 16 / 25 * (2 * 14 * 2 / 256) + 6 / 25 * (2 * 2 * 4 / 36)
+    assert root["gini_index"]["texture"] == pytest.approx(expected)

@@ -138,6 +138,48 @@ def test_the_grid_holds_the_coefficients_of_the_leaf_table(name):
     np.testing.assert_allclose(shown, table.loc[leaves, terms].to_numpy().ravel(), rtol=0.01)
 
 
+def test_a_cells_colour_is_its_effect_among_the_leafs_own_rows():
+    model, X, _ = fitted("split on levels")
+    ax = plot_coefficients(model, max_terms=99)
+    terms = [label.get_text() for label in ax.get_xticklabels()]
+    table = model.leaf_table().set_index(["leaf", "term"])["coefficient"]
+    for label, shades in zip(ax.get_yticklabels(), ax.images[0].get_array(), strict=True):
+        leaf = int(label.get_text().split()[1][:-1])
+        rows = X[model.apply(X) == leaf]
+        for term, values in [("year", rows["year"]), ("region = north", rows["region"] == "north")]:
+            expected = table.get((leaf, term), 0) * values.std(ddof=0)
+            assert shades[terms.index(term)] == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_small_leaf_does_not_set_the_colour_scale():
+    x = np.random.default_rng(0).normal(size=2000)
+    is_rare = np.arange(2000) < 60
+    model = LinearModelTree(max_depth=1, prune=None, split_features=[0])
+    model.fit(np.column_stack([is_rare, x]), np.where(is_rare, 50 * x + 100, x))
+    assert plot_coefficients(model).images[0].get_clim() == pytest.approx((-1, 1), abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("labels", "name", "shown"),
+    [
+        (["0", "1"], "default", "default = 1"),
+        ([0, 1], "default", "default = 1"),
+        ([False, True], "default", "default = True"),
+        (["0", "1"], None, "class 1"),
+        (["paid", "late"], "default", "paid"),
+    ],
+)
+def test_a_label_that_is_a_figure_comes_with_the_targets_name(labels, name, shown):
+    model = LogisticModelTree(max_depth=0)
+    X, y = numeric_data(model)
+    y = pd.Series(np.take(labels, y), name=name)
+    tree, grid, calibration, surface = draw_all(model.fit(X, y), X, y)
+    assert any(f"{shown}: " in words for words in words_of(tree))
+    assert grid.get_title().startswith(f"Log-odds of {shown}:")
+    for ax in (calibration, surface):
+        assert shown in [text.get_text() for text in ax.get_legend().get_texts()]
+
+
 def test_the_surface_is_the_prediction_on_the_chosen_features():
     model = LinearModelTree(**GROWN)
     X, y = numeric_data(model, n_rows=301)

@@ -4,11 +4,13 @@ import base64
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from reading_cases import GROWN, HOSTILE, fitted, hostile_data
 from sklearn import config_context, metrics
@@ -85,6 +87,52 @@ def test_one_held_out_row_is_enough(tmp_path):
     model, X, y = fitted("multiway")
     page = page_of(tmp_path, model, X[:1], y[:1])
     assert page.figures("accuracy")[0] == (model.predict(X[:1])[0] == y[0])
+
+
+@pytest.mark.parametrize("name", ["default", "one leaf", "multiway", "regression"])
+def test_training_rows_are_not_called_held_out(name, tmp_path):
+    model, X, y = fitted(name)
+    text = page_of(tmp_path, model, X[::-1], y[::-1]).text
+    assert "Metrics on the training rows" in text
+    assert "held-out" not in text.lower()
+    assert "Held-out metrics" in page_of(tmp_path, model, X, y[::-1]).text
+
+
+def test_an_odds_ratio_is_for_a_round_step(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "amount": rng.uniform(0, 100_000, 2000),
+            "rate": rng.uniform(0, 0.01, 2000),
+            "flag": rng.random(2000) < 0.05,
+        }
+    ).astype(float)
+    y = X @ [3e-5, 200, 2] - 2.5 + rng.logistic(size=2000) > 0
+    model = LogisticModelTree(max_depth=0).fit(X, y)
+    rows = {row[0]: row for row in page_of(tmp_path, model, X, y).rows}
+    steps = {"amount": (10_000, "10,000"), "rate": (0.001, "0.001"), "flag": (1, "one unit")}
+    for name, (step, words) in steps.items():
+        pair = pd.DataFrame({"amount": 5e4, "rate": 0.005, "flag": [0.0, 0.0]})
+        pair.loc[1, name] += step
+        expected = np.exp(np.diff(model.decision_function(pair)))[0]
+        assert float(rows[name][3]) == pytest.approx(expected, rel=1e-3)
+        assert rows[name][4] == f"{words} less"
+
+
+@pytest.mark.parametrize(
+    "style",
+    ["dark_background", "ggplot", {"text.usetex": True, "svg.fonttype": "none", "font.size": 30}],
+    ids=str,
+)
+def test_the_page_is_the_same_under_any_style_and_in_threads(style, tmp_path):
+    def written(name):
+        return report(*fitted("default"), tmp_path / f"{name}.html").read_bytes()
+
+    expected = written("plain")
+    with plt.style.context(style), ThreadPoolExecutor(2) as pool:
+        settings = dict(dict.items(plt.rcParams))
+        assert [page == expected for page in pool.map(written, "ab")] == [True, True]
+        assert dict(dict.items(plt.rcParams)) == settings
 
 
 def test_unconverged_leaves_are_named(tmp_path):

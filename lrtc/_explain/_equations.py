@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from .._tree import MISSING, SLOPE, Equations, Terms
+from .._tree import MISSING, SLOPE, SPECIAL, Equations, Terms
 from .._typing import Bools, Floats, Ints
-from ._reader import Reader
-from ._rules import LevelSet, merged_conditions
+from ._reader import Reader, special_value, special_values
+from ._rules import Interval, LevelSet, merged_conditions
 from ._wording import count, largest, number, signed
 
 # A value this many standard deviations from 0 is shown from an origin, as in (year - 2010),
@@ -55,11 +55,15 @@ class Equation:
 
     @cached_property
     def stand_in(self) -> Floats:
-        """Each term's value for a missing number, or for a level that training did not see."""
+        """Each term's value for a missing or special number, or for a level never seen."""
         fill = np.clip(self.terms.fill[self.index[: len(self.low)]], self.low, self.high)
         values = self.centre.copy()
         np.copyto(values[: len(fill)], fill, where=~np.isnan(fill))
         return values
+
+    @cached_property
+    def special(self) -> dict[int, list[float]]:
+        return special_values(self.terms)
 
     def strongest(self, most: int | None, outputs: Ints | slice = slice(None)) -> Ints:
         """The terms that move the score most among the node's rows, strongest first."""
@@ -100,6 +104,8 @@ def term_name(reader: Reader, terms: Terms, term: int) -> str:
     name = reader.name(feature)
     if level == MISSING:
         return f"{name} is missing"
+    if level == SPECIAL:
+        return f"{name} = {number(special_value(terms, term), None)}"
     if level != SLOPE:
         return f"{name} = {reader.level(feature, level)}"
     start, stop = terms.start[term], terms.stop[term]
@@ -122,10 +128,13 @@ def _read(reader: Reader, equations: Equations, row: int, node: int) -> Equation
     terms, scale = equations.terms, equations.scale[row].copy()
     coef, centre = equations.coef[row].copy(), equations.centre[row].copy()
     n_levels = reader.encoding.n_levels[terms.feature]
-    _centre_levels(terms, np.flatnonzero(n_levels > 2), coef, centre)
+    levels = np.flatnonzero(n_levels > 2)
+    # Training leaves out the commonest level, but against the average it has an effect too.
+    scale[levels] = np.sqrt((centre[levels] * (1 - centre[levels])).clip(0))
+    _centre_levels(terms, levels, coef, centre)
     is_reference = (n_levels == 2) & (terms.level == 0)
     _refer_to_first_level(np.flatnonzero(is_reference), coef, scale)
-    matters = (coef.any(axis=0) | (scale > 0)) & ~is_reference
+    matters = (coef.any(axis=0) | (scale > 0) | (terms.level == SPECIAL)) & ~is_reference
     index = np.flatnonzero(matters & ~_ruled_out(reader, terms, node, centre))
     slopes = index[index < terms.n_slopes]
     return Equation(
@@ -162,9 +171,22 @@ def _ruled_out(reader: Reader, terms: Terms, node: int, centre: Floats) -> Bools
     for feature, condition in merged_conditions(reader, node).items() if len(terms) else ():
         own = np.flatnonzero((terms.feature == feature) & (terms.level != SLOPE))
         if not isinstance(condition, LevelSet):
-            out[own] = (centre[own] == 0) & (not condition.takes_other)
+            out[own] = (centre[own] == 0) & ~_can_be_true(terms, own, condition)
         elif len(own) == 2 and condition.allowed.sum() == 1:
             out[own] = np.isclose(centre[own], condition.allowed, rtol=0, atol=1e-12)
         elif len(own) > 2:
             out[own] = ~condition.allowed
     return out
+
+
+def _can_be_true(terms: Terms, indicators: Ints, interval: Interval) -> Bools:
+    """Which of a numeric feature's indicators can be 1 within an interval."""
+    return np.array(
+        [
+            interval.takes_other
+            if terms.level[term] == MISSING
+            else interval.low < special_value(terms, term) <= interval.high
+            for term in indicators.tolist()
+        ],
+        dtype=bool,
+    )

@@ -16,13 +16,14 @@ from ._phrases import Phrases
 from ._reader import Reader
 from ._reasons import Reasons, top_reasons
 from ._rules import steps
-from ._wording import class_text, columns, level_text, percent, signed
+from ._wording import columns, level_text, number, percent, signed
 
 _LEVELS = 10
 
 
 class Reason(NamedTuple):
-    """A feature, the row's value of it, and what that adds to the score."""
+    """A feature, the row's value of it, and how far that puts the score above its mean over
+    the values that the feature had in training."""
 
     feature: str
     value: Any
@@ -48,7 +49,8 @@ class Explanation:
         The log-odds of the target against the rival, or the prediction: on average over the
         training rows, and for this row.
     reasons_for, reasons_against : list of (feature, value, effect)
-        What raises the score and what lowers it, strongest first.
+        What raises the score and what lowers it, strongest first. An effect is the score less its
+        mean, were that feature alone drawn from its training distribution.
     text : str
     """
 
@@ -151,9 +153,10 @@ class _Case:
             target, rival = reader.label(reasons.target[0]), reader.label(reasons.rival[0])
             headings = f"For {target}", f"Against {target}"
             score, baseline = signed(reasons.score[0], 3), signed(reasons.baseline[0], 3)
-            yield f"Log-odds of {target} against {rival}: {score}, from a baseline of {baseline}"
+            yield f"Log-odds of {target} against {rival}: {score} (training mean: {baseline})"
         else:
-            yield f"The prediction starts from {reader.target_value(reasons.baseline[0])}"
+            yield f"Training mean: {reader.target_value(reasons.baseline[0])}"
+        yield "Each effect compares this row's value with that feature's values in training."
         yield from self._side(headings[0], reasons.features_for[0], reasons.effects_for[0])
         yield from self._side(headings[1], reasons.features_against[0], reasons.effects_against[0])
 
@@ -162,7 +165,7 @@ class _Case:
             return f"Prediction: {self.reader.target_value(self.prediction)}"
         target = self.reader.label(self.reasons.target[0])
         chance = f"probability of {target}: {percent(self.probability)}"
-        return f"Prediction: {class_text(self.prediction)} ({chance})"
+        return f"Prediction: {self.reader.text_of(self.prediction)} ({chance})"
 
     def _side(self, heading: str, features: Ints, effects: Floats) -> list[str]:
         pairs = zip(features, effects, strict=True)
@@ -181,6 +184,8 @@ class _Case:
         if pd.isna(self.cells[feature]):
             return f"{name} is missing"
         if reader.encoding.levels[feature] is None:
+            if code in reader.special.get(feature, ()):
+                return f"{name} = {number(code, None)}, a special value"
             return f"{name} = {reader.value(feature, code)}"
         if code == UNSEEN:
             return f"{name} = {level_text(self.cells[feature])}, unseen in training"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._tree import MISSING, SLOPE, Terms
+from .._tree import SLOPE, Terms
 from .._typing import Floats, Ints
 from ._equations import Equation, leaf_equation, term_name
 from ._phrases import Phrases
@@ -24,7 +24,8 @@ _INTERCEPT, _OFFSET = -2, -1
 def leaf_table(model: Any, max_terms: int | None = None) -> pd.DataFrame:
     check_count(max_terms, "max_terms", 0, optional=True)
     reader = Reader(model)
-    return table_of(reader, reader.tree.leaf_nodes, max_terms, None)
+    table = table_of(reader, reader.tree.leaf_nodes, max_terms, None)
+    return table.drop(columns="log_odds_ratio")
 
 
 def table_of(
@@ -55,6 +56,7 @@ def table_of(
         "high": cells["high"],
         "if_missing": cells["if_missing"],
         "if_unseen": cells["if_unseen"],
+        "log_odds_ratio": cells["log_odds_ratio"],
     }
     return pd.DataFrame({name: each for name, each in table.items() if each is not None})
 
@@ -93,6 +95,7 @@ def _block(
         "coefficient": coef[outputs].ravel(),
         "standardised": coef[outputs].ravel() * per_term(equation.scale),
         "odds_ratio": odds_ratio,
+        "log_odds_ratio": log_ratio[outputs].ravel(),
         "low": per_term(_padded(equation.low, equation)),
         "high": per_term(_padded(equation.high, equation)),
         "if_missing": per_term(np.where(level == SLOPE, equation.stand_in, np.nan)),
@@ -119,7 +122,7 @@ def _reference(reader: Reader, terms: Terms, term: int) -> str:
     feature, level = terms.feature[term], terms.level[term]
     if level == SLOPE:
         return "one unit less"
-    if level == MISSING:
+    if level < 0:
         fill = terms.fill[terms.feature[: terms.n_slopes].searchsorted(feature)]
         return f"{reader.name(feature)} = {reader.value(feature, fill)}"
     if len(reader.levels(feature)) == 2:

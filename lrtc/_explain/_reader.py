@@ -10,7 +10,8 @@ from scipy.special import softmax
 
 from .._encoding import Encoding
 from .._prediction import fitted_tree
-from .._tree import MISSING, Tree
+from .._summary import Summary
+from .._tree import MISSING, SPECIAL, Terms, Tree
 from .._typing import Bools, Floats, Ints
 from ._wording import (
     boundary,
@@ -28,6 +29,20 @@ from ._wording import (
 _LARGEST_SPREAD = 100.0
 
 
+def special_values(terms: Terms) -> dict[int, list[float]]:
+    """By feature, the codes for which these terms' slopes read their fill."""
+    found: dict[int, list[float]] = {}
+    features = terms.feature[terms.level == SPECIAL].tolist()
+    for feature, value in zip(features, terms.special.tolist(), strict=True):
+        found.setdefault(feature, []).append(value)
+    return found
+
+
+def special_value(terms: Terms, term: int) -> float:
+    """The code that a SPECIAL term indicates."""
+    return float(terms.special[np.count_nonzero(terms.level[:term] == SPECIAL)])
+
+
 class Reader:
     """``digits`` is how many significant digits are shown; None shows numbers exactly."""
 
@@ -40,6 +55,7 @@ class Reader:
         self.model, self.digits = model, digits
         self.tree: Tree = fitted_tree(model)
         self.encoding: Encoding = model.encoding_
+        self.summary: Summary = model.summary_
         self.classes: list[Any] = model.classes_.tolist() if hasattr(model, "classes_") else []
         self.n_outputs = len(self.tree.class_offset)
 
@@ -53,7 +69,10 @@ class Reader:
         return level_text(self.levels(feature)[code])
 
     def label(self, index: int) -> str:
-        return class_text(self.classes[index])
+        return self.text_of(self.classes[index])
+
+    def text_of(self, label: Any) -> str:
+        return class_text(label, self.summary.target)
 
     def class_index(self, label: Any) -> int:
         if label not in self.classes:
@@ -75,7 +94,7 @@ class Reader:
 
     def value(self, feature: int, value: float) -> str:
         """A value of a numeric feature, with the digits that its spread calls for."""
-        return boundary(value, self.digits, self._spread[feature])
+        return boundary(value, self.digits, self.spread[feature])
 
     def size(self, node: int) -> str:
         return count(self.tree.weight[node], "row")
@@ -112,9 +131,12 @@ class Reader:
 
     @cached_property
     def had_gaps(self) -> Bools:
-        """The numeric features for which the model shows that training had missing values."""
+        """The numeric features in which training had missing values, as far as the model shows."""
         tree = self.tree
         found = np.zeros(self.encoding.n_features, dtype=bool)
+        if self.summary.record:
+            found[self.summary.record.gaps] = True
+            return found
         for terms in (tree.leaves.terms, tree.planes.terms):
             found[terms.feature[terms.level == MISSING]] = True
         # Without any to learn from, missing values follow the heavier child.
@@ -125,7 +147,17 @@ class Reader:
         return found
 
     @cached_property
-    def _spread(self) -> Floats:
+    def special(self) -> dict[int, list[float]]:
+        """The special values of the features that have some."""
+        found: dict[int, set[float]] = {}
+        for terms in (self.tree.leaves.terms, self.tree.planes.terms):
+            for feature, values in special_values(terms).items():
+                found.setdefault(feature, set()).update(values)
+        return {feature: sorted(values) for feature, values in found.items()}
+
+    @cached_property
+    def spread(self) -> Floats:
+        """Each numeric feature's largest standard deviation in a node."""
         spread = np.zeros(self.encoding.n_features)
         for equations in (self.tree.leaves, self.tree.planes):
             n_slopes = equations.terms.n_slopes

@@ -1,4 +1,4 @@
-"""What each feature adds to each row's score, and the strongest of those."""
+"""The features whose values move each row's score most."""
 
 from __future__ import annotations
 
@@ -6,38 +6,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._prediction import fitted_tree, predict
+from .._cells import Cells
+from .._prediction import predict_cells
 from .._predictor import Output
-from .._tables import Source
-from .._typing import Floats, Ints, Table
+from .._redraw import Redraw
+from .._typing import Floats, Ints, Matrix, Table
+from ._contributions import mean_score
+from ._implied import implied_distributions
 from ._reader import Reader
 from ._wording import check_count
 
 _CELLS_AT_ONCE = 1 << 22
 
 
-class Contributions(NamedTuple):
-    """``baseline + values.sum(axis=1)`` is each row's score.
-
-    ``values`` has shape (n_samples, n_features). With more than two classes, both parts have a
-    last axis of classes.
-    """
-
-    baseline: Any
-    values: Floats
-
-
 class Reasons(NamedTuple):
     """The features that push each row's score up most, and down most, strongest first.
 
     A classifier's score is the log-odds of class ``target`` against class ``rival``, which are
-    positions in ``classes_``; a regressor's is its prediction. Features are column positions;
-    a row that runs out of reasons has the feature -1 and the effect 0.
+    positions in ``classes_``; a regressor's is its prediction. A feature's effect is the score
+    less its mean, were that feature alone drawn from its training distribution. Features are
+    column positions; a row that runs out of reasons has the feature -1 and the effect 0.
     """
 
     target: Ints  # (n_samples,)
     rival: Ints  # (n_samples,)
-    baseline: Floats  # (n_samples,)
+    baseline: Floats  # (n_samples,) the mean score of the training rows
     score: Floats  # (n_samples,)
     features_for: Ints  # (n_samples, n_reasons)
     effects_for: Floats  # positive
@@ -45,54 +38,44 @@ class Reasons(NamedTuple):
     effects_against: Floats  # negative
 
 
-def contributions(model: Any, X: Table) -> Contributions:
-    values, baseline = predict(model, X, Output.CONTRIBUTIONS), _baseline(model)
-    if len(baseline) == 1:
-        return Contributions(float(baseline[0]), values[:, :, 0])
-    return Contributions(baseline, values)
-
-
 def top_reasons(model: Any, X: Table, n_reasons: int = 3, target: Any = None) -> Reasons:
     """Up to ``n_reasons`` for and against the class ``target``, or else each row's prediction.
 
-    The rival is the most probable other class. Memory is bounded, whatever the number of rows.
+    The rival is the most probable other class. Effects are held for only some rows at a time.
     """
     check_count(n_reasons, "n_reasons", 1)
-    reader, source = Reader(model), Source(X)
+    reader = Reader(model)
     chosen = None if target is None else reader.class_index(target)
-    n_rows, n_features = source.shape
-    rows: Any = getattr(source.data, "iloc", source.data)
-    step = max(_CELLS_AT_ONCE // (n_features * reader.n_outputs), 1)
+    matrix = reader.encoding.transform(X, type(model).__name__)
+    record = reader.summary.record
+    redraw = Redraw(reader.tree, record.distributions if record else implied_distributions(reader))
+    n_rows, n_features = matrix.shape
+    step = max(_CELLS_AT_ONCE // max(n_features, reader.n_outputs), 1)
     parts = [
-        _reasons(reader, rows[start : start + step], min(n_reasons, n_features), chosen)
+        _reasons(reader, redraw, matrix[start : start + step], min(n_reasons, n_features), chosen)
         for start in range(0, n_rows, step)
     ]
     return Reasons(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _baseline(model: Any) -> Floats:
-    tree = fitted_tree(model)
-    return tree.mean_score[0] + tree.class_offset
-
-
-def _reasons(reader: Reader, X: Table, n_reasons: int, chosen: int | None) -> Reasons:
-    values, baseline = predict(reader.model, X, Output.CONTRIBUTIONS), _baseline(reader.model)
-    rows: Ints = np.arange(len(values))
-    if len(reader.classes) < 2:
-        target = rival = np.zeros_like(rows)
-        effects, start = values[:, :, 0], baseline[target]
-    else:
-        target, rival = _contest(reader.model.predict_proba(X), chosen)
-        start = reader.logits(baseline)[target] - reader.logits(baseline)[rival]
-        if reader.n_outputs == 1:
-            effects = values[:, :, 0] * (target - rival)[:, None]
-        else:
-            effects = values[rows, :, target] - values[rows, :, rival]
+def _reasons(
+    reader: Reader, redraw: Redraw, matrix: Matrix, n_reasons: int, chosen: int | None
+) -> Reasons:
+    cells, rows = Cells(matrix), np.arange(matrix.shape[0])
+    scores = predict_cells(reader.model, cells, Output.SCORES)
+    target = rival = np.zeros_like(rows)
+    plus, minus = target, rival - 1
+    if len(reader.classes) > 1:
+        target, rival = _contest(predict_cells(reader.model, cells, Output.PROBABILITIES), chosen)
+        # Of two classes, the first has no output of its own.
+        plus, minus = (each - (reader.n_outputs == 1) for each in (target, rival))
+    effects = redraw.effects(cells, plus.astype(np.int32), minus.astype(np.int32))
     features_for, effects_for = _most_positive(effects, n_reasons)
     features_against, sizes = _most_positive(-effects, n_reasons)
-    score = start + effects.sum(axis=1)
+    means, scores = np.append(mean_score(reader.tree), 0), np.pad(scores, [(0, 0), (0, 1)])
+    baseline, score = means[plus] - means[minus], scores[rows, plus] - scores[rows, minus]
     return Reasons(
-        target, rival, start, score, features_for, effects_for, features_against, 0.0 - sizes
+        target, rival, baseline, score, features_for, effects_for, features_against, 0.0 - sizes
     )
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._tree import MISSING, SLOPE, STOP
+from .._tree import SLOPE, STOP
 from .._typing import Floats, Ints
 from ._equations import Equation, leaf_equation, plane_equation
 from ._phrases import Phrases
 from ._reader import Reader
 from ._rules import stop_condition
-from ._wording import check_count, class_text, columns, count, listing, number, printable, signed
+from ._wording import check_count, columns, count, listing, number, printable, signed
 
 _INDENT = "|    "
 
@@ -125,7 +125,7 @@ class _Writer:
         chances = reader.probabilities(reader.constant_score(node))
         shown = np.sort(np.argsort(-chances, kind="stable")[: self.max_classes])
         parts = (f"P({reader.label(k)}) = {number(chances[k], reader.digits)}" for k in shown)
-        return f"predicts {class_text(prediction)}: {listing(parts, len(chances))}"
+        return f"predicts {reader.text_of(prediction)}: {listing(parts, len(chances))}"
 
     def _model(self, node: int, equation: Equation) -> list[str]:
         reader, offset = self.reader, self.tree.class_offset
@@ -166,7 +166,10 @@ class _Writer:
         term, value = equation.index[i], equation.stand_in[i]
         level = equation.terms.level[term]
         if level == SLOPE:
-            return f"missing counts as {self.reader.value(equation.terms.feature[term], value)}"
-        if level == MISSING or not value:
+            feature = equation.terms.feature[term]
+            codes = (number(code, None) for code in equation.special.get(feature, ()))
+            gaps = " or ".join(["missing", *codes])
+            return f"{gaps} counts as {self.reader.value(feature, value)}"
+        if level < 0 or not value:
             return ""
         return f"unseen counts as {number(value, self.reader.digits)}"

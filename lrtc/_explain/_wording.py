@@ -14,6 +14,7 @@ import numpy as np
 from .._typing import Floats, Ints
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\ud800-\udfff\ufffe\uffff]")
+_FIGURE = re.compile(r"\s*[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*%?\s*")
 _CLEAN_DIGITS = 15  # drops the binary noise of a decimal number
 
 
@@ -22,9 +23,13 @@ def printable(value: Any) -> str:
     return _CONTROL.sub(lambda match: repr(match.group())[1:-1], str(value))
 
 
-def class_text(label: Any) -> str:
-    """A bare number would be taken for a figure."""
-    return printable(label) if isinstance(label, str | bool) else f"class {label}"
+def class_text(label: Any, target: str | None) -> str:
+    """A label that reads as a number or a truth value means nothing without the target's name."""
+    text = printable(label)
+    if target and (_FIGURE.fullmatch(text) or text.lower() in ("true", "false")):
+        return f"{printable(target)} = {text}"
+    is_word = isinstance(label, str | bool) and not _FIGURE.fullmatch(text)
+    return text if is_word else f"class {text}"
 
 
 def level_text(level: Any) -> str:

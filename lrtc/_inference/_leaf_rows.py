@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from .._tree import MISSING, SLOPE, Terms
+from .._explain._reader import special_value, special_values
+from .._tree import MISSING, SLOPE, SPECIAL, Terms
 from .._typing import Bools, Floats, Ints, Matrix
 
 
@@ -16,7 +17,7 @@ class LeafRows:
         self, terms: Terms, chosen: Ints, matrix: Matrix, y: np.ndarray, weights: Floats
     ) -> None:
         self._terms, self._chosen, self.y, self.weights = terms, chosen, y, weights
-        self._level = terms.level[chosen]
+        self._level, self._special = terms.level[chosen], special_values(terms)
         features, self._column = np.unique(terms.feature[chosen], return_inverse=True)
         cells = matrix[:, features]
         self._cells = cells.toarray() if sparse.issparse(cells) else cells
@@ -30,18 +31,21 @@ class LeafRows:
     def _meaningful(self) -> Bools:
         """No term stands for an unseen level, or for a gap in a feature that training had whole."""
         slopes = self._level == SLOPE
-        whole = self._column[slopes][np.isnan(self._terms.fill[self._chosen[slopes]])]
+        had_gaps = self._terms.feature[self._terms.level == MISSING]
+        whole = self._column[slopes & ~np.isin(self._terms.feature[self._chosen], had_gaps)]
         unseen = self._cells[:, self._column[self._level == 0]] < 0
         return ~(np.isnan(self._cells[:, whole]).any(axis=1) | unseen.any(axis=1))
 
     def _values(self, position: int) -> Floats:
         cells, level = self._cells[:, self._column[position]], self._level[position]
-        if level != SLOPE:
-            return 1.0 * (np.isnan(cells) if level == MISSING else cells == level)
         terms, term = self._terms, self._chosen[position]
-        return np.where(np.isnan(cells), terms.fill[term], cells).clip(
-            terms.start[term], terms.stop[term]
-        )
+        if level == MISSING:
+            return 1.0 * np.isnan(cells)
+        if level != SLOPE:
+            return 1.0 * (cells == (special_value(terms, term) if level == SPECIAL else level))
+        is_filled = np.isnan(cells) | np.isin(cells, self._special.get(terms.feature[term], ()))
+        filled = np.where(is_filled, terms.fill[term], cells)
+        return filled.clip(terms.start[term], terms.stop[term])
 
     def drop_one_class_indicators(self) -> None:
         """A level that holds one class has no finite effect, and tells nothing of other terms."""

@@ -20,6 +20,8 @@ class Estimate(NamedTuple):
     coef: Floats  # (n_equations, n_columns)
     covariance: Floats  # (n_equations, n_columns, n_columns)
     degrees_of_freedom: float = np.inf
+    # How many rows at even odds would say as much, of the class about which the rows say least.
+    rows_in_doubt: float = np.inf
 
 
 def independent_columns(design: Floats, weights: Floats) -> Bools:
@@ -71,7 +73,9 @@ def fit_logistic(design: Floats, y: Ints, weights: Floats, robust: bool) -> Esti
         inverse = directions / curvature @ directions.T
         step = (inverse @ (residual.T @ design).ravel()).reshape(coef.shape)
         if np.abs(step).max() < _SETTLED_STEP * max(1, np.abs(coef).max()):
-            return Estimate(coef + step, _covariance(design, residual, inverse, robust))
+            covariance = _covariance(design, residual, inverse, robust)
+            doubt = 4 * weights @ (np.exp(logs) * -np.expm1(logs))
+            return Estimate(coef + step, covariance, rows_in_doubt=float(doubt.min()))
         least = weights @ logs[is_class] * (1 + 1e-12)
         while weights @ (logs := _log_probabilities(design, coef + step))[is_class] < least:
             step /= 2

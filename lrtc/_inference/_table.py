@@ -12,9 +12,10 @@ from scipy import stats
 from .._explain._calibration import read_outcomes
 from .._explain._equations import term_name
 from .._explain._reader import Reader
+from .._explain._training_rows import are_training_rows
 from .._limits import MAX_DENSIFIED_CELLS, check_limit
 from .._targets import read_weights
-from .._tree import Tree
+from .._tree import SPECIAL
 from .._typing import Floats, Ints, Matrix, Table
 from ._leaf_rows import LeafRows, standardised
 from ._refit import Estimate, fit_linear, fit_logistic, independent_columns
@@ -38,11 +39,17 @@ def leaf_inference(
         raise ValueError(f"confidence must be between 0 and 1, such as 0.95, not {confidence!r}.")
     reader, ends = Reader(model), model.apply(X)
     y = read_outcomes(model, X, y).observed
-    given, repeats = read_weights(sample_weight, len(y), model.weight_kind)
+    weight_kind, lasso = _facts(reader)
+    given, repeats = read_weights(sample_weight, len(y), weight_kind)
     weights = np.ones(len(y)) if given is None else given
-    robust = model.weight_kind != "count" and given is not repeats
-    _refuse_training_rows(model, ends, y, weights)
-    refits = Refits(reader, model.encoding_.transform(X), y, weights, robust, confidence)
+    robust = weight_kind != "count" and given is not repeats
+    matrix = reader.encoding.transform(X)
+    if (choice := _chosen_by_rows(reader, lasso)) and are_training_rows(reader, matrix, y, given):
+        raise ValueError(
+            f"These are the rows that chose the {choice}, so their intervals and p-values "
+            "would be too optimistic. Pass rows that were held out of fit."
+        )
+    refits = Refits(reader, matrix, y, weights, robust, confidence)
     order = np.flatnonzero(weights)
     order = order[ends[order].argsort(kind="stable")]
     groups = np.split(order, ends[order].searchsorted(np.arange(1, reader.tree.n_nodes)))
@@ -53,21 +60,20 @@ def leaf_inference(
     return table if reader.classes else table.drop(columns=["class", "against_class"])
 
 
-def _refuse_training_rows(model: Any, ends: Ints, y: np.ndarray, weights: Floats) -> None:
-    """Other rows would hardly give each leaf the same weight and the same mean or class shares."""
-    tree: Tree = model.tree_
-    leaves = tree.leaf_nodes
-    size = np.bincount(ends, weights, tree.n_nodes)[leaves]
-    if tree.n_nodes == 1 or not np.allclose(size, tree.weight[leaves], rtol=1e-9, atol=0):
-        return
-    first_column = y == 0 if hasattr(model, "classes_") else y
-    mean = np.bincount(ends, weights * first_column, tree.n_nodes)[leaves] / size
-    reweighted = getattr(model, "class_weight", None) is not None and model.leaf_model != "pooled"
-    if reweighted or np.allclose(mean, tree.value[leaves, 0], rtol=1e-9, atol=1e-9 * np.ptp(mean)):
-        raise ValueError(
-            "These are the rows that chose the splits, so their intervals and p-values would be "
-            "too optimistic. Pass rows that were held out of fit."
-        )
+def _facts(reader: Reader) -> tuple[str, bool]:
+    """The fit's weight kind, and whether it used a lasso. An old model has only its parameters."""
+    if record := reader.summary.record:
+        return record.weight_kind, record.lasso
+    return reader.model.weight_kind, bool(reader.model.l1_ratio)
+
+
+def _chosen_by_rows(reader: Reader, lasso: bool) -> str:
+    """What of the refit's form was chosen in training, if anything."""
+    if reader.tree.n_nodes > 1:
+        return "splits"
+    if lasso:
+        return "terms that the lasso kept"
+    return "knots" if np.isfinite(reader.tree.leaves.terms.start).any() else ""
 
 
 class Refits:
@@ -95,12 +101,11 @@ class Refits:
     def _chosen_terms(self, leaf: int) -> Ints:
         """All of them, or those that a lasso kept in this leaf."""
         tree, terms = self._reader.tree, self._terms
-        if not self._reader.model.l1_ratio:
+        if not _facts(self._reader)[1]:
             return np.arange(len(terms))
         kept = tree.leaves.coef[tree.equation[leaf]].any(axis=0)
-        return np.flatnonzero(
-            kept | (terms.level >= 0) & np.isin(terms.feature, terms.feature[kept])
-        )
+        comes_whole = (terms.level >= 0) | (terms.level == SPECIAL)
+        return np.flatnonzero(kept | comes_whole & np.isin(terms.feature, terms.feature[kept]))
 
     def _refit(self, leaf: int, indices: Ints) -> Iterator[dict[str, Any]]:
         chosen = self._chosen_terms(leaf)
@@ -118,9 +123,9 @@ class Refits:
             rows.drop_one_class_indicators()
             if not len(rows.y) or not np.ptp(rows.y):
                 raise NoEstimate("separable")
-        numbers, positions = self._estimate(rows)
+        numbers, positions, caution = self._estimate(rows)
         names = [term_name(self._reader, self._terms, term) for term in chosen]
-        notes, size = ["", *rows.notes], rows.weights.sum()
+        notes, size = [note or caution for note in ["", *rows.notes]], rows.weights.sum()
         for classes, equation in self._equations(rows.y, numbers):
             if equation is None:
                 yield {"rows": size, **classes, "term": "(all)", "note": "class absent"}
@@ -135,8 +140,8 @@ class Refits:
         if size < (ROWS_PER_COEFFICIENT * n_columns if self._reader.classes else n_columns + 1):
             raise NoEstimate("too few rows")
 
-    def _estimate(self, rows: LeafRows) -> tuple[Floats, Ints]:
-        """``_NUMBERS`` for each equation and column, and the positions of the columns' terms."""
+    def _estimate(self, rows: LeafRows) -> tuple[Floats, Ints, str]:
+        """``_NUMBERS`` by equation and column, the positions of the columns' terms, and a note."""
         positions = rows.varying_terms()
         n_equations = len(np.unique(rows.y)) - 1 if self._reader.classes else 1
         if (1 + len(positions)) * n_equations > MAX_LEAF_COEFFICIENTS:
@@ -150,12 +155,15 @@ class Refits:
             y, origin, y_unit = standardised(rows.y, rows.weights / rows.weights.sum())
             estimate = fit_linear(design, y, rows.weights, self._robust)
             estimate.coef[0, 0] += origin / y_unit
-            return self._numbers(estimate, centre / unit, unit / y_unit), positions[kept[1:]]
+            return self._numbers(estimate, centre / unit, unit / y_unit), positions[kept[1:]], ""
         codes = np.unique(rows.y, return_inverse=True)[1]
         logits = fit_logistic(design, codes, rows.weights, self._robust)
         if logits is None:
             raise NoEstimate("separable")
-        return self._numbers(logits, centre / unit, unit), positions[kept[1:]]
+        share = 1 / rows.weights.mean() if self._robust else 1
+        is_shaky = share * logits.rows_in_doubt < ROWS_PER_COEFFICIENT * len(unit)
+        caution = "nearly separable" if is_shaky else ""
+        return self._numbers(logits, centre / unit, unit), positions[kept[1:]], caution
 
     def _numbers(self, estimate: Estimate, shift: Floats, unit: Floats) -> Floats:
         """In the user's units, with the intercept where every term is zero."""

@@ -11,6 +11,7 @@ from sklearn.calibration import CalibrationDisplay
 
 from .._explain._calibration import Outcomes, binned, read_outcomes
 from .._explain._wording import class_text, largest
+from .._summary import target_name
 from .._typing import Table
 from ._fonts import letter
 from ._style import MOST_CLASSES, MUTED, add_legend, class_colours, new_figure
@@ -18,7 +19,6 @@ from ._style import MOST_CLASSES, MUTED, add_legend, class_colours, new_figure
 if TYPE_CHECKING:
     import pandas as pd
 
-SIZE = (5.2, 5.0)
 _BAND = 0.5
 
 
@@ -39,21 +39,30 @@ def plot_calibration(
     """
     outcomes = read_outcomes(model, X, y, sample_weight, true_risk)
     table = binned(outcomes, n_bins, strategy)
-    return draw_calibration(new_figure(SIZE).add_subplot() if ax is None else ax, outcomes, table)
+    target = model.summary_.target if hasattr(model, "summary_") else None
+    chart = CalibrationChart(outcomes, table, target or target_name(y))
+    return chart.draw(new_figure(chart.size).add_subplot() if ax is None else ax)
 
 
-def draw_calibration(ax: Axes, outcomes: Outcomes, table: pd.DataFrame) -> Axes:
-    if outcomes.classes:
-        _draw_shares(ax, outcomes, table)
-    else:
-        ax.axline((table["predicted"].iloc[0],) * 2, slope=1, color=MUTED, linestyle=":")
-        ax.plot(table["predicted"], table["observed"], marker="o", color=class_colours(1)[0])
-        ax.set(xlabel="mean prediction", ylabel="observed mean")
-    letter(ax)
-    return ax
+class CalibrationChart:
+    size = (5.2, 5.0)
+
+    def __init__(self, outcomes: Outcomes, table: pd.DataFrame, target: str | None) -> None:
+        self.outcomes, self.table, self.target = outcomes, table, target
+
+    def draw(self, ax: Axes) -> Axes:
+        if self.outcomes.classes:
+            _draw_shares(ax, self.outcomes, self.table, self.target)
+        else:
+            predicted, observed = self.table["predicted"], self.table["observed"]
+            ax.axline((predicted.iloc[0],) * 2, slope=1, color=MUTED, linestyle=":")
+            ax.plot(predicted, observed, marker="o", color=class_colours(1)[0])
+            ax.set(xlabel="mean prediction", ylabel="observed mean")
+        letter(ax)
+        return ax
 
 
-def _draw_shares(ax: Axes, outcomes: Outcomes, table: pd.DataFrame) -> None:
+def _draw_shares(ax: Axes, outcomes: Outcomes, table: pd.DataFrame, target: str | None) -> None:
     classes, colours = outcomes.classes, class_colours(len(outcomes.classes))
     totals = np.bincount(outcomes.observed, outcomes.weights, len(classes))
     shown = [1] if len(classes) == 2 else np.sort(largest(totals, MOST_CLASSES)).tolist()
@@ -72,7 +81,7 @@ def _draw_shares(ax: Axes, outcomes: Outcomes, table: pd.DataFrame) -> None:
     low, high = (expit(logit(shares) + shift) for shift in (-_BAND, _BAND))
     handles += ax.plot(shares, shares, color=MUTED, linestyle=":", zorder=1)
     handles.append(ax.fill_between(shares, low, high, color="0.92", zorder=0))
-    labels = [class_text(classes[k]) for k in shown]
+    labels = [class_text(classes[k], target) for k in shown]
     add_legend(ax, handles, [*labels, "perfect", f"logit difference within {_BAND}"], loc="best")
     ax.set_title("Each dot is a bin; its area shows its rows", size=10)
     limits = (-0.03 * top, 1.03 * top)

@@ -11,7 +11,7 @@ from .._explain._equations import Equation, leaf_equation, plane_equation
 from .._explain._phrases import Phrases
 from .._explain._reader import Reader
 from .._explain._rules import stop_condition
-from .._explain._wording import class_text, count, largest, percent, signed
+from .._explain._wording import count, largest, percent, signed
 from .._tree import STOP
 from .._typing import Floats
 from ._style import class_colours, shortened, tinted, with_symbols
@@ -66,7 +66,7 @@ class Cards:
             card.children.append(Card(title, [], [], _WHITE, dashed=True, test=["other"]))
         stop = stop_condition(self.reader, node)
         if stop and stop.allowed.any():
-            title = shortened(class_text(self.reader.constant_prediction(node)), _LINE)
+            title = shortened(self.reader.text_of(self.reader.constant_prediction(node)), _LINE)
             test = self._test(node, STOP)
             card.children.append(Card(title, ["no rows"], [], _WHITE, dashed=True, test=test))
         return card
@@ -91,7 +91,9 @@ class Cards:
         heading, outcome = f"leaf {node}: {reader.size(node)}", self._outcome(node)
         if not equation.coef.any():
             prediction = reader.constant_prediction(node)
-            title = class_text(prediction) if reader.classes else reader.target_value(prediction)
+            title = (
+                reader.text_of(prediction) if reader.classes else reader.target_value(prediction)
+            )
             notes = [heading, outcome][: 1 + bool(reader.classes)]
             return Card(shortened(title, _LINE), notes, [], self._colour(node))
         output = int(reader.main_outputs(node, 1)[0])
@@ -115,7 +117,7 @@ class Cards:
         if not reader.classes:
             return reader.outcome(node, None)
         main = [k for k in largest(shares, 2) if shares[k]]
-        parts = [f"{percent(shares[k])} {shortened(reader.label(k), 16)}" for k in main]
+        parts = [f"{shortened(reader.label(k), 20)}: {percent(shares[k])}" for k in main]
         return ", ".join(parts + ["…"] * int(np.count_nonzero(shares) > 2))
 
     def _risk_colour(self, node: int) -> Floats:

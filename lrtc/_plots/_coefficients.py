@@ -11,12 +11,12 @@ from .._explain._equations import Equation, leaf_equation, plane_equation, term_
 from .._explain._phrases import Phrases
 from .._explain._reader import Reader
 from .._explain._wording import check_count, largest, signed, width
-from .._tree import Equations
 from .._typing import Floats, Ints
 from ._fonts import letter
 from ._style import INK, MOST_CLASSES, Inches, new_figure, shortened, with_symbols
 
 _CONDITIONS = 3  # the last ones of a rule, which tell a leaf from its neighbours
+_WITHIN_SCALE = 0.75  # of the training rows; a small leaf's large effects must not bleach the rest
 
 
 def plot_coefficients(
@@ -30,7 +30,7 @@ def plot_coefficients(
     """Draw a grid of coefficients, with a row for each leaf and a column for each term.
 
     A cell's number is in the user's units. Its colour is that number times the term's standard
-    deviation over all rows, so colours compare across both leaves and terms. With constant
+    deviation in the leaf, on a scale that suits the leaves of most rows. With constant
     leaves, the grid shows the planes of an oblique tree, or else the leaves' intercepts.
 
     Parameters
@@ -83,14 +83,16 @@ class CoefficientGrid:
         return margin + grid + 1.3, max(row * len(lines), 1.7) + foot + 0.7
 
     def draw(self, ax: Axes) -> Axes:
-        reach = float(np.abs(self.shades).max()) or 1.0
+        reach = self._reach()
         image = ax.imshow(self.shades, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
         for (i, j), value in np.ndenumerate(self.values):
             colour = "white" if abs(self.shades[i, j]) > 0.6 * reach else INK
             figure = signed(value, 3).replace("-", "−") if value else "·"
             ax.text(j, i, figure, ha="center", va="center", color=colour, size=8)
-        bar = ax.figure.colorbar(image, ax=ax, fraction=0.08, pad=0.03, aspect=20)
-        bar.set_label("effect of one\nstandard deviation" if self.n_terms else "intercept", size=8)
+        ends = "both" if np.abs(self.shades).max() > reach else "neither"
+        bar = ax.figure.colorbar(image, ax=ax, fraction=0.08, pad=0.03, aspect=20, extend=ends)
+        meaning = f"effect of one standard\ndeviation in the {'node' if self.of_planes else 'leaf'}"
+        bar.set_label(meaning if self.n_terms else "intercept", size=8)
         bar.ax.tick_params(labelsize=8)
         ax.set_title(self._title(), size=10)
         letter(ax, ticks=[(ax.xaxis, self.column_labels), (ax.yaxis, self.row_labels)])
@@ -118,36 +120,29 @@ class CoefficientGrid:
         equations = tree.planes if self.of_planes else tree.leaves
         read = plane_equation if self.of_planes else leaf_equation
         by_node: dict[int, Equation] = {node: read(reader, node) for node in self.nodes}
-        coef = np.zeros((len(self.rows), len(equations.terms)))
+        coef, shades = np.zeros((2, len(self.rows), len(equations.terms)))
         for i, (node, k) in enumerate(self.rows):
-            coef[i, by_node[node].index] = by_node[node].coef[k]
+            equation = by_node[node]
+            coef[i, equation.index] = equation.coef[k]
+            shades[i, equation.index] = equation.coef[k] * equation.scale
         self.n_terms = int(coef.any(axis=0).sum())
         if not self.n_terms:
             scores = [[0 if self.of_planes else reader.constant_score(n)[k]] for n, k in self.rows]
             self.column_labels, self.values, self.shades = ["intercept"], *np.array([scores] * 2)
             return
-        shades = coef * self._overall_scale(equations)
         weights = tree.weight[[node for node, _ in self.rows]]
         terms = largest(weights @ np.abs(shades), min(max_terms, self.n_terms))
         terms = _grouped(terms, equations.terms.feature[terms])
         self.column_labels = [shortened(term_name(reader, equations.terms, t), 36) for t in terms]
         self.values, self.shades = coef[:, terms], shades[:, terms]
 
-    def _overall_scale(self, equations: Equations) -> Floats:
-        """Each term's standard deviation over all training rows."""
-        tree = self.reader.tree
-        rows, shares = tree.plane[:1], np.ones(1)
-        if not self.of_planes:
-            rows, shares = (
-                tree.equation[self.all_nodes],
-                tree.weight[self.all_nodes] / tree.weight[0],
-            )
-        mean = shares @ equations.centre[rows]
-        parts = np.hypot(equations.centre[rows] - mean, equations.scale[rows])
-        scale = np.hypot.reduce(parts * np.sqrt(shares)[:, None], axis=0)
-        frequency = mean[equations.terms.n_slopes :].clip(0, 1)
-        scale[equations.terms.n_slopes :] = np.sqrt(frequency * (1 - frequency))
-        return scale
+    def _reach(self) -> float:
+        """The end of the colour scale, within which the leaves of most rows stay."""
+        strongest = np.abs(self.shades).max(axis=1)
+        weights = self.reader.tree.weight[[node for node, _ in self.rows]] * (strongest > 0)
+        order = strongest.argsort()
+        reached = weights[order].cumsum()
+        return float(strongest[order[reached.searchsorted(_WITHIN_SCALE * reached[-1])]]) or 1.0
 
     def _row_label(self, node: int, output: int) -> str:
         reader = self.reader

@@ -65,6 +65,8 @@ class Slice:
         self.sample = np.random.default_rng(0).choice(self.n_rows, n_points, replace=False)
         rows = matrix[self.sample]
         self.rows = rows.toarray() if sparse.issparse(rows) else rows
+        for feature, codes in reader.special.items():  # they have no place on an axis
+            self.rows[np.isin(self.rows[:, feature], codes), feature] = np.nan
         self.typical = self._typical_row()
         numeric = np.flatnonzero(self.encoding.n_levels < 0)
         if features is None and len(numeric) > 2 and n_points > 1:

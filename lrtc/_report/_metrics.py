@@ -86,7 +86,7 @@ def by_leaf(reader: Reader, outcomes: Outcomes, ends: Ints, most: int) -> pd.Dat
         {
             "leaf": leaves,
             "training rows": reader.tree.weight[leaves],
-            "held-out rows": rows[leaves],
+            "rows": rows[leaves],
             f"predicted {what}": mean(pair[0]),
             f"observed {what}": mean(pair[1]),
         }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,14 +17,16 @@ from .._explain._leaf_table import table_of
 from .._explain._phrases import Phrases
 from .._explain._reader import Reader
 from .._explain._text import headline
+from .._explain._training_rows import are_training_rows
 from .._explain._wording import count, largest, listing, number
 from .._files import atomic_write
-from .._plots import _calibration
+from .._plots._calibration import CalibrationChart
 from .._plots._coefficients import CoefficientGrid
 from .._plots._style import MOST_CLASSES, shortened
 from .._typing import Table
 from . import _metrics
 from ._markup import element, folded, page, preformatted, table
+from ._odds import per_round_unit
 from ._pictures import picture_html, tree_html
 
 _MOST_LEAVES = 100
@@ -32,6 +34,31 @@ _MOST_TERMS = 30
 _MOST_TABLE_ROWS = 5_000
 _MOST_TEXT_LINES = 5_000
 _ROWS_PER_BIN = 10
+
+
+class _Rows(NamedTuple):
+    """The words for the rows that are scored."""
+
+    heading: str
+    column: str
+    note: str
+
+
+_HELD_OUT = _Rows(
+    "Held-out metrics",
+    "held-out rows",
+    "On {rows}. They are not the training table, but the figures flatter the model if it was "
+    "trained on some of them.",
+)
+_OUT_OF_FOLD = _HELD_OUT._replace(
+    note="Cross-validated on {rows}: each is predicted by a tree fitted without it."
+)
+_TRAINING = _Rows(
+    "Metrics on the training rows",
+    "scored rows",
+    "The model was trained on these {rows}, so the metrics and the calibration flatter it. "
+    "For a fair review, pass other rows, or out-of-fold predictions.",
+)
 
 
 def report(
@@ -50,6 +77,7 @@ def report(
     ----------
     model : fitted lrtc estimator
     X, y : rows that the model was not trained on, and their labels
+        If they are the training table, the page says so.
     path : path-like, default="report.html"
     sample_weight : array-like of shape (n_samples,), default=None
     predictions : array, default=None
@@ -64,7 +92,7 @@ def report(
     review = _Review(model, X, y, sample_weight, predictions)
     with atomic_write(path) as temporary:
         sections = {
-            "Held-out metrics": list(review.metrics()),
+            review.rows.heading: list(review.metrics()),
             "Tree": list(review.tree()),
             "Leaves": list(review.leaves()),
             "Calibration": list(review.calibration()),
@@ -82,8 +110,8 @@ class _Review:
     def __init__(self, model: Any, X: Table, y: Any, sample_weight: Any, predictions: Any) -> None:
         self.model, self.reader = model, Reader(model)
         self.outcomes = read_outcomes(model, X, y, sample_weight)
-        self.is_out_of_fold = predictions is not None
-        if self.is_out_of_fold:
+        self.rows = _OUT_OF_FOLD if predictions is not None else self._kind(X, sample_weight)
+        if predictions is not None:
             self.outcomes = _metrics.with_predictions(self.outcomes, predictions)
         self.is_shifted = bool(self.reader.tree.class_offset.any())
         self.risk = without_class_weights(self.reader, self.outcomes)
@@ -91,13 +119,18 @@ class _Review:
         leaves = self.reader.tree.leaf_nodes
         self.shown = np.sort(leaves[largest(self.reader.tree.weight[leaves], _MOST_LEAVES)])
 
+    def _kind(self, X: Table, sample_weight: Any) -> _Rows:
+        matrix, outcomes = self.reader.encoding.transform(X), self.outcomes
+        weights = None if sample_weight is None else outcomes.weights
+        is_training = are_training_rows(self.reader, matrix, outcomes.observed, weights)
+        return _TRAINING if is_training else _HELD_OUT
+
     def metrics(self) -> Iterator[str]:
         reader, what = self.reader, "class shares" if self.reader.classes else "mean"
         rows = count(len(self.ends), "row")
-        source = f"On {rows}. The figures flatter the model if it was trained on them."
-        if self.is_out_of_fold:
-            source = f"Cross-validated on {rows}: each is predicted by a tree fitted without it."
-        yield element("p", f"{source} The baseline predicts the training {what}.")
+        source = self.rows.note.format(rows=rows)
+        text = f"{source} The baseline predicts the training {what}."
+        yield element("p", text, "warning" if self.rows is _TRAINING else "")
         columns = {"model": _metrics.scores(self.outcomes)}
         if self.is_shifted:
             columns["without class weights"] = _metrics.scores(self.risk)
@@ -116,17 +149,20 @@ class _Review:
     def leaves(self) -> Iterator[str]:
         reader = self.reader
         if reader.tree.leaves.coef.any() or reader.tree.planes.coef.any():
-            grid = CoefficientGrid(self.model)
-            yield picture_html(grid.size, grid.draw, "The main coefficients, side by side")
+            description = "The main coefficients, side by side"
+            yield picture_html(lambda: CoefficientGrid(self.model), description)
         room = _MOST_TABLE_ROWS // (
             len(self.shown) * (min(len(reader.tree.leaves.terms), _MOST_TERMS) + 2)
         )
         n_classes = min(max(room, 1), MOST_CLASSES)
         yield element("p", self._leaf_key(n_classes))
         terms, phrases = table_of(reader, self.shown, _MOST_TERMS, n_classes), Phrases(reader)
+        if reader.classes:
+            terms = per_round_unit(reader, terms)
         if reader.n_outputs > 1:
             terms = terms.rename(columns={"odds_ratio": f"odds ratio against {reader.label(0)}"})
         repeated = ["leaf", "rule", "also_takes", "rows", "feature", "against_class"]
+        repeated += ["log_odds_ratio"]
         repeated += ["class"] * (reader.n_outputs == 1)
         for leaf, rows in terms.groupby("leaf"):
             yield element("h3", f"Leaf {leaf}: {phrases.rule(leaf, most=10)}")
@@ -147,7 +183,14 @@ class _Review:
                 " of one standard deviation in the leaf"
             )
             if reader.classes:
-                text += f". Odds are against {reader.label(0)}"
+                text += (
+                    f". Odds are against {reader.label(0)}. A coefficient is per unit, and an odds"
+                    " ratio compares a row with one that has what is under “relative to”"
+                )
+            if reader.special:
+                text += (
+                    ". A special value, which has a statement of its own, counts as missing does"
+                )
         cuts = {
             f"the {len(self.shown)} largest leaves": len(self.shown) < self.model.get_n_leaves(),
             f"each leaf's {_MOST_TERMS} strongest terms": len(reader.tree.leaves.terms)
@@ -164,17 +207,15 @@ class _Review:
                 "p", "This is the true risk: the shift of the class weights is taken out."
             )
         bins = binned(self.risk, min(max(len(self.ends) // _ROWS_PER_BIN, 2), 10))
-        yield picture_html(
-            _calibration.SIZE,
-            lambda ax: _calibration.draw_calibration(ax, self.risk, bins),
-            "Predicted against observed, by bin",
-        )
+        chart = CalibrationChart(self.risk, bins, self.reader.summary.target)
+        yield picture_html(lambda: chart, "Predicted against observed, by bin")
         if len(self.reader.classes) > 2:
             yield folded("The bins of each class", table(bins.head(_MOST_TABLE_ROWS), aligned=True))
         else:
             yield table(bins.drop(columns="class", errors="ignore"), aligned=True)
         yield element("h3", "By leaf")
-        yield table(_metrics.by_leaf(self.reader, self.risk, self.ends, _MOST_LEAVES), aligned=True)
+        leaves = _metrics.by_leaf(self.reader, self.risk, self.ends, _MOST_LEAVES)
+        yield table(leaves.rename(columns={"rows": self.rows.column}), aligned=True)
 
     def convergence(self) -> Iterator[str]:
         tree = self.reader.tree
