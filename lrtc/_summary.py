@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._quantiles import quantiles
 from ._tally import Tally, fingerprint
 from ._training import TrainingSet
-from ._tree import SPECIAL, Equations, Tree
+from ._tree import SPECIAL, Equations, Terms, Tree
 from ._typing import Floats, Ints
 
 # A larger table is sampled: this many rows, and a share of the rest, up to a limit.
@@ -89,8 +88,7 @@ def _knots(data: TrainingSet, tree: Tree) -> Iterator[tuple[Ints, Floats]]:
     yield from _bends(tree.leaves)
     if len(tree.planes.intercept):
         yield from _bends(tree.planes)
-        terms = tree.planes.terms
-        yield _crossings(data, np.unique(terms.feature[: terms.n_slopes]))
+        yield _crossings(data, tree.planes.terms)
 
 
 def _bends(equations: Equations) -> Iterator[tuple[Ints, Floats]]:
@@ -104,10 +102,11 @@ def _bends(equations: Equations) -> Iterator[tuple[Ints, Floats]]:
         yield features, np.nextafter(terms.special, -np.inf)
 
 
-def _crossings(data: TrainingSet, features: Ints) -> tuple[Ints, Floats]:
+def _crossings(data: TrainingSet, terms: Terms) -> tuple[Ints, Floats]:
     """A value that is two of the quantiles is heavy, and gets an interval to itself."""
+    features = np.unique(terms.feature[: terms.n_slopes])
     if data.cells.is_sparse or not len(features):
         return features.repeat(2), np.tile(_EITHER_SIDE_OF_ZERO, len(features))
-    knots = quantiles(data, features, _PLANE_SHARES, _ALL_ROWS)
+    knots = data.sampled_quantiles(features, _PLANE_SHARES, terms.special_values)
     knots[:-1] = np.where(knots[:-1] == knots[1:], np.nextafter(knots[1:], -np.inf), knots[:-1])
     return features.repeat(len(knots)), knots.T.ravel()

@@ -31,6 +31,8 @@ MODELS = {
     "multiway": (MultiwayLogisticTree(max_depth=3, **LEVELS_ONLY), 2),
     "regression": (LinearModelTree(**GROWN), 0),
     "oblique regression": (ObliqueLinearTree(**GROWN), 0),
+    "codes": (LogisticModelTree(n_hinges=1, **GROWN), 2),
+    "oblique codes": (ObliqueLogisticTree(leaf_model="pooled", **GROWN), 2),
 }
 
 
@@ -40,6 +42,8 @@ def fitted(name):
     model, n_classes = MODELS[name]
     X, y = mixed_data(model, n_classes=n_classes)
     X["year"] = np.random.default_rng(0).integers(2000, 2020, len(X))
+    if "codes" in name:
+        X.loc[::9, "income"], X.loc[1::13, "income"], X.loc[::11, "debt"] = -999, 99999999, -999
     return model.fit(X, y), X, y
 
 

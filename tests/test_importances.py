@@ -13,6 +13,7 @@ from lrtc import LinearModelTree, LogisticModelTree
 def test_a_feature_counts_by_the_spread_of_its_summed_effect(params, n_classes):
     model = LogisticModelTree(max_depth=0, **params)
     X, y = mixed_data(model, n_classes=n_classes)
+    X.loc[::9, "debt"] = -999
     values = model.fit(X, y).contributions(X).values
     spread = values.std(axis=0).reshape(X.shape[1], -1).mean(axis=1)
     np.testing.assert_allclose(model.feature_importances_, spread / spread.sum(), atol=1e-9)

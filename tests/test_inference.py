@@ -247,6 +247,18 @@ def test_wild_coefficients_never_come_without_a_note():
     assert "nearly separable" in seen
 
 
+@both
+def test_a_special_value_is_refitted_as_a_term_of_its_own(make):
+    model = make(max_depth=0)
+    (X, y), (X_new, y_new) = numeric_data(model), numeric_data(model, seed=1)
+    X[::7, 1] = X_new[::7, 1] = -999
+    table = model.fit(X, y).leaf_inference(X_new, y_new)
+    is_code = X_new[:, 1] == -999
+    X_new[is_code, 1] = np.median(X[X[:, 1] > -999, 1])
+    assert table["term"].iloc[-1] == "x1 = -999"
+    assert_matches(table, reference_fit(model, y_new, np.column_stack([X_new, is_code])))
+
+
 def test_a_lasso_leaf_is_refitted_on_the_terms_that_it_kept():
     X = sparse.random(400, 3000, 0.1, format="csr", random_state=0)
     y = 5 * X[:, [7]].toarray()[:, 0] + np.random.default_rng(0).normal(size=400) / 10

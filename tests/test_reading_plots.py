@@ -191,6 +191,13 @@ def test_the_surface_is_the_prediction_on_the_chosen_features():
     np.testing.assert_allclose(image.get_array().ravel(), model.predict(rows))
 
 
+def test_special_values_do_not_stretch_an_axis():
+    model, X, y = fitted("codes")
+    draw_all(model, X, y)
+    ax = plot_decision_surface(model, X, y, features=["income", "debt"], resolution=5)
+    assert np.abs([ax.get_xlim(), ax.get_ylim()]).max() < 5
+
+
 def test_wide_data_is_drawn_on_its_principal_components():
     X, y = load_wine(return_X_y=True, as_frame=True)
     model = LinearModelTree(max_depth=0, clip=False).fit(X, y)

@@ -122,7 +122,7 @@ def test_the_sample_of_a_large_table_is_blind_to_its_order():
     np.testing.assert_allclose(effects_of(model, X[:2]), X[:2] - X.mean(axis=0), atol=0.01)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if "codes" not in name])
 def test_a_model_with_no_record_of_its_training_rows_gives_much_the_same_effects(name):
     model, X, _ = fitted(name)
     old = copy.deepcopy(model)

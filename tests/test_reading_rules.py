@@ -50,27 +50,30 @@ class Person:
             if pd.isna(value := self.row[name]):
                 return bool(takes_missing)
             return value > float(low or "-inf") and (value <= float(bound)) == (sign == "<=")
+        if match := re.fullmatch(rf"(\w+) = ({NUMBER})", test):
+            return self.row[match[1]] == float(match[2])
         name, levels, unseen = re.fullmatch(r"(\w+) (?:=|in) (.+?)( or unseen)?", test).groups()
         if self.is_unseen(name):
             return bool(unseen)
         return self.level(self.row[name]) in levels.strip("{}").split(", ")
 
-    def value(self, expression, stand_in):
+    def value(self, expression, gaps, stand_in):
         if expression.startswith("["):
             name = expression[1:].split()[0]
             is_unseen = " = " in expression and self.is_unseen(name)
             return float(stand_in or 0) if is_unseen else self.passes(expression[1:-1])
-        row = {name: float(stand_in) if pd.isna(x) else x for name, x in self.row.items()}
+        codes = [float(code) for code in gaps.split(" or ")[1:]]
+        row = {k: float(stand_in) if pd.isna(x) or x in codes else x for k, x in self.row.items()}
         return eval(expression, {"clip": np.clip, "inf": math.inf}, row)
 
     def total(self, lines):
         total = 0
         for line in lines:
             pattern = (
-                rf" *((?:{NUMBER} *)+)(?:\(class weights\)|\* (.+?)(?: +\w+ counts as (.+))?)?"
+                rf" *((?:{NUMBER} *)+)(?:\(class weights\)|\* (.+?)(?:  +(.+) counts as (.+))?)?"
             )
-            figures, expression, stand_in = re.fullmatch(pattern, line).groups()
-            factor = self.value(expression, stand_in) if expression else 1
+            figures, expression, gaps, stand_in = re.fullmatch(pattern, line).groups()
+            factor = self.value(expression, gaps, stand_in) if expression else 1
             total = total + factor * np.array(figures.split(), dtype=float)
         return total
 
@@ -131,12 +134,13 @@ def test_either_of_two_levels_may_be_the_common_one(common):
     assert_text_gives_predictions(model, X, awkward_rows(X, 20), 0.01)
 
 
-def value_in_table(person, term):
+def value_in_table(person, term, table):
     if not term.feature:
         return 1
     value = person.row[term.feature]
     if term.relative_to == "one unit less":
-        return term.if_missing if pd.isna(value) else np.clip(value, term.low, term.high)
+        is_gap = pd.isna(value) or f"{term.feature} = {value:.15g}" in set(table["term"])
+        return term.if_missing if is_gap else np.clip(value, term.low, term.high)
     is_unseen = " = " in term.term and person.is_unseen(term.feature)
     return term.if_unseen if is_unseen else person.passes(term.term)
 
@@ -149,7 +153,7 @@ def test_a_score_can_be_worked_out_from_the_leaf_table(name):
     for i, (leaf, expected) in enumerate(zip(model.apply(rows), scores(model, rows), strict=True)):
         person, terms = Person(X, rows.iloc[i]), table[table["leaf"] == leaf]
         parts = terms["coefficient"] * [
-            float(value_in_table(person, t)) for t in terms.itertuples()
+            float(value_in_table(person, t, terms)) for t in terms.itertuples()
         ]
         totals = parts.groupby(terms.get("class", terms["leaf"])).sum()
         np.testing.assert_allclose(totals, expected, atol=1e-9)
@@ -168,6 +172,14 @@ def test_each_training_row_passes_the_rule_of_its_leaf_alone(name):
             if all(person.passes(re.sub(r"^\((.*)\)$", r"\1", t)) for t in rule.split(" and "))
         ]
         assert passed == [leaf]
+
+
+def test_a_special_value_is_shown_and_named():
+    model, X, _ = fitted("codes")
+    text = export_text(model)
+    assert "* [income = -999]" in text
+    assert "missing or -999 or 99999999 counts as" in text
+    assert "income = 99999999, a special value" in str(model.explain(X.iloc[1], n_reasons=9))
 
 
 def test_conditions_on_one_feature_are_merged():

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._tree import MISSING, SLOPE, SPECIAL, Equations, Terms
 from .._typing import Bools, Floats, Ints
-from ._reader import Reader, special_value, special_values
+from ._reader import Reader, special_value
 from ._rules import Interval, LevelSet, merged_conditions
 from ._wording import count, largest, number, signed
 
@@ -62,8 +62,8 @@ class Equation:
         return values
 
     @cached_property
-    def special(self) -> dict[int, list[float]]:
-        return special_values(self.terms)
+    def special(self) -> dict[int, Floats]:
+        return self.terms.special_values
 
     def strongest(self, most: int | None, outputs: Ints | slice = slice(None)) -> Ints:
         """The terms that move the score most among the node's rows, strongest first."""

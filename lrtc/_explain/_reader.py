@@ -29,15 +29,6 @@ from ._wording import (
 _LARGEST_SPREAD = 100.0
 
 
-def special_values(terms: Terms) -> dict[int, list[float]]:
-    """By feature, the codes for which these terms' slopes read their fill."""
-    found: dict[int, list[float]] = {}
-    features = terms.feature[terms.level == SPECIAL].tolist()
-    for feature, value in zip(features, terms.special.tolist(), strict=True):
-        found.setdefault(feature, []).append(value)
-    return found
-
-
 def special_value(terms: Terms, term: int) -> float:
     """The code that a SPECIAL term indicates."""
     return float(terms.special[np.count_nonzero(terms.level[:term] == SPECIAL)])
@@ -96,6 +87,11 @@ class Reader:
         """A value of a numeric feature, with the digits that its spread calls for."""
         return boundary(value, self.digits, self.spread[feature])
 
+    def dependence(self) -> str:
+        """How the training rows depend on each other; empty if they do not."""
+        folds = self.model.folds_
+        return printable(folds.describe(self.encoding.labels)) if folds else ""
+
     def size(self, node: int) -> str:
         return count(self.tree.weight[node], "row")
 
@@ -151,8 +147,8 @@ class Reader:
         """The special values of the features that have some."""
         found: dict[int, set[float]] = {}
         for terms in (self.tree.leaves.terms, self.tree.planes.terms):
-            for feature, values in special_values(terms).items():
-                found.setdefault(feature, set()).update(values)
+            for feature, values in terms.special_values.items():
+                found.setdefault(feature, set()).update(values.tolist())
         return {feature: sorted(values) for feature, values in found.items()}
 
     @cached_property

@@ -82,7 +82,7 @@ class _Writer:
         self.max_depth, self.max_terms, self.max_classes = max_depth, max_terms, max_classes
 
     def heading(self) -> list[str]:
-        return [headline(self.reader), *key(self.reader)]
+        return [headline(self.reader), *filter(None, [self.reader.dependence()]), *key(self.reader)]
 
     def subtree(self, node: int, indent: str) -> Iterator[str]:
         if not self.tree.n_children[node]:

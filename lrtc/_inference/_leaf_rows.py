@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from .._explain._reader import special_value, special_values
+from .._explain._reader import special_value
 from .._tree import MISSING, SLOPE, SPECIAL, Terms
 from .._typing import Bools, Floats, Ints, Matrix
 
@@ -17,7 +17,7 @@ class LeafRows:
         self, terms: Terms, chosen: Ints, matrix: Matrix, y: np.ndarray, weights: Floats
     ) -> None:
         self._terms, self._chosen, self.y, self.weights = terms, chosen, y, weights
-        self._level, self._special = terms.level[chosen], special_values(terms)
+        self._level, self._special = terms.level[chosen], terms.special_values
         features, self._column = np.unique(terms.feature[chosen], return_inverse=True)
         cells = matrix[:, features]
         self._cells = cells.toarray() if sparse.issparse(cells) else cells

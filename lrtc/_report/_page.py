@@ -248,6 +248,8 @@ class _Review:
                 f"Cross-validation chose a pruning multiplier of {number(pruning.multiplier, 3)}, "
                 f"and blended a share of {number(pruning.share, 3)} of its parent into each leaf.",
             )
+        if dependence := self.reader.dependence():
+            yield element("p", dependence)
         if ignored := self.model.ignored_features_:
             yield element("p", f"Left out as identifiers: {listing(ignored[:20], len(ignored))}.")
         values = {
