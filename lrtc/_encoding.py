@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from ._blanks import Blanks, blank_shares
 from ._columns import count_slots, interleave
+from ._conventions import PLAIN, Conventions, Style
+from ._identifiers import FEWEST_ROWS, FILLED_IN, are_row_labels, identifier_use, may_label_rows
+from ._levels import UNSEEN, ExactLevels, Levels, as_new_level, sorted_levels
 from ._limits import MAX_LEVELS, check_limit
+from ._names import check_columns, check_distinct, features_of_file
+from ._numbers import NumberReader
 from ._params import select_features
-from ._tables import Column, Source
+from ._spelling import tidy
+from ._table_columns import ArrowColumn, Column
+from ._tables import Source
 from ._typing import Floats, Ints, Level, Matrix, Table
 
-UNSEEN = -1
+__all__ = ["UNSEEN", "Coded", "Encoding", "learn_encoding", "refuse_infinity"]
 
 # A column as `interleave` takes it.
-_Coded: TypeAlias = tuple[Floats | Ints, Floats | None]
+Coded: TypeAlias = tuple[Floats | Ints, Floats | None]
+_Learnt: TypeAlias = tuple[tuple[Level, ...] | None, Style, Coded]
 
 # Sparse input stays sparse when it is wider and emptier than this.
 _SPARSE_WIDTH = 256
@@ -28,34 +37,38 @@ _SPARSE_DENSITY = 0.25
 # From this many cells on, a transposition in blocks beats NumPy's.
 _LARGE = 1_000_000
 
-# A column is an identifier when this share of its rows have a level to themselves.
-_IDENTIFIER_SHARE = 0.9
-_IDENTIFIER_LEVELS = 6
-
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """What training learnt of the columns.
+    """What training learnt of the columns: the one encoder of Python, the command and the exports.
 
     ``levels[j]`` is None for a numeric feature. For a categorical one it holds the sorted
     values seen in training, then None if some were missing; a level's code is its position,
     and any other value is UNSEEN. It is empty for an identifier, which the model ignores.
+    ``conventions`` is None in a model from format version 1, which matches by value alone.
     """
 
     names: tuple[str, ...] | None
     levels: tuple[tuple[Level, ...] | None, ...]
+    conventions: Conventions | None = field(default_factory=Conventions)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return type(self), (self.names, self.levels)
+        return type(self), (self.names, self.levels, self.conventions)
 
     @property
     def n_features(self) -> int:
         return len(self.levels)
 
     @cached_property
-    def labels(self) -> tuple[str, ...]:
+    def columns(self) -> tuple[str, ...]:
         """The features' names, or x0, x1, ... if the table had none."""
         return self.names or tuple(f"x{j}" for j in range(self.n_features))
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """The columns as they are shown, without the padding of a file's header."""
+        from_file = self.conventions and self.conventions.from_file
+        return tuple(map(tidy, self.columns)) if from_file else self.columns
 
     @cached_property
     def n_levels(self) -> Ints:
@@ -63,174 +76,180 @@ class Encoding:
         return np.array([-1 if each is None else len(each) for each in self.levels], np.int32)
 
     @cached_property
-    def _codes(self) -> dict[int, dict[Level, int]]:
+    def matchers(self) -> dict[int, ExactLevels]:
+        """Of each categorical feature."""
+        conventions = self.conventions
         return {
-            j: {level: code for code, level in enumerate(levels)}
+            j: Levels(levels, conventions, j) if conventions else ExactLevels(levels)
             for j, levels in enumerate(self.levels)
             if levels is not None
         }
 
+    @cached_property
+    def blanks(self) -> Blanks:
+        return Blanks(self.labels, self.matchers, self.conventions or Conventions())
+
+    def style(self, feature: int) -> Style:
+        return self.conventions.style(feature) if self.conventions else PLAIN
+
+    def number_reader(self, feature: int) -> NumberReader:
+        words = self.conventions.missing if self.conventions else ()
+        return NumberReader(self.labels[feature], self.style(feature), words)
+
+    @cached_property
+    def _trusts_numbers(self) -> bool:
+        """Whether a cell that is a number needs no second look."""
+        conventions = self.conventions or Conventions()
+        return not conventions.missing and not any(x.signs for x in conventions.styles.values())
+
     def transform(self, X: Table, owner: str = "The model") -> Matrix:
         """Encode new rows. Infinities are left for the predictor, which reads every cell."""
         source = Source(X)
-        self._check_columns(source, owner)
-        encoded = self._encode_few_rows(source)
-        if encoded is not None:
-            return encoded
-        block = None if self._codes else source.numeric_block()
-        if block is not None:
-            return _as_matrix(block)
-        columns: list[_Coded] = []
-        for j, column in enumerate(source.columns()):
-            try:
-                is_coded = j in self._codes
-                columns.append(self._recode(j, column) if is_coded else (column.numbers(), None))
-            except (TypeError, ValueError) as error:
-                raise _in_column(error, self.labels[j]) from None
-        return interleave(columns, source.shape[0])
+        others = self.conventions and self.conventions.other_columns
+        if others and self.names and source.names != self.names:
+            source = features_of_file(source, self.names, others)
+        check_columns(source, self.names, self.n_features, owner)
+        matrix = self._encode_few_rows(source)
+        if matrix is None:
+            is_plain = self._trusts_numbers and not self.matchers
+            block = source.numeric_block() if is_plain else None
+            matrix = self._encode_columns(source) if block is None else _as_matrix(block)
+        if source.shape[0] > 1 and isinstance(matrix, np.ndarray):
+            self.blanks.warn_of_empty_columns(matrix)
+        return matrix
 
     def _encode_few_rows(self, source: Source) -> Floats | None:
         """A short cut for scoring single rows, taken if every cell is ordinary."""
-        rows = source.few_rows()
+        rows = source.few_rows() if self._trusts_numbers else None
         if rows is None:
             return None
         try:
             cells = [[self._encode_cell(j, cell) for j, cell in enumerate(row)] for row in rows]
             return np.array(cells, dtype=np.float64)
-        except (KeyError, OverflowError, TypeError):
+        except (KeyError, OverflowError, TypeError, ValueError):
             return None
 
     def _encode_cell(self, feature: int, cell: Any) -> float:
-        codes = self._codes.get(feature)
-        if codes is None:
+        matcher = self.matchers.get(feature)
+        if matcher is None:
             return np.nan if cell is None else cell * 1.0
-        return codes[None if cell != cell else cell] if codes else UNSEEN
+        return matcher.read_cell(None if cell != cell else cell) if self.levels[feature] else UNSEEN
 
-    def _recode(self, feature: int, column: Column) -> _Coded:
-        codes = self._codes[feature]
+    def _encode_columns(self, source: Source) -> Floats:
+        columns: list[Coded] = []
+        for j, column in enumerate(source.columns()):
+            try:
+                is_ignored = self.levels[j] == ()
+                columns.append(_ignored(source.shape[0]) if is_ignored else self._encode(j, column))
+            except (TypeError, ValueError) as error:
+                raise _in_column(error, self.labels[j]) from None
+        return interleave(columns, source.shape[0])
+
+    def _encode(self, feature: int, column: Column) -> Coded:
+        if feature in self.matchers:
+            return self.recode(feature, column)
+        if self.conventions is None or (self._trusts_numbers and not column.may_hold_text()):
+            return column.numbers(), None
+        return self.number_reader(feature).read(column), None
+
+    def recode(self, feature: int, column: Column) -> tuple[Ints, Floats]:
+        """Each row's position among a column's values; the code of a null, then of each value."""
+        matcher = self.matchers[feature]
+        if self.conventions is None and isinstance(column, ArrowColumn) and column.is_dictionary:
+            has_text = any(isinstance(level, str) for level in matcher.known)
+            column = column.as_text() if has_text else column  # as version 1 learnt them
         positions, values = column.factorize()
-        if not codes:
-            return positions, np.full(len(values) + 1, float(UNSEEN))
-        levels = [_plain(value) for value in values]
-        _check_same_kind(levels, self.levels[feature] or ())
-        return positions, np.array([codes.get(level, UNSEEN) for level in [None, *levels]], float)
-
-    def _check_columns(self, source: Source, owner: str) -> None:
-        if source.names and self.names and source.names != self.names:
-            raise ValueError(_describe_mismatch(self.names, source.names))
-        if source.shape[1] != self.n_features:
-            raise ValueError(
-                f"X has {source.shape[1]} features, but {owner} is expecting "
-                f"{self.n_features} features as input."
-            )
-        if self.names and not source.names:
-            message = f"X does not have valid feature names, but {owner} was fitted with"
-            warnings.warn(f"{message} feature names", stacklevel=4)
-        elif source.names and not self.names:
-            message = f"X has feature names, but {owner} was fitted without feature names"
-            warnings.warn(message, stacklevel=4)
+        return positions, np.array([matcher.null, *matcher.read(values)], float)
 
 
 def learn_encoding(
     source: Source, categorical_features: Any, repeats: Floats | None
 ) -> tuple[Encoding, Matrix]:
     """The encoding of a training table, and its matrix. `repeats` is 0 for a row to ignore."""
-    n_features = source.shape[1]
-    _check_distinct(source.names or ())
+    names, n_features = source.names, source.shape[1]
+    check_distinct(names or ())
     marked = np.zeros(n_features, dtype=bool)
     by_type = isinstance(categorical_features, str) and categorical_features == "from_dtype"
     if not by_type and categorical_features is not None:
-        marked = select_features(
-            categorical_features, source.names, n_features, "categorical_features"
-        )
-    block = None if marked.any() else source.numeric_block()
+        marked = select_features(categorical_features, names, n_features, "categorical_features")
+    suspects = {j: name for j, name in enumerate(names or ()) if may_label_rows(name)}
+    block = None if suspects or marked.any() else source.numeric_block()
     if block is not None:
-        return Encoding(source.names, (None,) * n_features), _as_matrix(block)
-    levels: list[tuple[Level, ...] | None] = [None] * n_features
-    columns: list[_Coded] = []
+        return _with_blank_shares(Encoding(names, (None,) * n_features), _as_matrix(block))
+    learnt = []
     for j, column in enumerate(source.columns()):
         try:
             if marked[j] or column.holds_levels():
-                levels[j], coded = _learn_levels(column, repeats)
-                columns.append(coded)
+                learnt.append(_learn_levels(column, repeats))
             else:
-                columns.append((column.numbers(), None))
+                learnt.append(_learn_numbers(column, suspects.get(j), repeats))
         except (TypeError, ValueError) as error:
-            raise _in_column(error, source.names[j] if source.names else f"x{j}") from None
-    return Encoding(source.names, tuple(levels)), interleave(columns, source.shape[0])
+            raise _in_column(error, names[j] if names else f"x{j}") from None
+    levels, styles, columns = zip(*learnt, strict=True)
+    conventions = Conventions({j: style for j, style in enumerate(styles) if style != PLAIN})
+    matrix = interleave(columns, source.shape[0])
+    return _with_blank_shares(Encoding(names, levels, conventions), matrix)
 
 
-def _learn_levels(column: Column, repeats: Floats | None) -> tuple[tuple[Level, ...], _Coded]:
+def _with_blank_shares(encoding: Encoding, matrix: Matrix) -> tuple[Encoding, Matrix]:
+    shares = {} if sparse.issparse(matrix) else blank_shares(matrix, encoding.levels)
+    if not shares or not encoding.conventions:
+        return encoding, matrix
+    styles = {j: encoding.style(j)._replace(blank_share=share) for j, share in shares.items()}
+    conventions = Conventions({**encoding.conventions.styles, **styles})
+    return replace(encoding, conventions=conventions), matrix
+
+
+def _learn_numbers(column: Column, suspect_name: str | None, repeats: Floats | None) -> _Learnt:
+    if suspect_name is not None and column.holds_integers():
+        positions, values = column.factorize()
+        counts = count_slots(positions, len(values), repeats)
+        seen = np.array(values, float)[np.array(counts[1:]) > 0]
+        identifier = _learn_identifier(positions, values, counts)
+        if identifier and are_row_labels(suspect_name, seen):
+            return identifier
+    return None, PLAIN, (column.numbers(), None)
+
+
+def _learn_levels(column: Column, repeats: Floats | None) -> _Learnt:
     positions, values = column.factorize()
     counts = count_slots(positions, len(values), repeats)
-    if len(values) >= _IDENTIFIER_LEVELS and _is_identifier(counts[1:]):
-        return (), (positions, np.full(len(counts), float(UNSEEN)))
-    slot_levels = [None, *(value if type(value) is str else _plain(value) for value in values)]
+    if identifier := _learn_identifier(positions, values, counts):
+        return identifier
+    slot_levels = [None, *(x if type(x) is str else as_new_level(x) for x in values)]
     seen = {level for level, count in zip(slot_levels, counts, strict=True) if count}
     check_limit(len(seen), MAX_LEVELS, "levels")
-    levels = tuple(sorted(seen, key=_level_order))
+    levels = sorted_levels(seen)
     codes = {level: code for code, level in enumerate(levels)}
-    return levels, (positions, np.array([codes.get(level, UNSEEN) for level in slot_levels], float))
+    table = np.array([codes.get(level, UNSEEN) for level in slot_levels], float)
+    return levels, PLAIN, (positions, table)
 
 
-def _is_identifier(counts: list[float]) -> bool:
-    return counts.count(1) >= max(_IDENTIFIER_LEVELS, _IDENTIFIER_SHARE * sum(counts))
+def _learn_identifier(positions: Ints, values: list[Any], counts: list[float]) -> _Learnt | None:
+    """None if the column is no identifier."""
+    if counts.count(1) < max(FEWEST_ROWS, len(values) / 4):
+        return None
+    matcher = Levels((FILLED_IN, None), Conventions({0: Style(by_presence=True)}), 0)
+    pairs = list(zip(values, counts[1:], strict=True))
+    # Only a value that repeats can be a word for blank that matters here.
+    filled = [n for value, n in pairs if n <= 1 or matcher.read_cell(value) != matcher.missing]
+    use = identifier_use(filled, sum(counts) - sum(filled))
+    style = Style(
+        is_text=not all(isinstance(x, Number) for x in values), by_presence=use == "presence"
+    )
+    if style.by_presence:
+        table = np.array([matcher.null, *matcher.read(values)], float)
+        return (FILLED_IN, None), style, (positions, table)
+    return ((), style, _ignored(len(positions))) if use else None
 
 
-def _plain(value: Any) -> Level:
-    """A level as a value that JSON can hold. Intervals, dates and the like become text."""
-    if type(value) is str:
-        return value
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, float):
-        if np.isinf(value):
-            raise ValueError("it contains infinity")
-        return int(value) if value.is_integer() else value
-    return value if isinstance(value, int) else str(value)
-
-
-def _level_order(level: Level) -> tuple[int, Any]:
-    return (2 if level is None else isinstance(level, str)), level
-
-
-def _check_same_kind(levels: list[Level], known: tuple[Level, ...]) -> None:
-    """Refuse 7 for "7" and the reverse, which would make every level unseen."""
-    kinds = {isinstance(level, str) for level in known if level is not None}
-    if levels and kinds and not any(isinstance(level, str) in kinds for level in levels):
-        raise TypeError(
-            f"it holds {levels[0]!r}, but its levels in training were like {known[0]!r}"
-        )
+def _ignored(n_rows: int) -> Coded:
+    return np.full(n_rows, float(UNSEEN)), None
 
 
 def _in_column(error: Exception, name: str) -> Exception:
     kind = TypeError if isinstance(error, TypeError) else ValueError
     return kind(f"Cannot use column {name!r}: {error}")
-
-
-def _check_distinct(names: tuple[str, ...]) -> None:
-    if len(set(names)) < len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
-        raise ValueError(f"Column names must be unique, but {repeated!r} is repeated.")
-
-
-def _describe_mismatch(expected: tuple[str, ...], given: tuple[str, ...]) -> str:
-    """The opening words are scikit-learn's, which programs match on."""
-    message = "The feature names should match those that were passed during fit.\n"
-    extra, lacking = sorted(set(given) - set(expected)), sorted(set(expected) - set(given))
-    if extra:
-        message += "Feature names unseen at fit time:\n" + _bullets(extra)
-    if lacking:
-        message += "Feature names seen at fit time, yet now missing:\n" + _bullets(lacking)
-    if not extra and not lacking:
-        moved = [name for name, other in zip(given, expected, strict=False) if name != other]
-        message += "Feature names must be in the same order as they were in fit.\n"
-        message += "Out of place:\n" + _bullets(moved or list(given[len(expected) :]))
-    return message
-
-
-def _bullets(names: list[str], most: int = 5) -> str:
-    return "".join(f"- {name}\n" for name in names[:most] + ["..."] * (len(names) > most))
 
 
 def _as_matrix(block: Any) -> Matrix:

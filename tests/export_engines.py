@@ -1,6 +1,7 @@
 """Real engines that run the exports. Each scores a DataFrame and returns a DataFrame."""
 
 import contextlib
+import functools
 import glob
 import os
 import shutil
@@ -25,6 +26,23 @@ SQL_TYPES = {
     "mixed-integer-float": "DOUBLE PRECISION",
     "string": "TEXT",
 }
+
+
+DIALECTS = ["sqlite", "duckdb", "postgres"]
+in_databases = pytest.mark.parametrize("engine", DIALECTS, indirect=True)
+in_onnx = pytest.mark.parametrize("engine", ["onnx"], indirect=True)
+everywhere = pytest.mark.parametrize("engine", [*DIALECTS, "onnx"], indirect=True)
+
+
+@pytest.fixture(name="engines", scope="module")
+def engines_fixture():
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda name: stack.enter_context(open_engine(name)))
+
+
+@pytest.fixture(name="engine")
+def engine_fixture(request, engines):
+    return engines(request.param)
 
 
 def quote(name):

@@ -205,7 +205,7 @@ def test_options_drop_keep_and_retype(save):
     X = read(path, "--target", "CHURN", "--drop", "age,city", "--keep", "id").X
     assert list(X) == ["income", "rate", "branch", "id", "grade"]
     X = read(path, "--target=churn", "--only=grade,branch", "--levels=grade", "--numbers=branch").X
-    assert set(X["grade"]) == {"0", "1", "2"}
+    assert set(X["grade"]) == {0, 1, 2}
     assert set(X["branch"]) == {7, 120}
 
 

@@ -1,5 +1,8 @@
 """The same values give the same model in any container, and the input is never changed."""
 
+import datetime
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 
-from lrtc import LogisticModelTree
+from lrtc import LogisticModelTree, MultiwayLogisticTree
 
 
 def read_only(values):
@@ -54,6 +57,8 @@ FRAMES = {
     "odd index": lambda X: X.set_axis([7] * len(X)),
     "Arrow": lambda X: pa.table(columns_of(X)),
     "Arrow dictionary": lambda X: pa.Table.from_pandas(X.astype({"region": "category"})),
+    "Arrow batch": lambda X: pa.record_batch(columns_of(X)),
+    "Arrow in chunks": lambda X: pa.Table.from_batches(pa.table(columns_of(X)).to_batches(40)),
     "polars": lambda X: pl.DataFrame(columns_of(X)),
     "polars categorical": lambda X: pl.DataFrame(columns_of(X)).cast({"region": pl.Categorical}),
     "polars enum": lambda X: pl.DataFrame(columns_of(X)).cast({"owner": pl.Enum(["yes", "no"])}),
@@ -89,6 +94,95 @@ def test_single_rows_score_as_they_do_in_a_batch(form):
     frame = FRAMES[form](X)
     singly = [model.predict_proba(frame[i : i + 1])[0] for i in range(12)]
     assert_allclose(singly, model.predict_proba(X)[:12], atol=1e-12)
+
+
+def in_arrow(values, kind=None):
+    return pa.table({"x": pa.array(values, kind)})
+
+
+def in_pandas(values, kind=None):
+    return pd.DataFrame({"x": pd.Series(values, dtype=kind)})
+
+
+def in_polars(values, kind=None):
+    return pl.DataFrame({"x": pl.Series(values, dtype=kind)})
+
+
+def decimals(*texts):
+    return [Decimal(text) for text in texts]
+
+
+FRACTIONS, WHOLE = [0.1, 0.2, 1.5], [3, 20, 100]
+DAYS = [datetime.date(2024, 1, day) for day in (1, 2, 3)]
+MOMENTS = list(pd.date_range("2024-01-01 22:30", periods=3, freq="45min", tz="Europe/Paris"))
+# The same three values in each.
+HOLDERS = {
+    "fractions": [
+        in_pandas(FRACTIONS),
+        in_pandas(FRACTIONS, np.float32),
+        in_pandas(FRACTIONS, np.float32).astype(float),
+        in_pandas(decimals("0.1", "0.2", "1.5")),
+        in_pandas(decimals("0.10", "0.20", "1.50")),
+        in_pandas(decimals("0.10", "0.20", "1.50"), pd.ArrowDtype(pa.decimal128(5, 2))),
+        in_polars(FRACTIONS, pl.Float32),
+        in_polars(decimals("0.10", "0.20", "1.50")),
+        in_arrow(pa.array(FRACTIONS).dictionary_encode()),
+        *(
+            in_arrow(decimals("0.1", "0.2", "1.5"), getattr(pa, kind)(9, 3))
+            for kind in ("decimal32", "decimal64", "decimal128", "decimal256")
+            if hasattr(pa, kind)
+        ),
+    ],
+    "whole": [
+        in_pandas(WHOLE),
+        in_pandas(WHOLE, "category"),
+        in_pandas(decimals("3.0", "20.0", "1E2")),
+        in_polars(WHOLE, pl.Int128),
+        in_arrow(pa.array(WHOLE).dictionary_encode()),
+        in_arrow(pa.array(WHOLE).dictionary_encode()).to_pandas(types_mapper=pd.ArrowDtype),
+    ],
+    "days": [
+        in_pandas(DAYS),
+        in_pandas(DAYS, "datetime64[ns]"),
+        in_pandas(DAYS, pd.ArrowDtype(pa.date32())),
+        in_pandas(DAYS, "datetime64[s]").astype("category"),
+        in_polars(DAYS),
+        in_arrow(DAYS),
+        in_arrow(pa.array(DAYS).dictionary_encode()),
+    ],
+    "moments": [
+        in_pandas(MOMENTS),
+        in_pandas(MOMENTS, object),
+        in_polars(MOMENTS),
+        in_arrow(MOMENTS),
+    ],
+}
+
+
+@pytest.mark.parametrize("kind", HOLDERS)
+def test_a_level_is_the_same_in_any_type(kind):
+    models = [MultiwayLogisticTree(categorical_features=["x"]) for _ in HOLDERS[kind]]
+    for model, training in zip(models, HOLDERS[kind], strict=True):
+        assert model.fit(training, list("abc")).encoding_.levels == models[0].encoding_.levels
+        for table in HOLDERS[kind]:
+            assert model.predict(table).tolist() == list("abc")
+
+
+@pytest.mark.parametrize(("kind", "values"), [("fractions", FRACTIONS), ("whole", WHOLE)])
+def test_a_number_is_the_same_in_any_type(kind, values):
+    model = LogisticModelTree(max_depth=0).fit(in_pandas(values * 4), [0, 0, 1] * 4)
+    expected = model.predict_proba(in_pandas(values * 4))
+    assert np.ptp(expected[:, 1]) > 0.1
+    for table in HOLDERS[kind]:
+        assert_allclose(
+            model.predict_proba(
+                table[[0, 1, 2] * 4]
+                if isinstance(table, pl.DataFrame)
+                else table.take([0, 1, 2] * 4)
+            ),
+            expected,
+            atol=1e-7,
+        )
 
 
 def test_masked_cells_are_missing():

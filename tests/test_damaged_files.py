@@ -125,6 +125,30 @@ def test_each_broken_rule_is_named_in_files_and_pickles(load, name, path, value,
             restore(stored)
 
 
+@pytest.mark.parametrize(
+    "style",
+    [
+        {"feature": 99},
+        {"mark": "x"},
+        {"signs": "]'"},
+        {"fraction_limit": -1},
+        {"blank_share": "1"},
+        {"null_level": "absent"},
+        {"by_presence": True},
+    ],
+    ids=str,
+)
+def test_an_impossible_style(load, tmp_path, style):
+    lrtc.save(load(document()), tmp_path / "new.json")
+    stored = json.loads((tmp_path / "new.json").read_bytes())
+    conventions = {"styles": [{"feature": 0}], "missing": [], "other_columns": None}
+    stored["fitted"]["conventions"] = conventions
+    assert load(stored).encoding_.conventions is not None
+    conventions["styles"][0].update(style)
+    with pytest.raises(ValueError, match="damaged"):
+        load(stored)
+
+
 def test_a_file_cut_short_anywhere(load):
     content = (STORED / "LinearModelTree.json").read_bytes()
     for length in range(0, len(content) - 2, 499):

@@ -1,36 +1,27 @@
 """Every export agrees with the model, on real engines."""
 
-import contextlib
 import datetime
-import functools
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import ESTIMATORS
-from export_engines import assert_agrees, open_engine, quote
+from export_engines import (  # noqa: F401
+    assert_agrees,
+    engine_fixture,
+    engines_fixture,
+    everywhere,
+    in_databases,
+    in_onnx,
+    quote,
+)
 from shipping_cases import TOWN, fitted, hard_rows, random_model
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 import lrtc
-
-DIALECTS = ["sqlite", "duckdb", "postgres"]
-in_databases = pytest.mark.parametrize("engine", DIALECTS, indirect=True)
-in_onnx = pytest.mark.parametrize("engine", ["onnx"], indirect=True)
-everywhere = pytest.mark.parametrize("engine", [*DIALECTS, "onnx"], indirect=True)
-
-
-@pytest.fixture(scope="module")
-def engines():
-    with contextlib.ExitStack() as stack:
-        yield functools.cache(lambda name: stack.enter_context(open_engine(name)))
-
-
-@pytest.fixture
-def engine(request, engines):
-    return engines(request.param)
 
 
 def check(engine, model, X):
@@ -178,6 +169,59 @@ def test_any_other_text_is_one_table_name(engine, name):
     model = memoriser(X, [0, 1])
     engine.create(X, quote(name))
     assert_agrees(engine.query(model, name), model, X)
+
+
+@in_databases
+def test_a_part_of_a_table_name_may_be_a_keyword(engine):
+    X = pd.DataFrame({"x": [0.0, 1.0]})
+    model = memoriser(X, [0, 1])
+    make = "ATTACH ':memory:' AS risk" if engine.dialect == "sqlite" else "CREATE SCHEMA risk"
+    engine.connection.execute(make)
+    for name in ("order", "select", "table"):
+        engine.create(X, f'risk."{name}"')
+        assert_agrees(engine.query(model, f"risk.{name}"), model, X)
+
+
+@pytest.mark.parametrize("engine", ["postgres"], indirect=True)
+def test_backslashes_whatever_postgres_makes_of_them(engine):
+    X = pd.DataFrame({"path": ["c:\\", "a\\nb", "a\nb", "\\'", None], "x": ["1"] * 5})
+    model = memoriser(X, ["\\a", "b", "c", "d", "e"])
+    X = pd.concat([X, pd.DataFrame({"path": [" C:\\", "\\N", " ?"], "x": "1"})])
+    engine.create(X)
+    engine.connection.execute("SET standard_conforming_strings = off")
+    try:
+        assert_agrees(engine.query(model), model, X)
+    finally:
+        engine.connection.execute("RESET standard_conforming_strings")
+
+
+@in_databases
+def test_a_query_survives_a_change_of_line_ends(engine):
+    X = pd.DataFrame({"note": ["a\nb", "a\r\nb", "a\rb", "a b"]})
+    model = memoriser(X, ["w\n", "x", "y", "z"])
+    engine.create(X)
+    query = lrtc.to_sql(model, "rows_", engine.dialect, keep=["row_id"])
+    for changed in (query.replace("\n", "\r\n"), query.replace("\r", "\n")):
+        rows = sorted(engine.connection.execute(changed).fetchall())
+        assert [row[1] for row in rows] == ["w\n", "x", "y", "z"]
+
+
+@in_databases
+@pytest.mark.parametrize("kind", ["DECIMAL(5, 2)", "REAL", "DOUBLE PRECISION", "TEXT"])
+@pytest.mark.parametrize("held_as", [Decimal, np.float32, float])
+def test_levels_that_are_fractions(engine, kind, held_as):
+    texts = ["0.10", "1.50", "2.00", "7.37"]
+    X = pd.DataFrame({"dose": [held_as(text) for text in texts]})
+    model = lrtc.MultiwayLogisticTree(categorical_features=["dose"]).fit(X, list("abcd"))
+    engine.create(pd.DataFrame({"dose": texts}), types={"dose": kind})
+    assert engine.query(model)["prediction"].tolist() == list("abcd")
+
+
+@in_databases
+def test_padded_character_columns(engine):
+    X = pd.DataFrame({"kind": ["a", "A", "long one"]})
+    engine.create(X.map("{:10}".format), types={"kind": "CHAR(10)"})
+    assert engine.query(memoriser(X, [0, 1, 2]))["prediction"].tolist() == [0, 1, 2]
 
 
 @in_databases

@@ -65,6 +65,7 @@ def test_an_unseen_level_follows_the_heavier_child(heavier, stranger):
     assert leaves[0] == leaves[1] != leaves[2]
 
 
+@pytest.mark.filterwarnings("ignore:Column .* holds no level")
 @pytest.mark.parametrize("make", [LogisticModelTree, LinearModelTree])
 @pytest.mark.parametrize("column", ["region", "owner"])
 def test_an_unseen_level_gets_the_leafs_mean_effect(make, column):
@@ -78,6 +79,7 @@ def test_an_unseen_level_gets_the_leafs_mean_effect(make, column):
         assert_allclose(unseen, score(alike).mean(), atol=1e-10)
 
 
+@pytest.mark.filterwarnings("ignore:Column .* holds no level")
 def test_an_unseen_level_stops_at_a_multiway_node():
     X = pd.DataFrame({"kind": list("aaaaaabbbc")})
     model = MultiwayLogisticTree().fit(X, [0] * 6 + [1] * 4)
@@ -148,6 +150,7 @@ def test_a_near_identifier_such_as_a_surname_is_not_memorised(make):
     assert cost_of_a_noise_column(make(), 1500) < 1.15
 
 
+@pytest.mark.filterwarnings("ignore:Column .* holds no level")
 def test_a_real_column_with_many_levels_is_used(estimator):
     rng = np.random.default_rng(0)
     codes, effects = rng.integers(200, size=6000), 2 * rng.normal(size=200)

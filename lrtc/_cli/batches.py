@@ -22,11 +22,15 @@ class Batch(NamedTuple):
 
 
 class Opened(NamedTuple):
-    names: list[str]
+    header: Header
     batches: Iterator[Batch]
     facts: list[str]  # how the file was read
     separator: str | None = None
     is_typed: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        return self.header.names
 
 
 def to_batch(rows: Iterable[Row], start: int, header: Header) -> Batch:
@@ -43,7 +47,7 @@ def _at_width(row: Row, number: int, header: Header) -> Row:
         return row
     if is_decoration(" ".join(row)):
         return [""] * width
-    if any(row[width:]) or any(header.names[len(row) :]):
+    if "".join(row[width:]).strip() or any(header.names[len(row) :]):
         raise ValueError(
             f"Row {number} has {counted(len(row), 'cell')} ({listed(row, 4)}), but the header has "
             f"{width}. Mend that row, or pass --separator or --header-row."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,8 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._typing import Bools, Ints
+from .._conventions import Conventions
+from .._levels import Levels, as_level
+from .._numbers import matches, number_pattern
+from .._spelling import NULLS
+from .._typing import Bools, Floats, Ints
 from .console import quoted
+
+SAMPLE_ROWS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +27,8 @@ class Column:
     name: str
     cells: Any  # an Arrow array, whole or in chunks
     rows: Ints
-    missing_words: frozenset[str]  # the user's own
+    missing_words: frozenset[str]  # the user's own, folded
+    is_typed: bool  # whether the file declares its types
 
     @property
     def is_numeric_type(self) -> bool:
@@ -30,6 +38,30 @@ class Column:
     @property
     def is_text_type(self) -> bool:
         return self.cells.type in (pa.string(), pa.large_string())
+
+    @property
+    def is_declared_text(self) -> bool:
+        kind = getattr(self.cells.type, "value_type", self.cells.type)
+        return self.is_typed and kind in (pa.string(), pa.large_string())
+
+    @cached_property
+    def plain_numbers(self) -> Floats | None:
+        """The values, if all are numbers that need no cleaning."""
+        with suppress(pa.ArrowInvalid):
+            self.head(SAMPLE_ROWS).text.cast(pa.float64())  # a cast is slow to fail
+            is_binary = self.is_numeric_type and not pa.types.is_decimal(self.cells.type)
+            numbers = np.asarray((self.cells if is_binary else self.text).cast("f8", safe=False))
+            return None if np.isinf(numbers).any() else numbers
+        return None
+
+    @property
+    def stays_text(self) -> bool:
+        """Whether pandas would read the column as text, and not as numbers or booleans."""
+        if self.is_typed or self.plain_numbers is not None:
+            return self.is_declared_text
+        nulls = np.asarray(pc.is_in(self.values, pa.array(NULLS)))
+        are_numbers = (nulls | self.matches(number_pattern("", ""))).all()
+        return not (are_numbers or (nulls | matches(self.values, "(?i:true|false)")).all())
 
     @cached_property
     def text(self) -> Any:
@@ -50,6 +82,13 @@ class Column:
         """The distinct cells as written, in order of appearance."""
         return self._encoded.dictionary
 
+    def spellings(self) -> list[str]:
+        """``values`` as a list, with dates spelled as the library spells them."""
+        if not pa.types.is_temporal(self.cells.type):
+            return self.values.to_pylist()
+        dates = self.cells.take(np.unique(self.codes, return_index=True)[1]).to_pylist()
+        return ["" if date is None else str(as_level(date)) for date in dates]
+
     @cached_property
     def trimmed(self) -> pa.Array:
         return pc.utf8_lower(pc.utf8_trim_whitespace(self.values))
@@ -65,13 +104,18 @@ class Column:
 
     def matches(self, pattern: str) -> Bools:
         """Which of ``values`` fit a lower-case pattern from end to end."""
-        return np.asarray(pc.match_substring_regex(self.trimmed, f"^(?:{pattern})$"))
+        return matches(self.trimmed, pattern)
 
     def is_among(self, words: Collection[str]) -> Bools:
         return np.asarray(pc.is_in(self.trimmed, pa.array(list(words), pa.string())))
 
     def is_missing(self, usual_words: frozenset[str]) -> Bools:
         return self.is_among(usual_words | self.missing_words)
+
+    def are_blank(self) -> Bools:
+        """Which cells the encoder takes for missing, if they are no level."""
+        blanks = Levels([None], Conventions(missing=tuple(self.missing_words)), 0)
+        return (np.array(blanks.read(self.values.to_pylist())) == blanks.missing)[self.codes]
 
     def head(self, n_rows: int) -> Column:
         return replace(self, cells=self.cells[:n_rows], rows=self.rows[:n_rows])
@@ -81,5 +125,7 @@ class Column:
 
     def first(self, marked_values: Bools) -> str:
         """Where the first of some values is, as in "'x' in row 3"."""
-        i = int(marked_values[self.codes].argmax())
+        return self.locate(int(marked_values[self.codes].argmax()))
+
+    def locate(self, i: int) -> str:
         return f"{quoted(self.text[i].as_py() or '')} in row {self.rows[i]}"

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._conventions import PLAIN, Conventions, Style
+from .._identifiers import FILLED_IN, are_row_labels, is_named_code, is_named_id, may_label_rows
+from .._levels import LARGEST_EXACT_WHOLE
+from .._spelling import MISSING, MISSING_NUMBER
 from .._typing import Floats, Ints
 from . import kinds
 from .column import Column
 from .console import counted, listed, print_table
 from .dates import rank_dates
 from .levels import learn_levels
-from .numbers import NumberReader
-from .spelling import MISSING, MISSING_NUMBER
+from .marks import NumberColumns
 from .table import Table
 
 # A target of whole numbers with more values than this is a quantity.
 _MOST_NUMBERED_CLASSES = 20
-_LARGEST_EXACT_WHOLE = 2**53
 _RETYPE = ", or pass --levels or --drop for the column"
 
 
@@ -32,6 +34,9 @@ class Dataset:
     has_classes: bool
     times: Ints | None = None  # each row's place among the distinct times
     groups: Ints | None = None
+    # X is clean. These let a model that was fitted on it read the file as it is written.
+    names: tuple[str, ...] = ()
+    conventions: Conventions = field(default_factory=Conventions)
 
 
 def read_dataset(options: Namespace, tree: str | None = None) -> Dataset:
@@ -57,8 +62,9 @@ class _DatasetReader:
         self.columns = table.read()
         self.target = self._last_column() if target is None else target
         self._refuse_conflicts()
-        self.number_reader = NumberReader(self.columns, table.file.separator, options.decimal)
+        self.number_columns = NumberColumns(self.columns, table.file.separator, options.decimal)
         self.account: dict[int, tuple[str, str]] = {}
+        self.styles: dict[int, Style] = {}  # by position in the file
         self.n_unlabelled = 0
 
     def read(self, tree: str | None) -> Dataset:
@@ -68,18 +74,30 @@ class _DatasetReader:
         for j, column in enumerate(self.columns):
             if j != self.target and (values := self._read_feature(j)) is not None:
                 self.table.find(column.name)  # refuses a repeated name
-                features[column.name] = values
+                features[j] = values
         if not features:
             raise ValueError(
                 f"No column is left to predict {y.name!r} from. The columns are "
                 f"{listed(self.table.names)}. See --keep, or --separator if they ran together."
             )
-        X = pd.DataFrame(features, copy=False)
-        return Dataset(X, y, has_classes, self._read_times(), self._read_groups())
+        X = pd.DataFrame({self.table.names[j]: x for j, x in features.items()}, copy=False)
+        folding = self._read_times(), self._read_groups()
+        return Dataset(X, y, has_classes, *folding, *self._as_written(list(features)))
+
+    def _as_written(self, features: list[int]) -> tuple[tuple[str, ...], Conventions]:
+        header, is_feature = self.table.file.header, set(features)
+        names = tuple(
+            header.written[j] if header.names[j] else self.table.names[j] for j in features
+        )
+        others = tuple(
+            name or f"Unnamed: {j}" for j, name in enumerate(header.written) if j not in is_feature
+        )
+        styles = {k: self.styles[j] for k, j in enumerate(features) if self.styles[j] != PLAIN}
+        return names, Conventions(styles, tuple(sorted(self.table.missing)), others)
 
     def print_account(self, dataset: Dataset) -> None:
         facts = self.table.file.facts
-        if "comma" in self.number_reader.marks.values():
+        if "," in self.number_columns.marks.values():
             facts = [*facts, "decimal commas"]
         print(f"Read {counted(len(dataset.y), 'row')} from {self.table.path} ({', '.join(facts)}).")
         unlabelled = [f"{counted(self.n_unlabelled, 'row')} with no target"]
@@ -109,12 +127,12 @@ class _DatasetReader:
     def _kind(self, j: int) -> kinds.Kind:
         if j in self.levels or j in self.numbers:
             return kinds.Kind("levels" if j in self.levels else "numbers")
-        return kinds.infer_kind(self.columns[j], self.table.file.is_typed)
+        return kinds.infer_kind(self.columns[j])
 
     def _drop_unlabelled_rows(self) -> None:
         column, kind = self.columns[self.target], self._kind(self.target).name
         if kind == "numbers":
-            unlabelled = np.isnan(self.number_reader.read(column, _RETYPE))
+            unlabelled = np.isnan(self.number_columns.learn(column, _RETYPE)[0])
         else:
             unlabelled = column.is_missing(MISSING)[column.codes]
         if kind == "dates" or unlabelled.all():
@@ -129,11 +147,11 @@ class _DatasetReader:
         values: Any
         remark = None
         if self._kind(self.target).name == "numbers":
-            values = self.number_reader.read(column)
+            values = self.number_columns.learn(column)[0]
             has_classes = self._are_classes(values, tree)
             values = values.astype(np.int64) if has_classes else values
         else:
-            values, remark = learn_levels(column, self.options.match_case)
+            values, _, remark = learn_levels(column, self.options.match_case)
             has_classes = True
             if tree == "linear":
                 raise ValueError(
@@ -141,14 +159,14 @@ class _DatasetReader:
                     f"{listed(values.categories, 3)}. Choose another tree or --target."
                 )
         y = pd.Series(values, name=column.name)
-        if y.nunique() < 2 or (has_classes and kinds.has_value_per_row(column)):
+        if y.nunique() < 2 or (has_classes and kinds.use_as_identifier(column)):
             problem = "only one value" if y.nunique() < 2 else "another value in nearly every row"
             raise ValueError(f"The target, {y.name!r}, has {problem}. Name another with --target.")
         self.account[self.target] = ("target", _joined(_describe_target(y, has_classes), remark))
         return y, has_classes
 
     def _are_classes(self, numbers: Floats, tree: str | None) -> bool:
-        whole = not (numbers % 1).any() and np.abs(numbers).max() < _LARGEST_EXACT_WHOLE
+        whole = not (numbers % 1).any() and np.abs(numbers).max() < LARGEST_EXACT_WHOLE
         if tree in ("logistic", "multiway"):
             if not whole:
                 raise ValueError(
@@ -171,35 +189,42 @@ class _DatasetReader:
             return None
         if j in self.drop or (self.only and j not in self.only and j not in self.keep):
             return self._leave_out(j, "as asked")
-        is_code = not is_wanted and kinds.is_named_code(column)
-        if not is_wanted and kinds.is_named_id(column):
-            return self._leave_out(j, "an id (--keep uses it)")
-        if is_code and kinds.has_value_per_row(column):
-            return self._leave_out(j, "an id (--keep uses it)")
         kind = self._kind(j)
         if kind.name == "empty":
             return self._leave_out(j, "empty") if self.table.file.names[j] else None
         if kind.name == "dates":
             return self._leave_out(j, "dates (see --time and --levels)")
-        if kind.name == "levels" or is_code:
+        name = self.table.file.names[j] or f"Unnamed: {j}"
+        if not is_wanted and may_label_rows(name):
+            use = kinds.use_as_identifier(column)
+            if is_named_id(name) or (use and _labels_rows(name, column)):
+                return self._read_identifier(j, use, "an id (--keep uses it)")
+        if kind.name == "levels" or (not is_wanted and is_named_code(name)):
             return self._read_levels(j, kind.remark)
-        numbers = self.number_reader.read(column, _RETYPE)
-        is_unnamed_first = j == 0 and not self.table.file.names[j]
-        if not is_wanted and (
-            kinds.counts_rows(numbers)
-            or (is_unnamed_first and not (numbers % 1).any() and kinds.has_value_per_row(column))
-        ):
-            return self._leave_out(j, "row numbers (--keep uses them)")
-        self.account[j] = ("numbers", _count_missing(np.isnan(numbers)))
+        numbers, self.styles[j] = self.number_columns.learn(column, _RETYPE)
+        remark = "counts up (--drop leaves it out)" if _counts_up(numbers) else ""
+        self.account[j] = ("numbers", _joined(_count_missing(np.isnan(numbers)), remark))
         return numbers
 
     def _read_levels(self, j: int, remark: str) -> pd.Categorical | None:
-        if kinds.has_value_per_row(self.columns[j]):
-            return self._leave_out(j, _joined("another value in nearly every row", remark))
-        levels, merged = learn_levels(self.columns[j], self.options.match_case)
+        if use := kinds.use_as_identifier(self.columns[j]):
+            why = _joined("another value in nearly every row", remark)
+            return self._read_identifier(j, use, why)
+        levels, self.styles[j], merged = learn_levels(self.columns[j], self.options.match_case)
         size = counted(len(levels.categories), "level")
         self.account[j] = ("levels", _joined(size, _count_missing(levels.isna()), remark, merged))
         return levels
+
+    def _read_identifier(self, j: int, use: str | None, why: str) -> pd.Categorical | None:
+        if use != "presence":
+            return self._leave_out(j, why)
+        column = self.columns[j]
+        blank = column.are_blank()
+        self.styles[j] = Style(
+            is_text=column.stays_text, by_presence=True, blank_share=float(blank.mean())
+        )
+        self.account[j] = ("filled in or not", _joined("an id", _count_missing(blank)))
+        return pd.Categorical.from_codes(-blank.astype(int), [FILLED_IN])
 
     def _leave_out(self, j: int, why: str) -> Any:
         self.account[j] = ("left out", why)
@@ -209,19 +234,31 @@ class _DatasetReader:
             return None
         column = _complete(self.columns[self.time], "--time", MISSING_NUMBER)
         if self._kind(self.time).name == "numbers" and not self.options.date_format:
-            return pd.factorize(self.number_reader.read(column), sort=True)[0]
+            return pd.factorize(self.number_columns.learn(column)[0], sort=True)[0]
         return rank_dates(column, self.options.date_format)
 
     def _read_groups(self) -> Ints | None:
         if self.group is None:
             return None
         column = _complete(self.columns[self.group], "--group", MISSING)
-        levels = learn_levels(column, self.options.match_case)[0]
+        levels = learn_levels(column, self.options.match_case).values
         if len(levels.categories) < 2:
             raise ValueError(f"--group needs two groups or more, but {column.name!r} has one.")
         if self.account[self.group][0] == "group":
             self.account[self.group] = ("group", counted(len(levels.categories), "group"))
         return levels.codes
+
+
+def _labels_rows(name: str, column: Column) -> bool:
+    numbers = column.plain_numbers
+    if is_named_code(name) or numbers is None:
+        return is_named_code(name)
+    numbers = np.unique(numbers[~np.isnan(numbers)])
+    return not (numbers % 1).any() and are_row_labels(name, numbers)
+
+
+def _counts_up(numbers: Floats) -> bool:
+    return len(numbers) > 2 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
 
 
 def _complete(column: Column, option: str, missing_words: frozenset[str]) -> Column:

@@ -1,52 +1,110 @@
-"""Reads a file's columns as the features that a model was trained on."""
+"""Hands a file's columns to a model's encoder, and keeps note of what it could not use."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from .._encoding import Encoding
+from .._columns import interleave
+from .._encoding import UNSEEN, Coded, Encoding
+from .._table_columns import ArrowColumn
+from .._typing import Floats
+from .._typing import Table as AnyTable
 from .column import Column
 from .console import counted, listed
-from .levels import LevelMatcher
-from .numbers import NumberReader
+from .marks import NumberColumns
 from .table import Table
+from .version_1 import LooseLevels, read_numbers
+
+
+class AlreadyEncoded(Encoding):
+    """Lets a model score, and give reasons for, rows that were encoded once."""
+
+    def transform(self, X: AnyTable, owner: str = "") -> Floats:
+        return np.ascontiguousarray(X)
 
 
 class FeatureReader:
     def __init__(self, encoding: Encoding, table: Table, decimal_mark: str | None) -> None:
         self._encoding, self._table, self._decimal_mark = encoding, table, decimal_mark
         self._positions = _find_features(encoding, table)
-        self._matchers = {j: LevelMatcher(each) for j, each in enumerate(encoding.levels) if each}
-        self._numbers: NumberReader | None = None
+        self._old_levels: dict[int, LooseLevels] = {}
+        if encoding.conventions is None:
+            self._old_levels = {j: LooseLevels(each) for j, each in encoding.matchers.items()}
+        else:
+            table.missing = table.missing.union(encoding.conventions.missing)
+        self._numbers: NumberColumns | None = None
+        self._n_rows, self._empty = 0, set(self._positions)
+        self._n_unseen: Counter[int] = Counter()
+        self._first_unseen: dict[int, str] = {}
 
-    def read(self, columns: list[Column]) -> pd.DataFrame:
+    def read(self, columns: list[Column]) -> Floats:
+        features = {j: columns[position] for j, position in self._positions.items()}
         if self._numbers is None:
-            self._numbers = NumberReader(columns, self._table.file.separator, self._decimal_mark)
-        features: dict[Any, Any] = {}
-        for j, name in enumerate(self._encoding.names or range(self._encoding.n_features)):
-            if j not in self._positions:
-                features[name] = np.zeros(len(columns[0].rows))
-            elif j in self._matchers:
-                features[name] = self._matchers[j].read(columns[self._positions[j]])
+            self._numbers = NumberColumns(columns, self._table.file.separator, self._decimal_mark)
+            self._adopt_options(features, self._numbers)
+        n_rows = len(columns[0].rows)
+        coded: list[Coded] = [(np.full(n_rows, float(UNSEEN)), None)] * self._encoding.n_features
+        for j, column in features.items():
+            if self._encoding.levels[j]:
+                coded[j] = self._read_levels(j, column)
+            elif self._encoding.conventions is None:
+                coded[j] = read_numbers(column, self._numbers), None
             else:
-                features[name] = self._numbers.read(columns[self._positions[j]])
-        return pd.DataFrame(features, copy=False)
+                coded[j] = self._numbers.read(column, self._encoding.style(j)), None
+        matrix = interleave(coded, n_rows)
+        self._n_rows += n_rows
+        self._empty.intersection_update(self._encoding.blanks.empty_columns(matrix).tolist())
+        return matrix
 
-    def unseen_levels(self) -> list[str]:
-        return [
-            f"Column {self._encoding.labels[j]!r} has {counted(matcher.n_unseen, 'cell')} with a "
-            f"level that training did not have, such as {matcher.first_unseen}."
-            for j, matcher in self._matchers.items()
-            if matcher.n_unseen
-        ]
+    def _adopt_options(self, features: dict[int, Column], numbers: NumberColumns) -> None:
+        """This file's own words for missing, and its decimal mark in levels that are numbers."""
+        encoding = self._encoding
+        if encoding.conventions is None:
+            return
+        styles = dict(encoding.conventions.styles)
+        for j, column in features.items():
+            if encoding.levels[j] and (mark := numbers.mark_of_codes(column)):
+                styles[j] = encoding.style(j)._replace(mark=mark)
+        missing = tuple(sorted(self._table.missing))
+        conventions = replace(encoding.conventions, styles=styles, missing=missing)
+        self._encoding = replace(encoding, conventions=conventions)
+
+    def _read_levels(self, j: int, column: Column) -> Coded:
+        if j in self._old_levels:
+            positions, codes = column.codes, np.append(UNSEEN, self._old_levels[j].read(column))
+        else:
+            cells = column.cells if pa.types.is_temporal(column.cells.type) else column.text
+            cells = cells if column.is_typed else cells.fill_null("")  # which may be a level
+            positions, codes = self._encoding.recode(j, ArrowColumn(cells))
+        if (codes[1:] == UNSEEN).any():
+            unseen = (codes[positions + 1] == UNSEEN) & ~column.are_blank()
+            if unseen.any():
+                self._n_unseen[j] += int(unseen.sum())
+                self._first_unseen.setdefault(j, column.locate(int(unseen.argmax())))
+        return positions, codes
+
+    def doubts(self) -> Iterator[str]:
+        """Known once all rows are read."""
+        labels = self._encoding.labels
+        for j, count in sorted(self._n_unseen.items()):
+            yield (
+                f"Column {labels[j]!r} has {counted(count, 'cell')} with a level that training "
+                f"did not have, such as {self._first_unseen[j]}."
+            )
+        for j in sorted(self._empty - self._n_unseen.keys()):
+            if self._encoding.blanks.is_surprising(j, self._n_rows):
+                yield f"Column {labels[j]!r} is blank in every row."
 
 
 def _find_features(encoding: Encoding, table: Table) -> dict[int, int]:
     """Where each feature is in the file, but for the identifiers that the model ignores."""
-    names = {j: name for j, name in enumerate(encoding.labels) if encoding.levels[j] != ()}
+    names = {j: name for j, name in enumerate(encoding.columns) if encoding.levels[j] != ()}
     absent = [name for name in names.values() if not table.has(name)]
     if not absent:
         return _distinct({j: table.find(name) for j, name in names.items()}, table)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -84,12 +85,15 @@ def _measures(score: Score) -> str:
 def _write_files(model: Any, data: Dataset, score: Score | None, options: Namespace) -> None:
     """No file is replaced until all have been made."""
     with ExitStack() as files:
-        if options.output:
-            lrtc.save(model, files.enter_context(atomic_write(options.output)))
         if options.plot:
             draw(model, files.enter_context(atomic_write(options.plot)))
         if options.report:
             _report(model, data, score, files.enter_context(atomic_write(options.report)))
+        if options.output:
+            # Only now, since the report scores the clean table and not the file.
+            encoding = replace(model.encoding_, names=data.names, conventions=data.conventions)
+            model.encoding_ = encoding
+            lrtc.save(model, files.enter_context(atomic_write(options.output)))
     if written := [str(path) for path in (options.output, options.plot, options.report) if path]:
         print(f"\nWrote {', '.join(written)}.")
 

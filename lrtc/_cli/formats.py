@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from .batches import Batch, Opened, batch_rows
+from .layout import Header
 from .text_files import TextFile
 from .workbooks import open_workbook
 
@@ -46,4 +47,4 @@ def _open_parquet(path: Path) -> Opened:
             yield Batch(batch.columns, np.arange(start, start + len(batch)))
             start += len(batch)
 
-    return Opened(names, batches(), ["Parquet"], is_typed=True)
+    return Opened(Header(names, 0, names), batches(), ["Parquet"], is_typed=True)

@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from typing import Literal, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
-from .._typing import Floats
-from .column import Column
+from .._identifiers import identifier_use
+from .._spelling import MISSING, MISSING_NUMBER
+from .column import SAMPLE_ROWS, Column
 from .dates import DATE
-from .numbers import NUMBER, SAMPLE_ROWS
-from .spelling import MISSING, MISSING_NUMBER, name_key
+from .marks import NUMBER
 
 # Up to this share of text among numbers is taken for mistakes, and not for levels.
 _STRAY_SHARE = 0.2
 _FEWEST_STRAYS_IN_LEVELS = 3
-_DISTINCT_SHARE_OF_IDS = 0.9
-_FEWEST_IDS = 6
-
-_ID_NAMES = {"id", "#", "no.", "rowid", "row_id", "rownumber", "unnamed: 0", "编号", "序号"}
-_ID_ENDING = re.compile(r"(?:[-_ .](?i:u?u?id)|[a-z]I[Dd]|编号|序号|学号|[^\x00-\x7f](?i:id))$")
+_FRACTION = r"[-+]?\d*\.\d+(e[-+]?\d+)?"
 
 
 class Kind(NamedTuple):
@@ -29,8 +23,8 @@ class Kind(NamedTuple):
     remark: str = ""
 
 
-def infer_kind(column: Column, is_typed: bool) -> Kind:
-    """``is_typed`` says that the file declares types, so that digits in text are codes."""
+def infer_kind(column: Column) -> Kind:
+    """In a file that declares types, digits in text are codes."""
     if column.cells.null_count == len(column.cells):
         return Kind("empty")
     if column.is_numeric_type:
@@ -40,12 +34,12 @@ def infer_kind(column: Column, is_typed: bool) -> Kind:
     if pa.types.is_dictionary(column.cells.type):
         return Kind("levels")
     head = column.head(SAMPLE_ROWS)
-    if not is_typed and head.matches(r"[-+]?\d*\.\d+(e[-+]?\d+)?").mean() > 1 - _STRAY_SHARE:
+    if not column.is_typed and head.matches(_FRACTION).mean() > 1 - _STRAY_SHARE:
         return Kind("numbers")  # which spares a long column of fractions the counting below
-    return _infer_from_values(column, is_typed)
+    return _infer_from_values(column)
 
 
-def _infer_from_values(column: Column, is_typed: bool) -> Kind:
+def _infer_from_values(column: Column) -> Kind:
     if column.is_missing(MISSING).all():
         return Kind("empty")
     present = ~column.is_missing(MISSING_NUMBER)
@@ -57,27 +51,14 @@ def _infer_from_values(column: Column, is_typed: bool) -> Kind:
         return Kind("dates" if 2 * n_dates > n_present else "levels")
     if column.matches(r"0\d+").any() and column.matches(r"\d+")[is_number].all():
         return Kind("levels", "codes with leading zeros")
-    if is_typed and not n_strays and column.matches(r"\d+")[is_number].all():
+    if column.is_typed and not n_strays and column.matches(r"\d+")[is_number].all():
         return Kind("levels", "stored as text")
     if n_strays < _FEWEST_STRAYS_IN_LEVELS or n_strays <= _STRAY_SHARE * n_present:
         return Kind("numbers")
     return Kind("levels", f"numbers mixed with text, such as {column.first(present & ~is_number)}")
 
 
-def is_named_id(column: Column) -> bool:
-    """Whether the name alone says that the column tells rows apart."""
-    return name_key(column.name) in _ID_NAMES
-
-
-def is_named_code(column: Column) -> bool:
-    """Whether the name is like customer_id: an id if its values differ, and else a level."""
-    return _ID_ENDING.search(column.name) is not None
-
-
-def has_value_per_row(column: Column) -> bool:
-    counts = column.counts[~column.is_missing(MISSING)]
-    return len(counts) >= max(_FEWEST_IDS, _DISTINCT_SHARE_OF_IDS * int(counts.sum()))
-
-
-def counts_rows(numbers: Floats) -> bool:
-    return len(numbers) >= _FEWEST_IDS and numbers[0] in (0, 1) and all(np.diff(numbers) == 1)
+def use_as_identifier(column: Column) -> str | None:
+    """What ``identifier_use`` says of the column."""
+    blank = column.is_missing(MISSING)
+    return identifier_use(column.counts[~blank].tolist(), column.counts[blank].sum())

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .._spelling import name_key, tidy
 from .console import listed
-from .spelling import name_key, tidy
 
 Row = Sequence[str]
 
@@ -20,6 +20,7 @@ _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "合计",
 class Header(NamedTuple):
     names: list[str]  # "" where a column has none
     n_rows: int  # the rows before the data
+    written: Row  # the names with their padding, as other readers keep them
 
 
 def find_header(head: Sequence[Row], given_row: int | None) -> Header:
@@ -29,20 +30,22 @@ def find_header(head: Sequence[Row], given_row: int | None) -> Header:
     if not any(filled):
         raise ValueError("The file is empty.")
     if given_row == 0:
-        return Header([f"x{j}" for j in range(len(next(filter(any, rows))))], 0)
+        names = [f"x{j}" for j in range(len(next(filter(any, rows))))]
+        return Header(names, 0, names)
     if given_row is not None:
         if given_row > len(rows) or not filled[given_row - 1]:
             raise ValueError(f"--header-row is {given_row}, but that row is empty.")
-        return Header(rows[given_row - 1], given_row)
+        return Header(rows[given_row - 1], given_row, head[given_row - 1])
     index = _first_full_row(rows, filled)
     if index and _has_unnamed_row_numbers(rows[index - 1], rows[index : index + 2]):
-        return Header(["", *rows[index - 1]], index)
+        return Header(["", *rows[index - 1]], index, ["", *head[index - 1]])
     if _looks_like_data(rows[index], rows[index + 1 :]):
         raise ValueError(
             f"Found no column names: row {index + 1} looks like data ({listed(rows[index], 4)}). "
             "Pass --header-row with the row that holds them, or 0 if there is none."
         )
-    return Header(rows[index], index + 1 + _has_blank_units(rows[index + 1 : index + 3]))
+    n_rows = index + 1 + _has_blank_units(rows[index + 1 : index + 3])
+    return Header(rows[index], n_rows, head[index])
 
 
 def _first_full_row(rows: Sequence[Row], filled: list[int]) -> int:

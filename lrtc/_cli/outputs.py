@@ -29,12 +29,12 @@ def check_output(path: Path | None, suffixes: Collection[str], inputs: Sequence[
 
 
 def write_text(text: str, path: Path | None) -> None:
-    """To a file, or else to standard output."""
+    """To a file, or else to standard output. Line ends stay as they are: SQL may quote them."""
     if path is None:
         print(text.rstrip("\n"))
         return
     with atomic_write(path) as temporary:
-        temporary.write_text(text.rstrip("\n") + "\n", encoding="utf-8")
+        temporary.write_text(text.rstrip("\n") + "\n", encoding="utf-8", newline="")
 
 
 def draw(model: Any, path: Path, max_depth: int | None = None) -> None:

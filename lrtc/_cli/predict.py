@@ -7,15 +7,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from sklearn.base import is_classifier
 
 import lrtc
 
-from .._typing import Ints
+from .._typing import Floats, Ints
 from .console import listed, tell
-from .features import FeatureReader
+from .features import AlreadyEncoded, FeatureReader
 from .outputs import check_output
 from .table import Table
 from .writing import TABLES, write_batches
@@ -30,7 +29,9 @@ def run(options: Namespace) -> None:
     n_reasons = options.reasons or (0 if explained is None else 3)
     table = Table(options)
     kept = table.find_all(options.keep)
-    features = FeatureReader(model.encoding_, table, options.decimal)
+    encoding = model.encoding_
+    features = FeatureReader(encoding, table, options.decimal)
+    model.encoding_ = AlreadyEncoded(encoding.names, encoding.levels, encoding.conventions)
 
     def batches() -> Iterator[pa.RecordBatch]:
         for columns in table.stream("Predicting"):
@@ -44,7 +45,7 @@ def run(options: Namespace) -> None:
     write_batches(batches(), options.output)
     if skipped := table.skipped():
         tell(f"warning: Left out {' and '.join(skipped)}.")
-    for message in features.unseen_levels():
+    for message in features.doubts():
         tell(f"warning: {message}")
 
 
@@ -54,12 +55,13 @@ def _find_class(model: Any, text: str | None) -> Any:
     if not is_classifier(model):
         raise ValueError("--reasons-for names a class, but this model predicts a quantity.")
     labels = {str(label): label for label in model.classes_}
+    text = text.title() if model.classes_.dtype == bool else text
     if text not in labels:
         raise ValueError(f"--reasons-for is {text!r}, but the classes are {listed(list(labels))}.")
     return labels[text]
 
 
-def _predictions(model: Any, X: pd.DataFrame) -> _Results:
+def _predictions(model: Any, X: Floats) -> _Results:
     if not is_classifier(model):
         yield "prediction", model.predict(X)
         return
@@ -69,7 +71,7 @@ def _predictions(model: Any, X: pd.DataFrame) -> _Results:
         yield f"probability_{label}", column
 
 
-def _reasons(model: Any, X: pd.DataFrame, n_reasons: int, explained: Any) -> _Results:
+def _reasons(model: Any, X: Floats, n_reasons: int, explained: Any) -> _Results:
     from .._explain import top_reasons
 
     reasons = top_reasons(model, X, n_reasons, explained)

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .._spelling import fold, name_key
 from .._typing import Bools
 from .batches import Batch
 from .column import Column
 from .console import counted, listed, progress
 from .formats import open_file
 from .layout import is_total
-from .spelling import name_key
 
 
 class Table:
@@ -24,7 +24,7 @@ class Table:
         self.path = options.file
         self.file = open_file(self.path, options)
         self.names = [name or f"column {j + 1}" for j, name in enumerate(self.file.names)]
-        self._missing = frozenset(name_key(word) for word in options.missing)
+        self.missing = frozenset(map(fold, options.missing))
         self._n_empty_rows = 0
         self._totals_row: int | None = None
         self._by_key = defaultdict(list)
@@ -65,7 +65,7 @@ class Table:
 
     def _columns(self, batch: Batch) -> list[Column]:
         return [
-            Column(name, cells, batch.rows, self._missing)
+            Column(name, cells, batch.rows, self.missing, self.file.is_typed)
             for name, cells in zip(self.names, batch.columns, strict=True)
         ]
 

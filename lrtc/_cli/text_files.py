@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -41,11 +42,12 @@ class TextFile:
         with self._text() as text:
             lines = list(islice(_lines(text), head_size(self.options)))
             separator = self.options.separator or _find_separator(lines)
-            head = list(islice(_rows(chain(lines, _lines(text)), separator, 1), len(lines)))
+            skip = _has_spaces_to_skip("".join(lines), separator)
+            head = list(islice(_rows(chain(lines, _lines(text)), separator, 1, skip), len(lines)))
         header = find_header(head, self.options.header_row)
         facts = [self.encoding, f"separated by {_SEPARATORS.get(separator, repr(separator))}"]
         batches = self._batches(separator, header)
-        return Opened(header.names, batches, facts + header_facts(header), separator)
+        return Opened(header, batches, facts + header_facts(header), separator)
 
     @contextmanager
     def _text(self) -> Iterator[TextIO]:
@@ -63,7 +65,7 @@ class TextFile:
         width, start = len(header.names), header.n_rows + 1
         size = int(np.clip(width * _CHARACTERS_PER_COLUMN, *_BLOCK_CHARACTERS))
         with self._text() as text:
-            list(islice(_rows(_lines(text), separator, 1), header.n_rows))
+            list(islice(_rows(_lines(text), separator, 1, True), header.n_rows))
             while block := text.read(size).replace("\0", "") + next(_lines(text), ""):
                 if columns := _parse_regular(block, separator, width):
                     batch = Batch(columns, start + np.arange(len(columns[0])))
@@ -90,9 +92,14 @@ def _find_separator(lines: list[str]) -> str:
     return dialect.delimiter or "\t"  # one column, whose cells may hold commas
 
 
+def _has_spaces_to_skip(text: str, separator: str) -> bool:
+    """Elsewhere a cell keeps its padding, as it does in pandas."""
+    return separator == " " or ('"' in text and bool(re.search(f'{re.escape(separator)} +"', text)))
+
+
 def _parse_regular(block: str, separator: str, width: int) -> list[pa.Array] | None:
     """The fast way, for a block of whole, even rows with no spaces to skip before a cell."""
-    if separator == " " or block.count('"') % 2 or ('"' in block and f'{separator} "' in block):
+    if block.count('"') % 2 or _has_spaces_to_skip(block, separator):
         return None
     names = [str(j) for j in range(width)]
     buffer = pa.BufferOutputStream()  # Arrow's threads must hold nothing of Python's
@@ -117,18 +124,18 @@ def _parse_regular(block: str, separator: str, width: int) -> list[pa.Array] | N
 
 def _block_rows(block: str, rest: TextIO, separator: str, start: int) -> Iterator[Row]:
     """The last row may run on past the block, inside quotes."""
-    lines = io.StringIO(block)
-    for row in _rows(chain(lines, _lines(rest)), separator, start):
+    lines, skip = io.StringIO(block), _has_spaces_to_skip(block, separator)
+    for row in _rows(chain(lines, _lines(rest)), separator, start, skip):
         yield row
         if lines.tell() == len(block):
             return
 
 
-def _rows(lines: Iterable[str], separator: str, start: int) -> Iterator[Row]:
+def _rows(lines: Iterable[str], separator: str, start: int, skip_spaces: bool) -> Iterator[Row]:
     if separator == " ":
         lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
     try:
-        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+        for row in csv.reader(lines, delimiter=separator, skipinitialspace=skip_spaces):
             yield row
             start += 1
     except csv.Error as error:

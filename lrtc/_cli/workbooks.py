@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from .._limits import check_limit
+from .._spelling import name_key
 from .batches import Batch, Opened, batch_rows, head_size, header_facts, to_batch
 from .console import listed, quoted
 from .layout import Header, Row, find_header
-from .spelling import name_key
 
 _MOST_SHEET_CELLS = 100_000_000
 _LAST_CELL = re.compile(r'dimension ref="\w+:([A-Z]+)(\d+)"')
@@ -37,7 +37,7 @@ def open_workbook(path: Path, options: Namespace) -> Opened:
     head = list(islice(rows, head_size(options)))
     header = find_header(head, options.header_row)
     facts = [f"sheet {quoted(name)}", *header_facts(header)]
-    return Opened(header.names, _batches(chain(head[header.n_rows :], rows), header), facts)
+    return Opened(header, _batches(chain(head[header.n_rows :], rows), header), facts)
 
 
 def _batches(rows: Iterator[Row], header: Header) -> Iterator[Batch]:

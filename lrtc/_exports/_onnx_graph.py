@@ -41,8 +41,14 @@ class Graph:
         return name
 
     def apply(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
+        return self.apply_all(operator, 1, *inputs, name=name, **attributes)[0]
+
+    def apply_all(
+        self, operator: str, n_outputs: int, *inputs: Any, name: str = "", **attributes: Any
+    ) -> list[str]:
         """An input that is no name becomes a constant."""
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
-        name = free_name(name or f"{operator}{len(self.nodes)}", self._reserved)
-        self.nodes.append(helper.make_node(operator, names, [name], **attributes))
-        return name
+        name = name or f"{operator}{len(self.nodes)}"
+        outputs = [free_name(name + "x" * count, self._reserved) for count in range(n_outputs)]
+        self.nodes.append(helper.make_node(operator, names, outputs, **attributes))
+        return outputs

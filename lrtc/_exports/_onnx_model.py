@@ -10,13 +10,13 @@ from onnx import ModelProto, TensorProto, helper
 from .. import __version__
 from .._encoding import Encoding
 from ._onnx_graph import Graph, tensor_of
+from ._onnx_inputs import Input, input_type
 from ._onnx_scoring import Scorer, route, softmax
-from ._shared import checked_text, known_levels, level_kind, plain_labels, used_features
+from ._shared import checked_text, plain_labels, used_features
 
 _OPSETS = {"": 18, "ai.onnx.ml": 4}
+_OPSETS_FOR_TEXT = _OPSETS | {"": 20}
 _ROWS = "n_rows"
-_TYPES = {"text": TensorProto.STRING, "double": TensorProto.DOUBLE, "integer": TensorProto.INT64}
-_DTYPES = {"double": np.float64, "integer": np.int64}
 
 
 def build_model(model: Any, missing: str) -> ModelProto:
@@ -41,11 +41,10 @@ def build_model(model: Any, missing: str) -> ModelProto:
 
 
 def _describe_input(encoding: Encoding, feature: int) -> tuple[str, int, list[Any]]:
-    name = checked_text(encoding.labels[feature])
+    name = checked_text(encoding.columns[feature])
     if not name:
         raise ValueError("Cannot export a column whose name is empty.")
-    kind = "double" if encoding.levels[feature] is None else level_kind(encoding, feature)
-    return name, _TYPES[kind], [_ROWS]
+    return name, input_type(encoding, feature), [_ROWS]
 
 
 def _gather_features(
@@ -55,44 +54,12 @@ def _gather_features(
         return graph.apply("Gather", "X", features, axis=1)
     columns = []
     for feature in features:
-        values = graph.apply("Gather", "X", feature, axis=1) if as_one else encoding.labels[feature]
-        if encoding.levels[feature] is not None:
-            values = _codes(graph, values, encoding, feature, missing)
+        values = (
+            graph.apply("Gather", "X", feature, axis=1) if as_one else encoding.columns[feature]
+        )
+        values = Input(graph, encoding, feature, missing).read(values)
         columns.append(graph.apply("Unsqueeze", values, [1]))
     return graph.apply("Concat", *columns, axis=1)
-
-
-def _codes(graph: Graph, values: str, encoding: Encoding, feature: int, missing: str) -> str:
-    """The levels' codes as doubles, with NaN for an unseen one."""
-    name = encoding.labels[feature]
-    levels, kind = known_levels(encoding, feature), level_kind(encoding, feature)
-    has_missing = len(levels) < encoding.n_levels[feature]
-    if has_missing and kind == "integer":
-        raise ValueError(
-            f"Cannot export column {name!r}: its levels need 64-bit integers, which cannot be "
-            "missing in ONNX. Fit on them as text."
-        )
-    if kind == "text" and missing in levels:
-        raise ValueError(
-            f"Cannot export column {name!r}: {missing!r} is one of its levels, so it cannot stand "
-            "for a missing value. Pass another text as missing."
-        )
-    keys = [*levels, missing] if kind == "text" else np.array(levels, _DTYPES[kind])
-    codes = np.arange(len(keys))
-    missing_code = len(levels) if has_missing else -1
-    codes[len(levels) :] = missing_code
-    code = graph.apply(
-        "LabelEncoder",
-        values,
-        domain="ai.onnx.ml",
-        keys_tensor=tensor_of(keys),
-        values_tensor=tensor_of(codes),
-        default_tensor=tensor_of([-1]),
-    )
-    if kind == "double":
-        code = graph.apply("Where", graph.apply("IsNaN", values), missing_code, code)
-    number = graph.apply("Cast", code, to=TensorProto.DOUBLE)
-    return graph.apply("Where", graph.apply("Less", code, 0), np.nan, number)
 
 
 def _predictions(graph: Graph, scores: str, labels: list[Any]) -> list[tuple[str, int, list[Any]]]:
@@ -112,7 +79,10 @@ def _assemble(graph: Graph, name: str, inputs: list[Any], outputs: list[Any]) ->
     inputs, outputs = (
         [helper.make_tensor_value_info(*each) for each in side] for side in (inputs, outputs)
     )
-    opsets = [helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()]
+    reads_text = any(node.op_type == "RegexFullMatch" for node in graph.nodes)
+    opsets = [
+        helper.make_opsetid(*x) for x in (_OPSETS_FOR_TEXT if reads_text else _OPSETS).items()
+    ]
     return helper.make_model_gen_version(
         helper.make_graph(graph.nodes, name, inputs, outputs, graph.constants),
         opset_imports=opsets,

@@ -6,13 +6,15 @@ NaN for a missing number or an unseen level.
 
 from __future__ import annotations
 
+from itertools import zip_longest
+
 import numpy as np
 from onnx import TensorProto
 
-from .._tree import LEAF, MISSING, PLANE, SLOPE, STOP, Equations, Tree
+from .._tree import LEAF, MISSING, PLANE, SLOPE, SPECIAL, STOP, Equations, Tree
 from .._typing import Floats, Ints
 from ._onnx_graph import Graph
-from ._shared import LEAST_EXPONENT, level_effects, used_terms
+from ._shared import LEAST_EXPONENT, level_effects, special_values, used_terms
 
 
 class Scorer:
@@ -25,7 +27,7 @@ class Scorer:
         self._matrix, self._column = matrix, column
         self._intercept = graph.constant(equations.intercept + offset)
         used, level = used_terms(equations), equations.terms.level
-        groups = (np.flatnonzero(used & (level == kind)) for kind in (SLOPE, MISSING))
+        groups = (np.flatnonzero(used & (level == kind)) for kind in (SLOPE, MISSING, SPECIAL))
         self._terms = [self._prepare_terms(terms) for terms in groups if len(terms)]
         self._levels = self._prepare_levels()
 
@@ -33,17 +35,23 @@ class Scorer:
         return self._graph.apply("Gather", self._matrix, self._column[features], axis=1)
 
     def _prepare_terms(self, terms: Ints) -> dict[str, str]:
-        """The values of some slopes or of some missing-value indicators, and their tables."""
+        """The values of some slopes or of some indicators of one kind, and their tables."""
         graph, equations = self._graph, self._equations
         values = self._read(equations.terms.feature[terms])
-        missing = graph.apply("IsNaN", values)
+        marked = graph.apply("IsNaN", values)
         parts = {
             "coef": graph.constant(equations.coef[:, :, terms]),
             "centre": graph.constant(equations.centre[:, terms]),
         }
-        if equations.terms.level[terms[0]] == MISSING:
-            return {**parts, "values": graph.apply("Cast", missing, to=TensorProto.DOUBLE)}
-        parts["values"] = graph.apply("Where", missing, equations.terms.fill[terms], values)
+        level = equations.terms.level
+        if level[terms[0]] != SLOPE:
+            if level[terms[0]] == SPECIAL:
+                codes = equations.terms.special[terms - np.argmax(level == SPECIAL)]
+                marked = graph.apply("Equal", values, codes)
+            return {**parts, "values": graph.apply("Cast", marked, to=TensorProto.DOUBLE)}
+        for codes in self._special_rows(equations.terms.feature[terms]):
+            marked = graph.apply("Or", marked, graph.apply("Equal", values, codes))
+        parts["values"] = graph.apply("Where", marked, equations.terms.fill[terms], values)
         parts["unknown"] = graph.apply("IsNaN", parts["values"])
         for operator, bounds in (
             ("Max", equations.low[:, terms]),
@@ -52,6 +60,12 @@ class Scorer:
             if np.isfinite(bounds).any():
                 parts[operator] = graph.constant(bounds)
         return parts
+
+    def _special_rows(self, features: Ints) -> Floats:
+        """A column of special values for each feature, filled up with NaN."""
+        special = special_values(self._equations.terms)
+        columns = (special.get(feature, ()) for feature in features.tolist())
+        return np.array(list(zip_longest(*columns, fillvalue=np.nan)))
 
     def _prepare_levels(self) -> tuple[str, str, int] | None:
         """A table with a row per equation and level, each cell's row in it, and its stride."""

@@ -9,11 +9,15 @@ from typing import Any, Literal
 import numpy as np
 
 from .._encoding import Encoding
-from .._tree import Equations, Tree
-from .._typing import Bools, Floats, Level
+from .._tree import SPECIAL, Equations, Terms, Tree
+from .._typing import Bools, Floats
 
 # As in the predictor, no probability falls below about exp(-200).
 LEAST_EXPONENT = -200.0
+
+NO_NUMBER = "is not a number as training wrote them"
+NO_PERCENT = "lacks the % that training had"
+NO_THOUSANDS = "has a point that marked thousands in training"
 
 
 def used_terms(equations: Equations) -> Bools:
@@ -23,6 +27,14 @@ def used_terms(equations: Equations) -> Bools:
 def used_features(tree: Tree) -> list[int]:
     weighed = (each.terms.feature[used_terms(each)] for each in (tree.leaves, tree.planes))
     return np.unique(np.concatenate([tree.feature[tree.feature >= 0], *weighed])).tolist()
+
+
+def special_values(terms: Terms) -> dict[int, list[float]]:
+    """Of each feature that has some."""
+    owners = terms.feature[terms.level == SPECIAL]
+    return {
+        int(feature): terms.special[owners == feature].tolist() for feature in np.unique(owners)
+    }
 
 
 def level_effects(equations: Equations) -> Iterator[tuple[int, Floats]]:
@@ -39,14 +51,9 @@ def level_effects(equations: Equations) -> Iterator[tuple[int, Floats]]:
             yield int(terms.feature[first]), coef - mean[:, :, None]
 
 
-def known_levels(encoding: Encoding, feature: int) -> list[Level]:
-    """In code order, without the missing level, whose code is the next if there is one."""
-    return [level for level in encoding.levels[feature] or () if level is not None]
-
-
 def level_kind(encoding: Encoding, feature: int) -> Literal["text", "double", "integer"]:
     """The type in which a feature's levels can be told apart."""
-    levels, name = known_levels(encoding, feature), encoding.labels[feature]
+    levels, name = encoding.matchers[feature].known, encoding.labels[feature]
     numbers = [level for level in levels if isinstance(level, int | float)]
     if not numbers:
         return "text"
@@ -78,6 +85,22 @@ def checked_text(text: str) -> str:
     if re.search("[\0\ud800-\udfff]", text):
         raise ValueError(f"Cannot export {text!r}: it holds a NUL or is not valid Unicode.")
     return text
+
+
+def escaped(text: str, code_point: str) -> str:
+    """A regular expression in ASCII for just this text. ``code_point`` formats an escape."""
+
+    def escape(character: str) -> str:
+        if not " " <= character <= "~":
+            return code_point.format(ord(character))
+        return character if character.isalnum() or character == " " else f"\\{character}"
+
+    return "".join(map(escape, text))
+
+
+def refusal(encoding: Encoding, feature: int, problem: str) -> str:
+    """What an engine says when it meets a cell that it must not score."""
+    return checked_text(f'lrtc: a cell of column "{encoding.labels[feature]}" {problem}')
 
 
 def free_name(name: str, taken: Container[str]) -> str:

@@ -15,6 +15,12 @@ from ._shared import checked_text
 class Engine(NamedTuple):
     number: str  # a column as a double that is NULL if it is missing
     text: str  # a column as text that compares byte for byte
+    is_text: str  # whether a column's type is one of text
+    refuse: str  # stops the query with a message
+    line_break: str = ""  # a character by its code, if literals have no escapes
+    matches: str = ""  # whether a text fits a regular expression
+    replace_all: str = "REGEXP_REPLACE({0}, {1}, ' ', 'g')"  # with a space
+    code_point: str = r"\x{{{:x}}}"  # in a regular expression
     double_suffix: str = ""
     greatest: str = "GREATEST"
     least: str = "LEAST"
@@ -26,8 +32,11 @@ class Engine(NamedTuple):
 
 ENGINES = {
     "sqlite": Engine(
-        number="CAST(NULLIF({0}, '') AS REAL)",  # an imported CSV file has '' for missing
+        number="CAST({0} AS REAL)",
         text="CAST({0} AS TEXT) COLLATE BINARY",
+        is_text="TYPEOF({0}) = 'text'",
+        refuse="JSON_EXTRACT('0', {0})",  # RAISE is for triggers, but a bad path is quoted too
+        line_break="CHAR({0})",
         greatest="MAX",
         least="MIN",
         fence=" LIMIT -1 OFFSET 0",
@@ -36,16 +45,31 @@ ENGINES = {
     "duckdb": Engine(
         number="NULLIF(CAST({0} AS DOUBLE), CAST('NaN' AS DOUBLE))",
         text='CAST({0} AS TEXT) COLLATE "binary"',
+        is_text="TYPEOF({0}) LIKE 'VARCHAR%' OR TYPEOF({0}) LIKE 'ENUM%'",
+        refuse="ERROR({0})",
+        line_break="CHR({0})",
+        matches="REGEXP_MATCHES({0}, {1})",
     ),
     "postgres": Engine(
         number="NULLIF(CAST({0} AS float8), 'NaN')",
         text='CAST({0} AS TEXT) COLLATE "C"',
+        is_text="pg_typeof({0}) IN ('text'::regtype, 'varchar'::regtype, 'bpchar'::regtype)",
+        refuse="CAST({0} AS float8)",
+        matches="{0} ~ {1}",
+        code_point=r"\U{:08x}",
         double_suffix="::float8",
         fence=" OFFSET 0",
         max_columns=1_664,
         advice="/* SET jit = off first: compiling a large model can take minutes. */\n",
     ),
-    "spark": Engine(number="NANVL(CAST({0} AS DOUBLE), NULL)", text="CAST({0} AS STRING)"),
+    "spark": Engine(
+        number="NANVL(CAST({0} AS DOUBLE), NULL)",
+        text="CAST({0} AS STRING)",
+        is_text="TYPEOF({0}) RLIKE 'string|char'",
+        refuse="RAISE_ERROR({0})",
+        matches="{0} RLIKE {1}",
+        replace_all="REGEXP_REPLACE({0}, {1}, ' ')",
+    ),
 }
 
 # PostgreSQL has no cast from boolean to a double, and checks even the branches that it never takes.
@@ -54,6 +78,10 @@ _POSTGRES_FLAG = (
     "WHEN 'real'::regtype THEN {0}::text::real ELSE {0}::text::float8 END"
 )
 _POSTGRES_NAME_BYTES = 63
+_POSTGRES_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", "\r": r"\r", "'": "''"})
+
+_PART = r'[^\W\d]\w*|"[^"]+"|`[^`]+`'
+_PLAIN_PATH = re.compile(rf"(?:{_PART})(?:\.(?:{_PART})){{1,2}}")
 
 
 class Dialect:
@@ -66,17 +94,26 @@ class Dialect:
 
     def table(self, text: str) -> str:
         """Text that is not a name in the dialect's own syntax is quoted whole."""
-        try:
-            table: Any = sqlglot.parse_one(text, into=exp.Table, dialect=self.name)
-        except sqlglot.errors.SqlglotError:
-            table = None
-        if not _is_only_a_name(table) or table.sql(self.name, comments=False) != text:
+        parts = self._parts(text)
+        if parts is None and _PLAIN_PATH.fullmatch(text):  # of which a part is a keyword
+            names = re.findall(_PART, text)
+            parts = [(name.strip('"`'), name[0] in '"`') for name in names]
+        if parts is None:
             return self.identifier(text)
         lower = self.name == "postgres"  # which reads an unquoted name as lower case
         return ".".join(
-            self.identifier(part.name.lower() if lower and not part.quoted else part.name)
-            for part in table.parts
+            self.identifier(name.lower() if lower and not quoted else name)
+            for name, quoted in parts
         )
+
+    def _parts(self, text: str) -> list[tuple[str, bool]] | None:
+        try:
+            table: Any = sqlglot.parse_one(text, into=exp.Table, dialect=self.name)
+        except sqlglot.errors.SqlglotError:
+            return None
+        if not _is_only_a_name(table) or table.sql(self.name, comments=False) != text:
+            return None
+        return [(part.name, part.quoted) for part in table.parts]
 
     def identifier(self, name: str) -> str:
         if not name or (self.name == "spark" and "${" in name):
@@ -97,6 +134,16 @@ class Dialect:
         return str(value).upper()
 
     def _string(self, text: str) -> str:
+        """Holds no line break, which an editor or Windows could change."""
+        if self.name == "postgres" and re.search(r"[\\\n\r]", text):
+            # This form reads the same whatever standard_conforming_strings is.
+            return f"E'{checked_text(text).translate(_POSTGRES_ESCAPES)}'"
+        if self.engine.line_break and re.search(r"[\n\r]", text):
+            pieces = [
+                self.engine.line_break.format(ord(x)) if x in "\n\r" else self._string(x)
+                for x in re.findall(r"[\n\r]|[^\n\r]+", text)
+            ]
+            return f"({' || '.join(pieces)})"
         if self.name == "spark" and "${" in text:  # Spark fills in ${variables}, even in quotes
             return f"CONCAT({', '.join(map(self._string, re.split(r'(?<=[$])(?=[{])', text)))})"
         return self._write(exp.Literal.string(checked_text(text)))

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from .._encoding import Encoding
-from .._tree import LEAF, PLANE, STOP, Equations, Tree
+from .._tree import LEAF, PLANE, SPECIAL, STOP, Equations, Tree
 from .._typing import Floats
-from ._shared import level_effects
+from ._shared import level_effects, special_values
 from ._sql_dialects import Dialect
 
 SPLITS_PER_STEP = 4
@@ -52,6 +52,7 @@ def choose(key: str, choices: Sequence[tuple[int, str]], otherwise: str | None =
 class Formulas:
     def __init__(self, equations: Equations, offset: Floats | float, dialect: Dialect) -> None:
         self._equations, self._double = equations, dialect.double
+        self._special = special_values(equations.terms)
         self._engine = dialect.engine
         self._intercept = equations.intercept + offset
         self._effects = list(level_effects(equations))
@@ -60,7 +61,7 @@ class Formulas:
         terms, coef = self._equations.terms, self._equations.coef[equation, output]
         parts = [self._double(float(self._intercept[equation, output]))]
         for term in np.flatnonzero((coef != 0) & (terms.level < 0)).tolist():
-            deviation = self._slope if term < terms.n_slopes else self._missing
+            deviation = self._slope if term < terms.n_slopes else self._indicator
             weight = float(coef[term])
             parts.append(f"{self._double(weight)} * ({deviation(equation, term, weight)})")
         for feature, effects in self._effects:
@@ -76,7 +77,10 @@ class Formulas:
         equations = self._equations
         centre, fill = equations.centre[equation, term], equations.terms.fill[term]
         feature = equations.terms.feature[term]
-        value = f"COALESCE(x{feature}, {number(centre if math.isnan(fill) else fill)})"
+        value = f"x{feature}"
+        if codes := [self._double(code, exact=True) for code in self._special.get(feature, ())]:
+            value = f"CASE WHEN {value} NOT IN ({', '.join(codes)}) THEN {value} END"
+        value = f"COALESCE({value}, {number(centre if math.isnan(fill) else fill)})"
         for function, bound in (
             (self._engine.greatest, equations.low[equation, term]),
             (self._engine.least, equations.high[equation, term]),
@@ -85,10 +89,13 @@ class Formulas:
                 value = f"{function}({value}, {number(bound)})"
         return f"{value} - {number(centre)}"
 
-    def _missing(self, equation: int, term: int, weight: float) -> str:
-        feature = self._equations.terms.feature[term]
-        centre = float(self._equations.centre[equation, term])
-        return f"CASE WHEN x{feature} IS NULL THEN 1 ELSE 0 END - {self._double(centre)}"
+    def _indicator(self, equation: int, term: int, weight: float) -> str:
+        terms, test = self._equations.terms, "IS NULL"
+        if terms.level[term] == SPECIAL:
+            code = terms.special[np.count_nonzero(terms.level[:term] == SPECIAL)]
+            test = f"= {self._double(float(code), exact=True)}"
+        centre = self._double(float(self._equations.centre[equation, term]))
+        return f"CASE WHEN x{terms.feature[term]} {test} THEN 1 ELSE 0 END - {centre}"
 
 
 class Routes:

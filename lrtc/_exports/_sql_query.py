@@ -8,16 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._limits import check_limit
-from ._shared import (
-    LEAST_EXPONENT,
-    free_name,
-    known_levels,
-    level_kind,
-    plain_labels,
-    used_features,
-)
+from ._shared import LEAST_EXPONENT, free_name, plain_labels, used_features
 from ._sql_dialects import Dialect
 from ._sql_expressions import Formulas, Routes, choose, grouped
+from ._sql_inputs import Input
 
 MAX_SQL_COEFFICIENTS = 200_000
 
@@ -62,7 +56,7 @@ class Query:
     def _check_names(self) -> None:
         if not all(isinstance(name, str) for name in self._keep):
             raise TypeError(f"keep must list column names, but it is {self._keep!r}.")
-        for names in (self._encoding.labels, self._keep):
+        for names in (self._encoding.columns, self._keep):
             if clash := self._clash(names):
                 raise ValueError(
                     f"Cannot export columns {clash[0]!r} and {clash[1]!r}: "
@@ -102,22 +96,10 @@ class Query:
         return f"source.{self._dialect.identifier(name)}"
 
     def _read(self, feature: int) -> str:
-        """A double, NULL if it is missing; or a level's code, -1 if it is unseen."""
-        dialect, encoding = self._dialect, self._encoding
-        column = self._column(encoding.labels[feature])
-        if encoding.levels[feature] is None:
-            return dialect.as_number(column, self._may_be_boolean(feature))
-        levels, kind = known_levels(encoding, feature), level_kind(encoding, feature)
-        if kind == "text":
-            column = dialect.engine.text.format(column)
-        elif kind == "double":
-            column = dialect.as_number(column, may_be_boolean=set(levels) <= {0, 1})
-            levels = [float(level or 0) for level in levels]
-        whens = "".join(f" WHEN {dialect.value(x)} THEN {code}" for code, x in enumerate(levels))
-        code = f"CASE {column}{whens} ELSE -1 END" if levels else "-1"
-        if len(levels) == encoding.n_levels[feature]:
-            return code
-        return f"CASE WHEN {column} IS NULL THEN {len(levels)} ELSE {code} END"
+        encoding = self._encoding
+        cell = Input(encoding, feature, self._column(encoding.columns[feature]), self._dialect)
+        is_numeric = encoding.levels[feature] is None
+        return cell.number(self._may_be_boolean(feature)) if is_numeric else cell.code()
 
     def _may_be_boolean(self, feature: int) -> bool:
         """Whether all that the model remembers of the feature fits a column of 0 and 1."""

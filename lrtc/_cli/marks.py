@@ -1,0 +1,116 @@
+"""Finds how a file writes its numbers. The model's encoder then reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .._conventions import Style
+from .._numbers import OTHER_MARK, SIGNS, NumberReader, UnreadableError, any_number_pattern
+from .._spelling import MISSING_NUMBER
+from .._table_columns import ArrayColumn, ArrowColumn
+from .._typing import Floats
+from .column import SAMPLE_ROWS, Column
+
+_MARKS = {"point": ".", "comma": ",", None: None}
+_PATTERNS = [any_number_pattern(mark) for mark in ".,"]
+NUMBER = "|".join(_PATTERNS)
+
+# How far past the largest percentage of training a bare fraction is still believed.
+_FRACTION_MARGIN = 1.5
+
+
+class NumberColumns:
+    """The columns of one file, whose other columns can settle what 1,234 means."""
+
+    def __init__(self, columns: Sequence[Column], separator: str | None, mark: str | None) -> None:
+        self._samples = [column.head(SAMPLE_ROWS) for column in columns if column.is_text_type]
+        self._separator, self._given_mark = separator, _MARKS[mark]
+        self.marks: dict[str, str] = {}
+
+    def learn(self, column: Column, advice: str = "") -> tuple[Floats, Style]:
+        """The values, with NaN for missing. ``advice`` adds to the message on a stray cell."""
+        style = Style(is_text=column.stays_text)
+        if not self._is_plain(column, ""):
+            style = style._replace(signs=_signs(column, self._mark(column, "")))
+        numbers = self.read(column, style, advice)
+        blank = np.isnan(numbers)
+        largest = np.abs(numbers[~blank]).max(initial=0) if "%" in style.signs else 0
+        return numbers, style._replace(
+            mark=self.marks.get(column.name, ""),
+            fraction_limit=float(_FRACTION_MARGIN * largest),
+            blank_share=float(blank.mean()),
+        )
+
+    def read(self, column: Column, style: Style, advice: str = "") -> Floats:
+        """As a model would that has this style, but with the file's own decimal mark."""
+        is_plain = self._is_plain(column, style.mark)
+        mark = "." if is_plain else self._mark(column, style.mark)
+        if mark != style.mark and style.mark:
+            style = style._replace(signs=style.signs.replace(mark, ""))
+        reader = NumberReader(column.name, style._replace(mark=mark), column.missing_words)
+        try:
+            return reader.read(
+                ArrayColumn(column.plain_numbers) if is_plain else ArrowColumn(column.text)
+            )
+        except UnreadableError as error:
+            place = column.first(np.asarray(pc.equal(column.values, error.text)))
+            raise ValueError(
+                f"Column {column.name!r} holds numbers, but has {place}, which is "
+                f"{error.problem}. Correct the cell, or name it with --missing{advice}."
+            ) from None
+
+    def mark_of_codes(self, column: Column) -> str | None:
+        """For levels that are numbers, of which a doubtful one is merely unseen."""
+        return "." if column.is_numeric_type else self._given_mark or _evident_mark(column)
+
+    def _is_plain(self, column: Column, learnt: str) -> bool:
+        if column.plain_numbers is None:
+            return False
+        return self._mark(column.head(SAMPLE_ROWS), learnt) != ","
+
+    def _mark(self, column: Column, learnt: str) -> str:
+        if column.is_numeric_type:
+            return "."
+        mark = self._given_mark or self.marks.get(column.name) or _evident_mark(column)
+        if mark is None:
+            unclear = column.matches(NUMBER) & column.matches(".*[.,].*")
+            if not unclear.any():
+                return ""  # whole numbers, which settle nothing
+            mark = self._mark_from_context(column, unclear, learnt)
+        self.marks[column.name] = mark
+        return mark
+
+    def _mark_from_context(self, column: Column, unclear: np.ndarray, learnt: str) -> str:
+        has_commas = (unclear & column.matches(".*,.*")).any()
+        if not has_commas and self._separator is None:
+            return "."  # a workbook's own numbers
+        others = {_evident_mark(sample) for sample in self._samples} - {None}
+        if learnt and others != {OTHER_MARK[learnt]}:
+            return learnt
+        if len(others) == 1 and not learnt:
+            return str(others.pop())
+        if not has_commas and not others and self._separator != ";":
+            return "."
+        raise ValueError(
+            f"Column {column.name!r} has {column.first(unclear)}, where the mark may be for "
+            "decimals or thousands. Pass --decimal point or --decimal comma."
+        )
+
+
+def _evident_mark(column: Column) -> str | None:
+    """The decimal mark under which more cells of a mostly numeric column are numbers."""
+    point, comma = (column.counts[column.matches(each)].sum() for each in _PATTERNS)
+    n_present = column.counts[~column.is_missing(MISSING_NUMBER)].sum()
+    if point == comma or 2 * max(point, comma) < n_present:
+        return None
+    return "." if point > comma else ","
+
+
+def _signs(column: Column, mark: str) -> str:
+    numbers = column.trimmed.filter(pa.array(~column.is_missing(MISSING_NUMBER)))
+    signs = SIGNS + OTHER_MARK[mark]
+    return "".join(sign for sign in signs if pc.any(pc.match_substring(numbers, sign)).as_py())

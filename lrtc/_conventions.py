@@ -1,0 +1,37 @@
+"""What a model remembers of how its training table was written."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Style(NamedTuple):
+    """Of one column. The defaults suit clean numbers or levels."""
+
+    mark: str = ""  # the decimal mark, if training showed it
+    signs: str = ""  # all else that stood among the digits, such as "$,"
+    fraction_limit: float = 0.0  # among percentages, a bare number past this has lost its sign
+    is_text: bool = False  # numbers, booleans or ids that a plain CSV reader leaves as text
+    null_level: str | None = None  # the level that such a reader turns into a null
+    by_presence: bool = False  # an identifier, of which only being filled in counts
+    blank_share: float = 0.0
+
+
+PLAIN = Style()
+
+
+@dataclass(frozen=True)
+class Conventions:
+    styles: Mapping[int, Style] = field(default_factory=dict)  # by feature, unless it is plain
+    missing: tuple[str, ...] = ()  # the user's own words, folded
+    # The columns of the command's training file that are no features. None for a fit in Python.
+    other_columns: tuple[str, ...] | None = None
+
+    @property
+    def from_file(self) -> bool:
+        return self.other_columns is not None
+
+    def style(self, feature: int) -> Style:
+        return self.styles.get(feature, PLAIN)
