@@ -102,12 +102,16 @@ class Encoding:
         conventions = self.conventions or Conventions()
         return not conventions.missing and not any(x.signs for x in conventions.styles.values())
 
-    def transform(self, X: Table, owner: str = "The model") -> Matrix:
-        """Encode new rows. Infinities are left for the predictor, which reads every cell."""
-        source = Source(X)
+    def features_of(self, source: Source) -> Source:
+        """A model that the command fitted passes over the other columns of its file."""
         others = self.conventions and self.conventions.other_columns
         if others and self.names and source.names != self.names:
-            source = features_of_file(source, self.names, others)
+            return features_of_file(source, self.names, others)
+        return source
+
+    def transform(self, X: Table, owner: str = "The model") -> Matrix:
+        """Encode new rows. Infinities are left for the predictor, which reads every cell."""
+        source = self.features_of(Source(X))
         check_columns(source, self.names, self.n_features, owner)
         matrix = self._encode_few_rows(source)
         if matrix is None:

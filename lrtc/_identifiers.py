@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 from ._spelling import name_key
@@ -43,6 +44,7 @@ def is_named_code(name: str) -> bool:
     return _ID_ENDING.search(name.strip()) is not None
 
 
+@lru_cache(maxsize=4096)  # every fit asks of every column
 def may_label_rows(name: str) -> bool:
     """Only a name can say that numbers are labels: days and steps count up as well."""
     return is_named_id(name) or is_named_code(name) or bool(_COUNTER_NAME.fullmatch(name_key(name)))

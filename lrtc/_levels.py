@@ -157,6 +157,12 @@ class Levels(ExactLevels):
         levels = [as_level(value) for value in values]
         if self.are_numbers:
             return self._read_numbers(levels)
+        if (
+            self._conventions.from_file
+            and self.other == UNSEEN
+            and any(map(_has_lost_digits, values))
+        ):
+            raise TypeError("its codes are too long to be held as floats; read it as text")
         are_text = all(isinstance(level, str) for level in self.known) and self.other == UNSEEN
         if are_text and (not self._conventions.from_file or self.needs_text):
             self._refuse_other_kind(levels, "; read it as text")
@@ -234,6 +240,10 @@ class Levels(ExactLevels):
             numbers = [(plain_number(text), code) for text, code in texts]
             texts += [(str(x), code) for x, code in numbers if x is not None]
         return [(other, code) for text, code in texts for other in (text, *other_spellings(text))]
+
+
+def _has_lost_digits(value: Any) -> bool:
+    return isinstance(value, float) and abs(value) >= LARGEST_EXACT_WHOLE
 
 
 def _float32_twin(number: float) -> float:

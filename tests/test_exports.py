@@ -136,6 +136,24 @@ def test_missing_is_a_numeric_level_and_a_side_of_its_own(engine):
         check(engine, model.fit(X, X[features[0]].isna()), X)
 
 
+@everywhere
+@pytest.mark.parametrize("n_hinges", [0, 2])
+@pytest.mark.parametrize(
+    "estimator", [lrtc.LogisticModelTree, lrtc.LinearModelTree, lrtc.ObliqueLogisticTree]
+)
+def test_special_values(engine, estimator, n_hinges):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(900, 3)), columns=list("abc"))
+    X["kind"], luck = rng.choice(["u", "v"], 900), rng.random((3, 900))
+    score = X["a"] * np.sign(X["b"]) + X["c"] + (X["kind"] == "u") + 2 * (luck[0] < 0.1)
+    X["a"] = np.select([luck[0] < 0.1, luck[0] > 0.9], [-999, 99999999], X["a"])
+    X["c"] = np.select([luck[1] < 0.1, luck[1] > 0.9], [-9999.5, np.nan], X["c"])
+    model = estimator(max_depth=2, prune=None, leaf_model="pooled", n_hinges=n_hinges)
+    model.fit(X, score > luck[2])
+    assert model.tree_.leaves.terms.special.tolist() == [-999, 99999999, -9999.5]
+    check(engine, model, pd.concat([hard_rows(model, X), X[:3].assign(b=-999, c=-999, a=-9999.5)]))
+
+
 @in_databases
 def test_result_columns(engine):
     X = pd.DataFrame({"x": [0.0, 1.0], "leaf": [5, 6]})

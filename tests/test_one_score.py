@@ -235,7 +235,7 @@ def column_of(*cells):
 @pytest.mark.parametrize(
     ("training", "cells", "numbers"),
     [
-        (["−1 000,5", "2,5 €", "3.000.000"], ["-2,25€", " 1.234 ", "1 500 000,5", ",5", "1E3", "."],
+        (["−1 000,5", "2,5 €", "1.300"], ["-2,25€", " 1.234 ", "1 500 000,5", ",5", "1E3", "."],
          [-2.25, 1234, 1500000.5, 0.5, 1000, np.nan]),
         (["-$5", "?", "$1,200.50"], ["$-3", "$1,000", "+7.", "TRUE", "#DIV/0!"],
          [-3, 1000, 7, 1, np.nan]),
@@ -301,6 +301,13 @@ def test_codes_that_a_reader_has_merged_are_refused(run, engine):
         model.predict(pd.read_csv("data.csv", sep=";"))
     with pytest.raises(Exception, match='column "the cell"'):
         engine.score(model, column_of(7, 12))
+
+
+def test_long_codes_that_a_gap_has_made_floats_are_refused(run):
+    model = line_fitted_to(run, [str(2**58), str(2**58 + 1), ""], "--levels=the cell")
+    assert len(set(model.predict(pd.read_csv("data.csv", sep=";", dtype=str)))) == 3
+    with pytest.raises(TypeError, match=r"'the cell'.*as text"):
+        model.predict(pd.read_csv("data.csv", sep=";"))
 
 
 @pytest.mark.parametrize("n_rows", [5, 100])

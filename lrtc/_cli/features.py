@@ -59,7 +59,7 @@ class FeatureReader:
                 coded[j] = self._numbers.read(column, self._encoding.style(j)), None
         matrix = interleave(coded, n_rows)
         self._n_rows += n_rows
-        self._empty.intersection_update(self._encoding.blanks.empty_columns(matrix).tolist())
+        self._empty.intersection_update(self._encoding.blanks.empty_columns(matrix))
         return matrix
 
     def _adopt_options(self, features: dict[int, Column], numbers: NumberColumns) -> None:
