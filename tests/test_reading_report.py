@@ -1,6 +1,7 @@
 """The review page and the notebook display."""
 
 import base64
+import copy
 import re
 import shutil
 import subprocess
@@ -17,7 +18,8 @@ from sklearn import config_context, metrics
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from lrtc import LogisticModelTree, report
+from lrtc import LogisticModelTree, export_text, report
+from lrtc._fold_record import FoldRecord
 
 
 class Page(HTMLParser):
@@ -193,3 +195,14 @@ def test_a_notebook_shows_the_tree_of_a_fitted_model():
     with config_context(display="text"):
         assert list(model._repr_mimebundle_()) == ["text/plain"]
         assert not hasattr(model, "_repr_html_")
+
+
+def test_readers_say_how_the_training_rows_depend_on_each_other(tmp_path):
+    model, X, y = fitted("one leaf")
+    model = copy.deepcopy(model)
+    model.folds_ = FoldRecord("key", ("<b>id",), redundancy=4.0)
+    said = model.folds_.describe(X.columns)
+    assert export_text(model).splitlines()[1] == said
+    assert page_of(tmp_path, model, X, y).text.count(said) == 2  # in the text and the settings
+    with pytest.warns(UserWarning, match="intervals are too narrow"):
+        model.leaf_inference(X, y)

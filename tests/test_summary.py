@@ -1,12 +1,14 @@
 """What a model keeps of its training table, and how a stored summary is checked."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from reading_cases import fitted
+from shipping_cases import make_table
 
 import lrtc
 from lrtc._storage import _json_file
@@ -64,3 +66,12 @@ def test_a_damaged_summary_is_refused(name, position, damage, tmp_path):
     path.write_text(json.dumps(stored | {"checksum": _json_file._checksum(stored["fitted"])}))
     with pytest.raises(ValueError, match="damaged"):
         lrtc.load(path)
+
+
+def test_a_file_of_version_1_still_gives_reasons_after_it_is_saved_again(estimator, tmp_path):
+    stored = Path(__file__).with_name("stored") / "version-1" / f"{type(estimator).__name__}.json"
+    model, row = lrtc.load(stored), make_table(1, 40)[0][:1]
+    why = model.explain(row)
+    assert why.reasons_for + why.reasons_against
+    lrtc.save(model, tmp_path / "model.json")
+    assert str(lrtc.load(tmp_path / "model.json").explain(row)) == str(why)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -48,6 +49,12 @@ def leaf_inference(
         raise ValueError(
             f"These are the rows that chose the {choice}, so their intervals and p-values "
             "would be too optimistic. Pass rows that were held out of fit."
+        )
+    if dependence := reader.dependence():
+        warnings.warn(
+            "leaf_inference takes rows to be independent, but the training rows were not. "
+            f"{dependence} If these rows are like them, the intervals are too narrow.",
+            stacklevel=3,
         )
     refits = Refits(reader, matrix, y, weights, robust, confidence)
     order = np.flatnonzero(weights)
