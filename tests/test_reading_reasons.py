@@ -11,7 +11,8 @@ from reading_cases import GROWN, MODELS, awkward_rows, fitted, scores
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 
-from lrtc import LinearModelTree, LogisticModelTree, MultiwayLogisticTree, ObliqueLinearTree
+from lrtc import LinearModelTree, LogisticModelTree, MultiwayLogisticTree, ObliqueLinearTree, load
+from lrtc._cli import main
 from lrtc._explain import _reasons, top_reasons
 from lrtc._summary import Summary
 from lrtc.datasets import load_watermelon
@@ -252,3 +253,13 @@ def test_bad_rows_and_targets_are_named():
         model.contributions(X.assign(age=np.inf))
     with pytest.raises(ValueError, match="a regressor has no classes"):
         fitted("regression")[0].explain(X[:1], target=1)
+
+
+def test_a_raw_row_of_the_commands_file_is_explained_by_its_own_cells(tmp_path):
+    x = np.arange(200) % 20
+    table = pd.DataFrame({"y": np.where(x < 8, "a", "b"), "debt": np.where(x < 3, "?", x)})
+    table.to_csv(tmp_path / "data.csv", index=False)
+    main(["fit", str(tmp_path / "data.csv"), "--target", "y", "-o", str(tmp_path / "model.json")])
+    why = load(tmp_path / "model.json").explain(table.iloc[0])
+    assert why.reasons_for[0][:2] == ("debt", "?")
+    assert str(why).splitlines()[-3].endswith("debt is missing")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._encoding import UNSEEN
+from .._encoding import UNSEEN, Encoding
 from .._tables import Source
 from .._typing import Floats, Ints, Table
 from ._phrases import Phrases
@@ -72,7 +72,7 @@ class Explanation:
 
 def explain(model: Any, row: Any, n_reasons: int = 4, target: Any = None) -> Explanation:
     reader = Reader(model)
-    table = _as_table(row, reader.encoding.names)
+    table = _as_table(row, reader.encoding)
     reasons = top_reasons(model, table, n_reasons, target)
     case, classes = _Case(reader, table, reasons), reader.classes
     return Explanation(
@@ -90,9 +90,10 @@ def explain(model: Any, row: Any, n_reasons: int = 4, target: Any = None) -> Exp
     )
 
 
-def _as_table(row: Any, names: tuple[str, ...] | None) -> Table:
+def _as_table(row: Any, encoding: Encoding) -> Table:
     import pandas as pd
 
+    names = encoding.names
     if isinstance(row, Mapping):
         row = pd.Series(row, dtype=object)
     if isinstance(row, pd.Series):
@@ -102,7 +103,7 @@ def _as_table(row: Any, names: tuple[str, ...] | None) -> Table:
         row = row.reshape(1, -1) if row.ndim == 1 else row
     elif not hasattr(row, "columns") and np.ndim(row) == 1:
         row = [list(row)]
-    source = Source(row)
+    source = encoding.features_of(Source(row))
     if source.shape[0] != 1:
         raise ValueError(
             f"explain takes one row, not {source.shape[0]:,}. For many, use contributions."
@@ -181,7 +182,7 @@ class _Case:
 
         reader, code = self.reader, self.encoded[feature]
         name = reader.name(feature)
-        if pd.isna(self.cells[feature]):
+        if pd.isna(self.cells[feature]) or np.isnan(code):
             return f"{name} is missing"
         if reader.encoding.levels[feature] is None:
             if code in reader.special.get(feature, ()):
