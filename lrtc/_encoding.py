@@ -97,10 +97,12 @@ class Encoding:
         return NumberReader(self.labels[feature], self.style(feature), words)
 
     @cached_property
-    def _trusts_numbers(self) -> bool:
-        """Whether a cell that is a number needs no second look."""
+    def _wary(self) -> dict[int, NumberReader]:
+        """The numeric features in which a number may be missing, or have lost its signs."""
         conventions = self.conventions or Conventions()
-        return not conventions.missing and not any(x.signs for x in conventions.styles.values())
+        features = range(self.n_features) if conventions.missing else conventions.styles
+        readers = {j: self.number_reader(j) for j in features if self.levels[j] is None}
+        return {j: reader for j, reader in readers.items() if reader.is_wary}
 
     def features_of(self, source: Source) -> Source:
         """A model that the command fitted passes over the other columns of its file."""
@@ -115,8 +117,7 @@ class Encoding:
         check_columns(source, self.names, self.n_features, owner)
         matrix = self._encode_few_rows(source)
         if matrix is None:
-            is_plain = self._trusts_numbers and not self.matchers
-            block = source.numeric_block() if is_plain else None
+            block = None if self.matchers or self._wary else source.numeric_block()
             matrix = self._encode_columns(source) if block is None else _as_matrix(block)
         if source.shape[0] > 1 and isinstance(matrix, np.ndarray):
             self.blanks.warn_of_empty_columns(matrix)
@@ -124,14 +125,18 @@ class Encoding:
 
     def _encode_few_rows(self, source: Source) -> Floats | None:
         """A short cut for scoring single rows, taken if every cell is ordinary."""
-        rows = source.few_rows() if self._trusts_numbers else None
+        rows = source.few_rows()
         if rows is None:
             return None
         try:
             cells = [[self._encode_cell(j, cell) for j, cell in enumerate(row)] for row in rows]
-            return np.array(cells, dtype=np.float64)
+            matrix = np.array(cells, dtype=np.float64)
         except (KeyError, OverflowError, TypeError, ValueError):
             return None
+        for j, reader in self._wary.items():
+            if not all(reader.takes_as_it_is(row[j]) for row in cells):
+                return None
+        return matrix
 
     def _encode_cell(self, feature: int, cell: Any) -> float:
         matcher = self.matchers.get(feature)
@@ -152,7 +157,7 @@ class Encoding:
     def _encode(self, feature: int, column: Column) -> Coded:
         if feature in self.matchers:
             return self.recode(feature, column)
-        if self.conventions is None or (self._trusts_numbers and not column.may_hold_text()):
+        if self.conventions is None or not (feature in self._wary or column.may_hold_text()):
             return column.numbers(), None
         return self.number_reader(feature).read(column), None
 

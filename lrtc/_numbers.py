@@ -92,6 +92,17 @@ class NumberReader:
         """Whether training had 1.234 for a whole number, which a plain CSV reader misreads."""
         return "." in self.style.signs and not self.style.is_text
 
+    @property
+    def is_wary(self) -> bool:
+        """Whether even a cell that is a number needs a second look."""
+        return bool(self.missing_numbers or self.style.fraction_limit or self.takes_no_fractions)
+
+    def takes_as_it_is(self, number: float) -> bool:
+        is_doubtful = 0 < self.style.fraction_limit < abs(number) or (
+            self.takes_no_fractions and number % 1 > 0
+        )
+        return not is_doubtful and number not in self.missing_numbers
+
     def read(self, column: Column) -> Floats:
         """The values, with NaN for missing."""
         texts = column.texts()

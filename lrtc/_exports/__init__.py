@@ -43,10 +43,10 @@ def to_sql(model: Any, table: str, dialect: str = "sqlite", *, keep: Iterable[st
 def to_onnx(model: Any, *, missing: str = "") -> onnx.ModelProto:
     """An ONNX model that scores the raw columns. Needs onnx.
 
-    It has an input of shape (n_rows,) for each column: strings for text, and else doubles, with
-    NaN for missing. A model fitted on an array of numbers has one input, ``X``, of shape
-    (n_rows, n_features). The outputs are ``prediction``, a classifier's ``probabilities``,
-    and ``leaf``.
+    It has an input of shape (n_rows,) for each column: strings for what was text in training,
+    such as ``13%``, and else doubles, with NaN for missing. A model fitted on an array of numbers
+    has one input, ``X``, of shape (n_rows, n_features). The outputs are ``prediction``, a
+    classifier's ``probabilities``, and ``leaf``.
 
     Parameters
     ----------
