@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ._conventions import Conventions
+from ._doubts import doubt
 from ._levels import UNSEEN, ExactLevels
 from ._typing import Floats, Level
 
@@ -58,4 +58,4 @@ class Blanks:
             has_unseen = (matrix[:, j] == UNSEEN).any()
             if has_unseen or self.is_surprising(j, len(matrix)):
                 what = "holds no level that training had" if has_unseen else "is blank in every row"
-                warnings.warn(f"Column {self._labels[j]!r} {what}.", stacklevel=5)
+                doubt(self._labels[j], what)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ._conventions import Style
+from ._doubts import doubt
 from ._spelling import BOOLEANS, MISSING_NUMBER, fold
 from ._table_columns import Column
 from ._typing import Bools, Floats
@@ -200,7 +200,7 @@ class NumberReader:
             self._warn("had percentages in training, but has numbers with no %: 5 is read as 500%")
 
     def _warn(self, problem: str) -> None:
-        warnings.warn(f"Column {self.name!r} {problem}. Check its units.", stacklevel=2)
+        doubt(self.name, f"{problem}. Check its units")
 
 
 def matches(texts: Any, pattern: str) -> Bools:
