@@ -14,6 +14,7 @@ from ._targets import Units
 from ._terms import NO_TERMS
 from ._training import TrainingSet
 from ._tree import LEAF, PLANE, STOP, Equations, Terms, Tree
+from ._trends import confirmed_ranges, follows_trends
 from ._typing import Floats, Ints
 
 _NO_PLANES = Equations(NO_TERMS, np.empty((0, 1)), np.empty((0, 1, 0)), *np.empty((4, 0, 0)))
@@ -36,10 +37,10 @@ def assemble(root: Node, rule: SplitRule, leaves: LeafModels, share: float) -> T
         level_branch=np.concatenate([np.empty(0, np.int32), *(t for t in tables if t is not None)]),
         plane=_starts([split is not None and split.feature == PLANE for split in splits]),
         equation=_starts(can_end),
-        leaves=_leaf_equations([node for _, node in ends], leaves, share),
+        leaves=_leaf_equations(root, [node for _, node in ends], leaves, share),
         planes=_planes([s for s in splits if s and s.feature == PLANE], rule.plane_terms),
         class_offset=leaves.data.class_offset,
-        weight=_weights(nodes, leaves.data.redundancy),
+        weight=_weights(nodes, leaves.data.scale),
         value=_values(nodes, leaves),
         gain=np.array([node.gain if node.children else 0.0 for node in nodes])
         * (1 if rule.needs_models else leaves.data.units.squared),
@@ -81,14 +82,15 @@ def _stack(items: Sequence[Any], name: str, *shape: int) -> Floats:
     return np.array([getattr(item, name) for item in items], np.float64).reshape(len(items), *shape)
 
 
-def _leaf_equations(nodes: list[Node], leaves: LeafModels, share: float) -> Equations:
+def _leaf_equations(root: Node, nodes: list[Node], leaves: LeafModels, share: float) -> Equations:
     terms, n_outputs = leaves.terms, leaves.data.targets.n_outputs
     models = [node.blended(share) for node in nodes]
     intercept = _stack(models, "intercept", n_outputs)
     coef = _stack(models, "coef", n_outputs, len(terms))
     centre = _stack(models, "centre", len(terms))
-    bounds = map(leaves.final_bounds, models, (node.rows for node in nodes))
-    low, high = (np.array(side) for side in zip(*bounds, strict=True))
+    low, high = (np.array(side) for side in zip(*map(leaves.bounds, models), strict=True))
+    if follows_trends(leaves):
+        low, high = confirmed_ranges(leaves, nodes, models, root.model)
     # A slope whose input is held to one value does nothing, so readers need not see it.
     coef[:, :, : terms.n_slopes] *= (low < high)[:, None, :]
     coef += 0.0  # which turns -0.0 into 0.0
@@ -120,9 +122,10 @@ def _planes(splits: list[Any], terms: Terms) -> Equations:
     )
 
 
-def _weights(nodes: list[Node], redundancy: float) -> Floats:
-    weights = np.array([node.weight for node in nodes], np.float64)
-    return weights if redundancy == 1 else (weights * redundancy).round(4)
+def _weights(nodes: list[Node], scale: float) -> Floats:
+    """In the user's units, in which counts are whole again."""
+    weights = np.array([node.weight for node in nodes], np.float64) * scale
+    return np.where(np.abs(weights - weights.round()) < 1e-9 * weights, weights.round(), weights)
 
 
 def _values(nodes: list[Node], leaves: LeafModels) -> Floats:

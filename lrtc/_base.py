@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
@@ -38,6 +39,7 @@ class BaseTree(ReadingMixin, ShippingMixin, BaseEstimator):
     """
 
     _own_rules: ClassVar[dict[str, Rule]]
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     tree_: Tree
     encoding_: Encoding
@@ -121,9 +123,19 @@ class BaseTree(ReadingMixin, ShippingMixin, BaseEstimator):
             raise AttributeError("feature_names_in_ is set only when X has text column names.")
         return np.array(self.encoding_.names, dtype=object)
 
+    @feature_names_in_.setter
+    def feature_names_in_(self, names: Any) -> None:
+        """Tools such as shap set this to None on a copy, to which they then pass arrays."""
+        fitted_tree(self)
+        if names is not None:
+            names = tuple(map(str, names))
+            if len(set(names)) != len(names) or len(names) != self.n_features_in_:
+                raise ValueError(f"feature_names_in_ must be {self.n_features_in_} distinct names.")
+        self.encoding_ = replace(self.encoding_, names=names)
+
     @property
     def ignored_features_(self) -> list[str]:
-        """The categorical columns that were left out for having a level per row."""
+        """The columns that were left out as identifiers."""
         fitted_tree(self)
         return [self.encoding_.labels[j] for j in np.flatnonzero(self.encoding_.n_levels == 0)]
 

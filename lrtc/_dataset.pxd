@@ -50,5 +50,11 @@ cdef class TermTable(Workspace):
     cdef int32_t* implied
     cdef char* is_reference
 
+    cdef inline double filled(self, intp row, intp slope) noexcept nogil:
+        """A slope's feature, with its fill for a missing or special value."""
+        cdef intp feature = self.feature[slope]
+        cdef double x = self.codes.ordinary(feature, self.cells.at(row, feature))
+        return x if x == x else self.fill[slope]
+
     cdef int _list_indicators(self) except -1
     cdef int32_t* _choose_implied(self, const int32_t* first, intp n_columns) except NULL

@@ -1,7 +1,7 @@
 """Lets a node's rows set its penalties, by the evidence that they give for each."""
 
 cimport cython
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, fabs, log, sqrt
 
 from lrtc._simd.table cimport SQUARED
 from lrtc._workspace cimport fill
@@ -11,6 +11,9 @@ from lrtc._workspace cimport fill
 # toward the one above it.
 cdef double NODE_PULL = 0.5, FEATURE_PULL = 1, TERM_PULL = 0.5
 cdef double LEAST_RIDGE = 1e-3, MOST_RIDGE = 1e6
+# In log-odds. Other features can make a class far likelier in a level's rows than its share.
+cdef double ALWAYS_SUPPORTED = 2.5
+cdef double ROWS_PER_LOGIT = 10  # of the absent class, that its share leads one to expect
 cdef double LEAST_DISPERSION = 1e-12  # of a target with variance 1
 
 cdef enum:
@@ -25,6 +28,7 @@ cdef class Evidence(Workspace):
     cdef int prepare(self, Newton newton, double dispersion) except -1:
         self.newton, self.objective, self.design = newton, newton.objective, newton.objective.design
         self.gamma = self.doubles(newton.size)
+        self.event_sums = self.doubles(self.design.n_columns)
         self.dispersion = self.prior_dispersion = dispersion
         return 0
 
@@ -62,7 +66,7 @@ cdef class Evidence(Workspace):
             self.dispersion = max(squares / (max(self.design.total_count - self.dof, 0) + 2),
                                   LEAST_DISPERSION)
 
-    cdef void update_ridge(self, double first_ridge) noexcept nogil:
+    cdef void update_ridge(self, double first_ridge, bint holds_flags) noexcept nogil:
         """MacKay's update. Each variance is drawn toward its feature's, and that to the node's."""
         cdef intp j, k, first = 1, last, p = self.design.n_columns
         cdef double common = self._pooled_variance(1, p, NODE_PULL, 1 / first_ridge)
@@ -77,10 +81,68 @@ cdef class Evidence(Workspace):
                 for j in range(k + first, k + last):
                     ridge = (self.gamma[j] + TERM_PULL) / (self._square(j) + TERM_PULL * variance)
                     if last - first > MANY_LEVELS:
-                        ridge = 1 / variance
+                        ridge = 1 / self._level_variance(j, j - k, variance, last - first)
+                    if holds_flags:
+                        ridge = max(ridge, self._holding_ridge(j))
                     self.newton.ridge[j] = min(max(ridge, LEAST_RIDGE), MOST_RIDGE)
             first = last
         self.newton.ridge_changed()
+
+    cdef double _level_variance(self, intp j, intp column, double shared,
+                                intp n_levels) noexcept nogil:
+        """The levels' shared variance, unless this one stands out more than any would by chance."""
+        cdef double gamma = min(self.gamma[j], 1 - 1e-9)
+        if gamma < 1e-9:
+            return shared
+        cdef double information = self.newton.ridge[j] * gamma / (1 - gamma)
+        cdef double square = self._square(j) / (gamma * gamma), deviance = information * square
+        cdef double chance = (2 * log(n_levels) + 4) * (1 + information * shared), effect
+        if deviance > chance and self.objective.loss != SQUARED:  # a few events are not normal
+            effect = sqrt(square) * self.design.factor[column]
+            deviance *= 2 * ((1 + effect) * log(1 + effect) - effect) / (effect * effect)
+        return shared + square * (1 - chance / deviance) if deviance > chance else shared
+
+    cdef double _holding_ridge(self, intp j) noexcept nogil:
+        """The ridge that holds a level or flag whose rows lack a class to what they support.
+
+        The likelihood sets no bound there, so one odd row could drive the effect to any size.
+        """
+        cdef intp term = self.design.term[j]
+        cdef bint is_slope = term < self.design.table.n_slopes
+        cdef double low = self.design.low[term] if is_slope else 0
+        cdef double step = (self.design.high[term] if is_slope else 1) - low
+        cdef double share = (self.design.centre[term] - low) / step
+        cdef double size = step * self.design.factor[j] * (1 if share <= 0.5 else -1)
+        cdef double effect = size * self.newton.coef[j], prior = size * self.newton.prior[j]
+        if (fabs(effect) < ALWAYS_SUPPORTED / 2 or (effect - prior) * effect <= 0
+                or (self.design.scale[term] / step) ** 2 < share * (1 - share) * (1 - 1e-9)):
+            return 0
+        self._sum_events()
+        share = min(share, 1 - share)
+        cdef double total = self.design.total_count, events = self.event_sums[0]
+        cdef double rows = share * total, lacking = share * events + self.event_sums[j] / size
+        if effect > 0:
+            lacking, events = rows - lacking, total - events
+        if lacking > 1e-7 * rows:
+            return 0
+        cdef double bound = rows * events / total / ROWS_PER_LOGIT
+        bound = max(bound + log(max(events / (total - events), 1)), ALWAYS_SUPPORTED)
+        bound = bound if effect > 0 else -bound
+        return self.newton.ridge[j] * (effect - prior) / bound / max(1 - prior / bound, 1e-3)
+
+    cdef void _sum_events(self) noexcept nogil:
+        cdef intp t, i, first
+        if self.has_event_sums:
+            return
+        for t in range(self.design.n_tiles):
+            first = t * self.design.stride
+            for i in range(self.design.stride):
+                self.objective.scratch[i] = (self.design.count[first + i] * (
+                    self.design.target[first + i] == self.objective.classes[0]
+                ))
+            self.design.add_sums(t, self.objective.scratch, 1, self.objective.raw_sums)
+        self.design.from_raw(self.objective.raw_sums, 1, self.event_sums)
+        self.has_event_sums = True
 
     cdef double _square(self, intp j) noexcept nogil:
         cdef double change = self.newton.coef[j] - self.newton.prior[j]

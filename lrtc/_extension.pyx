@@ -1,6 +1,6 @@
 """Asks the rows how far a fitted slope holds."""
 
-from libc.math cimport exp, fabs, log, sqrt
+from libc.math cimport INFINITY, exp, fabs, log, sqrt
 from libc.stdint cimport int32_t
 
 from lrtc._cells cimport doubles_of, ints_of, new_doubles
@@ -28,12 +28,6 @@ cdef inline void add(Sums* sums, double x, double g, double h) noexcept nogil:
     sums.h += h
     sums.hx += h * x
     sums.hxx += h * x * x
-
-
-cdef inline double value_of(TermTable table, intp row, intp slope) noexcept nogil:
-    cdef intp feature = table.feature[slope]
-    cdef double x = table.codes.ordinary(feature, table.cells.at(row, feature))
-    return x if x == x else table.fill[slope]
 
 
 cdef struct Row:  # in a tail
@@ -87,7 +81,7 @@ cdef class TailTest(Workspace):
         cdef const double* shares
         self.body, self.n_tail = Sums(0, 0, 0, 0, 0, 0), 0
         for i in range(self.n_rows):
-            x = min(max(value_of(self.table, self.row[i], slope), start), stop)
+            x = min(max(self.table.filled(self.row[i], slope), start), stop)
             capped = min(max(x, self.table.start[slope]), self.table.stop[slope])
             shares, label = self.shares + i * self.width, <intp>self.targets.value[self.row[i]]
             weight = self.targets.count(self.row[i], NULL) * self.targets.cost(self.row[i])
@@ -148,8 +142,9 @@ cdef class TailTest(Workspace):
 def doubts(TermTable table, Targets targets, NodeModel model, rows, scores):
     """How far the rows leave each of a regressor's slopes in doubt, as a share of the slope.
 
-    The result's two rows are for the values under the term's mean and over it. A doubt is the
-    slope of the residuals there, plus its standard error; NaN where there is no such slope.
+    The result's two rows are for the values under the term's mean and over it. A doubt is any
+    slope of the residuals there beyond two standard errors, plus half a standard error, which is
+    about that of the whole slope.
     """
     cdef const int32_t* row = ints_of(rows)
     cdef const double* score = doubles_of(scores)
@@ -160,7 +155,7 @@ def doubts(TermTable table, Targets targets, NodeModel model, rows, scores):
     cdef Workspace space = Workspace()
     cdef Sums* sums = <Sums*>space.zeros(2 * p * sizeof(Sums) // sizeof(double))
     cdef Sums own
-    cdef double x, weight, residual, spread, squares = 0, total = 0
+    cdef double x, weight, residual, spread, error, bend, squares = 0, total = 0
     result = new_doubles(2 * p)
     cdef double* out = <double*>doubles_of(result)
     with nogil:
@@ -168,7 +163,7 @@ def doubts(TermTable table, Targets targets, NodeModel model, rows, scores):
             weight, residual = targets.count(row[i], NULL), targets.value[row[i]] - score[i]
             squares, total = squares + weight * residual * residual, total + weight
             for j in range(p):
-                x = min(max(value_of(table, row[i], j), table.start[j]), table.stop[j])
+                x = min(max(table.filled(row[i], j), table.start[j]), table.stop[j])
                 x = (x - centre[j]) / scale[j]
                 add(sums + (x > 1e-9) * p + j, x, weight * residual, weight)
             space.tick(16 * p)
@@ -176,7 +171,7 @@ def doubts(TermTable table, Targets targets, NodeModel model, rows, scores):
             own, j = sums[i], i % p
             spread = own.hxx - own.hx * own.hx / own.h
             spread = spread if spread > 1e-9 * own.hxx else 0
-            out[i] = (
-                fabs(own.gx - own.g * own.hx / own.h) / spread + sqrt(squares / total / spread)
-            ) / fabs(coef[j] * scale[j])
+            error = sqrt(squares / total / spread)
+            bend = max(fabs(own.gx - own.g * own.hx / own.h) / spread - 2 * error, 0)
+            out[i] = (bend + error / 2) / fabs(coef[j] * scale[j]) if spread else INFINITY
     return np.reshape(result, (2, p))

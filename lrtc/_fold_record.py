@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 KINDS = ("shuffled", "adjacent", "key", "groups", "given", "none")
+_WORTH_SAYING = 1.1
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class FoldRecord:
     copies: float = 1.0  # how many rows repeat one observation, on average
     redundancy: float = 1.0  # how many rows hold one row's worth of evidence, copies included
 
-    def describe(self, labels: Sequence[str] = ()) -> str:
+    def describe(self) -> str:
         """A sentence or two; empty for independent rows."""
         found = []
         if self.kind == "adjacent":
@@ -23,7 +23,7 @@ class FoldRecord:
         if self.key:
             names = ", ".join(map(repr, self.key[:5])) + ", ..." * (len(self.key) > 5)
             found.append(f"Rows that agree on {names} were taken for one unit's.")
-        if self.redundancy >= 1.05:
+        if self.redundancy >= _WORTH_SAYING:
             what = "copies of a row" if self.copies > 0.95 * self.redundancy else "rows"
             found.append(f"On average, {self.redundancy:,.1f} {what} count as one.")
         return " ".join(found)

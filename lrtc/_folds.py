@@ -6,15 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._chance import first_rows, follow_first
+from ._dependence import Dependence
 from ._params import is_whole
-from ._repeats import one_per_unit
 from ._training import TrainingSet
-from ._typing import Ints
+from ._typing import Bools, Ints
 
 # Folds are used until they hold out this many rows, and this many outside the largest class.
 ENOUGH_ROWS = 1_500
 ENOUGH_MINORITY_ROWS = 100
+# A handful of held-out rows cannot overrule a split that pays its charge many times.
+ROWS_PER_MULTIPLE = 16
 MOST_SCORED_ROWS = 200_000  # per fold
+_MOST_FOLDS_OF_COUNTS = 10
 
 
 class Fold(NamedTuple):
@@ -22,38 +26,60 @@ class Fold(NamedTuple):
     test: Ints
 
 
+class Caution(NamedTuple):
+    """Periods or sites may disagree by more than their rows' noise.
+
+    These are the standard errors between folds within which a simpler tree wins.
+    """
+
+    one_leaf: float = 0.0
+    larger: float = 0.0
+
+
+FOR_GIVEN_FOLDS = Caution(1.0, 1.0)
+FOR_PERIODS = Caution(2.0, 0.0)  # splits must plainly last; how many is then judged as usual
+
+
 class Folds(NamedTuple):
     folds: list[Fold]
     keeps_tree: bool  # one fold was enough, so its tree is refitted and not grown again
-    are_given: bool = False  # by the user
+    caution: Caution
+    most_multiplier: float = np.inf  # of a split's charge, that so few rows can ask
 
 
 def has_own_splits(cv: Any) -> bool:
     return not (cv is None or is_whole(cv))
 
 
-def shuffled_folds(data: TrainingSet, n_folds: int, unit_of_row: Ints | None) -> Folds:
-    """Stratified folds that keep the rows of each unit together."""
-    fold_of_row = _deal(data, unit_of_row, n_folds)
-    is_minority = _minority_rows(data)
-    folds: list[Fold] = []
-    n_held = n_minority = 0
-    sizes = np.bincount(fold_of_row)
+def own_folds(data: TrainingSet, fold_of_row: Ints, are_periods: bool) -> Folds:
+    """As many of the folds as it takes to hold out enough evidence; all, if they are periods."""
+    is_minority, weights = data.is_minority, data.targets.weights
+    sizes = np.bincount(fold_of_row).tolist()
     # A fold that holds a dominant group would leave too little to train on.
-    for index in np.flatnonzero(sizes <= max(len(fold_of_row) // 2, int(sizes.min()))):
-        held = fold_of_row == index
-        folds.append(Fold(data.rows[~held], _thin(data, data.rows[held], is_minority)))
-        n_held += int(sizes[index])
-        n_minority += int(np.count_nonzero(held & is_minority))
-        if min(n_held / ENOUGH_ROWS, n_minority / ENOUGH_MINORITY_ROWS) >= data.redundancy:
+    most_rows = max(len(fold_of_row) // 2, min(filter(None, sizes)))
+    folds: list[Fold] = []
+    held = minority = 0.0
+    for index in (index for index, size in enumerate(sizes) if 0 < size <= most_rows):
+        is_held = fold_of_row == index
+        test = data.rows[is_held]
+        folds.append(Fold(data.rows[~is_held], _thin(data, test, is_minority)))
+        rare = is_minority[test]
+        held += len(test) if weights is None else weights[test].sum()
+        minority += np.count_nonzero(rare) if weights is None else weights[test] @ rare
+        if min(held / ENOUGH_ROWS, minority / ENOUGH_MINORITY_ROWS) > 1 - 1e-9 and not are_periods:
             break
-    return Folds(folds, len(folds) == 1 and len(folds[0].train) >= 0.7 * len(fold_of_row))
+    keeps_tree = len(folds) == 1 and len(folds[0].train) >= 0.7 * len(fold_of_row)
+    most = max(data.total_weight * data.overlap / ROWS_PER_MULTIPLE, 1)
+    return Folds(folds, keeps_tree, FOR_PERIODS if are_periods else Caution(), most)
 
 
-def given_folds(data: TrainingSet, splits: Any, kept: np.ndarray) -> Folds:
-    """The user's splits, whose indices count the rows of weight zero that ``kept`` leaves out."""
+def given_folds(data: TrainingSet, splits: Any, kept: Bools, copy_of_row: Ints | None) -> Folds:
+    """The user's splits, whose indices count the rows of weight zero that ``kept`` leaves out.
+
+    A copy goes to the side of its first row, since it would test nothing on the other.
+    """
     new_index = np.where(kept, kept.cumsum() - 1, -1).astype(np.int32)
-    is_minority = _minority_rows(data)
+    is_minority = data.is_minority
     folds = []
     for split in splits:
         try:
@@ -61,17 +87,21 @@ def given_folds(data: TrainingSet, splits: Any, kept: np.ndarray) -> Folds:
         except (IndexError, TypeError, ValueError) as error:
             raise ValueError(f"cv must give (train, test) pairs of row indices: {error}") from None
         train, test = train[train >= 0], test[test >= 0]
+        if copy_of_row is not None:
+            train, test = _with_copies_together(train, test, copy_of_row)
         if len(train) and len(test):
             folds.append(Fold(train, _thin(data, test, is_minority)))
     if not folds:
         raise ValueError("cv gave no split with rows on both sides. Was it a used-up iterator?")
-    return Folds(folds, keeps_tree=False, are_given=True)
+    return Folds(folds, keeps_tree=False, caution=FOR_GIVEN_FOLDS)
 
 
-def _minority_rows(data: TrainingSet) -> np.ndarray:
-    if not data.targets.n_classes:
-        return np.ones(data.cells.n_rows, dtype=bool)
-    return data.targets.values != data.class_totals.argmax()
+def _with_copies_together(train: Ints, test: Ints, copy_of_row: Ints) -> tuple[Ints, Ints]:
+    rows = np.union1d(train, test)
+    is_tested = follow_first(np.isin(rows, test), copy_of_row[rows]) if len(rows) else rows > 0
+    if is_tested.all() or not is_tested.any():
+        return train, test
+    return rows[~is_tested], rows[is_tested]
 
 
 def _thin(data: TrainingSet, test: Ints, is_minority: np.ndarray) -> Ints:
@@ -82,15 +112,30 @@ def _thin(data: TrainingSet, test: Ints, is_minority: np.ndarray) -> Ints:
     return test[~data.draw(test, 1 - rate)] if rate < 1 else test
 
 
-def _deal(data: TrainingSet, unit_of_row: Ints | None, n_folds: int) -> Ints:
-    """Shuffle the units, sort them by class, and deal them to the folds in turn."""
-    y = data.targets.values
+def deal(data: TrainingSet, dependence: Dependence, n_folds: int) -> Ints:
+    """Each row's fold. Units stay whole, and each class is shared out evenly."""
+    y, units = data.targets.values, dependence.units
     strata = y.astype(np.int16) if data.targets.n_classes else np.zeros(len(y), np.int16)
-    if unit_of_row is not None:
-        strata = one_per_unit(strata, unit_of_row)
-    order = np.random.default_rng(data.seed).permutation(len(strata))
+    if units is not None:
+        strata = strata[first_rows(units.of_row)]
+    n_folds = min(n_folds, len(strata))
     fold = np.empty(len(strata), dtype=np.int32)
-    fold[order[strata[order].argsort(kind="stable")]] = data.rows[: len(strata)] % min(
-        n_folds, len(strata)
-    )
-    return fold if unit_of_row is None else fold[unit_of_row]
+    if dependence.order:  # in runs, the latest first
+        order, counts = strata.argsort(kind="stable"), np.bincount(strata)
+        later = counts.cumsum()[strata[order]] - 1 - data.rows[: len(strata)]
+        fold[order] = later * n_folds // counts[strata[order]]
+    else:
+        order = np.random.default_rng(data.seed).permutation(len(strata))
+        fold[order[strata[order].argsort(kind="stable")]] = data.rows[: len(strata)] % n_folds
+    return fold if units is None else fold[units.of_row]
+
+
+def share_out(data: TrainingSet, pieces: Ints, n_folds: int) -> tuple[TrainingSet, Ints]:
+    """Deal each row's weight to the folds in that many pieces, as its repeats would be dealt.
+
+    Returns a row for each fold that got some, and their folds.
+    """
+    n_folds = min(n_folds, _MOST_FOLDS_OF_COUNTS)
+    dealt = np.random.default_rng(data.seed).multinomial(pieces, np.full(n_folds, 1 / n_folds))
+    rows, fold = dealt.nonzero()
+    return data.parts_of(rows, dealt[rows, fold] / pieces[rows]), fold

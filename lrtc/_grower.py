@@ -38,7 +38,7 @@ class Grower:
         self.rule, self.leaves, self.pool, self.data = rule, leaves, pool, leaves.data
         self.max_depth = MAX_DEPTH if params.max_depth is None else params.max_depth
         self.max_leaves = params.max_leaf_nodes
-        least_to_split = self.data.minimum_weight(params.min_samples_split)
+        least_to_split = self.data.minimum_weight(params.min_samples_split, trivial=2)
         self._least_to_split = max(least_to_split, 2 * rule.min_leaf) * (1 - 1e-12)
         self._least_gain = params.min_impurity_decrease
         if not rule.needs_models:
@@ -102,9 +102,12 @@ class Grower:
             spare_leaves -= len(fresh) - 1
 
     def can_split(self, node: Node) -> bool:
-        return (
-            node.depth < self.max_depth and node.weight >= self._least_to_split and not node.is_pure
-        )
+        is_large = self._count(node) >= self._least_to_split
+        return node.depth < self.max_depth and is_large and not node.is_pure
+
+    def _count(self, node: Node) -> float:
+        """What a node counts for against the minimums."""
+        return len(node.rows) if self.data.targets.counts_rows else node.weight
 
     def fit(self, node: Node) -> None:
         """Fit the node's model, starting from the one that it has, if any."""
@@ -141,7 +144,7 @@ class Grower:
         if not all(map(len, parts)):
             return ()
         children = [Node.of_rows(rows, self.data.targets, node.depth + 1) for rows in parts]
-        if min(child.weight for child in children) < self.rule.min_leaf * (1 - 1e-9):
+        if min(map(self._count, children)) < self.rule.min_leaf * (1 - 1e-9):
             return ()
         ancestry = node.blended(ANCESTORS_SHARE) if self.leaves.pooled else None
         for child in children:

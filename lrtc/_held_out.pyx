@@ -3,7 +3,7 @@
 from libc.math cimport log
 from libc.stdint cimport int32_t
 
-from lrtc._cells cimport doubles_of, ints_of
+from lrtc._cells cimport doubles_of, ints_of, optional_doubles
 from lrtc._dataset cimport Targets
 from lrtc._scorer cimport BLOCK_ROWS, to_probabilities
 from lrtc._simd.table cimport intp
@@ -12,19 +12,17 @@ from lrtc._workspace cimport Workspace
 import numpy as np
 
 
-# Added to a probability, so that one confident mistake cannot decide the size of the tree.
-cdef double PROBABILITY_FLOOR = 0.001
-
-
-def blended_losses(Targets targets, rows, own, parent, shares, bint brier=False):
+def blended_losses(Targets targets, rows, own, parent, shares, floors):
     """Each row's loss under each blend of two score arrays, with shape (n_shares, n_rows).
 
-    The loss is the squared error, the log loss or, if asked, the Brier score.
+    The loss is the squared error, or the log loss with each class's floor added to its probability,
+    or without `floors` the Brier score.
     """
     cdef const int32_t* row = ints_of(rows)
     cdef const double* first = doubles_of(own)
     cdef const double* second = doubles_of(parent)
     cdef const double* share = doubles_of(shares)
+    cdef const double* floor = optional_doubles(floors)
     cdef intp n = len(rows), n_shares = len(shares), n_out = targets.n_outputs
     cdef intp size = min(n, BLOCK_ROWS) * n_out + 8, s, start, i, n_block
     result = np.empty((n_shares, n))
@@ -38,14 +36,14 @@ def blended_losses(Targets targets, rows, own, parent, shares, bint brier=False)
                 for i in range(n_block * n_out):
                     scores[i] = ((1 - share[s]) * first[start * n_out + i]
                                  + share[s] * second[start * n_out + i])
-                block_losses(targets, row + start, n_block, scores, size, brier,
+                block_losses(targets, row + start, n_block, scores, size, floor,
                              out + s * n + start)
                 space.tick(16 * size)
     return result
 
 
 cdef void block_losses(Targets targets, const int32_t* rows, intp n, double* scores, intp size,
-                       bint brier, double* out) noexcept nogil:
+                       const double* floor, double* out) noexcept nogil:
     cdef double* probabilities = scores + 2 * size
     cdef double own
     cdef intp i, k, width = max(targets.n_outputs, 2)
@@ -56,6 +54,6 @@ cdef void block_losses(Targets targets, const int32_t* rows, intp n, double* sco
     to_probabilities(scores, n, targets.n_outputs, scores + size, probabilities)
     for i in range(n):
         own = probabilities[i * width + <intp>targets.value[rows[i]]]
-        out[i] = 1 - 2 * own if brier else -log(own + PROBABILITY_FLOOR)
-        for k in range(width if brier else 0):
+        out[i] = -log(own + floor[<intp>targets.value[rows[i]]]) if floor else 1 - 2 * own
+        for k in range(0 if floor else width):
             out[i] += probabilities[i * width + k] ** 2

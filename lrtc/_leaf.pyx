@@ -239,7 +239,9 @@ cdef class Solver(Workspace):
                                  or decrement < max(2, 0.05 * self.newton.loss)):
                 self.evidence.count_freedom()
                 self.evidence.update_dispersion()
-                self.evidence.update_ridge(self.settings.ridge)
+                self.evidence.update_ridge(
+                    self.settings.ridge, self.settings.pooled and self.objective.loss == LOGISTIC
+                )
                 self.evidence.scale_lasso(self.settings.lasso)
                 updating, updates_left, previous = True, updates_left - 1, INFINITY
 

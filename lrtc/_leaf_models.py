@@ -14,9 +14,9 @@ from ._leaf import Settings, Solver
 from ._node_model import NodeModel
 from ._params import feature_indices
 from ._scorer import Layout
-from ._tails import cap_long_tails, confirmed_range, lift_needless_caps
+from ._tails import cap_long_tails, lift_needless_caps
 from ._terms import NO_TERMS, build_terms
-from ._training import TrainingSet
+from ._training import ROWS_FOR_A_SKETCH, TrainingSet
 from ._tree import SLOPE
 from ._typing import Floats, Ints
 
@@ -28,8 +28,6 @@ REGRESSION_FACTOR = 4.0
 
 _MANY_SLOPES = 200
 _ROWS_PER_SLOPE = 20
-_ROWS_FOR_A_SKETCH = 20_000
-_MINORITY_FOR_A_SKETCH = 100
 
 ROUGH_TOL = 0.02
 TIGHT_TOL = 1e-10
@@ -66,18 +64,9 @@ class LeafModels:
         if capped is plain:
             return
         self.table.set_bounds(capped)
-        rows = self._some_of(self.data.rows)
+        rows = self.data.sketch(self.data.rows)
         model = self.solver(rows, None).solve()
         self.table.set_bounds(lift_needless_caps(self.data, plain, self.table, model, rows))
-
-    def _some_of(self, rows: Ints) -> Ints:
-        """A sample that is large enough to hold some of a rare class."""
-        rate = _ROWS_FOR_A_SKETCH / len(rows)
-        if rate < 1 and self.data.targets.n_classes > 1:
-            totals = self.data.targets.totals(rows)
-            n_minority = len(rows) * (1 - totals.max() / totals.sum())
-            rate = max(rate, _MINORITY_FOR_A_SKETCH / (n_minority + 1))
-        return rows if rate >= 1 else rows[self.data.draw(rows, rate)]
 
     @property
     def is_wide(self) -> bool:
@@ -96,9 +85,9 @@ class LeafModels:
 
     def head_start(self, rows: Ints) -> NodeModel | None:
         """For very many rows, the model of a sample, from which few steps are left."""
-        if not self.pooled or len(rows) < 5 * _ROWS_FOR_A_SKETCH or self.table.n_terms > 1_000:
+        if not self.pooled or len(rows) < 5 * ROWS_FOR_A_SKETCH or self.table.n_terms > 1_000:
             return None
-        return self.solver(self._some_of(rows), None).solve()
+        return self.solver(self.data.sketch(rows), None).solve()
 
     @cached_property
     def layout(self) -> Layout:
@@ -112,8 +101,9 @@ class LeafModels:
             # At a ratio of 1, about the largest of that many slopes that are pure noise.
             lasso = params.l1_ratio * math.sqrt(2 * math.log(self.table.n_terms + 1))
         else:
-            ridge = params.alpha * (1 - params.l1_ratio)
-            lasso = params.alpha * params.l1_ratio / self.data.units.unit
+            alpha = self.data.penalty(params.alpha)
+            ridge = alpha * (1 - params.l1_ratio)
+            lasso = alpha * params.l1_ratio / self.data.units.unit
         auto_tol = ROUGH_TOL if self.adaptive else TIGHT_TOL
         return Settings(
             pooled=self.pooled,
@@ -141,13 +131,6 @@ class LeafModels:
     def bounds(self, model: NodeModel) -> tuple[Floats, Floats]:
         """The range that each slope's input is held to."""
         return (model.low, model.high) if self.clip else (self.terms.start, self.terms.stop)
-
-    def final_bounds(self, model: NodeModel, rows: Ints) -> tuple[Floats, Floats]:
-        """The same for a leaf of the finished tree, in which a regressor may follow a trend."""
-        is_dense = self.terms.n_slopes > 0 and not self.data.cells.is_sparse
-        if self.clip and self.adaptive and is_dense and not self.data.targets.n_classes:
-            return confirmed_range(self.data, self.table, self.layout, model, self._some_of(rows))
-        return self.bounds(model)
 
 
 def _refuse_slope_options(params: Any) -> None:

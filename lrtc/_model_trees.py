@@ -41,13 +41,15 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
         Lets each numeric feature's slope change at this many quantiles. Try 2.
     clip : bool, default=True
         Hold a leaf's inputs to the range that it was trained on. With ``alpha="auto"``, that
-        range leaves out a feature's long tail, unless the data show that the slope goes on.
+        range leaves out a feature's long tail, if the data show that the slope stops there.
+        A regressor's range takes in a trend as far as its rows confirm it.
     smoothing : float, default=1.0
         The Laplace count of constant and single-class leaves.
     prune : "cv", float or None, default="cv"
         A subtree stays if it gains more than this multiple of its charge.
     cv : int, splitter or list of (train, test) indices, default=5
-        The folds on which ``prune="cv"`` chooses the multiple.
+        The folds on which ``prune="cv"`` chooses the multiple. A number of folds is cut so as to
+        respect any order, repeated units or copies in the rows.
     max_depth : int or None, default=10
         0 gives a single leaf.
     max_leaf_nodes : int, default=None
@@ -66,7 +68,7 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
         Shifts the logits of pooled leaves; weights the loss of other leaves.
     weight_kind : {"auto", "count", "relative"}, default="auto"
         Whether sample weights are repeated rows or are rescaled to mean 1. "auto" takes
-        integers up to 100 as counts, and any weights if ``alpha`` is a number.
+        those of a frequency table, and small integers, as counts.
     max_iter : int, default=100
         The most Newton steps per node.
     tol : "auto" or float, default="auto"
@@ -91,7 +93,11 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
     convergence_ : DataFrame
         Each leaf's loss and gradient norm by iteration.
     ignored_features_ : list of str
-        Text columns left out as identifiers.
+        Columns left out as identifiers.
+    special_values_ : dict
+        By feature, the far codes such as -999 that have terms of their own.
+    folds_ : FoldRecord
+        How the rows were found to depend on each other.
     """
 
     _own_rules: ClassVar[dict[str, Rule]] = {"criterion": one_of("model", "gini", "log_loss")}

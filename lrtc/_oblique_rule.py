@@ -70,7 +70,7 @@ class ObliqueRule(SplitRule):
         params = self._params
         auto_tol = ROUGH_TOL if self._is_auto else TIGHT_TOL
         return Settings(
-            ridge=AUTO_RIDGE if self._is_auto else params.alpha,
+            ridge=AUTO_RIDGE if self._is_auto else self.data.penalty(params.alpha),
             adaptive=self._is_auto,
             signs=signs,
             tol=auto_tol if isinstance(params.tol, str) else params.tol,

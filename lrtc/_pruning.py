@@ -21,6 +21,9 @@ SHARES = (0.5, 0.25, 0.0)
 WIDE_SHARES = (0.9, 0.75, *SHARES)  # which a root has too, of a model with no slopes
 STANDARD_ERRORS = 0.5  # a simpler tree wins if it is this close to the best
 PATIENCE = 2  # levels that may fail to improve the held-out loss
+# Added to a held-out probability, so that one confident mistake cannot decide the tree's size.
+# A rare class gets this share of its own share, or its risks would all be lost under the floor.
+FLOOR, FLOOR_PER_SHARE = 0.001, 0.05
 LEAST_IMPROVEMENT = 0.001
 # A split of noise gains less than this multiple of its charge, at the root and one level down,
 # and less than this share of the loss.
@@ -69,6 +72,10 @@ class HeldOutTree:
             self.weights *= targets.weights[fold.test]
         if targets.class_weights is not None:
             self.weights *= targets.class_weights[targets.values[fold.test].astype(np.intp)]
+        self._floors = None
+        if targets.n_classes and not grower.leaves.constant:
+            class_shares = np.resize(grower.data.class_totals, max(targets.n_classes, 2))
+            self._floors = np.minimum(FLOOR, FLOOR_PER_SHARE * class_shares / class_shares.sum())
         self._reached: dict[Node, tuple[Ints, Floats]] = {}
         self._latest = np.empty(len(fold.test))
         self._score(self.root, grower.data.rows[: len(fold.test)])
@@ -80,8 +87,8 @@ class HeldOutTree:
         above = own
         if len(self.shares) > 1 and node.ancestry is not None:
             above = self._logits(node.ancestry, node, rows)
-        leaves = self.grower.leaves
-        losses = blended_losses(leaves.data.targets, rows, own, above, self.shares, leaves.constant)
+        targets = self.grower.data.targets
+        losses = blended_losses(targets, rows, own, above, self.shares, self._floors)
         self._reached[node] = places, losses
         self._latest[places] = losses[len(self.shares) // 2]
 
@@ -130,7 +137,7 @@ def grow_by_cross_validation(grower: Grower, folds: Folds) -> tuple[Node, Prunin
         return root, pruning
     root = grower.plant(grower.data.rows)
     frontier: Sequence[Node] = [root]
-    needs_folds = folds.are_given or grower.leaves.is_wide or grower.max_leaves is not None
+    needs_folds = any(folds.caution) or grower.leaves.is_wide or grower.max_leaves is not None
     if grower.rule.needs_models and not needs_folds:
         frontier = grower.grow(root, frontier, PATIENCE)
         if _is_plainly_one_leaf(root):
@@ -170,7 +177,7 @@ def _cross_validate(grower: Grower, folds: Folds) -> tuple[Node, Pruning, int]:
             for node in tree.root.walk():
                 tree.score_children(node)
     multipliers = MULTIPLIERS + (() if grower.rule.needs_models else (0.0,))
-    pruning = _choose(trees, shares, multipliers, folds.are_given)
+    pruning = _choose(trees, shares, multipliers, folds)
     pruning.loss[:] *= grower.data.units.squared
     return trees[0].root, pruning, depth
 
@@ -195,7 +202,7 @@ def _deepen_while_useful(grower: Grower, trees: list[HeldOutTree]) -> int:
 
 
 def _choose(
-    trees: list[HeldOutTree], shares: Floats, multipliers: Sequence[float], folds_differ: bool
+    trees: list[HeldOutTree], shares: Floats, multipliers: Sequence[float], folds: Folds
 ) -> Pruning:
     """The first choice within a fraction of a paired standard error of the best."""
     losses = np.concatenate([tree.losses(multipliers) for tree in trees], axis=2)
@@ -208,10 +215,12 @@ def _choose(
     losses -= losses[best].copy()
     variance = np.einsum("ij,ij,j->i", losses, losses, weights) / total - excess**2
     margin = STANDARD_ERRORS * np.sqrt(np.maximum(variance, 0) / total)
-    if folds_differ and len(trees) > 2:
-        margin = np.maximum(margin, _error_between_folds(losses * weights, trees))
+    if any(folds.caution) and len(trees) > 2:
+        errors = np.where(np.arange(len(mean)) < len(shares), *folds.caution)
+        margin = np.maximum(margin, errors * _error_between_folds(losses * weights, trees))
     margin += 1e-10 * abs(mean[best])
     row, column = divmod(int((excess <= margin).argmax()), len(shares))
+    row = max(row, sum(min(each, 4) > folds.most_multiplier for each in multipliers))
     curve = mean.reshape(len(multipliers), len(shares))
     share = float(shares[column]) if row or trees[0].root.ancestry is not None else 0.0
     return Pruning(float(multipliers[row]), share, np.array(multipliers), shares, curve)

@@ -50,6 +50,12 @@ def sort_columns(
     values = np.ascontiguousarray((block.toarray() if cells.is_sparse else block).T)
     for place in np.flatnonzero(np.isin(features, list(left_out))) if left_out else ():
         values[place, np.isin(values[place], left_out[features[place]])] = np.nan
+    return sort_rows(values, weights)._replace(features=features)
+
+
+def sort_rows(values: Floats, weights: Floats | None) -> SortedSample:
+    """May sort ``values`` in place."""
+    features = np.arange(len(values))
     if weights is None:
         values.sort()
         return SortedSample(features, values, None)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ._dataset import TermTable
-from ._extension import TailTest, doubts
+from ._extension import TailTest
 from ._node_model import NodeModel
 from ._scorer import Layout, Scorer
 from ._training import TrainingSet
@@ -20,9 +20,7 @@ LONG_TAIL = 1.5
 LONG_COARSE_TAIL = 4.0
 _FEWEST_STEPS = 5
 _DECILES = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9 + 1e-11, 1])
-LEAST_EVIDENCE = 0.0  # in nats, for a slope to go on through a tail
-CLEAR_SLOPE = 3.0  # times its doubt, for a slope to go on past the training range
-_LEAST_DOUBT = 1e-4
+LEAST_EVIDENCE = 1.0  # in nats, by which a cap must fit better than the plain slope
 
 
 def cap_long_tails(data: TrainingSet, terms: Terms) -> Terms:
@@ -49,33 +47,19 @@ def lift_needless_caps(
 ) -> Terms:
     """Remove each cap of ``table`` without which its ``model`` would fit better."""
     capped = table.terms
-    scores = _scores(Layout(capped), capped, model, data, rows)
+    scores = unclipped_scores(Layout(capped), capped, model, data, rows)
     test = TailTest(table, data.targets, model, rows, scores)
     start, stop = capped.start.copy(), capped.stop.copy()
     for slope in np.flatnonzero(start != plain.start).tolist():
-        if test.gain(slope, -np.inf, stop[slope]) > LEAST_EVIDENCE:
+        if test.gain(slope, -np.inf, stop[slope]) > -LEAST_EVIDENCE:
             start[slope] = -np.inf
     for slope in np.flatnonzero(stop != plain.stop).tolist():
-        if test.gain(slope, capped.start[slope], np.inf) > LEAST_EVIDENCE:
+        if test.gain(slope, capped.start[slope], np.inf) > -LEAST_EVIDENCE:
             stop[slope] = np.inf
     return replace(capped, start=start, stop=stop)
 
 
-def confirmed_range(
-    data: TrainingSet, table: TermTable, layout: Layout, model: NodeModel, rows: Ints
-) -> tuple[Floats, Floats]:
-    """A regressor's training range, widened as far as its rows vouch for each slope."""
-    terms = table.terms
-    doubt = doubts(table, data.targets, model, rows, _scores(layout, terms, model, data, rows))
-    with np.errstate(all="ignore"):
-        reach = np.fmax(1 / np.maximum(doubt, _LEAST_DOUBT) - CLEAR_SLOPE, 0)
-        reach *= model.scale[: terms.n_slopes]
-        return np.fmax(model.low - reach[0], terms.start), np.fmin(
-            model.high + reach[1], terms.stop
-        )
-
-
-def _scores(
+def unclipped_scores(
     layout: Layout, terms: Terms, model: NodeModel, data: TrainingSet, rows: Ints
 ) -> Floats:
     scorer = Scorer(layout, model.intercept, model.coef, model.centre, terms.start, terms.stop)

@@ -13,7 +13,6 @@ from ._limits import MAX_CLASSES, check_limit
 from ._tables import as_array, factorize
 from ._typing import Floats
 
-_LARGEST_AUTO_COUNT = 100
 _LARGEST_TOTAL_WEIGHT = 1e15
 # Keeps the logit of a class that is given no weight finite.
 _LEAST_CLASS_WEIGHT = 1e-15
@@ -33,32 +32,9 @@ def as_vector(values: Any, n_rows: int, name: str) -> np.ndarray:
     return vector
 
 
-def read_weights(
-    sample_weight: Any, n_rows: int, kind: str, as_given: bool = False
-) -> tuple[Floats | None, Floats | None]:
-    """The weights, and how often each row counts as repeated; None stands for all ones."""
+def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if sample_weight is None:
-        return None, None
-    weights = _checked_weights(sample_weight, n_rows)
-    whole = not (weights % 1).any()
-    are_counts = kind == "count" or (
-        kind == "auto" and (as_given or (whole and weights.max() <= _LARGEST_AUTO_COUNT))
-    )
-    kept = (weights > 0).astype(np.float64)
-    if not are_counts:
-        weights = weights / weights.max()
-        weights *= kept.sum() / weights.sum()
-    elif not 1 / _LARGEST_TOTAL_WEIGHT <= weights.sum() <= _LARGEST_TOTAL_WEIGHT:
-        raise ValueError(
-            f"sample_weight sums to {weights.sum():g}, which cannot be a count of rows. "
-            "Pass weight_kind='relative'."
-        )
-    if (weights == 1).all():
-        return None, None
-    return weights, weights if are_counts and whole else kept
-
-
-def _checked_weights(sample_weight: Any, n_rows: int) -> Floats:
+        return None
     if isinstance(sample_weight, int | float | np.number):
         sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(

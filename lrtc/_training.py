@@ -22,6 +22,8 @@ from ._typing import Bools, Floats, Ints, Matrix
 # Repeats count toward a leaf minimum only beyond this many rows.
 _FEWEST_INDEPENDENT_ROWS = 10
 _SAMPLED_ROWS = 5_000
+ROWS_FOR_A_SKETCH = 20_000
+_MINORITY_FOR_A_SKETCH = 100
 _FEWEST_ROWS_OF_A_CODE = 2.5
 
 
@@ -34,14 +36,51 @@ class TrainingSet:
     units: Units
     class_offset: Floats
     random_state: Any
-    redundancy: float = 1.0  # what the sample weights have been divided by
+    scale: float = 1.0  # what the user's weights, or ones, have been divided by
+    overlap: float = 1.0  # the part of that which is for units and order, and not for copies
+    row_weight: float = 1.0  # what one row of a leaf minimum weighs
 
-    def discounted(self, redundancy: float) -> TrainingSet:
-        """The same rows, each counting for less."""
+    def reweighted(self, weights: Floats, **changes: Any) -> TrainingSet:
         old = self.targets
-        weights = np.ones(self.cells.n_rows) if old.weights is None else old.weights
-        targets = Targets(old.values, old.n_classes, weights / redundancy, old.class_weights)
-        return replace(self, targets=targets, redundancy=redundancy)
+        targets = Targets(old.values, old.n_classes, weights, old.class_weights)
+        return replace(self, targets=targets, **changes)
+
+    def discounted(self, scale: float, overlap: float, row_weight: float) -> TrainingSet:
+        """The same rows, each counting for less."""
+        weights = self.targets.weights
+        weights = (np.ones(self.cells.n_rows) if weights is None else weights) / scale
+        new = self.reweighted(weights, scale=scale, overlap=overlap, row_weight=row_weight)
+        # What does not depend on the weights' scale is kept.
+        vars(new).update({k: v for k, v in vars(self).items() if k in ("seed", "sorted_sample")})
+        return new
+
+    def counting_rows(self, scale: float) -> TrainingSet:
+        """As in scikit-learn, minimums count rows. The user's weights are ``scale`` times these."""
+        old = self.targets
+        targets = Targets(old.values, old.n_classes, old.weights, old.class_weights, True)
+        return replace(self, targets=targets, scale=scale)
+
+    def parts_of(self, rows: Ints, shares: Floats) -> TrainingSet:
+        """A row for each of ``rows``, with that share of its weight."""
+        old = self.targets
+        weights = shares * (1 if old.weights is None else old.weights[rows])
+        targets = Targets(old.values[rows], old.n_classes, weights, old.class_weights)
+        new = replace(self, cells=Cells(self.cells.matrix[rows]), targets=targets)
+        vars(new)["seed"] = self.seed
+        return new
+
+    def penalty(self, alpha: float) -> float:
+        """A numeric ``alpha`` weighs against the user's own weights, as in scikit-learn."""
+        return alpha / self.scale if self.targets.counts_rows else alpha
+
+    def sketch(self, rows: Ints, size: int = ROWS_FOR_A_SKETCH) -> Ints:
+        """A sample that is large enough to hold some of a rare class."""
+        rate = size / len(rows)
+        if rate < 1 and self.targets.n_classes > 1:
+            totals = self.targets.totals(rows)
+            n_minority = len(rows) * (1 - totals.max() / totals.sum())
+            rate = max(rate, _MINORITY_FOR_A_SKETCH / (n_minority + 1))
+        return rows if rate >= 1 else rows[self.draw(rows, rate)]
 
     def column(self, feature: int, rows: Ints) -> Floats:
         if self.cells.is_sparse:
@@ -104,16 +143,25 @@ class TrainingSet:
         return self.targets.totals(self.rows)
 
     @cached_property
+    def is_minority(self) -> Bools:
+        """The rows outside the largest class; for regression, all."""
+        if not self.targets.n_classes:
+            return np.ones(self.cells.n_rows, dtype=bool)
+        return self.targets.values != self.class_totals.argmax()
+
+    @cached_property
     def loss_weight(self) -> float:
         """The total weight with class weights, which a gain is measured against."""
         costs = self.targets.class_weights
         return self.total_weight if costs is None else float(self.class_totals @ costs)
 
-    def minimum_weight(self, value: float) -> float:
-        """A leaf minimum that is given as a count or as a fraction."""
+    def minimum_weight(self, value: float, trivial: int = 1) -> float:
+        """A minimum that is given as a count or as a fraction. A ``trivial`` count allows all."""
         if not is_whole(value):
             return value * self.total_weight
-        return max(value / self.redundancy, min(value, _FEWEST_INDEPENDENT_ROWS))
+        if value == trivial and self.scale != 1 and not self.targets.counts_rows:
+            return value / self.scale
+        return max(value / self.overlap, min(value, _FEWEST_INDEPENDENT_ROWS)) * self.row_weight
 
     @cached_property
     def seed(self) -> int:

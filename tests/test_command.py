@@ -18,6 +18,7 @@ from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
 
 import lrtc
 from lrtc._cli.folds import Folds
+from lrtc._explain import top_reasons
 
 TABLE = customers(150)
 X, Y = TABLE.drop(columns="churn"), TABLE["churn"]
@@ -61,7 +62,8 @@ def test_a_quantity_gets_a_regression_tree(run, model):
     assert printed(result, "RMSE") == pytest.approx(np.mean((held - income) ** 2) ** 0.5, rel=1e-4)
     table = run("predict", "new.json", "data.csv", "--reasons", "2").table()
     np.testing.assert_array_equal(table["prediction"], lrtc.load("new.json").predict(features))
-    largest = np.abs(lrtc.load("new.json").contributions(features).values).max(axis=1)
+    reasons = top_reasons(lrtc.load("new.json"), features, 1, None)
+    largest = np.fmax(np.abs(reasons.effects_for), np.abs(reasons.effects_against))[:, 0]
     np.testing.assert_allclose(table["effect_1"].abs(), largest)
 
 
@@ -311,3 +313,19 @@ def test_help_imports_nothing_heavy():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--target" in result.stdout
     assert not re.search("numpy|pandas|sklearn|pyarrow", result.stderr)
+
+
+@pytest.mark.parametrize(
+    ("order", "said"),
+    [("copies", "no copy"), ("shuffled", "other units"), ("", "runs")],
+)
+def test_the_held_out_score_is_not_flattered_by_rows_of_the_same_people(run, order, said):
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(rng.normal(size=(300, 3)), columns=list("abc"))
+    table = people.assign(y=rng.choice(["no", "yes"], 300)).loc[np.arange(1500) // 5]
+    if order != "copies":
+        table.insert(0, "month", np.arange(1500) % 5)
+    (table.sample(frac=1, random_state=0) if order else table).to_csv("panel.csv", index=False)
+    result = run("fit", "panel.csv", "--tree", "multiway")
+    assert said in result.out
+    assert printed(result, "accuracy") < 0.6

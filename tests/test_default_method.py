@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.datasets import make_moons
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.model_selection import KFold, TimeSeriesSplit
 from sklearn.tree import DecisionTreeClassifier
 
 from lrtc import LinearModelTree, LogisticModelTree
@@ -153,7 +153,7 @@ def test_time_ordered_folds_resist_patterns_that_do_not_last():
     X = np.column_stack([np.arange(5000), normal(5000, 2)])
     mood = 2.5 * normal(50, 1, 1).repeat(100)
     y = target_for(LogisticModelTree(), X[:, 1] + mood)
-    shuffled = LogisticModelTree(leaf_features=[1, 2])
+    shuffled = LogisticModelTree(leaf_features=[1, 2], cv=KFold(5, shuffle=True, random_state=0))
     ordered = clone(shuffled).set_params(cv=TimeSeriesSplit(5)).fit(X[:4000], y[:4000])
     shuffled.fit(X[:4000], y[:4000])
     assert ordered.get_n_leaves() < shuffled.get_n_leaves() / 3

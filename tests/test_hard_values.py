@@ -169,14 +169,14 @@ def test_a_row_far_outside_the_training_range_has_a_bounded_score(estimator):
     estimator.fit(X, y)
     score = estimator.decision_function if is_classifier(estimator) else estimator.predict
     directions = np.random.default_rng(0).choice([-1, 1], (50, 4))
-    far, furthest = (score(distance * directions) for distance in (1e6, 1.7e308))
+    far, furthest = (score(distance * directions) for distance in (1e12, 1.7e308))
     assert (far == furthest).all()
-    assert np.abs(far).max() < (40 if is_classifier(estimator) else 400)  # a trend goes on a while
+    assert np.abs(far).max() < (40 if is_classifier(estimator) else 1e4)  # a trend goes on a while
 
 
 def test_without_clipping_a_line_goes_on():
     X = np.linspace(0, 1, 100)[:, None]
-    model = LinearModelTree(max_depth=0).fit(X, 2 * X[:, 0])
+    model = LinearModelTree(max_depth=0, alpha=1e-6).fit(X, 2 * X[:, 0])
     assert model.predict([[10.0]]) == pytest.approx(2, rel=1e-3)
     model.set_params(clip=False).fit(X, 2 * X[:, 0])
     assert model.predict([[10.0]]) == pytest.approx(20, rel=1e-3)

@@ -157,6 +157,14 @@ def test_the_command_scores_the_file_as_python_does(run, reader):
     assert_allclose(probabilities(result), model.predict_proba(table), atol=1e-12)
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_readers_take_the_file_too(separator):
+    model, table = lrtc.load("model.json"), pd.read_csv("data.csv", sep=separator)
+    row = table[["id", *table.columns.drop("id")]].iloc[0]
+    assert model.explain(row).text == model.explain(row.drop(["id", "late"])).text
+    assert lrtc.plot_decision_surface(model, table, Y).has_data()
+
+
 def test_a_census_file_with_padding_and_no_header(run, truth):
     rows = X[["job", "pain", "visits"]].astype(object).fillna("?").assign(y=Y.map("{}.".format))
     lines = "".join(", ".join(map(str, row)) + "\n" for row in rows.to_numpy())

@@ -78,6 +78,8 @@ def test_the_curve_is_the_loss_of_trees_fitted_to_the_folds(estimator):
     X, y = mixed_data(estimator, n_classes=3)
     splits = list(KFold(2).split(X))
     X = X.drop(columns="debt")  # its median is taken from all rows, not from the fold
+    if hasattr(estimator, "clip") and not is_classifier(estimator):
+        estimator.set_params(clip=False)  # only the finished tree follows trends
     curve = estimator.set_params(prune="cv", cv=splits, max_depth=2).fit(X, y).cv_results_
     curve = curve[curve.parent_share == 0].set_index("multiplier").held_out_loss
     for multiplier in curve.index[[0, 3, -1]]:

@@ -201,7 +201,7 @@ def test_readers_say_how_the_training_rows_depend_on_each_other(tmp_path):
     model, X, y = fitted("one leaf")
     model = copy.deepcopy(model)
     model.folds_ = FoldRecord("key", ("<b>id",), redundancy=4.0)
-    said = model.folds_.describe(X.columns)
+    said = model.folds_.describe()
     assert export_text(model).splitlines()[1] == said
     assert page_of(tmp_path, model, X, y).text.count(said) == 2  # in the text and the settings
     with pytest.warns(UserWarning, match="intervals are too narrow"):

@@ -83,7 +83,8 @@ def test_the_scale_of_relative_weights_changes_nothing(estimator, factor):
 @pytest.mark.parametrize(
     ("params", "weight", "total"),
     [
-        ({}, 100, 5000),
+        ({}, 3, 150),
+        ({}, 100, 50),
         ({}, 101, 50),
         ({}, 2.5, 50),
         ({"alpha": 1.0}, 2.5, 125),

@@ -1,15 +1,20 @@
-"""Splits of the rows that respect time and groups."""
+"""Splits of the rows that respect time, groups, and whatever else ties rows together."""
 
 from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
+import lrtc
+
+from .._fitting import Fit
+from .._folds import deal
 from .._typing import Ints
 from .dataset import Dataset
 
@@ -37,6 +42,10 @@ class Folds:
             return self._by_time(self.data.times)
         if self.data.groups is not None:
             return self._by_group(self.data.groups)
+        if self._found is not None:
+            fold = self._found[1]  # the latest run is the first
+            each = np.unique(fold)[::-1]
+            return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in each]
         y = self.data.y
         codes = pd.factorize(y)[0] if self.data.has_classes else np.zeros(len(y), int)
         largest = np.bincount(codes).max()
@@ -46,7 +55,22 @@ class Folds:
             warnings.simplefilter("ignore")  # that a rare class is absent from some folds
             return list(splitter(n_folds, shuffle=True, random_state=self.seed).split(codes, codes))
 
+    @cached_property
+    def _found(self) -> tuple[str, Ints] | None:
+        """If the rows depend on each other: what is held out, and each row's fold."""
+        data = self.data
+        make = lrtc.LogisticModelTree if data.has_classes else lrtc.LinearModelTree
+        fit = Fit(make(random_state=self.seed), data.X, data.y, None, None, data.has_classes)
+        found = fit.dependence
+        if not found.order and found.units is None:
+            return None
+        what = "rows in runs" if found.order else "rows of other units"
+        what = what if found.order or fit.record.key else "rows with no copy in training"
+        return what, deal(fit.data, found, self.n_folds)
+
     def describe(self) -> str:
+        if self.data.times is None and self.data.groups is None and self._found is not None:
+            return self._found[0]
         rows = "rows" if self.data.times is None else "later rows"
         return rows if self.data.groups is None else f"{rows} of other groups"
 

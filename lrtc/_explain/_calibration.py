@@ -9,7 +9,7 @@ from scipy.special import logit
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 
-from .._targets import as_vector, read_weights
+from .._targets import as_vector, checked_weights
 from .._typing import Floats, Ints, Table
 from ._reader import Reader
 from ._wording import check_count, listing
@@ -77,7 +77,7 @@ def read_outcomes(
     predicted = model.predict_proba(X) if is_classifier(model) else model.predict(X)
     classes = model.classes_.tolist() if is_classifier(model) else []
     observed = read_observed(y, len(predicted), classes)
-    weights, _ = read_weights(sample_weight, len(predicted), "count")
+    weights = checked_weights(sample_weight, len(predicted))
     weights = np.ones(len(observed)) if weights is None else weights
     outcomes = Outcomes(classes, np.asarray(predicted, dtype=np.float64), observed, weights)
     return without_class_weights(Reader(model), outcomes) if true_risk else outcomes

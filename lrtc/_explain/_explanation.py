@@ -117,7 +117,7 @@ class _Case:
     def __init__(self, reader: Reader, table: Table, reasons: Reasons) -> None:
         model = reader.model
         self.reader, self.reasons = reader, reasons
-        self.cells = (Source(table).few_rows() or table.tolist())[0]
+        self.cells = (reader.encoding.features_of(Source(table)).few_rows() or table.tolist())[0]
         self.encoded = reader.encoding.transform(table)[0]
         self.leaf = int(model.apply(table)[0])
         self.prediction = model.predict(table).tolist()[0]

@@ -90,7 +90,7 @@ class Reader:
     def dependence(self) -> str:
         """How the training rows depend on each other; empty if they do not."""
         folds = self.model.folds_
-        return printable(folds.describe(self.encoding.labels)) if folds else ""
+        return printable(folds.describe()) if folds else ""
 
     def size(self, node: int) -> str:
         return count(self.tree.weight[node], "row")

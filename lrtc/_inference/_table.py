@@ -10,14 +10,16 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from .._cells import Cells
 from .._explain._calibration import read_outcomes
 from .._explain._equations import term_name
 from .._explain._reader import Reader
 from .._explain._training_rows import are_training_rows
 from .._limits import MAX_DENSIFIED_CELLS, check_limit
-from .._targets import read_weights
+from .._targets import checked_weights
 from .._tree import SPECIAL
 from .._typing import Floats, Ints, Matrix, Table
+from .._weighing import Weighing
 from ._leaf_rows import LeafRows, standardised
 from ._refit import Estimate, fit_linear, fit_logistic, independent_columns
 
@@ -41,10 +43,9 @@ def leaf_inference(
     reader, ends = Reader(model), model.apply(X)
     y = read_outcomes(model, X, y).observed
     weight_kind, lasso = _facts(reader)
-    given, repeats = read_weights(sample_weight, len(y), weight_kind)
-    weights = np.ones(len(y)) if given is None else given
-    robust = weight_kind != "count" and given is not repeats
     matrix = reader.encoding.transform(X)
+    given, robust = _read_weights(sample_weight, weight_kind, matrix, y, bool(reader.classes))
+    weights = np.ones(len(y)) if given is None else given
     if (choice := _chosen_by_rows(reader, lasso)) and are_training_rows(reader, matrix, y, given):
         raise ValueError(
             f"These are the rows that chose the {choice}, so their intervals and p-values "
@@ -65,6 +66,22 @@ def leaf_inference(
     ]
     table = pd.DataFrame(lines, columns=_COLUMNS).astype(dict.fromkeys(_NUMBERS, float))
     return table if reader.classes else table.drop(columns=["class", "against_class"])
+
+
+def _read_weights(
+    sample_weight: Any, kind: str, matrix: Matrix, y: np.ndarray, has_classes: bool
+) -> tuple[Floats | None, bool]:
+    """The weights as counts or at mean 1, and whether they are no counts."""
+    given = checked_weights(sample_weight, len(y))
+    if given is None:
+        return None, False
+    kept = given > 0
+    weighing = Weighing.read(given[kept], kind)
+    if weighing.may_be_table and weighing.belief < 1:
+        weighing = weighing.seeing(Cells(matrix[kept]), y[kept] if has_classes else None)
+    if weighing.belief >= 0.5 or (given[kept] == 1).all():
+        return given, False
+    return given / weighing.mean, True
 
 
 def _facts(reader: Reader) -> tuple[str, bool]:

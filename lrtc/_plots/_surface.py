@@ -12,6 +12,7 @@ from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 
 from .._base import BaseTree
+from .._doubts import made_up_rows
 from .._encoding import UNSEEN
 from .._explain._calibration import read_observed
 from .._explain._reader import Reader
@@ -154,7 +155,8 @@ class _Surface:
 
     def _over_grid(self, method: Any) -> np.ndarray:
         tables = self.plane.tables([each.ravel() for each in self.mesh])
-        values = np.concatenate([method(table) for table in tables])
+        with made_up_rows():
+            values = np.concatenate([method(table) for table in tables])
         return values.reshape(self.mesh[0].shape + values.shape[1:])
 
     def _draw_curves(self, ax: Axes, axis: Axis, answer: Floats) -> None:

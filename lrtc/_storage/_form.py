@@ -141,7 +141,8 @@ def _decode_terms(arrays: ArrayReader, stored: Any) -> Terms:
         feature,
         arrays.read(stored, "level", np.int32, len(feature)),
         start,
-        *(arrays.read(stored, name, float, len(start)) for name in ("stop", "fill")),
+        arrays.read(stored, "stop", float, len(start)),
+        arrays.read(stored, "fill", float, len(start)),
         arrays.read(stored, "special", float, None) if arrays.version > 1 else np.empty(0),
     )
 
