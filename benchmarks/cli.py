@@ -20,8 +20,9 @@ SUITES = {
     "scale": 0,
     "shapes": 60,
     "interfaces": 0,
+    "simulations": 0,
 }
-_WITHOUT_FOLDER = ("scale", "shapes", "interfaces")
+_WITHOUT_FOLDER = ("scale", "shapes", "interfaces", "simulations")
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -62,7 +62,9 @@ def _shuffled_splits(y: np.ndarray, n_classes: int) -> list[Any]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
         splits = list(splitter.split(y, y))
-    return splits if len(y) < LARGE_ROWS else splits[:1]
+    splits = splits if len(y) < LARGE_ROWS else splits[:1]
+    # As train_test_split does, so that no model sees the order of the rows.
+    return [(np.random.default_rng(0).permutation(train), test) for train, test in splits]
 
 
 def _forward_split(n_rows: int) -> list[Any]:

@@ -179,6 +179,12 @@ def test_suite_runs(folder, tmp_path, suite, arguments, n_rows, expected):
     assert expected in summary
 
 
+def test_simulations_run(tmp_path):
+    rows, summary = run(tmp_path, "simulations", "--scale", 0, "--sets", "copies")
+    assert rows["loss_ratio"].count() == 3
+    assert "worst cell" in summary
+
+
 def test_interfaces_runs(tmp_path):
     others = ["LogisticModelTree", "LinearModelTree", "ObliqueLinearTree", "MultiwayLogisticTree"]
     arguments = ["--scale", 0, "--sets", "small", "one-row", "--without", *others]
