@@ -14,7 +14,7 @@ import pandas as pd
 from pebble import ProcessPool
 
 import lrtc
-from lrtc._files import atomic_write
+from lrtc._native.files import atomic_write
 
 from .measuring import Model, evaluate, warm_up
 from .protocol import DataSet, Fold, read_set

@@ -6,18 +6,20 @@ import importlib
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
+from ._config import __version__ as __version__
+
 if TYPE_CHECKING:
     from . import datasets as datasets
+    from ._estimators.model_trees import LinearModelTree as LinearModelTree
+    from ._estimators.model_trees import LogisticModelTree as LogisticModelTree
+    from ._estimators.multiway_tree import MultiwayLogisticTree as MultiwayLogisticTree
+    from ._estimators.oblique_trees import ObliqueLinearTree as ObliqueLinearTree
+    from ._estimators.oblique_trees import ObliqueLogisticTree as ObliqueLogisticTree
     from ._explain import calibration_table as calibration_table
     from ._explain import export_dict as export_dict
     from ._explain import export_text as export_text
     from ._exports import to_onnx as to_onnx
     from ._exports import to_sql as to_sql
-    from ._model_trees import LinearModelTree as LinearModelTree
-    from ._model_trees import LogisticModelTree as LogisticModelTree
-    from ._multiway_tree import MultiwayLogisticTree as MultiwayLogisticTree
-    from ._oblique_trees import ObliqueLinearTree as ObliqueLinearTree
-    from ._oblique_trees import ObliqueLogisticTree as ObliqueLogisticTree
     from ._plots import plot_calibration as plot_calibration
     from ._plots import plot_coefficients as plot_coefficients
     from ._plots import plot_decision_surface as plot_decision_surface
@@ -26,9 +28,7 @@ if TYPE_CHECKING:
     from ._storage import load as load
     from ._storage import save as save
 
-__version__ = "0.1.0"
-
-if importlib.util.find_spec("lrtc._workspace") is None:
+if importlib.util.find_spec("lrtc._leaf") is None:
     raise ImportError(
         f"lrtc was imported from {__path__[0]}, where its extensions are not built. To work there, "
         'run `python -m pip install -e ".[test]"`; otherwise leave that folder.'
@@ -36,11 +36,11 @@ if importlib.util.find_spec("lrtc._workspace") is None:
 
 # Names load on first use, so that `lrtc --help` does not wait for scikit-learn.
 _HOMES = {
-    "LinearModelTree": "_model_trees",
-    "LogisticModelTree": "_model_trees",
-    "MultiwayLogisticTree": "_multiway_tree",
-    "ObliqueLinearTree": "_oblique_trees",
-    "ObliqueLogisticTree": "_oblique_trees",
+    "LinearModelTree": "_estimators.model_trees",
+    "LogisticModelTree": "_estimators.model_trees",
+    "MultiwayLogisticTree": "_estimators.multiway_tree",
+    "ObliqueLinearTree": "_estimators.oblique_trees",
+    "ObliqueLogisticTree": "_estimators.oblique_trees",
     "datasets": "datasets",
     "calibration_table": "_explain",
     "export_dict": "_explain",

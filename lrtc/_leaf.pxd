@@ -1,12 +1,12 @@
 cimport cython
 
-from lrtc._design cimport Design
-from lrtc._evidence cimport Evidence
-from lrtc._newton cimport Newton
-from lrtc._node_model cimport NodeModel
-from lrtc._objective cimport Objective
+from lrtc._solver.design cimport Design
+from lrtc._solver.evidence cimport Evidence
+from lrtc._solver.newton cimport Newton
+from lrtc._solver.node_model cimport NodeModel
+from lrtc._solver.objective cimport Objective
 from lrtc._simd.table cimport intp
-from lrtc._workspace cimport Workspace
+from lrtc._native.workspace cimport Workspace
 
 
 @cython.final

@@ -1,5 +1,5 @@
-from ._design import Design
-from ._node_model import NodeModel
+from ._solver.design import Design
+from ._solver.node_model import NodeModel
 from ._typing import Floats
 
 class Settings:

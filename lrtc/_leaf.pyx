@@ -4,9 +4,9 @@ cimport cython
 from libc.math cimport INFINITY, log
 from libc.string cimport memmove
 
-from lrtc._cells cimport doubles_of, new_doubles, optional_doubles
+from lrtc._native.cells cimport doubles_of, new_doubles, optional_doubles
 from lrtc._simd.table cimport LOGISTIC, SOFTMAX, SQUARED, Loss
-from lrtc._workspace cimport fill
+from lrtc._native.workspace cimport fill
 
 
 cdef double LEAST_SHARE = 1e-15

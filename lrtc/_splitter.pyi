@@ -1,6 +1,6 @@
-from ._sorted import SortedColumns
-from ._split import Split
-from ._statistics import Statistic
+from ._search.sorted import SortedColumns
+from ._search.split import Split
+from ._search.statistics import Statistic
 
 def best_splits(
     columns: SortedColumns, statistic: Statistic, min_leaf: float, n_best: int = 1

@@ -6,12 +6,12 @@ from libc.stdint cimport int32_t, uint32_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy
 
-from lrtc._cells cimport ints_of, new_ints
+from lrtc._native.cells cimport ints_of, new_ints
 from lrtc._simd.table cimport ONE_OUTPUT, Kernels, Scan, beats, best_kernels, intp
-from lrtc._sorted cimport SortedColumns
-from lrtc._split cimport Split
-from lrtc._statistics cimport Statistic
-from lrtc._workspace cimport Workspace, fill
+from lrtc._search.sorted cimport SortedColumns
+from lrtc._search.split cimport Split
+from lrtc._search.statistics cimport Statistic
+from lrtc._native.workspace cimport Workspace, fill
 
 
 cdef const Kernels* simd = best_kernels()

@@ -61,7 +61,7 @@ def random_model(seed):
         "class_weight": [None, "balanced"],
     }
     model.set_params(**{k: v[rng.integers(len(v))] for k, v in choices.items() if k in vars(model)})
-    if model.leaf_model != "constant":
+    if getattr(model, "leaf_model", "constant") != "constant":
         model.set_params(n_hinges=int(rng.choice([0, 2])), l1_ratio=float(rng.choice([0, 0.5])))
     X, score = make_table(seed)
     return model.fit(X, make_target(model, score, int(rng.integers(2, 5)))), X

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .. import __version__
+from .._config import __version__
 from .console import tell
 
 _Parser = argparse.ArgumentParser

@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._conventions import Conventions
-from .._levels import Levels, as_level
-from .._numbers import matches, number_pattern
-from .._spelling import NULLS
+from .._data.conventions import Conventions
+from .._data.levels import Levels, as_level
+from .._data.numbers import matches, number_pattern
+from .._data.spelling import NULLS
 from .._typing import Bools, Floats, Ints
 from .console import quoted
 

@@ -9,10 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._conventions import PLAIN, Conventions, Style
-from .._identifiers import FILLED_IN, are_row_labels, is_named_code, is_named_id, may_label_rows
-from .._levels import LARGEST_EXACT_WHOLE
-from .._spelling import MISSING, MISSING_NUMBER
+from .._data.conventions import PLAIN, Conventions, Style
+from .._data.identifiers import (
+    FILLED_IN,
+    are_row_labels,
+    is_named_code,
+    is_named_id,
+    may_label_rows,
+)
+from .._data.levels import LARGEST_EXACT_WHOLE
+from .._data.spelling import MISSING, MISSING_NUMBER
 from .._typing import Floats, Ints
 from . import kinds
 from .column import Column

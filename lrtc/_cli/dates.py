@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from .._spelling import tidy
+from .._data.spelling import tidy
 from .._typing import Ints
 from .column import Column
 

@@ -6,7 +6,7 @@ from argparse import Namespace
 
 import lrtc
 
-from .._files import atomic_write
+from .._native.files import atomic_write
 from .outputs import check_output, write_text
 
 

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .._columns import interleave
-from .._encoding import UNSEEN, Coded, Encoding
-from .._table_columns import ArrowColumn
+from .._data.columns import interleave
+from .._data.encoding import UNSEEN, Coded, Encoding
+from .._data.table_columns import ArrowColumn
 from .._typing import Floats
 from .._typing import Table as AnyTable
 from .column import Column

@@ -15,7 +15,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 import lrtc
 
-from .._files import atomic_write
+from .._native.files import atomic_write
 from .arguments import PARAMETERS
 from .dataset import Dataset, read_dataset
 from .folds import Folds, Split

@@ -13,8 +13,10 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 import lrtc
 
-from .._fitting import Fit
-from .._folds import deal
+from .._config.settings import resolve
+from .._growth.fitting import Fit
+from .._training.folds import deal
+from .._training.intake import take_in
 from .._typing import Ints
 from .dataset import Dataset
 
@@ -60,7 +62,8 @@ class Folds:
         """If the rows depend on each other: what is held out, and each row's fold."""
         data = self.data
         make = lrtc.LogisticModelTree if data.has_classes else lrtc.LinearModelTree
-        fit = Fit(make(random_state=self.seed), data.X, data.y, None, None, data.has_classes)
+        settings = resolve(vars(make(random_state=self.seed)))
+        fit = Fit(settings, take_in(settings, data.has_classes, data.X, data.y, None, None))
         found = fit.dependence
         if not found.order and found.units is None:
             return None

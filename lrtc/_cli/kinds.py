@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from .._identifiers import identifier_use
-from .._spelling import MISSING, MISSING_NUMBER
+from .._data.identifiers import identifier_use
+from .._data.spelling import MISSING, MISSING_NUMBER
 from .column import SAMPLE_ROWS, Column
 from .dates import DATE
 from .marks import NUMBER

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._spelling import name_key, tidy
+from .._data.spelling import name_key, tidy
 from .console import listed
 
 Row = Sequence[str]

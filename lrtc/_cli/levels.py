@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._conventions import Conventions, Style
-from .._levels import Levels, sorted_levels
-from .._spelling import BOOLEANS, NULLS, fold, squeeze, without_point
+from .._data.conventions import Conventions, Style
+from .._data.levels import Levels, sorted_levels
+from .._data.spelling import BOOLEANS, NULLS, fold, squeeze, without_point
 from .._typing import Level
 from .column import Column
 

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._conventions import Style
-from .._numbers import OTHER_MARK, SIGNS, NumberReader, UnreadableError, any_number_pattern
-from .._spelling import MISSING_NUMBER
-from .._table_columns import ArrayColumn, ArrowColumn
+from .._data.conventions import Style
+from .._data.numbers import OTHER_MARK, SIGNS, NumberReader, UnreadableError, any_number_pattern
+from .._data.spelling import MISSING_NUMBER
+from .._data.table_columns import ArrayColumn, ArrowColumn
 from .._typing import Floats
 from .column import SAMPLE_ROWS, Column
 

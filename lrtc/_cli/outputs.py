@@ -8,7 +8,7 @@ from typing import Any
 
 import lrtc
 
-from .._files import atomic_write
+from .._native.files import atomic_write
 
 PICTURES = (".png", ".svg", ".pdf")
 

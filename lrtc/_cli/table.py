@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._spelling import fold, name_key
+from .._data.spelling import fold, name_key
 from .._typing import Bools
 from .batches import Batch
 from .column import Column

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._conventions import Style
-from .._levels import UNSEEN, ExactLevels
-from .._numbers import SIGNS
-from .._spelling import COMMON_MISSING, tidy, without_point
+from .._data.conventions import Style
+from .._data.levels import UNSEEN, ExactLevels
+from .._data.numbers import SIGNS
+from .._data.spelling import COMMON_MISSING, tidy, without_point
 from .._typing import Floats
 from .column import Column
 from .marks import NumberColumns

@@ -12,8 +12,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from .._limits import check_limit
-from .._spelling import name_key
+from .._config.limits import check_limit
+from .._data.spelling import name_key
 from .batches import Batch, Opened, batch_rows, head_size, header_facts, to_batch
 from .console import listed, quoted
 from .layout import Header, Row, find_header

@@ -15,7 +15,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._files import atomic_write
+from .._native.files import atomic_write
 from .formats import PARQUET
 
 TABLES = (".csv", ".tsv", ".txt", *PARQUET)

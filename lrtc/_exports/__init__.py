@@ -6,8 +6,7 @@ import importlib
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from .._prediction import fitted_tree
-from .._shipping import check_estimator_type
+from .._model.fitted import check_estimator_type, fitted_tree
 
 if TYPE_CHECKING:
     import onnx
@@ -34,8 +33,8 @@ def to_sql(model: Any, table: str, dialect: str = "sqlite", *, keep: Iterable[st
     _check_ready(model, "to_sql", library="sqlglot")
     if not isinstance(table, str):
         raise TypeError(f"table must be the name of a table, not a {type(table).__name__}.")
-    from ._sql_dialects import Dialect
-    from ._sql_query import Query
+    from .sql_dialects import Dialect
+    from .sql_query import Query
 
     return Query(model, Dialect(dialect), [keep] if isinstance(keep, str) else list(keep)).on(table)
 
@@ -55,7 +54,7 @@ def to_onnx(model: Any, *, missing: str = "") -> onnx.ModelProto:
         The text that stands for a missing value, since ONNX strings have no null.
     """
     _check_ready(model, "to_onnx", library="onnx")
-    from ._onnx_model import build_model
+    from .onnx_model import build_model
 
     return build_model(model, missing)
 

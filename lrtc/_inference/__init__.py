@@ -1,5 +1,5 @@
 """Standard errors for the leaves, from rows that played no part in choosing them."""
 
-from ._table import leaf_inference
+from .table import leaf_inference
 
 __all__ = ["leaf_inference"]

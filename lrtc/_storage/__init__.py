@@ -1,5 +1,5 @@
 """The stored form of a model, which JSON files and pickles share."""
 
-from ._json_file import load, save
+from .json_file import load, save
 
 __all__ = ["load", "save"]

@@ -12,7 +12,7 @@ from conftest import output
 from shipping_cases import hard_rows, make_table, make_target, rows_of
 
 import lrtc
-from lrtc._storage._form import VERSION
+from lrtc._storage.form import VERSION
 
 MODELS = [
     (lrtc.LogisticModelTree(max_depth=2, prune=None, n_hinges=1, class_weight="balanced"), 2),

@@ -1,0 +1,72 @@
+"""The constants that shape a model. ``docs/method.md`` and ``docs/dependence.md`` show where.
+
+Compiled modules read theirs once, at import. Those that only set speed are in ``tuning``.
+"""
+
+import math
+
+# Terms
+RARE = 18.5  # variance over squared distance from an end, of an indicator of 1 row in 20
+SLIVER = 0.2  # of a hinge's interval: a node that has less of it must not get a huge slope
+FAR_GAP, GAPS_BEFORE = 20, 4  # so that doses which rise tenfold are no codes, but 99 after 5 is
+MOST_CODES = 6  # at each end of a column
+FEWEST_ROWS_OF_A_CODE = 2.5  # fewer are outliers
+LONG_TAIL = 1.5  # times the width between the outer deciles: 5 sigma, were it normal
+LONG_COARSE_TAIL, FEWEST_STEPS = 4.0, 5  # the deciles of a small count understate its width
+CAP_EVIDENCE = 1.0  # nats by which a cap must fit better, so that a doubtful slope stays plain
+MOST_DOUBT = 0.5  # a regressor's slope that is this doubtful stops at its range
+DOUBT_POWER, LEAST_DOUBT = 3, 1e-3  # with a tenth of that doubt, it goes on for 1,000 widths
+
+# A node's model
+ROOT_RIDGES = (1.0, 0.01)  # the starting ridge of slopes, and the ridge of the intercept
+CHILD_RIDGES = (2.0, 0.25)  # a change is likely smaller than an effect
+PLANE_RIDGE = 1.0  # of an oblique split, as of a root
+REGRESSION_FACTOR = 4.0  # a row tells this much more about a mean than about a logit
+ROUGH_TOL, TIGHT_TOL = 0.02, 1e-10  # far under a standard error; and scikit-learn's answer
+N_UPDATES = 4  # of the ridges, by the evidence; eight overfit small sets
+NODE_PULL, FEATURE_PULL, TERM_PULL = 0.5, 1.0, 0.5  # coefficients' worth, toward the variance above
+LEAST_RIDGE, MOST_RIDGE = 1e-3, 1e6  # no coefficient is quite free, and none beyond return
+MANY_LEVELS = 16  # past it, a level's own variance is mostly noise, so they share one
+MANY_TERMS = 200  # past it, the usual starting ridge fits anything
+ROWS_PER_SLOPE = 20  # under it, even the root of that many terms is overconfident
+ALWAYS_SUPPORTED = 2.5  # log-odds that a level which lacks a class may always take
+ROWS_PER_LOGIT = 10  # of the absent class, expected among its rows, for each more
+
+# A split
+MAX_SLOPES, MAX_CUTS = 64, 31  # in the score statistic; more find the same features
+MAX_COUNTED_CUTS = 32  # per feature, in the charge: closer cuts are hardly other trials
+MAX_LEVELS_FOR_ALL_SUBSETS = 10  # 511 divisions
+MAX_LEVELS_FOR_SLOPES = 1000  # past it, a level has too few sampled rows to show a slope
+LEAST_MULTIPLIERS = (0.3, 0.6)  # of its charge, to be grown: to classify, and to regress
+LEAST_LOSS, LEAST_NOISE = 1.0, 1e-8  # in nats, and of variance 1: nothing is left to gain
+NOISE_LEVELS, NOISE_ERRORS = 30, 3  # CART would spend its splits on so many levels of noise
+
+# The size of the tree
+ENOUGH_ROWS, ENOUGH_MINORITY_ROWS = 1_500, 100  # held out; more seldom change the choice
+MULTIPLIERS = (math.inf, 3.0, 2.0, 1.5, 1.0, 0.75, 0.5, 0.35, 0.25, 0.15)  # simplest first
+SHARES = (0.5, 0.25, 0.0)  # of a leaf's equation that comes from its ancestors
+WIDE_SHARES = (0.9, 0.75)  # tried too where a root is blended with the class shares
+ANCESTORS_SHARE = 0.5  # of that, the share from above the parent
+STANDARD_ERRORS = 0.5  # a simpler tree wins if it is this close to the best
+GIVEN_FOLD_ERRORS = (1.0, 1.0)  # between folds, for one leaf and for more: sites may disagree
+PERIOD_ERRORS = (2.0, 0.0)  # splits must plainly last; how many is then judged as usual
+PATIENCE, LEAST_IMPROVEMENT = 2, 0.001  # levels that may fail: a useless split can lead on
+CHANCE_MULTIPLES, CHANCE_SHARE = (0.85, 1.2), 0.18  # of charge and loss: what noise stays under
+FLOOR = 0.001  # on a held-out probability, so that one confident mistake cannot decide
+FLOOR_PER_SHARE = 0.05  # of a rare class's share instead, or its risks would all lie under it
+ROWS_PER_MULTIPLE = 16  # a handful of rows cannot overrule a split that pays its charge
+
+# Rows that are not independent
+DOUBTFUL, SURE = 0.35, 0.7  # a belief rises from 0 to 1 as this share is beyond chance
+SMALLEST_CELL = 32  # rows of a population's cell, as against one unit's; or the root of all rows
+NEGLIGIBLE_SHARE, NEGLIGIBLE_MATES = 0.02, 0.1  # repeats too few to change a fit
+LUMPY_ROWS, NOISY_SHARE = 1.3, 0.04  # rows to a cell, and in mixed cells, for lumps to show
+MOST_STRANGERS, SPARE_NATS = 8, 12  # a key's worth rises from this chance, for this much surprise
+OCCUPANCY_WINDOW = 32  # gaps over which a column's density is taken as even
+SURE_OF_COPIES, SURE_OF_A_KEY = 3.0, 5.0  # in standard errors; a key is the best of many
+ORDER_ERRORS, CONFIRMING_ERRORS = 4.0, 2.0  # for the most alike of many columns; for one more test
+SHORT_RUN, N_PERIODS = 4, 30  # the scales at which residuals are compared
+FEWEST_TICKS = 8  # fewer even steps make no clock
+FEWEST_INDEPENDENT_ROWS = 10  # that a leaf keeps, however many rows a unit has
+EVEN_SCATTER, RANDOM_SCATTER = 0.25, 0.75  # of a frequency table's rows, and of a sample's
+SMALL_COUNTS, LARGE_COUNTS = 4, 16  # the mean at which whole weights stop being plain repeats

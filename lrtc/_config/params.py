@@ -1,0 +1,135 @@
+"""Checks on the estimators' parameters, each with a message that says what is allowed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._typing import Bools
+from .limits import MAX_DEPTH, MAX_HINGES
+
+
+class Rule(NamedTuple):
+    words: str
+    allows: Callable[[Any], bool]
+
+    def __or__(self, other: Rule) -> Rule:
+        return Rule(f"{self.words} or {other.words}", lambda x: self.allows(x) or other.allows(x))
+
+
+def is_whole(value: Any) -> bool:
+    return type(value) is int or isinstance(value, np.integer)
+
+
+def _is_number(value: Any) -> bool:
+    return is_whole(value) or isinstance(value, (float, np.floating))
+
+
+def whole(least: int, most: float = math.inf) -> Rule:
+    bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+    return Rule(f"an integer {bounds}", lambda x: is_whole(x) and least <= x <= most)
+
+
+def one_of(*choices: str) -> Rule:
+    return Rule(" or ".join(map(repr, choices)), lambda x: isinstance(x, str) and x in choices)
+
+
+_NONE = Rule("None", lambda x: x is None)
+_BOOL = Rule("True or False", lambda x: isinstance(x, (bool, np.bool_)))
+_AMOUNT = Rule("a finite number of at least 0", lambda x: _is_number(x) and 0 <= x < math.inf)
+_FRACTION = Rule("a fraction in (0, 1]", lambda x: _is_number(x) and not is_whole(x) and 0 < x <= 1)
+_DICT = Rule("a dict", lambda x: x is not None and isinstance(x, Mapping))
+_LIST = Rule(
+    "a list of names, indices or booleans",
+    lambda x: hasattr(x, "__iter__") and not isinstance(x, (str, Mapping)),
+)
+_SPLITS = Rule(
+    "a splitter or a list of (train, test) indices",
+    lambda x: not isinstance(x, str) and (hasattr(x, "split") or isinstance(x, Iterable)),
+)
+
+RULES: dict[str, Rule] = {
+    "leaf_model": one_of("pooled", "independent", "constant"),
+    "alpha": one_of("auto") | _AMOUNT,
+    "l1_ratio": Rule("a number from 0 to 1", lambda x: _is_number(x) and 0 <= x <= 1),
+    "n_hinges": whole(0, MAX_HINGES),
+    "clip": _BOOL,
+    "smoothing": _AMOUNT,
+    "prune": one_of("cv")
+    | Rule("a number of at least 0", lambda x: _is_number(x) and x >= 0)
+    | _NONE,
+    "cv": whole(2) | _SPLITS | _NONE,
+    "max_depth": whole(0, MAX_DEPTH) | _NONE,
+    "max_leaf_nodes": whole(1) | _NONE,
+    "min_samples_split": whole(2) | _FRACTION,
+    "min_samples_leaf": whole(1) | _FRACTION,
+    "min_impurity_decrease": _AMOUNT,
+    "categorical_features": one_of("from_dtype") | _LIST | _NONE,
+    "split_features": _LIST | _NONE,
+    "leaf_features": _LIST | _NONE,
+    "coef_signs": _DICT | Rule("a sign per feature", _LIST.allows) | _NONE,
+    "class_weight": one_of("balanced") | _DICT | _NONE,
+    "weight_kind": one_of("auto", "count", "relative"),
+    "max_iter": whole(1, 10**9),
+    "tol": one_of("auto") | _AMOUNT,
+    "n_jobs": Rule("an integer other than 0", lambda x: is_whole(x) and x != 0) | _NONE,
+    "random_state": whole(0, 2**32 - 1)
+    | Rule("a RandomState", lambda x: isinstance(x, np.random.RandomState))
+    | _NONE,
+    "verbose": whole(0) | _BOOL,
+    "max_features": whole(1) | _FRACTION | one_of("sqrt", "log2") | _NONE,
+    "node_classes": one_of("best", "majority", "pair"),
+    "cut": one_of("search", "half"),
+}
+
+
+def check_params(estimator: Any, own_rules: Mapping[str, Rule]) -> None:
+    for name, value in vars(estimator).items():
+        rule = own_rules.get(name) or RULES.get(name)
+        if rule is not None and not rule.allows(value):
+            raise ValueError(
+                f"The {name!r} parameter of {type(estimator).__name__} must be {rule.words}. "
+                f"Got {value!r} instead."
+            )
+
+
+def select_features(
+    selection: Any, names: Sequence[str] | None, n_features: int, parameter: str
+) -> Bools:
+    """A mask from names, indices or a mask. None selects all features."""
+    if selection is None:
+        return np.ones(n_features, dtype=bool)
+    items = list(selection)
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != n_features:
+            raise ValueError(
+                f"{parameter} is a mask of length {len(items)}, but X has {n_features} features."
+            )
+        return np.array(items, dtype=bool)
+    mask = np.zeros(n_features, dtype=bool)
+    mask[feature_indices(items, names, n_features, parameter)] = True
+    return mask
+
+
+def feature_indices(
+    items: Iterable[Any], names: Sequence[str] | None, n_features: int, parameter: str
+) -> list[int]:
+    index_of = {name: j for j, name in enumerate(names or ())}
+    indices = []
+    for item in items:
+        if isinstance(item, str) and item in index_of:
+            indices.append(index_of[item])
+        elif is_whole(item) and -n_features <= item < n_features:
+            indices.append(int(item) % n_features)
+        elif isinstance(item, str):
+            why = "which is not a column of X" if names else "but X has no column names"
+            raise ValueError(f"{parameter} names {item!r}, {why}.")
+        else:
+            raise ValueError(
+                f"{parameter} holds {item!r}, which is neither a column name nor an index "
+                f"below {n_features}."
+            )
+    return indices

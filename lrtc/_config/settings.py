@@ -1,0 +1,136 @@
+"""An estimator's parameters, resolved once into what the engine reads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from . import method
+from .limits import MAX_DEPTH
+from .params import is_whole
+
+# What an estimator that lacks a parameter does.
+_ABSENT = {
+    "leaf_model": "constant", "alpha": "auto", "l1_ratio": 0.0, "n_hinges": 0, "clip": False,
+    "smoothing": 0.0, "leaf_features": None, "coef_signs": None, "max_iter": 100, "tol": "auto",
+    "class_weight": None, "node_classes": "best", "cut": "search", "max_features": None,
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class LeafSettings:
+    is_constant: bool
+    is_pooled: bool
+    alpha: float | None  # None lets the evidence set the ridges
+    l1_ratio: float
+    n_hinges: int
+    clip: bool
+    smoothing: float
+    features: Any
+    signs: Any
+    max_iter: int
+    tol: float
+
+    @property
+    def is_adaptive(self) -> bool:
+        return self.alpha is None
+
+
+@dataclass(frozen=True)
+class GrowthSettings:
+    criterion: str
+    features: Any
+    max_depth: int
+    max_leaves: int | None
+    min_split: float  # a count if an integer, and else a fraction
+    min_leaf: float
+    min_gain: float
+    node_classes: str
+    searches_cut: bool
+    max_features: Any
+
+
+@dataclass(frozen=True)
+class SizeSettings:
+    """At most one is set. With none, the tree stays as it was grown."""
+
+    multiplier: float | None = None
+    n_folds: int | None = None  # that the fit cuts
+    splits: Any = None  # the user's own
+
+    @property
+    def validates(self) -> bool:
+        return self.n_folds is not None or self.splits is not None
+
+    @property
+    def prunes(self) -> bool:
+        return self.validates or self.multiplier is not None
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    leaves: LeafSettings
+    growth: GrowthSettings
+    size: SizeSettings
+    categorical_features: Any
+    class_weight: Any
+    weight_kind: str
+    n_jobs: int | None
+    random_state: Any
+    verbose: int
+
+
+def resolve(parameters: Mapping[str, Any]) -> FitSettings:
+    """``parameters`` have been checked one by one."""
+    given = {**_ABSENT, **parameters}
+    same = [
+        "categorical_features",
+        "class_weight",
+        "weight_kind",
+        "n_jobs",
+        "random_state",
+        "verbose",
+    ]
+    size = _size(given["prune"], given["cv"])
+    return FitSettings(_leaves(given), _growth(given), size, *(given[name] for name in same))
+
+
+def _leaves(given: Mapping[str, Any]) -> LeafSettings:
+    alpha = None if given["alpha"] == "auto" else given["alpha"]
+    auto_tol = method.ROUGH_TOL if alpha is None else method.TIGHT_TOL
+    is_constant = given["leaf_model"] == "constant"
+    for name in ("l1_ratio", "n_hinges", "coef_signs") if is_constant else ():
+        if given[name] is not None and (name == "coef_signs" or given[name]):
+            raise ValueError(
+                f"{name} shapes the leaves' slopes, but leaf_model='constant' has none."
+            )
+    return LeafSettings(
+        is_constant=is_constant,
+        is_pooled=given["leaf_model"] == "pooled",
+        alpha=alpha,
+        clip=bool(given["clip"]),
+        features=given["leaf_features"],
+        signs=given["coef_signs"],
+        tol=auto_tol if given["tol"] == "auto" else given["tol"],
+        **{name: given[name] for name in ("l1_ratio", "n_hinges", "smoothing", "max_iter")},
+    )
+
+
+def _growth(given: Mapping[str, Any]) -> GrowthSettings:
+    return GrowthSettings(
+        features=given["split_features"],
+        max_depth=MAX_DEPTH if given["max_depth"] is None else given["max_depth"],
+        max_leaves=given["max_leaf_nodes"],
+        min_split=given["min_samples_split"],
+        min_leaf=given["min_samples_leaf"],
+        min_gain=given["min_impurity_decrease"],
+        searches_cut=given["cut"] == "search",
+        **{name: given[name] for name in ("criterion", "node_classes", "max_features")},
+    )
+
+
+def _size(prune: Any, cv: Any) -> SizeSettings:
+    if prune != "cv":
+        return SizeSettings(multiplier=prune)
+    return SizeSettings(n_folds=cv or 5) if cv is None or is_whole(cv) else SizeSettings(splits=cv)

@@ -1,0 +1,16 @@
+"""Constants that trade speed or memory for a little precision, and not one model for another."""
+
+SAMPLE_ROWS, MOST_SAMPLE_ROWS, ROWS_PER_SAMPLED_ROW = 5_000, 30_000, 16  # of a split search
+SAMPLE_ATTEMPTS, FEWEST_SAMPLED = 6, 10  # at a cut whose sample meets the leaf minimum
+CELLS_SEARCHED, FEWEST_FEATURES = 500_000, 32  # of a wide sparse node
+SKETCH_ROWS, SKETCH_MINORITY = 20_000, 100  # for a first model of many rows
+SORTED_ROWS, ROWS_FOR_KNOTS = 5_000, 100_000  # for quantiles
+MOST_SCORED_ROWS, MOST_FOLDS_OF_COUNTS = 200_000, 10  # of a fold; of a frequency table
+RESIDUAL_ROWS, RESIDUAL_STEPS, RESIDUAL_CLASSES = 5_000, 8, 3  # of the regression for dependence
+ROWS_MEASURED, FEATURES_MEASURED, UNITS_COMPARED, ORDER_TRIALS = 20_000, 16, 1_000, 2_000
+CELLS_AT_ONCE = 4_000_000  # that are sorted together, or kept from a node's fit for its search
+ROUGH_STEPS, TIGHT_STEPS, ROUGH_FORCING = 15, 200, 0.01  # of conjugate gradients
+ROUGH_DRIFT, TIGHT_DRIFT, SLOW_PROGRESS = 0.4, 1.0, 0.2  # after which the Hessian is measured anew
+MAX_CORE, MAX_CORE_CELLS = 200, 2_000_000  # of a Hessian's complete block
+FEWEST_COLUMNS_TO_THIN, NEGLIGIBLE_CURVATURE = 12, 0.1  # for leaving sure rows out of it
+POWER_ITERATIONS = 6  # for the direction along which levels are ordered

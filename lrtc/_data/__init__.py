@@ -1,0 +1,1 @@
+"""From a user's table and target to arrays, by the one encoding."""

@@ -1,0 +1,6 @@
+from collections.abc import Sequence
+
+from .._typing import Floats, Ints
+
+def count_slots(positions: Ints, n_values: int, repeats: Floats | None) -> list[float]: ...
+def interleave(columns: Sequence[tuple[Floats | Ints, Floats | None]], n_rows: int) -> Floats: ...

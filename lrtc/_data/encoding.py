@@ -1,0 +1,292 @@
+"""From a user's table to a float64 matrix, in which a level is its code."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Number
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from .._config.limits import MAX_LEVELS, check_limit
+from .._config.params import select_features
+from .._typing import Floats, Ints, Level, Matrix, Table
+from .blanks import Blanks, blank_shares
+from .columns import count_slots, interleave
+from .conventions import PLAIN, Conventions, Style
+from .identifiers import FEWEST_ROWS, FILLED_IN, are_row_labels, identifier_use, may_label_rows
+from .levels import UNSEEN, ExactLevels, Levels, as_new_level, sorted_levels
+from .names import check_columns, check_distinct, features_of_file
+from .numbers import NumberReader
+from .spelling import tidy
+from .table_columns import ArrowColumn, Column
+from .tables import Source
+
+__all__ = ["UNSEEN", "Coded", "Encoding", "learn_encoding", "refuse_infinity"]
+
+# A column as `interleave` takes it.
+Coded: TypeAlias = tuple[Floats | Ints, Floats | None]
+_Learnt: TypeAlias = tuple[tuple[Level, ...] | None, Style, Coded]
+
+# Sparse input stays sparse when it is wider and emptier than this.
+_SPARSE_WIDTH = 256
+_SPARSE_DENSITY = 0.25
+
+# From this many cells on, a transposition in blocks beats NumPy's.
+_LARGE = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """What training learnt of the columns: the one encoder of Python, the command and the exports.
+
+    ``levels[j]`` is None for a numeric feature. For a categorical one it holds the sorted
+    values seen in training, then None if some were missing; a level's code is its position,
+    and any other value is UNSEEN. It is empty for an identifier, which the model ignores.
+    ``conventions`` is None in a model from format version 1, which matches by value alone.
+    """
+
+    names: tuple[str, ...] | None
+    levels: tuple[tuple[Level, ...] | None, ...]
+    conventions: Conventions | None = field(default_factory=Conventions)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), (self.names, self.levels, self.conventions)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.levels)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The features' names, or x0, x1, ... if the table had none."""
+        return self.names or tuple(f"x{j}" for j in range(self.n_features))
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """The columns as they are shown, without the padding of a file's header."""
+        from_file = self.conventions and self.conventions.from_file
+        return tuple(map(tidy, self.columns)) if from_file else self.columns
+
+    @cached_property
+    def n_levels(self) -> Ints:
+        """The number of levels of each feature; -1 for a numeric one."""
+        return np.array([-1 if each is None else len(each) for each in self.levels], np.int32)
+
+    @cached_property
+    def matchers(self) -> dict[int, ExactLevels]:
+        """Of each categorical feature."""
+        conventions = self.conventions
+        return {
+            j: Levels(levels, conventions, j) if conventions else ExactLevels(levels)
+            for j, levels in enumerate(self.levels)
+            if levels is not None
+        }
+
+    @cached_property
+    def blanks(self) -> Blanks:
+        return Blanks(self.labels, self.matchers, self.conventions or Conventions())
+
+    def style(self, feature: int) -> Style:
+        return self.conventions.style(feature) if self.conventions else PLAIN
+
+    def number_reader(self, feature: int) -> NumberReader:
+        words = self.conventions.missing if self.conventions else ()
+        return NumberReader(self.labels[feature], self.style(feature), words)
+
+    @cached_property
+    def _wary(self) -> dict[int, NumberReader]:
+        """The numeric features in which a number may be missing, or have lost its signs."""
+        conventions = self.conventions or Conventions()
+        features = range(self.n_features) if conventions.missing else conventions.styles
+        readers = {j: self.number_reader(j) for j in features if self.levels[j] is None}
+        return {j: reader for j, reader in readers.items() if reader.is_wary}
+
+    def features_of(self, source: Source) -> Source:
+        """A model that the command fitted passes over the other columns of its file."""
+        others = self.conventions and self.conventions.other_columns
+        if others and self.names and source.names != self.names:
+            return features_of_file(source, self.names, others)
+        return source
+
+    def transform(self, X: Table, owner: str = "The model") -> Matrix:
+        """Encode new rows. Infinities are left for the predictor, which reads every cell."""
+        source = self.features_of(Source(X))
+        check_columns(source, self.names, self.n_features, owner)
+        matrix = self._encode_few_rows(source)
+        if matrix is None:
+            block = None if self.matchers or self._wary else source.numeric_block()
+            matrix = self._encode_columns(source) if block is None else _as_matrix(block)
+        if source.shape[0] > 1 and isinstance(matrix, np.ndarray):
+            self.blanks.warn_of_empty_columns(matrix)
+        return matrix
+
+    def _encode_few_rows(self, source: Source) -> Floats | None:
+        """A short cut for scoring single rows, taken if every cell is ordinary."""
+        rows = source.few_rows()
+        if rows is None:
+            return None
+        try:
+            cells = [[self._encode_cell(j, cell) for j, cell in enumerate(row)] for row in rows]
+            matrix = np.array(cells, dtype=np.float64)
+        except (KeyError, OverflowError, TypeError, ValueError):
+            return None
+        for j, reader in self._wary.items():
+            if not all(reader.takes_as_it_is(row[j]) for row in cells):
+                return None
+        return matrix
+
+    def _encode_cell(self, feature: int, cell: Any) -> float:
+        matcher = self.matchers.get(feature)
+        if matcher is None:
+            return np.nan if cell is None else cell * 1.0
+        return matcher.read_cell(None if cell != cell else cell) if self.levels[feature] else UNSEEN
+
+    def _encode_columns(self, source: Source) -> Floats:
+        columns: list[Coded] = []
+        for j, column in enumerate(source.columns()):
+            try:
+                is_ignored = self.levels[j] == ()
+                columns.append(_ignored(source.shape[0]) if is_ignored else self._encode(j, column))
+            except (TypeError, ValueError) as error:
+                raise _in_column(error, self.labels[j]) from None
+        return interleave(columns, source.shape[0])
+
+    def _encode(self, feature: int, column: Column) -> Coded:
+        if feature in self.matchers:
+            return self.recode(feature, column)
+        if self.conventions is None or not (feature in self._wary or column.may_hold_text()):
+            return column.numbers(), None
+        return self.number_reader(feature).read(column), None
+
+    def recode(self, feature: int, column: Column) -> tuple[Ints, Floats]:
+        """Each row's position among a column's values; the code of a null, then of each value."""
+        matcher = self.matchers[feature]
+        if self.conventions is None and isinstance(column, ArrowColumn) and column.is_dictionary:
+            has_text = any(isinstance(level, str) for level in matcher.known)
+            column = column.as_text() if has_text else column  # as version 1 learnt them
+        positions, values = column.factorize()
+        return positions, np.array([matcher.null, *matcher.read(values)], float)
+
+
+def learn_encoding(
+    source: Source, categorical_features: Any, repeats: Floats | None
+) -> tuple[Encoding, Matrix]:
+    """The encoding of a training table, and its matrix. `repeats` is 0 for a row to ignore."""
+    names, n_features = source.names, source.shape[1]
+    check_distinct(names or ())
+    marked = np.zeros(n_features, dtype=bool)
+    by_type = isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    if not by_type and categorical_features is not None:
+        marked = select_features(categorical_features, names, n_features, "categorical_features")
+    suspects = {j: name for j, name in enumerate(names or ()) if may_label_rows(name)}
+    block = None if suspects or marked.any() else source.numeric_block()
+    if block is not None:
+        return _with_blank_shares(Encoding(names, (None,) * n_features), _as_matrix(block))
+    learnt = []
+    for j, column in enumerate(source.columns()):
+        try:
+            if marked[j] or column.holds_levels():
+                learnt.append(_learn_levels(column, repeats))
+            else:
+                learnt.append(_learn_numbers(column, suspects.get(j), repeats))
+        except (TypeError, ValueError) as error:
+            raise _in_column(error, names[j] if names else f"x{j}") from None
+    levels, styles, columns = zip(*learnt, strict=True)
+    conventions = Conventions({j: style for j, style in enumerate(styles) if style != PLAIN})
+    matrix = interleave(columns, source.shape[0])
+    return _with_blank_shares(Encoding(names, levels, conventions), matrix)
+
+
+def _with_blank_shares(encoding: Encoding, matrix: Matrix) -> tuple[Encoding, Matrix]:
+    shares = {} if sparse.issparse(matrix) else blank_shares(matrix, encoding.levels)
+    if not shares or not encoding.conventions:
+        return encoding, matrix
+    styles = {j: encoding.style(j)._replace(blank_share=share) for j, share in shares.items()}
+    conventions = Conventions({**encoding.conventions.styles, **styles})
+    return replace(encoding, conventions=conventions), matrix
+
+
+def _learn_numbers(column: Column, suspect_name: str | None, repeats: Floats | None) -> _Learnt:
+    if suspect_name is not None and column.holds_integers():
+        positions, values = column.factorize()
+        counts = count_slots(positions, len(values), repeats)
+        seen = np.array(values, float)[np.array(counts[1:]) > 0]
+        identifier = _learn_identifier(positions, values, counts)
+        if identifier and are_row_labels(suspect_name, seen):
+            return identifier
+    return None, PLAIN, (column.numbers(), None)
+
+
+def _learn_levels(column: Column, repeats: Floats | None) -> _Learnt:
+    positions, values = column.factorize()
+    counts = count_slots(positions, len(values), repeats)
+    if identifier := _learn_identifier(positions, values, counts):
+        return identifier
+    slot_levels = [None, *(x if type(x) is str else as_new_level(x) for x in values)]
+    seen = {level for level, count in zip(slot_levels, counts, strict=True) if count}
+    check_limit(len(seen), MAX_LEVELS, "levels")
+    levels = sorted_levels(seen)
+    codes = {level: code for code, level in enumerate(levels)}
+    table = np.array([codes.get(level, UNSEEN) for level in slot_levels], float)
+    return levels, PLAIN, (positions, table)
+
+
+def _learn_identifier(positions: Ints, values: list[Any], counts: list[float]) -> _Learnt | None:
+    """None if the column is no identifier."""
+    if counts.count(1) < max(FEWEST_ROWS, len(values) / 4):
+        return None
+    matcher = Levels((FILLED_IN, None), Conventions({0: Style(by_presence=True)}), 0)
+    pairs = list(zip(values, counts[1:], strict=True))
+    # Only a value that repeats can be a word for blank that matters here.
+    filled = [n for value, n in pairs if n <= 1 or matcher.read_cell(value) != matcher.missing]
+    use = identifier_use(filled, sum(counts) - sum(filled))
+    style = Style(
+        is_text=not all(isinstance(x, Number) for x in values), by_presence=use == "presence"
+    )
+    if style.by_presence:
+        table = np.array([matcher.null, *matcher.read(values)], float)
+        return (FILLED_IN, None), style, (positions, table)
+    return ((), style, _ignored(len(positions))) if use else None
+
+
+def _ignored(n_rows: int) -> Coded:
+    return np.full(n_rows, float(UNSEEN)), None
+
+
+def _in_column(error: Exception, name: str) -> Exception:
+    kind = TypeError if isinstance(error, TypeError) else ValueError
+    return kind(f"Cannot use column {name!r}: {error}")
+
+
+def _as_matrix(block: Any) -> Matrix:
+    if isinstance(block, np.ndarray):
+        if block.size > _LARGE and block.dtype == np.float64 and not block.flags.c_contiguous:
+            return interleave([(column, None) for column in block.T], len(block))
+        return np.require(block, np.float64, ["C", "A"])
+    n_rows, n_columns = block.shape
+    if n_columns <= _SPARSE_WIDTH or block.nnz > _SPARSE_DENSITY * n_rows * n_columns:
+        return np.require(block.toarray(), np.float64, "C")
+    check_limit(block.nnz, 2**31 - 1, "stored values in a sparse matrix")
+    matrix = sparse.csr_array(block, dtype=np.float64)
+    matrix.check_format()  # compiled code trusts the indices
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    matrix.data = np.ascontiguousarray(matrix.data)
+    matrix.indices = np.ascontiguousarray(matrix.indices, dtype=np.int32)
+    matrix.indptr = np.ascontiguousarray(matrix.indptr, dtype=np.int32)
+    return matrix
+
+
+def refuse_infinity(matrix: Matrix, encoding: Encoding) -> None:
+    """Raise an error that names the first column with an infinite value, if there is one."""
+    if sparse.issparse(matrix):
+        columns = matrix.indices[np.isinf(matrix.data)]
+    else:
+        columns = np.flatnonzero(np.isinf(matrix).any(axis=0))
+    if len(columns):
+        name = encoding.labels[columns.min()]
+        raise ValueError(f"Column {name!r} contains infinity. Replace it with a number or NaN.")

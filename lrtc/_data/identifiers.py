@@ -1,0 +1,57 @@
+"""The rule for columns that only tell rows apart."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal
+
+from .._typing import Floats
+from .spelling import name_key
+
+# The one level of an identifier that is often blank.
+FILLED_IN = "filled in"
+
+# A column is an identifier when this share of its filled rows have a value to themselves.
+_OWN_VALUE_SHARE = 0.9
+FEWEST_ROWS = 6
+# Row numbers keep at least this share of their range after a filter or a split.
+_DENSE_SHARE = 0.25
+
+_ID_NAMES = {"id", "#", "no.", "rowid", "row_id", "rownumber", "unnamed: 0", "编号", "序号"}
+_ID_ENDING = re.compile(r"(?:[-_ .](?i:u?u?id)|[a-z]I[Dd]|编号|序号|学号|[^\x00-\x7f](?i:id))$")
+_COUNTER_NAME = re.compile(
+    r"n|idx|index|obs|case|record|serial|row(?:[-_ .]?(?:names?|num|index))?"
+    r"|(?:(?:row|case|record|serial|s[lr]?|lfd)[-_ .]*)?(?:no|nr|num|number)\.?"
+)
+
+
+def identifier_use(counts: Sequence[float], n_blank: float) -> Literal["none", "presence"] | None:
+    """What use an identifier is, given how often it has each value. None for any other column."""
+    if counts.count(1) < max(FEWEST_ROWS, _OWN_VALUE_SHARE * sum(counts)):
+        return None
+    return "presence" if n_blank >= FEWEST_ROWS else "none"
+
+
+def is_named_id(name: str) -> bool:
+    """Whether the name alone says that the column tells rows apart."""
+    return name_key(name) in _ID_NAMES
+
+
+def is_named_code(name: str) -> bool:
+    """Whether the name is like customer_id: an id if its values differ, and else a level."""
+    return _ID_ENDING.search(name.strip()) is not None
+
+
+@lru_cache(maxsize=4096)  # every fit asks of every column
+def may_label_rows(name: str) -> bool:
+    """Only a name can say that numbers are labels: days and steps count up as well."""
+    return is_named_id(name) or is_named_code(name) or bool(_COUNTER_NAME.fullmatch(name_key(name)))
+
+
+def are_row_labels(name: str, distinct: Floats) -> bool:
+    """Whether a column's whole numbers, if each row has its own, are labels and no quantity."""
+    if is_named_id(name) or is_named_code(name):
+        return True
+    return may_label_rows(name) and len(distinct) > _DENSE_SHARE * (distinct.max() - distinct.min())

@@ -1,0 +1,252 @@
+"""One view of a table's columns, whichever library holds them."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any, Protocol
+
+import numpy as np
+
+from .._typing import Floats, Ints
+
+
+class Column(Protocol):
+    def holds_levels(self) -> bool:
+        """Whether the type says that the column is categorical. Raises if it is unusable."""
+
+    def holds_integers(self) -> bool:
+        """Whether the type is one of whole numbers."""
+
+    def may_hold_text(self) -> bool:
+        """False if the type rules it out."""
+
+    def texts(self) -> Any:
+        """The cells as an Arrow array, if the type is one of text alone; else None."""
+
+    def numbers(self) -> Floats:
+        """The values, with NaN for missing."""
+
+    def factorize(self) -> tuple[Ints, list[Any]]:
+        """Each row's position (-1 if missing) in a list of distinct values."""
+
+
+def _unusable(dtype: object) -> TypeError:
+    return TypeError(f"values of type {dtype} are neither numbers nor levels; convert or drop it")
+
+
+def factorize(values: Any) -> tuple[Ints, Any]:
+    """Each value's position (-1 if missing) among the distinct values."""
+    import pandas as pd
+
+    if isinstance(values, np.ndarray) and not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="))
+    # Without the hint pandas sizes its table for all rows, and crashes if it cannot get that.
+    return pd.factorize(values, size_hint=64)
+
+
+def _as_list(values: Any) -> list[Any]:
+    """Dates become Timestamps, whatever their resolution."""
+    if values.dtype.kind in "OU" and getattr(values.dtype, "storage", None) == "pyarrow":
+        return values.__arrow_array__().to_pylist()  # far quicker than pandas' iteration
+    if values.dtype.kind not in "Mm":
+        return values.tolist()
+    import pandas as pd
+
+    return pd.Index(values).tolist()
+
+
+class ArrayColumn:
+    """A NumPy array or a pandas extension array."""
+
+    def __init__(self, values: Any) -> None:
+        self.values = values
+        self._codes = getattr(values, "codes", None)  # of a pandas Categorical
+
+    def holds_levels(self) -> bool:
+        if self._codes is not None:
+            return True
+        dtype = self.values.dtype
+        if dtype.kind in "biuf":
+            return False
+        if dtype.kind not in "OUST":
+            raise _unusable(dtype)
+        if dtype.kind != "O" or dtype.name in ("str", "string"):
+            return True
+        return self._objects_are_text()
+
+    def _objects_are_text(self) -> bool:
+        distinct = self.factorize()[1]
+        text = [value for value in distinct if isinstance(value, str | bytes)]
+        others = [value for value in distinct if not isinstance(value, str | bytes)]
+        for value in others:
+            if not isinstance(value, numbers.Number | np.bool_):
+                raise _unusable(type(value).__name__)
+        if text and others:
+            raise ValueError(
+                f"it mixes numbers, such as {others[0]!r}, and text, such as {text[0]!r}; "
+                "clean it, or list it in categorical_features"
+            )
+        return bool(text)
+
+    def holds_integers(self) -> bool:
+        dtype = self.values.dtype
+        if dtype.name != "object":
+            return dtype.kind in "iu"
+        import pandas as pd
+
+        return pd.api.types.infer_dtype(self.values, skipna=True) == "integer"
+
+    def may_hold_text(self) -> bool:
+        return self.values.dtype.kind in "OUT"
+
+    def texts(self) -> Any:
+        if not self.may_hold_text() or self._codes is not None:
+            return None
+        import pandas as pd
+        import pyarrow as pa
+
+        is_text = pd.api.types.infer_dtype(self.values, skipna=True) == "string"
+        return pa.array(self.values, from_pandas=True) if is_text else None
+
+    def numbers(self) -> Floats:
+        values = self.values
+        if values.dtype.kind in "Mmc":
+            raise _unusable(values.dtype)
+        if not isinstance(values, np.ndarray):
+            if values.dtype.kind in "biuf":
+                return values.to_numpy(dtype=np.float64, na_value=np.nan)
+            values = np.asarray(values, dtype=object)
+        if values.dtype.kind == "O":
+            import pandas as pd
+
+            values = np.where(pd.isna(values), np.nan, values)
+        return values.astype(np.float64, copy=False)
+
+    def factorize(self) -> tuple[Ints, list[Any]]:
+        if self._codes is not None:
+            return self._codes, _as_list(self.values.categories.values)
+        try:
+            codes, distinct = factorize(self.values)
+        except TypeError as error:
+            raise TypeError(
+                f"each cell of the argument must be a string or a number ({error})"
+            ) from None
+        return codes, _as_list(distinct)
+
+
+class ArrowColumn:
+    """An Arrow array, whole or in chunks. A dictionary is read as its values, which are levels."""
+
+    def __init__(self, cells: Any) -> None:
+        import pyarrow as pa
+
+        self._types = pa.types
+        self.is_dictionary = pa.types.is_dictionary(cells.type)
+        self._type = cells.type.value_type if self.is_dictionary else cells.type
+        self._is_text = str(self._type) in ("string", "large_string", "string_view")
+        self._cells = cells
+
+    def _values(self) -> Any:
+        kind = "large_string" if str(self._type) == "string_view" else self._type
+        return self._cells.cast(kind)
+
+    def holds_levels(self) -> bool:
+        if self._is_text or self.is_dictionary:
+            return True
+        types = self._types
+        checks = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean)
+        if any(check(self._type) for check in checks) or self._cells.null_count == len(self._cells):
+            return False
+        raise _unusable(self._type)
+
+    def holds_integers(self) -> bool:
+        return self._types.is_integer(self._type)
+
+    def may_hold_text(self) -> bool:
+        return self._is_text
+
+    def texts(self) -> Any:
+        return self._values() if self._is_text else None
+
+    def as_text(self) -> ArrowColumn:
+        return ArrowColumn(self._values().cast("large_string"))
+
+    def numbers(self) -> Floats:
+        if self._types.is_temporal(self._type):
+            raise _unusable(self._type)
+        values = self._values()
+        if self._types.is_decimal(self._type):  # whose direct cast does not round as float() does
+            values = values.cast("string").cast("double")
+        return ArrayColumn(np.asarray(values)).numbers()
+
+    def factorize(self) -> tuple[Ints, list[Any]]:
+        values = self._values()
+        if not (self._is_text or self.holds_integers()):
+            return ArrayColumn(np.asarray(values)).factorize()
+        encoded = values.dictionary_encode()
+        encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
+        return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+
+
+def pandas_column(values: Any) -> Column:
+    """pandas holds Arrow's dictionaries and decimals, but takes them for mere objects."""
+    kind = str(getattr(values.dtype, "pyarrow_dtype", ""))
+    if kind.startswith(("dictionary", "decimal")):
+        return ArrowColumn(values.__arrow_array__())
+    return ArrayColumn(values)
+
+
+class NarwhalsColumn:
+    """A column of a polars frame or the like."""
+
+    def __init__(self, series: Any) -> None:
+        self.series = series
+
+    def holds_levels(self) -> bool:
+        import narwhals as nw
+
+        dtype = self.series.dtype
+        if dtype in (nw.String, nw.Categorical, nw.Enum):
+            return True
+        if dtype.is_numeric() or dtype == nw.Boolean or self._is_empty():
+            return False
+        raise _unusable(dtype)
+
+    def _is_empty(self) -> bool:
+        return self.series.null_count() == len(self.series)
+
+    def holds_integers(self) -> bool:
+        return self.series.dtype.is_integer()
+
+    def may_hold_text(self) -> bool:
+        import narwhals as nw
+
+        return self.series.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Object)
+
+    def texts(self) -> Any:
+        return None
+
+    def _is_wide(self) -> bool:
+        """Of 128 bits, for which NumPy has no type."""
+        return str(self.series.dtype).endswith("Int128")
+
+    def numbers(self) -> Floats:
+        import narwhals as nw
+
+        if self.series.dtype.is_temporal():
+            raise _unusable(self.series.dtype)
+        series = self.series.cast(nw.Float64) if self._is_wide() else self.series
+        return ArrayColumn(series.to_numpy()).numbers()
+
+    def factorize(self) -> tuple[Ints, list[Any]]:
+        import narwhals as nw
+
+        if self._is_empty() or self.series.dtype.is_temporal() or not self.holds_levels():
+            if self._is_wide() or (self.holds_integers() and self.series.null_count()):
+                # As floats, large codes would run together.
+                return ArrayColumn(np.array(self.series.to_list(), dtype=object)).factorize()
+            return ArrayColumn(self.series.to_numpy()).factorize()
+        text = self.series.cast(nw.String)
+        distinct = text.drop_nulls().unique().to_list()
+        codes = text.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.Int32)
+        return codes.fill_null(-1).to_numpy(), distinct

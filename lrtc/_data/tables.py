@@ -1,0 +1,118 @@
+"""One view of the tables that users pass: arrays, DataFrames and sparse matrices."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from .._config.limits import MAX_DENSIFIED_CELLS, check_limit
+from .._typing import Table
+from .table_columns import (
+    ArrayColumn,
+    ArrowColumn,
+    Column,
+    NarwhalsColumn,
+    factorize,
+    pandas_column,
+)
+
+__all__ = ["Source", "as_array", "factorize"]
+
+# Below this many rows, converting a pandas frame whole beats visiting its columns.
+_FEW_ROWS = 8
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Unlike np.asarray, this keeps a mask as NaN, and does not make text of a list's numbers."""
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        return np.where(values.mask, np.nan, values.data.astype(object))
+    array = np.asarray(values)
+    if array.dtype.kind in "US" and isinstance(values, list | tuple):
+        cells = np.array(values, dtype=object)
+        return array if all(isinstance(cell, str | bytes) for cell in cells.flat) else cells
+    return array
+
+
+class Source:
+    """A checked two-dimensional table, read whole if it is all numbers and else by column."""
+
+    def __init__(self, X: Table) -> None:
+        pandas = sys.modules.get("pandas")
+        self._is_pandas = pandas is not None and isinstance(X, pandas.DataFrame)
+        self.data = X if self._is_pandas else _as_frame_or_array(X)
+        self.shape: tuple[int, int] = self.data.shape
+        if 0 in self.shape:
+            what = "feature(s)" if self.shape[0] else "sample(s)"
+            raise ValueError(
+                f"Found array with 0 {what} (shape={self.shape}) while a minimum of 1 is required."
+            )
+        self.names = self._column_names()
+
+    def _column_names(self) -> tuple[str, ...] | None:
+        if not hasattr(self.data, "columns"):
+            return None
+        labels = self.data.columns
+        names = tuple(labels.tolist() if self._is_pandas else labels)
+        is_text = [isinstance(name, str) for name in names]
+        if any(is_text) and not all(is_text):
+            raise TypeError(
+                "Feature names are only supported if all input features have string names. "
+                "Convert them with X.columns = X.columns.astype(str)."
+            )
+        return names if all(is_text) else None
+
+    def select(self, positions: list[int]) -> Source:
+        """Some of a frame's columns."""
+        return Source(self.data.iloc[:, positions] if self._is_pandas else self.data[:, positions])
+
+    def numeric_block(self) -> Any:
+        """The table as one array or sparse matrix of numbers, or None if it is not one."""
+        if self._is_pandas:
+            dtypes = self.data.dtypes.tolist()
+            plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+            return self.data.to_numpy(dtype=np.float64) if plain else None
+        is_array = isinstance(self.data, np.ndarray) or sparse.issparse(self.data)
+        return self.data if is_array and self.data.dtype.kind in "biuf" else None
+
+    def few_rows(self) -> list[list[Any]] | None:
+        """The cells of a small frame as Python values; None for any other table."""
+        if self.shape[0] > _FEW_ROWS or not hasattr(self.data, "columns"):
+            return None
+        return self.data.to_numpy(dtype=object).tolist() if self._is_pandas else self.data.rows()
+
+    def columns(self) -> Iterator[Column]:
+        if self._is_pandas:
+            return (pandas_column(series.values) for _, series in self.data.items())
+        if sparse.issparse(self.data):
+            what = "cells in a sparse table with categorical features"
+            check_limit(self.shape[0] * self.shape[1], MAX_DENSIFIED_CELLS, what)
+            return (ArrayColumn(column) for column in self.data.toarray().T)
+        if isinstance(self.data, np.ndarray):
+            return (ArrayColumn(column) for column in self.data.T)
+        if self.data.implementation.is_pyarrow():
+            return map(ArrowColumn, self.data.to_native().columns)
+        return (NarwhalsColumn(series) for series in self.data.iter_columns())
+
+
+def _as_frame_or_array(X: Table) -> Any:
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf":
+        return X  # check_array takes longer than scoring a row
+    if hasattr(X, "columns"):
+        import narwhals as nw
+
+        arrow = sys.modules.get("pyarrow")
+        if arrow is not None and isinstance(X, arrow.RecordBatch):
+            X = arrow.Table.from_batches([X])
+        frame = nw.from_native(X, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            raise TypeError("X is a lazy frame; collect it first.")
+        if isinstance(frame, nw.DataFrame):
+            return frame
+    if isinstance(X, list | tuple | np.ma.MaskedArray):
+        X = as_array(X)
+    return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)

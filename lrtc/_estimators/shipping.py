@@ -1,0 +1,54 @@
+"""The estimators' methods for review and storage."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .._model.fitted import ESTIMATORS
+from .._typing import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class ShippingMixin:
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__name__ in ESTIMATORS and cls.__module__.startswith("lrtc._"):
+            cls.__module__ = "lrtc"  # pickles hold this name, so private modules may move
+
+    def leaf_inference(
+        self, X: Table, y: Any, sample_weight: Any = None, *, confidence: float = 0.95
+    ) -> pd.DataFrame:
+        """Refit each leaf on held-out rows, with no penalty, for intervals and p-values.
+
+        Parameters
+        ----------
+        X, y
+            Rows that ``fit`` has not seen. The training table is refused if it chose splits,
+            knots or, through a lasso, terms.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Counts are repeated rows; relative weights give sandwich standard errors.
+        confidence : float, default=0.95
+            The share of intervals that should hold the true coefficient.
+
+        Returns
+        -------
+        DataFrame
+            A row for each leaf and term, and for each ``class`` but the leaf's first, with
+            ``coefficient``, ``standard_error``, the interval from ``lower`` to ``upper``, and
+            ``p_value``. ``note`` says why there are no numbers, or why not to trust them.
+        """
+        from .._inference import leaf_inference
+
+        return leaf_inference(self, X, y, sample_weight, confidence)
+
+    def __getstate__(self) -> dict[str, Any]:
+        from .._storage.pickles import pickled_state
+
+        return pickled_state(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from .._storage.pickles import unpickle
+
+        unpickle(self, state)

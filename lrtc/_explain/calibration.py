@@ -1,0 +1,156 @@
+"""Predicted against observed outcomes, bin by bin."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy.special import logit
+from sklearn.base import is_classifier
+from sklearn.utils import check_array
+
+from .._data.targets import as_vector, checked_weights
+from .._typing import Floats, Ints, Table
+from .reader import Reader
+from .wording import check_count, listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_BINS = 1_000_000
+
+
+class Outcomes(NamedTuple):
+    """A model's answers on labelled rows."""
+
+    classes: list[Any]  # empty for a regressor
+    predicted: Floats  # (n_samples, n_classes) probabilities, or (n_samples,) predictions
+    observed: np.ndarray  # (n_samples,) positions in classes, or numbers
+    weights: Floats
+
+    def pair(self, k: int) -> tuple[Floats, Floats]:
+        """What was predicted and observed of one class, or of a regressor's target."""
+        if self.classes:
+            return self.predicted[:, k], (self.observed == k).astype(np.float64)
+        return self.predicted, self.observed
+
+
+def calibration_table(
+    model: Any,
+    X: Table,
+    y: Any,
+    *,
+    n_bins: int = 10,
+    strategy: str = "quantile",
+    sample_weight: Any = None,
+    true_risk: bool = False,
+) -> pd.DataFrame:
+    """The mean prediction and the observed share in each bin of predictions.
+
+    Parameters
+    ----------
+    model : fitted classifier or regressor
+        Any with scikit-learn's interface.
+    X, y : held-out rows and their labels
+    n_bins : int, default=10
+        Empty bins are left out, and equal predictions share a bin.
+    strategy : {"quantile", "uniform"}, default="quantile"
+        Bins with equal numbers of rows, or of equal width.
+    sample_weight : array-like of shape (n_samples,), default=None
+    true_risk : bool, default=False
+        Take out the shift that ``class_weight`` adds to pooled leaves.
+
+    Returns
+    -------
+    DataFrame
+        ``class`` (the second of two, or each of more), ``bin``, the ``low`` and ``high``
+        prediction in it, ``rows``, ``predicted``, ``observed`` and ``logit_difference``:
+        logit(observed) - logit(predicted), which is NaN where a share is 0 or 1. A regressor has
+        no ``class``, and a plain ``difference``.
+    """
+    return binned(read_outcomes(model, X, y, sample_weight, true_risk), n_bins, strategy)
+
+
+def read_outcomes(
+    model: Any, X: Table, y: Any, sample_weight: Any = None, true_risk: bool = False
+) -> Outcomes:
+    predicted = model.predict_proba(X) if is_classifier(model) else model.predict(X)
+    classes = model.classes_.tolist() if is_classifier(model) else []
+    observed = read_observed(y, len(predicted), classes)
+    weights = checked_weights(sample_weight, len(predicted))
+    weights = np.ones(len(observed)) if weights is None else weights
+    outcomes = Outcomes(classes, np.asarray(predicted, dtype=np.float64), observed, weights)
+    return without_class_weights(Reader(model), outcomes) if true_risk else outcomes
+
+
+def without_class_weights(reader: Reader, outcomes: Outcomes) -> Outcomes:
+    if not reader.tree.class_offset.any():
+        return outcomes
+    odds = outcomes.predicted * np.exp(-reader.logits(reader.tree.class_offset))
+    return outcomes._replace(predicted=odds / odds.sum(axis=1, keepdims=True))
+
+
+def read_observed(y: Any, n_rows: int, classes: list[Any]) -> np.ndarray:
+    """Each label's position in ``classes``; numbers if there are no classes."""
+    values = as_vector(y, n_rows, "y")
+    if classes:
+        return _class_positions(values, classes)
+    return check_array(values, ensure_2d=False, dtype=np.float64, input_name="y")
+
+
+def binned(outcomes: Outcomes, n_bins: int = 10, strategy: str = "quantile") -> pd.DataFrame:
+    import pandas as pd
+
+    check_count(n_bins, "n_bins", 1)
+    if n_bins > _MOST_BINS:
+        raise ValueError(f"n_bins is {n_bins:,}, where the limit is {_MOST_BINS:,}.")
+    if strategy not in ("quantile", "uniform"):
+        raise ValueError(f"strategy must be 'quantile' or 'uniform', not {strategy!r}.")
+    if not outcomes.classes:
+        table = _bins(outcomes, 0, n_bins, strategy)
+        return table.assign(difference=table["observed"] - table["predicted"])
+    n_classes = len(outcomes.classes)
+    shown = [1] if n_classes == 2 else range(n_classes)
+    parts = [_bins(outcomes, k, n_bins, strategy) for k in shown]
+    for k, part in zip(shown, parts, strict=True):
+        part.insert(0, "class", outcomes.classes[k])
+    table = pd.concat(parts, ignore_index=True)
+    logits = logit(table[["observed", "predicted"]]).replace([np.inf, -np.inf], np.nan)
+    return table.assign(logit_difference=logits["observed"] - logits["predicted"])
+
+
+def _class_positions(y: np.ndarray, classes: list[Any]) -> Ints:
+    import pandas as pd
+
+    codes, labels = pd.factorize(y, use_na_sentinel=False)
+    positions = {label: k for k, label in enumerate(classes)}
+    for label in labels.tolist():
+        if label not in positions:
+            known = listing(map(repr, classes[:10]), len(classes))
+            raise ValueError(f"y holds {label!r}, but the model's classes are {known}.")
+    return np.array([positions[label] for label in labels.tolist()])[codes]
+
+
+def _bins(outcomes: Outcomes, k: int, n_bins: int, strategy: str) -> pd.DataFrame:
+    import pandas as pd
+
+    predicted, observed, weights = (
+        each[outcomes.weights > 0] for each in (*outcomes.pair(k), outcomes.weights)
+    )
+    shares = np.linspace(0, 1, n_bins + 1)[1:-1]
+    if strategy == "quantile":
+        edges = np.quantile(predicted, shares)
+    else:
+        edges = shares if outcomes.classes else predicted.min() + shares * np.ptp(predicted)
+    position = np.unique(edges.searchsorted(predicted), return_inverse=True)[1]
+    rows, ranges = np.bincount(position, weights), pd.Series(predicted).groupby(position)
+    return pd.DataFrame(
+        {
+            "bin": np.arange(len(rows)),
+            "low": ranges.min().to_numpy(),
+            "high": ranges.max().to_numpy(),
+            "rows": rows,
+            "predicted": np.bincount(position, weights * predicted) / rows,
+            "observed": np.bincount(position, weights * observed) / rows,
+        }
+    )

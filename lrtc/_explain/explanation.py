@@ -1,0 +1,193 @@
+"""Why one row got its prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._data.encoding import UNSEEN, Encoding
+from .._data.tables import Source
+from .._typing import Floats, Ints, Table
+from .phrases import Phrases
+from .reader import Reader
+from .reasons import Reasons, top_reasons
+from .rules import steps
+from .wording import columns, level_text, number, percent, signed
+
+_LEVELS = 10
+
+
+class Reason(NamedTuple):
+    """A feature, the row's value of it, and how far that puts the score above its mean over
+    the values that the feature had in training."""
+
+    feature: str
+    value: Any
+    effect: float
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """One row's path and reasons. Print it, or read its fields.
+
+    Attributes
+    ----------
+    leaf : int
+        As ``apply`` gives it.
+    path : list of str
+        The tests that the row passed, from the root down.
+    prediction
+        As ``predict`` gives it.
+    target, rival, probability
+        The class that is explained, the most probable other one, and the target's probability.
+        None for a regressor.
+    baseline, score : float
+        The log-odds of the target against the rival, or the prediction: on average over the
+        training rows, and for this row.
+    reasons_for, reasons_against : list of (feature, value, effect)
+        What raises the score and what lowers it, strongest first. An effect is the score less its
+        mean, were that feature alone drawn from its training distribution.
+    text : str
+    """
+
+    leaf: int
+    path: list[str]
+    prediction: Any
+    target: Any
+    rival: Any
+    probability: float | None
+    baseline: float
+    score: float
+    reasons_for: list[Reason]
+    reasons_against: list[Reason]
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def explain(model: Any, row: Any, n_reasons: int = 4, target: Any = None) -> Explanation:
+    reader = Reader(model)
+    table = _as_table(row, reader.encoding)
+    reasons = top_reasons(model, table, n_reasons, target)
+    case, classes = _Case(reader, table, reasons), reader.classes
+    return Explanation(
+        leaf=case.leaf,
+        path=list(case.path()),
+        prediction=case.prediction,
+        target=classes[reasons.target[0]] if classes else None,
+        rival=classes[reasons.rival[0]] if classes else None,
+        probability=case.probability,
+        baseline=float(reasons.baseline[0]),
+        score=float(reasons.score[0]),
+        reasons_for=case.listed(reasons.features_for[0], reasons.effects_for[0]),
+        reasons_against=case.listed(reasons.features_against[0], reasons.effects_against[0]),
+        text="\n".join(case.lines()),
+    )
+
+
+def _as_table(row: Any, encoding: Encoding) -> Table:
+    import pandas as pd
+
+    names = encoding.names
+    if isinstance(row, Mapping):
+        row = pd.Series(row, dtype=object)
+    if isinstance(row, pd.Series):
+        is_shuffled = names and row.index.is_unique and set(row.index) == set(names)
+        row = (row[list(names or ())] if is_shuffled else row).to_frame().T
+    elif sparse.issparse(row):
+        row = row.reshape(1, -1) if row.ndim == 1 else row
+    elif not hasattr(row, "columns") and np.ndim(row) == 1:
+        row = [list(row)]
+    source = encoding.features_of(Source(row))
+    if source.shape[0] != 1:
+        raise ValueError(
+            f"explain takes one row, not {source.shape[0]:,}. For many, use contributions."
+        )
+    return source.data.toarray() if sparse.issparse(source.data) else source.data
+
+
+class _Case:
+    """One row, and the words for it."""
+
+    def __init__(self, reader: Reader, table: Table, reasons: Reasons) -> None:
+        model = reader.model
+        self.reader, self.reasons = reader, reasons
+        self.cells = (reader.encoding.features_of(Source(table)).few_rows() or table.tolist())[0]
+        self.encoded = reader.encoding.transform(table)[0]
+        self.leaf = int(model.apply(table)[0])
+        self.prediction = model.predict(table).tolist()[0]
+        self.probability = None
+        if reader.classes:
+            self.probability = float(model.predict_proba(table)[0, reasons.target[0]])
+
+    def listed(self, features: Ints, effects: Floats) -> list[Reason]:
+        labels = self.reader.encoding.labels
+        pairs = zip(features.tolist(), effects.tolist(), strict=True)
+        return [Reason(labels[j], self.cells[j], effect) for j, effect in pairs if j >= 0]
+
+    def path(self) -> Iterator[str]:
+        phrases, tree = Phrases(self.reader), self.reader.tree
+        for node, branch in steps(self.reader, self.leaf):
+            feature = tree.feature[node]
+            is_new = feature >= 0 and self._is_unknown(feature)
+            test = phrases.branch(node, branch, complete=is_new, most=_LEVELS)
+            fact = self._fact(feature) if feature >= 0 else test
+            yield test if fact == test else f"{test}  ({fact})"
+        if tree.n_children[self.leaf]:
+            yield f"no branch for {self._fact(tree.feature[self.leaf])}"
+
+    def lines(self) -> Iterator[str]:
+        reader, reasons = self.reader, self.reasons
+        kind = "node" if reader.tree.n_children[self.leaf] else "leaf"
+        yield self._verdict()
+        yield f"Path to {kind} {self.leaf} ({reader.size(self.leaf)} in training):"
+        yield from (f"  {test}" for test in list(self.path()) or ["the tree has no splits"])
+        if len(reader.classes) == 1:
+            return
+        headings = "Raising it", "Lowering it"
+        if reader.classes:
+            target, rival = reader.label(reasons.target[0]), reader.label(reasons.rival[0])
+            headings = f"For {target}", f"Against {target}"
+            score, baseline = signed(reasons.score[0], 3), signed(reasons.baseline[0], 3)
+            yield f"Log-odds of {target} against {rival}: {score} (training mean: {baseline})"
+        else:
+            yield f"Training mean: {reader.target_value(reasons.baseline[0])}"
+        yield "Each effect compares this row's value with that feature's values in training."
+        yield from self._side(headings[0], reasons.features_for[0], reasons.effects_for[0])
+        yield from self._side(headings[1], reasons.features_against[0], reasons.effects_against[0])
+
+    def _verdict(self) -> str:
+        if self.probability is None:
+            return f"Prediction: {self.reader.target_value(self.prediction)}"
+        target = self.reader.label(self.reasons.target[0])
+        chance = f"probability of {target}: {percent(self.probability)}"
+        return f"Prediction: {self.reader.text_of(self.prediction)} ({chance})"
+
+    def _side(self, heading: str, features: Ints, effects: Floats) -> list[str]:
+        pairs = zip(features, effects, strict=True)
+        rows = [[signed(effect, 3), self._fact(j)] for j, effect in pairs if j >= 0]
+        return [f"{heading}:", *(f"  {line}" for line in columns(rows, 1) or ["nothing"])]
+
+    def _is_unknown(self, feature: int) -> bool:
+        code, is_numeric = self.encoded[feature], self.reader.encoding.levels[feature] is None
+        return bool(np.isnan(code) if is_numeric else code == UNSEEN)
+
+    def _fact(self, feature: int) -> str:
+        import pandas as pd
+
+        reader, code = self.reader, self.encoded[feature]
+        name = reader.name(feature)
+        if pd.isna(self.cells[feature]) or np.isnan(code):
+            return f"{name} is missing"
+        if reader.encoding.levels[feature] is None:
+            if code in reader.special.get(feature, ()):
+                return f"{name} = {number(code, None)}, a special value"
+            return f"{name} = {reader.value(feature, code)}"
+        if code == UNSEEN:
+            return f"{name} = {level_text(self.cells[feature])}, unseen in training"
+        return f"{name} = {reader.level(feature, int(code))}"

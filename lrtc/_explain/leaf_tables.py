@@ -1,0 +1,130 @@
+"""The leaves' equations as a DataFrame."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._model.tree import SLOPE, Terms
+from .._typing import Floats, Ints
+from .equations import Equation, leaf_equation, term_name
+from .phrases import Phrases
+from .reader import Reader
+from .wording import check_count
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# In place of a term's index. As negative indices, they find their names at the end of a list.
+_INTERCEPT, _OFFSET = -2, -1
+
+
+def leaf_table(model: Any, max_terms: int | None = None) -> pd.DataFrame:
+    check_count(max_terms, "max_terms", 0, optional=True)
+    reader = Reader(model)
+    table = table_of(reader, reader.tree.leaf_nodes, max_terms, None)
+    return table.drop(columns="log_odds_ratio")
+
+
+def table_of(
+    reader: Reader, leaves: Ints, max_terms: int | None, max_classes: int | None
+) -> pd.DataFrame:
+    import pandas as pd
+
+    blocks = [_block(reader, leaf, max_terms, max_classes) for leaf in leaves]
+    cells = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+    leaf, output, term = cells.pop("leaf"), cells.pop("output"), cells.pop("term")
+    phrases, terms = Phrases(reader), reader.tree.leaves.terms
+    table = {
+        "leaf": leaf,
+        "rule": _text_column(phrases.rule, leaf),
+        "also_takes": _text_column(phrases.also_takes, leaf),
+        "rows": reader.tree.weight[leaf],
+        "class": reader.model.classes_[output - (reader.n_outputs == 1)]
+        if reader.classes
+        else None,
+        "feature": _text_column(lambda t: _feature(reader, terms, t), term),
+        "term": _text_column(lambda t: _name(reader, terms, t), term),
+        "coefficient": cells["coefficient"],
+        "standardised": cells["standardised"],
+        "odds_ratio": cells["odds_ratio"] if reader.classes else None,
+        "against_class": reader.model.classes_[np.zeros_like(leaf)] if reader.classes else None,
+        "relative_to": _text_column(lambda t: _reference(reader, terms, t), term),
+        "low": cells["low"],
+        "high": cells["high"],
+        "if_missing": cells["if_missing"],
+        "if_unseen": cells["if_unseen"],
+        "log_odds_ratio": cells["log_odds_ratio"],
+    }
+    return pd.DataFrame({name: each for name, each in table.items() if each is not None})
+
+
+def _text_column(describe: Callable[[int], str], keys: Ints) -> pd.Series:
+    """Each text is made and stored once, however many rows repeat it."""
+    import pandas as pd
+
+    positions, distinct = pd.factorize(keys)
+    texts = np.array([describe(int(key)) for key in distinct], dtype=object)
+    return pd.Series(texts[positions], dtype=object)
+
+
+def _block(
+    reader: Reader, leaf: int, max_terms: int | None, max_classes: int | None
+) -> dict[str, np.ndarray]:
+    """One leaf's rows: for each output, its constants and then its terms."""
+    equation, offset = leaf_equation(reader, leaf), reader.tree.class_offset
+    outputs = reader.main_outputs(leaf, max_classes)
+    shown = np.arange(len(equation)) if max_terms is None else equation.strongest(max_terms)
+    constants = [equation.intercept(), offset][: 1 + offset.any()]
+    coef = np.column_stack([*constants, equation.coef[:, shown]])
+    log_ratio = coef - coef[0] if reader.n_outputs > 1 else coef.copy()
+    log_ratio[:, 0] = np.nan
+    level = equation.terms.level[equation.index]
+
+    def per_term(values: np.ndarray, first: Any = (np.nan, np.nan)) -> np.ndarray:
+        return np.tile(np.concatenate([first[: len(constants)], values[shown]]), len(outputs))
+
+    with np.errstate(over="ignore"):
+        odds_ratio = np.exp(log_ratio[outputs]).ravel()
+    return {
+        "leaf": np.full(len(odds_ratio), leaf),
+        "output": outputs.repeat(coef.shape[1]),
+        "term": per_term(equation.index, (_INTERCEPT, _OFFSET)),
+        "coefficient": coef[outputs].ravel(),
+        "standardised": coef[outputs].ravel() * per_term(equation.scale),
+        "odds_ratio": odds_ratio,
+        "log_odds_ratio": log_ratio[outputs].ravel(),
+        "low": per_term(_padded(equation.low, equation)),
+        "high": per_term(_padded(equation.high, equation)),
+        "if_missing": per_term(np.where(level == SLOPE, equation.stand_in, np.nan)),
+        "if_unseen": per_term(np.where(level >= 0, equation.stand_in, np.nan)),
+    }
+
+
+def _padded(bounds: Floats, equation: Equation) -> Floats:
+    return np.concatenate([bounds, np.full(len(equation) - len(bounds), np.nan)])
+
+
+def _feature(reader: Reader, terms: Terms, term: int) -> str:
+    return reader.encoding.labels[terms.feature[term]] if term >= 0 else ""
+
+
+def _name(reader: Reader, terms: Terms, term: int) -> str:
+    return term_name(reader, terms, term) if term >= 0 else ("intercept", "class weights")[term]
+
+
+def _reference(reader: Reader, terms: Terms, term: int) -> str:
+    """What a row is compared with in a term's coefficient and odds ratio."""
+    if term < 0:
+        return ("", "no class weights")[term]
+    feature, level = terms.feature[term], terms.level[term]
+    if level == SLOPE:
+        return "one unit less"
+    if level < 0:
+        fill = terms.fill[terms.feature[: terms.n_slopes].searchsorted(feature)]
+        return f"{reader.name(feature)} = {reader.value(feature, fill)}"
+    if len(reader.levels(feature)) == 2:
+        return f"{reader.name(feature)} = {reader.level(feature, 0)}"
+    return "the leaf's average level"

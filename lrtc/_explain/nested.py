@@ -1,0 +1,54 @@
+"""The tree as the nested dict of the textbooks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._model.tree import STOP
+from .equations import leaf_equation
+from .phrases import Phrases
+from .reader import Reader
+from .wording import number
+
+_TERMS = 40
+_CLASSES = 10
+
+
+def export_dict(model: Any) -> Any:
+    """The tree as ``{feature: {value: subtree, ...}}``.
+
+    A multiway split has a key for every level; one that had no rows at the node gets the node's
+    majority class. Other keys are tests, such as ``"<= 0.3815"``. A constant leaf is its class
+    or number, and a leaf with a model is its equation, as text. A tree of one leaf is that leaf.
+    """
+    return _subtree(Phrases(Reader(model)), 0)
+
+
+def _subtree(phrases: Phrases, node: int) -> Any:
+    reader, tree = phrases.reader, phrases.reader.tree
+    if not tree.n_children[node]:
+        return _leaf(reader, node)
+    feature = tree.feature[node]
+    subject = reader.encoding.labels[feature] if feature >= 0 else phrases.subject(node)
+    children = [_subtree(phrases, child) for child in tree.children(node)]
+    if tree.level_start[node] < 0 or tree.fallback[node] != STOP:
+        tests = (phrases.branch(node, branch, "", most=None) for branch in range(len(children)))
+        return {subject: dict(zip(tests, children, strict=True))}
+    by_branch = {STOP: _leaf(reader, node), **dict(enumerate(children))}
+    levels = zip(reader.levels(feature), tree.level_branch[tree.level_start[node] :], strict=False)
+    return {subject: {level: by_branch[branch] for level, branch in levels}}
+
+
+def _leaf(reader: Reader, node: int) -> Any:
+    equation = leaf_equation(reader, node)
+    if not equation.coef.any():
+        return reader.constant_prediction(node)
+    intercept = equation.intercept(equation.origin) + reader.tree.class_offset
+    shown = [
+        number(b, reader.digits) if reader.classes else reader.target_value(b) for b in intercept
+    ]
+    parts = [
+        f"{reader.score_name(k)} = {shown[k]} {equation.formula(k, _TERMS)}"
+        for k in reader.main_outputs(node, _CLASSES)
+    ]
+    return "; ".join(parts + ["..."] * (reader.n_outputs > len(parts)))

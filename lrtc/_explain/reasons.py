@@ -1,0 +1,99 @@
+"""The features whose values move each row's score most."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._model.prediction import predict_cells
+from .._model.predictor import Output
+from .._model.redraw import Redraw
+from .._native.cells import Cells
+from .._typing import Floats, Ints, Matrix, Table
+from .contributing import mean_score
+from .implied import implied_distributions
+from .reader import Reader
+from .wording import check_count
+
+_CELLS_AT_ONCE = 1 << 22
+
+
+class Reasons(NamedTuple):
+    """The features that push each row's score up most, and down most, strongest first.
+
+    A classifier's score is the log-odds of class ``target`` against class ``rival``, which are
+    positions in ``classes_``; a regressor's is its prediction. A feature's effect is the score
+    less its mean, were that feature alone drawn from its training distribution. Features are
+    column positions; a row that runs out of reasons has the feature -1 and the effect 0.
+    """
+
+    target: Ints  # (n_samples,)
+    rival: Ints  # (n_samples,)
+    baseline: Floats  # (n_samples,) the mean score of the training rows
+    score: Floats  # (n_samples,)
+    features_for: Ints  # (n_samples, n_reasons)
+    effects_for: Floats  # positive
+    features_against: Ints
+    effects_against: Floats  # negative
+
+
+def top_reasons(model: Any, X: Table, n_reasons: int = 3, target: Any = None) -> Reasons:
+    """Up to ``n_reasons`` for and against the class ``target``, or else each row's prediction.
+
+    The rival is the most probable other class. Effects are held for only some rows at a time.
+    """
+    check_count(n_reasons, "n_reasons", 1)
+    reader = Reader(model)
+    chosen = None if target is None else reader.class_index(target)
+    matrix = reader.encoding.transform(X, type(model).__name__)
+    record = reader.summary.record
+    redraw = Redraw(reader.tree, record.distributions if record else implied_distributions(reader))
+    n_rows, n_features = matrix.shape
+    step = max(_CELLS_AT_ONCE // max(n_features, reader.n_outputs), 1)
+    parts = [
+        _reasons(reader, redraw, matrix[start : start + step], min(n_reasons, n_features), chosen)
+        for start in range(0, n_rows, step)
+    ]
+    return Reasons(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _reasons(
+    reader: Reader, redraw: Redraw, matrix: Matrix, n_reasons: int, chosen: int | None
+) -> Reasons:
+    cells, rows = Cells(matrix), np.arange(matrix.shape[0])
+    scores = predict_cells(reader.model, cells, Output.SCORES)
+    target = rival = np.zeros_like(rows)
+    plus, minus = target, rival - 1
+    if len(reader.classes) > 1:
+        target, rival = _contest(predict_cells(reader.model, cells, Output.PROBABILITIES), chosen)
+        # Of two classes, the first has no output of its own.
+        plus, minus = (each - (reader.n_outputs == 1) for each in (target, rival))
+    effects = redraw.effects(cells, plus.astype(np.int32), minus.astype(np.int32))
+    features_for, effects_for = _most_positive(effects, n_reasons)
+    features_against, sizes = _most_positive(-effects, n_reasons)
+    means, scores = np.append(mean_score(reader.tree), 0), np.pad(scores, [(0, 0), (0, 1)])
+    baseline, score = means[plus] - means[minus], scores[rows, plus] - scores[rows, minus]
+    return Reasons(
+        target, rival, baseline, score, features_for, effects_for, features_against, 0.0 - sizes
+    )
+
+
+def _contest(probabilities: Floats, chosen: int | None) -> tuple[Ints, Ints]:
+    target = probabilities.argmax(axis=1) if chosen is None else np.full(len(probabilities), chosen)
+    probabilities[np.arange(len(target)), target] = -1
+    return target, probabilities.argmax(axis=1)
+
+
+def _most_positive(effects: Floats, n: int) -> tuple[Ints, Floats]:
+    """For the few reasons that people read, repeated maxima beat a partial sort."""
+    left, rows = np.maximum(effects, 0), np.arange(len(effects))
+    features, sizes = np.full((len(rows), n), -1), np.zeros((len(rows), n))
+    for rank in range(n):
+        best = left.argmax(axis=1)
+        size = left[rows, best]
+        if not size.any():
+            break
+        features[:, rank], sizes[:, rank] = np.where(size > 0, best, -1), size
+        left[rows, best] = 0
+    return features, sizes

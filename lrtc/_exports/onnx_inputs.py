@@ -1,0 +1,137 @@
+"""A model's encoding as ONNX: from a raw column to a number or a level's code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto
+
+from .._data.encoding import Encoding
+from .._data.levels import ExactLevels
+from .._data.spelling import BOOLEANS, fold
+from .onnx_graph import Graph, tensor_of
+from .onnx_text import is_among, look_up, parse_numbers
+from .shared import NO_NUMBER, NO_PERCENT, NO_THOUSANDS, level_kind, refusal
+
+_TYPES = {"text": TensorProto.STRING, "double": TensorProto.DOUBLE, "integer": TensorProto.INT64}
+
+
+def input_type(encoding: Encoding, feature: int) -> int:
+    """That of the column in training, as a plain CSV reader gives it."""
+    levels, style = encoding.levels[feature], encoding.style(feature)
+    is_identifier = encoding.conventions is not None and (levels == () or style.by_presence)
+    kind = "double" if levels is None or is_identifier else level_kind(encoding, feature)
+    return _TYPES["text" if style.is_text else kind]
+
+
+class Input:
+    def __init__(self, graph: Graph, encoding: Encoding, feature: int, missing: str) -> None:
+        self._graph, self._apply = graph, graph.apply
+        self._encoding, self._feature, self._missing = encoding, feature, missing
+        self._reader, self._type = encoding.number_reader(feature), input_type(encoding, feature)
+
+    def read(self, values: str) -> str:
+        """Doubles: numbers or codes, with NaN for a missing number or an unseen level."""
+        apply, matcher = self._apply, self._encoding.matchers.get(self._feature)
+        if matcher is None:
+            return self._numbers(values, is_strict=True)
+        if self._type == TensorProto.INT64:
+            code = self._code_of_integer(values, matcher)
+        elif self._type == TensorProto.DOUBLE or matcher.are_numbers:
+            numbers = self._numbers(values, is_strict=False)
+            code = self._encode(numbers, matcher.by_number or {np.inf: -1}, matcher.other)
+            code = apply("Where", apply("IsNaN", numbers), matcher.missing, code)
+        else:
+            code = self._code_of_text(values, matcher)
+        number = apply("Cast", code, to=TensorProto.DOUBLE)
+        return apply("Where", apply("Less", code, 0), np.nan, number)
+
+    def _numbers(self, values: str, is_strict: bool) -> str:
+        """Unless ``is_strict``, a text that is no number gives infinity, which is no level."""
+        apply = self._apply
+        if self._type == TensorProto.STRING:
+            return self._by_distinct(values, lambda texts: self._parse(texts, is_strict))
+        numbers = self._without_missing(values)
+        if self._reader.takes_no_fractions:
+            is_fraction = apply("Greater", numbers, apply("Floor", numbers))
+            return self._unless(is_fraction, NO_THOUSANDS, numbers)
+        return numbers
+
+    def _parse(self, texts: str, is_strict: bool) -> str:
+        graph, apply, reader = self._graph, self._apply, self._reader
+        numbers, is_number, is_share = parse_numbers(graph, texts, reader)
+        numbers = apply("Where", is_number, numbers, np.inf)
+        for word, flag in BOOLEANS.items():
+            numbers = apply("Where", is_among(graph, texts, [word]), float(flag), numbers)
+        is_missing = is_among(graph, texts, sorted(reader.words | {fold(self._missing)}))
+        numbers = self._without_missing(apply("Where", is_missing, np.nan, numbers))
+        if is_strict:
+            numbers = self._unless(apply("IsInf", numbers), NO_NUMBER, numbers)
+        if reader.style.fraction_limit:
+            is_large = apply("Greater", apply("Abs", numbers), reader.style.fraction_limit)
+            is_doubtful = apply("And", is_large, apply("Not", is_share))
+            numbers = self._unless(is_doubtful, NO_PERCENT, numbers)
+        return numbers
+
+    def _without_missing(self, numbers: str) -> str:
+        for code in self._reader.missing_numbers:
+            numbers = self._apply("Where", self._apply("Equal", numbers, code), np.nan, numbers)
+        return numbers
+
+    def _unless(self, is_bad: str, problem: str, numbers: str) -> str:
+        """ONNX has no assertion, but an index out of range stops a run with its node's name."""
+        index = self._apply("Cast", is_bad, to=TensorProto.INT64)
+        one = self._apply("Gather", [1.0], index)
+        self._graph.nodes[-1].name = refusal(self._encoding, self._feature, problem)
+        return self._apply("Mul", numbers, one)
+
+    def _by_distinct(self, texts: str, read: Callable[[str], str]) -> str:
+        """An extra text keeps the string operators from meeting an empty tensor."""
+        apply = self._apply
+        padded = apply("Concat", [self._missing], texts, axis=0)
+        distinct, _, positions = self._graph.apply_all("Unique", 3, padded, sorted=0)
+        return apply("Gather", read(distinct), apply("Slice", positions, [1], [2**63 - 1]))
+
+    def _code_of_integer(self, values: str, matcher: ExactLevels) -> str:
+        if matcher.missing >= 0:
+            raise self._cannot(
+                "its levels need 64-bit integers, which cannot be missing in ONNX. "
+                "Fit on them as text."
+            )
+        return self._encode(values, {int(x): code for code, x in enumerate(matcher.known)}, -1)
+
+    def _code_of_text(self, values: str, matcher: ExactLevels) -> str:
+        if self._missing in matcher.known:
+            raise self._cannot(
+                f"{self._missing!r} is one of its levels, so it cannot stand for a missing value. "
+                "Pass another text as missing."
+            )
+        exact = matcher.exact | {self._missing: matcher.null}
+        if not matcher.folded:
+            return self._encode(values, exact, matcher.other)
+
+        def read(texts: str) -> str:
+            graph, apply, no_match = self._graph, self._apply, -2
+            loose = look_up(graph, texts, matcher.folded, True, graph.constant(matcher.other))
+            loose = look_up(graph, texts, matcher.squeezed, False, loose)
+            code = self._encode(texts, exact, no_match)
+            return apply("Where", apply("Equal", code, no_match), loose, code)
+
+        return self._by_distinct(values, read)
+
+    def _encode(self, values: str, table: Mapping[Any, int], otherwise: int) -> str:
+        return self._apply(
+            "LabelEncoder",
+            values,
+            domain="ai.onnx.ml",
+            keys_tensor=tensor_of(list(table)),
+            values_tensor=tensor_of(list(table.values())),
+            default_tensor=tensor_of([otherwise]),
+        )
+
+    def _cannot(self, reason: str) -> ValueError:
+        return ValueError(
+            f"Cannot export column {self._encoding.labels[self._feature]!r}: {reason}"
+        )

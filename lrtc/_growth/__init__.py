@@ -1,0 +1,1 @@
+"""Grows, sizes and assembles a tree."""

@@ -1,0 +1,135 @@
+"""Freezes grown nodes into a ``Tree``."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._data.targets import Units
+from .._model.tree import LEAF, PLANE, STOP, Equations, Terms, Tree
+from .._training.terms import NO_TERMS
+from .._training.training_set import TrainingSet
+from .._typing import Floats, Ints
+from .leaf_models import LeafModels
+from .node import Node
+from .split_rule import SplitRule
+from .trends import confirmed_ranges, follows_trends
+
+_NO_PLANES = Equations(NO_TERMS, np.empty((0, 1)), np.empty((0, 1, 0)), *np.empty((4, 0, 0)))
+
+
+def assemble(root: Node, rule: SplitRule, share: float) -> Tree:
+    """``share`` of its ancestors' equation is blended into each leaf."""
+    nodes, leaves, family = list(root.walk()), rule.leaves, rule.data.family
+    splits = [node.split if node.children else None for node in nodes]
+    can_end = [rule.rows_can_stop or not node.children for node in nodes]
+    ends = [(index, node) for index, node in enumerate(nodes) if can_end[index]]
+    tables = [split.level_branch if split else None for split in splits]
+    return Tree(
+        first_child=_starts([len(node.children) for node in nodes], first=1),
+        n_children=np.array([len(node.children) for node in nodes], np.int32),
+        feature=np.array([split.feature if split else LEAF for split in splits], np.int32),
+        threshold=np.array([split.threshold if split else 0.0 for split in splits]),
+        fallback=np.array([_fallback(node, leaves.data) for node in nodes], np.int32),
+        level_start=_starts([0 if table is None else len(table) for table in tables]),
+        level_branch=np.concatenate([np.empty(0, np.int32), *(t for t in tables if t is not None)]),
+        plane=_starts([split is not None and split.feature == PLANE for split in splits]),
+        equation=_starts(can_end),
+        leaves=_leaf_equations(root, [node for _, node in ends], leaves, share),
+        planes=_planes([s for s in splits if s and s.feature == PLANE], rule.plane_terms),
+        class_offset=family.offset,
+        weight=_weights(nodes, leaves.data.scale),
+        value=family.constant_fits(np.array([node.totals for node in nodes])),
+        gain=np.array([node.gain if node.children else 0.0 for node in nodes]) * rule.gain_unit,
+        converged=np.array(
+            [
+                node.model.converged if end else True
+                for node, end in zip(nodes, can_end, strict=True)
+            ]
+        ),
+        history=np.array([(index, *step) for index, node in ends for step in node.model.history])
+        * (1, family.units.squared, family.units.squared),
+        attribute_scores=_attribute_scores(nodes),
+    )
+
+
+def _fallback(node: Node, data: TrainingSet) -> int:
+    """What no row has taught follows the heavier child, which a sample or a fold may misjudge."""
+    if not node.children:
+        return 0
+    split = node.split
+    if split.feature == PLANE or split.fallback == STOP:
+        return split.fallback
+    if data.has_gaps[split.feature] and np.isnan(data.column(split.feature, node.rows)).any():
+        return split.fallback
+    kept, other = node.children[split.fallback], node.children[1 - split.fallback]
+    return 1 - split.fallback if other.weight > kept.weight * (1 + 1e-9) else split.fallback
+
+
+def _starts(sizes: Sequence[int], first: int = 0) -> Ints:
+    """Where each item begins when they are laid end to end; -1 for an empty one."""
+    starts = []
+    for size in sizes:
+        starts.append(first if size else -1)
+        first += size
+    return np.array(starts, np.int32)
+
+
+def _stack(items: Sequence[Any], name: str, *shape: int) -> Floats:
+    return np.array([getattr(item, name) for item in items], np.float64).reshape(len(items), *shape)
+
+
+def _leaf_equations(root: Node, nodes: list[Node], leaves: LeafModels, share: float) -> Equations:
+    terms, n_outputs = leaves.terms, leaves.data.targets.n_outputs
+    models = [node.blended(share) for node in nodes]
+    intercept = _stack(models, "intercept", n_outputs)
+    coef = _stack(models, "coef", n_outputs, len(terms))
+    centre = _stack(models, "centre", len(terms))
+    low, high = (np.array(side) for side in zip(*map(leaves.bounds, models), strict=True))
+    if follows_trends(leaves):
+        low, high = confirmed_ranges(leaves, nodes, models, root.model)
+    # A slope whose input is held to one value does nothing, so readers need not see it.
+    coef[:, :, : terms.n_slopes] *= (low < high)[:, None, :]
+    coef += 0.0  # which turns -0.0 into 0.0
+    intercept, coef = _in_units(intercept, coef, leaves.data.family.units)
+    return Equations(terms, intercept, coef, centre, _stack(models, "scale", len(terms)), low, high)
+
+
+def _in_units(intercept: Floats, coef: Floats, units: Units) -> tuple[Floats, Floats]:
+    with np.errstate(over="ignore"):
+        coef = units.unit * coef
+    if not np.isfinite(coef).all():
+        raise ValueError("A slope is too large for a float in these units. Rescale X or y.")
+    return units.origin + units.unit * intercept, coef
+
+
+def _planes(splits: list[Any], terms: Terms) -> Equations:
+    if not len(terms):
+        return _NO_PLANES
+    models = [split.model for split in splits]
+    return Equations(
+        terms,
+        _stack(splits, "intercept", 1),
+        _stack(models, "coef", 1, len(terms)),
+        _stack(models, "centre", len(terms)),
+        _stack(models, "scale", len(terms)),
+        terms.start[None].repeat(len(splits), axis=0),
+        terms.stop[None].repeat(len(splits), axis=0),
+    )
+
+
+def _weights(nodes: list[Node], scale: float) -> Floats:
+    """In the user's units, in which counts are whole again."""
+    weights = np.array([node.weight for node in nodes], np.float64) * scale
+    return np.where(np.abs(weights - weights.round()) < 1e-9 * weights, weights.round(), weights)
+
+
+def _attribute_scores(nodes: list[Node]) -> Floats:
+    """NaN for a node that was never searched."""
+    first = nodes[0].attribute_scores
+    if first is None:
+        return np.empty((len(nodes), 0, 0))
+    blank = np.full_like(first, np.nan)
+    return np.array([blank if n.attribute_scores is None else n.attribute_scores for n in nodes])

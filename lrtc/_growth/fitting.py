@@ -1,0 +1,138 @@
+"""The steps of ``fit``, from a training set to a ``Tree``."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._config.settings import FitSettings
+from .._model.records import FoldRecord, Pruning
+from .._model.tree import Tree
+from .._native.threads import Pool
+from .._training.dependence import Dependence, find_dependence, read_groups
+from .._training.folds import Folds, deal, given_folds, own_folds, share_out
+from .._training.intake import Intake
+from .._training.order import Order
+from .._training.training_set import TrainingSet
+from .._typing import Ints, Table
+from .assembly import assemble
+from .grower import Grower
+from .leaf_models import leaf_models, root_residuals
+from .node import Node
+from .sizing import grow_by_cross_validation, prune
+from .split_rule import SplitRule
+
+_USUAL_DEPTH = 20
+
+
+class Fit:
+    """One call of ``fit``. ``data`` holds the rows, weighed by their evidence."""
+
+    def __init__(self, settings: FitSettings, intake: Intake) -> None:
+        self.settings, self._intake = settings, intake
+        self.data, self.dependence = intake.data, self._find_dependence()
+        copies, redundancy = self.dependence.copies, self.dependence.redundancy
+        if redundancy > 1:
+            row_weight = 1 / copies if settings.weight_kind == "count" else 1.0
+            self.data = intake.data.discounted(redundancy, redundancy / copies, row_weight)
+
+    def _find_dependence(self) -> Dependence:
+        """A numeric ``alpha`` takes the rows as they are, and needs this only for its folds."""
+        (data, weighing, kept, _, groups), size = self._intake, self.settings.size
+        is_adaptive = self.settings.leaves.is_adaptive
+        if not is_adaptive and not size.validates:
+            return Dependence()
+        codes = None if groups is None else read_groups(groups[kept], bool(size.n_folds))
+        sizes = data.targets.weights if weighing and weighing.belief else None
+        residuals = partial(root_residuals, data)
+        found = find_dependence(data, sizes, codes, residuals, searches=bool(size.n_folds))
+        return found if is_adaptive else found._replace(copies=1.0, redundancy=1.0)
+
+    @property
+    def record(self) -> FoldRecord:
+        found, size = self.dependence, self.settings.size
+        key = tuple(self.data.encoding.labels[j] for j in (found.units.key if found.units else ()))
+        if not size.n_folds:
+            kind = "given" if size.validates else "none"
+        elif self._intake.groups is not None:
+            kind = "groups"
+        else:
+            kind = "adjacent" if found.order else "key" if key else "shuffled"
+        return FoldRecord(kind, key, float(found.copies), float(found.redundancy))
+
+    def run(self, make_rule: type[SplitRule], X: Table) -> tuple[Tree, Pruning | None]:
+        """``X`` is as the user passed it, for their splitter."""
+        data, fold_of_row, settings = self.data, None, self.settings
+        pieces = self._intake.weighing and self._intake.weighing.pieces
+        if settings.size.n_folds and pieces is not None and self.dependence.units is None:
+            data, fold_of_row = share_out(data, pieces, settings.size.n_folds)
+        rule = make_rule(leaf_models(data, settings.leaves), settings)
+        with Pool(settings.n_jobs) as pool, _progress(settings) as on_level:
+            if pool.n_threads > 1:
+                _ = data.seed  # drawn once, before threads can race for it
+            grower = Grower(rule, settings, pool, on_level)
+            root, pruning = self._grow(grower, partial(self._folds, data, fold_of_row, X))
+            grower.fit_missing_models(root)
+        tree = assemble(root, rule, pruning.share if pruning else 0.0)
+        _warn_of_unconverged_leaves(tree, settings.leaves.max_iter)
+        return tree, pruning
+
+    def _grow(self, grower: Grower, folds: Callable[[], Folds]) -> tuple[Node, Pruning | None]:
+        size, data = self.settings.size, grower.data
+        if size.validates:
+            whole = Node.of_rows(data.rows, data)
+            if len(whole.rows) > 1 and grower.can_split(whole):
+                return grow_by_cross_validation(grower, folds())
+            return whole, None
+        bud = grower.plant(data.rows)
+        grower.grow([bud], grower.max_depth)
+        if size.multiplier is not None:
+            prune(bud.node, size.multiplier)
+        return bud.node, None
+
+    def _folds(self, data: TrainingSet, fold_of_row: Ints | None, X: Table) -> Folds:
+        size, found, intake = self.settings.size, self.dependence, self._intake
+        if size.n_folds:
+            fold_of_row = deal(data, found, size.n_folds) if fold_of_row is None else fold_of_row
+            return own_folds(data, fold_of_row, are_periods=found.order == Order.PERIODS)
+        kept, labels, splits = np.zeros(len(intake.y), dtype=bool), intake.y, size.splits
+        kept[intake.kept] = True
+        if hasattr(splits, "split"):
+            if data.family.classes is not None:
+                labels = np.zeros(len(kept), dtype=np.intp)
+                labels[kept] = data.targets.values
+            splits = splits.split(X, labels, intake.groups)
+        copies = found.units.of_row if found.units and intake.groups is None else None
+        return given_folds(data, splits, kept, copies)
+
+
+@contextmanager
+def _progress(settings: FitSettings) -> Iterator[Callable[[], object]]:
+    """Counts levels. How many there will be is a guess, so the bar may jump to its end."""
+    if not settings.verbose:
+        yield lambda: None
+        return
+    from tqdm.auto import tqdm
+
+    levels = settings.growth.max_leaves or min(settings.growth.max_depth, _USUAL_DEPTH) or 1
+    total = levels * (2 if settings.size.validates else 1)
+    with tqdm(desc="Growing", unit="level", total=total) as bar:
+        yield lambda: bar.update(int(bar.n < total - 1))
+        bar.update(total - bar.n)
+
+
+def _warn_of_unconverged_leaves(tree: Tree, max_iter: int) -> None:
+    leaves = (~tree.converged).nonzero()[0].tolist()
+    if leaves:
+        names = ", ".join(f"leaf {leaf}" for leaf in leaves)
+        warnings.warn(
+            f"The model did not converge within max_iter={max_iter} in {names}. "
+            "Raise max_iter or alpha; convergence_ has each iteration.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )

@@ -1,0 +1,143 @@
+"""Grows a tree of any kind: a split rule says where to cut, and leaf models score the parts."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections.abc import Callable, Sequence
+
+from .._config import method, tuning
+from .._config.settings import FitSettings
+from .._native.threads import Pool
+from .._search.sorted import split_rows
+from .._typing import Ints
+from .node import Bud, Node
+from .split_rule import Proposal, SplitRule
+
+
+class Grower:
+    def __init__(
+        self, rule: SplitRule, settings: FitSettings, pool: Pool, on_level: Callable[[], object]
+    ) -> None:
+        self.rule, self.leaves, self.data = rule, rule.leaves, rule.data
+        self.pool, self._on_level = pool, on_level
+        growth, data = settings.growth, rule.data
+        self.max_depth, self.max_leaves = growth.max_depth, growth.max_leaves
+        least_to_split = data.minimum_weight(growth.min_split, trivial=2)
+        self._least_to_split = max(least_to_split, 2 * rule.min_leaf) * (1 - 1e-12)
+        self._fits_every_node = (
+            rule.needs_models or settings.leaves.is_pooled or settings.size.prunes
+        )
+        self._width = 8 + data.cells.n_columns + self.leaves.table.n_slopes
+        size = data.cells.n_rows * (self._width + data.targets.n_outputs)
+        self._keeps_solvers = rule.needs_models and size < tuning.CELLS_AT_ONCE
+
+    def plant(self, rows: Ints) -> Bud:
+        bud = Bud(Node.of_rows(rows, self.data))
+        if self._fits_every_node:
+            bud.solver = self.leaves.solver(rows, None, start=self.leaves.head_start(rows))
+            self._fit_bud(bud)
+        if self.leaves.is_wide:
+            bud.node.ancestry = self.leaves.flat_model(rows)
+        return bud
+
+    def grow(self, frontier: Sequence[Bud], max_depth: int) -> Sequence[Bud]:
+        """Go on growing from the frontier, and return the new one."""
+        if self.max_leaves is not None:
+            if max_depth:
+                self._grow_best_first(frontier, self.max_leaves - len(frontier))
+            return ()
+        while frontier and frontier[0].node.depth < max_depth:
+            frontier = self.deepen(frontier)
+        return frontier
+
+    def deepen(self, frontier: Sequence[Bud]) -> list[Bud]:
+        """Split the nodes that are worth it, and return their children."""
+        parents = [bud for bud in frontier if self.can_split(bud.node)]
+        broods = self.pool.map(self._split, parents, self._size_of_bud)
+        if self._fits_every_node:
+            self.pool.map(self._fit_bud, list(itertools.chain(*broods)), self._size_of_bud)
+        for bud in parents:
+            if bud.node.children and not self.rule.judge(bud.node, self._fits_every_node):
+                bud.node.children = ()
+        self._on_level()
+        kept = (brood for bud, brood in zip(parents, broods, strict=True) if bud.node.children)
+        return list(itertools.chain(*kept))
+
+    def _grow_best_first(self, fresh: Sequence[Bud], spare_leaves: int) -> None:
+        """Take the splits that gain most until the leaves run out."""
+        waiting: list[tuple[float, int, Node, list[Bud]]] = []
+        tickets = itertools.count()
+        while spare_leaves > 0:
+            buds = {bud.node: bud for bud in self.deepen(fresh)}
+            for node in (bud.node for bud in fresh if bud.node.children):
+                brood, node.children = [buds[child] for child in node.children], ()
+                heapq.heappush(waiting, (-node.gain, next(tickets), node, brood))
+            if not waiting:
+                return
+            *_, node, fresh = heapq.heappop(waiting)
+            if len(fresh) - 1 > spare_leaves:
+                fresh = ()
+                continue
+            node.children = [bud.node for bud in fresh]
+            spare_leaves -= len(fresh) - 1
+
+    def can_split(self, node: Node) -> bool:
+        is_large = self._count(node) >= self._least_to_split
+        return node.depth < self.max_depth and is_large and not node.is_pure
+
+    def _count(self, node: Node) -> float:
+        """What a node counts for against the minimums."""
+        return len(node.rows) if self.data.targets.counts_rows else node.weight
+
+    def _fit_bud(self, bud: Bud) -> None:
+        solver = bud.solver or self.leaves.solver(bud.node.rows, bud.node.parent_model)
+        bud.node.model = solver.solve()
+        bud.solver = solver if self._keeps_solvers and self.can_split(bud.node) else None
+
+    def refit(self, nodes: Sequence[Node]) -> None:
+        """Fit each node to the rows that it has now, starting from any model that it has."""
+
+        def fit(node: Node) -> None:
+            node.model = self.leaves.solver(node.rows, node.parent_model, start=node.model).solve()
+
+        self.pool.map(fit, nodes, self.size_of)
+
+    def fit_missing_models(self, root: Node) -> None:
+        self.refit([node for node in self.rule.ends(root) if node.model is None])
+
+    def size_of(self, node: Node) -> float:
+        return len(node.rows) * self._width
+
+    def _size_of_bud(self, bud: Bud) -> float:
+        return self.size_of(bud.node)
+
+    def _split(self, bud: Bud) -> Sequence[Bud]:
+        node, proposal = bud.node, self.rule.propose(bud)
+        brood = () if proposal is None else self._brood(bud, proposal)
+        if proposal is not None:
+            node.split, node.gain = proposal.split, proposal.split.gain
+            node.children = [child.node for child in brood]
+        bud.columns = bud.solver = None  # at once, and not when the whole level is done
+        return brood
+
+    def _brood(self, bud: Bud, proposal: Proposal) -> Sequence[Bud]:
+        (split, branch, solvers), node = proposal, bud.node
+        if branch is None:
+            branch = split.route(self.data.cells, node.rows)
+        parts = split_rows(node.rows, branch, split.n_branches)
+        if not all(map(len, parts)):
+            return ()
+        children = [Node.of_rows(rows, self.data, node.depth + 1) for rows in parts]
+        if min(map(self._count, children)) < self.rule.min_leaf * (1 - 1e-9):
+            return ()
+        ancestry = node.blended(method.ANCESTORS_SHARE) if self.leaves.settings.is_pooled else None
+        for child in children:
+            child.parent_model, child.ancestry = node.model, ancestry
+        brood = list(itertools.starmap(Bud, itertools.zip_longest(children, solvers)))
+        growing = [self.can_split(child) for child in children]
+        if bud.columns is not None and len(children) == 2 and any(growing):
+            halves = bud.columns.partition(branch, *parts)
+            for each, columns, grows in zip(brood, halves, growing, strict=True):
+                each.columns = columns if grows else None
+        return brood

@@ -1,0 +1,111 @@
+"""The default split rule: the cut that helps the children's models most."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from .._config import method, tuning
+from .._leaf import Solver
+from .._search.sorted import SortedColumns, split_rows
+from .._search.split import Split
+from .._search.statistics import ScoreTest
+from .._splitter import best_splits
+from .._typing import Floats, Ints
+from .node import Bud, Node
+from .sampling import sample_rows
+from .split_rule import Proposal, SplitRule, luck_of_levels
+
+
+class ModelRule(SplitRule):
+    """Cheap statistics name a few candidates; one Newton step in their children decides."""
+
+    needs_models = True
+    multipliers, gain_unit = method.MULTIPLIERS, 1.0
+
+    def _gains_enough(self, node: Node) -> bool:
+        node.gain = node.loss_drop
+        pays = node.gain > self.data.family.least_multiplier * node.charge
+        return pays and super()._gains_enough(node)
+
+    def is_plainly_one_leaf(self, root: Node) -> bool:
+        """The first splits gain no more than splits of noise do."""
+        first, second = method.CHANCE_MULTIPLES
+        return not root.children or (
+            root.loss_drop < first * root.charge
+            and root.loss_drop < method.CHANCE_SHARE * root.model.loss / root.model.dispersion
+            and all(child.loss_drop <= second * child.charge for child in root.children)
+        )
+
+    def propose(self, bud: Bud) -> Proposal | None:
+        node, model = bud.node, bud.node.model
+        if (
+            model.loss < method.LEAST_LOSS * model.dispersion
+            or model.dispersion < method.LEAST_NOISE
+        ):
+            return None
+        rows, boost = sample_rows(self.data, node)
+        if rows is not node.rows:
+            return self._propose_from_sample(node, rows, boost) if len(rows) else None
+        solver = bud.solver or self._residuals(node, rows, None)
+        return self._best(node, self.columns_of(bud), solver, self.min_leaf)
+
+    def _residuals(self, node: Node, rows: Ints, boost: Floats | None) -> Solver:
+        solver = self.leaves.solver(rows, node.model, boost)
+        solver.predict()
+        return solver
+
+    def _propose_from_sample(self, node: Node, rows: Ints, boost: Floats | None) -> Proposal | None:
+        """A cut at the sample's leaf minimum may fall short on all rows; then ask for more."""
+        solver, columns = self._residuals(node, rows, boost), self.sort(rows)
+        scaled = self.min_leaf * solver.design.total_count / node.weight
+        min_leaf = max(scaled, min(self.min_leaf, tuning.FEWEST_SAMPLED))
+        weights = self.data.targets.weights
+        for attempt in range(1, tuning.SAMPLE_ATTEMPTS + 1):
+            best = self._best(node, columns, solver, min_leaf)
+            if best is None:
+                break
+            branch = best.split.route(self.data.cells, node.rows)
+            right = float(
+                branch.sum() if weights is None else weights[node.rows].sum(where=branch > 0)
+            )
+            lighter = min(right, node.weight - right)
+            if lighter >= self.min_leaf * (1 - 1e-9):
+                return Proposal(best.split, branch)
+            min_leaf = min_leaf * min(self.min_leaf / lighter, 2) + attempt**3
+        return None
+
+    def _best(
+        self, node: Node, columns: SortedColumns, solver: Solver, min_leaf: float
+    ) -> Proposal | None:
+        candidates = self._candidates(columns, solver, min_leaf)
+        if len(candidates) < 2:
+            return Proposal(candidates[0]) if candidates else None
+        best, best_cost = None, math.inf
+        for split in candidates:
+            cost, trial = self._try(split, node, solver.design.rows, solver.design.boost)
+            if cost < best_cost - 1e-9 * cost:
+                best, best_cost = trial, cost
+        return best
+
+    def _candidates(self, columns: SortedColumns, solver: Solver, min_leaf: float) -> list[Split]:
+        slope_ridge, ridge = self.leaves.child_ridges
+        splits = []
+        if not self.leaves.settings.is_constant:
+            slopes = ScoreTest(solver, ridge, slope_ridge, method.MAX_SLOPES, method.MAX_CUTS)
+            splits += best_splits(columns, slopes, min_leaf, n_best=2)
+        splits += best_splits(columns, ScoreTest(solver, ridge, max_cuts=method.MAX_CUTS), min_leaf)
+        distinct: dict[tuple[Any, ...], Split] = {}
+        for split in splits:
+            levels = None if split.level_branch is None else split.level_branch.tobytes()
+            distinct.setdefault((split.feature, split.threshold, split.fallback, levels), split)
+        return list(distinct.values())
+
+    def _try(
+        self, split: Split, node: Node, rows: Ints, boost: Floats | None
+    ) -> tuple[float, Proposal]:
+        branch = split.route(self.data.cells, rows)
+        parts = split_rows(rows, branch, 2)
+        solvers = [self.leaves.solver(part, node.model, boost) for part in parts]
+        cost = sum(solver.try_step() for solver in solvers) + luck_of_levels(split)
+        return cost, Proposal(split, branch, solvers)

@@ -1,0 +1,57 @@
+"""A node of a tree that is still growing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from .._leaf import Solver
+from .._search.sorted import SortedColumns
+from .._search.split import Split
+from .._solver.node_model import NodeModel
+from .._training.training_set import TrainingSet
+from .._typing import Floats, Ints
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    rows: Ints
+    totals: Floats  # as Targets.totals gives them
+    weight: float
+    is_pure: bool
+    depth: int = 0
+    parent_model: NodeModel | None = None
+    ancestry: NodeModel | None = None  # the parent's model, blended with its own ancestry
+    model: NodeModel = None  # type: ignore[assignment]  # set before anything reads it
+    split: Split = None  # type: ignore[assignment]  # set together with the children
+    children: Sequence[Node] = ()
+    gain: float = 0.0  # by the criterion
+    loss_drop: float = 0.0  # in nats, from this node's model to its children's
+    charge: float = 0.0
+    attribute_scores: Floats | None = None
+
+    @classmethod
+    def of_rows(cls, rows: Ints, data: TrainingSet, depth: int = 0) -> Node:
+        totals = data.targets.totals(rows)
+        return cls(rows, totals, *data.family.weigh(totals), depth)
+
+    def blended(self, share: float) -> NodeModel:
+        if self.ancestry is None or not share:
+            return self.model
+        return self.model.blended(self.ancestry, share)
+
+    def walk(self) -> Iterator[Node]:
+        """This node and all below it, breadth first."""
+        queue = [self]
+        for node in queue:
+            yield node
+            queue.extend(node.children)
+
+
+@dataclass(slots=True, eq=False)
+class Bud:
+    """A node on the frontier, with the scratch that its split search can reuse."""
+
+    node: Node
+    solver: Solver | None = None
+    columns: SortedColumns | None = None

@@ -1,0 +1,105 @@
+"""What the grower asks of a split rule, and CART's rule."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._config import method
+from .._config.settings import FitSettings
+from .._leaf import Solver
+from .._search.sorted import SortedColumns
+from .._search.split import Split
+from .._search.statistics import Impurity
+from .._splitter import best_splits
+from .._training.terms import NO_TERMS
+from .._typing import Ints
+from .leaf_models import LeafModels
+from .node import Bud, Node
+from .screening import is_noise, promising_features
+
+
+class Proposal(NamedTuple):
+    """A split, with any work done on it that the grower can use."""
+
+    split: Split
+    branch: Ints | None = None
+    solvers: Sequence[Solver] = ()
+
+
+def luck_of_levels(split: Split) -> float:
+    """The nats that the best division of that many levels gains by chance."""
+    return max(split.n_levels - 2, 0) / 2
+
+
+class SplitRule:
+    needs_models = False  # whether it reads the node's model
+    multipliers: Sequence[float] = (*method.MULTIPLIERS, 0.0)  # from which held-out rows choose
+    rows_can_stop = False
+    plane_terms = NO_TERMS
+
+    def __init__(self, leaves: LeafModels, settings: FitSettings) -> None:
+        data, growth = leaves.data, settings.growth
+        self.leaves, self.data, self.criterion = leaves, data, growth.criterion
+        self.min_leaf, self._min_gain = data.minimum_weight(growth.min_leaf), growth.min_gain
+        self.used = data.select(growth.features, "split_features") & (data.encoding.n_levels != 0)
+        if settings.size.prunes and not self.needs_models:
+            # These rules would spend their splits on such a column, for pruning to remove.
+            for feature in (self.used & (data.encoding.n_levels > 0)).nonzero()[0].tolist():
+                self.used[feature] = not is_noise(data, feature)
+        self.features: Ints = self.used.nonzero()[0].astype(np.int32)
+
+    def propose(self, bud: Bud) -> Proposal | None:
+        raise NotImplementedError
+
+    @property
+    def gain_unit(self) -> float:
+        """What a gain of 1 is in the user's units."""
+        return self.data.family.units.squared
+
+    def judge(self, node: Node, has_models: bool) -> bool:
+        """Record what a split gains, and say whether it is worth growing."""
+        if has_models:
+            models = [child.model for child in node.children]
+            drop = node.model.loss - sum(model.loss for model in models)
+            node.loss_drop = drop / node.model.dispersion - luck_of_levels(node.split)
+            node.charge = sum(model.dof for model in models) + math.log(node.split.n_cuts)
+        return self._gains_enough(node)
+
+    def _gains_enough(self, node: Node) -> bool:
+        least = self._min_gain / self.gain_unit
+        return not least or node.gain >= least * self.data.loss_weight
+
+    def is_plainly_one_leaf(self, root: Node) -> bool:
+        """Whether the first levels of a tree show that it needs no folds."""
+        return False
+
+    def ends(self, root: Node) -> list[Node]:
+        """The nodes at which a row can end."""
+        return [node for node in root.walk() if self.rows_can_stop or not node.children]
+
+    def sort(self, rows: Ints) -> SortedColumns:
+        features = self.features
+        if self.data.cells.is_sparse:
+            features = promising_features(self.data, rows, features)
+        return SortedColumns(self.data.cells, rows, features, self.data.encoding.n_levels)
+
+    def columns_of(self, bud: Bud) -> SortedColumns:
+        """The node's sorted columns. Left on the bud, they pass to its children."""
+        columns = bud.columns or self.sort(bud.node.rows)
+        is_screened = self.data.cells.is_sparse and len(columns.features) < len(self.features)
+        if not is_screened:
+            bud.columns = columns
+        return columns
+
+
+class ImpurityRule(SplitRule):
+    """The exact best split by gini, entropy or variance."""
+
+    def propose(self, bud: Bud) -> Proposal | None:
+        statistic = Impurity(self.data.targets, bud.node.rows, self.criterion)
+        splits = best_splits(self.columns_of(bud), statistic, self.min_leaf)
+        return Proposal(splits[0]) if splits else None

@@ -1,0 +1,77 @@
+"""Sums up a training table and a fit for the model's readers, without keeping any row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._config.settings import FitSettings
+from .._data.targets import target_name
+from .._model.records import Distributions, Record, Summary
+from .._model.tally import Tally, fingerprint
+from .._model.tree import SPECIAL, Equations, Terms, Tree
+from .._training.training_set import TrainingSet
+from .._typing import Floats, Ints
+
+# A larger table is sampled: this many rows, and a share of the rest, up to a limit.
+_ALL_ROWS, _SHARE_OF_REST, _MOST_ROWS = 4_000, 0.02, 50_000
+# Closer in the tails, where a few rows may be all that cross a plane.
+_PLANE_SHARES = (1 - np.cos(np.linspace(0, np.pi, 41)[1:-1])) / 2
+_EITHER_SIDE_OF_ZERO = np.array([np.nextafter(0, -1), 0])
+
+
+def summarise(data: TrainingSet, y: Any, tree: Tree, settings: FitSettings) -> Summary:
+    """``y`` is as the user passed it."""
+    record = Record(
+        _distributions(data, tree),
+        data.has_gaps.nonzero()[0],
+        fingerprint(data.cells, data.targets.values, data.targets.weights),
+        np.empty(0) if data.targets.class_weights is None else data.targets.class_weights,
+        str(settings.weight_kind),
+        bool(settings.leaves.l1_ratio),
+    )
+    return Summary(target_name(y), record)
+
+
+def _distributions(data: TrainingSet, tree: Tree) -> Distributions:
+    n_rows = data.cells.n_rows
+    n_sampled = min(n_rows, _ALL_ROWS + int(_SHARE_OF_REST * (n_rows - _ALL_ROWS)), _MOST_ROWS)
+    features, knots = zip(*_knots(data, tree), strict=True)
+    tally = Tally(
+        data.encoding.n_levels, np.concatenate(features, dtype=np.int32), np.concatenate(knots)
+    )
+    tally.add(data.cells, data.targets.weights, n_sampled)
+    return Distributions(*tally.result())
+
+
+def _knots(data: TrainingSet, tree: Tree) -> Iterator[tuple[Ints, Floats]]:
+    """Features, and the values at which their intervals end."""
+    splits = tree.feature >= 0
+    yield tree.feature[splits], tree.threshold[splits]
+    yield from _bends(tree.leaves)
+    if len(tree.planes.intercept):
+        yield from _bends(tree.planes)
+        yield _crossings(data, tree.planes.terms)
+
+
+def _bends(equations: Equations) -> Iterator[tuple[Ints, Floats]]:
+    terms = equations.terms
+    features = terms.feature[: terms.n_slopes].repeat(len(equations.low))
+    yield features, equations.low.T.ravel()
+    yield features, equations.high.T.ravel()
+    if len(terms.special):
+        features = terms.feature[terms.level == SPECIAL]
+        yield features, terms.special
+        yield features, np.nextafter(terms.special, -np.inf)
+
+
+def _crossings(data: TrainingSet, terms: Terms) -> tuple[Ints, Floats]:
+    """A value that is two of the quantiles is heavy, and gets an interval to itself."""
+    features = np.unique(terms.feature[: terms.n_slopes])
+    if data.cells.is_sparse or not len(features):
+        return features.repeat(2), np.tile(_EITHER_SIDE_OF_ZERO, len(features))
+    knots = data.sampled_quantiles(features, _PLANE_SHARES, terms.special_values)
+    knots[:-1] = np.where(knots[:-1] == knots[1:], np.nextafter(knots[1:], -np.inf), knots[:-1])
+    return features.repeat(len(knots)), knots.T.ravel()

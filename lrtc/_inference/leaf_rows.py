@@ -1,0 +1,89 @@
+"""The held-out rows of one leaf, as the columns of a regression."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+from .._explain.reader import special_value
+from .._model.tree import MISSING, SLOPE, SPECIAL, Terms
+from .._typing import Bools, Floats, Ints, Matrix
+
+
+class LeafRows:
+    """``chosen`` holds indices of ``terms``, with all or none of a feature's levels."""
+
+    def __init__(
+        self, terms: Terms, chosen: Ints, matrix: Matrix, y: np.ndarray, weights: Floats
+    ) -> None:
+        self._terms, self._chosen, self.y, self.weights = terms, chosen, y, weights
+        self._level, self._special = terms.level[chosen], terms.special_values
+        features, self._column = np.unique(terms.feature[chosen], return_inverse=True)
+        cells = matrix[:, features]
+        self._cells = cells.toarray() if sparse.issparse(cells) else cells
+        self.notes = np.full(len(chosen), "", dtype=object)
+        self._keep_rows(self._meaningful())
+
+    def _keep_rows(self, kept: Bools) -> None:
+        if not kept.all():
+            self._cells, self.y, self.weights = self._cells[kept], self.y[kept], self.weights[kept]
+
+    def _meaningful(self) -> Bools:
+        """No term stands for an unseen level, or for a gap in a feature that training had whole."""
+        slopes = self._level == SLOPE
+        had_gaps = self._terms.feature[self._terms.level == MISSING]
+        whole = self._column[slopes & ~np.isin(self._terms.feature[self._chosen], had_gaps)]
+        unseen = self._cells[:, self._column[self._level == 0]] < 0
+        return ~(np.isnan(self._cells[:, whole]).any(axis=1) | unseen.any(axis=1))
+
+    def _values(self, position: int) -> Floats:
+        cells, level = self._cells[:, self._column[position]], self._level[position]
+        terms, term = self._terms, self._chosen[position]
+        if level == MISSING:
+            return 1.0 * np.isnan(cells)
+        if level != SLOPE:
+            return 1.0 * (cells == (special_value(terms, term) if level == SPECIAL else level))
+        is_filled = np.isnan(cells) | np.isin(cells, self._special.get(terms.feature[term], ()))
+        filled = np.where(is_filled, terms.fill[term], cells)
+        return filled.clip(terms.start[term], terms.stop[term])
+
+    def drop_one_class_indicators(self) -> None:
+        """A level that holds one class has no finite effect, and tells nothing of other terms."""
+        n_rows = -1
+        while n_rows != len(self.y):
+            n_rows = len(self.y)
+            for position in np.flatnonzero(self._level != SLOPE).tolist():
+                on = self._values(position) > 0
+                if on.any() and not np.ptp(self.y[on]):
+                    self.notes[position] = "separable"
+                    self._keep_rows(~on)
+
+    def varying_terms(self) -> Ints:
+        """The positions that need a coefficient. The others get a note."""
+        has_reference = set()
+        for position in np.flatnonzero(self.notes == "").tolist():
+            values, column = self._values(position), self._column[position]
+            if values.min() == values.max():
+                self.notes[position] = "constant"
+            elif self._level[position] >= 0 and column not in has_reference:
+                self.notes[position] = "reference"
+                has_reference.add(column)
+        return np.flatnonzero(self.notes == "")
+
+    def design(self, positions: Ints) -> tuple[Floats, Floats, Floats]:
+        """A column of ones and then ``(value - centre) / unit``, with the centres and units."""
+        design = np.ones((len(self.y), 1 + len(positions)), order="F")
+        centre, unit = np.zeros(design.shape[1]), np.ones(design.shape[1])
+        shares = self.weights / self.weights.sum()
+        for j, position in enumerate(positions.tolist(), start=1):
+            design[:, j], centre[j], unit[j] = standardised(self._values(position), shares)
+        return design, centre, unit
+
+
+def standardised(values: Floats, shares: Floats) -> tuple[Floats, float, float]:
+    """The values with mean 0 and variance 1, then their centre and unit. No square overflows."""
+    centre = float(shares @ values)
+    halves = values / 2 - centre / 2
+    largest = np.abs(halves).max() or 1.0
+    spread = np.sqrt(shares @ (halves / largest) ** 2) or 1.0
+    return halves / largest / spread, centre, float(2 * (largest * spread))

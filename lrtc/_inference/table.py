@@ -1,0 +1,216 @@
+"""``leaf_inference``: refits each leaf, and lays the results out as a table."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from .._config.limits import MAX_DENSIFIED_CELLS, check_limit
+from .._data.targets import checked_weights
+from .._data.weighing import Weighing
+from .._explain.calibration import read_outcomes
+from .._explain.equations import term_name
+from .._explain.reader import Reader
+from .._explain.training_rows import are_training_rows
+from .._model.tree import SPECIAL
+from .._native.cells import Cells
+from .._typing import Floats, Ints, Matrix, Table
+from .leaf_rows import LeafRows, standardised
+from .refit import Estimate, fit_linear, fit_logistic, independent_columns
+
+MAX_LEAF_COEFFICIENTS = 2_000
+# With fewer, the normal approximation for a logit says little.
+ROWS_PER_COEFFICIENT = 5
+
+_NUMBERS = ("coefficient", "standard_error", "lower", "upper", "p_value")
+_COLUMNS = ("leaf", "rows", "class", "against_class", "term", *_NUMBERS, "note")
+
+
+class NoEstimate(Exception):
+    """Its message is the note that stands in for a leaf's numbers."""
+
+
+def leaf_inference(
+    model: Any, X: Table, y: Any, sample_weight: Any, confidence: float
+) -> pd.DataFrame:
+    if not (isinstance(confidence, float | np.floating) and 0 < confidence < 1):
+        raise ValueError(f"confidence must be between 0 and 1, such as 0.95, not {confidence!r}.")
+    reader, ends = Reader(model), model.apply(X)
+    y = read_outcomes(model, X, y).observed
+    weight_kind, lasso = _facts(reader)
+    matrix = reader.encoding.transform(X)
+    given, robust = _read_weights(sample_weight, weight_kind, matrix, y, bool(reader.classes))
+    weights = np.ones(len(y)) if given is None else given
+    if (choice := _chosen_by_rows(reader, lasso)) and are_training_rows(reader, matrix, y, given):
+        raise ValueError(
+            f"These are the rows that chose the {choice}, so their intervals and p-values "
+            "would be too optimistic. Pass rows that were held out of fit."
+        )
+    if dependence := reader.dependence():
+        warnings.warn(
+            "leaf_inference takes rows to be independent, but the training rows were not. "
+            f"{dependence} If these rows are like them, the intervals are too narrow.",
+            stacklevel=3,
+        )
+    refits = Refits(reader, matrix, y, weights, robust, confidence)
+    order = np.flatnonzero(weights)
+    order = order[ends[order].argsort(kind="stable")]
+    groups = np.split(order, ends[order].searchsorted(np.arange(1, reader.tree.n_nodes)))
+    lines = [
+        line for leaf in reader.tree.leaf_nodes.tolist() for line in refits.of(leaf, groups[leaf])
+    ]
+    table = pd.DataFrame(lines, columns=_COLUMNS).astype(dict.fromkeys(_NUMBERS, float))
+    return table if reader.classes else table.drop(columns=["class", "against_class"])
+
+
+def _read_weights(
+    sample_weight: Any, kind: str, matrix: Matrix, y: np.ndarray, has_classes: bool
+) -> tuple[Floats | None, bool]:
+    """The weights as counts or at mean 1, and whether they are no counts."""
+    given = checked_weights(sample_weight, len(y))
+    if given is None:
+        return None, False
+    kept = given > 0
+    weighing = Weighing.read(given[kept], kind)
+    if weighing.may_be_table and weighing.belief < 1:
+        weighing = weighing.seeing(Cells(matrix[kept]), y[kept] if has_classes else None)
+    if weighing.belief >= 0.5 or (given[kept] == 1).all():
+        return given, False
+    return given / weighing.mean, True
+
+
+def _facts(reader: Reader) -> tuple[str, bool]:
+    """The fit's weight kind, and whether it used a lasso. An old model has only its parameters."""
+    if record := reader.summary.record:
+        return record.weight_kind, record.lasso
+    return reader.model.weight_kind, bool(reader.model.l1_ratio)
+
+
+def _chosen_by_rows(reader: Reader, lasso: bool) -> str:
+    """What of the refit's form was chosen in training, if anything."""
+    if reader.tree.n_nodes > 1:
+        return "splits"
+    if lasso:
+        return "terms that the lasso kept"
+    return "knots" if np.isfinite(reader.tree.leaves.terms.start).any() else ""
+
+
+class Refits:
+    def __init__(
+        self,
+        reader: Reader,
+        matrix: Matrix,
+        y: np.ndarray,
+        weights: Floats,
+        robust: bool,
+        confidence: float,
+    ) -> None:
+        self._reader, self._matrix, self._y, self._weights = reader, matrix, y, weights
+        self._robust, self._confidence = robust, confidence
+        self._terms = reader.tree.leaves.terms
+
+    def of(self, leaf: int, rows: Ints) -> list[dict[str, Any]]:
+        """The leaf's lines of the table."""
+        try:
+            return [{"leaf": leaf, **line} for line in self._refit(leaf, rows)]
+        except NoEstimate as reason:
+            size = self._weights[rows].sum()
+            return [{"leaf": leaf, "rows": size, "term": "(all)", "note": str(reason)}]
+
+    def _chosen_terms(self, leaf: int) -> Ints:
+        """All of them, or those that a lasso kept in this leaf."""
+        tree, terms = self._reader.tree, self._terms
+        if not _facts(self._reader)[1]:
+            return np.arange(len(terms))
+        kept = tree.leaves.coef[tree.equation[leaf]].any(axis=0)
+        comes_whole = (terms.level >= 0) | (terms.level == SPECIAL)
+        return np.flatnonzero(kept | comes_whole & np.isin(terms.feature, terms.feature[kept]))
+
+    def _refit(self, leaf: int, indices: Ints) -> Iterator[dict[str, Any]]:
+        chosen = self._chosen_terms(leaf)
+        if np.count_nonzero(self._terms.level[chosen] <= 0) > MAX_LEAF_COEFFICIENTS:
+            raise NoEstimate("too many terms")
+        if not len(indices):
+            raise NoEstimate("too few rows")
+        n_cells = len(indices) * min(len(chosen), MAX_LEAF_COEFFICIENTS)
+        check_limit(n_cells, MAX_DENSIFIED_CELLS, "rows times terms in one leaf")
+        rows = LeafRows(
+            self._terms, chosen, self._matrix[indices], self._y[indices], self._weights[indices]
+        )
+        self._check_size(rows, 1)
+        if self._reader.classes:
+            rows.drop_one_class_indicators()
+            if not len(rows.y) or not np.ptp(rows.y):
+                raise NoEstimate("separable")
+        numbers, positions, caution = self._estimate(rows)
+        names = [term_name(self._reader, self._terms, term) for term in chosen]
+        notes, size = [note or caution for note in ["", *rows.notes]], rows.weights.sum()
+        for classes, equation in self._equations(rows.y, numbers):
+            if equation is None:
+                yield {"rows": size, **classes, "term": "(all)", "note": "class absent"}
+                continue
+            found = dict(zip([0, *(positions + 1).tolist()], equation.tolist(), strict=True))
+            for j, name in enumerate(["intercept", *names]):
+                figures = dict(zip(_NUMBERS, found.get(j, ()), strict=False))
+                yield {"rows": size, **classes, "term": name, **figures, "note": notes[j]}
+
+    def _check_size(self, rows: LeafRows, n_columns: int) -> None:
+        size = len(rows.y) if self._robust else rows.weights.sum()
+        if size < (ROWS_PER_COEFFICIENT * n_columns if self._reader.classes else n_columns + 1):
+            raise NoEstimate("too few rows")
+
+    def _estimate(self, rows: LeafRows) -> tuple[Floats, Ints, str]:
+        """``_NUMBERS`` by equation and column, the positions of the columns' terms, and a note."""
+        positions = rows.varying_terms()
+        n_equations = len(np.unique(rows.y)) - 1 if self._reader.classes else 1
+        if (1 + len(positions)) * n_equations > MAX_LEAF_COEFFICIENTS:
+            raise NoEstimate("too many terms")
+        design, centre, unit = rows.design(positions)
+        kept = independent_columns(design, rows.weights)
+        rows.notes[positions[~kept[1:]]] = "aliased"
+        design, centre, unit = design[:, kept], centre[kept], unit[kept]
+        self._check_size(rows, len(unit))
+        if not self._reader.classes:
+            y, origin, y_unit = standardised(rows.y, rows.weights / rows.weights.sum())
+            estimate = fit_linear(design, y, rows.weights, self._robust)
+            estimate.coef[0, 0] += origin / y_unit
+            return self._numbers(estimate, centre / unit, unit / y_unit), positions[kept[1:]], ""
+        codes = np.unique(rows.y, return_inverse=True)[1]
+        logits = fit_logistic(design, codes, rows.weights, self._robust)
+        if logits is None:
+            raise NoEstimate("separable")
+        share = 1 / rows.weights.mean() if self._robust else 1
+        is_shaky = share * logits.rows_in_doubt < ROWS_PER_COEFFICIENT * len(unit)
+        caution = "nearly separable" if is_shaky else ""
+        return self._numbers(logits, centre / unit, unit), positions[kept[1:]], caution
+
+    def _numbers(self, estimate: Estimate, shift: Floats, unit: Floats) -> Floats:
+        """In the user's units, with the intercept where every term is zero."""
+        at_zero = np.concatenate([[1], -shift[1:]])
+        coef, variance = estimate.coef, np.einsum("kjj->kj", estimate.covariance).copy()
+        coef[:, 0], variance[:, 0] = coef @ at_zero, estimate.covariance @ at_zero @ at_zero
+        coef, error = coef / unit, np.sqrt(variance.clip(0)) / unit
+        freedom = estimate.degrees_of_freedom
+        margin = error * stats.t.isf((1 - self._confidence) / 2, freedom)
+        with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has no error
+            p_value = 2 * stats.t.sf(np.abs(coef) / error, freedom)
+        return np.stack([coef, error, coef - margin, coef + margin, p_value], axis=-1)
+
+    def _equations(
+        self, y: np.ndarray, numbers: Floats
+    ) -> Iterator[tuple[dict[str, Any], Floats | None]]:
+        """Each class against the first that the leaf holds; None for one that it lacks."""
+        labels = self._reader.classes
+        if not labels:
+            yield {}, numbers[0]
+            return
+        base, *others = np.unique(y).tolist()
+        found = dict(zip(others, numbers, strict=True))
+        for k, label in enumerate(labels):
+            if k != base:
+                yield {"class": label, "against_class": labels[base]}, found.get(k)

@@ -1,0 +1,49 @@
+"""What every fitted model has, and all that its readers may use."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+if TYPE_CHECKING:
+    from .._data.encoding import Encoding
+    from .records import FoldRecord, Pruning, Summary
+    from .tree import Tree
+
+ESTIMATORS = (
+    "LinearModelTree",
+    "LogisticModelTree",
+    "MultiwayLogisticTree",
+    "ObliqueLinearTree",
+    "ObliqueLogisticTree",
+)
+
+
+class FittedModel(BaseEstimator):
+    """Every other fitted attribute is derived from these. Only a classifier has ``classes_``."""
+
+    tree_: Tree
+    encoding_: Encoding
+    pruning_: Pruning | None
+    folds_: FoldRecord | None
+    summary_: Summary
+    classes_: np.ndarray
+    n_jobs: int | None
+
+
+def fitted_tree(model: FittedModel) -> Tree:
+    if "tree_" not in vars(model):  # check_is_fitted takes longer than scoring a row
+        check_is_fitted(model, "tree_")
+    return model.tree_
+
+
+def check_estimator_type(model: object, function: str) -> None:
+    if not isinstance(model, FittedModel):
+        hint = "Pass its last step, model[-1]." if hasattr(model, "steps") else ""
+        raise TypeError(
+            f"{function} takes an lrtc estimator, not a {type(model).__name__}. "
+            + (hint or "From a search, pass its best_estimator_.")
+        )

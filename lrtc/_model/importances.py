@@ -1,0 +1,82 @@
+"""How much each feature matters to a fitted tree."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._typing import Floats, Ints
+from .tree import PLANE, Equations, Tree
+
+
+def feature_importances(tree: Tree, n_features: int) -> Floats:
+    """Shares that sum to 1, or zeros for a model that uses no feature.
+
+    With constant leaves they are CART's: the gains of each feature's splits. Otherwise a split
+    counts by how far it moves the mean score, and a feature in a leaf by the spread there of its
+    summed effect.
+    """
+    has_slopes = len(tree.leaves.terms) > 0
+    total = np.zeros(n_features)
+    for node in range(tree.n_nodes):
+        if not tree.n_children[node]:
+            if has_slopes:
+                share = tree.weight[node] / tree.weight[0]
+                total += share * _spread(tree.leaves, tree.equation[node], n_features)
+            continue
+        size = _movement(tree, node) if has_slopes else tree.gain[node]
+        if tree.feature[node] == PLANE:
+            total += size * _shares(_spread(tree.planes, tree.plane[node], n_features))
+        else:
+            total[tree.feature[node]] += size
+    return _shares(total)
+
+
+def _shares(sizes: Floats) -> Floats:
+    return sizes / sizes.sum() if sizes.any() else sizes
+
+
+def _spread(equations: Equations, index: int, n_features: int) -> Floats:
+    """The standard deviation of the sum of each feature's terms, averaged over the outputs."""
+    scale = equations.scale[index].copy()
+    scale[equations.terms.n_slopes :] = 1
+    total = np.zeros(n_features)
+    for coef in equations.coef[index]:
+        if unit := np.abs(coef * scale).max(initial=0):  # keeps the squares finite
+            total += unit * np.sqrt(_variance(equations, index, coef / unit, n_features).clip(0))
+    return total / equations.coef.shape[1]
+
+
+def _variance(equations: Equations, index: int, coef: Floats, n_features: int) -> Floats:
+    """The terms' means give their covariances, so no rows are needed.
+
+    At most one of a feature's indicators is 1, and then its slopes read ``fill``.
+    """
+    terms, n = equations.terms, equations.terms.n_slopes
+    low, high, centre = equations.low[index], equations.high[index], equations.centre[index]
+    sloped, slope, mean, chance = terms.feature[:n], coef[:n], centre[:n], centre[n:].clip(0, 1)
+    at_fill = slope * np.nan_to_num(terms.fill.clip(low, high) - mean)
+    own = (slope * equations.scale[index, :n]) ** 2
+    own += 2 * _with_earlier_slopes(sloped, slope, mean - low, high - mean)
+    first, second = (
+        np.bincount(terms.feature[n:], chance * coef[n:] ** power, n_features) for power in (1, 2)
+    )
+    together = first * np.bincount(sloped, at_fill, n_features)
+    return np.bincount(sloped, own, n_features) + 2 * together + second - first**2
+
+
+def _with_earlier_slopes(feature: Ints, coef: Floats, below: Floats, above: Floats) -> Floats:
+    """Each slope's covariance with those before it, which are at their top once it leaves its foot.
+
+    ``below`` and ``above`` are the room on either side of each slope's mean.
+    """
+    follows = np.diff(feature, prepend=-1) == 0
+    rise = coef * np.where(np.roll(follows, -1), above, 0)
+    earlier = rise.cumsum() - rise
+    earlier -= earlier[~follows][(~follows).cumsum() - 1]
+    return coef * np.where(follows, below, 0) * earlier
+
+
+def _movement(tree: Tree, node: int) -> float:
+    children = tree.children(node)
+    steps = np.abs(tree.mean_score[children] - tree.mean_score[node]).mean(axis=1)
+    return float(steps @ (tree.weight[children] / tree.weight[0]))

@@ -1,0 +1,75 @@
+"""What a model keeps of its fit, beside its tree and its encoding."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .._typing import Floats, Ints
+
+KINDS = ("shuffled", "adjacent", "key", "groups", "given", "none")
+_WORTH_SAYING = 1.1
+
+
+@dataclass(frozen=True)
+class FoldRecord:
+    """How the training rows depend on each other."""
+
+    kind: str  # how the folds were cut: one of KINDS
+    key: tuple[str, ...] = ()  # the columns on which the rows of one unit agree
+    copies: float = 1.0  # how many rows repeat one observation, on average
+    redundancy: float = 1.0  # how many rows hold one row's worth of evidence, copies included
+
+    def describe(self) -> str:
+        """A sentence or two; empty for independent rows."""
+        found = []
+        if self.kind == "adjacent":
+            found.append("Neighbouring rows are alike, so each fold was a run of rows.")
+        if self.key:
+            names = ", ".join(map(repr, self.key[:5])) + ", ..." * (len(self.key) > 5)
+            found.append(f"Rows that agree on {names} were taken for one unit's.")
+        if self.redundancy >= _WORTH_SAYING:
+            what = "copies of a row" if self.copies > 0.95 * self.redundancy else "rows"
+            found.append(f"On average, {self.redundancy:,.1f} {what} count as one.")
+        return " ".join(found)
+
+
+@dataclass(frozen=True, eq=False)
+class Pruning:
+    """What cross-validation chose, and the mean held-out loss of every choice."""
+
+    multiplier: float
+    share: float
+    multipliers: Floats
+    shares: Floats
+    loss: Floats  # (n_multipliers, n_shares)
+
+
+class Distributions(NamedTuple):
+    """Feature ``j`` takes the values ``value[start[j]:start[j + 1]]``, each with its ``share``.
+
+    A value is a level's code, NaN for missing numbers, or the mean of the numbers in an interval.
+    The intervals end wherever the model bends or jumps, so the mean score over these values is
+    that over the rows. A plane can cut anywhere, so its features are also parted at quantiles.
+    """
+
+    start: Ints  # (n_features + 1,)
+    value: Floats
+    share: Floats
+
+
+class Record(NamedTuple):
+    """The facts of a fit, which ``set_params`` cannot change."""
+
+    distributions: Distributions
+    gaps: Ints  # the numeric features that had missing values
+    fingerprint: tuple[float, ...]  # recognises the training table as a whole
+    class_weights: Floats  # those that weighted the loss; empty if none did
+    weight_kind: str
+    lasso: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    target: str | None  # its name
+    record: Record | None = None  # format version 1 kept none

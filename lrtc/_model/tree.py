@@ -1,0 +1,176 @@
+"""The fitted model: a few read-only arrays in the user's own units."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._typing import Bools, Floats, Ints
+from .predictor import Predictor
+
+# Values of ``Terms.level`` that are no level code.
+SPECIAL = -3
+SLOPE = -2
+MISSING = -1
+
+# Values of ``Tree.feature`` that are no feature index.
+LEAF = -1
+PLANE = -2
+
+# In place of a child: the row goes no further and is scored at this node.
+STOP = -1
+
+# The last axis of ``Tree.attribute_scores``.
+CRITERIA = ("logistic", "information_gain", "gain_ratio", "gini")
+
+
+class _FrozenArrays:
+    """Makes a dataclass's arrays read-only, and keeps caches out of its copies."""
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)
+
+    def __reduce__(self: Any) -> tuple[type, tuple[Any, ...]]:
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+
+@dataclass(frozen=True, eq=False)
+class Terms(_FrozenArrays):
+    """The inputs of a linear equation, each made from one feature.
+
+    Slopes come first, then indicators of missing numbers, of special values (codes such as -999)
+    and of levels. Each group is ordered by feature, a feature's special values ascend, and a
+    categorical feature has one term per level, in code order.
+    With hinges a feature has several slopes, one for each interval from ``start`` to ``stop``.
+    """
+
+    feature: Ints  # (n_terms,)
+    level: Ints  # (n_terms,) SLOPE, MISSING, SPECIAL or a level code
+    start: Floats  # (n_slopes,) may be -inf
+    stop: Floats  # (n_slopes,) may be +inf
+    fill: Floats  # (n_slopes,) stands in for a missing or special number; NaN if training had none
+    special: Floats  # (n_special,) the value that each SPECIAL term indicates
+
+    @property
+    def n_slopes(self) -> int:
+        return len(self.start)
+
+    @property
+    def special_values(self) -> dict[int, Floats]:
+        """By feature."""
+        if not len(self.special):
+            return {}
+        features = self.feature[self.level == SPECIAL]
+        return {j: self.special[features == j] for j in features.tolist()}
+
+    def __len__(self) -> int:
+        return len(self.feature)
+
+
+@dataclass(frozen=True, eq=False)
+class Equations(_FrozenArrays):
+    """Linear equations over shared terms: ``intercept + coef @ (value - centre)``.
+
+    The value of a slope is ``clip(x, low, high)``, with ``fill`` for an ``x`` that is missing
+    or one of the feature's special values; that of an indicator is 0 or 1. A value that training
+    gives no meaning to is the centre, so it adds nothing: a missing number whose ``fill`` is NaN,
+    and all indicators of an unseen level.
+    Of a feature with two levels, one is the reference, with a coefficient of 0.
+    """
+
+    terms: Terms
+    intercept: Floats  # (n_equations, n_outputs)
+    coef: Floats  # (n_equations, n_outputs, n_terms)
+    centre: Floats  # (n_equations, n_terms) the term's mean over the node's training rows
+    scale: Floats  # (n_equations, n_terms) its standard deviation there; 0 if it was not fitted
+    low: Floats  # (n_equations, n_slopes) may be -inf
+    high: Floats  # (n_equations, n_slopes) may be +inf
+
+
+@dataclass(frozen=True, eq=False)
+class Tree(_FrozenArrays):
+    """Nodes in breadth-first order, with the equations that route and score rows.
+
+    A node's children are ``first_child + branch``, where the branch is
+
+    - for a numeric feature, 0 if ``x <= threshold`` and else 1 (a threshold of +inf parts
+      numbers from missing values), or ``fallback`` if ``x`` is missing;
+    - for a categorical feature, ``level_branch[level_start + code]``, or ``fallback`` if the
+      level is unseen;
+    - for a plane, 0 if equation ``plane`` of ``planes`` is ``<= threshold``, and else 1.
+
+    A row ends at a leaf, or at a node whose branch for it is STOP. Its scores are equation
+    ``equation`` of ``leaves`` plus ``class_offset``: one prediction for regression, one logit
+    (of the second class) for two classes, and a logit per class for more.
+    """
+
+    first_child: Ints  # (n_nodes,) -1 at a leaf
+    n_children: Ints  # (n_nodes,)
+    feature: Ints  # (n_nodes,) a feature index, LEAF or PLANE
+    threshold: Floats  # (n_nodes,) 0 where unused
+    fallback: Ints  # (n_nodes,) a branch or STOP
+    level_start: Ints  # (n_nodes,) -1 unless the feature is categorical
+    level_branch: Ints  # a branch or STOP for every level of every categorical split
+    plane: Ints  # (n_nodes,) -1 unless the node is a plane
+    equation: Ints  # (n_nodes,) -1 where no row can end
+    leaves: Equations
+    planes: Equations  # one output
+    class_offset: Floats  # (n_outputs,) what class weights add to pooled leaves; else 0
+    weight: Floats  # (n_nodes,) training rows, counted by sample weight
+    value: Floats  # (n_nodes, n_classes) their class shares; (n_nodes, 1) mean for regression
+    gain: Floats  # (n_nodes,) what the split gained by its criterion
+    converged: Bools  # (n_nodes,)
+    history: Floats  # (n, 3) node, penalised loss and gradient norm per solver iteration
+    attribute_scores: Floats  # (n_nodes, n_features, n_scores) in a multiway tree; else empty
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.feature)
+
+    @property
+    def leaf_nodes(self) -> Ints:
+        return np.flatnonzero(self.feature == LEAF)
+
+    def children(self, node: int) -> range:
+        first = int(self.first_child[node])
+        return range(first, first + int(self.n_children[node]))
+
+    @cached_property
+    def parent(self) -> Ints:
+        """Each node's parent; -1 for the root."""
+        return np.concatenate([[-1], np.repeat(np.arange(self.n_nodes), self.n_children)])
+
+    @cached_property
+    def depth(self) -> Ints:
+        depth = np.zeros(self.n_nodes, dtype=np.intp)
+        for node in range(1, self.n_nodes):
+            depth[node] = depth[self.parent[node]] + 1
+        return depth
+
+    def path(self, node: int) -> list[int]:
+        """The nodes from the root down to ``node``."""
+        nodes = [int(node)]
+        while nodes[-1]:
+            nodes.append(int(self.parent[nodes[-1]]))
+        return nodes[::-1]
+
+    @cached_property
+    def mean_score(self) -> Floats:
+        """Each node's mean training score, shape (n_nodes, n_outputs), without the offset."""
+        score = np.zeros((self.n_nodes, len(self.class_offset)))
+        for node in reversed(range(self.n_nodes)):
+            if self.equation[node] >= 0:
+                score[node] = self.leaves.intercept[self.equation[node]]
+            else:
+                children = self.children(node)
+                score[node] = np.average(score[children], axis=0, weights=self.weight[children])
+        return score
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self)

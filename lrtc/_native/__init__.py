@@ -1,0 +1,1 @@
+"""What compiled code stands on: memory, threads, cells and files."""

@@ -1,0 +1,109 @@
+"""The base of the compiled classes: memory that lives as long as they do, and Ctrl-C."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.stdlib cimport abort
+from libc.string cimport memset
+
+from lrtc._simd.table cimport round_up
+
+from lrtc._native.threads import raise_if_cancelled
+
+cnp.import_array()
+
+cdef extern from *:
+    """
+    #ifndef LRTC_CHECKED
+      #define LRTC_CHECKED 0
+    #endif
+    """
+    bint LRTC_CHECKED
+
+cdef enum:
+    ALIGNMENT = 64
+    GUARD_BYTE = 0x7F  # eight of them make a huge number, and four a huge index
+    CHUNK_BYTES = 1 << 13  # a node needs dozens of small arrays, which share chunks
+    HUGE_BYTES = 1 << 22  # from here on NumPy allocates, since it asks for huge pages
+
+# Roughly the arithmetic of a twentieth of a second.
+cdef double WORK_BETWEEN_CHECKS = 1e8
+
+CHECKED = LRTC_CHECKED
+
+
+cdef inline char* aligned(char* address) noexcept:
+    return address + ALIGNMENT - <size_t>address % ALIGNMENT
+
+
+cdef bint guards_are_intact(const Chunk* chunk) noexcept:
+    cdef intp i
+    for i in range(ALIGNMENT):
+        if chunk.start[-1 - i] != GUARD_BYTE or chunk.start[chunk.size + i] != GUARD_BYTE:
+            return False
+    return True
+
+
+@cython.no_gc
+cdef class Workspace:
+    """Bounds checks do not see raw pointers, so a checked build guards each array's ends."""
+
+    def __dealloc__(self):
+        cdef Chunk* chunk
+        while self.chunks:
+            chunk, self.chunks = self.chunks, self.chunks.previous
+            if LRTC_CHECKED and not guards_are_intact(chunk):
+                abort()
+            PyMem_Free(chunk)
+
+    cdef int keep(self, object owner) except -1:
+        """Keep alive the owner of memory that this object points into."""
+        self.kept = (owner, self.kept)
+        return 0
+
+    cdef int _add_chunk(self, intp n_bytes) except -1:
+        cdef intp size = sizeof(Chunk) + n_bytes + 3 * ALIGNMENT
+        cdef Chunk* chunk = <Chunk*>PyMem_Malloc(size)
+        if not chunk:
+            raise MemoryError(f"Unable to allocate {n_bytes:,} bytes.")
+        if LRTC_CHECKED:
+            memset(chunk, GUARD_BYTE, size)
+        chunk[0] = Chunk(self.chunks, aligned(<char*>(chunk + 1)) + ALIGNMENT, n_bytes)
+        self.chunks = chunk
+        return 0
+
+    cdef void* take(self, intp n_bytes) except NULL:
+        cdef cnp.npy_intp size = round_up(n_bytes + 1, ALIGNMENT)
+        if size >= HUGE_BYTES and not LRTC_CHECKED:
+            size += ALIGNMENT
+            array = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
+            self.keep(array)
+            return aligned(<char*>cnp.PyArray_DATA(array))
+        if size > CHUNK_BYTES // 2 or LRTC_CHECKED:
+            self._add_chunk(n_bytes)
+            return self.chunks.start
+        if size > self.room:
+            self._add_chunk(CHUNK_BYTES)
+            self.cursor, self.room = self.chunks.start, CHUNK_BYTES
+        self.cursor, self.room = self.cursor + size, self.room - size
+        return self.cursor - size
+
+    cdef double* doubles(self, intp n) except NULL:
+        return <double*>self.take(n * sizeof(double))
+
+    cdef double* zeros(self, intp n) except NULL:
+        return <double*>memset(self.doubles(n), 0, n * sizeof(double))
+
+    cdef int32_t* ints(self, intp n) except NULL:
+        return <int32_t*>self.take(n * sizeof(int32_t))
+
+    cdef int tick(self, double work) except -1 nogil:
+        """Note work done, and now and then let Ctrl-C through."""
+        self.work += work
+        if self.work > WORK_BETWEEN_CHECKS:
+            self.work = 0
+            with gil:
+                PyErr_CheckSignals()
+                raise_if_cancelled()
+        return 0

@@ -1,6 +1,0 @@
-from ._tree import Equations
-from ._typing import Floats, Ints
-
-class Parts:
-    def __init__(self, equations: Equations, n_features: int) -> None: ...
-    def of(self, equation: Ints, feature: Ints, x: Floats) -> Floats: ...

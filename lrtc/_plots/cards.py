@@ -1,0 +1,136 @@
+"""What each box of a drawn tree says."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import matplotlib as mpl
+import numpy as np
+
+from .._explain.equations import Equation, leaf_equation, plane_equation
+from .._explain.phrases import Phrases
+from .._explain.reader import Reader
+from .._explain.rules import stop_condition
+from .._explain.wording import count, largest, percent, signed
+from .._model.tree import STOP
+from .._typing import Floats
+from .style import class_colours, shortened, tinted, with_symbols
+
+_MOST_ENDS = 32  # that the default depth shows
+_MOST_BRANCHES = 30
+_LEVELS = 4
+_LINE = 40
+_GREY, _WHITE = np.full(3, 0.96), np.ones(3)
+
+
+@dataclass(eq=False)
+class Card:
+    """A box, and the test on the branch that leads to it. A ``dashed`` one is no node."""
+
+    title: str
+    notes: list[str]
+    figures: list[tuple[str, str]] = field(default_factory=list)  # a number, and what it is of
+    colour: Floats = field(default_factory=lambda: _GREY)
+    dashed: bool = False
+    test: list[str] = field(default_factory=list)
+    children: list[Card] = field(default_factory=list)
+
+
+def readable_depth(reader: Reader) -> int:
+    """The greatest depth at which the tree ends in few enough boxes; 1 at the least."""
+    tree = reader.tree
+    added = np.maximum(np.minimum(tree.n_children, _MOST_BRANCHES) - 1, 0)
+    ends = 1 + np.bincount(tree.depth, added).cumsum()
+    return max(int(np.count_nonzero(ends <= _MOST_ENDS)), 1)
+
+
+class Cards:
+    def __init__(self, reader: Reader, max_depth: int, max_terms: int) -> None:
+        self.reader, self.tree, self.phrases = reader, reader.tree, Phrases(reader)
+        self.max_depth, self.max_terms = max_depth, max_terms
+        self.colours = class_colours(len(reader.classes))
+
+    def subtree(self, node: int = 0) -> Card:
+        if not self.tree.n_children[node]:
+            return self._leaf(node)
+        if self.tree.depth[node] == self.max_depth:
+            notes = [self._outcome(node), "splits further"]
+            return Card(f"node {node}: {self.reader.size(node)}", notes, [], _WHITE, dashed=True)
+        card = self._question(node)
+        children = np.array(self.tree.children(node))
+        for branch in np.sort(largest(self.tree.weight[children], _MOST_BRANCHES)):
+            card.children.append(self.subtree(children[branch]))
+            card.children[-1].test = self._test(node, branch)
+        if (hidden := len(children) - len(card.children)) > 0:
+            title = count(hidden, "smaller branch", "smaller branches")
+            card.children.append(Card(title, [], [], _WHITE, dashed=True, test=["other"]))
+        stop = stop_condition(self.reader, node)
+        if stop and stop.allowed.any():
+            title = shortened(self.reader.text_of(self.reader.constant_prediction(node)), _LINE)
+            test = self._test(node, STOP)
+            card.children.append(Card(title, ["no rows"], [], _WHITE, dashed=True, test=test))
+        return card
+
+    def _question(self, node: int) -> Card:
+        size = self.reader.size(node)
+        if self.tree.plane[node] < 0:
+            return Card(shortened(self.phrases.subject(node), _LINE), [size])
+        figures = self._terms(plane_equation(self.reader, node), 0, max(self.max_terms, 1))
+        return Card(f"plane {node}: {size}", ["weighted sum of"], figures)
+
+    def _test(self, node: int, branch: int) -> list[str]:
+        text = with_symbols(self.phrases.branch(node, branch, "", most=_LEVELS))
+        text = text.removeprefix("= ").removeprefix("is ").removeprefix("in ")
+        lines = text.replace(" or missing", "\nor missing")
+        if len(text) > _LINE // 2:
+            lines = lines.replace(", ", ",\n", _LEVELS)
+        return [shortened(line, _LINE // 2 + 4) for line in lines.split("\n")]
+
+    def _leaf(self, node: int) -> Card:
+        reader, equation = self.reader, leaf_equation(self.reader, node)
+        heading, outcome = f"leaf {node}: {reader.size(node)}", self._outcome(node)
+        if not equation.coef.any():
+            prediction = reader.constant_prediction(node)
+            title = (
+                reader.text_of(prediction) if reader.classes else reader.target_value(prediction)
+            )
+            notes = [heading, outcome][: 1 + bool(reader.classes)]
+            return Card(shortened(title, _LINE), notes, [], self._colour(node))
+        output = int(reader.main_outputs(node, 1)[0])
+        notes = [outcome, f"{shortened(reader.score_name(output), 30)}, per unit:"]
+        figures = self._terms(equation, output, self.max_terms) if self.max_terms else []
+        colour = self._risk_colour(node) if len(reader.classes) == 2 else self._colour(node)
+        return Card(heading, notes[: 1 + bool(figures)], figures, colour)
+
+    def _terms(self, equation: Equation, output: int, most: int) -> list[tuple[str, str]]:
+        moving = equation.strongest(None, np.array([output]))
+        shown = moving[: most + 1] if len(moving) == most + 1 else moving[:most]
+        figures = [
+            (signed(equation.coef[output, i], 3).replace("-", "−"), shortened(equation.name(i), 32))
+            for i in shown
+        ]
+        hidden = len(moving) - len(shown)
+        return figures + [("…", f"{hidden:,} more")] * (hidden > 0)
+
+    def _outcome(self, node: int) -> str:
+        reader, shares = self.reader, self.tree.value[node]
+        if not reader.classes:
+            return reader.outcome(node, None)
+        main = [k for k in largest(shares, 2) if shares[k]]
+        parts = [f"{shortened(reader.label(k), 20)}: {percent(shares[k])}" for k in main]
+        return ", ".join(parts + ["…"] * int(np.count_nonzero(shares) > 2))
+
+    def _risk_colour(self, node: int) -> Floats:
+        """That of the class that is more common than overall: a rare one may lead no leaf."""
+        shares, overall = self.tree.value[node], self.tree.value[0]
+        k = (shares - overall).argmax()
+        return tinted(self.colours[k], 0.08 + 0.3 * (1 - shares[1 - k] / overall[1 - k]))
+
+    def _colour(self, node: int) -> Floats:
+        """The main class's, deeper for a purer leaf; for a regressor, deeper for a higher mean."""
+        value = self.tree.value[node]
+        if not self.reader.classes:
+            rank = (value[0] - self.tree.value.min()) / (np.ptp(self.tree.value) or 1)
+            return np.array(mpl.colormaps["Blues"](0.05 + 0.4 * rank)[:3])
+        purity = value.max() - (np.sort(value)[-2] if len(value) > 1 else 0)
+        return tinted(self.colours[value.argmax()], 0.08 + 0.3 * purity)

@@ -1,0 +1,259 @@
+"""The page for a model review."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._config import __version__
+from .._explain import export_text
+from .._explain.calibration import binned, read_outcomes, without_class_weights
+from .._explain.leaf_tables import table_of
+from .._explain.phrases import Phrases
+from .._explain.reader import Reader
+from .._explain.text import headline
+from .._explain.training_rows import are_training_rows
+from .._explain.wording import count, largest, listing, number
+from .._native.files import atomic_write
+from .._plots.calibration import CalibrationChart
+from .._plots.coefficients import CoefficientGrid
+from .._plots.style import MOST_CLASSES, shortened
+from .._typing import Table
+from . import metrics
+from .markup import element, folded, page, preformatted, table
+from .odds import per_round_unit
+from .pictures import picture_html, tree_html
+
+_MOST_LEAVES = 100
+_MOST_TERMS = 30
+_MOST_TABLE_ROWS = 5_000
+_MOST_TEXT_LINES = 5_000
+_ROWS_PER_BIN = 10
+
+
+class _Rows(NamedTuple):
+    """The words for the rows that are scored."""
+
+    heading: str
+    column: str
+    note: str
+
+
+_HELD_OUT = _Rows(
+    "Held-out metrics",
+    "held-out rows",
+    "On {rows}. They are not the training table, but the figures flatter the model if it was "
+    "trained on some of them.",
+)
+_OUT_OF_FOLD = _HELD_OUT._replace(
+    note="Cross-validated on {rows}: each is predicted by a tree fitted without it."
+)
+_TRAINING = _Rows(
+    "Metrics on the training rows",
+    "scored rows",
+    "The model was trained on these {rows}, so the metrics and the calibration flatter it. "
+    "For a fair review, pass other rows, or out-of-fold predictions.",
+)
+
+
+def report(
+    model: Any,
+    X: Table,
+    y: Any,
+    path: str | os.PathLike[str] = "report.html",
+    *,
+    sample_weight: Any = None,
+    predictions: Any = None,
+    title: str = "Model review",
+) -> Path:
+    """Write one self-contained HTML page: metrics, tree, leaves, calibration and convergence.
+
+    Parameters
+    ----------
+    model : fitted lrtc estimator
+    X, y : rows that the model was not trained on, and their labels
+        If they are the training table, the page says so.
+    path : path-like, default="report.html"
+    sample_weight : array-like of shape (n_samples,), default=None
+    predictions : array, default=None
+        For a model that was trained on X: out-of-fold probabilities or predictions, as
+        ``cross_val_predict`` gives them. They are scored in place of the model's own.
+    title : str, default="Model review"
+
+    Returns
+    -------
+    The path of the page.
+    """
+    review = _Review(model, X, y, sample_weight, predictions)
+    with atomic_write(path) as temporary:
+        sections = {
+            review.rows.heading: list(review.metrics()),
+            "Tree": list(review.tree()),
+            "Leaves": list(review.leaves()),
+            "Calibration": list(review.calibration()),
+            "Convergence": list(review.convergence()),
+            "Settings": list(review.settings()),
+        }
+        subtitle = f"{headline(review.reader)}. Made with lrtc {__version__}."
+        temporary.write_text(page(title, subtitle, sections), encoding="utf-8")
+    return Path(path)
+
+
+class _Review:
+    """Each method gives the HTML of one section."""
+
+    def __init__(self, model: Any, X: Table, y: Any, sample_weight: Any, predictions: Any) -> None:
+        self.model, self.reader = model, Reader(model)
+        self.outcomes = read_outcomes(model, X, y, sample_weight)
+        self.rows = _OUT_OF_FOLD if predictions is not None else self._kind(X, sample_weight)
+        if predictions is not None:
+            self.outcomes = metrics.with_predictions(self.outcomes, predictions)
+        self.is_shifted = bool(self.reader.tree.class_offset.any())
+        self.risk = without_class_weights(self.reader, self.outcomes)
+        self.ends = model.apply(X)
+        leaves = self.reader.tree.leaf_nodes
+        self.shown = np.sort(leaves[largest(self.reader.tree.weight[leaves], _MOST_LEAVES)])
+
+    def _kind(self, X: Table, sample_weight: Any) -> _Rows:
+        matrix, outcomes = self.reader.encoding.transform(X), self.outcomes
+        weights = None if sample_weight is None else outcomes.weights
+        is_training = are_training_rows(self.reader, matrix, outcomes.observed, weights)
+        return _TRAINING if is_training else _HELD_OUT
+
+    def metrics(self) -> Iterator[str]:
+        reader, what = self.reader, "class shares" if self.reader.classes else "mean"
+        rows = count(len(self.ends), "row")
+        source = self.rows.note.format(rows=rows)
+        text = f"{source} The baseline predicts the training {what}."
+        yield element("p", text, "warning" if self.rows is _TRAINING else "")
+        columns = {"model": metrics.scores(self.outcomes)}
+        if self.is_shifted:
+            columns["without class weights"] = metrics.scores(self.risk)
+        columns["baseline"] = metrics.scores(metrics.without_features(reader, self.outcomes))
+        yield table(pd.DataFrame(columns).reset_index(names="metric"))
+        if 1 < len(reader.classes) <= MOST_CLASSES:
+            yield table(metrics.confusion(reader, self.outcomes), aligned=True)
+
+    def tree(self) -> Iterator[str]:
+        yield tree_html(self.model)
+        lines = export_text(self.model).splitlines()
+        if (hidden := len(lines) - _MOST_TEXT_LINES) > 0:
+            lines[_MOST_TEXT_LINES:] = [f"... and {hidden:,} more lines; export_text gives all"]
+        yield folded("The rules and equations as text", preformatted("\n".join(lines)))
+
+    def leaves(self) -> Iterator[str]:
+        reader = self.reader
+        if reader.tree.leaves.coef.any() or reader.tree.planes.coef.any():
+            description = "The main coefficients, side by side"
+            yield picture_html(lambda: CoefficientGrid(self.model), description)
+        room = _MOST_TABLE_ROWS // (
+            len(self.shown) * (min(len(reader.tree.leaves.terms), _MOST_TERMS) + 2)
+        )
+        n_classes = min(max(room, 1), MOST_CLASSES)
+        yield element("p", self._leaf_key(n_classes))
+        terms, phrases = table_of(reader, self.shown, _MOST_TERMS, n_classes), Phrases(reader)
+        if reader.classes:
+            terms = per_round_unit(reader, terms)
+        if reader.n_outputs > 1:
+            terms = terms.rename(columns={"odds_ratio": f"odds ratio against {reader.label(0)}"})
+        repeated = ["leaf", "rule", "also_takes", "rows", "feature", "against_class"]
+        repeated += ["log_odds_ratio"]
+        repeated += ["class"] * (reader.n_outputs == 1)
+        for leaf, rows in terms.groupby("leaf"):
+            yield element("h3", f"Leaf {leaf}: {phrases.rule(leaf, most=10)}")
+            note = f"{reader.size(leaf)} ({reader.outcome(leaf, MOST_CLASSES)})."
+            others = phrases.also_takes(leaf)
+            yield element("p", f"{note} Also takes {others}." if others else note)
+            yield table(rows.drop(columns=repeated, errors="ignore"))
+
+    def _leaf_key(self, n_classes: int) -> str:
+        reader = self.reader
+        score = "logit of a class" if reader.n_outputs > 1 else reader.score_name()
+        text = f"The {score} is the leaf's intercept"
+        if len(reader.tree.leaves.terms):
+            text += (
+                " plus each coefficient times its term's value. A number is first held between low"
+                " and high, a statement counts 1 if true, and a missing number or unseen level"
+                " takes the value under “if missing” or “if unseen”. “Standardised” is the effect"
+                " of one standard deviation in the leaf"
+            )
+            if reader.classes:
+                text += (
+                    f". Odds are against {reader.label(0)}. A coefficient is per unit, and an odds"
+                    " ratio compares a row with one that has what is under “relative to”"
+                )
+            if reader.special:
+                text += (
+                    ". A special value, which has a statement of its own, counts as missing does"
+                )
+        cuts = {
+            f"the {len(self.shown)} largest leaves": len(self.shown) < self.model.get_n_leaves(),
+            f"each leaf's {_MOST_TERMS} strongest terms": len(reader.tree.leaves.terms)
+            > _MOST_TERMS,
+            f"each leaf's {count(n_classes, 'main class', 'main classes')}": n_classes
+            < reader.n_outputs,
+        }
+        limits = " and ".join(cut for cut, applies in cuts.items() if applies)
+        return text + (f". Shown are {limits}; leaf_table() has the rest." if limits else ".")
+
+    def calibration(self) -> Iterator[str]:
+        if self.is_shifted:
+            yield element(
+                "p", "This is the true risk: the shift of the class weights is taken out."
+            )
+        bins = binned(self.risk, min(max(len(self.ends) // _ROWS_PER_BIN, 2), 10))
+        chart = CalibrationChart(self.risk, bins, self.reader.summary.target)
+        yield picture_html(lambda: chart, "Predicted against observed, by bin")
+        if len(self.reader.classes) > 2:
+            yield folded("The bins of each class", table(bins.head(_MOST_TABLE_ROWS), aligned=True))
+        else:
+            yield table(bins.drop(columns="class", errors="ignore"), aligned=True)
+        yield element("h3", "By leaf")
+        leaves = metrics.by_leaf(self.reader, self.risk, self.ends, _MOST_LEAVES)
+        yield table(leaves.rename(columns={"rows": self.rows.column}), aligned=True)
+
+    def convergence(self) -> Iterator[str]:
+        tree = self.reader.tree
+        if not len(tree.leaves.terms):
+            yield element("p", "The leaves are constants, which are worked out without iteration.")
+            return
+        failed = np.flatnonzero(~tree.converged)
+        if len(failed):
+            leaves = listing(map(str, failed[:20]), len(failed))
+            text = f"These leaves did not converge: {leaves}. Raise max_iter or alpha."
+            yield element("p", text, "warning")
+        else:
+            yield element("p", "Every leaf converged.")
+        history = self.model.convergence_
+        summary = history[history["leaf"].isin(self.shown)].groupby("leaf", as_index=False)
+        yield table(
+            summary.agg(
+                iterations=("iteration", "max"),
+                first_loss=("loss", "first"),
+                last_loss=("loss", "last"),
+                last_gradient_norm=("gradient_norm", "last"),
+                converged=("converged", lambda flags: "yes" if flags.all() else "no"),
+            )
+        )
+
+    def settings(self) -> Iterator[str]:
+        if pruning := self.model.pruning_:
+            yield element(
+                "p",
+                f"Cross-validation chose a pruning multiplier of {number(pruning.multiplier, 3)}, "
+                f"and blended a share of {number(pruning.share, 3)} of its parent into each leaf.",
+            )
+        if dependence := self.reader.dependence():
+            yield element("p", dependence)
+        if ignored := self.model.ignored_features_:
+            yield element("p", f"Left out as identifiers: {listing(ignored[:20], len(ignored))}.")
+        values = {
+            name: shortened(repr(value), 200) for name, value in self.model.get_params().items()
+        }
+        frame = pd.DataFrame({"parameter": list(values), "value": list(values.values())})
+        yield folded("Parameters", table(frame))

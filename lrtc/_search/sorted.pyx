@@ -1,0 +1,232 @@
+"""A node's rows in the order of each feature. Children inherit the order by stable partition."""
+
+cimport cython
+from libc.stdlib cimport qsort
+from libc.string cimport memcpy
+
+from lrtc._native.cells cimport ints_of, new_ints
+
+import numpy as np
+
+
+cdef uint64_t MISSING_KEY = 0xFFFFFFFFFFFFFFFFULL
+
+cdef enum:
+    KEYS_AT_ONCE = 1 << 20
+
+
+cdef inline uint64_t sort_key(double x) noexcept nogil:
+    """An integer that sorts as x does, with NaN last. Trailing zero bits stay zero."""
+    cdef uint64_t key, sign = 1ULL << 63
+    memcpy(&key, &x, 8)
+    key = sign - (key ^ sign) if key & sign else sign + key
+    return MISSING_KEY if x != x else key
+
+
+cdef inline int bits_for(intp n) noexcept nogil:
+    cdef int n_bits = 1
+    while n >> n_bits:
+        n_bits += 1
+    return n_bits
+
+
+cdef int compare_keys(const void* a, const void* b) noexcept nogil:
+    cdef uint64_t first = (<const uint64_t*>a)[0], second = (<const uint64_t*>b)[0]
+    return (first > second) - (first < second)
+
+
+@cython.final
+cdef class SortedColumns(Workspace):
+    """A numeric column lists positions in `rows` by value, as `Scan.order` does, with the
+    `n_present` numbers before the missing. A categorical column holds the rows' codes.
+
+    `n_levels` has an entry for every feature of `cells`: negative for a numeric one.
+    """
+
+    def __init__(self, Cells cells, rows, features, n_levels):
+        self._allocate(cells, rows, features, n_levels)
+        # Several columns at once use more of each cache line that is fetched.
+        cdef intp first, step = max(KEYS_AT_ONCE // self.n_rows, min(self.n_columns // 4, 8), 1)
+        array = np.empty((min(step, self.n_columns), self.n_rows), dtype=np.uint64)
+        for first from 0 <= first < self.n_columns by step:
+            self._sort(first, min(step, self.n_columns - first), array)
+
+    cdef int _allocate(self, Cells cells, rows, features, n_levels) except -1:
+        self.cells, self.rows, self.features, self.n_levels = cells, rows, features, n_levels
+        self.row, self.feature, self.levels_of = ints_of(rows), ints_of(features), ints_of(n_levels)
+        self.n_rows, self.n_columns = len(rows), len(features)
+        self.entries = <uint32_t*>self.ints(self.n_rows * self.n_columns + 1)
+        self.n_present = self.ints(self.n_columns)
+        return 0
+
+    cdef int _sort(self, intp first, intp n_columns, array) except -1:
+        """Sorts keys whose lowest bits are the position, which is far faster than an argsort."""
+        cdef intp j, n_numeric = 0
+        for j in range(first, first + n_columns):
+            n_numeric += self.levels_of[self.feature[j]] < 0
+        cdef uint64_t[:, ::1] keys = array
+        cdef uint64_t* seen = <uint64_t*>self.zeros(n_columns)
+        cdef uint64_t low_bits = (1ULL << bits_for(self.n_rows)) - 1
+        with nogil:
+            self._read_keys(first, n_columns, &keys[0, 0], seen)
+        array[:n_numeric].sort()
+        with nogil:
+            n_numeric = 0
+            for j in range(n_columns):
+                if self.levels_of[self.feature[first + j]] < 0:
+                    self._finish(first + j, &keys[n_numeric, 0], seen[j] & low_bits == 0)
+                    n_numeric += 1
+                self.tick(64 * self.n_rows)
+        return 0
+
+    cdef void _read_keys(self, intp first, intp n_columns, uint64_t* keys,
+                         uint64_t* seen) noexcept nogil:
+        cdef uint64_t key, used, high_bits = ~((1ULL << bits_for(self.n_rows)) - 1)
+        cdef intp block, i, j, feature, n = self.n_rows
+        cdef uint64_t* out
+        for block in range(0, n, 128):
+            out = keys
+            for i in range(block + 128, min(block + 256, n)):
+                for j in range(0, min(n_columns, 64), 8):
+                    self.cells.fetch(self.row[i], self.feature[first + j])
+            for j in range(n_columns):
+                feature, used = self.feature[first + j], 0
+                if self.levels_of[feature] >= 0:
+                    for i in range(block, min(block + 128, n)):
+                        self.column(first + j)[i] = <uint32_t>self.cells.at(self.row[i], feature)
+                    continue
+                for i in range(block, min(block + 128, n)):
+                    key = sort_key(self.cells.at(self.row[i], feature))
+                    used |= 0 if key == MISSING_KEY else key
+                    out[i] = key & high_bits | <uint64_t>i
+                seen[j] |= used
+                out += n
+
+    cdef void _finish(self, intp column, uint64_t* keys, bint lossless) noexcept nogil:
+        """Mark where values change. Keys that lost bits to the position may tie falsely."""
+        cdef int n_bits = bits_for(self.n_rows)
+        cdef uint64_t low_bits = (1ULL << n_bits) - 1, previous = 0
+        cdef uint32_t* out = self.column(column)
+        cdef intp i, start, n = self.n_rows
+        for i in range(n):
+            out[i] = <uint32_t>((keys[i] & low_bits) << 1) | (keys[i] >> n_bits != previous)
+            previous = keys[i] >> n_bits
+        while n and keys[n - 1] | low_bits == MISSING_KEY:
+            n -= 1
+        self.n_present[column] = n
+        i = n if lossless else 1
+        while i < n:
+            if not out[i] & 1:
+                start = i - 1
+                while i < n and not out[i] & 1:
+                    i += 1
+                self._order_run(column, keys + start, i - start, out + start)
+            i += 1
+
+    cdef void _order_run(self, intp column, uint64_t* keys, intp n, uint32_t* out) noexcept nogil:
+        cdef uint64_t lost, differ = 0, low_bits = (1ULL << bits_for(self.n_rows)) - 1
+        cdef intp i
+        for i in range(n):
+            lost = sort_key(self.cells.at(self.row[out[i] >> 1], self.feature[column])) & low_bits
+            keys[i] = lost << 32 | out[i] >> 1
+            differ |= lost ^ keys[0] >> 32
+        if differ:
+            qsort(keys, n, sizeof(uint64_t), compare_keys)
+            for i in range(n):
+                out[i] = <uint32_t>keys[i] << 1 | (i == 0 or keys[i] >> 32 != keys[i - 1] >> 32)
+
+    cdef SortedColumns _part(self, rows):
+        cdef SortedColumns part = SortedColumns.__new__(SortedColumns)
+        part._allocate(self.cells, rows, self.features, self.n_levels)
+        return part
+
+    def partition(self, branch, left_rows, right_rows):
+        """The columns of the two parts that `split_rows` made by `branch`."""
+        cdef const int32_t* side = ints_of(branch)
+        cdef SortedColumns left = self._part(left_rows), right = self._part(right_rows)
+        moves = new_ints(self.n_rows)
+        cdef uint32_t* move = <uint32_t*>ints_of(moves)
+        cdef intp i, j, n, n_left, n_right = 0
+        with nogil:
+            for i in range(self.n_rows):
+                move[i] = (n_right if side[i] else i - n_right) << 1 | side[i]
+                n_right += side[i]
+            for j in range(self.n_columns):
+                if self.levels_of[self.feature[j]] >= 0:
+                    deal_codes(self.column(j), self.n_rows, side, left.column(j), right.column(j))
+                    continue
+                n = self.n_present[j]
+                n_left = deal_order(self.column(j), n, move, left.column(j), right.column(j))
+                left.n_present[j], right.n_present[j] = n_left, n - n_left
+                deal_order(self.column(j) + n, self.n_rows - n, move, left.column(j) + n_left,
+                           right.column(j) + n - n_left)
+                self.tick(8 * self.n_rows)
+        return left, right
+
+
+cdef inline intp deal_order(const uint32_t* order, intp n, const uint32_t* move, uint32_t* left,
+                            uint32_t* right) noexcept nogil:
+    """Writes to both sides and advances one, since a branch here would be unpredictable."""
+    cdef uint32_t side, target, changed_left = 0, changed_right = 0
+    cdef intp i, n_right = 0
+    for i in range(n):
+        target = move[order[i] >> 1]
+        side = target & 1
+        changed_left |= order[i] & 1
+        changed_right |= order[i] & 1
+        left[i - n_right] = target ^ side | changed_left
+        right[n_right] = target ^ side | changed_right
+        n_right += side
+        changed_left &= side
+        changed_right &= side ^ 1
+    return n - n_right
+
+
+cdef inline void deal_codes(const uint32_t* codes, intp n, const int32_t* side, uint32_t* left,
+                            uint32_t* right) noexcept nogil:
+    cdef intp i, n_right = 0
+    for i in range(n):
+        left[i - n_right] = right[n_right] = codes[i]
+        n_right += side[i]
+
+
+def split_rows(rows, branch, intp n_branches):
+    """The rows of each branch, in their order. Rows whose branch is negative are left out."""
+    cdef const int32_t* row = ints_of(rows)
+    cdef const int32_t* side = ints_of(branch)
+    cdef intp i, n = len(rows)
+    if n_branches == 2:
+        return split_in_two(row, side, n)
+    cdef Workspace scratch = Workspace()
+    cdef intp* size = <intp*>scratch.zeros(n_branches + 1)
+    cdef int32_t** cursor = <int32_t**>scratch.doubles(n_branches)
+    with nogil:
+        for i in range(n):
+            size[side[i] + 1] += 1
+    parts = [new_ints(size[i + 1]) for i in range(n_branches)]
+    for i in range(n_branches):
+        cursor[i] = <int32_t*>ints_of(parts[i])
+    with nogil:
+        for i in range(n):
+            if side[i] >= 0:
+                cursor[side[i]][0] = row[i]
+                cursor[side[i]] += 1
+    return parts
+
+
+cdef list split_in_two(const int32_t* row, const int32_t* side, intp n):
+    """The common case, with its counters in registers."""
+    cdef intp i, n_left = 0, n_right = 0
+    with nogil:
+        for i in range(n):
+            n_left += side[i] == 0
+            n_right += side[i] == 1
+    parts = [new_ints(n_left + 1), new_ints(n_right + 1)]
+    cdef int32_t* left = <int32_t*>ints_of(parts[0])
+    cdef int32_t* right = <int32_t*>ints_of(parts[1])
+    with nogil:
+        for i in range(n):
+            left[0] = right[0] = row[i]
+            left += side[i] == 0
+            right += side[i] == 1
+    return [parts[0][:n_left], parts[1][:n_right]]

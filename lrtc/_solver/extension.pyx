@@ -1,0 +1,177 @@
+"""Asks the rows how far a fitted slope holds."""
+
+from libc.math cimport INFINITY, exp, fabs, log, sqrt
+from libc.stdint cimport int32_t
+
+from lrtc._native.cells cimport doubles_of, ints_of, new_doubles
+from lrtc._training.dataset cimport Targets, TermTable
+from lrtc._solver.node_model cimport NodeModel
+from lrtc._model.scorer cimport to_probabilities
+from lrtc._simd.table cimport intp
+from lrtc._native.workspace cimport Workspace
+
+import numpy as np
+
+
+cdef enum:
+    MOST_STEPS = 12
+    LARGEST_LOGIT = 300
+
+
+cdef struct Sums:  # of a loss in a line a + b x: its value, gradient and Hessian
+    double loss, g, gx, h, hx, hxx
+
+
+cdef inline void add(Sums* sums, double x, double g, double h) noexcept nogil:
+    sums.g += g
+    sums.gx += g * x
+    sums.h += h
+    sums.hx += h * x
+    sums.hxx += h * x * x
+
+
+cdef struct Row:  # in a tail
+    const double* shares
+    intp label
+    double weight, x, beyond
+
+
+cdef class TailTest(Workspace):
+    """Judges the caps of a classifier's `model`, whose `scores` of some `rows` are given."""
+
+    cdef TermTable table
+    cdef Targets targets
+    cdef NodeModel model
+    cdef const int32_t* row
+    cdef intp n_rows, width, n_tail
+    cdef double* shares
+    cdef double* effect  # of the slope on each class's logit, per standard deviation
+    cdef Row* tail
+    cdef Sums body
+
+    def __init__(self, TermTable table, Targets targets, NodeModel model, rows, scores):
+        self.table, self.targets, self.model = table, targets, model
+        self.keep(rows)
+        self.row, self.n_rows, self.width = ints_of(rows), len(rows), max(targets.n_outputs, 2)
+        self.shares, self.effect = self.doubles(self.n_rows * self.width), self.zeros(self.width)
+        self.tail = <Row*>self.take(self.n_rows * sizeof(Row))
+        to_probabilities(doubles_of(scores), self.n_rows, targets.n_outputs,
+                         self.doubles(scores.size + 8), self.shares)
+
+    def gain(self, intp slope, double start, double stop):
+        """The drop in loss if the slope ran from `start` to `stop`, and was fitted again."""
+        cdef double scale = doubles_of(self.model.scale)[slope]
+        cdef double centre = doubles_of(self.model.centre)[slope]
+        cdef intp k, n_outputs = self.targets.n_outputs
+        if not scale:
+            return 0.0
+        for k in range(n_outputs):
+            self.effect[self.width - n_outputs + k] = (
+                scale * doubles_of(self.model.coef)[k * self.table.n_terms + slope]
+            )
+        with nogil:
+            self._part_rows(slope, start, stop, centre, scale)
+        return -self._least_loss()
+
+    cdef void _part_rows(self, intp slope, double start, double stop, double centre,
+                         double scale) noexcept nogil:
+        """Logits change little in the body, so its loss is taken as quadratic."""
+        cdef intp i, k, label
+        cdef double x, capped, weight, mean, square
+        cdef const double* shares
+        self.body, self.n_tail = Sums(0, 0, 0, 0, 0, 0), 0
+        for i in range(self.n_rows):
+            x = min(max(self.table.filled(self.row[i], slope), start), stop)
+            capped = min(max(x, self.table.start[slope]), self.table.stop[slope])
+            shares, label = self.shares + i * self.width, <intp>self.targets.value[self.row[i]]
+            weight = self.targets.count(self.row[i], NULL) * self.targets.cost(self.row[i])
+            if x != capped:
+                self.tail[self.n_tail] = Row(shares, label, weight, (x - centre) / scale,
+                                             (x - capped) / scale)
+                self.n_tail += 1
+                continue
+            mean = square = 0
+            for k in range(self.width):
+                mean += shares[k] * self.effect[k]
+                square += shares[k] * self.effect[k] * self.effect[k]
+            add(&self.body, (x - centre) / scale, weight * (mean - self.effect[label]),
+                weight * (square - mean * mean))
+
+    cdef Sums _at(self, double a, double b) noexcept nogil:
+        """The rise in loss once the cap is lifted and a + b x is added to the term."""
+        cdef Sums sums = self.body
+        cdef const Row* row
+        cdef double shift, odds, total, mean, square, change
+        cdef intp i, k
+        sums.g += a * sums.h + b * sums.hx
+        sums.gx += a * sums.hx + b * sums.hxx
+        sums.loss = (a * (sums.g + self.body.g) + b * (sums.gx + self.body.gx)) / 2
+        for i in range(self.n_tail):
+            row = self.tail + i
+            shift, total, mean, square = row.beyond + a + b * row.x, 0, 0, 0
+            for k in range(self.width):
+                change = self.effect[k] - self.effect[row.label]
+                odds = row.shares[k] * (exp(min(change * shift, LARGEST_LOGIT)) if change else 1)
+                total, mean = total + odds, mean + odds * change
+                square += odds * change * change
+            mean /= total
+            sums.loss += row.weight * log(total)
+            add(&sums, row.x, row.weight * mean, row.weight * (square / total - mean * mean))
+        return sums
+
+    cdef double _least_loss(self) noexcept nogil:
+        """Newton's method, from half the slope: one that stopped at a cap is too steep."""
+        cdef double a = 0, b = -0.5, length = 1, det, step_a, step_b
+        cdef Sums trial, best = self._at(a, b)
+        cdef intp _
+        for _ in range(MOST_STEPS):
+            det = best.h * best.hxx - best.hx * best.hx
+            step_a = (best.hx * best.gx - best.hxx * best.g) / det
+            step_b = (best.hx * best.g - best.h * best.gx) / det
+            if not -(step_a * best.g + step_b * best.gx) > 0.05:
+                break
+            length = min(length, 0.8 * (1 + b) / fabs(step_b)) if step_b < 0 else length
+            trial = self._at(a + length * step_a, b + length * step_b)
+            if trial.loss < best.loss:
+                a, b, best, length = a + length * step_a, b + length * step_b, trial, 1
+            else:
+                length /= 4
+        return best.loss
+
+
+def doubts(TermTable table, Targets targets, NodeModel model, rows, scores):
+    """How far the rows leave each of a regressor's slopes in doubt, as a share of the slope.
+
+    The result's two rows are for the values under the term's mean and over it. A doubt is any
+    slope of the residuals there beyond two standard errors, plus half a standard error, which is
+    about that of the whole slope.
+    """
+    cdef const int32_t* row = ints_of(rows)
+    cdef const double* score = doubles_of(scores)
+    cdef const double* centre = doubles_of(model.centre)
+    cdef const double* scale = doubles_of(model.scale)
+    cdef const double* coef = doubles_of(model.coef)
+    cdef intp i, j, n = len(rows), p = table.n_dense
+    cdef Workspace space = Workspace()
+    cdef Sums* sums = <Sums*>space.zeros(2 * p * sizeof(Sums) // sizeof(double))
+    cdef Sums own
+    cdef double x, weight, residual, spread, error, bend, squares = 0, total = 0
+    result = new_doubles(2 * p)
+    cdef double* out = <double*>doubles_of(result)
+    with nogil:
+        for i in range(n):
+            weight, residual = targets.count(row[i], NULL), targets.value[row[i]] - score[i]
+            squares, total = squares + weight * residual * residual, total + weight
+            for j in range(p):
+                x = min(max(table.filled(row[i], j), table.start[j]), table.stop[j])
+                x = (x - centre[j]) / scale[j]
+                add(sums + (x > 1e-9) * p + j, x, weight * residual, weight)
+            space.tick(16 * p)
+        for i in range(2 * p):
+            own, j = sums[i], i % p
+            spread = own.hxx - own.hx * own.hx / own.h
+            spread = spread if spread > 1e-9 * own.hxx else 0
+            error = sqrt(squares / total / spread)
+            bend = max(fabs(own.gx - own.g * own.hx / own.h) / spread - 2 * error, 0)
+            out[i] = (bend + error / 2) / fabs(coef[j] * scale[j]) if spread else INFINITY
+    return np.reshape(result, (2, p))

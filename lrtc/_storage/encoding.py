@@ -1,0 +1,98 @@
+"""A model's encoding as plain values."""
+
+from __future__ import annotations
+
+import math
+import sys
+from types import NoneType
+from typing import Any
+
+from .._data.conventions import PLAIN, Conventions, Style
+from .._data.encoding import Encoding
+from .._data.numbers import OTHER_MARK, SIGNS
+from .plain import entry, list_of, require
+
+_STYLE_TYPES: dict[str, tuple[type, ...]] = {
+    "mark": (str,),
+    "signs": (str,),
+    "fraction_limit": (float, int),
+    "is_text": (bool,),
+    "null_level": (str,),
+    "by_presence": (bool,),
+    "blank_share": (float, int),
+}
+
+
+def encode_encoding(encoding: Encoding) -> dict[str, Any]:
+    return {
+        "names": encoding.names and [str.__str__(name) for name in encoding.names],
+        "levels": [each if each is None else _plain_levels(each) for each in encoding.levels],
+        "conventions": encoding.conventions and _encode_conventions(encoding.conventions),
+    }
+
+
+def _encode_conventions(conventions: Conventions) -> dict[str, Any]:
+    others = conventions.other_columns
+    return {
+        "styles": [
+            {"feature": j} | {k: v for k, v in style._asdict().items() if v != getattr(PLAIN, k)}
+            for j, style in conventions.styles.items()
+        ],
+        "missing": list(conventions.missing),
+        "other_columns": None if others is None else list(others),
+    }
+
+
+def _plain_levels(levels: tuple[Any, ...]) -> list[Any]:
+    """Members of an ``IntEnum`` become their numbers."""
+    return [int(x) if isinstance(x, int) and not isinstance(x, bool) else x for x in levels]
+
+
+def decode_encoding(fitted: Any, version: int) -> Encoding:
+    levels = list_of(entry(fitted, "levels", list), "levels", list, NoneType)
+    require(levels, "there are no features")
+    for each in filter(None, levels):
+        list_of(each, "levels", str, int, float, bool, NoneType)
+        require(
+            len(set(each)) == len(each)
+            and None not in each[:-1]
+            and all(math.isfinite(level) for level in each if type(level) is float),
+            "a feature's levels are repeated or impossible",
+        )
+    names = entry(fitted, "names", list, NoneType)
+    if names is not None:
+        names = tuple(list_of(names, "names", str))
+        require(len(set(names)) == len(names) == len(levels), "'names' is not one per feature")
+    stored = entry(fitted, "conventions", dict, NoneType) if version > 1 else None
+    conventions = None if stored is None else _decode_conventions(stored, levels)
+    return Encoding(names, tuple(x if x is None else tuple(x) for x in levels), conventions)
+
+
+def _decode_conventions(stored: Any, levels: list[Any]) -> Conventions:
+    styles = {}
+    for each in list_of(entry(stored, "styles", list), "styles", dict):
+        feature = entry(each, "feature", int)
+        require(0 <= feature < len(levels), "a style is of a feature that does not exist")
+        styles[feature] = _decode_style(each, levels[feature] or [])
+    others = entry(stored, "other_columns", list, NoneType)
+    return Conventions(
+        styles,
+        tuple(list_of(entry(stored, "missing", list), "missing", str)),
+        None if others is None else tuple(list_of(others, "other_columns", str)),
+    )
+
+
+def _decode_style(stored: dict[str, Any], levels: list[Any]) -> Style:
+    style = Style(
+        **{k: entry(stored, k, *kinds) for k, kinds in _STYLE_TYPES.items() if k in stored}
+    )
+    require(
+        style.mark in OTHER_MARK
+        and set(style.signs) <= set(SIGNS + OTHER_MARK[style.mark])
+        and 0 <= style.fraction_limit <= sys.float_info.max
+        and 0 <= style.blank_share <= 1
+        and (style.null_level is None or style.null_level in levels)
+        and (not style.by_presence or levels[1:] == [None]),
+        "a feature's style is impossible",
+    )
+    return style

@@ -1,0 +1,122 @@
+"""Models as JSON files."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import zlib
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+from .._config.limits import check_limit
+from .._config.params import RULES
+from .._model.fitted import ESTIMATORS, check_estimator_type, fitted_tree
+from .._native.files import atomic_write
+from .form import check_format, encode_model, restore_model
+from .parameters import decode_parameter, encode_parameter
+from .plain import entry, require
+
+MAX_FILE_BYTES = 2**30
+MAX_JSON_VALUES = 20_000_000  # each costs far more memory than its bytes in the file
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model to a JSON file, from which :func:`load` predicts bit for bit the same.
+
+    If the write fails, a file already at ``path`` is left whole.
+    """
+    check_estimator_type(model, "save")
+    name = type(model).__name__
+    if type(model).__module__ != "lrtc":
+        raise TypeError(f"A file cannot hold the code of the subclass {name}; use pickle.")
+    fitted_tree(model)
+    stored = encode_model(model)
+    fitted = stored.pop("fitted")
+    if "classes_" in vars(model) and fitted["classes"] is None:
+        raise TypeError(
+            f"JSON cannot hold labels such as {model.classes_[0]!r}. "
+            "Fit on text or numbers, or use pickle."
+        )
+    params = {key: encode_parameter(value) for key, value in model.get_params(deep=False).items()}
+    stored.update(estimator=name, params=params, checksum=_checksum(fitted), fitted=fitted)
+    _build_model(stored)  # never write what cannot be read
+    # A lone surrogate has no UTF-8 form, and its Python escape is also its JSON escape.
+    content = "".join([*_lay_out(stored), "\n"]).encode(errors="backslashreplace")
+    _check_size(content)
+    with atomic_write(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read the estimator that :func:`save` wrote. Nothing in the file is run as code.
+
+    Raises ValueError if the file is no model, is damaged or edited, or is of a newer format.
+    """
+    try:
+        stored = _parse(_read(path))
+        model = _build_model(stored)
+        intact = entry(stored, "checksum", int) == _checksum(stored["fitted"])
+        require(intact, "its checksum does not match, so it has changed since it was saved")
+    except RecursionError:
+        raise ValueError(f"Cannot load {os.fspath(path)}. It is nested too deeply.") from None
+    except ValueError as error:
+        raise ValueError(f"Cannot load {os.fspath(path)}. {error}") from None
+    return model
+
+
+def _read(path: str | os.PathLike[str]) -> bytearray:
+    content = bytearray()
+    with open(os.fspath(path), "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        # A pipe has no size to check in advance.
+        while max(size, len(content)) <= MAX_FILE_BYTES and (block := file.read(2**22)):
+            content += block
+    _check_size(content, size)
+    return content
+
+
+def _check_size(content: bytes | bytearray, size: int = 0) -> None:
+    check_limit(max(size, len(content)), MAX_FILE_BYTES, "bytes in a model file")
+    if len(content) > MAX_JSON_VALUES:
+        check_limit(sum(map(content.count, b",[{")), MAX_JSON_VALUES, "values in a model file")
+
+
+def _parse(content: bytearray) -> Any:
+    try:
+        return json.loads(content, parse_constant=_refuse_constant)
+    except ValueError as error:
+        raise ValueError(f"It is cut short, or is not an lrtc model in JSON: {error}.") from None
+
+
+def _refuse_constant(word: str) -> NoReturn:
+    raise ValueError(f"{word} is not a JSON value")
+
+
+def _build_model(stored: Any) -> Any:
+    check_format(stored)
+    name = entry(stored, "estimator", str)
+    require(name in ESTIMATORS, "it names an unknown estimator")
+    model = getattr(importlib.import_module("lrtc"), name)()
+    for key, value in entry(stored, "params", dict).items():
+        require(key in vars(model), f"{name} has no parameter {key[:50]!r}")
+        setattr(model, key, decode_parameter(key, value))
+    # Prediction reads no other parameter, and fit checks them all.
+    require(RULES["n_jobs"].allows(model.n_jobs), f"'n_jobs' is not {RULES['n_jobs'].words}")
+    restore_model(model, entry(stored, "fitted", dict), stored["version"])
+    return model
+
+
+def _checksum(fitted: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(fitted, sort_keys=True, separators=(",", ":")).encode())
+
+
+def _lay_out(value: Any, indent: str = "\n") -> Iterator[str]:
+    """JSON with a line per entry, and each array on one line."""
+    if type(value) is not dict or "shape" in value:
+        yield json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        return
+    for position, (key, item) in enumerate(value.items()):
+        yield f'{"," if position else "{"}{indent} "{key}": '
+        yield from _lay_out(item, indent + " ")
+    yield indent + "}"

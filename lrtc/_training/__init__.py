@@ -1,0 +1,1 @@
+"""The rows of one fit: their terms, their dependence and their folds."""

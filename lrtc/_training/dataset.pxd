@@ -1,0 +1,61 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+from lrtc._native.cells cimport Cells
+from lrtc._model.codes cimport Codes
+from lrtc._simd.table cimport intp
+from lrtc._native.workspace cimport Workspace
+
+
+@cython.final
+cdef class Targets:
+    cdef readonly object values, weights, class_weights
+    cdef readonly intp n_classes, n_outputs
+    cdef const double* value
+    cdef const double* weight
+    cdef const double* class_weight
+    cdef readonly bint counts_rows
+    cdef object sides
+    cdef const double* side
+
+    cdef inline double label(self, intp row) noexcept nogil:
+        return self.side[<intp>self.value[row]] if self.side else self.value[row]
+
+    cdef inline double count(self, intp row, const double* boost) noexcept nogil:
+        """What a row counts for: its sample weight, times its class's boost in a sample."""
+        cdef double weight = self.weight[row] if self.weight else 1
+        return weight * boost[<intp>self.value[row]] if boost else weight
+
+    cdef inline double cost(self, intp row) noexcept nogil:
+        return self.class_weight[<intp>self.value[row]] if self.class_weight else 1
+
+
+@cython.final
+cdef class TermTable(Workspace):
+    cdef readonly Cells cells
+    cdef readonly object terms
+    cdef readonly intp n_terms, n_slopes
+    cdef intp n_dense
+    cdef Codes codes
+    cdef const int32_t* feature
+    cdef const double* start
+    cdef const double* stop
+    cdef const double* fill
+    cdef const int64_t* entry_start
+    cdef const int32_t* entry_term
+    cdef const double* entry_value
+    cdef const double* least_spread
+    cdef const double* unit
+    cdef const double* shift
+    cdef int32_t* implied
+    cdef char* is_reference
+
+    cdef inline double filled(self, intp row, intp slope) noexcept nogil:
+        """A slope's feature, with its fill for a missing or special value."""
+        cdef intp feature = self.feature[slope]
+        cdef double x = self.codes.ordinary(feature, self.cells.at(row, feature))
+        return x if x == x else self.fill[slope]
+
+    cdef int _point_at(self, terms) except -1
+    cdef int _list_indicators(self) except -1
+    cdef int32_t* _choose_implied(self, const int32_t* first, intp n_columns) except NULL

@@ -1,0 +1,155 @@
+"""The training data as the node solver reads it."""
+
+cimport cython
+from libc.string cimport memset
+
+from lrtc._native.cells cimport doubles_of, ints_of, new_doubles, optional_doubles
+from lrtc._native.workspace cimport prefetch
+
+
+cdef enum:
+    MISSING = -1
+
+
+@cython.final
+cdef class Targets:
+    """Class codes or numbers (`n_classes` 0) as float64, with optional weights.
+
+    With `counts_rows`, CART's leaf minimums count rows, whatever their weights.
+    """
+
+    def __init__(self, values, intp n_classes, weights=None, class_weights=None,
+                 bint counts_rows=False):
+        self.counts_rows = counts_rows
+        self.values, self.weights, self.class_weights = values, weights, class_weights
+        self.n_classes = n_classes
+        self.n_outputs = n_classes if n_classes > 2 else 1
+        self.value = doubles_of(values)
+        self.weight, self.class_weight = optional_doubles(weights), optional_doubles(class_weights)
+
+    def two_sided(self, sides):
+        """The same rows for the node solver, with each class relabelled as its side, 0 or 1."""
+        cdef Targets view = Targets(self.values, 2, self.weights, self.class_weights)
+        view.sides, view.side = sides, doubles_of(sides)
+        return view
+
+    def totals(self, rows):
+        """The rows' weight in each class; for regression, the weighted sums of 1, y and y^2."""
+        cdef const int32_t* row = ints_of(rows)
+        cdef intp i, n = len(rows)
+        cdef double weight, y, first = 0, second = 0, squares = 0
+        result = new_doubles(max(self.n_classes, 3))
+        cdef double* total = <double*>doubles_of(result)
+        with nogil:
+            for i in range(n):
+                prefetch(self.value + row[min(i + 32, n - 1)])
+                weight, y = self.count(row[i], NULL), self.value[row[i]]
+                if self.n_classes > 2:
+                    total[<intp>y] += weight
+                else:
+                    first += weight * (1 - y if self.n_classes else 1)
+                    second += weight * y
+                    squares += weight * y * y
+        if self.n_classes <= 2:
+            total[0], total[1], total[2] = first, second, squares
+        return result[:self.n_classes or 3]
+
+
+@cython.final
+cdef class TermTable(Workspace):
+    """Where each term's values are.
+
+    The slopes of a dense table are read from it. All other terms are lists of their non-zero
+    entries, by row. A column's commonest level has no entries: it is `implied` by the others.
+    `entries` gives the lists of a sparse table as (start, term, (value - shift) / unit), followed
+    by the unit and the shift of each term. `least_spread` is a floor on what a slope is scaled by.
+    """
+
+    def __init__(self, Cells cells, terms, entries=None, least_spread=None):
+        self.keep(least_spread)
+        self.least_spread = optional_doubles(least_spread)
+        self.cells, self.codes = cells, Codes(terms)
+        self._point_at(terms)
+        self.n_terms, self.n_slopes = len(terms), terms.n_slopes
+        self.n_dense = 0 if cells.is_sparse else self.n_slopes
+        self.implied = self.ints(self.n_terms)
+        memset(self.implied, -1, self.n_terms * sizeof(int32_t))
+        self.is_reference = <char*>memset(self.take(self.n_terms), 0, self.n_terms)
+        cdef const int64_t[::1] entry_start
+        if entries is not None:
+            self.keep(entries)
+            entry_start = entries[0]
+            self.entry_start, self.entry_term = &entry_start[0], ints_of(entries[1])
+            self.entry_value, self.unit = doubles_of(entries[2]), doubles_of(entries[3])
+            self.shift = doubles_of(entries[4])
+        elif self.n_terms > self.n_dense:
+            self._list_indicators()
+
+    cdef int _point_at(self, terms) except -1:
+        self.terms, self.feature, self.fill = terms, ints_of(terms.feature), doubles_of(terms.fill)
+        self.start, self.stop = doubles_of(terms.start), doubles_of(terms.stop)
+        return 0
+
+    def with_bounds(self, terms):
+        """A dense table's terms with other starts and stops. It shares the lists of entries."""
+        cdef TermTable other = TermTable.__new__(TermTable)
+        other.keep(self)
+        other._point_at(terms)
+        other.cells, other.codes, other.least_spread = self.cells, self.codes, self.least_spread
+        other.n_terms, other.n_slopes, other.n_dense = self.n_terms, self.n_slopes, self.n_dense
+        other.entry_start, other.entry_term = self.entry_start, self.entry_term
+        other.implied, other.is_reference = self.implied, self.is_reference
+        return other
+
+    cdef int _list_indicators(self) except -1:
+        cdef const int32_t* level = ints_of(self.terms.level)
+        cdef int32_t* first = self.ints(self.n_terms + 1)
+        cdef intp i, j, n_columns = 0, n_rows = self.cells.n_rows
+        for j in range(self.n_dense, self.n_terms):
+            first[n_columns] = j
+            n_columns += level[j] <= 0
+        first[n_columns] = self.n_terms
+        cdef int32_t* common = self._choose_implied(first, n_columns)
+        cdef int64_t* start = <int64_t*>self.take((n_rows + 1) * sizeof(int64_t))
+        cdef int32_t* term = self.ints(n_rows * n_columns + 1)  # unused pages are never touched
+        cdef int64_t n = 0
+        cdef int32_t code
+        cdef double x
+        with nogil:
+            for i in range(n_rows):
+                start[i] = n
+                for j in range(n_columns):
+                    x = self.cells.at(i, self.feature[first[j]])
+                    if level[first[j]] < 0:
+                        term[n] = first[j]
+                        n += (x != x if level[first[j]] == MISSING
+                              else x == self.codes.value[first[j] - self.codes.first_term])
+                    else:
+                        code = <int32_t>x
+                        term[n] = first[j] + code
+                        n += code != common[j]
+                self.tick(8 * n_columns)
+            start[n_rows] = n
+        self.entry_start, self.entry_term = start, term
+        return 0
+
+    cdef int32_t* _choose_implied(self, const int32_t* first, intp n_columns) except NULL:
+        """Each categorical column's commonest code. Of two, it is the reference."""
+        cdef const int32_t* level = ints_of(self.terms.level)
+        cdef int32_t* common = self.ints(n_columns)
+        cdef double* count = self.zeros(self.n_terms)
+        cdef intp i, j, term
+        with nogil:
+            for i from 0 <= i < self.cells.n_rows by 1 + self.cells.n_rows // 256:
+                for j in range(n_columns):
+                    if level[first[j]] == 0:
+                        count[first[j] + <intp>self.cells.at(i, self.feature[first[j]])] += 1
+            for j in range(n_columns):
+                common[j] = 0
+                for term in range(first[j], first[j + 1]):
+                    if count[term] > count[first[j] + common[j]]:
+                        common[j] = term - first[j]
+                for term in range(first[j], first[j + 1] if level[first[j]] == 0 else 0):
+                    self.implied[term] = first[j] + common[j]
+                self.is_reference[first[j] + common[j]] = first[j + 1] - first[j] == 2
+        return common

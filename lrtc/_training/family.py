@@ -1,0 +1,128 @@
+"""What depends on the kind of target: classes or numbers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, softmax
+
+from .._config import method, tuning
+from .._data.targets import Units
+from .._typing import Floats, Ints
+
+
+class Family(ABC):
+    """``y`` holds the values of ``Targets``, and ``totals`` are as its method gives them."""
+
+    classes: np.ndarray | None = None
+    offset: Floats  # what class weights add to the scores of pooled leaves
+    units = Units()
+    ridge_factor: float  # on the ridges below the root
+    least_multiplier: float  # of its charge, that a split must gain to be grown
+
+    @abstractmethod
+    def weigh(self, totals: Floats) -> tuple[float, bool]:
+        """The rows' weight, and whether they all have one target."""
+
+    @abstractmethod
+    def constant_fits(self, totals: Floats) -> Floats:
+        """For each row of totals, the class shares or the mean in the user's units."""
+
+    @abstractmethod
+    def strata(self, y: Floats) -> Ints:
+        """What folds and samples share out evenly."""
+
+    @abstractmethod
+    def shares(self, totals: Floats) -> Floats:
+        """Of each stratum."""
+
+    @abstractmethod
+    def residuals(self, y: Floats, scores: Floats, totals: Floats) -> Floats:
+        """With a column for each of the commonest classes, if there are many."""
+
+    @abstractmethod
+    def responses(self, y: Floats, weights: Floats) -> sparse.csr_array:
+        """The weighted target, with a column per class."""
+
+    @abstractmethod
+    def floors(self, totals: Floats) -> Floats | None:
+        """What the held-out log loss adds to each class's probability."""
+
+    @abstractmethod
+    def chi_square(self, sums: sparse.coo_array, sizes: np.ndarray, totals: Floats) -> float:
+        """Of groups with these sizes and summed responses."""
+
+
+class Classes(Family):
+    classes: np.ndarray
+    ridge_factor, least_multiplier = 1.0, method.LEAST_MULTIPLIERS[0]
+
+    def __init__(self, classes: np.ndarray, offset: Floats) -> None:
+        self.classes, self.offset = classes, offset
+
+    def weigh(self, totals: Floats) -> tuple[float, bool]:
+        values = totals.tolist()
+        return sum(values), values.count(0) >= len(values) - 1
+
+    def constant_fits(self, totals: Floats) -> Floats:
+        return totals / totals.sum(axis=1, keepdims=True)
+
+    def strata(self, y: Floats) -> Ints:
+        return y.astype(np.int16)
+
+    def shares(self, totals: Floats) -> Floats:
+        return totals / sum(totals.tolist())
+
+    def residuals(self, y: Floats, scores: Floats, totals: Floats) -> Floats:
+        if scores.shape[1] == 1:
+            return y[:, None] - expit(scores)
+        commonest = np.argsort(-totals, kind="stable")[: tuning.RESIDUAL_CLASSES]
+        return (y[:, None] == commonest) - softmax(scores, axis=1)[:, commonest]
+
+    def responses(self, y: Floats, weights: Floats) -> sparse.csr_array:
+        places = np.arange(len(y)), y.astype(np.intp)
+        return sparse.csr_array((weights, places), (len(y), len(self.classes)))
+
+    def floors(self, totals: Floats) -> Floats | None:
+        return np.minimum(method.FLOOR, method.FLOOR_PER_SHARE * totals / totals.sum())
+
+    def chi_square(self, sums: sparse.coo_array, sizes: np.ndarray, totals: Floats) -> float:
+        expected = sizes[sums.row] * totals[sums.col] / sizes.sum()
+        return float((sums.data**2 / expected).sum() - sizes.sum())
+
+
+class Numbers(Family):
+    """The target is fitted with mean 0 and variance 1."""
+
+    offset = np.zeros(1)
+    ridge_factor, least_multiplier = method.REGRESSION_FACTOR, method.LEAST_MULTIPLIERS[1]
+
+    def __init__(self, units: Units) -> None:
+        self.units = units
+
+    def weigh(self, totals: Floats) -> tuple[float, bool]:
+        weight, first, second = totals.tolist()
+        return weight, second - first * first / weight <= 1e-14 * second
+
+    def constant_fits(self, totals: Floats) -> Floats:
+        return self.units.origin + self.units.unit * (totals[:, 1:2] / totals[:, :1])
+
+    def strata(self, y: Floats) -> Ints:
+        return np.zeros(len(y), np.int16)
+
+    def shares(self, totals: Floats) -> Floats:
+        return np.ones(1)
+
+    def residuals(self, y: Floats, scores: Floats, totals: Floats) -> Floats:
+        return y[:, None] - scores
+
+    def responses(self, y: Floats, weights: Floats) -> sparse.csr_array:
+        return sparse.csr_array((weights * y)[:, None])
+
+    def floors(self, totals: Floats) -> Floats | None:
+        return None
+
+    def chi_square(self, sums: sparse.coo_array, sizes: np.ndarray, totals: Floats) -> float:
+        return float((sums.data**2 / sizes[sums.row]).sum())

@@ -1,0 +1,86 @@
+"""From the arguments of ``fit`` to a training set, with its weights read."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._config.limits import MAX_ROWS, MAX_TERMS, check_limit
+from .._config.settings import FitSettings
+from .._data.encoding import learn_encoding
+from .._data.tables import Source
+from .._data.targets import (
+    as_vector,
+    checked_weights,
+    encode_labels,
+    read_class_weights,
+    standardise_target,
+)
+from .._data.weighing import Weighing
+from .._native.cells import Cells
+from .._typing import Bools, Floats, Table
+from .dataset import Targets
+from .family import Classes, Family, Numbers
+from .training_set import TrainingSet, find_gaps
+
+
+class Intake(NamedTuple):
+    data: TrainingSet  # without the rows of weight zero
+    weighing: Weighing | None
+    kept: Bools | slice
+    y: np.ndarray  # of all rows, as are the groups
+    groups: np.ndarray | None
+
+
+def take_in(
+    settings: FitSettings, classify: bool, X: Table, y: Any, sample_weight: Any, groups: Any
+) -> Intake:
+    source = Source(X)
+    n_rows = source.shape[0]
+    check_limit(n_rows, MAX_ROWS, "rows")
+    check_limit(source.shape[1], MAX_TERMS, "terms (features, hinges and levels)")
+    y = as_vector(y, n_rows, "y")
+    groups = None if groups is None else as_vector(groups, n_rows, "groups")
+    given = checked_weights(sample_weight, n_rows)
+    kept = slice(None) if given is None or given.all() else given > 0
+    weighing = None
+    if given is not None and (given[kept] != 1).any():
+        weighing = Weighing.read(given[kept], settings.weight_kind, not settings.leaves.is_adaptive)
+    read_target = _read_classes if classify else _read_numbers
+    targets, family = read_target(settings, y[kept], weighing and weighing.weights)
+    are_repeats = weighing and weighing.belief and not (weighing.given % 1).any()
+    repeats = given if given is None or are_repeats else np.sign(given)
+    encoding, matrix = learn_encoding(source, settings.categorical_features, repeats)
+    cells = Cells(matrix if isinstance(kept, slice) else matrix[kept])
+    gaps = find_gaps(cells, encoding)
+    data = TrainingSet(cells, encoding, targets, family, gaps, settings.random_state)
+    if weighing and weighing.scale is not None:
+        data = data.counting_rows(weighing.scale)
+    elif weighing:
+        weighing = weighing.seeing(cells, targets.values if classify else None)
+        data = data.reweighted(weighing.weights) if weighing.of_table else data
+    return Intake(data, weighing, kept, y, groups)
+
+
+def _read_numbers(_: FitSettings, y: np.ndarray, weights: Floats | None) -> tuple[Targets, Family]:
+    values, units = standardise_target(y, weights)
+    return Targets(values, 0, weights), Numbers(units)
+
+
+def _read_classes(
+    settings: FitSettings, y: np.ndarray, weights: Floats | None
+) -> tuple[Targets, Family]:
+    """Class weights shift the logits of pooled leaves, and weight the loss of all others."""
+    classes, codes = encode_labels(y)
+    targets = Targets(codes, len(classes), weights)
+    offset = np.zeros(targets.n_outputs)
+    if settings.class_weight is not None:
+        totals = targets.totals(np.arange(len(codes), dtype=np.int32))
+        costs = read_class_weights(settings.class_weight, classes, totals)
+        if settings.leaves.is_pooled:
+            logs = np.log(costs)
+            offset = logs if len(logs) > 2 else logs[-1:] - logs[0]
+        else:
+            targets = Targets(codes, len(classes), weights, costs)
+    return targets, Classes(classes, offset)

@@ -1,0 +1,87 @@
+"""Sorted training columns and their quantiles, in which a weight acts as repeated rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from .._config import tuning
+from .._native.cells import Cells
+from .._typing import Floats, Ints
+from .spacing import column_extremes
+
+
+class SortedSample(NamedTuple):
+    """A row per feature, ascending, with missing values last."""
+
+    features: Ints
+    values: Floats
+    weights: Floats | None  # in the same places
+
+    def quantiles(self, shares: Floats) -> Floats:
+        """The least value that reaches each share of the weight, as (n_shares, n_features).
+
+        Missing values are ignored; a column of them gives NaN.
+        """
+        values, each = self.values, np.arange(len(self.values))
+        shares = shares * (1 - 1e-12)
+        if self.weights is None:
+            n_present = np.count_nonzero(values == values, axis=1)
+            return values[each, (shares[:, None] * n_present).astype(np.intp)]
+        reach = (self.weights * (values == values)).cumsum(axis=1)
+        return np.array([values[each, (reach < s * reach[:, -1:]).sum(axis=1)] for s in shares])
+
+
+def sort_columns(
+    cells: Cells,
+    weights: Floats | None,
+    features: Ints,
+    max_rows: int,
+    left_out: Mapping[int, Floats],
+) -> SortedSample:
+    """Past ``max_rows``, rows are skipped. The values ``left_out`` of a feature become missing."""
+    matrix, step = cells.matrix, 1 + (cells.n_rows - 1) // max_rows
+    if step > 1:
+        matrix, weights = matrix[::step], None if weights is None else weights[::step]
+    block = matrix[:, features]
+    values = np.ascontiguousarray((block.toarray() if cells.is_sparse else block).T)
+    for place in np.flatnonzero(np.isin(features, list(left_out))) if left_out else ():
+        values[place, np.isin(values[place], left_out[features[place]])] = np.nan
+    return sort_rows(values, weights)._replace(features=features)
+
+
+def sort_rows(values: Floats, weights: Floats | None) -> SortedSample:
+    """May sort ``values`` in place."""
+    features = np.arange(len(values))
+    if weights is None:
+        values.sort()
+        return SortedSample(features, values, None)
+    order = values.argsort()
+    return SortedSample(features, np.take_along_axis(values, order, 1), weights[order])
+
+
+def with_true_ends(sample: SortedSample, cells: Cells) -> SortedSample:
+    """A sample of a dense table, with each end replaced by the extreme of all rows."""
+    values = sample.values
+    if values.shape[1] < cells.n_rows and len(values):
+        last = np.count_nonzero(values == values, axis=1) - 1
+        rows = np.flatnonzero(last > 0)
+        values[rows, 0], values[rows, last[rows]] = column_extremes(cells)[:, sample.features[rows]]
+    return sample
+
+
+def quantiles(
+    cells: Cells,
+    weights: Floats | None,
+    features: Ints,
+    shares: Floats,
+    max_rows: int,
+    left_out: Mapping[int, Floats],
+) -> Floats:
+    """As ``SortedSample.quantiles``, a few columns at a time."""
+    width = max(tuning.CELLS_AT_ONCE // min(cells.n_rows, max_rows), 1)
+    blocks = (features[first : first + width] for first in range(0, len(features), width))
+    parts = [sort_columns(cells, weights, b, max_rows, left_out).quantiles(shares) for b in blocks]
+    return np.concatenate(parts, axis=1)

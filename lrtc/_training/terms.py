@@ -1,0 +1,105 @@
+"""Chooses the terms of the linear models: slopes, hinges, and indicators."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from .._config import method, tuning
+from .._config.limits import MAX_COEFFICIENTS, MAX_TERMS, check_limit
+from .._model.tree import MISSING, SLOPE, SPECIAL, Terms
+from .._native.cells import Cells
+from .._typing import Bools, Floats, Ints
+from .dataset import TermTable
+from .training_set import TrainingSet
+
+_EITHER_SIDE_OF_HALF = np.array([0.5, 0.5 + 1e-11])
+
+_NO_INTS, _NO_FLOATS = np.empty(0, np.int32), np.empty(0)
+NO_TERMS = Terms(_NO_INTS, _NO_INTS, _NO_FLOATS, _NO_FLOATS, _NO_FLOATS, _NO_FLOATS)
+
+
+def build_terms(data: TrainingSet, used: Bools, finds_codes: bool, n_hinges: int = 0) -> TermTable:
+    """The terms of the features that are ``used``."""
+    n_levels = data.encoding.n_levels
+    numeric = (used & (n_levels < 0)).nonzero()[0]
+    gaps = numeric[data.has_gaps[numeric]]
+    special = {j: each for j, each in data.far_codes.items() if used[j]} if finds_codes else {}
+    coded = [j for j, each in special.items() for _ in each]
+    counts = n_levels * (used & (n_levels > 1))
+    n_terms = len(numeric) * (1 + n_hinges) + len(gaps) + len(coded) + int(counts.sum())
+    check_limit(n_terms, MAX_TERMS, "terms (features, hinges and levels)")
+    check_limit(n_terms * data.targets.n_outputs, MAX_COEFFICIENTS, "terms times classes")
+    fill = np.full(len(used), np.nan)
+    if len(gaps) or coded:
+        filled = np.union1d(gaps, coded).astype(np.intp) if coded else gaps
+        fill[filled] = (data.quantiles(filled, _EITHER_SIDE_OF_HALF, special) / 2).sum(axis=0)
+        numeric = numeric[~(data.has_gaps & np.isnan(fill))[numeric]]
+        gaps = gaps[~np.isnan(fill[gaps])]
+    sloped, start, stop, least_spread = _slopes(data, numeric, n_hinges, special)
+    levelled = np.arange(len(used)).repeat(counts)
+    codes = np.arange(len(levelled)) - (counts.cumsum() - counts)[levelled]
+    kinds = np.array([SLOPE, MISSING, SPECIAL]).repeat([len(sloped), len(gaps), len(coded)])
+    terms = Terms(
+        np.concatenate([sloped, gaps, np.array(coded, np.int32), levelled], dtype=np.int32),
+        np.concatenate([kinds, codes], dtype=np.int32),
+        start,
+        stop,
+        fill[sloped],
+        np.concatenate([_NO_FLOATS, *special.values()]),
+    )
+    entries = _sparse_entries(data.cells, terms) if data.cells.is_sparse else None
+    return TermTable(data.cells, terms, entries, least_spread)
+
+
+def _slopes(
+    data: TrainingSet, numeric: Ints, n_hinges: int, special: dict[int, Floats]
+) -> tuple[Ints, Floats, Floats, Floats | None]:
+    """Each slope's feature, start and stop, and the least spread that it is scaled by.
+
+    A split may leave a sliver of an interval in a node, which must not get a huge slope.
+    """
+    if not n_hinges or not len(numeric):
+        endless = np.full(len(numeric), np.inf)
+        return numeric, -endless, endless, None
+    if data.cells.is_sparse:
+        raise ValueError("n_hinges must be 0 for a wide sparse matrix.")
+    shares = np.linspace(0, 1, n_hinges + 2)
+    feature, start, stop, spread = [], [], [], []
+    for j, values in zip(
+        numeric,
+        data.quantiles(numeric, shares, special, tuning.ROWS_FOR_KNOTS).T.tolist(),
+        strict=True,
+    ):
+        knots = sorted({knot for knot in values if values[0] < knot < values[-1]})
+        feature += [j] * (len(knots) + 1)
+        start += [-np.inf, *knots]
+        stop += [*knots, np.inf]
+        narrowest = min(b / 2 - a / 2 for a, b in pairwise([values[0], *knots, values[-1]]))
+        spread += [method.SLIVER * narrowest if knots else 0.0] * (len(knots) + 1)
+    return np.array(feature), np.array(start), np.array(stop), np.array(spread)
+
+
+def _sparse_entries(cells: Cells, terms: Terms) -> tuple[np.ndarray, ...]:
+    """The terms of a sparse table in the form that ``TermTable`` takes."""
+    sloped, gaps = np.split(terms.feature, [terms.n_slopes])
+    table = cells.matrix if len(sloped) == cells.n_columns else cells.matrix[:, sloped]
+    if not cells.all_finite():
+        table, flags = table.copy(), cells.matrix[:, gaps]
+        flags.data = np.isnan(flags.data).astype(np.float64)
+        missing = np.isnan(table.data)
+        table.data[missing] = terms.fill[table.indices[missing]]
+        table = sparse.hstack([table, flags], format="csr")
+        table.eliminate_zeros()
+    term = table.indices.astype(np.int32, copy=False)
+    values, shift = table.data, np.zeros(len(terms))
+    is_full = np.bincount(term, minlength=len(terms)) == cells.n_rows
+    if is_full.any():  # such a column may lie far from zero, where its variance would cancel
+        shift[is_full] = np.inf
+        np.minimum.at(shift, term, np.where(is_full[term], values, 0))
+        values = values - shift[term]
+    unit = np.full(len(terms), np.finfo(np.float64).tiny)
+    np.maximum.at(unit, term, np.abs(values))
+    return table.indptr.astype(np.int64), term, values / unit[term], unit, shift

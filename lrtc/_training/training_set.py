@@ -1,0 +1,188 @@
+"""What one fit reads: the encoded rows, and a seeded source of chance."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._config import method, tuning
+from .._config.limits import MAX_ROWS
+from .._config.params import is_whole, select_features
+from .._data.encoding import Encoding, refuse_infinity
+from .._native.cells import Cells
+from .._typing import Bools, Floats, Ints, Matrix
+from .dataset import Targets
+from .family import Family
+from .quantiles import SortedSample, quantiles, sort_columns, with_true_ends
+from .spacing import far_values
+
+
+@dataclass(eq=False)
+class TrainingSet:
+    cells: Cells
+    encoding: Encoding
+    targets: Targets
+    family: Family
+    has_gaps: Bools  # by feature
+    random_state: Any
+    scale: float = 1.0  # what the user's weights, or ones, have been divided by
+    overlap: float = 1.0  # the part of that which is for units and order, and not for copies
+    row_weight: float = 1.0  # what one row of a leaf minimum weighs
+
+    def reweighted(self, weights: Floats, **changes: Any) -> TrainingSet:
+        old = self.targets
+        targets = Targets(old.values, old.n_classes, weights, old.class_weights)
+        return replace(self, targets=targets, **changes)
+
+    def discounted(self, scale: float, overlap: float, row_weight: float) -> TrainingSet:
+        """The same rows, each counting for less."""
+        weights = self.targets.weights
+        weights = (np.ones(self.cells.n_rows) if weights is None else weights) / scale
+        new = self.reweighted(weights, scale=scale, overlap=overlap, row_weight=row_weight)
+        # What does not depend on the weights' scale is kept.
+        vars(new).update({k: v for k, v in vars(self).items() if k in ("seed", "sorted_sample")})
+        return new
+
+    def counting_rows(self, scale: float) -> TrainingSet:
+        """As in scikit-learn, minimums count rows. The user's weights are ``scale`` times these."""
+        old = self.targets
+        targets = Targets(old.values, old.n_classes, old.weights, old.class_weights, True)
+        return replace(self, targets=targets, scale=scale)
+
+    def parts_of(self, rows: Ints, shares: Floats) -> TrainingSet:
+        """A row for each of ``rows``, with that share of its weight."""
+        old = self.targets
+        weights = shares * (1 if old.weights is None else old.weights[rows])
+        targets = Targets(old.values[rows], old.n_classes, weights, old.class_weights)
+        new = replace(self, cells=Cells(self.cells.matrix[rows]), targets=targets)
+        vars(new)["seed"] = self.seed
+        return new
+
+    def penalty(self, alpha: float) -> float:
+        """A numeric ``alpha`` weighs against the user's own weights, as in scikit-learn."""
+        return alpha / self.scale if self.targets.counts_rows else alpha
+
+    def sketch(self, rows: Ints, size: int = tuning.SKETCH_ROWS) -> Ints:
+        """A sample that is large enough to hold some of a rare class."""
+        rate = size / len(rows)
+        if rate < 1 and len(shares := self.family.shares(self.targets.totals(rows))) > 1:
+            rate = max(rate, tuning.SKETCH_MINORITY / (len(rows) * (1 - shares.max()) + 1))
+        return rows if rate >= 1 else rows[self.draw(rows, rate)]
+
+    def column(self, feature: int, rows: Ints) -> Floats:
+        if self.cells.is_sparse:
+            return self.cells.matrix[:, [feature]].toarray()[rows, 0]
+        return self.cells.matrix[rows, feature]
+
+    def select(self, selection: Any, parameter: str) -> Bools:
+        """The mask of the features in a parameter's list."""
+        return select_features(selection, self.encoding.names, self.encoding.n_features, parameter)
+
+    @cached_property
+    def rows(self) -> Ints:
+        return np.arange(self.cells.n_rows, dtype=np.int32)
+
+    @cached_property
+    def sorted_sample(self) -> SortedSample:
+        """The numeric columns of up to 5,000 rows, with the table's own extremes at their ends.
+
+        It has no columns if the table is sparse.
+        """
+        numeric = np.flatnonzero((self.encoding.n_levels < 0) & (not self.cells.is_sparse))
+        sample = sort_columns(self.cells, self.targets.weights, numeric, tuning.SORTED_ROWS, {})
+        return with_true_ends(sample, self.cells)
+
+    @cached_property
+    def far_codes(self) -> dict[int, Floats]:
+        """By feature, the values that several rows share far from all others, such as -999."""
+        codes: dict[int, list[float]] = {}
+        for place, value in far_values(self.sorted_sample.values):
+            feature = int(self.sorted_sample.features[place])
+            has_it, weights = self.cells.matrix[:, feature] == value, self.targets.weights
+            if (
+                has_it.sum() if weights is None else weights @ has_it
+            ) > method.FEWEST_ROWS_OF_A_CODE:
+                codes.setdefault(feature, []).append(value)
+        return {feature: np.unique(values) for feature, values in codes.items()}
+
+    def quantiles(
+        self, features: Ints, shares: Floats, codes: Mapping[int, Floats], max_rows: int = MAX_ROWS
+    ) -> Floats:
+        """Of the values that are neither missing nor ``codes``, as (n_shares, n_features)."""
+        return quantiles(self.cells, self.targets.weights, features, shares, max_rows, codes)
+
+    def sampled_quantiles(
+        self, features: Ints, shares: Floats, codes: Mapping[int, Floats]
+    ) -> Floats:
+        """The same from the sample."""
+        sample = self.sorted_sample
+        found = sample.quantiles(shares)[:, sample.features.searchsorted(features)]
+        if codes:
+            coded = np.isin(features, list(codes))
+            found[:, coded] = self.quantiles(features[coded], shares, codes, tuning.SORTED_ROWS)
+        return found
+
+    @cached_property
+    def total_weight(self) -> float:
+        weights = self.targets.weights
+        return float(self.cells.n_rows if weights is None else weights.sum())
+
+    @cached_property
+    def totals(self) -> Floats:
+        return self.targets.totals(self.rows)
+
+    @cached_property
+    def is_minority(self) -> Bools:
+        """The rows outside the largest class; for regression, all."""
+        shares = self.family.shares(self.totals)
+        return self.family.strata(self.targets.values) != (
+            shares.argmax() if len(shares) > 1 else -1
+        )
+
+    @cached_property
+    def loss_weight(self) -> float:
+        """The total weight with class weights, which a gain is measured against."""
+        costs = self.targets.class_weights
+        return self.total_weight if costs is None else float(self.totals @ costs)
+
+    def minimum_weight(self, value: float, trivial: int = 1) -> float:
+        """A minimum that is given as a count or as a fraction. A ``trivial`` count allows all."""
+        if not is_whole(value):
+            return value * self.total_weight
+        if value == trivial and self.scale != 1 and not self.targets.counts_rows:
+            return value / self.scale
+        return (
+            max(value / self.overlap, min(value, method.FEWEST_INDEPENDENT_ROWS)) * self.row_weight
+        )
+
+    @cached_property
+    def seed(self) -> int:
+        if isinstance(self.random_state, np.random.RandomState):
+            return int(self.random_state.randint(2**31))
+        # None follows NumPy's global state, as in scikit-learn.
+        fresh = self.random_state is None
+        return int(np.random.randint(2**31) if fresh else self.random_state)  # noqa: NPY002
+
+    def draw(self, rows: Ints, rate: float | Floats) -> Bools:
+        """Which rows fall in a sample at this rate. A row's luck is fixed, so threads agree."""
+        # Steps of the golden ratio spread evenly, whatever period the rows' order has.
+        tickets = rows.view(np.uint32) * np.uint32(0x9E3779B9)
+        tickets += np.uint32(self.seed * 0x85EBCA6B % 2**32)
+        return tickets <= (np.minimum(rate, 1) * (2**32 - 1)).astype(np.uint32)
+
+
+def find_gaps(cells: Cells, encoding: Encoding) -> Bools:
+    """Which features have missing numbers. Refuses infinity."""
+    has_gaps = np.zeros(cells.n_columns, dtype=bool)
+    if cells.all_finite():
+        return has_gaps
+    matrix: Matrix = cells.matrix
+    refuse_infinity(matrix, encoding)
+    if not cells.is_sparse:
+        return np.isnan(matrix).any(axis=0)
+    has_gaps[matrix.indices[np.isnan(matrix.data)]] = True
+    return has_gaps

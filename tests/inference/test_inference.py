@@ -1,0 +1,280 @@
+"""``leaf_inference`` against statsmodels, and against the truth of a simulation."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from conftest import mixed_data, numeric_data
+from scipy import sparse
+from scipy.optimize import linprog
+from scipy.special import expit
+from sklearn.base import is_classifier
+from sklearn.exceptions import NotFittedError
+
+from lrtc import LinearModelTree, LogisticModelTree
+from lrtc._model.records import Summary
+
+NUMBERS = ["coefficient", "standard_error", "lower", "upper", "p_value"]
+both = pytest.mark.parametrize("make", [LogisticModelTree, LinearModelTree])
+
+
+def assert_matches(table, result, alpha=0.05):
+    interval = np.reshape(result.conf_int(alpha), (-1, 2)).T
+    columns = [np.ravel(np.transpose(x)) for x in (result.params, result.bse, result.pvalues)]
+    expected = np.column_stack([*columns[:2], *interval, columns[2]])
+    np.testing.assert_allclose(table.loc[table["note"] == "", NUMBERS], expected, 1e-6, 1e-9)
+
+
+def reference_fit(model, y, X):
+    design = sm.add_constant(np.asarray(X, dtype=float))
+    return sm.MNLogit(y, design).fit(disp=0) if is_classifier(model) else sm.OLS(y, design).fit()
+
+
+def notes(table):
+    return dict(zip(table["term"], table["note"], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("make", "n_classes"), [(LogisticModelTree, 2), (LogisticModelTree, 3), (LinearModelTree, 0)]
+)
+def test_each_leaf_agrees_with_statsmodels(make, n_classes):
+    model = make(max_depth=1, prune=None, split_features=["age"])
+    model.fit(*mixed_data(model, n_classes=n_classes))
+    X, y = mixed_data(model, 3000, seed=1, n_classes=n_classes)
+    table = model.leaf_inference(X, y, confidence=0.9)
+    design = X[["age", "income"]].assign(
+        debt=X["debt"].fillna(mixed_data(model)[0]["debt"].median()),
+        gap=X["debt"].isna(),
+        **{level: X["region"] == level for level in ("north", "south", "west")},
+        unknown=X["region"].isna(),
+        owner=X["owner"] == "yes",
+    )
+    assert set(table["leaf"]) == {1, 2}
+    for leaf, part in table.groupby("leaf"):
+        rows = model.apply(X) == leaf
+        assert_matches(part, reference_fit(model, y[rows], design[rows]), alpha=0.1)
+        assert (part["rows"] == rows.sum()).all()
+        assert set(part["term"][part["note"] == "reference"]) == {"region = east", "owner = no"}
+
+
+@both
+def test_intervals_cover_the_truth_95_times_in_100(make):
+    rng, model = np.random.default_rng(0), make(max_depth=1, prune=None, split_features=[0])
+    truth = np.array([[-0.5, 1.0, 0.0], [0.5, -1.0, 0.5]])
+
+    def draw():
+        X = np.column_stack([rng.integers(2, size=600), rng.normal(size=(600, 2))])
+        score = (truth[X[:, 0].astype(int)] * sm.add_constant(X[:, 1:])).sum(axis=1)
+        if is_classifier(model):
+            return X, rng.random(600) < expit(score)
+        return X, score + rng.normal(size=600)
+
+    model.fit(*draw())
+    tables = pd.concat([model.leaf_inference(*draw()) for _ in range(200)]).query("note == ''")
+    expected = np.tile(truth.ravel(), 200)
+    assert 0.93 < ((tables["lower"] < expected) & (expected < tables["upper"])).mean() < 0.97
+
+
+def test_every_estimator_refuses_its_training_rows_and_takes_others(estimator):
+    X, y = mixed_data(estimator)
+    with pytest.raises(NotFittedError):
+        estimator.leaf_inference(X, y)
+    model = estimator.set_params(max_depth=2, prune=None).fit(X, y)
+    with pytest.raises(ValueError, match="rows that chose the splits"):
+        model.leaf_inference(X[::-1], y[::-1])
+    table = model.leaf_inference(*mixed_data(model, 2000, seed=1))
+    assert set(table["leaf"]) == set(model.tree_.leaf_nodes)
+    assert (table["coefficient"].isna() == ~table["note"].isin(["", "nearly separable"])).all()
+
+
+def test_a_constant_leaf_gives_the_textbook_log_odds():
+    X, y = np.zeros((40, 1)), np.arange(40) < 10
+    line = LogisticModelTree(leaf_model="constant").fit(X, y).leaf_inference(X, y).iloc[0]
+    assert line["coefficient"] == pytest.approx(np.log(10 / 30))
+    assert line["standard_error"] == pytest.approx(np.sqrt(1 / 10 + 1 / 30))
+    assert line[["class", "against_class", "term"]].tolist() == [True, False, "intercept"]
+
+
+@both
+def test_count_weights_are_repeated_rows(make):
+    model = make(max_depth=0)
+    X, y = numeric_data(model, 200)
+    counts = np.arange(200) % 4
+    weighted = model.fit(X, y).leaf_inference(X, y, counts)
+    pd.testing.assert_frame_equal(
+        weighted, model.leaf_inference(X.repeat(counts, 0), y.repeat(counts))
+    )
+
+
+@both
+@pytest.mark.filterwarnings("ignore:cov_type not fully supported")
+def test_relative_weights_give_sandwich_errors(make):
+    model = make(max_depth=0)
+    X, y = numeric_data(model)
+    weights, design = np.random.default_rng(0).uniform(500, 5000, len(y)), sm.add_constant(X)
+    if is_classifier(model):
+        result = sm.GLM(y, design, sm.families.Binomial(), var_weights=weights).fit(cov_type="HC0")
+    else:
+        result = sm.WLS(y, design, weights).fit(cov_type="HC1", use_t=True)
+    assert_matches(model.fit(X, y).leaf_inference(X, y, weights), result)
+
+
+@both
+def test_constant_and_aliased_terms_say_so(make):
+    model = make(max_depth=0)
+    X, y = numeric_data(model)
+    wide = np.column_stack([X, X[:, 0] - 2 * X[:, 1] + 1, np.full(len(X), 0.1)])
+    table = model.fit(wide, y).leaf_inference(wide, y)
+    assert table["note"].tolist() == [""] * 5 + ["aliased", "constant"]
+    assert_matches(table, reference_fit(model, y, X))
+
+
+@both
+@pytest.mark.parametrize(("factor", "shift"), [(1e-200, 0), (1e200, 0), (1, 1e9)])
+def test_units_do_not_change_p_values(make, factor, shift):
+    model = make(max_depth=0)
+    X, y = numeric_data(model)
+    plain = model.fit(X, y).leaf_inference(X, y)
+    X = X * factor + shift
+    moved = model.fit(X, y).leaf_inference(X, y)
+    np.testing.assert_allclose(moved["p_value"][1:], plain["p_value"][1:], rtol=1e-4)
+    np.testing.assert_allclose(moved["lower"][1:] * factor, plain["lower"][1:], rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_separable_means_that_a_plane_parts_the_classes(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(-2, 3, size=(30, 3)) if seed % 2 else rng.normal(size=(30, 3))
+    y = 3 * X.sum(axis=1) + rng.logistic(size=30) > 0
+    margins = sm.add_constant(X) * np.where(y, 1, -1)[:, None]
+    best = linprog(-margins.sum(axis=0), -margins, np.zeros(30), bounds=(-1, 1))
+    table = LogisticModelTree(max_depth=0).fit(X, y).leaf_inference(X, y)
+    assert (set(table["note"]) == {"separable"}) == (best.fun < -1e-7)
+
+
+def test_a_level_of_one_class_spoils_only_its_own_term():
+    model = LogisticModelTree(max_depth=0)
+    numbers, y = numeric_data(model)
+    rare = (np.arange(len(y)) < 20) & (y == 1)
+    X = pd.DataFrame(numbers).add_prefix("x").assign(kind=np.where(rare, "rare", "usual"))
+    table = model.fit(X, y).leaf_inference(X, y)
+    assert notes(table)["kind = rare"] == "separable"
+    assert_matches(table, reference_fit(model, y[~rare], numbers[~rare]))
+
+
+def test_leaves_without_an_estimate_say_why():
+    model = LogisticModelTree(max_depth=1, prune=None)
+    X, y = numeric_data(model)
+    model.fit(X, y)
+    assert model.leaf_inference(X[:1], y[:1])["note"].tolist() == ["too few rows"] * 2
+    assert model.leaf_inference(X[:20], y[:20])["note"].tolist() == ["too few rows"] * 2
+    assert model.leaf_inference(X, 0 * y)["note"].tolist() == ["separable"] * 2
+    wide = sparse.random(50, 3000, 0.01, format="csr", random_state=0)
+    model.set_params(max_depth=0).fit(wide, y[:50])
+    assert notes(model.leaf_inference(wide, y[:50])) == {"(all)": "too many terms"}
+
+
+def test_an_absent_class_is_named_and_the_next_is_the_base():
+    model = LogisticModelTree(max_depth=0)
+    X, y = numeric_data(model, n_classes=3)
+    table = model.fit(X, y).leaf_inference(X[y > 0], y[y > 0])
+    assert table.iloc[0][["class", "against_class", "note"]].tolist() == [0, 1, "class absent"]
+    assert_matches(table, reference_fit(model, y[y > 0], X[y > 0]))
+
+
+def test_rows_that_no_term_describes_are_left_out():
+    model = LinearModelTree(max_depth=0)
+    X, y = mixed_data(model)
+    model.fit(X, y)
+    X.loc[0, "age"], X.loc[1, "region"] = np.nan, "new"
+    pd.testing.assert_frame_equal(model.leaf_inference(X, y), model.leaf_inference(X[2:], y[2:]))
+
+
+def test_hinges_are_refitted_as_the_slope_of_each_interval():
+    x = np.linspace(-1, 1, 101)[:, None]
+    model = LinearModelTree(max_depth=0, n_hinges=1).fit(x, abs(x[:, 0]))
+    table = model.leaf_inference(2 * x, abs(2 * x[:, 0]))
+    np.testing.assert_allclose(table["coefficient"], [0, -1, 1], atol=1e-12)
+
+
+@both
+@pytest.mark.parametrize("has_record", [True, False])
+@pytest.mark.parametrize(
+    ("params", "choice"), [({"l1_ratio": 1.0, "alpha": 3.0}, "terms"), ({"n_hinges": 2}, "knots")]
+)
+def test_rows_that_chose_terms_or_knots_are_refused(make, params, choice, has_record):
+    model, y = make(max_depth=0, **params), np.arange(400) % 2
+    X, X_new = np.random.default_rng(0).normal(size=(2, 400, 10))
+    model.fit(X, y)
+    if has_record:
+        model.set_params(l1_ratio=0.0, n_hinges=0)
+    else:
+        model.summary_ = Summary(None)
+    with pytest.raises(ValueError, match=f"rows that chose the {choice}"):
+        model.leaf_inference(X[::-1], y[::-1])
+    assert model.leaf_inference(X_new, y)["coefficient"].notna().all()
+
+
+def test_training_rows_are_known_without_their_weights_and_in_single_precision():
+    model = LinearModelTree(max_depth=1, prune=None)
+    X, y = numeric_data(model)
+    model.fit(X, y, np.random.default_rng(0).uniform(1, 9, len(y)))
+    with pytest.raises(ValueError, match="rows that chose the splits"):
+        model.leaf_inference(X.astype(np.float32), y)
+    assert len(model.leaf_inference(X, y[::-1])) == 10
+
+
+def test_later_parameters_change_nothing():
+    model = LogisticModelTree(max_depth=0, l1_ratio=1.0, alpha=10.0, weight_kind="count")
+    model.fit(*numeric_data(model, n_features=12))
+    X, y = numeric_data(model, seed=1, n_features=12)
+    weights = np.linspace(1, 5, len(y))
+    before = model.leaf_inference(X, y, weights)
+    model.set_params(l1_ratio=0.0, weight_kind="relative")
+    assert len(before) < 13
+    pd.testing.assert_frame_equal(model.leaf_inference(X, y, weights), before)
+
+
+def test_wild_coefficients_never_come_without_a_note():
+    rng, seen = np.random.default_rng(0), set()
+    for n_rows in [70, 90, 2000] * 15:
+        X = rng.normal(size=(n_rows, 12))
+        y = X.sum(axis=1) + rng.logistic(size=n_rows) > 0
+        table = LogisticModelTree(max_depth=0).fit(X, y).leaf_inference(X, y)
+        seen |= set(table["note"])
+        assert not (table.query("note == ''")["coefficient"].abs() > 3).any()
+        assert n_rows < 2000 or set(table["note"]) == {""}
+    assert "nearly separable" in seen
+
+
+@both
+def test_a_special_value_is_refitted_as_a_term_of_its_own(make):
+    model = make(max_depth=0)
+    (X, y), (X_new, y_new) = numeric_data(model), numeric_data(model, seed=1)
+    X[::7, 1] = X_new[::7, 1] = -999
+    table = model.fit(X, y).leaf_inference(X_new, y_new)
+    is_code = X_new[:, 1] == -999
+    X_new[is_code, 1] = np.median(X[X[:, 1] > -999, 1])
+    assert table["term"].iloc[-1] == "x1 = -999"
+    assert_matches(table, reference_fit(model, y_new, np.column_stack([X_new, is_code])))
+
+
+def test_a_lasso_leaf_is_refitted_on_the_terms_that_it_kept():
+    X = sparse.random(400, 3000, 0.1, format="csr", random_state=0)
+    y = 5 * X[:, [7]].toarray()[:, 0] + np.random.default_rng(0).normal(size=400) / 10
+    model = LinearModelTree(max_depth=0, l1_ratio=1.0, alpha=50.0).fit(X[:200], y[:200])
+    table = model.leaf_inference(X[200:], y[200:])
+    assert table["term"].tolist() == ["intercept", "x7"]
+    assert_matches(table, reference_fit(model, y[200:], X[200:, [7]].toarray()))
+
+
+def test_bad_arguments():
+    model = LogisticModelTree(max_depth=0)
+    X, y = numeric_data(model)
+    model.fit(X, y)
+    with pytest.raises(ValueError, match="confidence"):
+        model.leaf_inference(X, y, confidence=95)
+    with pytest.raises(ValueError, match="y holds 2"):
+        model.leaf_inference(X, y + 1)
+    with pytest.raises(ValueError, match="inconsistent"):
+        model.leaf_inference(X, y[1:])

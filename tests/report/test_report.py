@@ -1,0 +1,208 @@
+"""The review page and the notebook display."""
+
+import base64
+import copy
+import re
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from reading_cases import GROWN, HOSTILE, fitted, hostile_data
+from sklearn import config_context, metrics
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from lrtc import LogisticModelTree, export_text, report
+from lrtc._model.records import FoldRecord
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.rows, self.text = [], [], [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.links += [value for name, value in attrs if name in ("src", "href")]
+        if tag == "tr":
+            self.rows.append([])
+
+    def handle_data(self, data):
+        self.text += data
+        if self.tags and self.tags[-1] in ("td", "th") and data.strip():
+            self.rows[-1].append(data)
+
+    def figures(self, name):
+        return [float(cell) for cell in next(row for row in self.rows if row[0] == name)[1:]]
+
+
+def page_of(folder, *arguments, **options):
+    return Page(report(*arguments, folder / "page.html", **options).read_text(encoding="utf-8"))
+
+
+def test_the_page_is_whole_in_itself_and_its_metrics_are_scikit_learns(tmp_path):
+    model, X, y = fitted("default")
+    weights, figures = np.arange(len(y)) % 4, plt.get_fignums()
+    page = page_of(tmp_path, model, X, y, sample_weight=weights)
+    assert all(link.startswith(("#", "data:image/svg+xml")) for link in page.links)
+    assert page.tags.count("img") == 3
+    assert all(rule in page.text for rule in model.leaf_table()["rule"])
+    assert "Every leaf converged" in page.text
+    assert plt.get_fignums() == figures
+    labels, p = model.predict(X), model.predict_proba(X)[:, 1]
+    for name, metric, answers in [
+        ("accuracy", metrics.accuracy_score, labels),
+        ("balanced accuracy", metrics.balanced_accuracy_score, labels),
+        ("ROC AUC", metrics.roc_auc_score, p),
+        ("log loss", metrics.log_loss, p),
+        ("Brier score", metrics.brier_score_loss, p),
+    ]:
+        expected = metric(y, answers, sample_weight=weights)
+        assert page.figures(name)[0] == pytest.approx(expected, rel=1e-3)
+
+
+def test_class_weights_are_shown_beside_the_true_risk(tmp_path):
+    model, X, y = fitted("class weights")
+    plain = clone(model).set_params(class_weight=None).fit(X, y)
+    answers = [model.predict_proba(X), plain.predict_proba(X), [np.bincount(y) / len(y)] * len(y)]
+    expected = [metrics.log_loss(y, each) for each in answers]
+    assert page_of(tmp_path, model, X, y).figures("log loss") == pytest.approx(expected, rel=1e-3)
+
+
+def test_out_of_fold_predictions_are_scored_in_place_of_the_models(tmp_path):
+    model, X, y = fitted("oblique regression")
+    page = page_of(tmp_path, model, X, y, predictions=y + 2)
+    assert page.figures("root mean squared error") == pytest.approx([2, y.std()], rel=1e-3)
+    assert "Cross-validated" in page.text
+    with pytest.raises(ValueError, match="must have the shape"):
+        page_of(tmp_path, model, X, y, predictions=y[1:])
+
+
+def test_one_held_out_row_is_enough(tmp_path):
+    model, X, y = fitted("multiway")
+    page = page_of(tmp_path, model, X[:1], y[:1])
+    assert page.figures("accuracy")[0] == (model.predict(X[:1])[0] == y[0])
+
+
+@pytest.mark.parametrize("name", ["default", "one leaf", "multiway", "regression"])
+def test_training_rows_are_not_called_held_out(name, tmp_path):
+    model, X, y = fitted(name)
+    text = page_of(tmp_path, model, X[::-1], y[::-1]).text
+    assert "Metrics on the training rows" in text
+    assert "held-out" not in text.lower()
+    assert "Held-out metrics" in page_of(tmp_path, model, X, y[::-1]).text
+
+
+def test_an_odds_ratio_is_for_a_round_step(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "amount": rng.uniform(0, 100_000, 2000),
+            "rate": rng.uniform(0, 0.01, 2000),
+            "flag": rng.random(2000) < 0.05,
+        }
+    ).astype(float)
+    y = X @ [3e-5, 200, 2] - 2.5 + rng.logistic(size=2000) > 0
+    model = LogisticModelTree(max_depth=0).fit(X, y)
+    rows = {row[0]: row for row in page_of(tmp_path, model, X, y).rows}
+    steps = {"amount": (10_000, "10,000"), "rate": (0.001, "0.001"), "flag": (1, "one unit")}
+    for name, (step, words) in steps.items():
+        pair = pd.DataFrame({"amount": 5e4, "rate": 0.005, "flag": [0.0, 0.0]})
+        pair.loc[1, name] += step
+        expected = np.exp(np.diff(model.decision_function(pair)))[0]
+        assert float(rows[name][3]) == pytest.approx(expected, rel=1e-3)
+        assert rows[name][4] == f"{words} less"
+
+
+@pytest.mark.parametrize(
+    "style",
+    ["dark_background", "ggplot", {"text.usetex": True, "svg.fonttype": "none", "font.size": 30}],
+    ids=str,
+)
+def test_the_page_is_the_same_under_any_style_and_in_threads(style, tmp_path):
+    def written(name):
+        return report(*fitted("default"), tmp_path / f"{name}.html").read_bytes()
+
+    expected = written("plain")
+    with plt.style.context(style), ThreadPoolExecutor(2) as pool:
+        settings = dict(dict.items(plt.rcParams))
+        assert [page == expected for page in pool.map(written, "ab")] == [True, True]
+        assert dict(dict.items(plt.rcParams)) == settings
+
+
+def test_unconverged_leaves_are_named(tmp_path):
+    _, X, y = fitted("pooled")
+    with pytest.warns(ConvergenceWarning):
+        model = LogisticModelTree(max_depth=0, max_iter=1, alpha=1.0).fit(X, y)
+    assert "These leaves did not converge: 0." in page_of(tmp_path, model, X, y).text
+
+
+def test_a_failure_leaves_the_old_page_whole(tmp_path):
+    model, X, y = fitted("pooled")
+    (tmp_path / "page.html").write_text("old")
+    with pytest.raises(ValueError, match="y holds"):
+        page_of(tmp_path, model, X, y + 5)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.fixture(scope="module")
+def hostile_page(tmp_path_factory):
+    X, y = hostile_data()
+    model = LogisticModelTree(**GROWN | {"max_depth": 1}).fit(X, y)
+    return report(model, X, y, tmp_path_factory.mktemp("page") / "page.html", title=HOSTILE[0])
+
+
+def test_names_stay_text(hostile_page):
+    page = Page(hostile_page.read_text(encoding="utf-8"))
+    assert "script" not in page.tags
+    assert HOSTILE[0] in page.text
+    for link in (link for link in page.links if link.startswith("data:")):
+        picture = ElementTree.fromstring(base64.b64decode(link.split(",")[1]))
+        assert not any(each.tag.endswith("script") for each in picture.iter())
+
+
+def test_a_browser_shows_the_pictures_and_names(hostile_page, tmp_path):
+    browser = shutil.which("chromium")
+    if browser is None:
+        pytest.skip("chromium is not installed")
+    # The page allows no script, so another one frames it and looks inside.
+    probe = hostile_page.with_name("probe.html")
+    probe.write_text("""<iframe src="page.html" width="1000" onload="
+        const page = this.contentDocument, shown = [...page.images].filter(i => i.naturalWidth);
+        const fits = page.documentElement.scrollWidth <= 1000;
+        document.title = [shown.length, fits, page.querySelector('h1').innerText].join(' ');
+    "></iframe>""")
+    options = ["--headless", "--no-sandbox", "--allow-file-access-from-files", "--dump-dom"]
+    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    command = [browser, *options, *offline, f"--user-data-dir={tmp_path}", probe.as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    assert Page(dom).text.startswith(f"3 true {HOSTILE[0]}")
+
+
+def test_a_notebook_shows_the_tree_of_a_fitted_model():
+    model = fitted("multiway")[0]
+    picture = re.compile('<img alt="MultiwayLogisticTree: .* src="data:image/svg')
+    assert picture.search(model._repr_mimebundle_()["text/html"])
+    assert picture.search(model._repr_html_())
+    assert not picture.search(clone(model)._repr_mimebundle_()["text/html"])
+    with config_context(display="text"):
+        assert list(model._repr_mimebundle_()) == ["text/plain"]
+        assert not hasattr(model, "_repr_html_")
+
+
+def test_readers_say_how_the_training_rows_depend_on_each_other(tmp_path):
+    model, X, y = fitted("one leaf")
+    model = copy.deepcopy(model)
+    model.folds_ = FoldRecord("key", ("<b>id",), redundancy=4.0)
+    said = model.folds_.describe()
+    assert export_text(model).splitlines()[1] == said
+    assert page_of(tmp_path, model, X, y).text.count(said) == 2  # in the text and the settings
+    with pytest.warns(UserWarning, match="intervals are too narrow"):
+        model.leaf_inference(X, y)

@@ -1,0 +1,229 @@
+"""A stored model that is cut short, edited or too large gives a clear error, never a crash."""
+
+import contextlib
+import copy
+import json
+import pickle
+import random
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from shipping_cases import make_table
+
+import lrtc
+from lrtc._storage import arrays, json_file
+
+STORED = Path(__file__).parents[1] / "stored" / "version-1"
+ODD_VALUES = [
+    *(-3, -2, -1, 0, 1, 2, 3, 7, 2**31 - 1, 2**31, -(2**31), 10**400),
+    *(0.5, -1e308, "nan", "inf", "-inf", "", "AAAA", "好", None, True),
+    *([], [[]], [0], [None], {}, {"items": [[[], 1]]}),
+]
+
+
+def document(name="LogisticModelTree"):
+    return json.loads((STORED / f"{name}.json").read_bytes())
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Loads bytes, or a document whose checksum is made to fit."""
+
+    def write_and_load(content):
+        if isinstance(content, dict):
+            checksum = json_file._checksum(content.get("fitted"))
+            content = json.dumps({**content, "checksum": checksum}).encode()
+        (tmp_path / "model.json").write_bytes(content)
+        return lrtc.load(tmp_path / "model.json")
+
+    return write_and_load
+
+
+def containers(value):
+    if isinstance(value, dict | list) and value:
+        yield value
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from containers(item)
+
+
+def damage(stored, rng):
+    """Replace, remove, nudge or swap one value anywhere in the document."""
+    places = list(containers(stored))
+    place = rng.choice(places)
+    keys = list(place) if isinstance(place, dict) else range(len(place))
+    key, other, action = rng.choice(keys), rng.choice(keys), rng.randrange(5)
+    if action == 0:
+        del place[key]
+    elif action == 1:
+        place[key], place[other] = place[other], place[key]
+    elif action == 2 and type(place[key]) is int:
+        place[key] += rng.choice([-1, 1])
+    else:
+        place[key] = copy.deepcopy(rng.choice(ODD_VALUES if action < 4 else places))
+
+
+def use(model, X):
+    """Whatever loads must score any rows, unless its columns are no longer theirs."""
+    with warnings.catch_warnings(), contextlib.suppress(ValueError, TypeError):
+        warnings.simplefilter("ignore")
+        assert (model.tree_.equation[model.apply(X)] >= 0).all()
+        assert len(model.predict(X)) == len(X)
+        model.contributions(X)
+
+
+def test_random_damage_is_refused_or_harmless(estimator, load):
+    rng, X, errors = random.Random(0), make_table(1, 40)[0], []
+    for _ in range(120):
+        stored = document(type(estimator).__name__)
+        for _ in range(rng.choice([1, 1, 3])):
+            damage(stored, rng)
+        try:
+            model = load(stored)
+        except ValueError as error:
+            errors.append(str(error))
+        else:
+            use(model, X)
+    assert len(errors) > 60
+    assert all("model" in error.partition(".json. ")[2] for error in errors)
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "value", "message"),
+    [
+        ("LogisticModelTree", "first_child.0", 0, "not a tree"),
+        ("LogisticModelTree", "n_children.0", 3, "not a tree"),
+        ("LogisticModelTree", "feature.0", 8, "does not exist"),
+        ("LogisticModelTree", "feature.0", -2, "'plane'"),
+        ("LogisticModelTree", "feature.-1", 0, "a split has none"),
+        ("LogisticModelTree", "fallback.0", 2, "no child"),
+        ("LogisticModelTree", "fallback.0", -1, "no equation"),
+        ("LogisticModelTree", "equation.-1", 99, "'equation'"),
+        ("LogisticModelTree", "threshold.0", "nan", "not a number"),
+        ("LogisticModelTree", "level_start.-1", 0, "each level"),
+        ("LogisticModelTree", "leaves.terms.feature.0", 5, "terms are out of order"),
+        ("LogisticModelTree", "leaves.terms.level.-1", 0, "terms are out of order"),
+        ("LogisticModelTree", "leaves.coef.0", "inf", "not finite"),
+        ("LogisticModelTree", "leaves.low.0", 1e300, "range is empty"),
+        ("MultiwayLogisticTree", "level_branch.0", 99, "no child"),
+        ("ObliqueLinearTree", "plane.0", 1, "'plane'"),
+        ("ObliqueLinearTree", "weight.1", 0, "no weight"),
+        ("ObliqueLinearTree", "history.0", -1, "'history'"),
+    ],
+)
+def test_each_broken_rule_is_named_in_files_and_pickles(load, name, path, value, message):
+    state = pickle.loads((STORED / f"{name}.pickle").read_bytes()).__getstate__()
+    blank = getattr(lrtc, name)()
+    for stored, restore in ((document(name), load), (state, blank.__setstate__)):
+        *keys, index = path.split(".")
+        array = stored["fitted"]["tree"]
+        for key in keys:
+            array = array[key]
+        array["values"][int(index)] = value
+        with pytest.raises(ValueError, match=message):
+            restore(stored)
+
+
+@pytest.mark.parametrize(
+    "style",
+    [
+        {"feature": 99},
+        {"mark": "x"},
+        {"signs": "]'"},
+        {"fraction_limit": -1},
+        {"blank_share": "1"},
+        {"null_level": "absent"},
+        {"by_presence": True},
+    ],
+    ids=str,
+)
+def test_an_impossible_style(load, tmp_path, style):
+    lrtc.save(load(document()), tmp_path / "new.json")
+    stored = json.loads((tmp_path / "new.json").read_bytes())
+    conventions = {"styles": [{"feature": 0}], "missing": [], "other_columns": None}
+    stored["fitted"]["conventions"] = conventions
+    assert load(stored).encoding_.conventions is not None
+    conventions["styles"][0].update(style)
+    with pytest.raises(ValueError, match="damaged"):
+        load(stored)
+
+
+def test_a_file_cut_short_anywhere(load):
+    content = (STORED / "LinearModelTree.json").read_bytes()
+    for length in range(0, len(content) - 2, 499):
+        with pytest.raises(ValueError, match="cut short"):
+            load(content[:length])
+
+
+def test_an_edited_number_is_noticed_but_a_new_layout_is_not(load):
+    stored = document()
+    assert load(json.dumps(stored, indent=4, sort_keys=True).encode()).get_n_leaves() == 4
+    stored["fitted"]["tree"]["leaves"]["coef"]["values"][0] += 0.01
+    with pytest.raises(ValueError, match="changed since it was saved"):
+        load(json.dumps(stored).encode())
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 99}, "version 99.*Upgrade lrtc"),
+        ({"format": "other"}, "not an lrtc model"),
+        ({"estimator": "load"}, "unknown estimator"),
+        ({"estimator": "LinearModelTree", "params": {}}, "'classes'"),
+        ({"params": {"predict": 1}}, "no parameter 'predict'"),
+        ({"params": {"n_jobs": "all"}}, "'n_jobs'"),
+        ({"params": {"alpha": float("nan")}}, "NaN is not a JSON value"),
+    ],
+)
+def test_a_wrong_header(load, change, message):
+    with pytest.raises(ValueError, match=message):
+        load(document() | change)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"[]", "not an lrtc model"),
+        (pickle.dumps([1]), "not an lrtc model"),
+        (b"[" * 10**6, "deep"),
+    ],
+    ids=["list", "pickle", "nested"],
+)
+def test_a_file_that_is_no_model(load, content, message):
+    with pytest.raises(ValueError, match=message):
+        load(content)
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with open(tmp_path / "huge.json", "wb") as file:
+        file.truncate(json_file.MAX_FILE_BYTES + 1)
+    with pytest.raises(ValueError, match="Too many bytes in a model file: 1,073,741,825"):
+        lrtc.load(tmp_path / "huge.json")
+
+
+def test_small_files_cannot_claim_much_memory(load):
+    with pytest.raises(ValueError, match="Too many values"):
+        load(b"[" + b"[]," * (json_file.MAX_JSON_VALUES // 2) + b"[]]")
+    stored = document()
+    stored["fitted"]["tree"]["history"]["shape"] = [arrays.MAX_NUMBERS, 3]
+    with pytest.raises(ValueError, match="Too many numbers"):
+        load(stored)
+
+
+def test_save_keeps_to_the_limit_and_leaves_the_old_file(load, tmp_path, monkeypatch):
+    model = load(document())
+    before = (tmp_path / "model.json").read_bytes()
+    monkeypatch.setattr(json_file, "MAX_FILE_BYTES", 1000)
+    with pytest.raises(ValueError, match="Too many bytes"):
+        lrtc.save(model, tmp_path / "model.json")
+    assert (tmp_path / "model.json").read_bytes() == before
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int32, bool])
+def test_packed_arrays_come_back_bit_for_bit(dtype):
+    values = [0.0, -0.0, np.nan, np.inf, 5e-324] if dtype is np.float64 else [0, 1, -7]
+    array = np.random.default_rng(0).choice(values, (1001, 3)).astype(dtype)
+    stored = {"array": arrays.encode_array(array)}
+    assert "runs" in stored["array"]
+    assert arrays.ArrayReader(2).read(stored, "array", dtype, None, 3).tobytes() == array.tobytes()

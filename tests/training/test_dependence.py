@@ -1,0 +1,218 @@
+"""Rows that depend on each other are found, and rows that merely coincide are left alone."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from conftest import held_out_loss, target_for
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.signal import lfilter
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold
+
+import lrtc
+from lrtc import LinearModelTree, LogisticModelTree
+from lrtc._native.cells import Cells
+from lrtc._training.agreement import Anchors
+
+MODEL_TREES = [LogisticModelTree, LinearModelTree]
+
+
+def is_independent(model):
+    return model.folds_.kind == "shuffled" and model.folds_.redundancy < 1.05
+
+
+def panel(model, n_people, seed, n_visits=5):
+    """Each person has a level of their own, which a tree could learn from their date of birth."""
+    rng = np.random.default_rng(seed)
+    person = np.arange(n_people).repeat(rng.integers(1, 2 * n_visits, n_people))
+    X = pd.DataFrame(
+        {
+            "age": (rng.integers(7000, 29000, n_people) / 365.25)[person],
+            "sex": rng.choice(["f", "m"], n_people)[person],
+            "height": rng.integers(150, 200, n_people)[person],
+            "dose": rng.normal(size=len(person)),
+        }
+    )
+    signal = (X["age"] - 50) / 20 + X["dose"] / 2 + 2.5 * rng.normal(size=n_people)[person]
+    return X, target_for(model, signal, seed), person
+
+
+def series(n_rows, seed):
+    """Columns that wander, and a level that wanders unseen."""
+    rng = np.random.default_rng(seed)
+    *columns, unseen = lfilter([0.14], [1, -0.99], rng.normal(size=(4, n_rows)))
+    return np.column_stack(columns), columns[0] + 1.5 * unseen
+
+
+@pytest.mark.parametrize("n_rows", [20_000, 200_000])
+def test_rows_that_coincide_keep_their_odds_ratio(n_rows):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(18, 80, n_rows), rng.random((n_rows, 2)) < [0.5, 0.25]])
+    y = rng.random(n_rows) < expit(np.log(1000 / n_rows) - 2.2 + X @ [0.035, 0.2, 1])
+    model, peer = LogisticModelTree().fit(X, y), LogisticRegression(max_iter=1000).fit(X, y)
+    assert is_independent(model)
+    assert np.exp(model.tree_.leaves.coef[0, 0, 2]) == pytest.approx(np.exp(peer.coef_[0, 2]), 0.05)
+
+
+@pytest.mark.parametrize("related", [False, True])
+@pytest.mark.parametrize("n_rows", [3000, 20_000])
+def test_an_exact_rule_is_learnt_exactly(n_rows, related):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 7)) + related * rng.normal(size=(n_rows, 1)) > 0
+    y = (X[:, 0] ^ X[:, 1]) & (X[:, 2] | X[:, 3]) | X[:, 4:].all(axis=1)
+    assert LogisticModelTree().fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("form", ["numbers", "indicators", "nested", "in runs"])
+def test_a_price_list_is_learnt_exactly(form):
+    rng = np.random.default_rng(0)
+    product = rng.integers(100, size=20_000)
+    if form == "in runs":
+        product = rng.permutation(100)[np.sort(product)]
+    X = pd.DataFrame({"kind": product // 10, "size": product if form == "nested" else product % 10})
+    X = {"indicators": pd.get_dummies(X.astype(str)), "nested": X.astype(str)}.get(form, X)
+    y = rng.uniform(0, 20, 100)[product]
+    assert np.std(LinearModelTree().fit(X, y).predict(X) - y) < 0.05
+
+
+@pytest.mark.parametrize("make", MODEL_TREES)
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_panel_is_fitted_as_if_its_groups_were_given(make, shuffled):
+    losses = []
+    for seed in range(4):
+        X, y, person = panel(make(), 300, seed)
+        order = np.random.default_rng(seed).permutation(len(y)) if shuffled else np.arange(len(y))
+        found, told = make().fit(X.iloc[order], y[order]), make().fit(X, y, groups=person)
+        naive = make(cv=KFold(5, shuffle=True, random_state=0)).fit(X, y)
+        assert found.folds_.kind == ("key" if shuffled else "adjacent")
+        assert "age" in found.folds_.key
+        assert "dose" not in found.folds_.key
+        assert (told.folds_.kind, naive.folds_.kind) == ("groups", "given")
+        assert found.tree_.weight[0] == len(y)
+        new = panel(make(), 2000, 100)[:2]
+        losses.append([held_out_loss(model, *new) for model in (found, told, naive)])
+    found, told, naive = np.mean(losses, axis=0)
+    assert found < 1.03 * told < 0.95 * naive
+
+
+@pytest.mark.parametrize("make", MODEL_TREES)
+def test_a_series_does_no_worse_than_one_leaf(make):
+    losses = []
+    for seed in range(4):
+        X, signal = series(9000, seed)
+        y = target_for(make(), signal, seed)
+        naive = make(cv=KFold(5, shuffle=True, random_state=0))
+        models = [model.fit(X[:5000], y[:5000]) for model in (make(), make(max_depth=0), naive)]
+        assert models[0].folds_.kind == "adjacent"
+        assert models[0].folds_.redundancy > 5
+        losses.append([held_out_loss(model, X[5000:], y[5000:]) for model in models])
+    ours, one_leaf, naive = np.mean(losses, axis=0)
+    assert ours < 1.03 * one_leaf < naive
+
+
+def test_a_pattern_that_lasts_is_still_found_in_a_series():
+    X, _ = series(9000, 0)
+    y = target_for(LinearModelTree(), 4 * np.abs(X[:, 0]) + series(9000, 1)[1] / 4)
+    tree, line = (LinearModelTree(max_depth=depth).fit(X[:6000], y[:6000]) for depth in (10, 0))
+    assert tree.folds_.kind == "adjacent"
+    assert held_out_loss(tree, X[6000:], y[6000:]) < 0.3 * held_out_loss(line, X[6000:], y[6000:])
+
+
+@pytest.mark.parametrize("make", MODEL_TREES)
+@pytest.mark.parametrize("by", ["y", "x", "age", "region", ["region", "age"], ["y", "x"]], ids=str)
+def test_a_sort_of_independent_rows_is_no_dependence(make, by):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=3000), "age": rng.integers(18, 80, 3000)})
+    X = X.assign(region=rng.choice(list("abcde"), 3000), other=X["x"] + rng.normal(size=3000))
+    X["y"] = target_for(make(), 2 * np.sin(2 * X["x"]) + np.abs(X["age"] - 50) / 10 - 1.5)
+    X = X.sort_values(by, ascending=False)
+    assert is_independent(make().fit(X.drop(columns="y"), X["y"]))
+
+
+def test_a_grid_or_a_curve_in_order_is_no_dependence():
+    line = np.linspace(0, 6, 300)[:, None]
+    grid = np.array(list(itertools.product(range(4), range(5), range(6), range(7))))
+    for X in (line, np.hstack([line, line**3]), grid):
+        assert is_independent(LinearModelTree().fit(X, np.sin(3 * X).sum(axis=1)))
+
+
+def test_columns_that_follow_from_each_other_are_no_key():
+    rng = np.random.default_rng(0)
+    height, width = rng.integers(1, 30, (2, 3000))
+    X = np.column_stack([height, width, height * width, height / width, rng.normal(size=3000)])
+    y = np.sin(height / 4) * np.sqrt(width) + 0.1 * rng.normal(size=3000)
+    assert is_independent(LinearModelTree().fit(X, y))
+
+
+def test_people_who_share_a_site_are_no_copies():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 3))[rng.integers(400, size=4000)]
+    model = LogisticModelTree().fit(X, target_for(LogisticModelTree(), X[:, 0] - 3))
+    assert model.folds_.redundancy < 1.4  # of 10 rows to a site
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("cv", [5, StratifiedKFold(5, shuffle=True, random_state=0)], ids=repr)
+def test_copies_count_once_and_stay_together(cv, form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5600, 300 if form is sparse.csr_array else 6))
+    X[:, 6:] *= rng.random(X[:, 6:].shape) < 0.01
+    y = target_for(LogisticModelTree(), X[:, 0] - X[:, 1])
+    rows = rng.permutation(np.arange(600).repeat(4))
+    single = LogisticModelTree().fit(form(X[:600]), y[:600])
+    model = LogisticModelTree(cv=cv).fit(form(X[rows]), y[rows])
+    assert model.folds_.copies == pytest.approx(4)
+    new = form(X[600:]), y[600:]
+    assert held_out_loss(model, *new) < 1.03 * held_out_loss(single, *new)
+
+
+def test_no_jump_as_copies_begin_to_disagree():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 4))
+    rows, luck = rng.permutation(np.arange(500).repeat(4)), rng.random(2000)
+    y = target_for(LogisticModelTree(), X[:, 0])[rows]
+    found = [
+        LogisticModelTree(max_depth=0).fit(X[rows], y ^ (luck < share)).folds_.redundancy
+        for share in np.arange(0, 0.5, 0.02)
+    ]
+    assert found[0] == pytest.approx(4)
+    assert found[-1] < 1.1
+    assert np.abs(np.diff(found)).max() < 0.45
+
+
+def test_a_search_routes_groups_to_the_tree_unasked():
+    X, y, person = panel(LogisticModelTree(), 100, 0)
+    search = GridSearchCV(LogisticModelTree(), {"max_depth": [3]}, cv=GroupKFold(3))
+    assert search.fit(X, y, groups=person).best_estimator_.folds_.kind == "adjacent"
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert search.fit(X, y, groups=person).best_estimator_.folds_.kind == "groups"
+
+
+def test_what_was_found_is_said_and_stored(tmp_path):
+    model = LogisticModelTree().fit(*panel(LogisticModelTree(), 300, 0)[:2])
+    assert "'age'" in lrtc.export_text(model).split("\n\n")[0]
+    lrtc.save(model, tmp_path / "model.json")
+    assert lrtc.load(tmp_path / "model.json").folds_ == model.folds_
+    assert pickle.loads(pickle.dumps(model)).folds_ == model.folds_
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6), st.integers(1, 80), st.integers(1, 6))
+def test_anchors_count_what_brute_force_does(seed, n_rows, width):
+    rng = np.random.default_rng(seed)
+    X = rng.choice([0.0, -0.0, 1.5, 1e300, np.nan], (n_rows, width))
+    rows, weights = rng.integers(n_rows, size=32, dtype=np.int32), rng.uniform(1, 2, n_rows)
+    same = (X[rows, None] == X) | (np.isnan(X[rows, None]) & np.isnan(X))
+    anchors, misses = Anchors(Cells(X), rows, weights), (~same).sum(axis=2, keepdims=True)
+    np.testing.assert_allclose(anchors.frequencies(), weights @ same)
+    expected = weights @ np.concatenate([~same & (misses == 1), misses == 0], axis=2)
+    np.testing.assert_allclose(anchors.neighbours(np.arange(width, dtype=np.int32)), expected)
+    closest = anchors.closest(np.ones((32, width))).sum(axis=1)
+    assert (closest == (same.sum(axis=2) * (misses[:, :, 0] > 0)).max(axis=1)).all()
