@@ -40,4 +40,9 @@ cdef class Solver(Workspace):
     cdef int _begin(self) except -1 nogil
     cdef void _record(self, double gradient_norm) noexcept nogil
     cdef int _iterate(self) except -1 nogil
+    cdef double _survey(self) except? -1 nogil
+    cdef double _tol(self) noexcept nogil
+    cdef double _aim(self, double estimate) except? -1 nogil
+    cdef bint _is_near(self, double decrement) noexcept nogil
+    cdef void _weigh_evidence(self) noexcept nogil
     cdef NodeModel _export(self)

@@ -5,17 +5,18 @@ from libc.math cimport INFINITY, log
 from libc.string cimport memmove
 
 from lrtc._native.cells cimport doubles_of, new_doubles, optional_doubles
-from lrtc._simd.table cimport LOGISTIC, SOFTMAX, SQUARED, Loss
 from lrtc._native.workspace cimport fill
+from lrtc._simd.table cimport LOGISTIC, SOFTMAX, SQUARED, Loss
+from lrtc._solver.residuals cimport Residuals
+
+from lrtc._config import method, tuning
 
 
 cdef double LEAST_SHARE = 1e-15
-cdef intp N_UPDATES = 4  # of the ridge, by the evidence
-
-# Conjugate gradients, and the change of logits after which the Hessian is measured again.
-cdef intp ROUGH_STEPS = 15, TIGHT_STEPS = 200
-cdef double ROUGH_FORCING = 0.01, ROUGH_DRIFT = 0.4, TIGHT_DRIFT = 1
-cdef double SLOW_PROGRESS = 0.2  # of the decrement, in one step
+cdef intp N_UPDATES = method.N_UPDATES
+cdef intp ROUGH_STEPS = tuning.ROUGH_STEPS, TIGHT_STEPS = tuning.TIGHT_STEPS
+cdef double ROUGH_FORCING = tuning.ROUGH_FORCING, SLOW_PROGRESS = tuning.SLOW_PROGRESS
+cdef double ROUGH_DRIFT = tuning.ROUGH_DRIFT, TIGHT_DRIFT = tuning.TIGHT_DRIFT
 
 cdef enum:
     MAX_RECORDED = 1000
@@ -157,10 +158,11 @@ cdef class Solver(Workspace):
         for k from 0 <= k < self.objective.size by p:
             memmove(self.newton.ridge + k, self.newton.ridge, p * sizeof(double))
             self.newton.ridge[k] = self.settings.intercept_ridge
-            for j in range(1, p if self.newton.held else 0):
-                sign = signs[self.design.term[j]] if signs else 0
-                self.newton.cost_up[k + j] = lasso if sign >= 0 else INFINITY
-                self.newton.cost_down[k + j] = lasso if sign <= 0 else INFINITY
+            if self.newton.held:
+                for j in range(1, p):
+                    sign = signs[self.design.term[j]] if signs else 0
+                    self.newton.cost_up[k + j] = lasso if sign >= 0 else INFINITY
+                    self.newton.cost_down[k + j] = lasso if sign <= 0 else INFINITY
         return 0
 
     cdef int _begin(self) except -1 nogil:
@@ -176,10 +178,12 @@ cdef class Solver(Workspace):
             self.evidence.scale_lasso(self.settings.lasso)
         return 0
 
-    def predict(self):
-        """Only evaluate the starting model, so that its residuals can be read."""
-        with nogil:
-            self.objective.evaluate(self.newton.coef, NULL)
+    def residuals(self):
+        """Those of the model as it is, which before any step is the starting one."""
+        if not self.has_begun:
+            with nogil:
+                self.objective.evaluate(self.newton.coef, NULL)
+        return Residuals.of(self, self.objective, self.newton.coef, self.evidence.dispersion)
 
     def try_step(self):
         """Take one Newton step. Returns loss + penalty + dof / 2, in nats."""
@@ -196,7 +200,7 @@ cdef class Solver(Workspace):
         return value / self.evidence.dispersion + self.evidence.dof / 2
 
     def solve(self):
-        """Fit to the tolerance. Afterwards the residuals are those of the returned model."""
+        """Fit to the tolerance."""
         with nogil:
             self._begin()
             if not self.is_constant:
@@ -211,39 +215,51 @@ cdef class Solver(Workspace):
         self.n_history += 1
 
     cdef int _iterate(self) except -1 nogil:
-        """The Hessian is kept until the logits have moved, or progress is slow."""
-        cdef intp updates_left = N_UPDATES if self.settings.adaptive else 0
-        cdef double estimate, decrement, tol, previous = INFINITY
-        cdef bint updating = False, tight = self.settings.is_tight
+        cdef double estimate, decrement, previous = INFINITY
+        cdef intp n_updates = 0, most_updates = N_UPDATES if self.settings.adaptive else 0
         while True:
-            self._record(self.newton.find_descent())
-            if self.newton.drift > (TIGHT_DRIFT if tight else ROUGH_DRIFT):
-                self.newton.remeasure()
-            estimate = self.newton.estimate_decrement()
-            tol = self.settings.tol * self.evidence.dispersion
-            self.converged = estimate < tol and (updating or not updates_left)
+            estimate = self._survey()
+            self.converged = estimate < self._tol() and (n_updates > 0 or not most_updates)
             if self.converged or self.n_history > self.settings.max_iter:
                 return 0
             if self.newton.drift > 0 and estimate > SLOW_PROGRESS * previous:
                 self.newton.remeasure()
                 estimate = self.newton.estimate_decrement()
-            decrement = self.newton.find_direction(
-                max(min(0.04, estimate), 0.3 * tol / estimate) if tight else ROUGH_FORCING,
-                TIGHT_STEPS if tight else ROUGH_STEPS,
-            )
+            decrement, previous = self._aim(estimate), estimate
             if not self.newton.take_step(decrement):
-                self.converged = estimate < 1e-9 * self.newton.loss + tol  # down to rounding
+                self.converged = estimate < 1e-9 * self.newton.loss + self._tol()  # just rounding
                 return 0
-            previous = estimate
-            if updates_left and (updating or self.objective.loss == SQUARED
-                                 or decrement < max(2, 0.05 * self.newton.loss)):
-                self.evidence.count_freedom()
-                self.evidence.update_dispersion()
-                self.evidence.update_ridge(
-                    self.settings.ridge, self.settings.pooled and self.objective.loss == LOGISTIC
-                )
-                self.evidence.scale_lasso(self.settings.lasso)
-                updating, updates_left, previous = True, updates_left - 1, INFINITY
+            if n_updates < most_updates and (n_updates or self._is_near(decrement)):
+                self._weigh_evidence()
+                n_updates, previous = n_updates + 1, INFINITY
+
+    cdef double _survey(self) except? -1 nogil:
+        """Estimate the Newton decrement. The Hessian is kept until the logits have moved."""
+        self._record(self.newton.find_descent())
+        if self.newton.drift > (TIGHT_DRIFT if self.settings.is_tight else ROUGH_DRIFT):
+            self.newton.remeasure()
+        return self.newton.estimate_decrement()
+
+    cdef double _tol(self) noexcept nogil:
+        return self.settings.tol * self.evidence.dispersion
+
+    cdef double _aim(self, double estimate) except? -1 nogil:
+        """Find the direction of a step, no more exactly than is needed. Returns its decrement."""
+        if not self.settings.is_tight:
+            return self.newton.find_direction(ROUGH_FORCING, ROUGH_STEPS)
+        return self.newton.find_direction(max(min(0.04, estimate), 0.3 * self._tol() / estimate),
+                                          TIGHT_STEPS)
+
+    cdef bint _is_near(self, double decrement) noexcept nogil:
+        """Whether the coefficients are close enough to their optimum to show their evidence."""
+        return self.objective.loss == SQUARED or decrement < max(2, 0.05 * self.newton.loss)
+
+    cdef void _weigh_evidence(self) noexcept nogil:
+        self.evidence.count_freedom()
+        self.evidence.update_dispersion()
+        self.evidence.update_ridge(self.settings.ridge,
+                                   self.settings.pooled and self.objective.loss == LOGISTIC)
+        self.evidence.scale_lasso(self.settings.lasso)
 
     cdef NodeModel _export(self):
         cdef NodeModel model = NodeModel()

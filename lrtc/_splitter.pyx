@@ -7,20 +7,20 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcpy
 
 from lrtc._native.cells cimport ints_of, new_ints
-from lrtc._simd.table cimport ONE_OUTPUT, Kernels, Scan, beats, best_kernels, intp
+from lrtc._native.workspace cimport Workspace, fill
 from lrtc._search.sorted cimport SortedColumns
 from lrtc._search.split cimport Split
 from lrtc._search.statistics cimport Statistic
-from lrtc._native.workspace cimport Workspace, fill
+from lrtc._simd.table cimport ONE_OUTPUT, Kernels, Scan, beats, best_kernels, intp
+
+from lrtc._config import method, tuning
 
 
 cdef const Kernels* simd = best_kernels()
 
-cdef enum:
-    MAX_LEVELS_FOR_ALL_SUBSETS = 10
-    MAX_LEVELS_FOR_SLOPES = 1000  # past it, a level has too few sampled rows to show a slope
-    POWER_ITERATIONS = 6
-    MAX_COUNTED_CUTS = 32  # per feature
+cdef intp MAX_LEVELS_FOR_ALL_SUBSETS = method.MAX_LEVELS_FOR_ALL_SUBSETS
+cdef intp MAX_LEVELS_FOR_SLOPES = method.MAX_LEVELS_FOR_SLOPES
+cdef intp MAX_COUNTED_CUTS = method.MAX_COUNTED_CUTS, POWER_ITERATIONS = tuning.POWER_ITERATIONS
 
 
 cdef struct Cut:
@@ -107,9 +107,10 @@ cdef class Search(Workspace):
                 if cut.index >= 0:
                     self._rank(cut)
                 self.tick((16.0 + self.stride) * self.columns.n_rows)
-            for j in range(self.n_best if self.statistic.spacing else 0):
-                if self.best[j].column >= 0 and not self.best[j].n_levels:
-                    self._scan(self.best + j, self.best[j].missing_left, True)
+            if self.statistic.spacing:
+                for j in range(self.n_best):
+                    if self.best[j].column >= 0 and not self.best[j].n_levels:
+                        self._scan(self.best + j, self.best[j].missing_left, True)
         return [self._as_split(j) for j in range(self.n_best) if self.best[j].column >= 0]
 
     cdef void _rank(self, Cut cut) noexcept nogil:

@@ -6,10 +6,10 @@ import math
 from typing import Any
 
 from .._config import method, tuning
-from .._leaf import Solver
 from .._search.sorted import SortedColumns, split_rows
 from .._search.split import Split
 from .._search.statistics import ScoreTest
+from .._solver.residuals import Residuals
 from .._splitter import best_splits
 from .._typing import Floats, Ints
 from .node import Bud, Node
@@ -47,22 +47,17 @@ class ModelRule(SplitRule):
         rows, boost = sample_rows(self.data, node)
         if rows is not node.rows:
             return self._propose_from_sample(node, rows, boost) if len(rows) else None
-        solver = bud.solver or self._residuals(node, rows, None)
-        return self._best(node, self.columns_of(bud), solver, self.min_leaf)
-
-    def _residuals(self, node: Node, rows: Ints, boost: Floats | None) -> Solver:
-        solver = self.leaves.solver(rows, node.model, boost)
-        solver.predict()
-        return solver
+        solver = bud.solver or self.leaves.solver(rows, model)
+        return self._best(node, self.columns_of(bud), solver.residuals(), self.min_leaf)
 
     def _propose_from_sample(self, node: Node, rows: Ints, boost: Floats | None) -> Proposal | None:
         """A cut at the sample's leaf minimum may fall short on all rows; then ask for more."""
-        solver, columns = self._residuals(node, rows, boost), self.sort(rows)
-        scaled = self.min_leaf * solver.design.total_count / node.weight
+        model, columns = self.leaves.solver(rows, node.model, boost).residuals(), self.sort(rows)
+        scaled = self.min_leaf * model.design.total_count / node.weight
         min_leaf = max(scaled, min(self.min_leaf, tuning.FEWEST_SAMPLED))
         weights = self.data.targets.weights
         for attempt in range(1, tuning.SAMPLE_ATTEMPTS + 1):
-            best = self._best(node, columns, solver, min_leaf)
+            best = self._best(node, columns, model, min_leaf)
             if best is None:
                 break
             branch = best.split.route(self.data.cells, node.rows)
@@ -76,25 +71,25 @@ class ModelRule(SplitRule):
         return None
 
     def _best(
-        self, node: Node, columns: SortedColumns, solver: Solver, min_leaf: float
+        self, node: Node, columns: SortedColumns, model: Residuals, min_leaf: float
     ) -> Proposal | None:
-        candidates = self._candidates(columns, solver, min_leaf)
+        candidates = self._candidates(columns, model, min_leaf)
         if len(candidates) < 2:
             return Proposal(candidates[0]) if candidates else None
         best, best_cost = None, math.inf
         for split in candidates:
-            cost, trial = self._try(split, node, solver.design.rows, solver.design.boost)
+            cost, trial = self._try(split, node, model.design.rows, model.design.boost)
             if cost < best_cost - 1e-9 * cost:
                 best, best_cost = trial, cost
         return best
 
-    def _candidates(self, columns: SortedColumns, solver: Solver, min_leaf: float) -> list[Split]:
+    def _candidates(self, columns: SortedColumns, model: Residuals, min_leaf: float) -> list[Split]:
         slope_ridge, ridge = self.leaves.child_ridges
         splits = []
         if not self.leaves.settings.is_constant:
-            slopes = ScoreTest(solver, ridge, slope_ridge, method.MAX_SLOPES, method.MAX_CUTS)
+            slopes = ScoreTest(model, ridge, slope_ridge, method.MAX_SLOPES, method.MAX_CUTS)
             splits += best_splits(columns, slopes, min_leaf, n_best=2)
-        splits += best_splits(columns, ScoreTest(solver, ridge, max_cuts=method.MAX_CUTS), min_leaf)
+        splits += best_splits(columns, ScoreTest(model, ridge, max_cuts=method.MAX_CUTS), min_leaf)
         distinct: dict[tuple[Any, ...], Split] = {}
         for split in splits:
             levels = None if split.level_branch is None else split.level_branch.tobytes()

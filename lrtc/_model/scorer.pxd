@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t
 
 from lrtc._native.cells cimport Cells
 from lrtc._model.codes cimport Codes
-from lrtc._simd.table cimport intp
+from lrtc._simd.table cimport CENTRES, COEFS, HIGHS, LOWS, intp
 from lrtc._native.workspace cimport Workspace
 
 
@@ -50,10 +50,12 @@ cdef class Scorer(Workspace):
     cdef inline double deviation(self, intp equation, intp slope, double x) noexcept nogil:
         """A slope's value minus its centre."""
         cdef intp padded = self.layout.padded
-        cdef const double* own = self.packed + equation * (3 + self.n_outputs) * padded + slope
+        cdef const double* own = self.packed + equation * (COEFS + self.n_outputs) * padded + slope
         x = self.layout.codes.ordinary(self.layout.feature[slope], x)
         x = self.layout.fill[slope] if x != x else x
-        return 0 if x != x else min(max(x, own[0]), own[padded]) - own[2 * padded]
+        if x != x:
+            return 0
+        return min(max(x, own[LOWS * padded]), own[HIGHS * padded]) - own[CENTRES * padded]
 
     cdef inline bint flag(self, intp term, double x) noexcept nogil:
         """The value of an indicator of a missing number or of a special value."""

@@ -5,8 +5,8 @@ from libc.math cimport fabs
 from libc.string cimport memcpy, memset
 
 from lrtc._native.cells cimport doubles_of, ints_of
-from lrtc._simd.table cimport Kernels, best_kernels, round_up
 from lrtc._native.workspace cimport fill
+from lrtc._simd.table cimport CENTRES, COEFS, HIGHS, LOWS, Kernels, best_kernels, round_up
 
 import numpy as np
 
@@ -65,14 +65,15 @@ cdef class Scorer(Workspace):
         cdef intp m, k, n = self.layout.n_slopes, padded = self.layout.padded
         cdef intp n_terms = self.layout.n_terms, size = n * sizeof(double)
         cdef double* own
-        self.packed = self.zeros(self.n_equations * (3 + self.n_outputs) * padded)
+        self.packed = self.zeros(self.n_equations * (COEFS + self.n_outputs) * padded)
         for m in range(self.n_equations):
-            own = self.packed + m * (3 + self.n_outputs) * padded
-            memcpy(own, low + m * n, size)
-            memcpy(own + padded, high + m * n, size)
-            memcpy(own + 2 * padded, self.centre + m * n_terms, size)
+            own = self.packed + m * (COEFS + self.n_outputs) * padded
+            memcpy(own + LOWS * padded, low + m * n, size)
+            memcpy(own + HIGHS * padded, high + m * n, size)
+            memcpy(own + CENTRES * padded, self.centre + m * n_terms, size)
             for k in range(self.n_outputs):
-                memcpy(own + (3 + k) * padded, self.coef + (m * self.n_outputs + k) * n_terms, size)
+                memcpy(own + (COEFS + k) * padded, self.coef + (m * self.n_outputs + k) * n_terms,
+                       size)
         return 0
 
     cdef int _fold_indicators(self, const double* intercept) except -1:
@@ -126,9 +127,10 @@ cdef class Scorer(Workspace):
                 out[i * n_out + k] = self.base[equation[i] * n_out + k]
         if self.layout.n_slopes:
             self._add_slopes(cells, rows, equation, n, scratch, out)
-        for i in range(n if self.layout.n_terms > self.layout.n_slopes else 0):
-            self._add_indicators(cells.data + rows[i] * cells.n_columns, equation[i],
-                                 out + i * n_out)
+        if self.layout.n_terms > self.layout.n_slopes:
+            for i in range(n):
+                self._add_indicators(cells.data + rows[i] * cells.n_columns, equation[i],
+                                     out + i * n_out)
 
     cdef void _add_slopes(self, Cells cells, const int32_t* rows, const int32_t* equation, intp n,
                           double* scratch, double* out) noexcept nogil:

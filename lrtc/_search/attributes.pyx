@@ -4,9 +4,9 @@ from libc.math cimport log2
 from libc.stdint cimport int32_t
 
 from lrtc._native.cells cimport ints_of
-from lrtc._training.dataset cimport Targets
-from lrtc._simd.table cimport intp
 from lrtc._native.workspace cimport Workspace
+from lrtc._simd.table cimport intp
+from lrtc._training.dataset cimport Targets
 
 
 cdef struct Purity:

@@ -1,4 +1,4 @@
-from .._leaf import Solver
+from .._solver.residuals import Residuals
 from .._training.dataset import Targets
 from .._typing import Ints
 
@@ -11,7 +11,7 @@ class Impurity(Statistic):
 class ScoreTest(Statistic):
     def __init__(
         self,
-        solver: Solver,
+        model: Residuals,
         ridge: float,
         slope_ridge: float = 1,
         max_slopes: int = 0,

@@ -1,19 +1,18 @@
 """What each row adds to the sums from which a cut is scored."""
 
 cimport cython
-from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
 from lrtc._native.cells cimport ints_of
-from lrtc._training.dataset cimport Targets
-from lrtc._solver.design cimport Design
-from lrtc._leaf cimport Solver
-from lrtc._simd.table cimport (
-    ENTROPY, ERRORS, GINI, ONE_OUTPUT, SCORE_TEST, SQUARED, Entries, Kernels, Kind, Tile, beats,
-    best_kernels, round_up,
-)
 from lrtc._native.workspace cimport fill
+from lrtc._simd.table cimport (
+    ENTROPY, ERRORS, GINI, ONE_OUTPUT, SCORE_TEST, Entries, Kernels, Kind, Offsets, beats,
+    best_kernels, offsets_of, round_up,
+)
+from lrtc._solver.design cimport Design
+from lrtc._solver.residuals cimport Residuals
+from lrtc._training.dataset cimport Targets
 
 
 cdef const Kernels* simd = best_kernels()
@@ -32,7 +31,8 @@ cdef class Statistic(Workspace):
 
     cdef double level_vector(self, const double* sums, double* out) noexcept nogil:
         """Copy the numerators of a level's mean response, and return their denominator."""
-        cdef intp i, head = round_up(self.tally.n_outputs, simd.width)
+        cdef Offsets at = offsets_of(&self.tally, simd.width)
+        cdef intp i
         cdef double size = self.tally.ridge
         fill(out, self.tally.width, 0)
         if self.tally.kind == ONE_OUTPUT:
@@ -40,9 +40,8 @@ cdef class Statistic(Workspace):
             return size + sums[1]
         for i in range(self.tally.n_outputs):
             out[i] = sums[i]
-            size += sums[head + i] if self.tally.kind == SCORE_TEST else sums[i]
-        memcpy(out + head, sums + 2 * head,
-               self.tally.n_outputs * self.tally.n_terms * sizeof(double))
+            size += sums[at.h + i] if self.tally.kind == SCORE_TEST else sums[i]
+        memcpy(out + at.h, sums + at.ra, (at.ha - at.ra) * sizeof(double))
         return size
 
 
@@ -63,10 +62,11 @@ cdef class Impurity(Statistic):
         if targets.class_weight or targets.weight and targets.counts_rows:
             weight = self.doubles(n)
         with nogil:
-            for i in range(n if weight else 0):
-                weight[i] = targets.count(row[i], NULL) * targets.cost(row[i])
-                if count:
-                    count[i] = targets.count(row[i], NULL)
+            if weight:
+                for i in range(n):
+                    weight[i] = targets.count(row[i], NULL) * targets.cost(row[i])
+                    if count:
+                        count[i] = targets.count(row[i], NULL)
         self.tally.count, self.tally.weight = count, weight
         self.tally.n_outputs = targets.n_classes
         if targets.n_classes > 2 or kind != GINI:
@@ -117,22 +117,6 @@ cdef class Impurity(Statistic):
         return self._add_up(n)
 
 
-cdef void read_residuals(Solver solver, intp t, intp k, double* r, double* h,
-                         intp step) noexcept nogil:
-    """One tile's r = w (y - p) and h = w p (1 - p) for one output, in units of the noise."""
-    cdef Tile tile = solver.objective.tile(t)
-    cdef const double* fitted = tile.fitted + k * tile.stride
-    cdef double over_noise = 1 / sqrt(solver.evidence.dispersion)
-    cdef intp i
-    for i in range(solver.design.tile_rows(t)):
-        if tile.loss == SQUARED:
-            r[i * step] = tile.weight[i] * (tile.target[i] - fitted[i]) * over_noise
-            h[i * step] = tile.weight[i]
-        else:
-            r[i * step] = tile.weight[i] * ((tile.target[i] == tile.classes[k]) - fitted[i])
-            h[i * step] = tile.weight[i] * fitted[i] * (1 - fitted[i])
-
-
 cdef intp take_largest(double* size, intp n) noexcept nogil:
     """The index of the largest size that is not negative, which is then struck out; or -1."""
     cdef intp i, best = -1
@@ -146,16 +130,16 @@ cdef intp take_largest(double* size, intp n) noexcept nogil:
 
 @cython.final
 cdef class ScoreTest(Statistic):
-    """The score statistic for giving each side its own intercept, under the solver's model.
+    """The score statistic for giving each side its own intercept, under the model.
 
     With `max_slopes`, also for its own slopes: those that matter most in that model. Where
     cuts are dear to score, `max_cuts` evenly spaced ones are tried, then those near the best.
     """
 
-    def __init__(self, Solver solver, double ridge, double slope_ridge=1, intp max_slopes=0,
+    def __init__(self, Residuals model, double ridge, double slope_ridge=1, intp max_slopes=0,
                  intp max_cuts=0):
-        cdef Design design = solver.design
-        cdef intp n_outputs = solver.objective.n_outputs, n_terms = 0
+        cdef Design design = model.design
+        cdef intp n_outputs = model.n_outputs, n_terms = 0
         self.keep(design)
         if max_slopes:
             n_outputs = min(n_outputs, max_slopes // 8)
@@ -168,71 +152,65 @@ cdef class ScoreTest(Statistic):
         self.tally.count = design.count
         self.gain_unit = self.chance_gain = 1
         if n_outputs == 1 and not n_terms:
-            self._list_one_output(solver)
+            self._list_one_output(model)
         else:
-            self._list_outputs(solver, n_terms)
+            self._list_outputs(model, n_terms)
         self._add_up(design.n_rows)
 
-    cdef int _list_one_output(self, Solver solver) except -1:
-        cdef double* r = self.doubles(solver.design.n_rows)
-        cdef double* h = self.doubles(solver.design.n_rows)
-        cdef intp t, stride = solver.design.stride
-        for t in range(solver.design.n_tiles):
-            read_residuals(solver, t, 0, r + t * stride, h + t * stride, 1)
+    cdef int _list_one_output(self, Residuals model) except -1:
+        cdef double* r = self.doubles(model.design.n_rows)
+        cdef double* h = self.doubles(model.design.n_rows)
+        cdef intp t, stride = model.design.stride
+        for t in range(model.design.n_tiles):
+            model.read(t, 0, r + t * stride, h + t * stride, 1)
         self.tally.kind, self.tally.width = ONE_OUTPUT, round_up(2, simd.width)
         self.tally.values, self.tally.weight = r, h
         return 0
 
-    cdef int _list_outputs(self, Solver solver, intp n_terms) except -1:
-        cdef Design design = solver.design
-        cdef intp t, k, n_outputs = self.tally.n_outputs, head = round_up(n_outputs, simd.width)
-        cdef intp width = 2 * head + 3 * n_outputs * self.tally.n_terms
+    cdef int _list_outputs(self, Residuals model, intp n_terms) except -1:
+        cdef Design design = model.design
+        cdef Offsets at = offsets_of(&self.tally, simd.width)
+        cdef intp t, k, n_outputs = self.tally.n_outputs, width = at.end
         cdef double* values = self.doubles(design.n_rows * width)
         cdef int32_t* outputs = self.ints(n_outputs)
         cdef int32_t* columns = self.ints(n_outputs * n_terms)
-        cdef double* scratch = self.zeros(max(design.n_columns, solver.objective.n_outputs))
+        cdef double* scratch = self.zeros(max(design.n_columns, model.n_outputs))
         cdef double* own
         self.tally.kind, self.tally.width, self.tally.values = SCORE_TEST, width, values
         with nogil:
-            self._choose(solver, n_terms, outputs, columns, scratch)
+            self._choose(model, n_terms, outputs, columns, scratch)
             fill(scratch, design.n_columns, 0)
             for t in range(design.n_tiles):
                 own = values + t * design.stride * width
                 fill(own, design.tile_rows(t) * width, 0)
                 for k in range(n_outputs):
-                    read_residuals(solver, t, outputs[k], own + k, own + head + k, width)
+                    model.read(t, outputs[k], own + k, own + at.h + k, width)
                 if n_terms:
                     self._add_slopes(design, t, columns, n_terms, own, scratch)
                 self.tick(4 * design.stride * width)
         return 0
 
-    cdef void _choose(self, Solver solver, intp n_terms, int32_t* outputs, int32_t* columns,
+    cdef void _choose(self, Residuals model, intp n_terms, int32_t* outputs, int32_t* columns,
                       double* size) noexcept nogil:
         """The least certain outputs and, for each, the columns with the largest effects."""
-        cdef intp t, i, j, k, p = solver.design.n_columns, n_all = solver.objective.n_outputs
-        cdef const double* coef
-        cdef Tile tile
+        cdef intp j, k, p = model.design.n_columns, n_all = model.n_outputs
         fill(size, n_all, 0)
-        for t in range(solver.design.n_tiles if self.tally.n_outputs < n_all else 0):
-            tile = solver.objective.tile(t)
-            simd.curvature(&tile, solver.objective.scratch)
-            for k in range(n_all):
-                for i in range(tile.n):
-                    size[k] += solver.objective.scratch[k * tile.stride + i]
+        if self.tally.n_outputs < n_all:
+            model.add_uncertainties(size)
         for k in range(self.tally.n_outputs):
             outputs[k] = take_largest(size, n_all) if self.tally.n_outputs < n_all else k
         for k in range(self.tally.n_outputs):
-            coef = solver.newton.coef + outputs[k] * p
-            for j in range(1, p if n_terms < p - 1 else 0):
-                size[j - 1] = fabs(coef[j]) * solver.design.deviation(j)
+            if n_terms < p - 1:
+                for j in range(1, p):
+                    size[j - 1] = model.effect(outputs[k], j)
             for j in range(n_terms):
                 columns[k * n_terms + j] = 1 + (take_largest(size, p - 1) if n_terms < p - 1 else j)
 
     cdef void _add_slopes(self, Design design, intp t, const int32_t* columns, intp n_terms,
                           double* values, double* row) noexcept nogil:
         """`row` is scratch for one row's sparse entries, and is left at zero."""
-        cdef intp head = round_up(self.tally.n_outputs, simd.width), i, j, k, column, s
-        cdef intp block = self.tally.n_outputs * self.tally.n_terms
+        cdef Offsets at = offsets_of(&self.tally, simd.width)
+        cdef intp i, j, k, column, s
         cdef const double* dense = design.tile(t)
         cdef double* own
         cdef double* out
@@ -241,7 +219,7 @@ cdef class ScoreTest(Statistic):
             own = values + i * self.tally.width
             spread_entries(design, t, i, row, 1)
             for k in range(self.tally.n_outputs):
-                out = own + 2 * head + k * self.tally.n_terms
+                out = own + k * self.tally.n_terms
                 for j in range(n_terms):
                     column = columns[k * n_terms + j]
                     s = column - design.n_dense
@@ -249,9 +227,9 @@ cdef class ScoreTest(Statistic):
                         a = dense[column * design.stride + i]
                     else:
                         a = (row[s] - design.origin[s]) * design.entry_factor[s]
-                    out[j] = own[k] * a
-                    out[block + j] = own[head + k] * a
-                    out[2 * block + j] = own[head + k] * a * a
+                    out[at.ra + j] = own[k] * a
+                    out[at.ha + j] = own[at.h + k] * a
+                    out[at.haa + j] = own[at.h + k] * a * a
             spread_entries(design, t, i, row, 0)
 
 

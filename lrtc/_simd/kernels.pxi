@@ -5,8 +5,8 @@ from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from lrtc._simd.table cimport (
-    ERRORS, GINI, LOGISTIC, ONE_OUTPUT, SCORE_TEST, SOFTMAX, SQUARED, TILE_ROWS, Entries, Kernels,
-    Scan, Tally, Tile, beats, intp, round_up,
+    CENTRES, COEFS, ERRORS, GINI, HIGHS, LOGISTIC, LOWS, ONE_OUTPUT, SCORE_TEST, SOFTMAX, SQUARED,
+    TILE_ROWS, Entries, Kernels, Offsets, Scan, Tally, Tile, beats, intp, offsets_of, round_up,
 )
 
 include "lanes.pxi"

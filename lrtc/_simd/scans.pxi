@@ -112,26 +112,26 @@ cdef inline lanes two_ratios(lanes a, lanes under_a, lanes b, lanes under_b) noe
 cdef inline double score_test(const Tally* tally, const double* left,
                               const double* total) noexcept nogil:
     """The score statistic for a new intercept and new slopes on each side."""
-    cdef intp head = round_up(tally.n_outputs, WIDTH), block = tally.n_outputs * tally.n_terms
-    cdef lanes a, b, ha, hb, score = splat(0)
+    cdef Offsets at = offsets_of(tally, WIDTH)
+    cdef lanes a, b, ha, hb, ra, score = splat(0)
     cdef double over_a, over_b, mean_a, mean_b
     cdef intp i, k
-    for i from 0 <= i < head by WIDTH:
-        a, ha = load(left + i), load(left + head + i)
-        b, hb = load(total + i) - a, load(total + head + i) - ha
+    for i from 0 <= i < at.h by WIDTH:
+        a, ha = load(left + i), load(left + at.h + i)
+        b, hb = load(total + i) - a, load(total + at.h + i) - ha
         score += two_ratios(a, ha + tally.ridge, b, hb + tally.ridge)
-    for k in range(tally.n_outputs if block else 0):
-        over_a = 1 / (left[head + k] + tally.ridge)
-        over_b = 1 / (total[head + k] - left[head + k] + tally.ridge)
+    if not tally.n_terms:
+        return sum_lanes(score)
+    for k in range(tally.n_outputs):
+        over_a = 1 / (left[at.h + k] + tally.ridge)
+        over_b = 1 / (total[at.h + k] - left[at.h + k] + tally.ridge)
         mean_a, mean_b = left[k] * over_a, (total[k] - left[k]) * over_b
-        for i from 2 * head + k * tally.n_terms <= i < 2 * head + (k + 1) * tally.n_terms by WIDTH:
-            ha = load(left + block + i)
-            hb = load(total + block + i) - ha
-            a = load(left + 2 * block + i)
-            b = load(total + 2 * block + i) - a
+        for i from k * tally.n_terms <= i < (k + 1) * tally.n_terms by WIDTH:
+            ra, ha, a = load(left + at.ra + i), load(left + at.ha + i), load(left + at.haa + i)
+            hb, b = load(total + at.ha + i) - ha, load(total + at.haa + i) - a
             score += two_ratios(
-                load(left + i) - ha * mean_a, a - ha * ha * over_a + tally.slope_ridge,
-                load(total + i) - load(left + i) - hb * mean_b,
+                ra - ha * mean_a, a - ha * ha * over_a + tally.slope_ridge,
+                load(total + at.ra + i) - ra - hb * mean_b,
                 b - hb * hb * over_b + tally.slope_ridge,
             )
     return sum_lanes(score)

@@ -12,14 +12,15 @@ cdef bint all_finite(const double* x, intp n) noexcept nogil:
 
 
 cdef inline lanes deviation(const double* x, const double* packed, intp n) noexcept nogil:
-    return at_most(at_least(load(x), load(packed)), load(packed + n)) - load(packed + 2 * n)
+    cdef lanes held = at_most(at_least(load(x), load(packed + LOWS * n)), load(packed + HIGHS * n))
+    return held - load(packed + CENTRES * n)
 
 
 cdef void score_slopes(double* out, const double* values, intp stride, const double* packed,
                        intp n, const int32_t* equation, intp n_rows, intp n_out) noexcept nogil:
     """out[row, k] += coef[k] . (clip(values[row], low, high) - centre), by the row's equation.
 
-    An equation is packed as low, high, centre and each output's coef, all n long.
+    Each row of a packed equation is n long.
     """
     cdef const double* own
     cdef const double* x
@@ -28,11 +29,11 @@ cdef void score_slopes(double* out, const double* values, intp stride, const dou
     cdef double sums[4]
     cdef intp row, i, k, b
     for row in range(n_rows):
-        own, x = packed + equation[row] * (3 + n_out) * n, values + row * stride
+        own, x = packed + equation[row] * (COEFS + n_out) * n, values + row * stride
         if n_out == 1:
             value = splat(0)
             for i from 0 <= i < n by WIDTH:
-                value += deviation(x + i, own + i, n) * load(own + 3 * n + i)
+                value += deviation(x + i, own + i, n) * load(own + COEFS * n + i)
             out[row] += sum_lanes(value)
             continue
         for k in range(0, n_out, 4):
@@ -41,7 +42,7 @@ cdef void score_slopes(double* out, const double* values, intp stride, const dou
             for i from 0 <= i < n by WIDTH:
                 value = deviation(x + i, own + i, n)
                 for b in range(4):
-                    total[b] += value * load(own + (3 + min(k + b, n_out - 1)) * n + i)
+                    total[b] += value * load(own + (COEFS + min(k + b, n_out - 1)) * n + i)
             sum_four(sums, total)
             for b in range(4):
                 if k + b < n_out:

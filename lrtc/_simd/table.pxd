@@ -11,6 +11,14 @@ cdef enum:
     TILE_ROWS = 376  # a multiple of 8 but not of 16, so that columns spread over cache sets
 
 
+# The rows of an equation as it is packed for scoring. A row of coefficients per output is last.
+cdef enum:
+    LOWS
+    HIGHS
+    CENTRES
+    COEFS
+
+
 cdef enum Loss:
     SQUARED
     LOGISTIC
@@ -110,6 +118,15 @@ cdef const Kernels* best_kernels() noexcept nogil
 
 cdef inline intp round_up(intp n, intp step) noexcept nogil:
     return (n + step - 1) // step * step
+
+
+cdef struct Offsets:  # of the sums of h, r a, h a and h a^2 in a score test; those of r are first
+    intp h, ra, ha, haa, end
+
+
+cdef inline Offsets offsets_of(const Tally* tally, intp width) noexcept nogil:
+    cdef intp head = round_up(tally.n_outputs, width), block = tally.n_outputs * tally.n_terms
+    return Offsets(head, 2 * head, 2 * head + block, 2 * head + 2 * block, 2 * head + 3 * block)
 
 
 cdef inline bint beats(double score, double best) noexcept nogil:

@@ -10,19 +10,18 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from lrtc._solver.design cimport Design
-from lrtc._simd.table cimport Entries, Kernels, Tile, best_kernels, round_up
 from lrtc._native.workspace cimport fill
+from lrtc._simd.table cimport Entries, Kernels, Tile, best_kernels, round_up
+from lrtc._solver.design cimport Design
+
+from lrtc._config import tuning
 
 
 cdef const Kernels* simd = best_kernels()
 
-cdef enum:
-    MAX_CORE = 200
-    MAX_CORE_CELLS = 2_000_000
-    FEWEST_COLUMNS_TO_THIN = 12
-
-cdef double NEGLIGIBLE = 0.1  # of the mean curvature of a row
+cdef intp MAX_CORE = tuning.MAX_CORE, MAX_CORE_CELLS = tuning.MAX_CORE_CELLS
+cdef intp FEWEST_COLUMNS_TO_THIN = tuning.FEWEST_COLUMNS_TO_THIN
+cdef double NEGLIGIBLE = tuning.NEGLIGIBLE_CURVATURE  # of the mean curvature of a row
 
 
 cdef intp core_size(Objective objective, bint tight):
@@ -110,12 +109,13 @@ cdef class Curvature(Workspace):
         cdef Tile tile
         cdef intp t, k
         fill(self.total, self.n_outputs, 1e-100)
-        for t in range(self.objective.design.n_tiles if self.n_outputs > 1 else 0):
-            tile = self.objective.tile(t)
-            simd.curvature(&tile, self.objective.scratch)
-            for k in range(self.n_outputs):
-                self.total[k] += simd.dot(self.objective.scratch + k * tile.stride,
-                                          self.objective.design.tile(t), tile.n)
+        if self.n_outputs > 1:
+            for t in range(self.objective.design.n_tiles):
+                tile = self.objective.tile(t)
+                simd.curvature(&tile, self.objective.scratch)
+                for k in range(self.n_outputs):
+                    self.total[k] += simd.dot(self.objective.scratch + k * tile.stride,
+                                              self.objective.design.tile(t), tile.n)
 
     cdef void _add_core(self, intp t, intp k, double* h) noexcept nogil:
         """Of several classes, most rows are sure about any one, and are left out of its block."""
@@ -179,8 +179,9 @@ cdef class Curvature(Workspace):
             for u in range(s):
                 block[s * c + u] = block[u * c + s] = block[s * c + u] + block[u * c + s]
         for s in range(n):
-            for u in range(n if 0 <= implied[s] != s else 0):
-                block[implied[s] * c + u] -= block[s * c + u]
+            if 0 <= implied[s] != s:
+                for u in range(n):
+                    block[implied[s] * c + u] -= block[s * c + u]
         for s in range(n):
             for u in range(n):
                 if 0 <= implied[u] != u:
@@ -239,11 +240,12 @@ cdef class Curvature(Workspace):
                        (c - i) * sizeof(double))
                 factor[i * stride + i] += ridge[first + i]
                 factor[i * stride + c + i] = 1
-            for i in range(c if held else 0):
-                if held[first + i]:
-                    for j in range(c):
-                        factor[i * stride + j] = factor[j * stride + i] = i == j
-                    factor[i * stride + c + i] = 0
+            if held:
+                for i in range(c):
+                    if held[first + i]:
+                        for j in range(c):
+                            factor[i * stride + j] = factor[j * stride + i] = i == j
+                        factor[i * stride + c + i] = 0
             simd.invert_cholesky(factor, stride, c)
             for j in range(first + c, first + self.n_columns):
                 self.inverse[j] = 0 if held and held[j] else 1 / (self.variance[j] + ridge[j])

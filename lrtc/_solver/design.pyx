@@ -10,8 +10,10 @@ from libc.math cimport INFINITY, sqrt
 from libc.string cimport memcpy, memset
 
 from lrtc._native.cells cimport doubles_of, ints_of, new_doubles, optional_doubles
-from lrtc._simd.table cimport TILE_ROWS, Kernels, best_kernels, round_up
 from lrtc._native.workspace cimport fill, prefetch
+from lrtc._simd.table cimport TILE_ROWS, Kernels, best_kernels, round_up
+
+from lrtc._config import method
 
 
 cdef const Kernels* simd = best_kernels()
@@ -28,9 +30,7 @@ cdef enum:
     MOST
     N_MEASURES
 
-# A term is off its least or greatest value in few rows if its variance is this many times the
-# square of its mean distance from there. An indicator of 1 row in 20 is.
-cdef double RARE = 18.5
+cdef double RARE = method.RARE
 
 # The coefficient of a narrower term could overflow in the user's units.
 cdef double NARROWEST = 1e-280
@@ -83,8 +83,9 @@ cdef class Design(Workspace):
                 self.target[i] = self.targets.label(rows[i])
                 self.count[i] = self.targets.count(rows[i], boost)
                 total += self.count[i]
-            for i in range(self.n_rows if self.targets.class_weight else 0):
-                self.weight[i] = self.count[i] * self.targets.cost(rows[i])
+            if self.targets.class_weight:
+                for i in range(self.n_rows):
+                    self.weight[i] = self.count[i] * self.targets.cost(rows[i])
             for i in range(self.n_rows, n):
                 self.target[i] = self.count[i] = self.weight[i] = 0
         self.total_count = total
@@ -102,13 +103,14 @@ cdef class Design(Workspace):
         for t in range(self.n_tiles):
             tile, first, n = self.tile(t), t * stride, round_up(self.tile_rows(t), simd.width)
             fill(tile, n, 1)
-            for i in range(n if p else 0):
-                x = data + rows[min(first + i + ROWS_AHEAD, last)] * width
-                for j in range(0, min(width + 7, 64), 8):
-                    prefetch(x + j)
-                x = data + rows[min(first + i, last)] * width
-                for j in range(p):
-                    tile[(j + 1) * stride + i] = x[feature[j]]
+            if p:
+                for i in range(n):
+                    x = data + rows[min(first + i + ROWS_AHEAD, last)] * width
+                    for j in range(0, min(width + 7, 64), 8):
+                        prefetch(x + j)
+                    x = data + rows[min(first + i, last)] * width
+                    for j in range(p):
+                        tile[(j + 1) * stride + i] = x[feature[j]]
             for j in range(p):
                 if self.table.codes.any_of(feature[j]):
                     for i in range((j + 1) * stride, (j + 1) * stride + n):
@@ -249,10 +251,11 @@ cdef class Design(Workspace):
                 )
                 self.term[self.n_dense + s] = j
                 self.factor[self.n_dense + s] = self.entry_factor[s] / unit
-        for j in range(self.table.n_slopes if self.table.shift else 0):
-            self.centre[j] += self.table.shift[j]
-            self.low[j] += self.table.shift[j]
-            self.high[j] += self.table.shift[j]
+        if self.table.shift:
+            for j in range(self.table.n_slopes):
+                self.centre[j] += self.table.shift[j]
+                self.low[j] += self.table.shift[j]
+                self.high[j] += self.table.shift[j]
         for s in range(self.n_sparse):
             j = self.table.implied[self.term[self.n_dense + s]]
             self.implied[s] = slot[j] if j >= 0 else -1

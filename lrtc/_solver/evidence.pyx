@@ -3,22 +3,18 @@
 cimport cython
 from libc.math cimport INFINITY, fabs, log, sqrt
 
-from lrtc._simd.table cimport SQUARED
 from lrtc._native.workspace cimport fill
+from lrtc._simd.table cimport SQUARED
+
+from lrtc._config import method
 
 
-# How many coefficients' worth of pull draws the node's variance, a feature's and a coefficient's
-# toward the one above it.
-cdef double NODE_PULL = 0.5, FEATURE_PULL = 1, TERM_PULL = 0.5
-cdef double LEAST_RIDGE = 1e-3, MOST_RIDGE = 1e6
-# In log-odds. Other features can make a class far likelier in a level's rows than its share.
-cdef double ALWAYS_SUPPORTED = 2.5
-cdef double ROWS_PER_LOGIT = 10  # of the absent class, that its share leads one to expect
+cdef double NODE_PULL = method.NODE_PULL, FEATURE_PULL = method.FEATURE_PULL
+cdef double TERM_PULL = method.TERM_PULL
+cdef double LEAST_RIDGE = method.LEAST_RIDGE, MOST_RIDGE = method.MOST_RIDGE
+cdef double ALWAYS_SUPPORTED = method.ALWAYS_SUPPORTED, ROWS_PER_LOGIT = method.ROWS_PER_LOGIT
+cdef intp MANY_LEVELS = method.MANY_LEVELS, MANY_TERMS = method.MANY_TERMS
 cdef double LEAST_DISPERSION = 1e-12  # of a target with variance 1
-
-cdef enum:
-    MANY_LEVELS = 16
-    MANY_TERMS = 200  # counted by their variance
 
 
 @cython.final
@@ -180,10 +176,11 @@ cdef class Evidence(Workspace):
         """Put the lasso in units of a noise term's gradient, which shrinks as the fit improves."""
         cdef intp j, k, p = self.design.n_columns
         cdef double cost
-        for k in range(self.objective.n_outputs if lasso else 0):
-            cost = lasso * sqrt(self.newton.curvature.total[k] * self.dispersion)
-            for j in range(k * p + 1, (k + 1) * p):
-                if self.newton.cost_up[j] < INFINITY:
-                    self.newton.cost_up[j] = cost
-                if self.newton.cost_down[j] < INFINITY:
-                    self.newton.cost_down[j] = cost
+        if lasso:
+            for k in range(self.objective.n_outputs):
+                cost = lasso * sqrt(self.newton.curvature.total[k] * self.dispersion)
+                for j in range(k * p + 1, (k + 1) * p):
+                    if self.newton.cost_up[j] < INFINITY:
+                        self.newton.cost_up[j] = cost
+                    if self.newton.cost_down[j] < INFINITY:
+                        self.newton.cost_down[j] = cost

@@ -3,12 +3,12 @@
 from libc.math cimport INFINITY, exp, fabs, log, sqrt
 from libc.stdint cimport int32_t
 
-from lrtc._native.cells cimport doubles_of, ints_of, new_doubles
-from lrtc._training.dataset cimport Targets, TermTable
-from lrtc._solver.node_model cimport NodeModel
 from lrtc._model.scorer cimport to_probabilities
-from lrtc._simd.table cimport intp
+from lrtc._native.cells cimport doubles_of, ints_of, new_doubles
 from lrtc._native.workspace cimport Workspace
+from lrtc._simd.table cimport intp
+from lrtc._solver.node_model cimport NodeModel
+from lrtc._training.dataset cimport Targets, TermTable
 
 import numpy as np
 

@@ -3,11 +3,11 @@
 from libc.math cimport log
 from libc.stdint cimport int32_t
 
-from lrtc._native.cells cimport doubles_of, ints_of, optional_doubles
-from lrtc._training.dataset cimport Targets
 from lrtc._model.scorer cimport BLOCK_ROWS, to_probabilities
-from lrtc._simd.table cimport intp
+from lrtc._native.cells cimport doubles_of, ints_of, optional_doubles
 from lrtc._native.workspace cimport Workspace
+from lrtc._simd.table cimport intp
+from lrtc._training.dataset cimport Targets
 
 import numpy as np
 
@@ -55,5 +55,6 @@ cdef void block_losses(Targets targets, const int32_t* rows, intp n, double* sco
     for i in range(n):
         own = probabilities[i * width + <intp>targets.value[rows[i]]]
         out[i] = -log(own + floor[<intp>targets.value[rows[i]]]) if floor else 1 - 2 * own
-        for k in range(0 if floor else width):
-            out[i] += probabilities[i * width + k] ** 2
+        if not floor:
+            for k in range(width):
+                out[i] += probabilities[i * width + k] ** 2

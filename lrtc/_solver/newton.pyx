@@ -10,8 +10,8 @@ cimport cython
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy
 
-from lrtc._simd.table cimport SOFTMAX, SQUARED, Kernels, best_kernels
 from lrtc._native.workspace cimport fill
+from lrtc._simd.table cimport SOFTMAX, SQUARED, Kernels, best_kernels
 
 
 cdef const Kernels* simd = best_kernels()
@@ -83,9 +83,10 @@ cdef class Newton(Workspace):
         cdef intp j
         for j in range(self.size):
             total += self.ridge[j] * (coef[j] - self.prior[j]) * (coef[j] - self.prior[j]) / 2
-        for j in range(self.size if self.held else 0):
-            if coef[j]:
-                total += fabs(coef[j]) * (self.cost_up[j] if coef[j] > 0 else self.cost_down[j])
+        if self.held:
+            for j in range(self.size):
+                if coef[j]:
+                    total += fabs(coef[j]) * (self.cost_up[j] if coef[j] > 0 else self.cost_down[j])
         return total
 
     cdef double find_descent(self) noexcept nogil:
@@ -94,14 +95,15 @@ cdef class Newton(Workspace):
         cdef intp j
         for j in range(self.size):
             self.descent[j] = self.ridge[j] * (self.prior[j] - self.coef[j]) - self.gradient[j]
-        for j in range(self.size if self.held else 0):
-            slope, self.held[j] = self.descent[j], False
-            if self.coef[j] > 0 or self.coef[j] == 0 and slope >= self.cost_up[j]:
-                self.descent[j] -= self.cost_up[j]
-            elif self.coef[j] < 0 or -slope >= self.cost_down[j]:
-                self.descent[j] += self.cost_down[j]
-            else:
-                self.descent[j], self.held[j] = 0, True
+        if self.held:
+            for j in range(self.size):
+                slope, self.held[j] = self.descent[j], False
+                if self.coef[j] > 0 or self.coef[j] == 0 and slope >= self.cost_up[j]:
+                    self.descent[j] -= self.cost_up[j]
+                elif self.coef[j] < 0 or -slope >= self.cost_down[j]:
+                    self.descent[j] += self.cost_down[j]
+                else:
+                    self.descent[j], self.held[j] = 0, True
         return sqrt(simd.dot(self.descent, self.descent, self.size))
 
     cdef double estimate_decrement(self) except? -1 nogil:

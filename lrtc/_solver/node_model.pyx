@@ -28,8 +28,9 @@ cdef class NodeModel:
         self.high = copy_of(design.high, design.table.n_slopes)
         self.intercept = new_doubles(n_outputs)
         self.coef = new_doubles(n_outputs * n_terms) if parent is None else parent.coef.copy()
-        for k in range(0 if parent is None else n_outputs):
-            (<double*>doubles_of(self.intercept))[k] = parent.score_at(k, design.centre)
+        if parent is not None:
+            for k in range(n_outputs):
+                (<double*>doubles_of(self.intercept))[k] = parent.score_at(k, design.centre)
         return 0
 
     def along(self, intp term):

@@ -6,8 +6,8 @@ from libc.string cimport memset
 
 from lrtc._data.hashing cimport bits_of
 from lrtc._native.cells cimport Cells, doubles_of, ints_of, optional_doubles
-from lrtc._simd.table cimport intp
 from lrtc._native.workspace cimport Workspace
+from lrtc._simd.table cimport intp
 
 import numpy as np
 
@@ -162,8 +162,9 @@ cdef class Anchors(Workspace):
         result = np.zeros((self.count, width), dtype=bool)
         cdef uint8_t[:, ::1] agrees = result.view(np.uint8)
         for a in range(self.count):
-            for j in range(width if best[a] >= 0 else 0):
-                agrees[a, j] = self.slots[best[a] * width + j] == self._own(a, j)
+            if best[a] >= 0:
+                for j in range(width):
+                    agrees[a, j] = self.slots[best[a] * width + j] == self._own(a, j)
         return result
 
     cdef int _find_closest(self, const short* points, const short* whole,
@@ -183,9 +184,10 @@ cdef class Anchors(Workspace):
             improves = 0
             for a in range(ANCHORS):
                 improves |= (score[a] > record[a]) & (score[a] < whole[a])
-            for a in range(ANCHORS if improves else 0):
-                if record[a] < score[a] < whole[a]:
-                    record[a], best[a] = score[a], i
+            if improves:
+                for a in range(ANCHORS):
+                    if record[a] < score[a] < whole[a]:
+                        record[a], best[a] = score[a], i
             self.tick(16 * self.width)
         return 0
 
@@ -207,8 +209,9 @@ cdef class Anchors(Workspace):
                     if not none | one:
                         break
                 self._credit(none, i, out + n, n + 1)
-                for k in range(n if one else 0):
-                    self._credit(one & ~self._agreeing(i, feature[k]), i, out + k, n + 1)
+                if one:
+                    for k in range(n):
+                        self._credit(one & ~self._agreeing(i, feature[k]), i, out + k, n + 1)
                 self.tick(4 * n)
         return result
 
@@ -218,5 +221,6 @@ cdef class Anchors(Workspace):
     cdef inline void _credit(self, uint32_t anchors, intp row, double* out,
                              intp step) noexcept nogil:
         cdef intp a
-        for a in range(self.count if anchors else 0):
-            out[a * step] += (anchors >> a & 1) * (self.weight[row] if self.weight else 1)
+        if anchors:
+            for a in range(self.count):
+                out[a * step] += (anchors >> a & 1) * (self.weight[row] if self.weight else 1)

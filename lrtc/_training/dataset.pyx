@@ -149,7 +149,8 @@ cdef class TermTable(Workspace):
                 for term in range(first[j], first[j + 1]):
                     if count[term] > count[first[j] + common[j]]:
                         common[j] = term - first[j]
-                for term in range(first[j], first[j + 1] if level[first[j]] == 0 else 0):
-                    self.implied[term] = first[j] + common[j]
+                if level[first[j]] == 0:
+                    for term in range(first[j], first[j + 1]):
+                        self.implied[term] = first[j] + common[j]
                 self.is_reference[first[j] + common[j]] = first[j + 1] - first[j] == 2
         return common

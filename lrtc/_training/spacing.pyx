@@ -4,8 +4,8 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 from lrtc._native.cells cimport Cells, doubles_of
-from lrtc._simd.table cimport intp
 from lrtc._native.workspace cimport Workspace, fill
+from lrtc._simd.table cimport intp
 
 import numpy as np
 

@@ -1,0 +1,4 @@
+from .design import Design
+
+class Residuals:
+    design: Design
