@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from .._explain.wording import count
 from .._typing import Ints
-from .console import counted, listed
+from .console import listed
 from .layout import HEAD_ROWS, Header, Row, is_decoration
 
 _BATCH_CELLS = 250_000
@@ -49,7 +50,7 @@ def _at_width(row: Row, number: int, header: Header) -> Row:
         return [""] * width
     if "".join(row[width:]).strip() or any(header.names[len(row) :]):
         raise ValueError(
-            f"Row {number} has {counted(len(row), 'cell')} ({listed(row, 4)}), but the header has "
+            f"Row {number} has {count(len(row), 'cell')} ({listed(row, 4)}), but the header has "
             f"{width}. Mend that row, or pass --separator or --header-row."
         )
     return [*row, *[""] * width][:width]

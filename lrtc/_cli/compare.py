@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -78,7 +79,7 @@ def _models(folds: Folds) -> dict[str, Callable[[Folds], Any]]:
     }
 
 
-def _fit_peer(model: Any, folds: Folds) -> Any:
+def _fit_peer(model: BaseEstimator, folds: Folds) -> Any:
     """Gives a scikit-learn model scaled numbers with no gaps, and an indicator per level."""
     X = folds.data.X
     has_levels = [isinstance(dtype, pd.CategoricalDtype) for dtype in X.dtypes]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -24,17 +23,12 @@ def listed(items: Sequence[object], most: int = 12) -> str:
     return ", ".join([*map(quoted, items[:most]), *["..."] * (len(items) > most)])
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def print_table(rows: Sequence[Sequence[str]]) -> None:
     """Print left-aligned columns."""
-    cells = [[_printable(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (cell + " " * (n - _width(cell)) for cell, n in zip(row, widths, strict=True))
-        print("  " + "  ".join(padded).rstrip())
+    from .._explain.wording import columns  # which would slow down --help
+
+    for line in columns([[_printable(cell) for cell in row] for row in rows]):
+        print(f"  {line}")
 
 
 def progress(steps: Iterable[Any] | None, action: str, unit: str) -> Any:
@@ -47,7 +41,3 @@ def progress(steps: Iterable[Any] | None, action: str, unit: str) -> Any:
 def _printable(text: str) -> str:
     """Escapes control codes, so that a file's text cannot drive the terminal."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-
-
-def _width(text: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text)

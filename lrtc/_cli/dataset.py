@@ -19,10 +19,11 @@ from .._data.identifiers import (
 )
 from .._data.levels import LARGEST_EXACT_WHOLE
 from .._data.spelling import MISSING, MISSING_NUMBER
+from .._explain.wording import count
 from .._typing import Floats, Ints
 from . import kinds
 from .column import Column
-from .console import counted, listed, print_table
+from .console import listed, print_table
 from .dates import rank_dates
 from .levels import learn_levels
 from .marks import NumberColumns
@@ -105,8 +106,8 @@ class _DatasetReader:
         facts = self.table.file.facts
         if "," in self.number_columns.marks.values():
             facts = [*facts, "decimal commas"]
-        print(f"Read {counted(len(dataset.y), 'row')} from {self.table.path} ({', '.join(facts)}).")
-        unlabelled = [f"{counted(self.n_unlabelled, 'row')} with no target"]
+        print(f"Read {count(len(dataset.y), 'row')} from {self.table.path} ({', '.join(facts)}).")
+        unlabelled = [f"{count(self.n_unlabelled, 'row')} with no target"]
         if skipped := self.table.skipped() + (unlabelled if self.n_unlabelled else []):
             print(f"Left out {' and '.join(skipped)}.")
         print()
@@ -217,7 +218,7 @@ class _DatasetReader:
             why = _joined("another value in nearly every row", remark)
             return self._read_identifier(j, use, why)
         levels, self.styles[j], merged = learn_levels(self.columns[j], self.options.match_case)
-        size = counted(len(levels.categories), "level")
+        size = count(len(levels.categories), "level")
         self.account[j] = ("levels", _joined(size, _count_missing(levels.isna()), remark, merged))
         return levels
 
@@ -251,7 +252,7 @@ class _DatasetReader:
         if len(levels.categories) < 2:
             raise ValueError(f"--group needs two groups or more, but {column.name!r} has one.")
         if self.account[self.group][0] == "group":
-            self.account[self.group] = ("group", counted(len(levels.categories), "group"))
+            self.account[self.group] = ("group", count(len(levels.categories), "group"))
         return levels.codes
 
 
@@ -280,7 +281,7 @@ def _describe_target(y: pd.Series, has_classes: bool, most: int = 6) -> str:
     if not has_classes:
         return f"a quantity, from {y.min():g} to {y.max():g}"
     counts = y.value_counts()
-    shown = [f"{label} ({count:,})" for label, count in counts.head(most).items()]
+    shown = [f"{label} ({n:,})" for label, n in counts.head(most).items()]
     return f"{len(counts)} classes: {', '.join(shown + ['...'] * (len(counts) > most))}"
 
 

@@ -13,10 +13,11 @@ import pyarrow as pa
 from .._data.columns import interleave
 from .._data.encoding import UNSEEN, Coded, Encoding
 from .._data.table_columns import ArrowColumn
+from .._explain.wording import count
 from .._typing import Floats
 from .._typing import Table as AnyTable
 from .column import Column
-from .console import counted, listed
+from .console import listed
 from .marks import NumberColumns
 from .table import Table
 from .version_1 import LooseLevels, read_numbers
@@ -92,9 +93,9 @@ class FeatureReader:
     def doubts(self) -> Iterator[str]:
         """Known once all rows are read."""
         labels = self._encoding.labels
-        for j, count in sorted(self._n_unseen.items()):
+        for j, n_cells in sorted(self._n_unseen.items()):
             yield (
-                f"Column {labels[j]!r} has {counted(count, 'cell')} with a level that training "
+                f"Column {labels[j]!r} has {count(n_cells, 'cell')} with a level that training "
                 f"did not have, such as {self._first_unseen[j]}."
             )
         for j in sorted(self._empty - self._n_unseen.keys()):

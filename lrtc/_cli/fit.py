@@ -15,6 +15,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 import lrtc
 
+from .._model.fitted import FittedModel
 from .._native.files import atomic_write
 from .arguments import PARAMETERS
 from .dataset import Dataset, read_dataset
@@ -53,7 +54,9 @@ def scoring_splits(folds: Folds) -> list[Split]:
     return splits[-1:] if len(splits[-1][1]) >= _ENOUGH_HELD_OUT_ROWS else splits
 
 
-def fit_and_print(template: Any, folds: Folds, splits: list[Split]) -> tuple[Any, Score | None]:
+def fit_and_print(
+    template: FittedModel, folds: Folds, splits: list[Split]
+) -> tuple[FittedModel, Score | None]:
     """The tree of all rows, scored by fitting again without the rows that each split holds out."""
     verbose = sys.stderr.isatty() and folds.data.X.size >= _CELLS_WORTH_A_BAR
     template = clone(template).set_params(verbose=int(verbose))
@@ -82,7 +85,9 @@ def _measures(score: Score) -> str:
     return ", ".join(f"{name} {format_measure(name, x)}" for name, x in score.measures.items())
 
 
-def _write_files(model: Any, data: Dataset, score: Score | None, options: Namespace) -> None:
+def _write_files(
+    model: FittedModel, data: Dataset, score: Score | None, options: Namespace
+) -> None:
     """No file is replaced until all have been made."""
     with ExitStack() as files:
         if options.plot:
@@ -98,7 +103,7 @@ def _write_files(model: Any, data: Dataset, score: Score | None, options: Namesp
         print(f"\nWrote {', '.join(written)}.")
 
 
-def _report(model: Any, data: Dataset, score: Score | None, path: Path) -> None:
+def _report(model: FittedModel, data: Dataset, score: Score | None, path: Path) -> None:
     if score is None:
         lrtc.report(model, data.X, data.y, path, title="Model review, on the training rows")
     else:

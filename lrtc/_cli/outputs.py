@@ -8,6 +8,7 @@ from typing import Any
 
 import lrtc
 
+from .._model.fitted import FittedModel
 from .._native.files import atomic_write
 
 PICTURES = (".png", ".svg", ".pdf")
@@ -37,7 +38,7 @@ def write_text(text: str, path: Path | None) -> None:
         temporary.write_text(text.rstrip("\n") + "\n", encoding="utf-8", newline="")
 
 
-def draw(model: Any, path: Path, max_depth: int | None = None) -> None:
+def draw(model: FittedModel, path: Path, max_depth: int | None = None) -> None:
     import matplotlib
 
     matplotlib.use("agg")

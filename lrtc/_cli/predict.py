@@ -12,6 +12,8 @@ from sklearn.base import is_classifier
 
 import lrtc
 
+from .._model.fitted import FittedModel
+from .._model.view import labels_of
 from .._typing import Floats, Ints
 from .console import listed, tell
 from .features import AlreadyEncoded, FeatureReader
@@ -49,7 +51,7 @@ def run(options: Namespace) -> None:
         tell(f"warning: {message}")
 
 
-def _find_class(model: Any, text: str | None) -> Any:
+def _find_class(model: FittedModel, text: str | None) -> Any:
     if text is None:
         return None
     if not is_classifier(model):
@@ -61,17 +63,17 @@ def _find_class(model: Any, text: str | None) -> Any:
     return labels[text]
 
 
-def _predictions(model: Any, X: Floats) -> _Results:
+def _predictions(model: FittedModel, X: Floats) -> _Results:
     if not is_classifier(model):
         yield "prediction", model.predict(X)
         return
-    probabilities, labels = model.predict_proba(X), model.classes_.tolist()
+    probabilities, labels = model.predict_proba(X), labels_of(model)
     yield "prediction", _chosen(labels, probabilities.argmax(axis=1))
     for label, column in zip(labels, probabilities.T, strict=True):
         yield f"probability_{label}", column
 
 
-def _reasons(model: Any, X: Floats, n_reasons: int, explained: Any) -> _Results:
+def _reasons(model: FittedModel, X: Floats, n_reasons: int, explained: Any) -> _Results:
     from .._explain import top_reasons
 
     reasons = top_reasons(model, X, n_reasons, explained)

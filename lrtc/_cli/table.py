@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._data.spelling import fold, name_key
+from .._explain.wording import count
 from .._typing import Bools
 from .batches import Batch
 from .column import Column
-from .console import counted, listed, progress
+from .console import listed, progress
 from .formats import open_file
 from .layout import is_total
 
@@ -51,7 +52,7 @@ class Table:
 
     def skipped(self) -> list[str]:
         """The rows that were passed over, known once all are read."""
-        empty = [counted(self._n_empty_rows, "empty row")] if self._n_empty_rows else []
+        empty = [count(self._n_empty_rows, "empty row")] if self._n_empty_rows else []
         return empty + ([f"the totals in row {self._totals_row}"] if self._totals_row else [])
 
     def stream(self, action: str) -> Iterator[list[Column]]:

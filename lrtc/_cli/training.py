@@ -9,13 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 import lrtc
 
+from .._explain.calibration import log_loss
+from .._explain.wording import count
+from .._model.fitted import FittedModel
 from .._typing import Floats, Ints
 from .arguments import flag
-from .console import counted, progress
+from .console import progress
 from .folds import Folds, Split
 
 _LEAST_PROBABILITY = 1e-6
@@ -36,7 +39,7 @@ class Score(NamedTuple):
     seconds: float  # the mean time of a fit
 
 
-def make_tree(tree: str | None, folds: Folds, **parameters: Any) -> Any:
+def make_tree(tree: str | None, folds: Folds, **parameters: Any) -> FittedModel:
     has_classes = folds.data.has_classes
     tree = tree or ("logistic" if has_classes else "linear")
     model = getattr(lrtc, _ESTIMATORS[tree, has_classes])(cv=folds.n_folds, random_state=folds.seed)
@@ -45,7 +48,7 @@ def make_tree(tree: str | None, folds: Folds, **parameters: Any) -> Any:
     return model.set_params(**parameters)
 
 
-def fit_tree(template: Any, folds: Folds) -> Any:
+def fit_tree(template: FittedModel, folds: Folds) -> FittedModel:
     """A fitted copy, whose size was chosen on folds that respect time and groups."""
     data, model = folds.data, clone(template)
     if model.prune == "cv" and (data.times is not None or data.groups is not None):
@@ -86,7 +89,7 @@ def cross_validate(
     return Score(measures, rows, predictions, float(np.mean(leaves)), float(np.mean(seconds)))
 
 
-def _of_all(classes: pd.Index, model: Any, X: pd.DataFrame) -> Floats:
+def _of_all(classes: pd.Index, model: BaseEstimator, X: pd.DataFrame) -> Floats:
     """Probabilities, with 0 for a class that the model's training rows lacked."""
     probabilities = np.zeros((len(X), len(classes)))
     probabilities[:, classes.get_indexer(model.classes_)] = model.predict_proba(X)
@@ -98,13 +101,12 @@ def _measure(predictions: Floats, y: pd.Series, classes: pd.Index | None) -> dic
         errors = predictions - y.to_numpy()
         return {"RMSE": np.mean(errors**2) ** 0.5, "MAE": np.abs(errors).mean()}
     truth = classes.get_indexer(y)
-    of_truth = np.maximum(predictions[np.arange(len(y)), truth], _LEAST_PROBABILITY)
     accuracy = np.mean(predictions.argmax(axis=1) == truth)
-    return {"accuracy": accuracy, "log loss": np.log(1 / of_truth).mean()}
+    return {"accuracy": accuracy, "log loss": log_loss(predictions, truth, _LEAST_PROBABILITY)}
 
 
 def held_out_heading(score: Score, folds: Folds, splits: Sequence[Split]) -> str:
-    return f"Held out ({len(score.rows):,} {folds.describe()}, in {counted(len(splits), 'fold')}):"
+    return f"Held out ({len(score.rows):,} {folds.describe()}, in {count(len(splits), 'fold')}):"
 
 
 def format_measure(name: str, value: float) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from .._model.fitted import FittedModel
 from .._typing import Table
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from .._explain import Contributions, Explanation
 
 
-class ReadingMixin:
+class ReadingMixin(FittedModel):
     def leaf_table(self, max_terms: int | None = None) -> pd.DataFrame:
         """A row for each leaf and term, and for each class if there are more than two.
 
@@ -85,11 +86,11 @@ class ReadingMixin:
     @property
     def _repr_html_(self) -> Callable[[], str]:
         """Like scikit-learn's, which it extends, it is absent if ``display="text"`` is set."""
-        diagram = super()._repr_html_  # type: ignore[misc]
+        diagram = super()._repr_html_
         return lambda: diagram() + self._tree_html()
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        bundle = super()._repr_mimebundle_(**options)  # type: ignore[misc]
+        bundle = super()._repr_mimebundle_(**options)
         if "text/html" in bundle:
             bundle["text/html"] += self._tree_html()
         return bundle

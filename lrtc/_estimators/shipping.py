@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .._model.fitted import ESTIMATORS
+from .._model.fitted import ESTIMATORS, FittedModel
 from .._typing import Table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class ShippingMixin:
+class ShippingMixin(FittedModel):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cls.__name__ in ESTIMATORS and cls.__module__.startswith("lrtc._"):

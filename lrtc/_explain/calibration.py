@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.special import logit
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_array
 
 from .._data.targets import as_vector, checked_weights
+from .._model.view import View, labels_of
 from .._typing import Floats, Ints, Table
-from .reader import Reader
 from .wording import check_count, listing
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Outcomes(NamedTuple):
 
 
 def calibration_table(
-    model: Any,
+    model: BaseEstimator,
     X: Table,
     y: Any,
     *,
@@ -72,22 +72,30 @@ def calibration_table(
 
 
 def read_outcomes(
-    model: Any, X: Table, y: Any, sample_weight: Any = None, true_risk: bool = False
+    model: BaseEstimator, X: Table, y: Any, sample_weight: Any = None, true_risk: bool = False
 ) -> Outcomes:
     predicted = model.predict_proba(X) if is_classifier(model) else model.predict(X)
-    classes = model.classes_.tolist() if is_classifier(model) else []
+    classes = labels_of(model) if is_classifier(model) else []
     observed = read_observed(y, len(predicted), classes)
     weights = checked_weights(sample_weight, len(predicted))
     weights = np.ones(len(observed)) if weights is None else weights
     outcomes = Outcomes(classes, np.asarray(predicted, dtype=np.float64), observed, weights)
-    return without_class_weights(Reader(model), outcomes) if true_risk else outcomes
+    return without_class_weights(View(model), outcomes) if true_risk else outcomes
 
 
-def without_class_weights(reader: Reader, outcomes: Outcomes) -> Outcomes:
-    if not reader.tree.class_offset.any():
+def without_class_weights(view: View, outcomes: Outcomes) -> Outcomes:
+    if not view.tree.class_offset.any():
         return outcomes
-    odds = outcomes.predicted * np.exp(-reader.logits(reader.tree.class_offset))
+    odds = outcomes.predicted * np.exp(-view.logits(view.tree.class_offset))
     return outcomes._replace(predicted=odds / odds.sum(axis=1, keepdims=True))
+
+
+def log_loss(
+    probabilities: Floats, observed: Ints, floor: float, weights: Floats | None = None
+) -> float:
+    """No row's probability of its own class counts as less than ``floor``."""
+    own = probabilities[np.arange(len(observed)), observed]
+    return 0.0 - np.average(np.log(np.maximum(own, floor)), weights=weights)  # never -0
 
 
 def read_observed(y: Any, n_rows: int, classes: list[Any]) -> np.ndarray:

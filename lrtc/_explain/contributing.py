@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._model.fitted import fitted_tree
+from .._model.fitted import FittedModel
 from .._model.parts import Parts
 from .._model.prediction import predict_cells
 from .._model.predictor import Output
-from .._model.tree import PLANE, SPECIAL, Equations, Tree
+from .._model.terms import term_values
+from .._model.tree import PLANE, Equations, Tree
+from .._model.view import View
 from .._native.cells import Cells
 from .._typing import Floats, Ints, Matrix, Table
 
@@ -35,29 +37,25 @@ class _Entries(NamedTuple):
     amount: Floats  # (n, n_outputs)
 
 
-def contributions(model: Any, X: Table) -> Contributions:
-    tree = fitted_tree(model)
-    cells = Cells(model.encoding_.transform(X, type(model).__name__))
+def contributions(model: FittedModel, X: Table) -> Contributions:
+    view = View(model)
+    cells = Cells(view.encoding.transform(X, type(model).__name__))
     if cells.is_sparse:
-        baseline, values = _from_zero(tree, cells.matrix, predict_cells(model, cells, Output.NODES))
+        ends = predict_cells(model, cells, Output.NODES)
+        baseline, values = _from_zero(view.tree, cells.matrix, ends)
         first = values[0]
     else:
-        baseline, values = mean_score(tree), predict_cells(model, cells, Output.CONTRIBUTIONS)
+        baseline, values = view.baseline, predict_cells(model, cells, Output.CONTRIBUTIONS)
         first = values[:, :, 0]
     if len(baseline) == 1:
         return Contributions(float(baseline[0]), first)
     return Contributions(baseline, values)
 
 
-def mean_score(tree: Tree) -> Floats:
-    """Of the training rows, for each output."""
-    return tree.mean_score[0] + tree.class_offset
-
-
 def _from_zero(tree: Tree, matrix: Matrix, ends: Ints) -> tuple[Floats, Any]:
     """Measured from their means, all the empty cells would contribute, so a leaf starts from 0."""
     n_features = matrix.shape[1]
-    start = _node_means(tree, _scores_at_zero(tree.leaves))
+    start = tree.node_means(_scores_at_zero(tree.leaves))
     own = _changes(Parts(tree.leaves, n_features), tree.equation[ends], matrix)
     steps = _steps(tree, matrix, ends, start)
     row, feature, amount = map(np.concatenate, zip(own, *steps, strict=True))
@@ -69,26 +67,14 @@ def _from_zero(tree: Tree, matrix: Matrix, ends: Ints) -> tuple[Floats, Any]:
 
 def _pushes_at_zero(equations: Equations, index: int) -> Floats:
     """What each term adds to an equation in a row of zeros, with shape (n_outputs, n_terms)."""
-    terms, value = equations.terms, np.zeros(len(equations.terms))
-    value[terms.level == SPECIAL] = terms.special == 0
-    is_filled = np.isin(terms.feature[: terms.n_slopes], terms.feature[value > 0])
-    read = np.where(is_filled, terms.fill, 0)
-    value[: terms.n_slopes] = read.clip(equations.low[index], equations.high[index])
-    return equations.coef[index] * (value - equations.centre[index])
+    terms, bounds = equations.terms, (equations.low[index], equations.high[index])
+    values = term_values(terms, np.arange(len(terms)), np.zeros((1, len(terms))), *bounds)
+    return equations.coef[index] * (values - equations.centre[index])
 
 
 def _scores_at_zero(equations: Equations) -> Floats:
     pushes = [_pushes_at_zero(equations, i).sum(axis=1) for i in range(len(equations.intercept))]
     return equations.intercept + pushes
-
-
-def _node_means(tree: Tree, scores: Floats) -> Floats:
-    """Each node's own equation's score, or else the mean over its children."""
-    means = scores[tree.equation]
-    for node in np.flatnonzero(tree.equation < 0)[::-1].tolist():
-        children = tree.children(node)
-        means[node] = np.average(means[children], axis=0, weights=tree.weight[children])
-    return means
 
 
 def _changes(parts: Parts, equation: Ints, matrix: Matrix) -> _Entries:

@@ -11,11 +11,11 @@ from scipy import sparse
 
 from .._data.encoding import UNSEEN, Encoding
 from .._data.tables import Source
+from .._model.fitted import FittedModel
 from .._typing import Floats, Ints, Table
 from .phrases import Phrases
 from .reader import Reader
 from .reasons import Reasons, top_reasons
-from .rules import steps
 from .wording import columns, level_text, number, percent, signed
 
 _LEVELS = 10
@@ -70,7 +70,7 @@ class Explanation:
         return self.text
 
 
-def explain(model: Any, row: Any, n_reasons: int = 4, target: Any = None) -> Explanation:
+def explain(model: FittedModel, row: Any, n_reasons: int = 4, target: Any = None) -> Explanation:
     reader = Reader(model)
     table = _as_table(row, reader.encoding)
     reasons = top_reasons(model, table, n_reasons, target)
@@ -132,7 +132,7 @@ class _Case:
 
     def path(self) -> Iterator[str]:
         phrases, tree = Phrases(self.reader), self.reader.tree
-        for node, branch in steps(self.reader, self.leaf):
+        for node, branch in self.reader.regions.steps(self.leaf):
             feature = tree.feature[node]
             is_new = feature >= 0 and self._is_unknown(feature)
             test = phrases.branch(node, branch, complete=is_new, most=_LEVELS)

@@ -9,31 +9,31 @@ from scipy.special import ndtri
 
 from .._data.encoding import UNSEEN
 from .._model.records import Distributions
+from .._model.regions import Condition, Interval, LevelSet
 from .._model.tree import MISSING, SLOPE, Equations
+from .._model.view import View
 from .._typing import Bools, Floats, Ints
-from .reader import Reader
-from .rules import Condition, Interval, LevelSet, merged_conditions
 
 # Distances from the mean, in standard deviations, that stand for a bell curve.
 _DISTANCES = ndtri(0.5 + (np.arange(8) + 0.5) / 16)
 _ROUNDS = 100
 
 
-def implied_distributions(reader: Reader) -> Distributions:
+def implied_distributions(view: View) -> Distributions:
     """An equation holds its terms' means and spreads, and a split the weight on each side."""
-    tree = reader.tree
+    tree = view.tree
     limits: dict[int, dict[int, Condition]] = defaultdict(dict)
     for leaf in tree.leaf_nodes.tolist():
-        for feature, condition in merged_conditions(reader, leaf).items():
+        for feature, condition in view.regions.of(leaf).items():
             limits[feature][leaf] = condition
-    sources = [_Moments(reader, tree.leaves, tree.leaf_nodes, tree.equation)]
+    sources = [_Moments(view, tree.leaves, tree.leaf_nodes, tree.equation)]
     if tree.plane[0] >= 0:
-        sources.insert(0, _Moments(reader, tree.planes, np.zeros(1, int), tree.plane))
+        sources.insert(0, _Moments(view, tree.planes, np.zeros(1, int), tree.plane))
     values, shares = [], []
-    for feature in range(reader.encoding.n_features):
+    for feature in range(view.encoding.n_features):
         found = (source.distribution(feature, limits[feature]) for source in sources)
         value, share = next(filter(None, found), None) or _from_splits(
-            reader, feature, limits[feature]
+            view, feature, limits[feature]
         )
         values.append(value[share > 0])
         shares.append(share[share > 0] / share[share > 0].sum())
@@ -44,9 +44,9 @@ def implied_distributions(reader: Reader) -> Distributions:
 class _Moments:
     """The equations of some nodes that share all the training rows among them."""
 
-    def __init__(self, reader: Reader, equations: Equations, nodes: Ints, index: Ints) -> None:
+    def __init__(self, view: View, equations: Equations, nodes: Ints, index: Ints) -> None:
         self.nodes, self.terms, rows = nodes, equations.terms, index[nodes]
-        self.weight = reader.tree.weight[nodes] / reader.tree.weight[nodes].sum()
+        self.weight = view.tree.weight[nodes] / view.tree.weight[nodes].sum()
         self.centre, self.scale = equations.centre[rows], equations.scale[rows]
         self.low, self.high = equations.low[rows], equations.high[rows]
         self.own: dict[int, list[int]] = defaultdict(list)
@@ -95,29 +95,22 @@ class _Moments:
         return np.hstack([below, above]), np.hstack([1 - upper, upper]) / len(_DISTANCES)
 
 
-def _from_splits(
-    reader: Reader, feature: int, limits: dict[int, Condition]
-) -> tuple[Floats, Floats]:
+def _from_splits(view: View, feature: int, limits: dict[int, Condition]) -> tuple[Floats, Floats]:
     """Turnbull's estimate: each leaf spreads its rows over the values that its rule allows."""
-    value, allowed = _candidates(reader, feature, list(limits.values()))
-    weight, share = reader.tree.weight[list(limits)], np.ones(len(value))
+    value, allowed = _candidates(view, feature, list(limits.values()))
+    weight, share = view.tree.weight[list(limits)], np.ones(len(value))
     for _ in range(_ROUNDS if limits else 0):
         share *= weight / np.maximum(allowed @ share, 1e-300) @ allowed
     return value, share
 
 
-def _candidates(reader: Reader, feature: int, limits: list[Condition]) -> tuple[Floats, Bools]:
+def _candidates(view: View, feature: int, limits: list[Condition]) -> tuple[Floats, Bools]:
     """A value for each way through the splits, and which of them each limit allows."""
-    if (n_levels := reader.encoding.n_levels[feature]) >= 0:
+    if (n_levels := view.encoding.n_levels[feature]) >= 0:
         allowed = [each.allowed for each in limits if isinstance(each, LevelSet)]
         return np.arange(n_levels or 1.0, dtype=float) + UNSEEN * (not n_levels), np.array(allowed)
-    cuts = np.unique(reader.tree.threshold[reader.tree.feature == feature])
+    cuts = np.unique(view.tree.threshold[view.tree.feature == feature])
     cuts = cuts[cuts < np.inf]
     value = np.append(cuts, np.nextafter(cuts[-1], np.inf) if len(cuts) else 0)
-    value = np.append(value, [np.nan] * int(reader.had_gaps[feature]))
-    allowed = [
-        np.where(np.isnan(value), each.takes_other, (each.low < value) & (value <= each.high))
-        for each in limits
-        if isinstance(each, Interval)
-    ]
-    return value, np.array(allowed)
+    value = np.append(value, [np.nan] * int(view.had_gaps[feature]))
+    return value, np.array([each.holds(value) for each in limits if isinstance(each, Interval)])

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._model.equations import Equation
+from .._model.fitted import FittedModel
 from .._model.tree import SLOPE, Terms
 from .._typing import Floats, Ints
-from .equations import Equation, leaf_equation, term_name
+from .equations import term_name
 from .phrases import Phrases
 from .reader import Reader
 from .wording import check_count
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 _INTERCEPT, _OFFSET = -2, -1
 
 
-def leaf_table(model: Any, max_terms: int | None = None) -> pd.DataFrame:
+def leaf_table(model: FittedModel, max_terms: int | None = None) -> pd.DataFrame:
     check_count(max_terms, "max_terms", 0, optional=True)
     reader = Reader(model)
     table = table_of(reader, reader.tree.leaf_nodes, max_terms, None)
@@ -74,7 +76,7 @@ def _block(
     reader: Reader, leaf: int, max_terms: int | None, max_classes: int | None
 ) -> dict[str, np.ndarray]:
     """One leaf's rows: for each output, its constants and then its terms."""
-    equation, offset = leaf_equation(reader, leaf), reader.tree.class_offset
+    equation, offset = reader.leaves.at(leaf), reader.tree.class_offset
     outputs = reader.main_outputs(leaf, max_classes)
     shown = np.arange(len(equation)) if max_terms is None else equation.strongest(max_terms)
     constants = [equation.intercept(), offset][: 1 + offset.any()]

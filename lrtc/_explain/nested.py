@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._model.fitted import FittedModel
 from .._model.tree import STOP
-from .equations import leaf_equation
+from .equations import formula
 from .phrases import Phrases
 from .reader import Reader
 from .wording import number
@@ -14,7 +15,7 @@ _TERMS = 40
 _CLASSES = 10
 
 
-def export_dict(model: Any) -> Any:
+def export_dict(model: FittedModel) -> Any:
     """The tree as ``{feature: {value: subtree, ...}}``.
 
     A multiway split has a key for every level; one that had no rows at the node gets the node's
@@ -35,12 +36,12 @@ def _subtree(phrases: Phrases, node: int) -> Any:
         tests = (phrases.branch(node, branch, "", most=None) for branch in range(len(children)))
         return {subject: dict(zip(tests, children, strict=True))}
     by_branch = {STOP: _leaf(reader, node), **dict(enumerate(children))}
-    levels = zip(reader.levels(feature), tree.level_branch[tree.level_start[node] :], strict=False)
+    levels = zip(reader.levels(feature), reader.regions.level_branches(node), strict=True)
     return {subject: {level: by_branch[branch] for level, branch in levels}}
 
 
 def _leaf(reader: Reader, node: int) -> Any:
-    equation = leaf_equation(reader, node)
+    equation = reader.leaves.at(node)
     if not equation.coef.any():
         return reader.constant_prediction(node)
     intercept = equation.intercept(equation.origin) + reader.tree.class_offset
@@ -48,7 +49,7 @@ def _leaf(reader: Reader, node: int) -> Any:
         number(b, reader.digits) if reader.classes else reader.target_value(b) for b in intercept
     ]
     parts = [
-        f"{reader.score_name(k)} = {shown[k]} {equation.formula(k, _TERMS)}"
+        f"{reader.score_name(k)} = {shown[k]} {formula(reader, equation, k, _TERMS)}"
         for k in reader.main_outputs(node, _CLASSES)
     ]
     return "; ".join(parts + ["..."] * (reader.n_outputs > len(parts)))

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import re
 
 import numpy as np
 
-from .equations import plane_equation
+from .._model.regions import Condition, Interval, LevelSet
+from .equations import formula
 from .reader import Reader
-from .rules import Interval, branch_condition, merged_conditions, steps
-from .wording import number
+from .wording import listing, number
 
 _PLANE_TERMS = 6
 _RULE_LEVELS = 100
+# Up to this many levels read better as a list than as an exception to the rest.
+_SHORT_LIST = 4
 
 
 class Phrases:
@@ -40,8 +43,8 @@ class Phrases:
         subject = self.subject(node) if subject is None else subject
         if self.reader.tree.plane[node] >= 0:
             return f"{subject} {'>' if branch else '<='} {self._plane(node)[1]}".lstrip()
-        condition = branch_condition(self.reader, node, branch)
-        return condition.text(self.reader, subject, complete, most).lstrip()
+        condition = self.reader.regions.branch(node, branch)
+        return self._condition(condition, subject, complete, most).lstrip()
 
     def rule(self, node: int, most: int | None = _RULE_LEVELS) -> str:
         """All that is true of a node's rows."""
@@ -52,11 +55,11 @@ class Phrases:
         reader = self.reader
         parts = [
             self.branch(at, branch, f"plane {at}" if name_planes else None)
-            for at, branch in steps(reader, node)
+            for at, branch in reader.regions.steps(node)
             if reader.tree.plane[at] >= 0
         ]
-        for feature, condition in merged_conditions(reader, node).items():
-            parts.append(condition.text(reader, reader.name(feature), False, most))
+        for feature, condition in reader.regions.of(node).items():
+            parts.append(self._condition(condition, reader.name(feature), False, most))
         if len(parts) > 1:
             parts = [f"({part})" if part.endswith(" or missing") else part for part in parts]
         return parts
@@ -65,17 +68,52 @@ class Phrases:
         """The values that training lacked and that pass the node's rule."""
         return ", ".join(
             f"{'missing' if isinstance(each, Interval) else 'unseen'} {self.reader.name(feature)}"
-            for feature, each in merged_conditions(self.reader, node).items()
+            for feature, each in self.reader.regions.of(node).items()
             if each.takes_other and not self.reader.had_gaps[feature]
         )
+
+    def _condition(self, condition: Condition, name: str, complete: bool, most: int | None) -> str:
+        if isinstance(condition, Interval):
+            return self._interval(condition, name, complete)
+        return self._levels(condition, name, complete, most)
+
+    def _interval(self, span: Interval, name: str, complete: bool) -> str:
+        """Unless ``complete``, missing values are mentioned only if training had some."""
+        if span.low >= span.high:
+            return f"{name} is missing"
+        if span.low == -math.inf and span.high == math.inf:
+            return f"{name} is not missing"
+        low, high = (self.reader.value(span.feature, bound) for bound in (span.low, span.high))
+        if span.high == math.inf:
+            text = f"{name} > {low}"
+        else:
+            text = f"{name} <= {high}" if span.low == -math.inf else f"{low} < {name} <= {high}"
+        mention = span.takes_other and (complete or bool(self.reader.had_gaps[span.feature]))
+        return text + " or missing" * mention
+
+    def _levels(self, among: LevelSet, name: str, complete: bool, most: int | None) -> str:
+        """Only a ``complete`` text mentions unseen levels. ``most`` levels are listed."""
+        n_allowed = np.count_nonzero(among.allowed)
+        negated = n_allowed > max(_SHORT_LIST, len(among.allowed) / 2)
+        codes = np.flatnonzero(among.allowed != negated).tolist()
+        levels = listing(
+            (self.reader.level(among.feature, code) for code in codes[:most]), len(codes)
+        )
+        if len(codes) == 1:
+            text = f"{name} {'!=' if negated else '='} {levels}"
+        else:
+            text = f"{name} {'not in' if negated else 'in'} {{{levels}}}"
+        if complete and negated != among.takes_other:
+            return text + (" nor unseen" if negated else " or unseen")
+        return text
 
     def _plane(self, node: int) -> tuple[str, str]:
         """The weighted sum, and its threshold, into which the intercept is moved."""
         if node not in self._planes:
-            equation = plane_equation(self.reader, node)
+            equation = self.reader.planes.at(node)
             threshold = self.reader.tree.threshold[node] - equation.intercept(equation.origin)[0]
             spread = float(np.abs(equation.coef * equation.scale).sum())
-            formula = re.sub("^- ", "-", equation.formula(0, _PLANE_TERMS).removeprefix("+ "))
+            text = formula(self.reader, equation, 0, _PLANE_TERMS).removeprefix("+ ")
             digits = self.reader.digits and self.reader.digits + 1
-            self._planes[node] = formula or "0", number(threshold, digits, spread)
+            self._planes[node] = re.sub("^- ", "-", text) or "0", number(threshold, digits, spread)
         return self._planes[node]

@@ -6,13 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
-from .._data.encoding import Encoding
-from .._model.fitted import FittedModel, fitted_tree
-from .._model.records import Summary
-from .._model.tree import MISSING, SPECIAL, Terms, Tree
-from .._typing import Bools, Floats, Ints
+from .._model.fitted import FittedModel
+from .._model.view import View
+from .._typing import Floats, Ints
 from .wording import (
     boundary,
     class_text,
@@ -29,24 +26,12 @@ from .wording import (
 _LARGEST_SPREAD = 100.0
 
 
-def special_value(terms: Terms, term: int) -> float:
-    """The code that a SPECIAL term indicates."""
-    return float(terms.special[np.count_nonzero(terms.level[:term] == SPECIAL)])
-
-
-class Reader:
+class Reader(View):
     """``digits`` is how many significant digits are shown; None shows numbers exactly."""
 
-    def __init__(self, model: Any, digits: int | None = 4) -> None:
-        if not isinstance(model, FittedModel):
-            hint = " Pass its last step, model[-1]." if hasattr(model, "steps") else ""
-            raise TypeError(f"Expected one of lrtc's trees, not {type(model).__name__}.{hint}")
-        self.model, self.digits = model, digits
-        self.tree: Tree = fitted_tree(model)
-        self.encoding: Encoding = model.encoding_
-        self.summary: Summary = model.summary_
-        self.classes: list[Any] = model.classes_.tolist() if hasattr(model, "classes_") else []
-        self.n_outputs = len(self.tree.class_offset)
+    def __init__(self, model: FittedModel, digits: int | None = 4) -> None:
+        super().__init__(model)
+        self.digits = digits
 
     def name(self, feature: int) -> str:
         return printable(self.encoding.labels[feature])
@@ -104,50 +89,6 @@ class Reader:
 
     def target_value(self, value: float) -> str:
         return number(value, self.digits, self._target_spread)
-
-    def constant_score(self, node: int) -> Floats:
-        """The score of a leaf that has no terms."""
-        return self.tree.leaves.intercept[self.tree.equation[node]] + self.tree.class_offset
-
-    def constant_prediction(self, node: int) -> Any:
-        score = self.constant_score(node)
-        return self.classes[self.probabilities(score).argmax()] if self.classes else float(score[0])
-
-    def probabilities(self, scores: Floats) -> Floats:
-        """Along the last axis."""
-        return softmax(self.logits(scores), axis=-1)
-
-    def logits(self, scores: Floats) -> Floats:
-        """A logit for every class along the last axis, the first of two being 0."""
-        if len(self.classes) != 2:
-            return scores
-        return np.concatenate([np.zeros_like(scores), scores], axis=-1)
-
-    @cached_property
-    def had_gaps(self) -> Bools:
-        """The numeric features in which training had missing values, as far as the model shows."""
-        tree = self.tree
-        found = np.zeros(self.encoding.n_features, dtype=bool)
-        if self.summary.record:
-            found[self.summary.record.gaps] = True
-            return found
-        for terms in (tree.leaves.terms, tree.planes.terms):
-            found[terms.feature[terms.level == MISSING]] = True
-        # Without any to learn from, missing values follow the heavier child.
-        nodes = np.flatnonzero((tree.feature >= 0) & (tree.level_start < 0))
-        first, side = tree.first_child[nodes], tree.fallback[nodes]
-        learnt = tree.weight[first + side] < tree.weight[first + 1 - side]
-        found[tree.feature[nodes[learnt | np.isinf(tree.threshold[nodes])]]] = True
-        return found
-
-    @cached_property
-    def special(self) -> dict[int, list[float]]:
-        """The special values of the features that have some."""
-        found: dict[int, set[float]] = {}
-        for terms in (self.tree.leaves.terms, self.tree.planes.terms):
-            for feature, values in terms.special_values.items():
-                found.setdefault(feature, set()).update(values.tolist())
-        return {feature: sorted(values) for feature, values in found.items()}
 
     @cached_property
     def spread(self) -> Floats:

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._model.fitted import FittedModel
 from .._model.prediction import predict_cells
 from .._model.predictor import Output
 from .._model.redraw import Redraw
 from .._native.cells import Cells
 from .._typing import Floats, Ints, Matrix, Table
-from .contributing import mean_score
 from .implied import implied_distributions
 from .reader import Reader
 from .wording import check_count
@@ -38,7 +38,7 @@ class Reasons(NamedTuple):
     effects_against: Floats  # negative
 
 
-def top_reasons(model: Any, X: Table, n_reasons: int = 3, target: Any = None) -> Reasons:
+def top_reasons(model: FittedModel, X: Table, n_reasons: int = 3, target: Any = None) -> Reasons:
     """Up to ``n_reasons`` for and against the class ``target``, or else each row's prediction.
 
     The rival is the most probable other class. Effects are held for only some rows at a time.
@@ -72,7 +72,7 @@ def _reasons(
     effects = redraw.effects(cells, plus.astype(np.int32), minus.astype(np.int32))
     features_for, effects_for = _most_positive(effects, n_reasons)
     features_against, sizes = _most_positive(-effects, n_reasons)
-    means, scores = np.append(mean_score(reader.tree), 0), np.pad(scores, [(0, 0), (0, 1)])
+    means, scores = np.append(reader.baseline, 0), np.pad(scores, [(0, 0), (0, 1)])
     baseline, score = means[plus] - means[minus], scores[rows, plus] - scores[rows, minus]
     return Reasons(
         target, rival, baseline, score, features_for, effects_for, features_against, 0.0 - sizes

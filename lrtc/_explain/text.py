@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
+from .._model.equations import Equation
+from .._model.fitted import FittedModel
 from .._model.tree import SLOPE, STOP
 from .._typing import Floats, Ints
-from .equations import Equation, leaf_equation, plane_equation
+from .equations import expression
 from .phrases import Phrases
 from .reader import Reader
-from .rules import stop_condition
 from .wording import check_count, columns, count, listing, number, printable, signed
 
 _INDENT = "|    "
 
 
 def export_text(
-    model: Any,
+    model: FittedModel,
     *,
     max_depth: int | None = None,
     max_terms: int | None = 40,
@@ -52,10 +52,10 @@ def export_text(
 
 
 def headline(reader: Reader) -> str:
-    model = reader.model
+    tree = reader.tree
     return (
-        f"{type(model).__name__}: {count(model.get_n_leaves(), 'leaf', 'leaves')}, "
-        f"depth {model.get_depth()}, {count(reader.tree.weight[0], 'training row')}"
+        f"{type(reader.model).__name__}: {count(len(tree.leaf_nodes), 'leaf', 'leaves')}, "
+        f"depth {tree.depth.max()}, {count(tree.weight[0], 'training row')}"
     )
 
 
@@ -96,12 +96,12 @@ class _Writer:
         subject, most = None, self.max_terms
         if self.tree.plane[node] >= 0:
             subject = f"plane {node}"
-            lines = self._terms(plane_equation(self.reader, node), np.array([0]), [])
+            lines = self._terms(self.reader.planes.at(node), np.array([0]), [])
             yield from (indent + line for line in [f"{subject} =", *lines])
         for branch, child in enumerate(self.tree.children(node)):
             yield f"{indent}|--- {self.phrases.branch(node, branch, subject, True, most)}"
             yield from self.subtree(child, indent + _INDENT)
-        if stop := stop_condition(self.reader, node):
+        if stop := self.reader.regions.stop(node):
             test = f"{self.phrases.subject(node)} is unseen"
             if stop.allowed.any():
                 test = self.phrases.branch(node, STOP, None, True, most)
@@ -113,7 +113,7 @@ class _Writer:
         return f"{kind} {node}: {reader.size(node)} ({reader.outcome(node, self.max_classes)})"
 
     def _end(self, kind: str, node: int) -> list[str]:
-        equation = leaf_equation(self.reader, node)
+        equation = self.reader.leaves.at(node)
         lines = self._model(node, equation) if equation.coef.any() else [self._constant(node)]
         return [self._summary(kind, node), *lines]
 
@@ -149,7 +149,7 @@ class _Writer:
         rows = [
             [
                 *self._figures(equation.coef[outputs, i]),
-                f"* {equation.expression(i)}",
+                f"* {expression(self.reader, equation, i)}",
                 self._gap_note(equation, i),
             ]
             for i in moving[: self.max_terms]
@@ -167,7 +167,7 @@ class _Writer:
         level = equation.terms.level[term]
         if level == SLOPE:
             feature = equation.terms.feature[term]
-            codes = (number(code, None) for code in equation.special.get(feature, ()))
+            codes = (number(code, None) for code in equation.terms.special_values.get(feature, ()))
             gaps = " or ".join(["missing", *codes])
             return f"{gaps} counts as {self.reader.value(feature, value)}"
         if level < 0 or not value:

@@ -7,14 +7,12 @@ import numpy as np
 from .._model.prediction import predict_cells
 from .._model.predictor import Output
 from .._model.tally import fingerprint
+from .._model.view import View
 from .._native.cells import Cells
 from .._typing import Floats, Matrix
-from .reader import Reader
 
 
-def are_training_rows(
-    reader: Reader, matrix: Matrix, y: np.ndarray, weights: Floats | None
-) -> bool:
+def are_training_rows(view: View, matrix: Matrix, y: np.ndarray, weights: Floats | None) -> bool:
     """Whether these are all the training rows, in any order. ``y`` holds class positions.
 
     A part of them, or a table that holds more, is not recognised.
@@ -22,25 +20,23 @@ def are_training_rows(
     if weights is not None and not weights.all():
         matrix, y, weights = matrix[weights > 0], y[weights > 0], weights[weights > 0]
     cells, y = Cells(matrix), np.ascontiguousarray(y, dtype=np.float64)
-    if record := reader.summary.record:
+    if record := view.summary.record:
         # Training rows may be passed without their weights. With other counts, they are new data.
         n = 3 if weights is None else 4
         if np.allclose(fingerprint(cells, y, weights)[:n], record.fingerprint[:n], 0, 1e-9):
             return True
-        if len(y) == record.fingerprint[0] and reader.tree.n_nodes == 1:
+        if len(y) == record.fingerprint[0] and view.tree.n_nodes == 1:
             return False  # the totals of one leaf cannot tell a repeated experiment from the first
-    return _give_the_leaves_totals(
-        reader, cells, y, np.ones(len(y)) if weights is None else weights
-    )
+    return _give_the_leaves_totals(view, cells, y, np.ones(len(y)) if weights is None else weights)
 
 
-def _give_the_leaves_totals(reader: Reader, cells: Cells, y: Floats, weights: Floats) -> bool:
+def _give_the_leaves_totals(view: View, cells: Cells, y: Floats, weights: Floats) -> bool:
     """Other rows would hardly give each leaf the same weight, outcome and mean score.
 
     This knows a frequency table that has been written out, and serves models with no fingerprint.
     """
-    tree, leaves = reader.tree, reader.tree.leaf_nodes
-    ends = predict_cells(reader.model, cells, Output.NODES)
+    tree, leaves = view.tree, view.tree.leaf_nodes
+    ends = predict_cells(view.model, cells, Output.NODES)
     size = np.bincount(ends, weights, tree.n_nodes)[leaves]
     if not np.allclose(size, tree.weight[leaves], rtol=1e-9, atol=0):
         return False
@@ -50,11 +46,11 @@ def _give_the_leaves_totals(reader: Reader, cells: Cells, y: Floats, weights: Fl
         return np.allclose(means, expected, rtol=1e-12, atol=1e-9 * np.ptp(1.0 * values))
 
     if tree.n_nodes > 1:
-        return has_means(y == 0 if reader.classes else y, tree.value[leaves, 0])
+        return has_means(y == 0 if view.classes else y, tree.value[leaves, 0])
     # Half of a stratified split has the other half's size and class shares.
-    scores = predict_cells(reader.model, cells, Output.SCORES)[:, -1] - tree.class_offset[-1]
+    scores = predict_cells(view.model, cells, Output.SCORES)[:, -1] - tree.class_offset[-1]
     return (
         bool(np.ptp(scores))
         and has_means(scores, tree.mean_score[leaves, -1])
-        and has_means(y == 0 if reader.classes else y, tree.value[leaves, 0])
+        and has_means(y == 0 if view.classes else y, tree.value[leaves, 0])
     )

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from .._model.fitted import check_estimator_type, fitted_tree
+from .._model.fitted import FittedModel
+from .._model.view import View
 
 if TYPE_CHECKING:
     import onnx
@@ -14,7 +15,9 @@ if TYPE_CHECKING:
 __all__ = ["to_onnx", "to_sql"]
 
 
-def to_sql(model: Any, table: str, dialect: str = "sqlite", *, keep: Iterable[str] = ()) -> str:
+def to_sql(
+    model: FittedModel, table: str, dialect: str = "sqlite", *, keep: Iterable[str] = ()
+) -> str:
     """One SELECT statement that scores every row of a table.
 
     Its columns are those in ``keep``, then ``prediction``, a ``probability_<class>`` for each
@@ -30,16 +33,16 @@ def to_sql(model: Any, table: str, dialect: str = "sqlite", *, keep: Iterable[st
     keep : list of str, default=()
         Columns to copy into the result, such as a key.
     """
-    _check_ready(model, "to_sql", library="sqlglot")
+    view = _ready(model, "to_sql", library="sqlglot")
     if not isinstance(table, str):
         raise TypeError(f"table must be the name of a table, not a {type(table).__name__}.")
     from .sql_dialects import Dialect
     from .sql_query import Query
 
-    return Query(model, Dialect(dialect), [keep] if isinstance(keep, str) else list(keep)).on(table)
+    return Query(view, Dialect(dialect), [keep] if isinstance(keep, str) else list(keep)).on(table)
 
 
-def to_onnx(model: Any, *, missing: str = "") -> onnx.ModelProto:
+def to_onnx(model: FittedModel, *, missing: str = "") -> onnx.ModelProto:
     """An ONNX model that scores the raw columns. Needs onnx.
 
     It has an input of shape (n_rows,) for each column: strings for what was text in training,
@@ -53,17 +56,17 @@ def to_onnx(model: Any, *, missing: str = "") -> onnx.ModelProto:
     missing : str, default=""
         The text that stands for a missing value, since ONNX strings have no null.
     """
-    _check_ready(model, "to_onnx", library="onnx")
+    view = _ready(model, "to_onnx", library="onnx")
     from .onnx_model import build_model
 
-    return build_model(model, missing)
+    return build_model(view, missing)
 
 
-def _check_ready(model: Any, function: str, library: str) -> None:
-    check_estimator_type(model, function)
-    fitted_tree(model)
+def _ready(model: FittedModel, function: str, library: str) -> View:
+    view = View(model, function)
     try:
         importlib.import_module(library)
     except ModuleNotFoundError as error:
         message = f"{function} needs {library}. Install it with: pip install {library}"
         raise ModuleNotFoundError(message, name=library) from error
+    return view

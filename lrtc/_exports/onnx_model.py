@@ -9,21 +9,22 @@ from onnx import ModelProto, TensorProto, helper
 
 from .._config import __version__
 from .._data.encoding import Encoding
+from .._model.view import View
 from .onnx_graph import Graph, tensor_of
 from .onnx_inputs import Input, input_type
 from .onnx_scoring import Scorer, route, softmax
-from .shared import checked_text, plain_labels, used_features
+from .shared import checked_text, plain_labels
 
 _OPSETS = {"": 18, "ai.onnx.ml": 4}
 _OPSETS_FOR_TEXT = _OPSETS | {"": 20}
 _ROWS = "n_rows"
 
 
-def build_model(model: Any, missing: str) -> ModelProto:
+def build_model(view: View, missing: str) -> ModelProto:
     if not isinstance(missing, str):
         raise TypeError(f"missing must be text, not {missing!r}.")
-    tree, encoding = model.tree_, model.encoding_
-    features = used_features(tree) or [0]  # even a constant model must count the rows
+    tree, encoding = view.tree, view.encoding
+    features = view.used_features or [0]  # even a constant model must count the rows
     column = np.full(encoding.n_features, -1)
     column[features] = np.arange(len(features))
     inputs = [_describe_input(encoding, feature) for feature in range(encoding.n_features)]
@@ -32,12 +33,12 @@ def build_model(model: Any, missing: str) -> ModelProto:
         inputs = [("X", TensorProto.DOUBLE, [_ROWS, encoding.n_features])]
     graph = Graph(name for name, _, _ in inputs)
     matrix = _gather_features(graph, encoding, features, as_one, missing)
-    node = route(graph, tree, encoding.n_levels, matrix, column)
+    node = route(graph, view.regions, matrix, column)
     scorer = Scorer(graph, tree.leaves, tree.class_offset, matrix, column)
     scores = scorer.score(graph.apply("Gather", tree.equation, node))
-    outputs = _predictions(graph, scores, plain_labels(model))
+    outputs = _predictions(graph, scores, plain_labels(view))
     outputs.append((graph.apply("Identity", node, name="leaf"), TensorProto.INT64, [_ROWS]))
-    return _assemble(graph, type(model).__name__, inputs, outputs)
+    return _assemble(graph, type(view.model).__name__, inputs, outputs)
 
 
 def _describe_input(encoding: Encoding, feature: int) -> tuple[str, int, list[Any]]:

@@ -11,10 +11,12 @@ from itertools import zip_longest
 import numpy as np
 from onnx import TensorProto
 
-from .._model.tree import LEAF, MISSING, PLANE, SLOPE, SPECIAL, STOP, Equations, Tree
+from .._model.regions import Regions
+from .._model.terms import level_effects, used_terms
+from .._model.tree import LEAF, MISSING, PLANE, SLOPE, SPECIAL, STOP, Equations
 from .._typing import Floats, Ints
 from .onnx_graph import Graph
-from .shared import LEAST_EXPONENT, level_effects, special_values, used_terms
+from .shared import LEAST_EXPONENT
 
 
 class Scorer:
@@ -46,8 +48,7 @@ class Scorer:
         level = equations.terms.level
         if level[terms[0]] != SLOPE:
             if level[terms[0]] == SPECIAL:
-                codes = equations.terms.special[terms - np.argmax(level == SPECIAL)]
-                marked = graph.apply("Equal", values, codes)
+                marked = graph.apply("Equal", values, equations.terms.code[terms])
             return {**parts, "values": graph.apply("Cast", marked, to=TensorProto.DOUBLE)}
         for codes in self._special_rows(equations.terms.feature[terms]):
             marked = graph.apply("Or", marked, graph.apply("Equal", values, codes))
@@ -63,13 +64,13 @@ class Scorer:
 
     def _special_rows(self, features: Ints) -> Floats:
         """A column of special values for each feature, filled up with NaN."""
-        special = special_values(self._equations.terms)
+        special = self._equations.terms.special_values
         columns = (special.get(feature, ()) for feature in features.tolist())
         return np.array(list(zip_longest(*columns, fillvalue=np.nan)))
 
     def _prepare_levels(self) -> tuple[str, str, int] | None:
         """A table with a row per equation and level, each cell's row in it, and its stride."""
-        effects = dict(level_effects(self._equations))
+        effects = level_effects(self._equations)
         if not effects:
             return None
         graph, sizes = self._graph, [each.shape[2] for each in effects.values()]
@@ -111,13 +112,13 @@ def _index_or_zero(graph: Graph, values: str) -> str:
     return graph.apply("Cast", known, to=TensorProto.INT64)
 
 
-def route(graph: Graph, tree: Tree, n_levels: Ints, matrix: str, column: Ints) -> str:
+def route(graph: Graph, regions: Regions, matrix: str, column: Ints) -> str:
     """The node at which each row ends. Rows move a level at a time; one that has ended stays."""
-    apply = graph.apply
+    apply, tree = graph.apply, regions.tree
     node = apply("Expand", 0, apply("Shape", matrix, end=1))
     if tree.n_nodes == 1:
         return node
-    first_slot, destination = map(graph.constant, _destinations(tree, n_levels))
+    first_slot, destination = map(graph.constant, _destinations(regions))
     threshold, by_level = graph.constant(tree.threshold), graph.constant(tree.level_start >= 0)
     columns = graph.constant(column[tree.feature.clip(0), None].clip(0))
     has_planes = (tree.feature == PLANE).any()
@@ -138,11 +139,11 @@ def route(graph: Graph, tree: Tree, n_levels: Ints, matrix: str, column: Ints) -
     return node
 
 
-def _destinations(tree: Tree, n_levels: Ints) -> tuple[Ints, Ints]:
+def _destinations(regions: Regions) -> tuple[Ints, Ints]:
     """Where each node's slots begin, and their nodes: for NaN, then for each side or level."""
-    slots = []
+    tree, slots = regions.tree, []
     for node, (feature, start) in enumerate(zip(tree.feature, tree.level_start, strict=True)):
-        onward = (0, 1) if start < 0 else tree.level_branch[start : start + n_levels[feature]]
+        onward = (0, 1) if start < 0 else regions.level_branches(node)
         branches = np.append(tree.fallback[node], onward)
         stays = (branches == STOP) | (feature == LEAF)
         slots.append(np.where(stays, node, tree.first_child[node] + branches))

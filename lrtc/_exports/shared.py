@@ -1,16 +1,15 @@
-"""What both exports need to know of a model."""
+"""What an engine can hold, and the words in which the exports refuse the rest."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from typing import Any, Literal
 
 import numpy as np
 
 from .._data.encoding import Encoding
-from .._model.tree import SPECIAL, Equations, Terms, Tree
-from .._typing import Bools, Floats
+from .._model.view import View
 
 # As in the predictor, no probability falls below about exp(-200).
 LEAST_EXPONENT = -200.0
@@ -18,37 +17,6 @@ LEAST_EXPONENT = -200.0
 NO_NUMBER = "is not a number as training wrote them"
 NO_PERCENT = "lacks the % that training had"
 NO_THOUSANDS = "has a point that marked thousands in training"
-
-
-def used_terms(equations: Equations) -> Bools:
-    return np.asarray(equations.coef.any(axis=(0, 1)))
-
-
-def used_features(tree: Tree) -> list[int]:
-    weighed = (each.terms.feature[used_terms(each)] for each in (tree.leaves, tree.planes))
-    return np.unique(np.concatenate([tree.feature[tree.feature >= 0], *weighed])).tolist()
-
-
-def special_values(terms: Terms) -> dict[int, list[float]]:
-    """Of each feature that has some."""
-    owners = terms.feature[terms.level == SPECIAL]
-    return {
-        int(feature): terms.special[owners == feature].tolist() for feature in np.unique(owners)
-    }
-
-
-def level_effects(equations: Equations) -> Iterator[tuple[int, Floats]]:
-    """Each categorical feature that matters, and what each of its levels adds to a score.
-
-    The effects have shape (n_equations, n_outputs, n_levels). An unseen level adds 0.
-    """
-    terms = equations.terms
-    firsts = np.flatnonzero(terms.level == 0).tolist()
-    for first, stop in zip(firsts, [*firsts[1:], len(terms)], strict=False):
-        coef = equations.coef[:, :, first:stop]
-        if coef.any():
-            mean = np.einsum("mkj,mj->mk", coef, equations.centre[:, first:stop])
-            yield int(terms.feature[first]), coef - mean[:, :, None]
 
 
 def level_kind(encoding: Encoding, feature: int) -> Literal["text", "double", "integer"]:
@@ -66,10 +34,9 @@ def level_kind(encoding: Encoding, feature: int) -> Literal["text", "double", "i
     raise ValueError(f"Cannot export column {name!r}: its levels do not fit 64-bit integers.")
 
 
-def plain_labels(model: Any) -> list[Any]:
-    """A classifier's labels as Python values; none for a regressor."""
-    classes = np.asarray(getattr(model, "classes_", []))
-    labels = classes.tolist()
+def plain_labels(view: View) -> list[Any]:
+    """A classifier's labels, if an engine can hold them; none for a regressor."""
+    classes, labels = np.asarray(getattr(view.model, "classes_", [])), view.classes
     if classes.dtype.kind in "Mm" or not all(map(_is_plain, labels)):
         raise ValueError(
             f"Cannot export labels such as {classes[-1]!r}. Fit on text or on numbers below 2**63."

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data.encoding import Encoding
-from .._model.tree import LEAF, PLANE, SPECIAL, STOP, Equations, Tree
+from .._model.regions import Regions
+from .._model.terms import level_effects
+from .._model.tree import LEAF, PLANE, SPECIAL, STOP, Equations
 from .._typing import Floats
-from .shared import level_effects, special_values
 from .sql_dialects import Dialect
 
 SPLITS_PER_STEP = 4
@@ -52,10 +52,9 @@ def choose(key: str, choices: Sequence[tuple[int, str]], otherwise: str | None =
 class Formulas:
     def __init__(self, equations: Equations, offset: Floats | float, dialect: Dialect) -> None:
         self._equations, self._double = equations, dialect.double
-        self._special = special_values(equations.terms)
         self._engine = dialect.engine
         self._intercept = equations.intercept + offset
-        self._effects = list(level_effects(equations))
+        self._effects = level_effects(equations)
 
     def score(self, equation: int, output: int = 0) -> str:
         terms, coef = self._equations.terms, self._equations.coef[equation, output]
@@ -64,7 +63,7 @@ class Formulas:
             deviation = self._slope if term < terms.n_slopes else self._indicator
             weight = float(coef[term])
             parts.append(f"{self._double(weight)} * ({deviation(equation, term, weight)})")
-        for feature, effects in self._effects:
+        for feature, effects in self._effects.items():
             if effects[equation, output].any():
                 choices = list(enumerate(map(self._double, effects[equation, output].tolist())))
                 parts.append(choose(f"x{feature}", choices, self._double(0.0)))
@@ -78,7 +77,8 @@ class Formulas:
         centre, fill = equations.centre[equation, term], equations.terms.fill[term]
         feature = equations.terms.feature[term]
         value = f"x{feature}"
-        if codes := [self._double(code, exact=True) for code in self._special.get(feature, ())]:
+        special = equations.terms.special_values.get(int(feature), ())
+        if codes := [self._double(float(code), exact=True) for code in special]:
             value = f"CASE WHEN {value} NOT IN ({', '.join(codes)}) THEN {value} END"
         value = f"COALESCE({value}, {number(centre if math.isnan(fill) else fill)})"
         for function, bound in (
@@ -92,16 +92,15 @@ class Formulas:
     def _indicator(self, equation: int, term: int, weight: float) -> str:
         terms, test = self._equations.terms, "IS NULL"
         if terms.level[term] == SPECIAL:
-            code = terms.special[np.count_nonzero(terms.level[:term] == SPECIAL)]
-            test = f"= {self._double(float(code), exact=True)}"
+            test = f"= {self._double(float(terms.code[term]), exact=True)}"
         centre = self._double(float(self._equations.centre[equation, term]))
         return f"CASE WHEN x{terms.feature[term]} {test} THEN 1 ELSE 0 END - {centre}"
 
 
 class Routes:
-    def __init__(self, tree: Tree, encoding: Encoding, dialect: Dialect) -> None:
-        self._tree, self._n_levels, self._double = tree, encoding.n_levels, dialect.double
-        self._planes = Formulas(tree.planes, 0.0, dialect)
+    def __init__(self, regions: Regions, dialect: Dialect) -> None:
+        self._tree, self._regions, self._double = regions.tree, regions, dialect.double
+        self._planes = Formulas(regions.tree.planes, 0.0, dialect)
 
     def steps(self) -> list[str]:
         """Each moves a row from ``node`` a few splits down the tree."""
@@ -121,7 +120,7 @@ class Routes:
             k: self._descend(child, n_splits - 1) for k, child in enumerate(tree.children(node))
         }
         ends[STOP] = str(node)
-        if feature != PLANE and self._n_levels[feature] >= 0:
+        if tree.level_start[node] >= 0:
             tests = self._level_tests(node, feature)
         else:
             tests = self._cut_tests(node, feature)
@@ -134,11 +133,8 @@ class Routes:
         return f"CASE{whens}{line}ELSE {ends[fallback]} END" if whens else ends[fallback]
 
     def _level_tests(self, node: int, feature: int) -> dict[int, str]:
-        branches = self._tree.level_branch[self._tree.level_start[node] :][
-            : self._n_levels[feature]
-        ]
         codes = defaultdict(list)
-        for code, branch in enumerate(branches.tolist()):
+        for code, branch in enumerate(self._regions.level_branches(node).tolist()):
             codes[branch].append(str(code))
         return {branch: f"x{feature} IN ({', '.join(each)})" for branch, each in codes.items()}
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from .._config.limits import check_limit
-from .shared import LEAST_EXPONENT, free_name, plain_labels, used_features
+from .._model.view import View
+from .shared import LEAST_EXPONENT, free_name, plain_labels
 from .sql_dialects import Dialect
 from .sql_expressions import Formulas, Routes, choose, grouped
 from .sql_inputs import Input
@@ -19,11 +19,11 @@ MAX_SQL_COEFFICIENTS = 200_000
 class Query:
     """Steps name their own columns, so that none can clash with the table's."""
 
-    def __init__(self, model: Any, dialect: Dialect, keep: list[str]) -> None:
-        self._tree, self._encoding, self._dialect = model.tree_, model.encoding_, dialect
-        self._labels, self._keep = plain_labels(model), keep
+    def __init__(self, view: View, dialect: Dialect, keep: list[str]) -> None:
+        self._tree, self._encoding, self._dialect = view.tree, view.encoding, dialect
+        self._labels, self._keep = plain_labels(view), keep
         self._kept = [f"kept{position}" for position in range(len(keep))]
-        self._features = used_features(self._tree)
+        self._features, self._regions = view.used_features, view.regions
         self._steps: list[str] = []
         self._source = self._prefix = ""
 
@@ -35,7 +35,7 @@ class Query:
         features = {f"x{feature}": self._read(feature) for feature in self._features}
         kept = dict(zip(self._kept, map(self._column, self._keep), strict=True))
         self._add_step("inputs", [], {**kept, **features} or {"unused": "0"})
-        for count, route in enumerate(Routes(self._tree, self._encoding, self._dialect).steps()):
+        for count, route in enumerate(Routes(self._regions, self._dialect).steps()):
             self._add_step(f"route{count}", [*self._kept, *features], {"node": route})
         scores = self._scores()
         self._add_step("scores", [*self._kept, "node"], scores)

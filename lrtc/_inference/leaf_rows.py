@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from .._explain.reader import special_value
-from .._model.tree import MISSING, SLOPE, SPECIAL, Terms
+from .._model.terms import term_values
+from .._model.tree import MISSING, SLOPE, Terms
 from .._typing import Bools, Floats, Ints, Matrix
 
 
@@ -17,7 +17,7 @@ class LeafRows:
         self, terms: Terms, chosen: Ints, matrix: Matrix, y: np.ndarray, weights: Floats
     ) -> None:
         self._terms, self._chosen, self.y, self.weights = terms, chosen, y, weights
-        self._level, self._special = terms.level[chosen], terms.special_values
+        self._level = terms.level[chosen]
         features, self._column = np.unique(terms.feature[chosen], return_inverse=True)
         cells = matrix[:, features]
         self._cells = cells.toarray() if sparse.issparse(cells) else cells
@@ -37,15 +37,8 @@ class LeafRows:
         return ~(np.isnan(self._cells[:, whole]).any(axis=1) | unseen.any(axis=1))
 
     def _values(self, position: int) -> Floats:
-        cells, level = self._cells[:, self._column[position]], self._level[position]
-        terms, term = self._terms, self._chosen[position]
-        if level == MISSING:
-            return 1.0 * np.isnan(cells)
-        if level != SLOPE:
-            return 1.0 * (cells == (special_value(terms, term) if level == SPECIAL else level))
-        is_filled = np.isnan(cells) | np.isin(cells, self._special.get(terms.feature[term], ()))
-        filled = np.where(is_filled, terms.fill[term], cells)
-        return filled.clip(terms.start[term], terms.stop[term])
+        terms, cells = self._terms, self._cells[:, self._column[position], None]
+        return term_values(terms, self._chosen[[position]], cells, terms.start, terms.stop)[:, 0]
 
     def drop_one_class_indicators(self) -> None:
         """A level that holds one class has no finite effect, and tells nothing of other terms."""

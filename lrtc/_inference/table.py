@@ -17,6 +17,7 @@ from .._explain.calibration import read_outcomes
 from .._explain.equations import term_name
 from .._explain.reader import Reader
 from .._explain.training_rows import are_training_rows
+from .._model.fitted import FittedModel
 from .._model.tree import SPECIAL
 from .._native.cells import Cells
 from .._typing import Floats, Ints, Matrix, Table
@@ -36,7 +37,7 @@ class NoEstimate(Exception):
 
 
 def leaf_inference(
-    model: Any, X: Table, y: Any, sample_weight: Any, confidence: float
+    model: FittedModel, X: Table, y: Any, sample_weight: Any, confidence: float
 ) -> pd.DataFrame:
     if not (isinstance(confidence, float | np.floating) and 0 < confidence < 1):
         raise ValueError(f"confidence must be between 0 and 1, such as 0.95, not {confidence!r}.")

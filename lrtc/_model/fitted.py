@@ -40,10 +40,12 @@ def fitted_tree(model: FittedModel) -> Tree:
     return model.tree_
 
 
-def check_estimator_type(model: object, function: str) -> None:
-    if not isinstance(model, FittedModel):
-        hint = "Pass its last step, model[-1]." if hasattr(model, "steps") else ""
-        raise TypeError(
-            f"{function} takes an lrtc estimator, not a {type(model).__name__}. "
-            + (hint or "From a search, pass its best_estimator_.")
-        )
+def check_estimator_type(model: object, function: str | None) -> None:
+    if isinstance(model, FittedModel):
+        return
+    name = type(model).__name__
+    hint = " Pass its last step, model[-1]." if hasattr(model, "steps") else ""
+    if function is None:
+        raise TypeError(f"Expected one of lrtc's trees, not {name}.{hint}")
+    hint = hint or " From a search, pass its best_estimator_."
+    raise TypeError(f"{function} takes an lrtc estimator, not a {name}.{hint}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._typing import Floats, Ints
+from .terms import stand_ins
 from .tree import PLANE, Equations, Tree
 
 
@@ -54,7 +55,7 @@ def _variance(equations: Equations, index: int, coef: Floats, n_features: int) -
     terms, n = equations.terms, equations.terms.n_slopes
     low, high, centre = equations.low[index], equations.high[index], equations.centre[index]
     sloped, slope, mean, chance = terms.feature[:n], coef[:n], centre[:n], centre[n:].clip(0, 1)
-    at_fill = slope * np.nan_to_num(terms.fill.clip(low, high) - mean)
+    at_fill = slope * (stand_ins(equations, index)[:n] - mean)
     own = (slope * equations.scale[index, :n]) ** 2
     own += 2 * _with_earlier_slopes(sloped, slope, mean - low, high - mean)
     first, second = (

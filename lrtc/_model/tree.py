@@ -60,11 +60,16 @@ class Terms(_FrozenArrays):
     def n_slopes(self) -> int:
         return len(self.start)
 
-    @property
+    @cached_property
+    def code(self) -> Floats:
+        """The level's code or the special value that each term indicates; NaN for the others."""
+        code = np.where(self.level >= 0, self.level, np.nan)
+        code[self.level == SPECIAL] = self.special
+        return code
+
+    @cached_property
     def special_values(self) -> dict[int, Floats]:
         """By feature."""
-        if not len(self.special):
-            return {}
         features = self.feature[self.level == SPECIAL]
         return {j: self.special[features == j] for j in features.tolist()}
 
@@ -162,14 +167,15 @@ class Tree(_FrozenArrays):
     @cached_property
     def mean_score(self) -> Floats:
         """Each node's mean training score, shape (n_nodes, n_outputs), without the offset."""
-        score = np.zeros((self.n_nodes, len(self.class_offset)))
-        for node in reversed(range(self.n_nodes)):
-            if self.equation[node] >= 0:
-                score[node] = self.leaves.intercept[self.equation[node]]
-            else:
-                children = self.children(node)
-                score[node] = np.average(score[children], axis=0, weights=self.weight[children])
-        return score
+        return self.node_means(self.leaves.intercept)
+
+    def node_means(self, scores: Floats) -> Floats:
+        """From a score for each equation: each node's own, or else the mean over its children."""
+        means = scores[self.equation]
+        for node in np.flatnonzero(self.equation < 0)[::-1].tolist():
+            children = self.children(node)
+            means[node] = np.average(means[children], axis=0, weights=self.weight[children])
+        return means
 
     @cached_property
     def predictor(self) -> Predictor:

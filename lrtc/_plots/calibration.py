@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import expit, logit
+from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibrationDisplay
 
 from .._data.targets import target_name
@@ -23,7 +24,7 @@ _BAND = 0.5
 
 
 def plot_calibration(
-    model: Any,
+    model: BaseEstimator,
     X: Table,
     y: Any,
     ax: Axes | None = None,

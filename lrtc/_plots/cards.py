@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 import matplotlib as mpl
 import numpy as np
 
-from .._explain.equations import Equation, leaf_equation, plane_equation
+from .._explain.equations import term_name
 from .._explain.phrases import Phrases
 from .._explain.reader import Reader
-from .._explain.rules import stop_condition
-from .._explain.wording import count, largest, percent, signed
+from .._explain.wording import count, largest, percent
+from .._model.equations import Equation
 from .._model.tree import STOP
 from .._typing import Floats
-from .style import class_colours, shortened, tinted, with_symbols
+from .style import class_colours, figure_text, shortened, tinted, with_symbols
 
 _MOST_ENDS = 32  # that the default depth shows
 _MOST_BRANCHES = 30
@@ -64,7 +64,7 @@ class Cards:
         if (hidden := len(children) - len(card.children)) > 0:
             title = count(hidden, "smaller branch", "smaller branches")
             card.children.append(Card(title, [], [], _WHITE, dashed=True, test=["other"]))
-        stop = stop_condition(self.reader, node)
+        stop = self.reader.regions.stop(node)
         if stop and stop.allowed.any():
             title = shortened(self.reader.text_of(self.reader.constant_prediction(node)), _LINE)
             test = self._test(node, STOP)
@@ -75,7 +75,7 @@ class Cards:
         size = self.reader.size(node)
         if self.tree.plane[node] < 0:
             return Card(shortened(self.phrases.subject(node), _LINE), [size])
-        figures = self._terms(plane_equation(self.reader, node), 0, max(self.max_terms, 1))
+        figures = self._terms(self.reader.planes.at(node), 0, max(self.max_terms, 1))
         return Card(f"plane {node}: {size}", ["weighted sum of"], figures)
 
     def _test(self, node: int, branch: int) -> list[str]:
@@ -87,7 +87,7 @@ class Cards:
         return [shortened(line, _LINE // 2 + 4) for line in lines.split("\n")]
 
     def _leaf(self, node: int) -> Card:
-        reader, equation = self.reader, leaf_equation(self.reader, node)
+        reader, equation = self.reader, self.reader.leaves.at(node)
         heading, outcome = f"leaf {node}: {reader.size(node)}", self._outcome(node)
         if not equation.coef.any():
             prediction = reader.constant_prediction(node)
@@ -105,10 +105,10 @@ class Cards:
     def _terms(self, equation: Equation, output: int, most: int) -> list[tuple[str, str]]:
         moving = equation.strongest(None, np.array([output]))
         shown = moving[: most + 1] if len(moving) == most + 1 else moving[:most]
-        figures = [
-            (signed(equation.coef[output, i], 3).replace("-", "−"), shortened(equation.name(i), 32))
-            for i in shown
-        ]
+        names = (
+            shortened(term_name(self.reader, equation.terms, t), 32) for t in equation.index[shown]
+        )
+        figures = list(zip(map(figure_text, equation.coef[output, shown]), names, strict=True))
         hidden = len(moving) - len(shown)
         return figures + [("…", f"{hidden:,} more")] * (hidden > 0)
 

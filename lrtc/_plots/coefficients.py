@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._explain.equations import Equation, leaf_equation, plane_equation, term_name
+from .._explain.equations import term_name
 from .._explain.phrases import Phrases
 from .._explain.reader import Reader
-from .._explain.wording import check_count, largest, signed, width
+from .._explain.wording import check_count, largest, width
+from .._model.fitted import FittedModel
 from .._typing import Floats, Ints
 from .fonts import letter
-from .style import INK, MOST_CLASSES, Inches, new_figure, shortened, with_symbols
+from .style import INK, MOST_CLASSES, Inches, figure_text, new_figure, shortened, with_symbols
 
 _CONDITIONS = 3  # the last ones of a rule, which tell a leaf from its neighbours
 _WITHIN_SCALE = 0.75  # of the training rows; a small leaf's large effects must not bleach the rest
 
 
 def plot_coefficients(
-    model: Any,
+    model: FittedModel,
     ax: Axes | None = None,
     *,
     max_terms: int = 10,
@@ -56,7 +57,7 @@ class CoefficientGrid:
     shades: Floats
 
     def __init__(
-        self, model: Any, max_terms: int = 10, max_leaves: int = 12, target: Any = None
+        self, model: FittedModel, max_terms: int = 10, max_leaves: int = 12, target: Any = None
     ) -> None:
         check_count(max_terms, "max_terms", 1)
         check_count(max_leaves, "max_leaves", 1)
@@ -87,7 +88,7 @@ class CoefficientGrid:
         image = ax.imshow(self.shades, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
         for (i, j), value in np.ndenumerate(self.values):
             colour = "white" if abs(self.shades[i, j]) > 0.6 * reach else INK
-            figure = signed(value, 3).replace("-", "−") if value else "·"
+            figure = figure_text(value) if value else "·"
             ax.text(j, i, figure, ha="center", va="center", color=colour, size=8)
         ends = "both" if np.abs(self.shades).max() > reach else "neither"
         bar = ax.figure.colorbar(image, ax=ax, fraction=0.08, pad=0.03, aspect=20, extend=ends)
@@ -117,9 +118,8 @@ class CoefficientGrid:
 
     def _fill(self, max_terms: int) -> None:
         reader, tree = self.reader, self.reader.tree
-        equations = tree.planes if self.of_planes else tree.leaves
-        read = plane_equation if self.of_planes else leaf_equation
-        by_node: dict[int, Equation] = {node: read(reader, node) for node in self.nodes}
+        equations = reader.planes if self.of_planes else reader.leaves
+        by_node = {node: equations.at(node) for node in self.nodes}
         coef, shades = np.zeros((2, len(self.rows), len(equations.terms)))
         for i, (node, k) in enumerate(self.rows):
             equation = by_node[node]

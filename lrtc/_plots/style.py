@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
-from .._explain.wording import printable, width
+from .._explain.wording import printable, signed, width
 from .._typing import Floats
 
 Inches = tuple[float, float]
@@ -46,6 +46,10 @@ def shortened(text: str, most: int) -> str:
         return text
     kept = max(most * len(text) // width(text) - 1, 2)
     return f"{text[: kept - kept // 3]}…{text[len(text) - kept // 3 :]}"
+
+
+def figure_text(coefficient: float) -> str:
+    return signed(coefficient, 3).replace("-", "−")
 
 
 def with_symbols(text: str) -> str:

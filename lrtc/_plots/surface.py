@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
+from sklearn.base import BaseEstimator
 
 from .._data.doubts import made_up_rows
 from .._data.encoding import UNSEEN
@@ -17,6 +18,7 @@ from .._explain.calibration import read_observed
 from .._explain.reader import Reader
 from .._explain.wording import check_count, count, width
 from .._model.fitted import FittedModel
+from .._model.view import labels_of
 from .._typing import Floats, Table
 from .fonts import letter
 from .slices import Axis, Slice
@@ -28,7 +30,7 @@ _TICK_ROOM = 24  # characters of level names that fit side by side
 
 
 def plot_decision_surface(
-    model: Any,
+    model: FittedModel,
     X: Table,
     y: Any = None,
     ax: Any = None,
@@ -94,7 +96,7 @@ def _axes_for(ax: Any, n_models: int) -> np.ndarray:
     return axes
 
 
-def _title(model: Any) -> str:
+def _title(model: BaseEstimator) -> str:
     final = model[-1] if hasattr(model, "steps") else model
     if hasattr(final, "get_n_leaves"):
         return f"{type(final).__name__}, {count(final.get_n_leaves(), 'leaf', 'leaves')}"
@@ -112,9 +114,9 @@ class _Surface:
         resolution = min(resolution, max(math.isqrt(_MOST_CELLS // breadth), 8))
         self.mesh = np.meshgrid(*(axis.grid(resolution) for axis in plane.axes))
 
-    def predict(self, model: Any) -> Floats:
+    def predict(self, model: BaseEstimator) -> Floats:
         """Over the grid: a regressor's predictions, or each class's probability."""
-        classes = model.classes_.tolist() if hasattr(model, "classes_") else []
+        classes = labels_of(model)
         if classes != self.classes:
             raise ValueError(f"{_title(model)} must be fitted to the same target as model.")
         if not classes:
@@ -123,7 +125,7 @@ class _Surface:
             return self._over_grid(model.predict_proba)
         return (self._over_grid(model.predict)[..., None] == model.classes_).astype(np.float64)
 
-    def draw(self, ax: Axes, model: Any, answer: Floats, norm: Normalize) -> None:
+    def draw(self, ax: Axes, model: BaseEstimator, answer: Floats, norm: Normalize) -> None:
         axes = self.plane.axes
         if len(axes) == 1:
             self._draw_curves(ax, axes[0], answer)
@@ -170,7 +172,7 @@ class _Surface:
         elif self.observed is not None:
             ax.scatter(axis.points, self.observed, s=8, color="0.6", linewidths=0)
 
-    def _draw_plane(self, ax: Axes, model: Any, answer: Floats, norm: Normalize) -> None:
+    def _draw_plane(self, ax: Axes, model: BaseEstimator, answer: Floats, norm: Normalize) -> None:
         across, up = self.plane.axes
         image: Any = {
             "extent": (*across.limits(), *up.limits()),

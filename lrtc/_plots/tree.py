@@ -16,6 +16,7 @@ from matplotlib.textpath import text_to_path
 
 from .._explain.reader import Reader
 from .._explain.wording import check_count
+from .._model.fitted import FittedModel
 from .cards import Card, Cards, readable_depth
 from .fonts import Lettering
 from .layout import Slot, arrange
@@ -31,7 +32,7 @@ _WORTH_TURNING = 1.3
 
 
 def plot_tree(
-    model: Any,
+    model: FittedModel,
     ax: Axes | None = None,
     *,
     max_depth: int | None = None,
@@ -72,7 +73,7 @@ class TreeDrawing:
 
     def __init__(
         self,
-        model: Any,
+        model: FittedModel,
         max_depth: int | None = None,
         max_terms: int = 3,
         orientation: str = "auto",

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn import metrics
 from sklearn.utils import check_array
 
-from .._explain.calibration import Outcomes
+from .._explain.calibration import Outcomes, log_loss
 from .._explain.reader import Reader
 from .._explain.wording import largest
 from .._typing import Floats, Ints
@@ -34,7 +34,7 @@ def scores(outcomes: Outcomes) -> dict[str, float]:
         "accuracy": np.average(right, weights=weights),
         "balanced accuracy": recalls.mean(),
         "ROC AUC": _mean_auc(outcomes, np.flatnonzero(totals)),
-        "log loss": np.average(-np.log(np.maximum(own, np.finfo(float).eps)), weights=weights),
+        "log loss": log_loss(predicted, observed, np.finfo(float).eps, weights),
         "Brier score": np.average(squared, weights=weights),
     }
 

@@ -19,6 +19,7 @@ from .._explain.reader import Reader
 from .._explain.text import headline
 from .._explain.training_rows import are_training_rows
 from .._explain.wording import count, largest, listing, number
+from .._model.fitted import FittedModel
 from .._native.files import atomic_write
 from .._plots.calibration import CalibrationChart
 from .._plots.coefficients import CoefficientGrid
@@ -62,7 +63,7 @@ _TRAINING = _Rows(
 
 
 def report(
-    model: Any,
+    model: FittedModel,
     X: Table,
     y: Any,
     path: str | os.PathLike[str] = "report.html",
@@ -107,7 +108,9 @@ def report(
 class _Review:
     """Each method gives the HTML of one section."""
 
-    def __init__(self, model: Any, X: Table, y: Any, sample_weight: Any, predictions: Any) -> None:
+    def __init__(
+        self, model: FittedModel, X: Table, y: Any, sample_weight: Any, predictions: Any
+    ) -> None:
         self.model, self.reader = model, Reader(model)
         self.outcomes = read_outcomes(model, X, y, sample_weight)
         self.rows = _OUT_OF_FOLD if predictions is not None else self._kind(X, sample_weight)
@@ -192,7 +195,7 @@ class _Review:
                     ". A special value, which has a statement of its own, counts as missing does"
                 )
         cuts = {
-            f"the {len(self.shown)} largest leaves": len(self.shown) < self.model.get_n_leaves(),
+            f"the {len(self.shown)} largest leaves": len(self.shown) < len(reader.tree.leaf_nodes),
             f"each leaf's {_MOST_TERMS} strongest terms": len(reader.tree.leaves.terms)
             > _MOST_TERMS,
             f"each leaf's {count(n_classes, 'main class', 'main classes')}": n_classes

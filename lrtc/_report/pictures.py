@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 
 from .._explain.reader import Reader
 from .._explain.text import headline
+from .._model.fitted import FittedModel
 from .._plots.style import Inches, new_figure
 from .._plots.tree import TreeDrawing
 from .house_style import default_settings
@@ -48,5 +49,5 @@ def _renumbered(svg: bytes) -> bytes:
     return _RANDOM_ID.sub(lambda found: ids.setdefault(found[0], b"id%d" % len(ids)), svg)
 
 
-def tree_html(model: Any) -> str:
+def tree_html(model: FittedModel) -> str:
     return picture_html(lambda: TreeDrawing(model), headline(Reader(model)))

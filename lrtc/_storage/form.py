@@ -13,6 +13,7 @@ import sklearn
 from sklearn.base import ClassifierMixin
 
 from .._config import __version__
+from .._model.fitted import FittedModel
 from .._model.records import KINDS, FoldRecord, Pruning
 from .._model.tree import CRITERIA, Equations, Terms, Tree
 from .arrays import ArrayReader, encode_array
@@ -29,7 +30,7 @@ _NODE_INDICES = (
 )  # fmt: skip
 
 
-def encode_model(model: Any) -> dict[str, Any]:
+def encode_model(model: FittedModel) -> dict[str, Any]:
     """``classes`` is None for a regressor, and for labels that are not plain values."""
     stored: dict[str, Any] = {
         "format": FORMAT,
@@ -73,7 +74,7 @@ def check_format(stored: Any) -> None:
     require(version >= 1, "its version is below 1")
 
 
-def restore_model(model: Any, fitted: Any, version: int) -> None:
+def restore_model(model: FittedModel, fitted: Any, version: int) -> None:
     """Check the fitted state and give it to ``model``, whose own ``classes_`` stand in for None."""
     encoding = decode_encoding(fitted, version)
     n_classes = 0

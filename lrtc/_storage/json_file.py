@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from .._config.limits import check_limit
 from .._config.params import RULES
-from .._model.fitted import ESTIMATORS, check_estimator_type, fitted_tree
+from .._model.fitted import ESTIMATORS, FittedModel, check_estimator_type, fitted_tree
 from .._native.files import atomic_write
 from .form import check_format, encode_model, restore_model
 from .parameters import decode_parameter, encode_parameter
@@ -21,7 +21,7 @@ MAX_FILE_BYTES = 2**30
 MAX_JSON_VALUES = 20_000_000  # each costs far more memory than its bytes in the file
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: FittedModel, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to a JSON file, from which :func:`load` predicts bit for bit the same.
 
     If the write fails, a file already at ``path`` is left whole.
@@ -93,7 +93,7 @@ def _refuse_constant(word: str) -> NoReturn:
     raise ValueError(f"{word} is not a JSON value")
 
 
-def _build_model(stored: Any) -> Any:
+def _build_model(stored: Any) -> FittedModel:
     check_format(stored)
     name = entry(stored, "estimator", str)
     require(name in ESTIMATORS, "it names an unknown estimator")

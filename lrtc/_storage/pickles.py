@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._model.fitted import FittedModel
 from .form import check_format, encode_model, restore_model
 from .plain import entry
 
 
-def pickled_state(model: Any) -> dict[str, Any]:
+def pickled_state(model: FittedModel) -> dict[str, Any]:
     stored, attributes = encode_model(model), vars(model).copy()
     if stored["fitted"]:
         for name in ("tree_", "encoding_", "pruning_", "folds_", "summary_"):
@@ -18,7 +19,7 @@ def pickled_state(model: Any) -> dict[str, Any]:
     return {**stored, "attributes": attributes}
 
 
-def unpickle(model: Any, state: Any) -> None:
+def unpickle(model: FittedModel, state: Any) -> None:
     check_format(state)
     # A parameter that is newer than the pickle takes its default.
     vars(model).update(type(model).__init__.__kwdefaults__ or {})

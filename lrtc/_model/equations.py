@@ -1,0 +1,111 @@
+"""A node's equation in the form that people read: ``intercept + sum(coefficient * value)``."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._typing import Bools, Floats, Ints
+from .regions import LevelSet, Regions
+from .terms import level_effects, stand_ins
+from .tree import SLOPE, SPECIAL, Equations, Terms
+
+# A value this many standard deviations from 0 is shown from an origin, as in (year - 2010),
+# so that rounding its coefficient does no harm.
+_FAR_FROM_ZERO = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """The terms that can matter to a row at one node.
+
+    Of two levels, the second is relative to the first. Of more, each is relative to the node's
+    average level, so an unseen level adds nothing.
+    """
+
+    terms: Terms
+    index: Ints  # (n,) positions in terms; slopes come first
+    intercept_at_centre: Floats  # (n_outputs,)
+    coef: Floats  # (n_outputs, n)
+    centre: Floats  # (n,)
+    scale: Floats  # (n,)
+    stand_in: Floats  # (n,) the value for a missing or special number, or a level never seen
+    low: Floats  # (n_slopes,)
+    high: Floats  # (n_slopes,)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def intercept(self, origin: Floats | float = 0.0) -> Floats:
+        """For values that are measured from ``origin``."""
+        return self.intercept_at_centre - self.coef @ (self.centre - origin)
+
+    @cached_property
+    def origin(self) -> Floats:
+        """A round number near each value that is far from 0; else 0."""
+        spread = np.where(self.scale > 0, self.scale, np.abs(self.centre))[: len(self.low)]
+        origin = np.zeros(len(self))
+        for i in np.flatnonzero(np.abs(self.centre[: len(spread)]) / _FAR_FROM_ZERO > spread):
+            origin[i] = round(float(self.centre[i]), -math.floor(math.log10(spread[i])) - 1)
+        return origin
+
+    def strongest(self, most: int | None, outputs: Ints | slice = slice(None)) -> Ints:
+        """The terms that move the score most among the node's rows, strongest first."""
+        coef = np.abs(self.coef[outputs]).max(axis=0)
+        moving = np.flatnonzero(coef)
+        return moving[np.argsort(-(coef * self.scale)[moving], kind="stable")[:most]]
+
+
+class NodeEquations:
+    """The equations of the leaves, without the class offset, or of the planes, by node."""
+
+    def __init__(self, stored: Equations, rows: Ints, regions: Regions) -> None:
+        self.stored, self.terms, self._rows, self._regions = stored, stored.terms, rows, regions
+        self._n_levels = regions.n_levels[self.terms.feature]
+
+    def at(self, node: int) -> Equation:
+        stored, terms, row = self.stored, self.terms, self._rows[node]
+        coef, centre, scale = (x[row].copy() for x in (stored.coef, stored.centre, stored.scale))
+        stand_in, levels = stand_ins(stored, row), self._n_levels > 2
+        # Training leaves out the commonest level, but against the average it has an effect too.
+        scale[levels] = np.sqrt((centre[levels] * (1 - centre[levels])).clip(0))
+        centre[levels] = stand_in[levels] = 0
+        positions, effects = self._effects
+        coef[:, positions] = effects[row]
+        is_reference = (self._n_levels == 2) & (terms.level == 0)
+        _refer_to_first_level(np.flatnonzero(is_reference), coef, scale)
+        matters = (coef.any(axis=0) | (scale > 0) | (terms.level == SPECIAL)) & ~is_reference
+        index = np.flatnonzero(matters & ~self._ruled_out(node, centre))
+        slopes = index[index < terms.n_slopes]
+        per_term = (each[..., index] for each in (coef, centre, scale, stand_in))
+        bounds = (each[row, slopes] for each in (stored.low, stored.high))
+        return Equation(terms, index, stored.intercept[row], *per_term, *bounds)
+
+    @cached_property
+    def _effects(self) -> tuple[Ints, Floats]:
+        """The terms of the features with more than two levels, and their centred coefficients."""
+        effects = {j: x for j, x in level_effects(self.stored).items() if x.shape[2] > 2}
+        positions = np.flatnonzero(np.isin(self.terms.feature, list(effects)))
+        return positions, np.concatenate([self.stored.coef[:, :, :0], *effects.values()], axis=2)
+
+    def _ruled_out(self, node: int, centre: Floats) -> Bools:
+        """The indicators that the node's rule holds at their centre, where they add nothing."""
+        terms, out = self.terms, np.zeros(len(self.terms), dtype=bool)
+        for feature, condition in self._regions.of(node).items() if len(terms) else ():
+            own = np.flatnonzero((terms.feature == feature) & (terms.level != SLOPE))
+            if not isinstance(condition, LevelSet):
+                out[own] = (centre[own] == 0) & ~condition.holds(terms.code[own])
+            elif len(own) == 2 and condition.allowed.sum() == 1:
+                out[own] = np.isclose(centre[own], condition.allowed, rtol=0, atol=1e-12)
+            elif len(own) > 2:
+                out[own] = ~condition.allowed
+        return out
+
+
+def _refer_to_first_level(firsts: Ints, coef: Floats, scale: Floats) -> None:
+    """Training may fit either of two levels; readers see the second in every leaf."""
+    coef[:, firsts + 1] -= coef[:, firsts]
+    scale[firsts + 1] = np.maximum(scale[firsts], scale[firsts + 1])

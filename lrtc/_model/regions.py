@@ -1,0 +1,88 @@
+"""The region of a node: the conditions on the way to it, merged by feature."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._typing import Bools, Floats, Ints
+from .tree import STOP, Tree
+
+
+@dataclass(frozen=True)
+class Interval:
+    """``low < x <= high``, or a missing ``x`` if ``takes_other``."""
+
+    feature: int
+    low: float
+    high: float
+    takes_other: bool
+
+    def __and__(self, other: Interval) -> Interval:
+        low, high = max(self.low, other.low), min(self.high, other.high)
+        return Interval(self.feature, low, high, self.takes_other and other.takes_other)
+
+    def holds(self, x: Floats) -> Bools:
+        return np.where(np.isnan(x), self.takes_other, (self.low < x) & (x <= self.high))
+
+
+@dataclass(frozen=True, eq=False)
+class LevelSet:
+    """One of the ``allowed`` levels, or an unseen one if ``takes_other``."""
+
+    feature: int
+    allowed: Bools
+    takes_other: bool
+
+    def __and__(self, other: LevelSet) -> LevelSet:
+        takes_other = self.takes_other and other.takes_other
+        return LevelSet(self.feature, self.allowed & other.allowed, takes_other)
+
+
+Condition = Interval | LevelSet
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    tree: Tree
+    n_levels: Ints
+
+    def level_branches(self, node: int) -> Ints:
+        """The branch, or STOP, of each level at a split on a categorical feature."""
+        tree = self.tree
+        return tree.level_branch[tree.level_start[node] :][: self.n_levels[tree.feature[node]]]
+
+    def branch(self, node: int, branch: int) -> Condition:
+        """What sends a row down a branch, which may be STOP, of a split on one feature."""
+        tree = self.tree
+        feature, takes_other = int(tree.feature[node]), bool(tree.fallback[node] == branch)
+        if tree.level_start[node] >= 0:
+            return LevelSet(feature, self.level_branches(node) == branch, takes_other)
+        threshold = float(tree.threshold[node])
+        low, high = (threshold, math.inf) if branch else (-math.inf, threshold)
+        return Interval(feature, low, high, takes_other)
+
+    def stop(self, node: int) -> LevelSet | None:
+        """What ends a row at an inner node, if anything can."""
+        if self.tree.level_start[node] < 0:
+            return None
+        condition = self.branch(node, STOP)
+        assert isinstance(condition, LevelSet)
+        return condition if condition.takes_other or condition.allowed.any() else None
+
+    def steps(self, node: int) -> list[tuple[int, int]]:
+        """Each split above a node, with the branch taken."""
+        path, first = self.tree.path(node), self.tree.first_child
+        return [(at, path[i + 1] - int(first[at])) for i, at in enumerate(path[:-1])]
+
+    def of(self, node: int) -> dict[int, Condition]:
+        """One condition for each feature that is split on above a node. Planes are left out."""
+        merged: dict[int, Condition] = {}
+        for at, branch in self.steps(node):
+            if self.tree.plane[at] < 0:
+                condition = self.branch(at, branch)
+                earlier = merged.get(condition.feature, condition)
+                merged[condition.feature] = earlier & condition  # type: ignore[operator]
+        return merged

@@ -1,0 +1,89 @@
+"""A fitted model as all its readers and exports see it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from .._typing import Bools, Floats
+from .equations import NodeEquations
+from .fitted import FittedModel, check_estimator_type, fitted_tree
+from .regions import Regions
+from .terms import used_terms
+from .tree import MISSING
+
+
+def labels_of(model: Any) -> list[Any]:
+    """Any classifier's labels as Python values; none for a regressor."""
+    return np.asarray(getattr(model, "classes_", [])).tolist()
+
+
+class View:
+    """``function`` names the caller in the message that refuses anything but an lrtc estimator."""
+
+    def __init__(self, model: FittedModel, function: str | None = None) -> None:
+        check_estimator_type(model, function)
+        self.model, self.tree = model, fitted_tree(model)
+        self.encoding, self.summary = model.encoding_, model.summary_
+        self.classes, self.n_outputs = labels_of(model), len(self.tree.class_offset)
+        self.regions = Regions(self.tree, self.encoding.n_levels)
+        self.leaves = NodeEquations(self.tree.leaves, self.tree.equation, self.regions)
+        self.planes = NodeEquations(self.tree.planes, self.tree.plane, self.regions)
+
+    @cached_property
+    def used_features(self) -> list[int]:
+        tree = self.tree
+        weighed = (each.terms.feature[used_terms(each)] for each in (tree.leaves, tree.planes))
+        return np.unique(np.concatenate([tree.feature[tree.feature >= 0], *weighed])).tolist()
+
+    @property
+    def baseline(self) -> Floats:
+        """The mean score of the training rows, for each output."""
+        return self.tree.mean_score[0] + self.tree.class_offset
+
+    def constant_score(self, node: int) -> Floats:
+        """The score of a leaf that has no terms."""
+        return self.tree.leaves.intercept[self.tree.equation[node]] + self.tree.class_offset
+
+    def constant_prediction(self, node: int) -> Any:
+        score = self.constant_score(node)
+        return self.classes[self.probabilities(score).argmax()] if self.classes else float(score[0])
+
+    def probabilities(self, scores: Floats) -> Floats:
+        """Along the last axis."""
+        return softmax(self.logits(scores), axis=-1)
+
+    def logits(self, scores: Floats) -> Floats:
+        """A logit for every class along the last axis, the first of two being 0."""
+        if len(self.classes) != 2:
+            return scores
+        return np.concatenate([np.zeros_like(scores), scores], axis=-1)
+
+    @cached_property
+    def had_gaps(self) -> Bools:
+        """The numeric features in which training had missing values, as far as the model shows."""
+        tree = self.tree
+        found = np.zeros(self.encoding.n_features, dtype=bool)
+        if self.summary.record:
+            found[self.summary.record.gaps] = True
+            return found
+        for terms in (tree.leaves.terms, tree.planes.terms):
+            found[terms.feature[terms.level == MISSING]] = True
+        # Without any to learn from, missing values follow the heavier child.
+        nodes = np.flatnonzero((tree.feature >= 0) & (tree.level_start < 0))
+        first, side = tree.first_child[nodes], tree.fallback[nodes]
+        learnt = tree.weight[first + side] < tree.weight[first + 1 - side]
+        found[tree.feature[nodes[learnt | np.isinf(tree.threshold[nodes])]]] = True
+        return found
+
+    @cached_property
+    def special(self) -> dict[int, list[float]]:
+        """The special values of the features that have some."""
+        found: dict[int, set[float]] = {}
+        for terms in (self.tree.leaves.terms, self.tree.planes.terms):
+            for feature, values in terms.special_values.items():
+                found.setdefault(feature, set()).update(values.tolist())
+        return {feature: sorted(values) for feature, values in found.items()}
