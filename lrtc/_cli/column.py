@@ -16,6 +16,7 @@ from .._data.conventions import Conventions
 from .._data.levels import Levels, as_level
 from .._data.numbers import matches, number_pattern
 from .._data.spelling import NULLS
+from .._data.table_columns import as_dictionary
 from .._typing import Bools, Floats, Ints
 from .console import quoted
 
@@ -74,8 +75,7 @@ class Column:
 
     @cached_property
     def _encoded(self) -> pa.DictionaryArray:
-        encoded = self.text.fill_null("").dictionary_encode()
-        return encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+        return as_dictionary(self.text.fill_null(""))
 
     @property
     def values(self) -> pa.Array:

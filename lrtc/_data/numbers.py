@@ -14,7 +14,7 @@ from .._typing import Bools, Floats
 from .conventions import Style
 from .doubts import doubt
 from .spelling import BOOLEANS, MISSING_NUMBER, fold
-from .table_columns import Column
+from .table_columns import Column, as_dictionary
 
 GAPS = " '’\xa0\u202f\u2009"
 CURRENCIES = "$€£¥￥"
@@ -138,8 +138,7 @@ class NumberReader:
                 numbers = np.asarray(texts.cast(pa.float64()))
                 if not np.isinf(numbers).any():
                     return self._checked(numbers)
-        encoded = texts.fill_null("").dictionary_encode()
-        encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+        encoded = as_dictionary(texts.fill_null(""))
         return self._read_distinct(encoded.dictionary)[encoded.indices.to_numpy()]
 
     def _read_distinct(self, texts: Any) -> Floats:

@@ -44,6 +44,12 @@ def factorize(values: Any) -> tuple[Ints, Any]:
     return pd.factorize(values, size_hint=64)
 
 
+def as_dictionary(cells: Any) -> Any:
+    """An Arrow array, whole or in chunks, as one dictionary array."""
+    encoded = cells.dictionary_encode()
+    return encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
+
+
 def _as_list(values: Any) -> list[Any]:
     """Dates become Timestamps, whatever their resolution."""
     if values.dtype.kind in "OU" and getattr(values.dtype, "storage", None) == "pyarrow":
@@ -183,8 +189,7 @@ class ArrowColumn:
         values = self._values()
         if not (self._is_text or self.holds_integers()):
             return ArrayColumn(np.asarray(values)).factorize()
-        encoded = values.dictionary_encode()
-        encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
+        encoded = as_dictionary(values)
         return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
 
 

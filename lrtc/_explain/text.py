@@ -13,7 +13,7 @@ from .._typing import Floats, Ints
 from .equations import expression
 from .phrases import Phrases
 from .reader import Reader
-from .wording import check_count, columns, count, listing, number, printable, signed
+from .wording import check_count, columns, count, largest, listing, number, printable, signed
 
 _INDENT = "|    "
 
@@ -123,7 +123,7 @@ class _Writer:
         if not reader.classes:
             return f"predicts {reader.target_value(prediction)}"
         chances = reader.probabilities(reader.constant_score(node))
-        shown = np.sort(np.argsort(-chances, kind="stable")[: self.max_classes])
+        shown = np.sort(largest(chances, self.max_classes))
         parts = (f"P({reader.label(k)}) = {number(chances[k], reader.digits)}" for k in shown)
         return f"predicts {reader.text_of(prediction)}: {listing(parts, len(chances))}"
 

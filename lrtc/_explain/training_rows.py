@@ -45,12 +45,9 @@ def _give_the_leaves_totals(view: View, cells: Cells, y: Floats, weights: Floats
         means = np.bincount(ends, weights * values, tree.n_nodes)[leaves] / size
         return np.allclose(means, expected, rtol=1e-12, atol=1e-9 * np.ptp(1.0 * values))
 
-    if tree.n_nodes > 1:
-        return has_means(y == 0 if view.classes else y, tree.value[leaves, 0])
+    same_outcomes = has_means(y == 0 if view.classes else y, tree.value[leaves, 0])
+    if tree.n_nodes > 1 or not same_outcomes:
+        return same_outcomes
     # Half of a stratified split has the other half's size and class shares.
     scores = predict_cells(view.model, cells, Output.SCORES)[:, -1] - tree.class_offset[-1]
-    return (
-        bool(np.ptp(scores))
-        and has_means(scores, tree.mean_score[leaves, -1])
-        and has_means(y == 0 if view.classes else y, tree.value[leaves, 0])
-    )
+    return bool(np.ptp(scores)) and has_means(scores, tree.mean_score[leaves, -1])

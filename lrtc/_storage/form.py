@@ -88,11 +88,11 @@ def restore_model(model: FittedModel, fitted: Any, version: int) -> None:
     try:
         tree = _decode_tree(arrays, entry(fitted, "tree", dict), n_classes, encoding.n_features)
         pruning = _decode_pruning(arrays, entry(fitted, "pruning", dict, NoneType))
+        check_tree(tree, encoding.n_levels)
+        folds = _decode_folds(entry(fitted, "folds", dict, NoneType) if version > 1 else None)
+        model.folds_, model.summary_ = folds, decode_summary(arrays, fitted, tree, encoding)
     except OverflowError:
         require(False, "a number is too large")
-    check_tree(tree, encoding.n_levels)
-    model.folds_ = _decode_folds(entry(fitted, "folds", dict, NoneType) if version > 1 else None)
-    model.summary_ = decode_summary(arrays, fitted, tree, encoding)
     model.tree_, model.encoding_, model.pruning_ = tree, encoding, pruning
 
 

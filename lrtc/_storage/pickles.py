@@ -22,7 +22,7 @@ def pickled_state(model: FittedModel) -> dict[str, Any]:
 def unpickle(model: FittedModel, state: Any) -> None:
     check_format(state)
     # A parameter that is newer than the pickle takes its default.
-    vars(model).update(type(model).__init__.__kwdefaults__ or {})
-    vars(model).update(entry(state, "attributes", dict))
+    model.__dict__.update(type(model).__init__.__kwdefaults__ or {})
+    model.__dict__.update(entry(state, "attributes", dict))
     if state.get("fitted") is not None:
         restore_model(model, state["fitted"], state["version"])

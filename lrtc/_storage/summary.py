@@ -38,10 +38,7 @@ def decode_summary(arrays: ArrayReader, fitted: Any, tree: Tree, encoding: Encod
     stored = entry(fitted, "summary", dict)
     target, record = entry(stored, "target", str, NoneType), entry(stored, "record", dict, NoneType)
     if record is not None:
-        try:
-            record = _decode_record(arrays, record, tree, encoding)
-        except OverflowError:
-            require(False, "a number is too large")
+        record = _decode_record(arrays, record, tree, encoding)
     return Summary(target, record)
 
 
