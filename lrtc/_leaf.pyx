@@ -9,14 +9,14 @@ from lrtc._native.workspace cimport fill
 from lrtc._simd.table cimport LOGISTIC, SOFTMAX, SQUARED, Loss
 from lrtc._solver.residuals cimport Residuals
 
-from lrtc._config import method, tuning
+from lrtc._config import method
 
 
 cdef double LEAST_SHARE = 1e-15
 cdef intp N_UPDATES = method.N_UPDATES
-cdef intp ROUGH_STEPS = tuning.ROUGH_STEPS, TIGHT_STEPS = tuning.TIGHT_STEPS
-cdef double ROUGH_FORCING = tuning.ROUGH_FORCING, SLOW_PROGRESS = tuning.SLOW_PROGRESS
-cdef double ROUGH_DRIFT = tuning.ROUGH_DRIFT, TIGHT_DRIFT = tuning.TIGHT_DRIFT
+cdef intp ROUGH_STEPS = method.ROUGH_STEPS, TIGHT_STEPS = method.TIGHT_STEPS
+cdef double ROUGH_FORCING = method.ROUGH_FORCING, SLOW_PROGRESS = method.SLOW_PROGRESS
+cdef double ROUGH_DRIFT = method.ROUGH_DRIFT, TIGHT_DRIFT = method.TIGHT_DRIFT
 
 cdef enum:
     MAX_RECORDED = 1000

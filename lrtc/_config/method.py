@@ -23,6 +23,9 @@ CHILD_RIDGES = (2.0, 0.25)  # a change is likely smaller than an effect
 PLANE_RIDGE = 1.0  # of an oblique split, as of a root
 REGRESSION_FACTOR = 4.0  # a row tells this much more about a mean than about a logit
 ROUGH_TOL, TIGHT_TOL = 0.02, 1e-10  # far under a standard error; and scikit-learn's answer
+# The ridges are updated between steps, so the path of the steps shapes the model too.
+ROUGH_STEPS, TIGHT_STEPS, ROUGH_FORCING = 15, 200, 0.01  # of conjugate gradients
+ROUGH_DRIFT, TIGHT_DRIFT, SLOW_PROGRESS = 0.4, 1.0, 0.2  # after which the Hessian is measured anew
 N_UPDATES = 4  # of the ridges, by the evidence; eight overfit small sets
 NODE_PULL, FEATURE_PULL, TERM_PULL = 0.5, 1.0, 0.5  # coefficients' worth, toward the variance above
 LEAST_RIDGE, MOST_RIDGE = 1e-3, 1e6  # no coefficient is quite free, and none beyond return

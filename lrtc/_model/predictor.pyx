@@ -227,9 +227,10 @@ cdef class Predictor(Workspace):
             for j in range(self.planes.layout.n_terms):
                 parts[self.planes.layout.feature[j]] += coef[j] != 0
                 total += coef[j] != 0
-        for j in range(n_features if total else 0):
-            for k in range(self.n_outputs):
-                out[j * self.n_outputs + k] += parts[j] / total * block.scores[k]
+        if total:
+            for j in range(n_features):
+                for k in range(self.n_outputs):
+                    out[j * self.n_outputs + k] += parts[j] / total * block.scores[k]
 
 
 cdef const double* dense_row(Cells cells, intp row, double* scratch) noexcept nogil:

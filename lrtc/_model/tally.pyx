@@ -82,8 +82,9 @@ cdef class Tally(Workspace):
         cdef const double* x
         cdef double share, total = 0 if weight else n_sampled
         with nogil:
-            for i in range(n_sampled if weight else 0):
-                total += weight[sampled_row(i, n_sampled, n_rows)]
+            if weight:
+                for i in range(n_sampled):
+                    total += weight[sampled_row(i, n_sampled, n_rows)]
             for i in range(n_sampled):
                 row = sampled_row(i, n_sampled, n_rows)
                 share = (weight[row] if weight else 1) / total
@@ -97,8 +98,9 @@ cdef class Tally(Workspace):
                     x = cells.data + row * self.n_columns
                     for j in range(self.n_columns):
                         count(self.columns + j, x[j], share)
-            for j in range(self.n_columns if cells.is_sparse else 0):
-                count_zeros(self.columns + j)
+            if cells.is_sparse:
+                for j in range(self.n_columns):
+                    count_zeros(self.columns + j)
 
     def result(self):
         """The arrays of `Distributions`."""
@@ -172,9 +174,10 @@ cdef intp sort_distinct(double* values, intp n) noexcept nogil:
     cdef intp i, n_kept = 1
     if n > 3:
         qsort(values, n, sizeof(double), compare)
-    for i in range(3 if n <= 3 else 0):  # the usual case in a wide table, where qsort is slow
-        if i % 2 + 1 < n and values[i % 2] > values[i % 2 + 1]:
-            values[i % 2], values[i % 2 + 1] = values[i % 2 + 1], values[i % 2]
+    if n <= 3:  # the usual case in a wide table, where qsort is slow
+        for i in range(3):
+            if i % 2 + 1 < n and values[i % 2] > values[i % 2 + 1]:
+                values[i % 2], values[i % 2 + 1] = values[i % 2 + 1], values[i % 2]
     for i in range(1, n):
         values[n_kept] = values[i]
         n_kept += values[i] > values[n_kept - 1]
