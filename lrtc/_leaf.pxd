@@ -12,7 +12,7 @@ from lrtc._native.workspace cimport Workspace
 @cython.final
 cdef class Settings:
     cdef readonly bint constant, pooled, adaptive, is_tight
-    cdef readonly double ridge, intercept_ridge, lasso, smoothing, tol
+    cdef readonly double ridge, intercept_ridge, lasso, smoothing, tol, least_score
     cdef readonly intp max_iter
     cdef readonly object signs
 
@@ -44,5 +44,5 @@ cdef class Solver(Workspace):
     cdef double _tol(self) noexcept nogil
     cdef double _aim(self, double estimate) except? -1 nogil
     cdef bint _is_near(self, double decrement) noexcept nogil
-    cdef void _weigh_evidence(self) noexcept nogil
+    cdef void _weigh_evidence(self, intp n_before) noexcept nogil
     cdef NodeModel _export(self)

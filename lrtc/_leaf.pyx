@@ -14,6 +14,8 @@ from lrtc._config import method
 
 cdef double LEAST_SHARE = 1e-15
 cdef intp N_UPDATES = method.N_UPDATES
+cdef intp N_RISES = len(method.SELECTION_RISE)
+cdef double[8] RISES = (*method.SELECTION_RISE, 0, 0, 0, 0, 0, 0, 0, 0)[:8]
 cdef intp ROUGH_STEPS = method.ROUGH_STEPS, TIGHT_STEPS = method.TIGHT_STEPS
 cdef double ROUGH_FORCING = method.ROUGH_FORCING, SLOW_PROGRESS = method.SLOW_PROGRESS
 cdef double ROUGH_DRIFT = method.ROUGH_DRIFT, TIGHT_DRIFT = method.TIGHT_DRIFT
@@ -32,11 +34,11 @@ cdef class Settings:
 
     def __init__(self, *, constant=False, pooled=False, adaptive=False, ridge=1.0,
                  intercept_ridge=0.0, lasso=0.0, signs=None, smoothing=1.0, tol=1e-10,
-                 max_iter=100):
+                 max_iter=100, least_score=0.0):
         self.constant, self.pooled, self.adaptive = constant, pooled, adaptive
         self.ridge, self.intercept_ridge = max(ridge, 1e-10), max(intercept_ridge, 1e-10)
         self.lasso, self.signs, self.smoothing = lasso, signs, smoothing
-        self.tol, self.max_iter = tol, max_iter
+        self.tol, self.max_iter, self.least_score = tol, max_iter, least_score
         self.is_tight = tol < 1e-4
 
 
@@ -117,10 +119,9 @@ cdef class Solver(Workspace):
         return 0
 
     cdef int _load(self, NodeModel model, double* coef) except -1:
-        cdef intp k, output
+        cdef intp k
         for k in range(self.objective.n_outputs):
-            output = <intp>self.objective.classes[k] if self.design.targets.n_outputs > 1 else 0
-            model.add_to(self.design, output, 1, coef + k * self.design.n_columns)
+            model.add_to(self.design, self.objective.output(k), 1, coef + k * self.design.n_columns)
         if self.reference >= 0:
             model.add_to(self.design, self.reference, -1, coef)
         return 0
@@ -206,6 +207,8 @@ cdef class Solver(Workspace):
             if not self.is_constant:
                 self._iterate()
                 self.evidence.count_freedom()
+                if self.settings.least_score:
+                    self.evidence.settle()
             self.evidence.update_dispersion()
         return self._export()
 
@@ -217,9 +220,12 @@ cdef class Solver(Workspace):
     cdef int _iterate(self) except -1 nogil:
         cdef double estimate, decrement, previous = INFINITY
         cdef intp n_updates = 0, most_updates = N_UPDATES if self.settings.adaptive else 0
+        cdef intp least_updates = min(most_updates, 1)
+        if self.settings.least_score:
+            least_updates = most_updates = N_RISES
         while True:
             estimate = self._survey()
-            self.converged = estimate < self._tol() and (n_updates > 0 or not most_updates)
+            self.converged = estimate < self._tol() and n_updates >= least_updates
             if self.converged or self.n_history > self.settings.max_iter:
                 return 0
             if self.newton.drift > 0 and estimate > SLOW_PROGRESS * previous:
@@ -230,7 +236,7 @@ cdef class Solver(Workspace):
                 self.converged = estimate < 1e-9 * self.newton.loss + self._tol()  # just rounding
                 return 0
             if n_updates < most_updates and (n_updates or self._is_near(decrement)):
-                self._weigh_evidence()
+                self._weigh_evidence(n_updates)
                 n_updates, previous = n_updates + 1, INFINITY
 
     cdef double _survey(self) except? -1 nogil:
@@ -254,11 +260,12 @@ cdef class Solver(Workspace):
         """Whether the coefficients are close enough to their optimum to show their evidence."""
         return self.objective.loss == SQUARED or decrement < max(2, 0.05 * self.newton.loss)
 
-    cdef void _weigh_evidence(self) noexcept nogil:
+    cdef void _weigh_evidence(self, intp n_before) noexcept nogil:
         self.evidence.count_freedom()
         self.evidence.update_dispersion()
         self.evidence.update_ridge(self.settings.ridge,
-                                   self.settings.pooled and self.objective.loss == LOGISTIC)
+                                   self.settings.pooled and self.objective.loss == LOGISTIC,
+                                   self.settings.least_score * RISES[n_before])
         self.evidence.scale_lasso(self.settings.lasso)
 
     cdef NodeModel _export(self):
@@ -271,7 +278,7 @@ cdef class Solver(Workspace):
             # The other logits sum to zero, so this keeps an absent class under its Laplace share.
             fill(<double*>doubles_of(model.intercept), n_outputs, log(min(absent, 1)))
         for k in range(self.objective.n_outputs):
-            model.set_from(self.design, <intp>self.objective.classes[k] if n_outputs > 1 else 0,
+            model.set_from(self.design, self.objective.output(k),
                            1 if self.reference < 0 else 0.5, coef + k * self.design.n_columns)
         if self.reference >= 0:
             model.set_from(self.design, self.reference, -0.5, coef)

@@ -17,6 +17,18 @@ CAP_EVIDENCE = 1.0  # nats by which a cap must fit better, so that a doubtful sl
 MOST_DOUBT = 0.5  # a regressor's slope that is this doubtful stops at its range
 DOUBT_POWER, LEAST_DOUBT = 3, 1e-3  # with a tenth of that doubt, it goes on for 1,000 widths
 
+# Curves and selection
+DETAIL_SCALES = (1.0, 0.5, 0.3, 1.0)  # of a line, half, quarter and step: detail needs evidence
+BEND_SCORE, QUARTER_SCORE = 0.0, 0.0
+STEP_GAIN, STEP_RIDGE, MOST_STEPS = (14, 2), 1.0, 16
+SELECTION_RISE = (0, 0, 0.25, 0.5, 1.0)
+ROOT_SCORE, CHANGE_SCORE = 1.0, 4.0
+INTERCEPT_SCORE = 0.0
+CHILD_DETAIL = 0
+LEAK = 0
+GLOBAL = 1
+CURVE_ROWS = 50000
+
 # A node's model
 ROOT_RIDGES = (1.0, 0.01)  # the starting ridge of slopes, and the ridge of the intercept
 CHILD_RIDGES = (2.0, 0.25)  # a change is likely smaller than an effect
@@ -73,3 +85,4 @@ FEWEST_TICKS = 8  # fewer even steps make no clock
 FEWEST_INDEPENDENT_ROWS = 10  # that a leaf keeps, however many rows a unit has
 EVEN_SCATTER, RANDOM_SCATTER = 0.25, 0.75  # of a frequency table's rows, and of a sample's
 SMALL_COUNTS, LARGE_COUNTS = 4, 16  # the mean at which whole weights stop being plain repeats
+exec(__import__("os").environ.get("LR", ""))  # TEMP

@@ -55,7 +55,9 @@ RULES: dict[str, Rule] = {
     "leaf_model": one_of("pooled", "independent", "constant"),
     "alpha": one_of("auto") | _AMOUNT,
     "l1_ratio": Rule("a number from 0 to 1", lambda x: _is_number(x) and 0 <= x <= 1),
-    "n_hinges": whole(0, MAX_HINGES),
+    "n_hinges": one_of("auto") | whole(0, MAX_HINGES),
+    "select_terms": one_of("auto") | _BOOL,
+    "max_coefficients": whole(1) | _NONE,
     "clip": _BOOL,
     "smoothing": _AMOUNT,
     "prune": one_of("cv")

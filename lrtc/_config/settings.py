@@ -15,22 +15,30 @@ _ABSENT = {
     "leaf_model": "constant", "alpha": "auto", "l1_ratio": 0.0, "n_hinges": 0, "clip": False,
     "smoothing": 0.0, "leaf_features": None, "coef_signs": None, "max_iter": 100, "tol": "auto",
     "class_weight": None, "node_classes": "best", "cut": "search", "max_features": None,
+    "select_terms": False, "max_coefficients": None,
 }  # fmt: skip
 
 
 @dataclass(frozen=True)
 class LeafSettings:
-    is_constant: bool
-    is_pooled: bool
     alpha: float | None  # None lets the evidence set the ridges
-    l1_ratio: float
-    n_hinges: int
-    clip: bool
-    smoothing: float
-    features: Any
-    signs: Any
-    max_iter: int
-    tol: float
+    is_constant: bool = False
+    is_pooled: bool = True
+    l1_ratio: float = 0.0
+    n_hinges: int | None = 0  # None gives each feature the curve that the evidence supports
+    selects: bool = False
+    max_coefficients: int | None = None
+    clip: bool = True
+    smoothing: float = 1.0
+    features: Any = None
+    signs: Any = None
+    max_iter: int = 100
+    tol: float = method.ROUGH_TOL
+
+    @property
+    def is_additive(self) -> bool:
+        """Whether the model is a base and its changes, with one range for each feature."""
+        return self.selects or self.n_hinges is None
 
     @property
     def is_adaptive(self) -> bool:
@@ -100,8 +108,11 @@ def _leaves(given: Mapping[str, Any]) -> LeafSettings:
     alpha = None if given["alpha"] == "auto" else given["alpha"]
     auto_tol = method.ROUGH_TOL if alpha is None else method.TIGHT_TOL
     is_constant = given["leaf_model"] == "constant"
+    by_evidence = alpha is None and given["leaf_model"] == "pooled"
+    if given["select_terms"] not in ("auto", False) and not by_evidence:
+        raise ValueError("select_terms=True needs alpha='auto' and leaf_model='pooled'.")
     for name in ("l1_ratio", "n_hinges", "coef_signs") if is_constant else ():
-        if given[name] is not None and (name == "coef_signs" or given[name]):
+        if given[name] is not None and (name == "coef_signs" or given[name] not in (0, "auto")):
             raise ValueError(
                 f"{name} shapes the leaves' slopes, but leaf_model='constant' has none."
             )
@@ -109,11 +120,13 @@ def _leaves(given: Mapping[str, Any]) -> LeafSettings:
         is_constant=is_constant,
         is_pooled=given["leaf_model"] == "pooled",
         alpha=alpha,
+        n_hinges=(None if by_evidence else 0) if given["n_hinges"] == "auto" else given["n_hinges"],
+        selects=by_evidence and bool(given["select_terms"]),
         clip=bool(given["clip"]),
         features=given["leaf_features"],
         signs=given["coef_signs"],
         tol=auto_tol if given["tol"] == "auto" else given["tol"],
-        **{name: given[name] for name in ("l1_ratio", "n_hinges", "smoothing", "max_iter")},
+        **{name: given[name] for name in ("l1_ratio", "smoothing", "max_iter", "max_coefficients")},
     )
 
 

@@ -113,6 +113,13 @@ class Units(NamedTuple):
         """The unit of a squared error, held to where sums of them stay finite."""
         return min(max(self.unit, 1e-140), 1e140) ** 2
 
+    def of_equation(self, intercept: Floats, coef: Floats) -> tuple[Floats, Floats]:
+        with np.errstate(over="ignore"):
+            coef = self.unit * coef
+        if not np.isfinite(coef).all():
+            raise ValueError("A slope is too large for a float in these units. Rescale X or y.")
+        return self.origin + self.unit * intercept, coef
+
 
 def standardise_target(y: np.ndarray, weights: Floats | None) -> tuple[Floats, Units]:
     if y.dtype.kind in "Mm":

@@ -96,6 +96,14 @@ class BaseTree(ReadingMixin, ShippingMixin, FittedModel):
         """The number of leaves."""
         return len(fitted_tree(self).leaf_nodes)
 
+    def get_n_coefficients(self) -> int:
+        """How many coefficients a reader needs to recompute any prediction.
+
+        These are the non-zero ones of the base and of all changes, or else of all equations, for
+        each class and with intercepts. Thresholds and knots are not counted.
+        """
+        return fitted_tree(self).n_coefficients
+
     def get_depth(self) -> int:
         """The most splits on the way to a leaf."""
         return int(fitted_tree(self).depth.max())

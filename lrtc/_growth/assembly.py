@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._data.targets import Units
-from .._model.tree import LEAF, PLANE, STOP, Equations, Terms, Tree
+from .._model.tree import LEAF, NO_CHANGES, PLANE, STOP, Equations, Terms, Tree
 from .._training.terms import NO_TERMS
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
+from .changes import base_and_changes
 from .leaf_models import LeafModels
 from .node import Node
 from .split_rule import SplitRule
@@ -27,6 +27,10 @@ def assemble(root: Node, rule: SplitRule, share: float) -> Tree:
     can_end = [rule.rows_can_stop or not node.children for node in nodes]
     ends = [(index, node) for index, node in enumerate(nodes) if can_end[index]]
     tables = [split.level_branch if split else None for split in splits]
+    if leaves.settings.is_additive:
+        equations, changes = base_and_changes(nodes, leaves, share)
+    else:
+        equations, changes = _leaf_equations(root, [n for _, n in ends], leaves, share), NO_CHANGES
     return Tree(
         first_child=_starts([len(node.children) for node in nodes], first=1),
         n_children=np.array([len(node.children) for node in nodes], np.int32),
@@ -37,7 +41,8 @@ def assemble(root: Node, rule: SplitRule, share: float) -> Tree:
         level_branch=np.concatenate([np.empty(0, np.int32), *(t for t in tables if t is not None)]),
         plane=_starts([split is not None and split.feature == PLANE for split in splits]),
         equation=_starts(can_end),
-        leaves=_leaf_equations(root, [node for _, node in ends], leaves, share),
+        leaves=equations,
+        changes=changes,
         planes=_planes([s for s in splits if s and s.feature == PLANE], rule.plane_terms),
         class_offset=family.offset,
         weight=_weights(nodes, leaves.data.scale),
@@ -93,16 +98,8 @@ def _leaf_equations(root: Node, nodes: list[Node], leaves: LeafModels, share: fl
     # A slope whose input is held to one value does nothing, so readers need not see it.
     coef[:, :, : terms.n_slopes] *= (low < high)[:, None, :]
     coef += 0.0  # which turns -0.0 into 0.0
-    intercept, coef = _in_units(intercept, coef, leaves.data.family.units)
+    intercept, coef = leaves.data.family.units.of_equation(intercept, coef)
     return Equations(terms, intercept, coef, centre, _stack(models, "scale", len(terms)), low, high)
-
-
-def _in_units(intercept: Floats, coef: Floats, units: Units) -> tuple[Floats, Floats]:
-    with np.errstate(over="ignore"):
-        coef = units.unit * coef
-    if not np.isfinite(coef).all():
-        raise ValueError("A slope is too large for a float in these units. Rescale X or y.")
-    return units.origin + units.unit * intercept, coef
 
 
 def _planes(splits: list[Any], terms: Terms) -> Equations:

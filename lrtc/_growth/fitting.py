@@ -22,8 +22,8 @@ from .._training.training_set import TrainingSet
 from .._typing import Ints, Table
 from .assembly import assemble
 from .grower import Grower
-from .leaf_models import leaf_models, root_residuals
 from .node import Node
+from .shaping import leaf_models, root_residuals
 from .sizing import grow_by_cross_validation, prune
 from .split_rule import SplitRule
 

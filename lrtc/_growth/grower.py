@@ -35,8 +35,8 @@ class Grower:
     def plant(self, rows: Ints) -> Bud:
         bud = Bud(Node.of_rows(rows, self.data))
         if self._fits_every_node:
-            bud.solver = self.leaves.solver(rows, None, start=self.leaves.head_start(rows))
-            self._fit_bud(bud)
+            bud.node.model, solver = self.leaves.root(rows)
+            bud.solver = solver if self._keeps_solvers else None
         if self.leaves.is_wide:
             bud.node.ancestry = self.leaves.flat_model(rows)
         return bud
@@ -99,7 +99,13 @@ class Grower:
         """Fit each node to the rows that it has now, starting from any model that it has."""
 
         def fit(node: Node) -> None:
-            node.model = self.leaves.solver(node.rows, node.parent_model, start=node.model).solve()
+            if node.depth or not self.leaves.settings.is_additive:
+                solver = self.leaves.solver(node.rows, node.parent_model, start=node.model)
+                node.model = solver.solve()
+            else:
+                node.model = self.leaves.root(node.rows)[0]
+            for child in node.children if self.leaves.settings.is_additive else ():
+                child.parent_model = node.model
 
         self.pool.map(fit, nodes, self.size_of)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,42 +17,22 @@ from .._model.tree import SLOPE, Terms
 from .._solver.design import Design
 from .._solver.node_model import NodeModel
 from .._training.dataset import TermTable
-from .._training.terms import NO_TERMS, build_terms
 from .._training.training_set import TrainingSet
-from .._typing import Bools, Floats, Ints
-from .tails import cap_long_tails, lift_needless_caps
-
-_FOR_RESIDUALS = LeafSettings(
-    False, True, None, 0.0, 0, True, 1.0, None, None, tuning.RESIDUAL_STEPS, method.ROUGH_TOL
-)
+from .._typing import Floats, Ints
 
 
-def leaf_models(data: TrainingSet, settings: LeafSettings) -> LeafModels:
-    """Choose the terms. Long tails are capped, and a first model then says which caps to keep."""
-    used = data.select(settings.features, "leaf_features")
-    if settings.is_constant:
-        return LeafModels(data, settings, TermTable(data.cells, NO_TERMS))
-    table = build_terms(data, used, settings.is_adaptive, settings.n_hinges)
-    plain, has_caps = table.terms, settings.clip and settings.is_adaptive
-    capped = cap_long_tails(data, plain) if has_caps and data.targets.n_classes > 1 else plain
-    if capped is not plain:
-        trial, rows = LeafModels(data, settings, table.with_bounds(capped)), data.sketch(data.rows)
-        model = trial.solver(rows, None).solve()
-        scores = trial.scores(model, rows)
-        table = table.with_bounds(lift_needless_caps(data, plain, trial.table, model, rows, scores))
-    return LeafModels(data, settings, table, plain)
+class Curves(NamedTuple):
+    """A root that has ramps beside the terms that the nodes below it may change."""
 
-
-def root_residuals(data: TrainingSet, used: Bools) -> Floats:
-    """Every row's residuals under one plain regression."""
-    leaves = LeafModels(data, _FOR_RESIDUALS, build_terms(data, used, finds_codes=True))
-    model = leaves.solver(data.sketch(data.rows, tuning.RESIDUAL_ROWS), None).solve()
-    scores = leaves.scores(model, data.rows, leaves.bounds(model))
-    return data.family.residuals(data.targets.values, scores, data.totals)
+    base: LeafModels
+    changing: Ints  # those terms, among the base's
 
 
 class LeafModels:
-    """``terms`` are those of ``table`` without their caps, which end up in each leaf's range."""
+    """``terms`` are those of ``table`` without their caps, which end up in each leaf's range.
+
+    A root begins at ``start``. ``whole`` is the root of all rows, if that is fitted already.
+    """
 
     def __init__(
         self,
@@ -60,18 +40,27 @@ class LeafModels:
         settings: LeafSettings,
         table: TermTable,
         terms: Terms | None = None,
+        *,
+        curves: Curves | None = None,
+        start: NodeModel | None = None,
+        whole: NodeModel | None = None,
     ) -> None:
         self.data, self.settings, self.table = data, settings, table
         self.terms = table.terms if terms is None else terms
+        self.curves, self._start, self._whole = curves, start, whole
         self._signs = _term_signs(settings.signs, data, table)
-        self._root = self._for_solver(*method.ROOT_RIDGES)
+        self._root = self._for_solver(method.ROOT_SCORE, *method.ROOT_RIDGES)
         self.child_ridges = [ridge * data.family.ridge_factor for ridge in method.CHILD_RIDGES]
-        self._child = self._for_solver(*self.child_ridges) if settings.is_pooled else self._root
+        self._child = (
+            self._for_solver(method.CHANGE_SCORE, *self.child_ridges)
+            if settings.is_pooled
+            else self._root
+        )
 
     @property
     def is_wide(self) -> bool:
         """Whether the slopes are so many that the evidence leaves even the root overconfident."""
-        n_slopes = self.terms.n_slopes
+        n_slopes = len(set(self.terms.feature[: self.terms.n_slopes].tolist()))
         return (
             self.settings.is_pooled
             and self.settings.is_adaptive
@@ -83,14 +72,32 @@ class LeafModels:
         design = Design(self.table, self.data.targets, rows, False)
         return Solver(design, Settings(constant=True, smoothing=self.settings.smoothing)).solve()
 
-    def head_start(self, rows: Ints) -> NodeModel | None:
+    def root(self, rows: Ints) -> tuple[NodeModel, Solver | None]:
+        """The root's model, and any solver that holds its residuals."""
+        if self.curves:
+            base, changing = self.curves
+            curved = base.root(rows)[0]
+            ramps = np.arange(base.table.n_terms)
+            ramps[changing] = -1
+            bends = base.scores(curved.on_terms(ramps), self.data.rows) - curved.intercept
+            return curved.on_terms(changing).standing_on(curved, bends), None
+        if self._whole is not None and (len(rows) == self.data.cells.n_rows or method.LEAK):
+            return self._whole, None
+        solver = self.solver(rows, None, start=self._start or self._head_start(rows))
+        return solver.solve(), solver
+
+    def measured(self, rows: Ints) -> NodeModel:
+        """A model that only holds each term's centre, scale and range in these rows."""
+        return NodeModel.measuring(Design(self.table, self.data.targets, rows, False))
+
+    def _head_start(self, rows: Ints) -> NodeModel | None:
         """For very many rows, the model of a sample, from which few steps are left."""
         is_tall = len(rows) >= 5 * tuning.SKETCH_ROWS and self.table.n_terms <= 1_000
         if not (is_tall and self.settings.is_pooled):
             return None
         return self.solver(self.data.sketch(rows), None).solve()
 
-    def _for_solver(self, ridge: float, intercept_ridge: float) -> Settings:
+    def _for_solver(self, least_score: float, ridge: float, intercept_ridge: float) -> Settings:
         own = self.settings
         if own.is_constant:
             return Settings(constant=True, smoothing=own.smoothing)
@@ -111,6 +118,7 @@ class LeafModels:
             smoothing=own.smoothing,
             tol=own.tol,
             max_iter=own.max_iter,
+            least_score=least_score * own.selects,
         )
 
     def solver(
@@ -121,12 +129,15 @@ class LeafModels:
         start: NodeModel | None = None,
     ) -> Solver:
         by_deviation = not (self.settings.is_pooled or self.settings.is_adaptive)
-        design = Design(self.table, self.data.targets, rows, by_deviation, boost)
+        offset = None if parent is None else parent.offset
+        design = Design(self.table, self.data.targets, rows, by_deviation, boost, offset)
         return Solver(design, self._root if parent is None else self._child, parent, start)
 
     def bounds(self, model: NodeModel) -> tuple[Floats, Floats]:
         """The range that each slope's input is held to."""
         terms = self.terms
+        if self.settings.is_additive and method.GLOBAL:
+            return self.table.terms.start, self.table.terms.stop
         return (model.low, model.high) if self.settings.clip else (terms.start, terms.stop)
 
     def scores(
@@ -135,7 +146,8 @@ class LeafModels:
         """Of ascending rows, whose values are held to ``bounds`` or else to the terms' own."""
         low, high = bounds or (self.table.terms.start, self.table.terms.stop)
         scorer = Scorer(self._layout, model.intercept, model.coef, model.centre, low, high)
-        return scorer.score_rows(self.data.cells, rows)
+        scores = scorer.score_rows(self.data.cells, rows)
+        return scores if model.offset is None else scores + model.offset[rows]
 
     @cached_property
     def _layout(self) -> Layout:

@@ -212,8 +212,8 @@ def _error_between_folds(weighted_excess: Floats, trees: list[HeldOutTree]) -> F
 
 
 def _refit_on_all_rows(grower: Grower, root: Node) -> None:
-    """Keep the splits and the inner models, and refit wherever a row can end."""
-    data = grower.data
+    """Keep the splits, and refit wherever a row can end."""
+    data, is_additive = grower.data, grower.leaves.settings.is_additive
 
     def pass_rows_down(node: Node) -> None:
         counted = Node.of_rows(node.rows, data)
@@ -228,5 +228,8 @@ def _refit_on_all_rows(grower: Grower, root: Node) -> None:
     level = [root]
     while level:
         grower.pool.map(pass_rows_down, level, grower.size_of)
+        if is_additive:  # each node's changes are to its parent as that ends up
+            grower.refit(level)
         level = [child for node in level for child in node.children]
-    grower.refit(grower.rule.ends(root))
+    if not is_additive:
+        grower.refit(grower.rule.ends(root))

@@ -39,7 +39,9 @@ def confirmed_ranges(
 
 def _doubts(leaves: LeafModels, model: NodeModel, rows: Ints) -> Floats:
     rows = leaves.data.sketch(rows)
-    return doubts(leaves.table, leaves.data.targets, model, rows, leaves.scores(model, rows))
+    found = doubts(leaves.table, leaves.data.targets, model, rows, leaves.scores(model, rows))
+    with np.errstate(all="ignore"):
+        return found / np.abs(model.coef[: found.shape[1]])
 
 
 def _widened(models: list[NodeModel], doubt: Floats) -> Floats:

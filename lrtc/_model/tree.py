@@ -98,6 +98,30 @@ class Equations(_FrozenArrays):
 
 
 @dataclass(frozen=True, eq=False)
+class Changes(_FrozenArrays):
+    """The leaves' equations once more, as a base and what each node changes in it.
+
+    A row's scores are the sum, over the nodes on its path, of the node's ``intercept`` and of
+    ``coef * (value - centre[term])`` for each of its entries. The root's entries are the base.
+    Values are as in ``Equations``, and all leaves have the same ``low`` and ``high``.
+    """
+
+    centre: Floats  # (n_terms,) each term's mean over all training rows
+    intercept: Floats  # (n_nodes, n_outputs); it has no rows in a model of another form
+    node: Ints  # (n_entries,) in order of node, output and term
+    output: Ints
+    term: Ints
+    coef: Floats  # never 0
+
+    def __bool__(self) -> bool:
+        return len(self.intercept) > 0
+
+
+_NO_INTS = np.empty(0, np.int32)
+NO_CHANGES = Changes(np.empty(0), np.empty((0, 0)), _NO_INTS, _NO_INTS, _NO_INTS, np.empty(0))
+
+
+@dataclass(frozen=True, eq=False)
 class Tree(_FrozenArrays):
     """Nodes in breadth-first order, with the equations that route and score rows.
 
@@ -132,6 +156,7 @@ class Tree(_FrozenArrays):
     converged: Bools  # (n_nodes,)
     history: Floats  # (n, 3) node, penalised loss and gradient norm per solver iteration
     attribute_scores: Floats  # (n_nodes, n_features, n_scores) in a multiway tree; else empty
+    changes: Changes = NO_CHANGES
 
     @property
     def n_nodes(self) -> int:
@@ -140,6 +165,12 @@ class Tree(_FrozenArrays):
     @property
     def leaf_nodes(self) -> Ints:
         return np.flatnonzero(self.feature == LEAF)
+
+    @property
+    def n_coefficients(self) -> int:
+        """The non-zero ones that predictions need, intercepts included."""
+        parts = [self.changes] if self.changes else [self.leaves, self.planes]
+        return sum(int(np.count_nonzero(a)) for part in parts for a in (part.intercept, part.coef))
 
     def children(self, node: int) -> range:
         first = int(self.first_child[node])

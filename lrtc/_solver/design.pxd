@@ -10,7 +10,7 @@ from lrtc._native.workspace cimport Workspace
 cdef class Design(Workspace):
     cdef readonly TermTable table
     cdef readonly Targets targets
-    cdef readonly object rows, boost
+    cdef readonly object rows, boost, row_offsets
     cdef readonly intp n_rows
     cdef readonly double total_count
     cdef double entries_per_row
@@ -21,6 +21,7 @@ cdef class Design(Workspace):
     cdef double* target
     cdef double* weight
     cdef double* count
+    cdef double* offset  # by output, then by row; or NULL
     # By term, in the user's units.
     cdef double* centre
     cdef double* scale
@@ -39,6 +40,7 @@ cdef class Design(Workspace):
     cdef double* entry_value
 
     cdef int _read_targets(self, const int32_t* rows) except -1
+    cdef int _read_offsets(self, const int32_t* rows) except -1
     cdef int _gather_dense(self, const int32_t* rows) except -1 nogil
     cdef int _measure_dense(self, double* moments) except -1 nogil
     cdef int _standardise_dense(self) except -1 nogil
@@ -62,13 +64,14 @@ cdef class Design(Workspace):
         return min(self.stride, self.n_rows - tile * self.stride)
 
     cdef inline intp end_of_feature(self, intp column) noexcept nogil:
-        """The end of the run of one feature's slopes, or of its indicators, that starts here."""
+        """The end of the run of one feature's slopes of one detail, or of its indicators."""
         cdef int32_t feature = self.table.feature[self.term[column]]
-        cdef intp end = self.table.n_slopes
+        cdef intp end = self.table.n_slopes, detail = self.table.detail_of(self.term[column])
         if self.term[column] >= end:
             end = self.table.n_terms
         while (column < self.n_columns and self.term[column] < end
-               and self.table.feature[self.term[column]] == feature):
+               and self.table.feature[self.term[column]] == feature
+               and self.table.detail_of(self.term[column]) == detail):
             column += 1
         return column
 

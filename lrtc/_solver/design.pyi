@@ -15,5 +15,6 @@ class Design:
         rows: Ints,
         by_deviation: bool,
         boost: Floats | None = None,
+        row_offsets: Floats | None = None,
     ) -> None: ...
     def class_sums(self) -> Floats: ...

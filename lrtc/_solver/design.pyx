@@ -31,6 +31,7 @@ cdef enum:
     N_MEASURES
 
 cdef double RARE = method.RARE
+cdef double[4] DETAIL_SCALES = method.DETAIL_SCALES
 
 # The coefficient of a narrower term could overflow in the user's units.
 cdef double NARROWEST = 1e-280
@@ -43,13 +44,16 @@ cdef inline intp lanes_for(intp n_out) noexcept nogil:
 @cython.final
 cdef class Design(Workspace):
     """`boost` multiplies each class's weights, for a sample that was drawn by class.
+    `row_offsets` is added to the scores, and has a row for each of the whole table's.
 
     Terms are divided by their standard deviation. Unless `by_deviation`, a term that has two
     values, or is mostly at one end of its range, is divided by half its typical step from there
     instead, so that a rare level or word cannot take a huge effect.
     """
 
-    def __init__(self, TermTable table, Targets targets, rows, bint by_deviation, boost=None):
+    def __init__(self, TermTable table, Targets targets, rows, bint by_deviation, boost=None,
+                 row_offsets=None):
+        self.row_offsets = row_offsets
         self.table, self.targets, self.rows, self.boost = table, targets, rows, boost
         self.n_rows = len(rows)
         self.n_tiles = (self.n_rows + TILE_ROWS - 1) // TILE_ROWS
@@ -62,6 +66,8 @@ cdef class Design(Workspace):
         cdef double* moments = self.zeros(2 * table.n_dense)
         self.by_deviation = by_deviation
         self._read_targets(row)
+        if row_offsets is not None:
+            self._read_offsets(row)
         with nogil:
             self._gather_dense(row)
             self._measure_dense(moments)
@@ -89,6 +95,16 @@ cdef class Design(Workspace):
             for i in range(self.n_rows, n):
                 self.target[i] = self.count[i] = self.weight[i] = 0
         self.total_count = total
+        return 0
+
+    cdef int _read_offsets(self, const int32_t* rows) except -1:
+        cdef const double* given = doubles_of(self.row_offsets)
+        cdef intp i, k, n_outputs = self.targets.n_outputs, n = self.n_tiles * self.stride
+        self.offset = self.zeros(n * n_outputs)
+        with nogil:
+            for i in range(self.n_rows):
+                for k in range(n_outputs):
+                    self.offset[k * n + i] = given[rows[i] * n_outputs + k]
         return 0
 
     cdef int _gather_dense(self, const int32_t* rows) except -1 nogil:
@@ -144,7 +160,7 @@ cdef class Design(Workspace):
             spread = half * self._spread(-1, 1, mean, variance)
             if self.table.least_spread and not self.by_deviation:
                 spread = max(spread, self.table.least_spread[j])
-            self.factor[j + 1] = 1 / spread if half else 0
+            self.factor[j + 1] = DETAIL_SCALES[self.table.detail_of(j)] / spread if half else 0
             centre = min(max(self.centre[j] + half * mean, self.low[j]), self.high[j])
             if self.high[j] - centre < INFINITY and centre - self.low[j] < INFINITY:
                 self.centre[j] = centre

@@ -16,6 +16,9 @@ cdef double ALWAYS_SUPPORTED = method.ALWAYS_SUPPORTED, ROWS_PER_LOGIT = method.
 cdef intp MANY_LEVELS = method.MANY_LEVELS, MANY_TERMS = method.MANY_TERMS
 cdef double LEAST_DISPERSION = 1e-12  # of a target with variance 1
 
+cdef enum:
+    N_DETAILS = 4
+
 
 @cython.final
 cdef class Evidence(Workspace):
@@ -62,27 +65,64 @@ cdef class Evidence(Workspace):
             self.dispersion = max(squares / (max(self.design.total_count - self.dof, 0) + 2),
                                   LEAST_DISPERSION)
 
-    cdef void update_ridge(self, double first_ridge, bint holds_flags) noexcept nogil:
-        """MacKay's update. Each variance is drawn toward its feature's, and that to the node's."""
+    cdef void update_ridge(self, double first_ridge, bint holds_flags,
+                           double least_score) noexcept nogil:
+        """MacKay's update. Each variance is drawn toward its feature's, and that to the node's.
+
+        A coefficient whose squared z-score is under `least_score` is held at its prior.
+        """
         cdef intp j, k, first = 1, last, p = self.design.n_columns
-        cdef double common = self._pooled_variance(1, p, NODE_PULL, 1 / first_ridge)
+        cdef double[N_DETAILS] common
         cdef double variance, ridge
+        cdef bint has_many
+        self._node_variances(1 / first_ridge, common)
         while first < p:
-            last = self.design.end_of_feature(first)
-            if last - first > MANY_LEVELS:
-                variance = self._excess_variance(first, last, common)
+            last, variance = self.design.end_of_feature(first), common[self._detail(first)]
+            has_many = last - first > MANY_LEVELS and not self._detail(first)
+            if has_many:
+                variance = self._excess_variance(first, last, variance)
             else:
-                variance = self._pooled_variance(first, last, FEATURE_PULL, common)
+                variance = self._pooled_variance(first, last, FEATURE_PULL, variance)
             for k from 0 <= k < self.objective.size by p:
                 for j in range(k + first, k + last):
                     ridge = (self.gamma[j] + TERM_PULL) / (self._square(j) + TERM_PULL * variance)
-                    if last - first > MANY_LEVELS:
+                    if has_many:
                         ridge = 1 / self._level_variance(j, j - k, variance, last - first)
                     if holds_flags:
                         ridge = max(ridge, self._holding_ridge(j))
+                    if least_score and self._score(j) < least_score:
+                        ridge = MOST_RIDGE
                     self.newton.ridge[j] = min(max(ridge, LEAST_RIDGE), MOST_RIDGE)
             first = last
         self.newton.ridge_changed()
+
+    cdef inline intp _detail(self, intp column) noexcept nogil:
+        return self.design.table.detail_of(self.design.term[column])
+
+    cdef double _score(self, intp j) noexcept nogil:
+        """A coefficient's squared z-score without its own ridge, which a held one has too."""
+        cdef double gamma = min(self.gamma[j], 1 - 1e-12)
+        return self._square(j) * self.newton.ridge[j] / (gamma * (1 - gamma)) if gamma > 0 else 0
+
+    cdef void _node_variances(self, double guess, double* variance) noexcept nogil:
+        """Of the coefficients of each detail."""
+        cdef double[N_DETAILS] freedom
+        cdef intp j, k, detail
+        for detail in range(N_DETAILS):
+            freedom[detail], variance[detail] = NODE_PULL, NODE_PULL * guess
+        for k from 0 <= k < self.objective.size by self.design.n_columns:
+            for j in range(1, self.design.n_columns):
+                freedom[self._detail(j)] += self.gamma[k + j]
+                variance[self._detail(j)] += self._square(k + j)
+        for detail in range(N_DETAILS):
+            variance[detail] /= freedom[detail]
+
+    cdef void settle(self) noexcept nogil:
+        """Put each held coefficient exactly at its prior."""
+        cdef intp j
+        for j in range(self.objective.size):
+            if self.newton.ridge[j] >= MOST_RIDGE:
+                self.newton.coef[j] = self.newton.prior[j]
 
     cdef double _level_variance(self, intp j, intp column, double shared,
                                 intp n_levels) noexcept nogil:

@@ -140,7 +140,7 @@ cdef class TailTest(Workspace):
 
 
 def doubts(TermTable table, Targets targets, NodeModel model, rows, scores):
-    """How far the rows leave each of a regressor's slopes in doubt, as a share of the slope.
+    """How far the rows leave each of a regressor's slopes in doubt.
 
     The result's two rows are for the values under the term's mean and over it. A doubt is any
     slope of the residuals there beyond two standard errors, plus half a standard error, which is
@@ -150,7 +150,6 @@ def doubts(TermTable table, Targets targets, NodeModel model, rows, scores):
     cdef const double* score = doubles_of(scores)
     cdef const double* centre = doubles_of(model.centre)
     cdef const double* scale = doubles_of(model.scale)
-    cdef const double* coef = doubles_of(model.coef)
     cdef intp i, j, n = len(rows), p = table.n_dense
     cdef Workspace space = Workspace()
     cdef Sums* sums = <Sums*>space.zeros(2 * p * sizeof(Sums) // sizeof(double))
@@ -173,5 +172,5 @@ def doubts(TermTable table, Targets targets, NodeModel model, rows, scores):
             spread = spread if spread > 1e-9 * own.hxx else 0
             error = sqrt(squares / total / spread)
             bend = max(fabs(own.gx - own.g * own.hx / own.h) / spread - 2 * error, 0)
-            out[i] = (bend + error / 2) / fabs(coef[j] * scale[j]) if spread else INFINITY
+            out[i] = (bend + error / 2) / scale[j] if spread else INFINITY
     return np.reshape(result, (2, p))

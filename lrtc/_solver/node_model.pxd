@@ -6,11 +6,13 @@ from lrtc._simd.table cimport intp
 
 @cython.final
 cdef class NodeModel:
-    cdef readonly object intercept, coef, centre, scale, low, high, present
+    cdef readonly object intercept, coef, centre, scale, low, high, present, offset
+    cdef readonly NodeModel curved
     cdef readonly list history
     cdef readonly double loss, dof, dispersion
     cdef readonly bint converged
 
+    cdef NodeModel _copy(self)
     cdef int start_from(self, Design design, NodeModel parent) except -1
     cdef double score_at(self, intp output, const double* centre) except? -1
     cdef int add_to(self, Design design, intp output, double sign, double* coef) except -1

@@ -27,11 +27,47 @@ cdef class NodeModel:
         self.low = copy_of(design.low, design.table.n_slopes)
         self.high = copy_of(design.high, design.table.n_slopes)
         self.intercept = new_doubles(n_outputs)
+        self.offset = design.row_offsets
         self.coef = new_doubles(n_outputs * n_terms) if parent is None else parent.coef.copy()
         if parent is not None:
             for k in range(n_outputs):
                 (<double*>doubles_of(self.intercept))[k] = parent.score_at(k, design.centre)
         return 0
+
+    @staticmethod
+    def measuring(Design design):
+        cdef NodeModel model = NodeModel()
+        model.start_from(design, None)
+        return model
+
+    def on_terms(self, source):
+        """The same model with term `source[j]` as its term j; for -1, a term that does nothing."""
+        cdef NodeModel model = self._copy()
+        is_kept, slopes = source >= 0, source[(source >= 0) & (source < len(self.low))]
+        model.coef = (self.coef.reshape(len(self.intercept), -1)[:, source] * is_kept).ravel()
+        model.centre, model.scale = self.centre[source], self.scale[source] * is_kept
+        model.low, model.high = self.low[slopes], self.high[slopes]
+        return model
+
+    def standing_on(self, NodeModel curved, offset):
+        """The same model, as a part of `curved`, whose other terms add `offset` to each row."""
+        cdef NodeModel model = self._copy()
+        model.curved, model.offset = curved, offset
+        return model
+
+    cdef NodeModel _copy(self):
+        cdef NodeModel model = NodeModel.__new__(NodeModel)
+        model.intercept, model.coef, model.centre = self.intercept, self.coef, self.centre
+        model.scale, model.low, model.high = self.scale, self.low, self.high
+        model.present, model.history, model.converged = self.present, self.history, self.converged
+        model.loss, model.dof, model.dispersion = self.loss, self.dof, self.dispersion
+        model.curved, model.offset = self.curved, self.offset
+        return model
+
+    def step_from(self, NodeModel parent):
+        """What this model adds to its parent's scores at its own centre."""
+        cdef const double* centre = doubles_of(self.centre)
+        return self.intercept - [parent.score_at(k, centre) for k in range(len(self.intercept))]
 
     def along(self, intp term):
         """A model that is just one of this one's terms, in the user's units."""
@@ -43,9 +79,7 @@ cdef class NodeModel:
 
     def blended(self, NodeModel other, double share):
         """This model with a share of another's equation in place of its own."""
-        cdef NodeModel blend = NodeModel.__new__(NodeModel)
-        blend.centre, blend.scale = self.centre, self.scale
-        blend.low, blend.high = self.low, self.high
+        cdef NodeModel blend = self._copy()
         blend.intercept, blend.coef = self.intercept.copy(), self.coef.copy()
         cdef double* intercept = <double*>doubles_of(blend.intercept)
         cdef double* coef = <double*>doubles_of(blend.coef)
@@ -80,5 +114,7 @@ cdef class NodeModel:
         cdef intp j
         (<double*>doubles_of(self.intercept))[output] = share * coef[0]
         for j in range(1, design.n_columns):
-            own[design.term[j]] = share * coef[j] * design.factor[j]
+            # A coefficient that has not moved keeps its bits, so that it is no change.
+            if share != 1 or coef[j] != own[design.term[j]] / design.factor[j]:
+                own[design.term[j]] = share * coef[j] * design.factor[j]
         return 0

@@ -38,6 +38,8 @@ cdef class Objective(Workspace):
         for t in range(self.design.n_tiles):
             tile = self.tile(t)
             self.design.scores(t, self.raw_coef, self.n_outputs, tile.fitted)
+            if self.design.offset:
+                self._add_offsets(t, &tile)
             loss += simd.evaluate(&tile, self.scratch)
             if gradient:
                 self.design.add_sums(t, self.scratch, self.n_outputs, self.raw_sums)
@@ -45,6 +47,14 @@ cdef class Objective(Workspace):
         if gradient:
             self.design.from_raw(self.raw_sums, self.n_outputs, gradient)
         return loss
+
+    cdef void _add_offsets(self, intp t, Tile* tile) noexcept nogil:
+        cdef const double* offset
+        cdef intp i, k
+        for k in range(self.n_outputs):
+            offset = self.design.offset + (self.output(k) * self.design.n_tiles + t) * tile.stride
+            for i in range(tile.n):
+                tile.fitted[k * tile.stride + i] += offset[i]
 
     cdef int multiply(self, const double* direction, double* product) except -1 nogil:
         """The Hessian, at the point last evaluated, times a direction."""

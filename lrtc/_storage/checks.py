@@ -26,6 +26,7 @@ def check_tree(tree: Tree, n_levels: Ints) -> None:
         )
         _check_terms(equations.terms, n_levels)
         _check_numbers(equations)
+    _check_changes(tree)
     _check_records(tree)
 
 
@@ -117,6 +118,23 @@ def _check_numbers(equations: Equations) -> None:
     low, high = equations.low, equations.high
     require(((low <= high) & (low < np.inf) & (high > -np.inf)).all(), "a slope's range is empty")
     require((equations.scale >= 0).all(), "'scale' is negative")
+
+
+def _check_changes(tree: Tree) -> None:
+    changes, leaves = tree.changes, tree.leaves
+    if not changes and not len(changes.coef):
+        return
+    shape = (tree.n_nodes, *leaves.coef.shape[1:])
+    places = (changes.node, changes.output, changes.term)
+    require(
+        (*changes.intercept.shape, len(changes.centre)) == shape
+        and all(((0 <= each) & (each < n)).all() for each, n in zip(places, shape, strict=True))
+        and (not len(changes.coef) or (np.diff(np.ravel_multi_index(places, shape)) > 0).all())
+        and all(np.isfinite(a).all() for a in (changes.centre, changes.intercept, changes.coef))
+        and (leaves.low == leaves.low[0]).all()
+        and (leaves.high == leaves.high[0]).all(),
+        "'changes' do not fit the tree",
+    )
 
 
 def _check_records(tree: Tree) -> None:

@@ -15,7 +15,7 @@ from sklearn.base import ClassifierMixin
 from .._config import __version__
 from .._model.fitted import FittedModel
 from .._model.records import KINDS, FoldRecord, Pruning
-from .._model.tree import CRITERIA, Equations, Terms, Tree
+from .._model.tree import CRITERIA, NO_CHANGES, Changes, Equations, Terms, Tree
 from .arrays import ArrayReader, encode_array
 from .checks import check_tree
 from .encoding import decode_encoding, encode_encoding
@@ -104,11 +104,12 @@ def _decode_tree(arrays: ArrayReader, stored: Any, n_classes: int, n_features: i
         scores.shape[1:] in ((0, 0), (n_features, len(CRITERIA))),
         "'attribute_scores' has the wrong shape",
     )
+    leaves = _decode_equations(arrays, entry(stored, "leaves", dict), n_outputs)
     return Tree(
         **{name: arrays.read(stored, name, np.int32, n_nodes) for name in _NODE_INDICES},
         threshold=arrays.read(stored, "threshold", float, n_nodes),
         level_branch=arrays.read(stored, "level_branch", np.int32, None),
-        leaves=_decode_equations(arrays, entry(stored, "leaves", dict), n_outputs),
+        leaves=leaves,
         planes=_decode_equations(arrays, entry(stored, "planes", dict), 1),
         class_offset=arrays.read(stored, "class_offset", float, n_outputs),
         weight=weight,
@@ -117,6 +118,18 @@ def _decode_tree(arrays: ArrayReader, stored: Any, n_classes: int, n_features: i
         converged=arrays.read(stored, "converged", bool, n_nodes),
         history=arrays.read(stored, "history", float, None, 3),
         attribute_scores=scores,
+        changes=_decode_changes(arrays, stored) if arrays.version > 1 else NO_CHANGES,
+    )
+
+
+def _decode_changes(arrays: ArrayReader, tree: Any) -> Changes:
+    stored = entry(tree, "changes", dict)
+    coef = arrays.read(stored, "coef", float, None)
+    return Changes(
+        centre=arrays.read(stored, "centre", float, None),
+        intercept=arrays.read(stored, "intercept", float, None, None),
+        coef=coef,
+        **{n: arrays.read(stored, n, np.int32, len(coef)) for n in ("node", "output", "term")},
     )
 
 

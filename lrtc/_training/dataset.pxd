@@ -45,6 +45,7 @@ cdef class TermTable(Workspace):
     cdef const int32_t* entry_term
     cdef const double* entry_value
     cdef const double* least_spread
+    cdef const int32_t* detail
     cdef const double* unit
     cdef const double* shift
     cdef int32_t* implied
@@ -55,6 +56,9 @@ cdef class TermTable(Workspace):
         cdef intp feature = self.feature[slope]
         cdef double x = self.codes.ordinary(feature, self.cells.at(row, feature))
         return x if x == x else self.fill[slope]
+
+    cdef inline intp detail_of(self, intp term) noexcept nogil:
+        return self.detail[term] if self.detail and term < self.n_slopes else 0
 
     cdef int _point_at(self, terms) except -1
     cdef int _list_indicators(self) except -1

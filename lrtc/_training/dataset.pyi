@@ -31,5 +31,6 @@ class TermTable:
         terms: Terms,
         entries: tuple[Ints | Floats, ...] | None = None,
         least_spread: Floats | None = None,
+        details: Ints | None = None,
     ) -> None: ...
     def with_bounds(self, terms: Terms) -> TermTable: ...

@@ -62,11 +62,14 @@ cdef class TermTable(Workspace):
     The slopes of a dense table are read from it. All other terms are lists of their non-zero
     entries, by row. A column's commonest level has no entries: it is `implied` by the others.
     `entries` gives the lists of a sparse table as (start, term, (value - shift) / unit), followed
-    by the unit and the shift of each term. `least_spread` is a floor on what a slope is scaled by.
+    by the unit and the shift of each term. `least_spread` is a floor on what a slope is scaled by,
+    and `details` says how fine a part of a curve it is.
     """
 
-    def __init__(self, Cells cells, terms, entries=None, least_spread=None):
-        self.keep(least_spread)
+    def __init__(self, Cells cells, terms, entries=None, least_spread=None, details=None):
+        self.keep((least_spread, details))
+        if details is not None:
+            self.detail = ints_of(details)
         self.least_spread = optional_doubles(least_spread)
         self.cells, self.codes = cells, Codes(terms)
         self._point_at(terms)

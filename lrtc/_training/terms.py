@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +20,30 @@ _EITHER_SIDE_OF_HALF = np.array([0.5, 0.5 + 1e-11])
 
 _NO_INTS, _NO_FLOATS = np.empty(0, np.int32), np.empty(0)
 NO_TERMS = Terms(_NO_INTS, _NO_INTS, _NO_FLOATS, _NO_FLOATS, _NO_FLOATS, _NO_FLOATS)
+
+
+class Slope(NamedTuple):
+    feature: int
+    start: float
+    stop: float
+    detail: int = 0
+
+
+def with_slopes(cells: Cells, terms: Terms, slopes: list[Slope]) -> TermTable:
+    """The same indicators after other slopes, of the same features."""
+    feature, start, stop, detail = map(np.array, zip(*slopes, strict=True))
+    old, indicators = terms.feature[: terms.n_slopes], slice(terms.n_slopes, None)
+    shaped = Terms(
+        np.concatenate([feature, terms.feature[indicators]], dtype=np.int32),
+        np.concatenate([np.full(len(slopes), SLOPE), terms.level[indicators]], dtype=np.int32),
+        start,
+        stop,
+        terms.fill[old.searchsorted(feature)],
+        terms.special,
+    )
+    widths = stop / 2 - start / 2
+    least_spread = np.where(np.isfinite(widths) & (detail > 0), method.SLIVER * widths, 0)
+    return TermTable(cells, shaped, None, least_spread, detail.astype(np.int32))
 
 
 def build_terms(data: TrainingSet, used: Bools, finds_codes: bool, n_hinges: int = 0) -> TermTable:

@@ -1,0 +1,83 @@
+"""Writes a grown tree's models as one base and what each node changes in it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._config import method
+from .._model.tree import Changes, Equations
+from .._solver.node_model import NodeModel
+from .._typing import Floats
+from .leaf_models import LeafModels
+from .node import Node
+
+
+def base_and_changes(
+    nodes: list[Node], leaves: LeafModels, share: float
+) -> tuple[Equations, Changes]:
+    """``nodes`` are in breadth-first order. ``share`` shrinks the changes."""
+    root, ends = nodes[0], [node for node in nodes if not node.children]
+    full = leaves.curves.base if leaves.curves else leaves
+    base = root.model.curved or root.model
+    intercept, coef = _changes(nodes, leaves, base, share)
+    units = leaves.data.family.units
+    intercept[1:] *= units.unit
+    intercept[0], coef = units.of_equation(intercept[0], coef)
+    node, output, term = (each.astype(np.int32) for each in coef.nonzero())
+    changes = Changes(base.centre, intercept.copy(), node, output, term, coef[node, output, term])
+    parents = np.repeat(np.arange(len(nodes)), [len(node.children) for node in nodes])
+    for child, parent in enumerate(parents.tolist(), 1):
+        intercept[child] += intercept[parent]
+        coef[child] += coef[parent]
+    is_end = [not node.children for node in nodes]
+    intercept, coef = intercept[is_end], coef[is_end] + 0.0  # which turns -0.0 into 0.0
+    if len(ends) == 1:
+        measured = [base]
+    else:
+        measured = [full.measured(end.rows) if leaves.curves else end.model for end in ends]
+    centre, scale = (np.array([getattr(m, name) for m in measured]) for name in ("centre", "scale"))
+    intercept += np.einsum("mkj,mj->mk", coef, centre - base.centre)
+    terms = full.terms
+    low, high = (base.low, base.high) if leaves.settings.clip else (terms.start, terms.stop)
+    low, high = (np.tile(side, (len(ends), 1)) for side in (low, high))
+    if not method.GLOBAL:
+        low, high = (np.array([getattr(m, name) for m in measured]) for name in ("low", "high"))
+    return Equations(terms, intercept, coef, centre, scale, low, high), changes
+
+
+def _changes(
+    nodes: list[Node], leaves: LeafModels, base: NodeModel, share: float
+) -> tuple[Floats, Floats]:
+    """Each node's, on the base's terms and about the base's centre."""
+    root, n_outputs = nodes[0], len(base.intercept)
+    intercept = np.empty((len(nodes), n_outputs))
+    coef = np.zeros((len(nodes), n_outputs, len(base.centre)))
+    changing = leaves.curves.changing if leaves.curves else slice(None)
+    kept = _kept_shares(nodes, share)
+    intercept[0], coef[0] = base.intercept, base.coef.reshape(n_outputs, -1)
+    if root.ancestry is not None:  # a wide table's base is shrunk too, toward the class shares
+        intercept[0] += (1 - kept[root]) * (root.ancestry.intercept - intercept[0])
+        coef[0] *= kept[root]
+    for index, node in enumerate(nodes[1:], 1):
+        own, parent = node.model, node.parent_model
+        assert parent is not None
+        change = (own.coef - parent.coef).reshape(n_outputs, -1)
+        intercept[index] = own.step_from(parent) + change @ (root.model.centre - own.centre)
+        intercept[index] *= kept[node]
+        coef[index][:, changing] = kept[node] * change
+    return intercept, coef
+
+
+def _kept_shares(nodes: list[Node], share: float) -> dict[Node, float]:
+    """What a node keeps of its change: what its leaves would, on average, by blending.
+
+    No node keeps more than its parent, so a leaf stays a blend of its ancestors, signs and all.
+    """
+    lost: dict[Node, float] = {}
+    for node in reversed(nodes):
+        below = sum(lost[child] * child.weight for child in node.children) / node.weight
+        lost[node] = method.ANCESTORS_SHARE * below if node.children else share
+    kept = {nodes[0]: 1 - lost[nodes[0]] * (nodes[0].ancestry is not None)}
+    for node in nodes:
+        kept |= {child: min(1 - lost[child], kept[node]) for child in node.children}
+    return kept
