@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._model.effects import Effects
 from .._model.fitted import FittedModel
 from .._model.view import View
 from .._typing import Floats, Ints
@@ -26,12 +27,37 @@ from .wording import (
 _LARGEST_SPREAD = 100.0
 
 
-class Reader(View):
-    """``digits`` is how many significant digits are shown; None shows numbers exactly."""
+def class_index(classes: list[Any], label: Any) -> int:
+    if label not in classes:
+        known = listing(map(repr, classes[:10]), len(classes))
+        known = f"the classes are {known}" if classes else "a regressor has no classes"
+        raise ValueError(f"target is {label!r}, but {known}.")
+    return classes.index(label)
 
-    def __init__(self, model: FittedModel, digits: int | None = 4) -> None:
+
+def positive_class(classes: list[Any], target: Any) -> int:
+    """The position of the one of two classes whose odds are shown: by default the last."""
+    if target is None:
+        return len(classes) - 1
+    index = class_index(classes, target)
+    if len(classes) != 2:
+        raise ValueError(f"target chooses one of two classes, but the model has {len(classes)}.")
+    return index
+
+
+class Reader(View):
+    """``digits`` is how many significant digits are shown; None shows numbers exactly.
+
+    ``target`` is the one of two classes whose odds are shown, and ``positive`` its position.
+    Stored scores are multiplied by ``sign`` to show them; ``effects`` are so already.
+    """
+
+    def __init__(self, model: FittedModel, digits: int | None = 4, target: Any = None) -> None:
         super().__init__(model)
         self.digits = digits
+        self.positive = positive_class(self.classes, target)
+        self.sign = -1.0 if target is not None and self.positive == 0 else 1.0
+        self.effects = Effects(self.tree, self.sign)
 
     def name(self, feature: int) -> str:
         return printable(self.encoding.labels[feature])
@@ -49,18 +75,14 @@ class Reader(View):
         return class_text(label, self.summary.target)
 
     def class_index(self, label: Any) -> int:
-        if label not in self.classes:
-            known = listing(map(repr, self.classes[:10]), len(self.classes))
-            known = f"the classes are {known}" if self.classes else "a regressor has no classes"
-            raise ValueError(f"target is {label!r}, but {known}.")
-        return self.classes.index(label)
+        return class_index(self.classes, label)
 
     def score_name(self, output: int = 0) -> str:
         if not self.classes:
             return "prediction"
         if self.n_outputs > 1:
             return f"logit of {self.label(output)}"
-        return f"log-odds of {self.label(-1)}"
+        return f"log-odds of {self.label(self.positive)}"
 
     def main_outputs(self, node: int, most: int | None) -> Ints:
         """The outputs of the node's most common classes, in order."""
