@@ -13,6 +13,7 @@ from .bench import Bench
 SUITES = {
     "recipe": 0,
     "default": 300,
+    "field": 300,
     "regression": 300,
     "oblique": 15,
     "multiway": 0,
@@ -37,7 +38,6 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, metavar="DIR", help="write SUITE.csv and SUITE.md here")
     add("--weka", type=Path, metavar="DIR", help="the folder of weka.jar and its sibling jars")
     add("--weka-skip", nargs="+", default=[], metavar="SET", help="sets that Weka does not get")
-    add("--hinges", type=int, default=2, help="n_hinges of the default suite's second tree")
     add("--time-ordered", nargs="+", default=[], metavar="SET", help="add a forward holdout")
     return parser
 

@@ -13,7 +13,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 
-from lrtc import LinearModelTree, LogisticModelTree
+from lrtc import LinearModelTree, LogisticModelTree, export_text
 
 from .measuring import Model
 from .protocol import Fold
@@ -48,6 +48,14 @@ def leaves(estimator: Any, X: Any) -> float:
     return estimator.get_n_leaves()
 
 
+def coefficients(estimator: Any, X: Any) -> float:
+    return estimator.get_n_coefficients()
+
+
+def text_lines(estimator: Any, X: Any) -> float:
+    return len(export_text(estimator).splitlines())
+
+
 def predict_proba(estimator: Any, X: Any) -> np.ndarray:
     return estimator.predict_proba(X)
 
@@ -58,7 +66,7 @@ def model_tree(fold: Fold, **params: Any) -> Any:
 
 def ours(name: str, **params: Any) -> Model:
     """LogisticModelTree or LinearModelTree, as the set requires."""
-    return Model(name, partial(model_tree, **params), facts=(leaves,))
+    return Model(name, partial(model_tree, **params), facts=(leaves, coefficients))
 
 
 def _construct(kind: type, params: dict[str, Any], fold: Fold) -> Any:

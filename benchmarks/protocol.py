@@ -72,7 +72,7 @@ def _forward_split(n_rows: int) -> list[Any]:
 
 
 def quality(estimator: Any, fold: Fold) -> dict[str, float]:
-    predicted = estimator.predict(fold.X_test)
+    predicted = np.ravel(estimator.predict(fold.X_test))  # CatBoost may give a column
     if not fold.n_classes:
         return {"rmse": np.sqrt(np.mean((predicted - fold.y_test) ** 2))}
     probabilities = np.zeros((len(fold.y_test), fold.n_classes))

@@ -67,6 +67,7 @@ class Pair:
             "RMSE ratio": self.ratio("rmse"),
             "leaves": geometric_mean(self.ours("leaves")),
             "peer's leaves": geometric_mean(self.theirs("leaves")),
+            "coefficients": geometric_mean(self.ours("coefficients")),
             "fit speed-up": self.speedup(),
             "least speed-up": f"{number(self.speedups().min())} ({self.speedups().idxmin()})",
         }

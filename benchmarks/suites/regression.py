@@ -5,7 +5,9 @@ from __future__ import annotations
 from lrtc import ObliqueLinearTree
 
 from ..bench import Bench
+from ..boosters import boosters
 from ..models import BOOSTING, ours, tree
+from ..protocol import geometric_mean
 from ..summary import Pair, versus
 from ..weka import weka
 from .default import forward_holdout
@@ -18,12 +20,14 @@ def run(bench: Bench) -> None:
         tree("oblique-linear", ObliqueLinearTree, leaf_model="pooled"),
     ]
     sets = bench.sets(lambda data: data.n_classes == 0)
-    rows = bench.compare(sets, [*trees, BOOSTING, *weka(bench.options)])
-    names = [model.name for model in trees]
-    bench.table("Against Weka", versus(rows, [*names, "boosting"], ["weka"]))
-    bench.table("Against boosting", versus(rows, names, ["boosting"]))
+    peers = [BOOSTING, *boosters("lightgbm")]
+    rows = bench.compare(sets, [*trees, *peers, *weka(bench.options)])
+    names, others = ([model.name for model in each] for each in (trees, peers))
+    bench.table("Against Weka", versus(rows, [*names, *others], ["weka"]))
+    bench.table("Against boosting", versus(rows, names, others))
     pair = Pair(rows, "lrtc", "weka")
-    bench.at_most("RMSE ratio to Weka", pair.ratio("rmse"), 0.93)
+    bench.at_most("RMSE ratio to Weka", pair.ratio("rmse"), 0.905)
+    bench.at_most("coefficients", geometric_mean(pair.ours("coefficients")), 300)
     bench.at_most("leaves over Weka's", pair.ratio("leaves"), 1)
     bench.at_least("speed-up over Weka", pair.speedup(), 10)
     forward_holdout(bench)

@@ -1,6 +1,7 @@
 """The benchmark protocol's arithmetic, and each suite on a tiny made-up folder."""
 
 import platform
+import sys
 import time
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.tree import DecisionTreeClassifier
+
+NO_BOOSTERS = "--without lightgbm catboost ebm"
 
 
 @pytest.fixture(autouse=True)
@@ -163,8 +166,9 @@ def test_the_time_limit_ends_a_call_and_the_next_one_runs():
     ("suite", "arguments", "n_rows", "expected"),
     [
         pytest.param("recipe", "", 8, "one_row speed-up, 1000000x20", marks=needs_glibc),
-        ("default", "--sets mixed --time-ordered mixed", 7, "mixed (forward)"),
-        ("regression", "", 4, "RMSE ratio"),
+        ("default", f"--sets mixed --time-ordered mixed {NO_BOOSTERS}", 7, "mixed (forward)"),
+        ("field", NO_BOOSTERS, 6, "| all-terms | boosting | 2 |"),
+        ("regression", NO_BOOSTERS, 4, "RMSE ratio"),
         ("oblique", "--without stree obliquetree mlinsights", 2, "leaves over CART's"),
         ("multiway", "", 6, "| gain | cart | 2 small |"),
         ("options", "--sets mixed amount", 6, "contributions' time"),
@@ -193,11 +197,33 @@ def test_interfaces_runs(tmp_path):
     assert "one DataFrame row" in summary
 
 
-def test_a_failing_model_is_reported_and_the_others_still_run(folder, tmp_path):
-    arguments = ["--sets", "mixed", "--hinges", -1, "--without", "boosting", "--limit", 0]
-    rows, summary = run(tmp_path, "default", folder, *arguments)
-    assert rows.set_index("model")["fit_s"].notna().to_dict() == {"lrtc": True, "hinges": False}
+def test_a_failing_model_is_reported_and_the_others_still_run(folder, tmp_path, monkeypatch):
+    from benchmarks.models import ours
+
+    monkeypatch.setattr("benchmarks.suites.default.peers", lambda: [ours("bad", n_hinges=-1)])
+    rows, summary = run(tmp_path, "default", folder, "--sets", "mixed", "--limit", 0)
+    finished = rows.set_index("model")["fit_s"].notna().to_dict()
+    assert finished == {"lrtc": True, "all-terms": True, "bad": False}
     assert "n_hinges" in summary.partition("Did not finish")[2]
+
+
+@pytest.mark.parametrize(
+    ("name", "module"), [("lightgbm", "lightgbm"), ("catboost", "catboost"), ("ebm", "interpret")]
+)
+def test_a_booster_learns_from_levels_and_gaps_if_it_is_installed(name, module, monkeypatch):
+    from benchmarks.boosters import boosters
+    from benchmarks.protocol import Fold, quality
+
+    pytest.importorskip(module)
+    X = pd.DataFrame({"a:[b]": pd.Categorical(["u", "v", None] * 40)})
+    y = np.arange(120) % 3
+    (model,) = boosters(name)
+    fold = model.encode(Fold(X, y, X[:9], y[:9], 3))
+    quick = {"catboost": {"iterations": 20}, "ebm": {"outer_bags": 1, "max_rounds": 100}}
+    estimator = model.make(fold).set_params(**quick.get(name, {})).fit(fold.X, fold.y)
+    assert quality(estimator, fold)["accuracy"] == 100
+    monkeypatch.setitem(sys.modules, module, None)
+    assert boosters(name) == []
 
 
 def test_a_folder_without_sets_is_refused(tmp_path, capsys):
