@@ -68,7 +68,7 @@ def random_model(seed):
 
 
 def hard_rows(model, X):
-    """Rows with gaps, unseen levels and far values, and on and beside every threshold."""
+    """Rows with gaps, unseen levels and far values, and on every knot and threshold."""
     tree, paths = model.tree_, model.decision_path(X).tocsc()
     floats = [name for name in X if X[name].dtype == float]
     X = X.astype({name: object for name in X if X[name].dtype == "category"})
@@ -77,6 +77,10 @@ def hard_rows(model, X):
     if TOWN in X:
         for name, value in [(TOWN, "o'hare"), (TOWN, None), ("grade", 3), ("grade", None)]:
             cells += [(row, name, value) for row in range(8)]
+    terms = tree.leaves.terms
+    for feature, *knots in zip(terms.feature, terms.start, terms.stop, strict=False):
+        if X.columns[feature] in floats:
+            cells += [(0, X.columns[feature], knot) for knot in knots if np.isfinite(knot)]
     for node in np.flatnonzero((tree.feature >= 0) & np.isfinite(tree.threshold)):
         name, cut = X.columns[tree.feature[node]], tree.threshold[node]
         if name in floats:

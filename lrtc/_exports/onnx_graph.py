@@ -9,6 +9,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from .._config.limits import check_limit
+from .._typing import Floats
 from .shared import checked_text, free_name
 
 MAX_ONNX_BYTES = 2_000_000_000  # a protocol buffer ends at 2 GiB
@@ -39,6 +40,15 @@ class Graph:
         name = free_name(f"constant{len(self.constants)}", self._reserved)
         self.constants.append(tensor_of(values, name))
         return name
+
+    def sparse_constant(self, values: Floats) -> str:
+        """Doubles, stored without their zeros if that is smaller."""
+        flat = values.ravel()
+        if 2 * np.count_nonzero(flat) >= flat.size:
+            return self.constant(values)
+        zeros = self.apply("Expand", 0.0, [flat.size])
+        filled = self.apply("ScatterElements", zeros, np.flatnonzero(flat), flat[flat != 0])
+        return self.apply("Reshape", filled, values.shape)
 
     def apply(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
         return self.apply_all(operator, 1, *inputs, name=name, **attributes)[0]

@@ -13,6 +13,7 @@ from .._model.view import View
 from .onnx_graph import Graph, tensor_of
 from .onnx_inputs import Input, input_type
 from .onnx_scoring import Scorer, route, softmax
+from .parts import leaf_parts
 from .shared import checked_text, plain_labels
 
 _OPSETS = {"": 18, "ai.onnx.ml": 4}
@@ -34,7 +35,7 @@ def build_model(view: View, missing: str) -> ModelProto:
     graph = Graph(name for name, _, _ in inputs)
     matrix = _gather_features(graph, encoding, features, as_one, missing)
     node = route(graph, view.regions, matrix, column)
-    scorer = Scorer(graph, tree.leaves, tree.class_offset, matrix, column)
+    scorer = Scorer(graph, leaf_parts(tree), matrix, column)
     scores = scorer.score(graph.apply("Gather", tree.equation, node))
     outputs = _predictions(graph, scores, plain_labels(view))
     outputs.append((graph.apply("Identity", node, name="leaf"), TensorProto.INT64, [_ROWS]))

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby, zip_longest
 from typing import Any
 
 import numpy as np
 
 from .._model.regions import Regions
-from .._model.terms import level_effects
-from .._model.tree import LEAF, PLANE, SPECIAL, STOP, Equations
-from .._typing import Floats
+from .._model.tree import LEAF, PLANE, SPECIAL, STOP, Tree
+from .parts import Parts, leaf_parts, plane_parts
 from .sql_dialects import Dialect
 
 SPLITS_PER_STEP = 4
@@ -41,66 +41,130 @@ def choose(key: str, choices: Sequence[tuple[int, str]], otherwise: str | None =
         group = choices[first : first + _GROUP]
         whens = "".join(f"\n    WHEN {number} THEN {choice}" for number, choice in group)
         cases.append((group[-1][0], f"CASE {key}{whens}{rest} END"))
+    return _by_range(key, cases)
 
-    def by_range(group: Sequence[tuple[int, str]]) -> tuple[int, str]:
-        whens = "".join(f"WHEN {key} <= {last} THEN {case} " for last, case in group[:-1])
-        return group[-1][0], f"CASE {whens}ELSE {group[-1][1]} END"
 
-    return grouped(cases, by_range)[1]
+def _by_range(key: str, choices: Sequence[tuple[int, str]]) -> str:
+    """The first choice whose number is at least ``key``."""
+
+    def join(group: Sequence[tuple[int, str]]) -> tuple[int, str]:
+        whens = "".join(f"\n    WHEN {key} <= {last} THEN {case}" for last, case in group[:-1])
+        return group[-1][0], f"CASE{whens}\n    ELSE {group[-1][1]} END"
+
+    return grouped(choices, join)[1]
+
+
+def _total(summands: Sequence[str]) -> str:
+    return grouped(summands, lambda group: "(" + "\n      + ".join(group) + ")")
 
 
 class Formulas:
-    def __init__(self, equations: Equations, offset: Floats | float, dialect: Dialect) -> None:
-        self._equations, self._double = equations, dialect.double
-        self._engine = dialect.engine
-        self._intercept = equations.intercept + offset
-        self._effects = level_effects(equations)
+    def __init__(self, parts: Parts, dialect: Dialect) -> None:
+        self._parts, self._double, self._engine = parts, dialect.double, dialect.engine
+        self._zero = dialect.double(0.0)
+        self._categorical = set(parts.terms.feature[parts.terms.level == 0].tolist())
 
-    def score(self, equation: int, output: int = 0) -> str:
-        terms, coef = self._equations.terms, self._equations.coef[equation, output]
-        parts = [self._double(float(self._intercept[equation, output]))]
-        for term in np.flatnonzero((coef != 0) & (terms.level < 0)).tolist():
-            deviation = self._slope if term < terms.n_slopes else self._indicator
-            weight = float(coef[term])
-            parts.append(f"{self._double(weight)} * ({deviation(equation, term, weight)})")
-        for feature, effects in self._effects.items():
-            if effects[equation, output].any():
-                choices = list(enumerate(map(self._double, effects[equation, output].tolist())))
-                parts.append(choose(f"x{feature}", choices, self._double(0.0)))
-        return grouped(parts, lambda group: "(" + "\n      + ".join(group) + ")")
+    def alone(self, equation: int) -> str:
+        """The score of an equation that has one part and one output, as a plane has."""
+        unknown = [
+            self._if_unknown(feature, self._double(float(effects[equation, 0])))
+            for feature, effects in self._parts.unknown.items()
+            if effects[equation, 0]
+        ]
+        return _total([self.part(self._parts.own[equation], 0), *unknown])
 
-    def _slope(self, equation: int, term: int, weight: float) -> str:
+    def unknown(self, nodes: list[int], output: int) -> Iterator[str]:
+        """What each feature adds if training never had its value. ``nodes`` are by equation."""
+        for feature, effects in self._parts.unknown.items():
+            each = zip(nodes, effects[:, output].tolist(), strict=True)
+            if choices := [(node, self._double(effect)) for node, effect in each if effect]:
+                yield self._if_unknown(feature, choose("node", choices, self._zero))
+
+    def _if_unknown(self, feature: int, effect: str) -> str:
+        test = "< 0" if feature in self._categorical else "IS NULL"
+        return f"CASE WHEN x{feature} {test} THEN {effect} ELSE {self._zero} END"
+
+    def part(self, part: int, output: int) -> str:
+        terms, coef = self._parts.terms, self._parts.coef[part, output]
+        summands = [self._double(float(self._parts.intercept[part, output]))]
+        levels = defaultdict(list)
+        for term in np.flatnonzero(coef).tolist():
+            weight = self._double(float(coef[term]))
+            if term < terms.n_slopes:
+                summands.append(f"{weight} * ({self._slope(part, term, float(coef[term]))})")
+            elif terms.level[term] < 0:
+                summands.append(f"CASE WHEN {self._test(term)} THEN {weight} ELSE {self._zero} END")
+            else:
+                levels[terms.feature[term]].append((int(terms.level[term]), weight))
+        summands += [choose(f"x{feature}", each, self._zero) for feature, each in levels.items()]
+        return _total(summands)
+
+    def _slope(self, part: int, term: int, weight: float) -> str:
         def number(value: Any) -> str:
             return self._double(float(value), exact=abs(weight * float(value)) > _LARGE_PRODUCT)
 
-        equations = self._equations
-        centre, fill = equations.centre[equation, term], equations.terms.fill[term]
-        feature = equations.terms.feature[term]
+        parts = self._parts
+        centre, fill = parts.centre[part, term], parts.terms.fill[term]
+        feature = parts.terms.feature[term]
         value = f"x{feature}"
-        special = equations.terms.special_values.get(int(feature), ())
+        special = parts.terms.special_values.get(int(feature), ())
         if codes := [self._double(float(code), exact=True) for code in special]:
             value = f"CASE WHEN {value} NOT IN ({', '.join(codes)}) THEN {value} END"
         value = f"COALESCE({value}, {number(centre if math.isnan(fill) else fill)})"
         for function, bound in (
-            (self._engine.greatest, equations.low[equation, term]),
-            (self._engine.least, equations.high[equation, term]),
+            (self._engine.greatest, parts.low[part, term]),
+            (self._engine.least, parts.high[part, term]),
         ):
             if math.isfinite(bound):
                 value = f"{function}({value}, {number(bound)})"
         return f"{value} - {number(centre)}"
 
-    def _indicator(self, equation: int, term: int, weight: float) -> str:
-        terms, test = self._equations.terms, "IS NULL"
+    def _test(self, term: int) -> str:
+        terms, test = self._parts.terms, "IS NULL"
         if terms.level[term] == SPECIAL:
             test = f"= {self._double(float(terms.code[term]), exact=True)}"
-        centre = self._double(float(self._equations.centre[equation, term]))
-        return f"CASE WHEN x{terms.feature[term]} {test} THEN 1 ELSE 0 END - {centre}"
+        return f"x{terms.feature[term]} {test}"
+
+
+class Scores:
+    """The score of a row that has ended at ``node``.
+
+    ``place`` numbers the ends from left to right, so those below any node are one range.
+    """
+
+    def __init__(self, tree: Tree, dialect: Dialect) -> None:
+        parts = leaf_parts(tree)
+        self._formulas, self._zero = Formulas(parts, dialect), dialect.double(0.0)
+        self._nodes, self._own = np.flatnonzero(tree.equation >= 0).tolist(), parts.own.tolist()
+        placed = sorted(zip(parts.lineages(), self._nodes, strict=True))
+        self._places = sorted((node, str(place)) for place, (_, node) in enumerate(placed))
+        # For each depth, the part that each place inherits from it, if any.
+        self._layers = list(zip_longest(*(lineage[:-1] for lineage, _ in placed)))
+
+    def place(self) -> str | None:
+        """None if no score reads it."""
+        return choose("node", self._places) if len(self._layers) > 1 else None
+
+    def of(self, output: int) -> str:
+        formulas = self._formulas
+        own = [(n, formulas.part(p, output)) for n, p in zip(self._nodes, self._own, strict=True)]
+        inherited = [self._inherited(layer, output) for layer in self._layers]
+        return _total([*inherited, choose("node", own), *formulas.unknown(self._nodes, output)])
+
+    def _inherited(self, layer: Sequence[int | None], output: int) -> str:
+        choices, last = [], -1
+        for part, run in groupby(layer):
+            last += len(list(run))
+            choices.append(
+                (last, self._zero if part is None else self._formulas.part(part, output))
+            )
+        return _by_range("place", choices)
 
 
 class Routes:
     def __init__(self, regions: Regions, dialect: Dialect) -> None:
         self._tree, self._regions, self._double = regions.tree, regions, dialect.double
-        self._planes = Formulas(regions.tree.planes, 0.0, dialect)
+        self._planes = Formulas(plane_parts(regions.tree), dialect)
 
     def steps(self) -> list[str]:
         """Each moves a row from ``node`` a few splits down the tree."""
@@ -141,7 +205,7 @@ class Routes:
     def _cut_tests(self, node: int, feature: int) -> dict[int, str]:
         """NULL passes neither test."""
         tree = self._tree
-        value = self._planes.score(tree.plane[node]) if feature == PLANE else f"x{feature}"
+        value = self._planes.alone(tree.plane[node]) if feature == PLANE else f"x{feature}"
         if tree.threshold[node] == np.inf:
             return {0: f"{value} IS NOT NULL"}
         threshold = self._double(float(tree.threshold[node]), exact=True)

@@ -10,7 +10,7 @@ from .._config.limits import check_limit
 from .._model.view import View
 from .shared import LEAST_EXPONENT, free_name, plain_labels
 from .sql_dialects import Dialect
-from .sql_expressions import Formulas, Routes, choose, grouped
+from .sql_expressions import Routes, Scores, grouped
 from .sql_inputs import Input
 
 MAX_SQL_COEFFICIENTS = 200_000
@@ -37,7 +37,7 @@ class Query:
         self._add_step("inputs", [], {**kept, **features} or {"unused": "0"})
         for count, route in enumerate(Routes(self._regions, self._dialect).steps()):
             self._add_step(f"route{count}", [*self._kept, *features], {"node": route})
-        scores = self._scores()
+        scores = self._scores([*self._kept, *features, "node"])
         self._add_step("scores", [*self._kept, "node"], scores)
         values = self._classify(list(scores)) if self._labels else ["score0"]
         names = map(self._dialect.identifier, [*self._keep, *self._output_names()])
@@ -45,12 +45,9 @@ class Query:
         return "WITH " + self._dialect.engine.advice + ",\n".join(self._steps) + "\n" + select
 
     def _check_size(self) -> None:
-        leaves, planes = self._tree.leaves, self._tree.planes
-        count = (
-            leaves.intercept.size + np.count_nonzero(leaves.coef) + np.count_nonzero(planes.coef)
-        )
-        check_limit(int(count), MAX_SQL_COEFFICIENTS, "coefficients for one SQL statement")
-        width = len(self._keep) + max(len(self._features) + 1, len(self._labels) + 2)
+        count = self._tree.n_coefficients
+        check_limit(count, MAX_SQL_COEFFICIENTS, "coefficients for one SQL statement")
+        width = len(self._keep) + max(len(self._features) + 2, len(self._labels) + 2)
         check_limit(width, self._dialect.engine.max_columns, f"columns for {self._dialect.name}")
 
     def _check_names(self) -> None:
@@ -112,15 +109,13 @@ class Query:
                 fits &= np.isin(bounds[:, slopes], (-np.inf, 0, 1, np.inf)).all()
         return bool(fits)
 
-    def _scores(self) -> dict[str, str]:
+    def _scores(self, carried: list[str]) -> dict[str, str]:
         """A score per class, or the prediction. The first of two classes scores 0."""
-        tree = self._tree
-        formulas = Formulas(tree.leaves, tree.class_offset, self._dialect)
-        ends = np.flatnonzero(tree.equation >= 0).tolist()
-        scores = [self._dialect.double(0.0)] * (len(self._labels) == 2) + [
-            choose("node", [(node, formulas.score(tree.equation[node], output)) for node in ends])
-            for output in range(len(tree.class_offset))
-        ]
+        formulas = Scores(self._tree, self._dialect)
+        if place := formulas.place():
+            self._add_step("places", carried, {"place": place})
+        scores = [self._dialect.double(0.0)] * (len(self._labels) == 2)
+        scores += map(formulas.of, range(len(self._tree.class_offset)))
         return {f"score{position}": score for position, score in enumerate(scores)}
 
     def _classify(self, scores: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._typing import Bools, Floats, Ints
-from .tree import MISSING, SLOPE, Equations, Terms
+from .tree import MISSING, SLOPE, Equations, Terms, Tree
 
 
 def used_terms(equations: Equations) -> Bools:
@@ -50,3 +50,19 @@ def level_effects(equations: Equations) -> dict[int, Floats]:
             mean = np.einsum("mkj,mj->mk", coef, equations.centre[:, first:stop])
             effects[int(terms.feature[first])] = coef - mean[:, :, None]
     return effects
+
+
+def change_table(tree: Tree) -> Floats:
+    """The coefficients of the base and its changes, with shape (n_nodes, n_outputs, n_terms)."""
+    changes = tree.changes
+    table = np.zeros((tree.n_nodes, *tree.leaves.coef.shape[1:]))
+    table[changes.node, changes.output, changes.term] = changes.coef
+    return table
+
+
+def path_sums(tree: Tree, by_node: Floats) -> Floats:
+    """For each leaf, the sum over the nodes on its path."""
+    sums = by_node.copy()
+    for node, parent in enumerate(tree.parent[1:].tolist(), start=1):
+        sums[node] += sums[parent]
+    return sums[tree.leaf_nodes]

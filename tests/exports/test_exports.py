@@ -2,6 +2,7 @@
 
 import datetime
 import sys
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -17,11 +18,12 @@ from export_engines import (  # noqa: F401
     in_onnx,
     quote,
 )
-from shipping_cases import TOWN, fitted, hard_rows, random_model
+from shipping_cases import TOWN, fitted, hard_rows, make_table, make_target, random_model
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 import lrtc
+from lrtc._model.tree import Changes
 
 
 def check(engine, model, X):
@@ -37,6 +39,63 @@ def memoriser(X, y):
 def test_random_models_agree_on_hard_rows(engine, seed):
     model, X = random_model(seed)
     check(engine, model, hard_rows(model, X))
+
+
+@everywhere
+@pytest.mark.parametrize("clip", [True, False])
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_a_base_and_its_changes_agree_on_hard_rows(engine, n_classes, clip):
+    X, score = make_table(n_classes, 1500)
+    score += X["x1"] ** 2 + 3 * (X["leaf"] > 1e9 + 0.5)
+    model = (lrtc.LogisticModelTree if n_classes else lrtc.LinearModelTree)(prune=None, clip=clip)
+    model.set_params(max_depth=4, **({"class_weight": "balanced"} if n_classes else {}))
+    tree = model.fit(X, make_target(model, score, n_classes)).tree_
+    assert tree.changes
+    assert model.get_depth() > 2
+    assert tree.leaves.terms.n_slopes > 5
+    unknown = X[:200].assign(x1=np.nan, leaf=np.nan, **{TOWN: "nowhere"})
+    check(engine, model, pd.concat([hard_rows(model, X)[1300:], unknown]))
+
+
+@everywhere
+def test_a_step_between_neighbouring_doubles(engine):
+    rng, after = np.random.default_rng(0), np.nextafter(0.7, 1)
+    X = pd.DataFrame({"x": rng.choice([0, 0.1, 0.3, 0.7, after, 0.9, 2], 2000)})
+    X["a"], X["b"] = rng.normal(size=(2, 2000))
+    y = 5 * (X["x"] > 0.7) + X["a"] * np.sign(X["b"]) + rng.normal(size=2000) / 10
+    model = lrtc.LinearModelTree(max_depth=2, split_features=["b"]).fit(X, y)
+    assert np.abs(model.tree_.changes.coef).max() > 1e15
+    check(engine, model, pd.concat([X[:100], X[:20].assign(x=np.nan)]))
+
+
+@everywhere
+def test_a_slope_that_a_change_undoes_ignores_far_values(engine):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 2)), columns=["a", "b"])
+    model = lrtc.LinearModelTree(max_depth=1, n_hinges=0, clip=False, split_features=["b"])
+    tree = model.fit(X, X["a"] * (X["b"] > 0)).tree_
+    node, output, term = np.array([[0, 1], [0, 0], [0, 0]], np.int32)
+    intercept, coef = np.array([[0.1], [0.2], [0.3]]), np.array([[[0, 0]], [[0.7, 0]]])
+    changes = Changes(np.zeros(2), intercept, node, output, term, np.array([0.7, -0.7]))
+    leaves = replace(tree.leaves, intercept=0.1 + intercept[1:], coef=coef, centre=np.zeros((2, 2)))
+    model.tree_ = replace(tree, leaves=leaves, changes=changes)
+    check(engine, model, X[:20].assign(a=1e15))
+
+
+@pytest.mark.parametrize("library", ["sqlglot", "onnx"])
+def test_a_leaf_costs_its_changes_and_not_the_base(library):
+    pytest.importorskip(library)
+    rng = np.random.default_rng(0)
+    level, a, b = rng.integers(400, size=8000), *rng.normal(size=(2, 8000))
+    y = rng.normal(size=400)[level] * 3 + a * np.sin(2 * b) + rng.normal(size=8000) / 3
+    model = lrtc.LinearModelTree(categorical_features=[0], split_features=[2], prune=None)
+    sizes, counts = [], []
+    for depth in (0, 4):
+        model.set_params(max_depth=depth).fit(np.column_stack([level, a, b]), y)
+        is_sql = library == "sqlglot"
+        sizes.append(len(lrtc.to_sql(model, "t")) if is_sql else lrtc.to_onnx(model).ByteSize())
+        counts.append(model.get_n_coefficients())
+    assert np.count_nonzero(model.tree_.leaves.coef) > 4 * counts[1]
+    assert sizes[1] / counts[1] < 1.5 * sizes[0] / counts[0]
 
 
 @everywhere
@@ -319,7 +378,9 @@ def test_sql_refuses(columns, arguments, message):
 def test_sql_has_a_limit_on_coefficients():
     pytest.importorskip("sqlglot")
     X = np.random.default_rng(0).normal(size=(220, 1900))
-    model = lrtc.LogisticModelTree(max_depth=0, tol=1e9).fit(X, np.arange(220) // 2)
+    model = lrtc.LogisticModelTree(max_depth=0, tol=1e9, n_hinges=0, select_terms=False).fit(
+        X, np.arange(220) // 2
+    )
     with pytest.raises(ValueError, match="Too many coefficients"):
         lrtc.to_sql(model, "t")
 
