@@ -5,9 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from .._config.limits import MAX_DEPTH
+from .._model.terms import change_table, path_sums
 from .._model.tree import LEAF, MISSING, PLANE, SLOPE, SPECIAL, STOP, Equations, Terms, Tree
-from .._typing import Bools, Ints
+from .._typing import Bools, Floats, Ints
 from .plain import require
+
+_ROUNDING = 1e-10  # of the sizes of what is added
 
 
 def check_tree(tree: Tree, n_levels: Ints) -> None:
@@ -122,19 +125,46 @@ def _check_numbers(equations: Equations) -> None:
 
 def _check_changes(tree: Tree) -> None:
     changes, leaves = tree.changes, tree.leaves
-    if not changes and not len(changes.coef):
+    if not (changes or len(changes.coef) or len(changes.centre)):
         return
     shape = (tree.n_nodes, *leaves.coef.shape[1:])
     places = (changes.node, changes.output, changes.term)
     require(
         (*changes.intercept.shape, len(changes.centre)) == shape
-        and all(((0 <= each) & (each < n)).all() for each, n in zip(places, shape, strict=True))
-        and (not len(changes.coef) or (np.diff(np.ravel_multi_index(places, shape)) > 0).all())
-        and all(np.isfinite(a).all() for a in (changes.centre, changes.intercept, changes.coef))
-        and (leaves.low == leaves.low[0]).all()
-        and (leaves.high == leaves.high[0]).all(),
+        and all(((each >= 0) & (each < n)).all() for each, n in zip(places, shape, strict=True))
+        and np.isin(tree.n_children, (0, 2)).all()
+        and np.array_equal(tree.equation >= 0, tree.feature == LEAF),
         "'changes' do not fit the tree",
     )
+    require(
+        not len(changes.coef) or (np.diff(np.ravel_multi_index(places, shape)) > 0).all(),
+        "'changes' are out of order",
+    )
+    require(
+        all(np.isfinite(a).all() for a in (changes.centre, changes.intercept, changes.coef))
+        and changes.coef.all(),
+        "'changes' hold a number that is not finite, or a coefficient of 0",
+    )
+    require(
+        (leaves.low == leaves.low[0]).all() and (leaves.high == leaves.high[0]).all(),
+        "the leaves differ in a slope's range, which 'changes' do not allow",
+    )
+    require(_changes_add_up(tree), "'changes' do not add up to the leaves' equations")
+
+
+def _changes_add_up(tree: Tree) -> bool:
+    """Predictions read the leaves, but text and exports the changes, so both must be one model."""
+    changes, leaves = tree.changes, tree.leaves
+
+    def add_up(by_node: Floats, totals: Floats, size: Floats | float = 0.0) -> bool:
+        allowed = _ROUNDING * (path_sums(tree, np.abs(by_node)) + size)
+        return bool((np.abs(path_sums(tree, by_node) - totals) <= allowed).all())
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        moves = leaves.coef * (leaves.centre - changes.centre)[:, None]
+        return add_up(change_table(tree), leaves.coef) and add_up(
+            changes.intercept, leaves.intercept - moves.sum(axis=2), np.abs(moves).sum(axis=2)
+        )
 
 
 def _check_records(tree: Tree) -> None:

@@ -14,7 +14,7 @@ from .._config.params import RULES
 from .._model.fitted import ESTIMATORS, FittedModel, check_estimator_type, fitted_tree
 from .._native.files import atomic_write
 from .form import check_format, encode_model, restore_model
-from .parameters import decode_parameter, encode_parameter
+from .parameters import absent_parameters, decode_parameter, encode_parameter
 from .plain import entry, require
 
 MAX_FILE_BYTES = 2**30
@@ -97,7 +97,8 @@ def _build_model(stored: Any) -> FittedModel:
     check_format(stored)
     name = entry(stored, "estimator", str)
     require(name in ESTIMATORS, "it names an unknown estimator")
-    model = getattr(importlib.import_module("lrtc"), name)()
+    estimator = getattr(importlib.import_module("lrtc"), name)
+    model = estimator(**absent_parameters(estimator, stored["version"]))
     for key, value in entry(stored, "params", dict).items():
         require(key in vars(model), f"{name} has no parameter {key[:50]!r}")
         setattr(model, key, decode_parameter(key, value))

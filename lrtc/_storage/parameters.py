@@ -13,6 +13,14 @@ from .plain import entry, list_of, require
 _SCALARS = (NoneType, bool, int, float, str)
 
 
+def absent_parameters(estimator: type[Any], version: int) -> dict[str, Any]:
+    """What a parameter is if a stored model lacks it: its default, or what its release did."""
+    defaults = dict(estimator.__init__.__kwdefaults__ or {})
+    if version == 1 and "select_terms" in defaults:
+        defaults["select_terms"] = False
+    return defaults
+
+
 def encode_parameter(value: Any) -> Any:
     """What JSON cannot hold becomes a description, which ``fit`` refuses until it is replaced."""
     if isinstance(value, np.random.RandomState):

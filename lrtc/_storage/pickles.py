@@ -6,6 +6,7 @@ from typing import Any
 
 from .._model.fitted import FittedModel
 from .form import check_format, encode_model, restore_model
+from .parameters import absent_parameters
 from .plain import entry
 
 
@@ -21,8 +22,7 @@ def pickled_state(model: FittedModel) -> dict[str, Any]:
 
 def unpickle(model: FittedModel, state: Any) -> None:
     check_format(state)
-    # A parameter that is newer than the pickle takes its default.
-    model.__dict__.update(type(model).__init__.__kwdefaults__ or {})
+    model.__dict__.update(absent_parameters(type(model), state["version"]))
     model.__dict__.update(entry(state, "attributes", dict))
     if state.get("fitted") is not None:
         restore_model(model, state["fitted"], state["version"])

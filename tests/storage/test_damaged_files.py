@@ -23,8 +23,8 @@ ODD_VALUES = [
 ]
 
 
-def document(name="LogisticModelTree"):
-    return json.loads((STORED / f"{name}.json").read_bytes())
+def document(name="LogisticModelTree", version=1):
+    return json.loads((STORED.with_name(f"version-{version}") / f"{name}.json").read_bytes())
 
 
 @pytest.fixture
@@ -39,6 +39,14 @@ def load(tmp_path):
         return lrtc.load(tmp_path / "model.json")
 
     return write_and_load
+
+
+def edit(stored, path, value):
+    *keys, index = path.split(".")
+    array = stored["fitted"]["tree"]
+    for key in keys:
+        array = array[key]
+    array["values"][int(index)] = value
 
 
 def containers(value):
@@ -73,10 +81,11 @@ def use(model, X):
         model.contributions(X)
 
 
-def test_random_damage_is_refused_or_harmless(estimator, load):
+@pytest.mark.parametrize("version", [1, 2])
+def test_random_damage_is_refused_or_harmless(estimator, load, version):
     rng, X, errors = random.Random(0), make_table(1, 40)[0], []
     for _ in range(120):
-        stored = document(type(estimator).__name__)
+        stored = document(type(estimator).__name__, version)
         for _ in range(rng.choice([1, 1, 3])):
             damage(stored, rng)
         try:
@@ -116,13 +125,43 @@ def test_each_broken_rule_is_named_in_files_and_pickles(load, name, path, value,
     state = pickle.loads((STORED / f"{name}.pickle").read_bytes()).__getstate__()
     blank = getattr(lrtc, name)()
     for stored, restore in ((document(name), load), (state, blank.__setstate__)):
-        *keys, index = path.split(".")
-        array = stored["fitted"]["tree"]
-        for key in keys:
-            array = array[key]
-        array["values"][int(index)] = value
+        edit(stored, path, value)
         with pytest.raises(ValueError, match=message):
             restore(stored)
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "message"),
+    [
+        ("changes.node.-1", 99, "do not fit the tree"),
+        ("changes.output.0", 1, "do not fit the tree"),
+        ("changes.term.0", -1, "do not fit the tree"),
+        ("changes.node.0", 1, "out of order"),
+        ("changes.coef.0", 0, "coefficient of 0"),
+        ("changes.centre.0", "nan", "not finite"),
+        ("changes.intercept.0", "inf", "not finite"),
+        ("leaves.low.0", -1e300, "differ in a slope's range"),
+        ("changes.coef.-1", 12.5, "do not add up"),
+        ("changes.intercept.-1", 12.5, "do not add up"),
+        ("leaves.coef.0", 12.5, "do not add up"),
+        ("leaves.intercept.0", 12.5, "do not add up"),
+    ],
+)
+def test_changes_must_be_the_same_model_as_the_leaves(load, path, value, message):
+    stored = document("LinearModelTree", 2)
+    model = load(stored)
+    for form, restore in ((stored, load), (model.__getstate__(), type(model)().__setstate__)):
+        edit(form, path, value)
+        with pytest.raises(ValueError, match=f"damaged.*{message}"):
+            restore(form)
+
+
+@pytest.mark.parametrize(("name", "shape"), [("intercept", [0, 0]), ("centre", [0]), ("term", [0])])
+def test_changes_that_lack_an_array(load, name, shape):
+    stored = document("LinearModelTree", 2)
+    stored["fitted"]["tree"]["changes"][name] = {"shape": shape, "values": []}
+    with pytest.raises(ValueError, match="damaged"):
+        load(stored)
 
 
 @pytest.mark.parametrize(

@@ -192,3 +192,23 @@ def test_models_stored_by_earlier_releases_open(estimator, folder, form):
     np.testing.assert_allclose(output(model, X), expected["output"], rtol=1e-12, atol=1e-12)
     if is_classifier(model):
         assert model.predict(X).tolist() == expected["prediction"]
+
+
+@pytest.mark.parametrize("form", ["json", "pickle"])
+@pytest.mark.parametrize("name", ["LogisticModelTree", "LinearModelTree"])
+def test_a_version_1_model_is_fitted_again_without_selection(name, form, through_file):
+    path = STORED / "version-1" / f"{name}.{form}"
+    model = lrtc.load(path) if form == "json" else pickle.loads(path.read_bytes())
+    stored = json.loads(path.with_suffix(".json").read_bytes())["params"]
+    for each in (model, through_file(model)):
+        assert (each.n_hinges, each.select_terms) == (stored["n_hinges"], False)
+        assert not each.fit(*numeric_data(each)).tree_.changes
+
+
+@pytest.mark.parametrize("estimator", [lrtc.LogisticModelTree, lrtc.LinearModelTree])
+def test_a_base_and_its_changes_come_back(round_trip, estimator):
+    model, X = fitted(estimator, 3)
+    restored = round_trip(model)
+    assert restored.tree_.changes
+    assert_same(restored, model, hard_rows(model, X))
+    assert lrtc.export_text(restored) == lrtc.export_text(model)

@@ -16,7 +16,7 @@ from lrtc._storage.form import VERSION
 
 MODELS = [
     (lrtc.LogisticModelTree(max_depth=2, prune=None, n_hinges=1, class_weight="balanced"), 2),
-    (lrtc.LinearModelTree(max_depth=2), 0),
+    (lrtc.LinearModelTree(max_depth=2, prune=None), 0),
     (lrtc.ObliqueLogisticTree(max_depth=2), 3),
     (lrtc.ObliqueLinearTree(max_depth=1, prune=None, leaf_model="independent"), 0),
     (lrtc.MultiwayLogisticTree(max_depth=4), 3),  # large enough to have a packed array
