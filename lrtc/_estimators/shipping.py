@@ -18,7 +18,13 @@ class ShippingMixin(FittedModel):
             cls.__module__ = "lrtc"  # pickles hold this name, so private modules may move
 
     def leaf_inference(
-        self, X: Table, y: Any, sample_weight: Any = None, *, confidence: float = 0.95
+        self,
+        X: Table,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        confidence: float = 0.95,
+        target: Any = None,
     ) -> pd.DataFrame:
         """Refit each leaf on held-out rows, with no penalty, for intervals and p-values.
 
@@ -26,22 +32,25 @@ class ShippingMixin(FittedModel):
         ----------
         X, y
             Rows that ``fit`` has not seen. The training table is refused if it chose splits,
-            knots or, through a lasso, terms.
+            the knots of a whole ``n_hinges`` or, through a lasso, terms. If it chose only curves,
+            each is refitted as a straight line, with a warning.
         sample_weight : array-like of shape (n_samples,), default=None
             Counts are repeated rows; relative weights give sandwich standard errors.
         confidence : float, default=0.95
             The share of intervals that should hold the true coefficient.
+        target : label, default=None
+            The one of two classes whose log-odds are given; by default the second.
 
         Returns
         -------
         DataFrame
-            A row for each leaf and term, and for each ``class`` but the leaf's first, with
+            A row for each leaf, term or piece of a curve, and ``class`` but the leaf's first, with
             ``coefficient``, ``standard_error``, the interval from ``lower`` to ``upper``, and
             ``p_value``. ``note`` says why there are no numbers, or why not to trust them.
         """
         from .._inference import leaf_inference
 
-        return leaf_inference(self, X, y, sample_weight, confidence)
+        return leaf_inference(self, X, y, sample_weight, confidence, target)
 
     def __getstate__(self) -> dict[str, Any]:
         from .._storage.pickles import pickled_state

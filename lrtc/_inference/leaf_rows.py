@@ -8,6 +8,7 @@ from scipy import sparse
 from .._model.terms import term_values
 from .._model.tree import MISSING, SLOPE, Terms
 from .._typing import Bools, Floats, Ints, Matrix
+from .curves import stretches
 
 
 class LeafRows:
@@ -16,12 +17,16 @@ class LeafRows:
     def __init__(
         self, terms: Terms, chosen: Ints, matrix: Matrix, y: np.ndarray, weights: Floats
     ) -> None:
-        self._terms, self._chosen, self.y, self.weights = terms, chosen, y, weights
+        self.terms, self.chosen, self.y, self.weights = terms, chosen, y, weights
         self._level = terms.level[chosen]
         features, self._column = np.unique(terms.feature[chosen], return_inverse=True)
         cells = matrix[:, features]
         self._cells = cells.toarray() if sparse.issparse(cells) else cells
         self.notes = np.full(len(chosen), "", dtype=object)
+        slopes = np.flatnonzero(self._level == SLOPE)
+        by_feature = np.split(slopes, 1 + np.flatnonzero(np.diff(self._column[slopes])))
+        self.curves = [ramps for ramps in by_feature if len(ramps) > 1]  # as positions in chosen
+        self._lost: list[tuple[int, float, float]] = []  # a column, and a stretch of one class
         self._keep_rows(self._meaningful())
 
     def _keep_rows(self, kept: Bools) -> None:
@@ -31,25 +36,53 @@ class LeafRows:
     def _meaningful(self) -> Bools:
         """No term stands for an unseen level, or for a gap in a feature that training had whole."""
         slopes = self._level == SLOPE
-        had_gaps = self._terms.feature[self._terms.level == MISSING]
-        whole = self._column[slopes & ~np.isin(self._terms.feature[self._chosen], had_gaps)]
+        had_gaps = self.terms.feature[self.terms.level == MISSING]
+        whole = self._column[slopes & ~np.isin(self.terms.feature[self.chosen], had_gaps)]
         unseen = self._cells[:, self._column[self._level == 0]] < 0
         return ~(np.isnan(self._cells[:, whole]).any(axis=1) | unseen.any(axis=1))
 
     def _values(self, position: int) -> Floats:
-        terms, cells = self._terms, self._cells[:, self._column[position], None]
-        return term_values(terms, self._chosen[[position]], cells, terms.start, terms.stop)[:, 0]
+        terms, cells = self.terms, self._cells[:, self._column[position], None]
+        return term_values(terms, self.chosen[[position]], cells, terms.start, terms.stop)[:, 0]
 
-    def drop_one_class_indicators(self) -> None:
-        """A level that holds one class has no finite effect, and tells nothing of other terms."""
+    def _numbers(self, position: int) -> Floats:
+        """The cells of a slope's feature, with NaN for a special value too."""
+        cells, term = self._cells[:, self._column[position]], self.chosen[position]
+        special = self.terms.special_values.get(int(self.terms.feature[term]), np.empty(0))
+        return np.where(np.isin(cells, special), np.nan, cells)
+
+    def filled(self, position: int) -> Floats:
+        """The numbers that a slope reads, before it clips them."""
+        numbers = self._numbers(position)
+        return np.where(np.isnan(numbers), self.terms.fill[self.chosen[position]], numbers)
+
+    def ends(self, ramps: Ints) -> tuple[Floats, Floats]:
+        return self.terms.start[self.chosen[ramps]], self.terms.stop[self.chosen[ramps]]
+
+    def drop_one_class_rows(self) -> None:
+        """A level or stretch of one class has no finite effect, and tells nothing of the rest."""
         n_rows = -1
         while n_rows != len(self.y):
             n_rows = len(self.y)
             for position in np.flatnonzero(self._level != SLOPE).tolist():
-                on = self._values(position) > 0
-                if on.any() and not np.ptp(self.y[on]):
+                if self._drop_if_one_class(self._values(position) > 0):
                     self.notes[position] = "separable"
-                    self._keep_rows(~on)
+            for ramps in self.curves:
+                for low, high in stretches(*self.ends(ramps)):
+                    x = self._numbers(ramps[0])
+                    if self._drop_if_one_class((low < x) & (x < high)):
+                        self._lost.append((self._column[ramps[0]], low, high))
+
+    def _drop_if_one_class(self, on: Bools) -> bool:
+        is_one_class = bool(on.any() and not np.ptp(self.y[on]))
+        if is_one_class:
+            self._keep_rows(~on)
+        return is_one_class
+
+    def has_lost(self, position: int, low: float, high: float) -> bool:
+        """Whether rows of one class were dropped from a stretch that meets this interval."""
+        own = self._column[position]
+        return any(column == own and a < high and low < b for column, a, b in self._lost)
 
     def varying_terms(self) -> Ints:
         """The positions that need a coefficient. The others get a note."""

@@ -14,15 +14,17 @@ from .._config.limits import MAX_DENSIFIED_CELLS, check_limit
 from .._data.targets import checked_weights
 from .._data.weighing import Weighing
 from .._explain.calibration import read_outcomes
-from .._explain.equations import term_name
 from .._explain.reader import Reader
 from .._explain.training_rows import are_training_rows
+from .._explain.wording import listing
 from .._model.fitted import FittedModel
-from .._model.tree import SPECIAL
+from .._model.tree import SPECIAL, Terms
 from .._native.cells import Cells
 from .._typing import Floats, Ints, Matrix, Table
+from .curves import has_hinges, straightened
 from .leaf_rows import LeafRows, standardised
-from .refit import Estimate, fit_linear, fit_logistic, independent_columns
+from .lines import Design, Line
+from .refit import Estimate, fit_linear, fit_logistic
 
 MAX_LEAF_COEFFICIENTS = 2_000
 # With fewer, the normal approximation for a logit says little.
@@ -37,28 +39,24 @@ class NoEstimate(Exception):
 
 
 def leaf_inference(
-    model: FittedModel, X: Table, y: Any, sample_weight: Any, confidence: float
+    model: FittedModel, X: Table, y: Any, sample_weight: Any, confidence: float, target: Any
 ) -> pd.DataFrame:
     if not (isinstance(confidence, float | np.floating) and 0 < confidence < 1):
         raise ValueError(f"confidence must be between 0 and 1, such as 0.95, not {confidence!r}.")
-    reader, ends = Reader(model), model.apply(X)
+    reader, ends = Reader(model, target=target), model.apply(X)
     y = read_outcomes(model, X, y).observed
-    weight_kind, lasso = _facts(reader)
+    weight_kind = _facts(reader)[0]
     matrix = reader.encoding.transform(X)
     given, robust = _read_weights(sample_weight, weight_kind, matrix, y, bool(reader.classes))
     weights = np.ones(len(y)) if given is None else given
-    if (choice := _chosen_by_rows(reader, lasso)) and are_training_rows(reader, matrix, y, given):
-        raise ValueError(
-            f"These are the rows that chose the {choice}, so their intervals and p-values "
-            "would be too optimistic. Pass rows that were held out of fit."
-        )
+    terms = _fair_terms(reader, matrix, y, given)
     if dependence := reader.dependence():
         warnings.warn(
             "leaf_inference takes rows to be independent, but the training rows were not. "
             f"{dependence} If these rows are like them, the intervals are too narrow.",
             stacklevel=3,
         )
-    refits = Refits(reader, matrix, y, weights, robust, confidence)
+    refits = Refits(reader, terms, matrix, y, weights, robust, confidence)
     order = np.flatnonzero(weights)
     order = order[ends[order].argsort(kind="stable")]
     groups = np.split(order, ends[order].searchsorted(np.arange(1, reader.tree.n_nodes)))
@@ -92,28 +90,55 @@ def _facts(reader: Reader) -> tuple[str, bool]:
     return reader.model.weight_kind, bool(reader.model.l1_ratio)
 
 
-def _chosen_by_rows(reader: Reader, lasso: bool) -> str:
-    """What of the refit's form was chosen in training, if anything."""
+def _fair_terms(reader: Reader, matrix: Matrix, y: np.ndarray, weights: Floats | None) -> Terms:
+    """The terms to refit, in whose choice these rows had no say.
+
+    Selection needs no care: a refit also takes the terms that the model held at zero.
+    """
+    terms, choice = reader.tree.leaves.terms, _chosen_by_rows(reader)
+    has_knots = np.isfinite([terms.start, terms.stop]).any()
+    if not (choice or has_knots) or not are_training_rows(reader, matrix, y, weights):
+        return terms
+    if choice:
+        raise ValueError(
+            f"These are the rows that chose the {choice}, so their intervals and p-values "
+            "would be too optimistic. Pass rows that were held out of fit."
+        )
+    features, counts = np.unique(terms.feature[: terms.n_slopes], return_counts=True)
+    if names := [reader.name(feature) for feature in features[counts > 1]]:
+        warnings.warn(
+            f"These are the rows that chose the curves of {listing(names[:5], len(names))}, so "
+            "each is refitted as a straight line. For its pieces, pass rows held out of fit.",
+            stacklevel=4,
+        )
+    return straightened(terms)
+
+
+def _chosen_by_rows(reader: Reader) -> str:
+    """What training chose that a refit cannot do without, if anything."""
     if reader.tree.n_nodes > 1:
         return "splits"
-    if lasso:
+    if _facts(reader)[1]:
         return "terms that the lasso kept"
-    return "knots" if np.isfinite(reader.tree.leaves.terms.start).any() else ""
+    return "knots" if has_hinges(reader.tree.leaves.terms) else ""
 
 
 class Refits:
     def __init__(
         self,
         reader: Reader,
+        terms: Terms,
         matrix: Matrix,
         y: np.ndarray,
         weights: Floats,
         robust: bool,
         confidence: float,
     ) -> None:
-        self._reader, self._matrix, self._y, self._weights = reader, matrix, y, weights
+        self._reader, self._terms, self._matrix, self._weights = reader, terms, matrix, weights
         self._robust, self._confidence = robust, confidence
-        self._terms = reader.tree.leaves.terms
+        self._labels, self._y = reader.classes, y
+        if reader.sign < 0:  # the odds are against the first label, so the target goes last
+            self._labels, self._y = reader.classes[::-1], 1 - y
 
     def of(self, leaf: int, rows: Ints) -> list[dict[str, Any]]:
         """The leaf's lines of the table."""
@@ -145,57 +170,53 @@ class Refits:
         )
         self._check_size(rows, 1)
         if self._reader.classes:
-            rows.drop_one_class_indicators()
+            rows.drop_one_class_rows()
             if not len(rows.y) or not np.ptp(rows.y):
                 raise NoEstimate("separable")
-        numbers, positions, caution = self._estimate(rows)
-        names = [term_name(self._reader, self._terms, term) for term in chosen]
-        notes, size = [note or caution for note in ["", *rows.notes]], rows.weights.sum()
+        lines, numbers, caution = self._estimate(rows)
+        size = rows.weights.sum()
         for classes, equation in self._equations(rows.y, numbers):
             if equation is None:
                 yield {"rows": size, **classes, "term": "(all)", "note": "class absent"}
                 continue
-            found = dict(zip([0, *(positions + 1).tolist()], equation.tolist(), strict=True))
-            for j, name in enumerate(["intercept", *names]):
-                figures = dict(zip(_NUMBERS, found.get(j, ()), strict=False))
-                yield {"rows": size, **classes, "term": name, **figures, "note": notes[j]}
+            found = iter(equation.tolist())
+            for name, note, *_ in lines:
+                figures = {} if note else dict(zip(_NUMBERS, next(found), strict=True))
+                yield {"rows": size, **classes, "term": name, **figures, "note": note or caution}
 
     def _check_size(self, rows: LeafRows, n_columns: int) -> None:
         size = len(rows.y) if self._robust else rows.weights.sum()
         if size < (ROWS_PER_COEFFICIENT * n_columns if self._reader.classes else n_columns + 1):
             raise NoEstimate("too few rows")
 
-    def _estimate(self, rows: LeafRows) -> tuple[Floats, Ints, str]:
-        """``_NUMBERS`` by equation and column, the positions of the columns' terms, and a note."""
+    def _estimate(self, rows: LeafRows) -> tuple[list[Line], Floats, str]:
+        """The lines, ``_NUMBERS`` by equation for those without a note, and a note for these."""
         positions = rows.varying_terms()
         n_equations = len(np.unique(rows.y)) - 1 if self._reader.classes else 1
         if (1 + len(positions)) * n_equations > MAX_LEAF_COEFFICIENTS:
             raise NoEstimate("too many terms")
-        design, centre, unit = rows.design(positions)
-        kept = independent_columns(design, rows.weights)
-        rows.notes[positions[~kept[1:]]] = "aliased"
-        design, centre, unit = design[:, kept], centre[kept], unit[kept]
-        self._check_size(rows, len(unit))
+        design = Design(self._reader, rows, positions)
+        lines, n_columns = design.lines(), design.matrix.shape[1]
+        self._check_size(rows, n_columns)
         if not self._reader.classes:
             y, origin, y_unit = standardised(rows.y, rows.weights / rows.weights.sum())
-            estimate = fit_linear(design, y, rows.weights, self._robust)
+            estimate = fit_linear(design.matrix, y, rows.weights, self._robust)
             estimate.coef[0, 0] += origin / y_unit
-            return self._numbers(estimate, centre / unit, unit / y_unit), positions[kept[1:]], ""
+            return lines, self._numbers(estimate, lines, y_unit), ""
         codes = np.unique(rows.y, return_inverse=True)[1]
-        logits = fit_logistic(design, codes, rows.weights, self._robust)
+        logits = fit_logistic(design.matrix, codes, rows.weights, self._robust)
         if logits is None:
             raise NoEstimate("separable")
         share = 1 / rows.weights.mean() if self._robust else 1
-        is_shaky = share * logits.rows_in_doubt < ROWS_PER_COEFFICIENT * len(unit)
-        caution = "nearly separable" if is_shaky else ""
-        return self._numbers(logits, centre / unit, unit), positions[kept[1:]], caution
+        is_shaky = share * logits.rows_in_doubt < ROWS_PER_COEFFICIENT * n_columns
+        return lines, self._numbers(logits, lines, 1.0), "nearly separable" if is_shaky else ""
 
-    def _numbers(self, estimate: Estimate, shift: Floats, unit: Floats) -> Floats:
-        """In the user's units, with the intercept where every term is zero."""
-        at_zero = np.concatenate([[1], -shift[1:]])
-        coef, variance = estimate.coef, np.einsum("kjj->kj", estimate.covariance).copy()
-        coef[:, 0], variance[:, 0] = coef @ at_zero, estimate.covariance @ at_zero @ at_zero
-        coef, error = coef / unit, np.sqrt(variance.clip(0)) / unit
+    def _numbers(self, estimate: Estimate, lines: list[Line], y_unit: float) -> Floats:
+        """In the user's units."""
+        contrasts = np.array([line.contrast for line in lines if not line.note])
+        unit = np.array([line.unit for line in lines if not line.note]) / y_unit
+        variance = (contrasts @ estimate.covariance * contrasts).sum(axis=2)
+        coef, error = estimate.coef @ contrasts.T / unit, np.sqrt(variance.clip(0)) / unit
         freedom = estimate.degrees_of_freedom
         margin = error * stats.t.isf((1 - self._confidence) / 2, freedom)
         with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has no error
@@ -206,7 +227,7 @@ class Refits:
         self, y: np.ndarray, numbers: Floats
     ) -> Iterator[tuple[dict[str, Any], Floats | None]]:
         """Each class against the first that the leaf holds; None for one that it lacks."""
-        labels = self._reader.classes
+        labels = self._labels
         if not labels:
             yield {}, numbers[0]
             return

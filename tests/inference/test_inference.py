@@ -1,5 +1,7 @@
 """``leaf_inference`` against statsmodels, and against the truth of a simulation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,8 +15,11 @@ from sklearn.exceptions import NotFittedError
 
 from lrtc import LinearModelTree, LogisticModelTree
 from lrtc._model.records import Summary
+from lrtc._model.tree import NO_CHANGES, SLOPE, Equations, Terms
 
 NUMBERS = ["coefficient", "standard_error", "lower", "upper", "p_value"]
+STRAIGHT = {"n_hinges": 0}  # so that a reference knows the terms
+pytestmark = pytest.mark.filterwarnings("ignore:These are the rows that chose the curves")
 both = pytest.mark.parametrize("make", [LogisticModelTree, LinearModelTree])
 
 
@@ -38,7 +43,7 @@ def notes(table):
     ("make", "n_classes"), [(LogisticModelTree, 2), (LogisticModelTree, 3), (LinearModelTree, 0)]
 )
 def test_each_leaf_agrees_with_statsmodels(make, n_classes):
-    model = make(max_depth=1, prune=None, split_features=["age"])
+    model = make(max_depth=1, prune=None, split_features=["age"], **STRAIGHT)
     model.fit(*mixed_data(model, n_classes=n_classes))
     X, y = mixed_data(model, 3000, seed=1, n_classes=n_classes)
     table = model.leaf_inference(X, y, confidence=0.9)
@@ -60,6 +65,7 @@ def test_each_leaf_agrees_with_statsmodels(make, n_classes):
 @both
 def test_intervals_cover_the_truth_95_times_in_100(make):
     rng, model = np.random.default_rng(0), make(max_depth=1, prune=None, split_features=[0])
+    model.set_params(**STRAIGHT)
     truth = np.array([[-0.5, 1.0, 0.0], [0.5, -1.0, 0.5]])
 
     def draw():
@@ -109,7 +115,7 @@ def test_count_weights_are_repeated_rows(make):
 @both
 @pytest.mark.filterwarnings("ignore:cov_type not fully supported")
 def test_relative_weights_give_sandwich_errors(make):
-    model = make(max_depth=0)
+    model = make(max_depth=0, **STRAIGHT)
     X, y = numeric_data(model)
     weights, design = np.random.default_rng(0).uniform(500, 5000, len(y)), sm.add_constant(X)
     if is_classifier(model):
@@ -163,7 +169,7 @@ def test_a_level_of_one_class_spoils_only_its_own_term():
 
 
 def test_leaves_without_an_estimate_say_why():
-    model = LogisticModelTree(max_depth=1, prune=None)
+    model = LogisticModelTree(max_depth=1, prune=None, **STRAIGHT)
     X, y = numeric_data(model)
     model.fit(X, y)
     assert model.leaf_inference(X[:1], y[:1])["note"].tolist() == ["too few rows"] * 2
@@ -175,7 +181,7 @@ def test_leaves_without_an_estimate_say_why():
 
 
 def test_an_absent_class_is_named_and_the_next_is_the_base():
-    model = LogisticModelTree(max_depth=0)
+    model = LogisticModelTree(max_depth=0, **STRAIGHT)
     X, y = numeric_data(model, n_classes=3)
     table = model.fit(X, y).leaf_inference(X[y > 0], y[y > 0])
     assert table.iloc[0][["class", "against_class", "note"]].tolist() == [0, 1, "class absent"]
@@ -216,7 +222,7 @@ def test_rows_that_chose_terms_or_knots_are_refused(make, params, choice, has_re
 
 
 def test_training_rows_are_known_without_their_weights_and_in_single_precision():
-    model = LinearModelTree(max_depth=1, prune=None)
+    model = LinearModelTree(max_depth=1, prune=None, **STRAIGHT)
     X, y = numeric_data(model)
     model.fit(X, y, np.random.default_rng(0).uniform(1, 9, len(y)))
     with pytest.raises(ValueError, match="rows that chose the splits"):
@@ -249,7 +255,7 @@ def test_wild_coefficients_never_come_without_a_note():
 
 @both
 def test_a_special_value_is_refitted_as_a_term_of_its_own(make):
-    model = make(max_depth=0)
+    model = make(max_depth=0, **STRAIGHT)
     (X, y), (X_new, y_new) = numeric_data(model), numeric_data(model, seed=1)
     X[::7, 1] = X_new[::7, 1] = -999
     table = model.fit(X, y).leaf_inference(X_new, y_new)
@@ -278,3 +284,108 @@ def test_bad_arguments():
         model.leaf_inference(X, y + 1)
     with pytest.raises(ValueError, match="inconsistent"):
         model.leaf_inference(X, y[1:])
+
+
+def bent_data(model, seed, n_rows=3000):
+    """A V in ``x``, a jump at one ``grade``, and a weak line in ``z``."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"x": rng.integers(-4, 5, n_rows), "grade": rng.integers(10, size=n_rows)})
+    X["z"] = rng.normal(size=n_rows)
+    score = X["x"].abs() / 2 + 2 * (X["grade"] == 6) + X["z"] / 50 - 1
+    noise = rng.logistic(size=n_rows)
+    return X, (score + noise > 0 if is_classifier(model) else score + noise).to_numpy()
+
+
+def with_ramps(model, X, y, ramps):
+    """A fitted model whose slopes are these (feature, start, stop), whatever the engine found."""
+    tree = model.set_params(max_depth=0, **STRAIGHT).fit(X, y).tree_
+    feature, start, stop = map(np.array, zip(*ramps, strict=True))
+    level, fill = np.full(len(ramps), SLOPE, np.int32), np.full(len(ramps), np.nan)
+    terms = Terms(feature.astype(np.int32), level, start, stop, fill, np.empty(0))
+    zeros = np.zeros((1, len(ramps)))
+    leaves = Equations(
+        terms, tree.leaves.intercept, zeros[None], zeros, zeros + 1, start[None], stop[None]
+    )
+    model.tree_ = replace(tree, leaves=leaves, changes=NO_CHANGES)
+    return model
+
+
+# A line and both its halves, which are dependent; a line with a step up and a step down; a line.
+RAMPS = [(0, -np.inf, np.inf), (0, -np.inf, 0), (0, 0, np.inf)]
+RAMPS += [(1, -np.inf, np.inf), (1, 5, 6), (1, 6, 7), (2, -np.inf, np.inf)]
+
+
+@both
+def test_dependent_ramps_come_out_as_the_slopes_between_knots(make):
+    model = with_ramps(make(), *bent_data(make(), 0), RAMPS)
+    X, y = bent_data(model, 1)
+    table = model.leaf_inference(X, y)
+    assert table["term"].tolist() == [
+        "intercept", "x up to 0", "x from 0",
+        "grade up to 5", "grade from 5 to 6", "grade from 6 to 7", "grade from 7", "z",
+    ]  # fmt: skip
+    x, grade = X["x"], X["grade"]
+    ends = grade.clip(upper=5) + grade.clip(7)  # the two outer pieces share the line's slope
+    design = np.column_stack([x.clip(upper=0), x.clip(0), ends, grade.clip(5, 6), grade.clip(6, 7)])
+    result = reference_fit(model, y, np.column_stack([design, X["z"]]))
+    assert_matches(table.drop(index=6), result)
+    np.testing.assert_allclose(table[NUMBERS].loc[6], table[NUMBERS].loc[3])
+
+
+@both
+def test_the_pieces_of_a_fitted_curve_cover_the_truth(make):
+    model = make(max_depth=0).fit(*bent_data(make(), 0))
+    tables = pd.concat([model.leaf_inference(*bent_data(model, seed)) for seed in range(1, 121)])
+    assert set(tables["note"]) <= {"", "constant"}
+    tables = tables[tables["term"].str.startswith(("x ", "z")) & (tables["note"] == "")]
+    is_left = tables["term"].str.contains(r"x up to (?:-|0$)|x from -")
+    truth = np.select([is_left, tables["term"].str.startswith("x")], [-0.5, 0.5], 0.02)
+    assert set(truth) == {-0.5, 0.5, 0.02}
+    assert 0.92 < ((tables["lower"] < truth) & (truth < tables["upper"])).mean() < 0.98
+
+
+@both
+def test_rows_that_chose_curves_get_a_line_for_every_feature(make):
+    X, y = bent_data(make(), 0)
+    model = make(max_depth=0).fit(X, y)
+    with pytest.warns(UserWarning, match="chose the curves of x, grade"):
+        table = model.set_params(n_hinges=2).leaf_inference(X[::-1], y[::-1])
+    assert table["term"].tolist() == ["intercept", "x", "grade", "z"]
+    assert_matches(table, reference_fit(model, y, X))
+
+
+def test_a_piece_without_rows_or_of_one_class_spoils_only_itself():
+    model = with_ramps(LogisticModelTree(), *bent_data(LogisticModelTree(), 0), RAMPS)
+    X, y = bent_data(model, 1)
+    rest = X["grade"] != 6
+    absent, pure = model.leaf_inference(X[rest], y[rest]), model.leaf_inference(X, y | ~rest)
+    assert absent["note"].tolist() == [""] * 4 + ["too few rows"] * 2 + [""] * 2
+    assert pure["note"].tolist() == [""] * 4 + ["separable"] * 2 + [""] * 2
+    X, y = X[rest], y[rest]
+    design = [X["x"].clip(upper=0), X["x"].clip(0), X["grade"], X["z"], X["grade"] > 6]
+    expected = np.ravel(reference_fit(model, y, np.column_stack(design)).params)[1:5]
+    for table in (absent, pure):
+        np.testing.assert_allclose(table["coefficient"][[1, 2, 3, 7]], expected, rtol=1e-6)
+
+
+def test_a_step_between_neighbouring_doubles_keeps_its_height():
+    rng, after = np.random.default_rng(0), np.nextafter(1, 2)
+    x = rng.choice([0, 0.5, 1, after, 2], (2, 500, 1))
+    y = x[..., 0] + 3 * (x[..., 0] > 1) + rng.normal(size=(2, 500))
+    model = with_ramps(LinearModelTree(), x[0], y[0], [(0, -np.inf, np.inf), (0, 1, after)])
+    step = model.leaf_inference(x[1], y[1]).iloc[2]
+    result = reference_fit(model, y[1], np.column_stack([x[1], x[1] > 1]))
+    found = step[["coefficient", "standard_error"]].to_numpy(float) * (after - 1)
+    np.testing.assert_allclose(found, [result.params[2], result.bse[2]], rtol=1e-6)
+
+
+def test_target_chooses_whose_odds_are_given():
+    model = LogisticModelTree(max_depth=0, **STRAIGHT)
+    X, y = numeric_data(model)
+    labels = np.array(["bad", "good"])[y]
+    table = model.fit(X, labels).leaf_inference(X, labels, target="bad")
+    assert set(zip(table["class"], table["against_class"], strict=True)) == {("bad", "good")}
+    assert_matches(table, reference_fit(model, 1 - y, X))
+    assert_matches(model.leaf_inference(X, labels, target="good"), reference_fit(model, y, X))
+    with pytest.raises(ValueError, match="target is 'ugly'"):
+        model.leaf_inference(X, labels, target="ugly")
