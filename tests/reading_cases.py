@@ -1,10 +1,11 @@
 """Models of every shape, and rows that reach their corners, for the tests of reading them."""
 
+import re
 from functools import cache
 
 import numpy as np
 import pandas as pd
-from conftest import mixed_data
+from conftest import mixed_data, target_for
 from sklearn.base import is_classifier
 
 from lrtc import (
@@ -33,14 +34,46 @@ MODELS = {
     "oblique regression": (ObliqueLinearTree(**GROWN), 0),
     "codes": (LogisticModelTree(n_hinges=1, **GROWN), 2),
     "oblique codes": (ObliqueLogisticTree(leaf_model="pooled", **GROWN), 2),
+    "curves": (LogisticModelTree(**GROWN), 2),
+    "curves in one leaf": (LogisticModelTree(max_depth=0), 2),
+    "curves and weights": (LogisticModelTree(class_weight={0: 1, 1: 3}, **GROWN), 2),
+    "curves of three classes": (LogisticModelTree(**GROWN), 3),
+    "curves with codes": (LinearModelTree(**GROWN), 0),
+    "curves unclipped": (LinearModelTree(clip=False, **GROWN), 0),
+    "curves unselected": (LogisticModelTree(select_terms=False, **GROWN), 2),
+    "lines": (LogisticModelTree(n_hinges=0, select_terms=False, **GROWN), 2),
+    "full hinges": (LogisticModelTree(n_hinges=2, select_terms=False, **GROWN), 2),
 }
+CURVED = [name for name in MODELS if name.startswith("curves")]
+
+
+def curved_data(model, n_classes, n_rows=1500):
+    """Two regimes, with bends, steps, and levels of which only two matter."""
+    rng = np.random.default_rng(0)
+    age, income, debt = rng.normal(size=(3, n_rows))
+    hours, job = rng.integers(20, 60, n_rows), rng.choice(list("abcdefghij"), n_rows)
+    owner, is_missing = rng.random(n_rows) < 0.3, rng.random(n_rows) < 0.15
+    signal = np.where(age > 0, 1 + 1.5 * income + 2 * (job == "c"), -1 - income) + owner
+    signal += 3 * (hours > 33) - np.abs(hours - 40) / 5 + 2 * (job == "a")
+    signal += np.where(is_missing, -2, 2 * np.abs(debt) - 3 * (debt > 0.3))
+    X = pd.DataFrame(
+        {
+            "age": age,
+            "income": income,
+            "debt": np.where(is_missing, np.nan, debt),
+            "hours": hours,
+            "job": job.astype(object),
+            "owner": np.where(owner, "yes", "no"),
+        }
+    )
+    return X, target_for(model, signal, n_classes=n_classes)
 
 
 @cache
 def fitted(name):
     """A model, its training rows and their target."""
     model, n_classes = MODELS[name]
-    X, y = mixed_data(model, n_classes=n_classes)
+    X, y = (curved_data if name in CURVED else mixed_data)(model, n_classes=n_classes)
     X["year"] = np.random.default_rng(0).integers(2000, 2020, len(X))
     if "codes" in name:
         X.loc[::9, "income"], X.loc[1::13, "income"], X.loc[::11, "debt"] = -999, 99999999, -999
@@ -60,6 +93,43 @@ def awkward_rows(X, n_rows=60, seed=0):
 
 def scores(model, X):
     return model.decision_function(X) if is_classifier(model) else model.predict(X)
+
+
+NUMBER = r"[-+]?(?:inf|\d[\d.e+-]*)"
+
+
+class Person:
+    """Knows the row and which levels training had."""
+
+    def __init__(self, X, row):
+        self.row = dict(row)
+        self.known = {name: {self.level(each) for each in X[name].unique()} for name in X}
+
+    @staticmethod
+    def level(value):
+        return "(missing)" if pd.isna(value) else value
+
+    def is_unseen(self, name):
+        return self.level(self.row[name]) not in self.known[name]
+
+    def passes(self, test):
+        if match := re.fullmatch(r"(.+) is (missing|not missing|unseen)", test):
+            name, state = match.groups()
+            is_missing = pd.isna(self.row[name])
+            return self.is_unseen(name) if state == "unseen" else is_missing == (state == "missing")
+        if match := re.fullmatch(rf"(?:({NUMBER}) < )?(.+) (<=|>) ({NUMBER})( or missing)?", test):
+            low, name, sign, bound, takes_missing = match.groups()
+            if pd.isna(value := self.row[name]):
+                return bool(takes_missing)
+            return value > float(low or "-inf") and (value <= float(bound)) == (sign == "<=")
+        if match := re.fullmatch(rf"(\w+) = ({NUMBER})", test):
+            return self.row[match[1]] == float(match[2])
+        pattern = r"(\w+) (=|in|!=|not in) (.+?)( or unseen)?"
+        name, verb, levels, unseen = re.fullmatch(pattern, test).groups()
+        if self.is_unseen(name):
+            return bool(unseen)
+        is_listed = self.level(self.row[name]) in levels.strip("{}").split(", ")
+        return is_listed == (verb in ("=", "in"))
 
 
 HOSTILE = ["<script>alert(1)</script>", "$x^{2$ & 100%", '_"quoted"\nline']

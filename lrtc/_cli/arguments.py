@@ -13,6 +13,7 @@ from .console import tell
 
 _Parser = argparse.ArgumentParser
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_WORDS = {"none": None, "true": True, "false": False}
 
 
 class _OneLineParser(_Parser):
@@ -37,7 +38,7 @@ def _setting(text: str) -> Any:
             return convert(text)
         except ValueError:
             continue
-    return None if text.lower() == "none" else text
+    return _WORDS.get(text.lower(), text)
 
 
 def _separator(text: str) -> str:
@@ -64,7 +65,9 @@ PARAMETERS = {
     "leaf_model": ("NAME", "pooled, independent or constant"),
     "alpha": ("X", "the strength of the leaves' penalty, or auto"),
     "l1_ratio": ("X", "the lasso's share of the penalty, from 0 to 1"),
-    "n_hinges": ("N", "let each slope change at this many quantiles"),
+    "n_hinges": ("N", "let each slope change at this many quantiles, or auto for curves"),
+    "select_terms": ("X", "drop terms and changes without evidence: true, false or auto"),
+    "max_coefficients": ("N", "the most coefficients in the whole model"),
     "max_features": ("N", "the most columns in one split of an oblique tree"),
     "prune": ("X", "cv, none, or a number: higher gives a smaller tree"),
     "class_weight": ("balanced", "give rare classes the weight of common ones"),
@@ -107,6 +110,7 @@ def _fit(parser: _Parser) -> None:
     _add_output(parser, "save the model, as JSON")
     parser.add_argument("--plot", type=Path, metavar="PATH", help="draw it: .png, .svg or .pdf")
     parser.add_argument("--report", type=Path, metavar="PATH", help="write an HTML report")
+    _add_showing_options(parser)
     parser.add_argument("--no-score", action="store_true", help="skip the held-out score")
     _add_training_options(parser)
     group = parser.add_argument_group("parameters of the tree")
@@ -139,6 +143,12 @@ def _show(parser: _Parser) -> None:
     _add_model(parser)
     _add_output(parser, "a .png, .svg, .pdf or .txt file (default: print the text)")
     parser.add_argument("--max-depth", type=_whole(0), metavar="N", help="show only the top levels")
+    parser.add_argument(
+        "--form",
+        choices=["changes", "full"],
+        help="a base and each node's changes, or an equation per leaf (default: by the model)",
+    )
+    _add_showing_options(parser)
 
 
 def _export(parser: _Parser) -> None:
@@ -161,6 +171,12 @@ def _compare(parser: _Parser) -> None:
 def _demo(parser: _Parser) -> None:
     parser.add_argument(
         "--plot", type=Path, metavar="PATH", help="where to draw (default: lrtc-demo.png)"
+    )
+
+
+def _add_showing_options(parser: _Parser) -> None:
+    parser.add_argument(
+        "--odds-of", metavar="CLASS", help="of two classes, the one to show (default: the second)"
     )
 
 

@@ -20,6 +20,7 @@ from .._native.files import atomic_write
 from .arguments import PARAMETERS
 from .dataset import Dataset, read_dataset
 from .folds import Folds, Split
+from .labels import shown_class
 from .outputs import PICTURES, check_output, draw, write_text
 from .training import (
     Score,
@@ -41,11 +42,12 @@ def run(options: Namespace) -> None:
     check_output(options.plot, PICTURES, [options.file])
     check_output(options.report, [".html", ".htm"], [options.file])
     data = read_dataset(options, options.tree)
+    target = shown_class(sorted(data.y.unique()) if data.has_classes else [], options.odds_of)
     folds = Folds(data, options.folds, options.seed)
     parameters = {name: value for name, value in vars(options).items() if name in PARAMETERS}
     template = make_tree(options.tree, folds, **parameters)
     splits = [] if options.no_score else scoring_splits(folds)
-    model, score = fit_and_print(template, folds, splits)
+    model, score = fit_and_print(template, folds, splits, target)
     _write_files(model, data, score, options)
 
 
@@ -55,14 +57,14 @@ def scoring_splits(folds: Folds) -> list[Split]:
 
 
 def fit_and_print(
-    template: FittedModel, folds: Folds, splits: list[Split]
+    template: FittedModel, folds: Folds, splits: list[Split], target: Any = None
 ) -> tuple[FittedModel, Score | None]:
     """The tree of all rows, scored by fitting again without the rows that each split holds out."""
     verbose = sys.stderr.isatty() and folds.data.X.size >= _CELLS_WORTH_A_BAR
     template = clone(template).set_params(verbose=int(verbose))
     model = fit_tree(template, folds).set_params(verbose=0)
     print()
-    write_text(lrtc.export_text(model), None)
+    write_text(lrtc.export_text(model, target=target), None)
     if not splits:
         return model, None
     score = cross_validate(partial(fit_tree, template), folds, splits)

@@ -15,8 +15,9 @@ import lrtc
 from .._model.fitted import FittedModel
 from .._model.view import labels_of
 from .._typing import Floats, Ints
-from .console import listed, tell
+from .console import tell
 from .features import AlreadyEncoded, FeatureReader
+from .labels import find_class
 from .outputs import check_output
 from .table import Table
 from .writing import TABLES, write_batches
@@ -27,7 +28,7 @@ _Results = Iterator[tuple[str, Any]]
 def run(options: Namespace) -> None:
     check_output(options.output, TABLES, [options.file, options.model])
     model = lrtc.load(options.model)
-    explained = _find_class(model, options.reasons_for)
+    explained = find_class(labels_of(model), options.reasons_for, "--reasons-for")
     n_reasons = options.reasons or (0 if explained is None else 3)
     table = Table(options)
     kept = table.find_all(options.keep)
@@ -49,18 +50,6 @@ def run(options: Namespace) -> None:
         tell(f"warning: Left out {' and '.join(skipped)}.")
     for message in features.doubts():
         tell(f"warning: {message}")
-
-
-def _find_class(model: FittedModel, text: str | None) -> Any:
-    if text is None:
-        return None
-    if not is_classifier(model):
-        raise ValueError("--reasons-for names a class, but this model predicts a quantity.")
-    labels = {str(label): label for label in model.classes_}
-    text = text.title() if model.classes_.dtype == bool else text
-    if text not in labels:
-        raise ValueError(f"--reasons-for is {text!r}, but the classes are {listed(list(labels))}.")
-    return labels[text]
 
 
 def _predictions(model: FittedModel, X: Floats) -> _Results:

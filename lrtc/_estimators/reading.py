@@ -15,19 +15,21 @@ if TYPE_CHECKING:
 
 
 class ReadingMixin(FittedModel):
-    def leaf_table(self, max_terms: int | None = None) -> pd.DataFrame:
+    def leaf_table(self, max_terms: int | None = None, *, target: Any = None) -> pd.DataFrame:
         """A row for each leaf and term, and for each class if there are more than two.
 
         A row's score is the sum of ``coefficient * value`` over its leaf's terms. A number's
         value is held between ``low`` and ``high``, a statement's is 1 if true and else 0, and
         that of "intercept" and "class weights" is 1. A missing number has the value
         ``if_missing``, as has a special one. A level that training lacked gives its terms the
-        value ``if_unseen``.
+        value ``if_unseen``. A curve has a term for each of its straight pieces.
 
         Parameters
         ----------
         max_terms : int, default=None
             Keep only each leaf's strongest terms.
+        target : class label, default=None
+            The one of two classes whose odds are shown. None means the second.
 
         Returns
         -------
@@ -36,17 +38,24 @@ class ReadingMixin(FittedModel):
             the values that training lacked and that pass the rule, and ``rows`` its size.
             ``standardised`` is the coefficient times the term's standard deviation in the leaf.
             ``odds_ratio`` multiplies the odds of ``class`` against ``against_class``, compared
-            with a row that has ``relative_to`` instead.
+            with a row that has ``relative_to`` instead. ``low_to_high`` is what a number adds over
+            its whole interval.
         """
         from .._explain import leaf_table
 
-        return leaf_table(self, max_terms)
+        return leaf_table(self, max_terms, target)
 
-    def contributions(self, X: Table) -> Contributions:
+    def contributions(self, X: Table, *, target: Any = None) -> Contributions:
         """A baseline, and what each feature adds to it in each row.
 
         They sum to ``decision_function``, or to ``predict`` for a regressor. A split's change of
         the mean score goes to the feature that was split on, and a leaf's terms go to theirs.
+
+        Parameters
+        ----------
+        X : table
+        target : class label, default=None
+            The one of two classes whose log-odds are shared out. None means the second.
 
         Returns
         -------
@@ -58,7 +67,7 @@ class ReadingMixin(FittedModel):
         """
         from .._explain import contributions
 
-        return contributions(self, X)
+        return contributions(self, X, target)
 
     def explain(self, row: Any, n_reasons: int = 4, target: Any = None) -> Explanation:
         """One row's path, and the strongest reasons for and against its prediction.

@@ -12,6 +12,7 @@ from sklearn.utils import check_array
 from .._data.targets import as_vector, checked_weights
 from .._model.view import View, labels_of
 from .._typing import Floats, Ints, Table
+from .reader import positive_class
 from .wording import check_count, listing
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ def calibration_table(
     strategy: str = "quantile",
     sample_weight: Any = None,
     true_risk: bool = False,
+    target: Any = None,
 ) -> pd.DataFrame:
     """The mean prediction and the observed share in each bin of predictions.
 
@@ -59,16 +61,18 @@ def calibration_table(
     sample_weight : array-like of shape (n_samples,), default=None
     true_risk : bool, default=False
         Take out the shift that ``class_weight`` adds to pooled leaves.
+    target : class label, default=None
+        The one of two classes whose probability is binned. None means the second.
 
     Returns
     -------
     DataFrame
-        ``class`` (the second of two, or each of more), ``bin``, the ``low`` and ``high``
+        ``class`` (one of two, or each of more), ``bin``, the ``low`` and ``high``
         prediction in it, ``rows``, ``predicted``, ``observed`` and ``logit_difference``:
         logit(observed) - logit(predicted), which is NaN where a share is 0 or 1. A regressor has
         no ``class``, and a plain ``difference``.
     """
-    return binned(read_outcomes(model, X, y, sample_weight, true_risk), n_bins, strategy)
+    return binned(read_outcomes(model, X, y, sample_weight, true_risk), n_bins, strategy, target)
 
 
 def read_outcomes(
@@ -106,7 +110,9 @@ def read_observed(y: Any, n_rows: int, classes: list[Any]) -> np.ndarray:
     return check_array(values, ensure_2d=False, dtype=np.float64, input_name="y")
 
 
-def binned(outcomes: Outcomes, n_bins: int = 10, strategy: str = "quantile") -> pd.DataFrame:
+def binned(
+    outcomes: Outcomes, n_bins: int = 10, strategy: str = "quantile", target: Any = None
+) -> pd.DataFrame:
     import pandas as pd
 
     check_count(n_bins, "n_bins", 1)
@@ -114,11 +120,12 @@ def binned(outcomes: Outcomes, n_bins: int = 10, strategy: str = "quantile") -> 
         raise ValueError(f"n_bins is {n_bins:,}, where the limit is {_MOST_BINS:,}.")
     if strategy not in ("quantile", "uniform"):
         raise ValueError(f"strategy must be 'quantile' or 'uniform', not {strategy!r}.")
+    positive = positive_class(outcomes.classes, target)
     if not outcomes.classes:
         table = _bins(outcomes, 0, n_bins, strategy)
         return table.assign(difference=table["observed"] - table["predicted"])
     n_classes = len(outcomes.classes)
-    shown = [1] if n_classes == 2 else range(n_classes)
+    shown = [positive] if n_classes == 2 else range(n_classes)
     parts = [_bins(outcomes, k, n_bins, strategy) for k in shown]
     for k, part in zip(shown, parts, strict=True):
         part.insert(0, "class", outcomes.classes[k])

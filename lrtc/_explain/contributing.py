@@ -14,9 +14,9 @@ from .._model.prediction import predict_cells
 from .._model.predictor import Output
 from .._model.terms import term_values
 from .._model.tree import PLANE, Equations, Tree
-from .._model.view import View
 from .._native.cells import Cells
 from .._typing import Floats, Ints, Matrix, Table
+from .reader import Reader
 
 
 class Contributions(NamedTuple):
@@ -37,8 +37,8 @@ class _Entries(NamedTuple):
     amount: Floats  # (n, n_outputs)
 
 
-def contributions(model: FittedModel, X: Table) -> Contributions:
-    view = View(model)
+def contributions(model: FittedModel, X: Table, target: Any = None) -> Contributions:
+    view = Reader(model, target=target)
     cells = Cells(view.encoding.transform(X, type(model).__name__))
     if cells.is_sparse:
         ends = predict_cells(model, cells, Output.NODES)
@@ -48,7 +48,7 @@ def contributions(model: FittedModel, X: Table) -> Contributions:
         baseline, values = view.baseline, predict_cells(model, cells, Output.CONTRIBUTIONS)
         first = values[:, :, 0]
     if len(baseline) == 1:
-        return Contributions(float(baseline[0]), first)
+        return Contributions(view.sign * float(baseline[0]), first if view.sign > 0 else -first)
     return Contributions(baseline, values)
 
 

@@ -22,10 +22,10 @@ def term_name(reader: Reader, terms: Terms, term: int) -> str:
     if level != SLOPE:
         return f"{name} = {reader.level(feature, level)}"
     start, stop = terms.start[term], terms.stop[term]
+    first, last = (reader.knot(feature, end, stop - start) for end in (start, stop))
     if start == -math.inf:
-        return name if stop == math.inf else f"{name} up to {reader.value(feature, stop)}"
-    name = f"{name} from {reader.value(feature, start)}"
-    return name if stop == math.inf else f"{name} to {reader.value(feature, stop)}"
+        return name if stop == math.inf else f"{name} up to {last}"
+    return f"{name} from {first}" + f" to {last}" * bool(stop < math.inf)
 
 
 def expression(reader: Reader, equation: Equation, i: int) -> str:
@@ -33,13 +33,21 @@ def expression(reader: Reader, equation: Equation, i: int) -> str:
     if i >= len(equation.low):
         return f"[{term_name(reader, equation.terms, equation.index[i])}]"
     feature = equation.terms.feature[equation.index[i]]
-    text, origin = reader.name(feature), equation.origin[i]
-    if np.isfinite([equation.low[i], equation.high[i]]).any():
-        low, high = (reader.value(feature, bound[i]) for bound in (equation.low, equation.high))
-        text = f"clip({text}, {low}, {high})"
-    if origin:
-        return f"({text} {'-' if origin > 0 else '+'} {number(abs(origin), None)})"
-    return text
+    text = clipped(reader, feature, equation.low[i], equation.high[i])
+    return measured_from(text, equation.origin[i])
+
+
+def clipped(reader: Reader, feature: int, low: float, high: float) -> str:
+    if not np.isfinite([low, high]).any():
+        return reader.name(feature)
+    first, last = (reader.knot(feature, end, (high - low) or math.inf) for end in (low, high))
+    return f"clip({reader.name(feature)}, {first}, {last})"
+
+
+def measured_from(text: str, origin: float) -> str:
+    if not origin:
+        return text
+    return f"({text} {'-' if origin > 0 else '+'} {number(abs(origin), None)})"
 
 
 def formula(reader: Reader, equation: Equation, output: int, most: int | None) -> str:

@@ -23,10 +23,14 @@ if TYPE_CHECKING:
 _INTERCEPT, _OFFSET = -2, -1
 
 
-def leaf_table(model: FittedModel, max_terms: int | None = None) -> pd.DataFrame:
+def leaf_table(
+    model: FittedModel, max_terms: int | None = None, target: Any = None
+) -> pd.DataFrame:
     check_count(max_terms, "max_terms", 0, optional=True)
-    reader = Reader(model)
+    reader = Reader(model, target=target)
     table = table_of(reader, reader.tree.leaf_nodes, max_terms, None)
+    width = (table["high"] - table["low"]).replace(np.inf, np.nan)
+    table["low_to_high"] = table["coefficient"] * width
     return table.drop(columns="log_odds_ratio")
 
 
@@ -38,21 +42,21 @@ def table_of(
     blocks = [_block(reader, leaf, max_terms, max_classes) for leaf in leaves]
     cells = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     leaf, output, term = cells.pop("leaf"), cells.pop("output"), cells.pop("term")
-    phrases, terms = Phrases(reader), reader.tree.leaves.terms
+    phrases, terms = Phrases(reader), reader.pieces.terms
+    shown = output if reader.n_outputs > 1 else np.full_like(output, reader.positive)
+    against = np.full_like(output, reader.sign < 0)
     table = {
         "leaf": leaf,
         "rule": _text_column(phrases.rule, leaf),
         "also_takes": _text_column(phrases.also_takes, leaf),
         "rows": reader.tree.weight[leaf],
-        "class": reader.model.classes_[output - (reader.n_outputs == 1)]
-        if reader.classes
-        else None,
+        "class": reader.model.classes_[shown] if reader.classes else None,
         "feature": _text_column(lambda t: _feature(reader, terms, t), term),
         "term": _text_column(lambda t: _name(reader, terms, t), term),
         "coefficient": cells["coefficient"],
         "standardised": cells["standardised"],
         "odds_ratio": cells["odds_ratio"] if reader.classes else None,
-        "against_class": reader.model.classes_[np.zeros_like(leaf)] if reader.classes else None,
+        "against_class": reader.model.classes_[against] if reader.classes else None,
         "relative_to": _text_column(lambda t: _reference(reader, terms, t), term),
         "low": cells["low"],
         "high": cells["high"],
@@ -76,7 +80,7 @@ def _block(
     reader: Reader, leaf: int, max_terms: int | None, max_classes: int | None
 ) -> dict[str, np.ndarray]:
     """One leaf's rows: for each output, its constants and then its terms."""
-    equation, offset = reader.leaves.at(leaf), reader.tree.class_offset
+    equation, offset = reader.equation(leaf), reader.offset
     outputs = reader.main_outputs(leaf, max_classes)
     shown = np.arange(len(equation)) if max_terms is None else equation.strongest(max_terms)
     constants = [equation.intercept(), offset][: 1 + offset.any()]

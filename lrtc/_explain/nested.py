@@ -11,18 +11,19 @@ from .phrases import Phrases
 from .reader import Reader
 from .wording import number
 
-_TERMS = 40
+_TERMS = 200
 _CLASSES = 10
 
 
-def export_dict(model: FittedModel) -> Any:
+def export_dict(model: FittedModel, *, target: Any = None) -> Any:
     """The tree as ``{feature: {value: subtree, ...}}``.
 
     A multiway split has a key for every level; one that had no rows at the node gets the node's
     majority class. Other keys are tests, such as ``"<= 0.3815"``. A constant leaf is its class
     or number, and a leaf with a model is its equation, as text. A tree of one leaf is that leaf.
+    ``target`` is the one of two classes whose log-odds the equations give.
     """
-    return _subtree(Phrases(Reader(model)), 0)
+    return _subtree(Phrases(Reader(model, target=target)), 0)
 
 
 def _subtree(phrases: Phrases, node: int) -> Any:
@@ -41,10 +42,10 @@ def _subtree(phrases: Phrases, node: int) -> Any:
 
 
 def _leaf(reader: Reader, node: int) -> Any:
-    equation = reader.leaves.at(node)
+    equation = reader.equation(node)
     if not equation.coef.any():
         return reader.constant_prediction(node)
-    intercept = equation.intercept(equation.origin) + reader.tree.class_offset
+    intercept = equation.intercept(equation.origin) + reader.offset
     shown = [
         number(b, reader.digits) if reader.classes else reader.target_value(b) for b in intercept
     ]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._model.effects import Effects
+from .._model.equations import Equation
 from .._model.fitted import FittedModel
 from .._model.view import View
 from .._typing import Floats, Ints
@@ -21,6 +23,7 @@ from .wording import (
     number,
     percent,
     printable,
+    signed,
 )
 
 # Where a feature's spread is unknown, large values keep the decimals that they would have at this.
@@ -92,6 +95,26 @@ class Reader(View):
         """A value of a numeric feature, with the digits that its spread calls for."""
         return boundary(value, self.digits, self.spread[feature])
 
+    def knot(self, feature: int, value: float, room: float) -> str:
+        """The end of an interval that is ``room`` wide. That of a step needs more digits."""
+        return boundary(value, self.digits, min(self.spread[feature], 10 * room))
+
+    def effect(self, value: float, size: float) -> str:
+        """With the decimals of a number of this ``size``, so that those of a table line up."""
+        if self.digits is None or not 1e-4 < size < 1e12:
+            return signed(value, self.digits)
+        decimals = max(self.digits - 1 - math.floor(math.log10(size)), 0)
+        return f"{round(value, decimals) + 0.0:+.{decimals}f}"
+
+    def equation(self, leaf: int) -> Equation:
+        """For the class that is shown, with curves in disjoint pieces."""
+        return self.pieces.at(leaf).times(self.sign)
+
+    @property
+    def offset(self) -> Floats:
+        """What class weights add to the score that is shown."""
+        return self.sign * self.tree.class_offset + 0.0
+
     def dependence(self) -> str:
         """How the training rows depend on each other; empty if they do not."""
         folds = self.model.folds_
@@ -110,7 +133,7 @@ class Reader(View):
         return listing((f"{self.label(k)}: {percent(shares[k])}" for k in shown), len(present))
 
     def target_value(self, value: float) -> str:
-        return number(value, self.digits, self._target_spread)
+        return number(value, self.digits, self.target_spread)
 
     @cached_property
     def spread(self) -> Floats:
@@ -123,7 +146,19 @@ class Reader(View):
         return np.where(spread > 0, spread, _LARGEST_SPREAD)
 
     @cached_property
-    def _target_spread(self) -> float:
+    def ranges(self) -> dict[int, tuple[float, float]]:
+        """By feature, the least and greatest number that its slopes read, in the first leaf."""
+        leaves = self.tree.leaves
+        found: dict[int, tuple[float, float]] = {}
+        for feature, low, high in zip(
+            leaves.terms.feature.tolist(), leaves.low[0], leaves.high[0], strict=False
+        ):
+            least, greatest = found.get(feature, (low, high))
+            found[feature] = min(least, low), max(greatest, high)
+        return found
+
+    @cached_property
+    def target_spread(self) -> float:
         leaves = self.tree.leaves
         within = np.abs(leaves.coef[0, 0] * leaves.scale[0]).sum()
         return float(np.ptp(self.tree.value) + within)

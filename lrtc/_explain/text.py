@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from .._model.equations import Equation
 from .._model.fitted import FittedModel
 from .._model.tree import SLOPE, STOP
-from .._typing import Floats, Ints
-from .equations import expression
+from .._typing import Floats
+from .blocks import Block, change_block, leaf_block, plane_block
+from .notes import Notes
 from .phrases import Phrases
 from .reader import Reader
-from .wording import check_count, columns, count, largest, listing, number, printable, signed
+from .wording import PAGE_WIDTH, check_count, count, largest, listing, number, printable, wrapped
 
 _INDENT = "|    "
+_LEAST_ROOM = 60
 
 
 def export_text(
     model: FittedModel,
     *,
+    form: str | None = None,
+    target: Any = None,
     max_depth: int | None = None,
     max_terms: int | None = 40,
     max_classes: int | None = 10,
     precision: int | None = 4,
 ) -> str:
-    """The tree's rules, with each leaf's size, class shares and equation.
+    """The tree's rules and equations, with each node's size and class shares.
 
     The text holds all that it takes to work out a prediction by hand, and says so where a limit
     leaves something out. None lifts a limit.
@@ -34,12 +38,18 @@ def export_text(
     Parameters
     ----------
     model : fitted lrtc estimator
+    form : {"changes", "full"}, default=None
+        The base once and then what each node changes, or an equation for each leaf. None means
+        "changes" for a model whose terms were selected.
+    target : class label, default=None
+        The one of two classes whose log-odds are shown. None means the second.
     max_depth : int, default=None
         Deeper subtrees are summed up in a line.
     max_terms : int, default=40
-        The most terms in an equation, strongest first, and the most levels in a condition.
+        The most terms in an equation, strongest first, and the most levels in a condition. In a
+        model with a base and changes, the most features, and the most levels of each.
     max_classes : int, default=10
-        The most classes in a leaf, by their share of its rows.
+        The most classes in an equation, by their share of its rows.
     precision : int, default=4
         Significant digits. None prints every number exactly.
     """
@@ -47,75 +57,132 @@ def export_text(
     check_count(max_terms, "max_terms", 0, optional=True)
     check_count(max_classes, "max_classes", 1, optional=True)
     check_count(precision, "precision", 1, optional=True)
-    writer = _Writer(Reader(model, precision), max_depth, max_terms, max_classes)
-    return "\n".join([*writer.heading(), "", *writer.subtree(0, "")]) + "\n"
+    reader = Reader(model, precision, target)
+    kind = _ChangesWriter if _shows_changes(reader, form) else _Writer
+    writer = kind(reader, max_depth, max_terms, max_classes)
+    body = list(writer.subtree(0, ""))
+    return "\n".join([*writer.heading(), "", *body, *writer.notes.lines()]) + "\n"
+
+
+def _shows_changes(reader: Reader, form: str | None) -> bool:
+    changes = reader.tree.changes
+    if form not in (None, "changes", "full"):
+        raise ValueError(f"form must be 'changes', 'full' or None, not {form!r}.")
+    if form == "changes" and not changes:
+        raise ValueError(
+            "This model has no base and changes: only a model tree with pooled leaves that has "
+            "curves or selected terms is fitted as such. Its form is 'full'."
+        )
+    if form == "full" or not changes or (reader.tree.n_nodes == 1 and not len(changes.coef)):
+        return False
+    return form == "changes" or bool(getattr(reader.model, "select_terms", True))
 
 
 def headline(reader: Reader) -> str:
     tree = reader.tree
     return (
         f"{type(reader.model).__name__}: {count(len(tree.leaf_nodes), 'leaf', 'leaves')}, "
-        f"depth {tree.depth.max()}, {count(tree.weight[0], 'training row')}"
+        f"depth {tree.depth.max()}, {count(tree.n_coefficients, 'coefficient')}, "
+        f"{count(tree.weight[0], 'training row')}"
     )
 
 
-def key(reader: Reader) -> Iterator[str]:
-    """How to read the equations."""
-    leaves, planes = reader.tree.leaves, reader.tree.planes
-    if len(leaves.terms) and reader.n_outputs > 1:
-        yield "A class's probability is exp(its logit) / (the sum of exp(logit) over the classes)."
-    elif len(leaves.terms) and len(reader.classes) == 2:
-        yield f"The probability of {reader.label(1)} is 1 / (1 + exp(-log-odds))."
-    if np.isfinite(leaves.low).any():
-        yield "clip(x, low, high) holds x to that range."
-    if (leaves.terms.level != SLOPE).any() or (planes.terms.level != SLOPE).any():
-        yield "[...] is 1 if true, else 0. A level is unseen if training did not have it."
-    if ignored := reader.model.ignored_features_:
-        yield f"Left out as identifiers: {listing(map(printable, ignored[:10]), len(ignored))}."
-
-
 class _Writer:
+    """An equation for each leaf."""
+
     def __init__(
         self, reader: Reader, max_depth: int | None, max_terms: int | None, max_classes: int | None
     ) -> None:
         self.reader, self.tree, self.phrases = reader, reader.tree, Phrases(reader)
         self.max_depth, self.max_terms, self.max_classes = max_depth, max_terms, max_classes
+        self.notes = Notes(reader)
+        self.blocks: list[Block] = []
 
     def heading(self) -> list[str]:
-        return [headline(self.reader), *filter(None, [self.reader.dependence()]), *key(self.reader)]
+        """It follows what was written."""
+        return [headline(self.reader), *filter(None, [self.reader.dependence()]), *self._key()]
 
     def subtree(self, node: int, indent: str) -> Iterator[str]:
-        if not self.tree.n_children[node]:
-            yield from (indent + line for line in self._end("leaf", node))
-        elif self.tree.depth[node] == self.max_depth:
-            yield f"{indent}{self._summary('node', node)}; splits further"
-        else:
+        is_leaf = not self.tree.n_children[node]
+        is_cut = not is_leaf and self.tree.depth[node] == self.max_depth
+        summary = self._summary("leaf" if is_leaf else "node", node) + "; splits further" * bool(
+            is_cut
+        )
+        yield from (indent + line for line in [summary, *self._own(node, _room(indent))])
+        if not is_leaf and not is_cut:
             yield from self._split(node, indent)
+
+    def _key(self) -> Iterator[str]:
+        """How to read the equations."""
+        reader, has_terms = self.reader, len(self.tree.leaves.terms) > 0
+        if has_terms and reader.n_outputs > 1:
+            yield "A class's probability is exp(its logit) / (the sum of exp(logit) over classes)."
+        elif has_terms and len(reader.classes) == 2:
+            yield f"The probability of {reader.label(reader.positive)} is 1 / (1 + exp(-log-odds))."
+        items = [(block.equation, item) for block in self.blocks for item in block.items]
+        if any(item.curve for _, item in items):
+            yield "A curve runs straight between the points of its table, and flat beyond them."
+        if any(
+            "clip(" in item.text or (item.curve and item.curve.tails.any()) for _, item in items
+        ):
+            yield "clip(x, low, high) holds x to that range."
+        if any(each.terms.level[each.index[item.positions[0]]] != SLOPE for each, item in items):
+            has_others = any(len(item.positions) > 1 and not item.curve for _, item in items)
+            others = ' "any other" is a level of training that has no line of its own.'
+            yield "[...] is 1 if true, else 0." + others * has_others
+        if ignored := reader.model.ignored_features_:
+            yield f"Left out as identifiers: {listing(map(printable, ignored[:10]), len(ignored))}."
 
     def _split(self, node: int, indent: str) -> Iterator[str]:
         subject, most = None, self.max_terms
+        self.notes.split(node)
         if self.tree.plane[node] >= 0:
             subject = f"plane {node}"
-            lines = self._terms(self.reader.planes.at(node), np.array([0]), [])
-            yield from (indent + line for line in [f"{subject} =", *lines])
+            yield from (indent + line for line in [f"{subject} =", *self._plane(node, subject)])
         for branch, child in enumerate(self.tree.children(node)):
-            yield f"{indent}|--- {self.phrases.branch(node, branch, subject, True, most)}"
+            yield from _branch(self.phrases.branch(node, branch, subject, most=most), indent)
             yield from self.subtree(child, indent + _INDENT)
         if stop := self.reader.regions.stop(node):
             test = f"{self.phrases.subject(node)} is unseen"
             if stop.allowed.any():
                 test = self.phrases.branch(node, STOP, None, True, most)
-            yield f"{indent}|--- {test}"
-            yield from (indent + _INDENT + line for line in self._end("stops at node", node))
+            yield from _branch(test, indent)
+            lines = [self._summary("stops at node", node), *self._end(node, _room(indent))]
+            yield from (indent + _INDENT + line for line in lines)
 
     def _summary(self, kind: str, node: int) -> str:
         reader = self.reader
         return f"{kind} {node}: {reader.size(node)} ({reader.outcome(node, self.max_classes)})"
 
-    def _end(self, kind: str, node: int) -> list[str]:
-        equation = self.reader.leaves.at(node)
-        lines = self._model(node, equation) if equation.coef.any() else [self._constant(node)]
-        return [self._summary(kind, node), *lines]
+    def _plane(self, node: int, name: str) -> list[str]:
+        """Its intercept is in the threshold."""
+        block = plane_block(self.reader, node, self.max_terms)
+        self.blocks.append(block)
+        self.notes.planes.equation(block, name)
+        return block.lines([])
+
+    def _own(self, node: int, room: int) -> list[str]:
+        return [] if self.tree.n_children[node] else self._end(node, room)
+
+    def _end(self, node: int, room: int) -> list[str]:
+        outputs = self.reader.main_outputs(node, self.max_classes)
+        block = leaf_block(self.reader, node, outputs, self.max_terms)
+        if not block.equation.coef.any():
+            return [self._constant(node)]
+        self.blocks.append(block)
+        self.notes.leaves.equation(
+            block, f"{'node' if self.tree.n_children[node] else 'leaf'} {node}"
+        )
+        return [f"{self._score} =", *block.lines(self._constants(block), room)]
+
+    @property
+    def _score(self) -> str:
+        return "logits" if self.reader.n_outputs > 1 else self.reader.score_name()
+
+    def _constants(self, block: Block) -> list[tuple[Floats, str]]:
+        offset = self.reader.offset
+        constants = [(block.equation.intercept(block.origin), ""), (offset, "(class weights)")]
+        return constants[: 1 + offset.any()]
 
     def _constant(self, node: int) -> str:
         reader = self.reader
@@ -127,49 +194,46 @@ class _Writer:
         parts = (f"P({reader.label(k)}) = {number(chances[k], reader.digits)}" for k in shown)
         return f"predicts {reader.text_of(prediction)}: {listing(parts, len(chances))}"
 
-    def _model(self, node: int, equation: Equation) -> list[str]:
-        reader, offset = self.reader, self.tree.class_offset
-        outputs = reader.main_outputs(node, self.max_classes)
-        intercept = equation.intercept(equation.origin)[outputs]
-        first = [[*self._figures(intercept), "", ""]]
-        if not reader.classes:
-            first[0][0] = "+" * bool(intercept[0] >= 0) + reader.target_value(intercept[0])
-        if offset.any():
-            first.append([*self._figures(offset[outputs]), "(class weights)", ""])
-        if reader.n_outputs == 1:
-            return [f"{reader.score_name()} =", *self._terms(equation, outputs, first)]
-        lines = self._terms(equation, outputs, [[*map(reader.label, outputs), "", ""], *first])
-        if hidden := reader.n_outputs - len(outputs):
-            more = count(hidden, "rarer class", "rarer classes")
-            lines.append(f"  ... and {more} (max_classes=None shows all)")
-        return ["logits =", *lines]
 
-    def _terms(self, equation: Equation, outputs: Ints, first: list[list[str]]) -> list[str]:
-        moving = equation.strongest(None, outputs)
-        rows = [
-            [
-                *self._figures(equation.coef[outputs, i]),
-                f"* {expression(self.reader, equation, i)}",
-                self._gap_note(equation, i),
-            ]
-            for i in moving[: self.max_terms]
-        ]
-        lines = columns(first + rows, len(outputs))
-        if hidden := len(moving) - len(rows):
-            lines.append(f"... and {count(hidden, 'weaker term')} (max_terms=None shows all)")
-        return [f"  {line}" for line in lines]
+class _ChangesWriter(_Writer):
+    """The base at the root, and at each other node what it changes."""
 
-    def _figures(self, values: Floats) -> list[str]:
-        return [signed(value, self.reader.digits) for value in values]
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.outputs = self.reader.main_outputs(0, self.max_classes)
+        self.by_node: dict[int, Block] = {}
 
-    def _gap_note(self, equation: Equation, i: int) -> str:
-        term, value = equation.index[i], equation.stand_in[i]
-        level = equation.terms.level[term]
-        if level == SLOPE:
-            feature = equation.terms.feature[term]
-            codes = (number(code, None) for code in equation.terms.special_values.get(feature, ()))
-            gaps = " or ".join(["missing", *codes])
-            return f"{gaps} counts as {self.reader.value(feature, value)}"
-        if level < 0 or not value:
-            return ""
-        return f"unseen counts as {number(value, self.reader.digits)}"
+    def _key(self) -> Iterator[str]:
+        if self.tree.n_nodes > 1:
+            yield "Start from the base, and add the changes of each node on a row's path."
+        yield from super()._key()
+
+    def _split(self, node: int, indent: str) -> Iterator[str]:
+        if not node:
+            yield from ["", f"Changes to the {self._score}"]
+        yield from super()._split(node, indent)
+
+    def _summary(self, kind: str, node: int) -> str:
+        summary = super()._summary(kind, node)
+        return summary if node or kind == "leaf" else summary.replace("node 0", "Base", 1)
+
+    def _own(self, node: int, room: int) -> list[str]:
+        block = self.by_node[node] = change_block(self.reader, node, self.outputs, self.max_terms)
+        self.blocks.append(block)
+        self.notes.leaves.numbers(block)
+        if not self.tree.n_children[node]:
+            self.notes.leaves.path([self.by_node[at] for at in self.tree.path(node)], node)
+        constants = self._constants(block)
+        if not node:
+            return [f"{self._score} =", *block.lines(constants, room)]
+        if not len(block.equation) and not constants[0][0].any():
+            return ["no changes"]
+        return block.lines(constants[:1], room)
+
+
+def _room(indent: str) -> int:
+    return max(PAGE_WIDTH - len(indent), _LEAST_ROOM)
+
+
+def _branch(test: str, indent: str) -> Iterator[str]:
+    return (indent + line for line in wrapped(f"|--- {test}", _room(indent), _INDENT + "    "))

@@ -15,6 +15,7 @@ from .._typing import Floats, Ints
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\ud800-\udfff\ufffe\uffff]")
 _FIGURE = re.compile(r"\s*[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*%?\s*")
+PAGE_WIDTH = 99
 _CLEAN_DIGITS = 15  # drops the binary noise of a decimal number
 
 
@@ -101,6 +102,41 @@ def columns(rows: list[list[str]], n_right: int = 0) -> list[str]:
         return space + cell if j < n_right else cell + space
 
     return ["  ".join(pad(j, cell) for j, cell in enumerate(row)).rstrip() for row in rows]
+
+
+def folded(rows: list[list[str]], room: int) -> list[str]:
+    """A table with names in its first column, in as many parts as it takes to fit in ``room``."""
+    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+    parts: list[list[int]] = []
+    used = room
+    for j in range(1, len(widths)):
+        if used + 2 + widths[j] > room:
+            parts.append([])
+            used = widths[0]
+        parts[-1].append(j)
+        used += 2 + widths[j]
+    names = [row[0] + " " * (widths[0] - width(row[0])) for row in rows]
+    return [
+        line
+        for part in parts
+        for line in columns(
+            [[name, *(row[j] for j in part)] for name, row in zip(names, rows, strict=True)],
+            len(part) + 1,
+        )
+    ]
+
+
+def wrapped(text: str, room: int, indent: str) -> list[str]:
+    """Broken after commas, with ``indent`` before the later lines."""
+    first, *rest = text.split(", ")
+    lines = [first]
+    for part in rest:
+        if width(lines[-1]) + width(part) + 3 > room:
+            lines[-1] += ","
+            lines.append(indent + part)
+        else:
+            lines[-1] += f", {part}"
+    return lines
 
 
 def largest(sizes: Floats | Ints, most: int | None) -> Ints:

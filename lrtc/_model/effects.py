@@ -65,7 +65,7 @@ class _Entries(NamedTuple):
     high: Floats
 
     def take(self, which: Ints | Bools) -> _Entries:
-        return _Entries(*(each[..., which] for each in self))
+        return _Entries(self.term[which], self.coef[:, which], self.low[which], self.high[which])
 
 
 class Effects:
@@ -136,7 +136,7 @@ class Effects:
         room = [(0, 0), (0, len(terms) - terms.n_slopes)]
         low = np.pad(leaves.low[rows], room, constant_values=-np.inf)
         high = np.pad(leaves.high[rows], room, constant_values=np.inf)
-        row, term = coef.any(axis=1).nonzero()
+        row, term = np.nonzero(coef.any(axis=1))
         entries = _Entries(term, self.sign * coef[row, :, term].T, low[row, term], high[row, term])
         order = np.argsort(terms.feature[term], kind="stable")
         features, starts = np.unique(terms.feature[term[order]], return_index=True)
@@ -150,7 +150,8 @@ class Effects:
             return self._curve(feature, entries)
         coef = np.zeros((len(entries.coef), len(own)))
         np.add.at(coef.T, self.terms.level[entries.term], entries.coef.T)
-        return Levels(feature, coef - (coef @ self.centre[own])[:, None], ~coef.any(axis=0))
+        other = np.count_nonzero(coef, axis=0) == 0
+        return Levels(feature, coef - (coef @ self.centre[own])[:, None], other)
 
     def _curve(self, feature: int, entries: _Entries) -> Curve:
         terms, own = self.terms, self._terms_of[feature]

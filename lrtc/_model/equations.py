@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from .._typing import Bools, Floats, Ints
+from .pieces import pooled_scale
 from .regions import LevelSet, Regions
 from .terms import level_effects, stand_ins
-from .tree import SLOPE, SPECIAL, Equations, Terms
+from .tree import SLOPE, SPECIAL, Equations, Terms, Tree
 
 # A value this many standard deviations from 0 is shown from an origin, as in (year - 2010),
 # so that rounding its coefficient does no harm.
@@ -39,6 +40,10 @@ class Equation:
     def __len__(self) -> int:
         return len(self.index)
 
+    def times(self, sign: float) -> Equation:
+        intercept, coef = (sign * each + 0.0 for each in (self.intercept_at_centre, self.coef))
+        return replace(self, intercept_at_centre=intercept, coef=coef)
+
     def intercept(self, origin: Floats | float = 0.0) -> Floats:
         """For values that are measured from ``origin``."""
         return self.intercept_at_centre - self.coef @ (self.centre - origin)
@@ -47,6 +52,7 @@ class Equation:
     def origin(self) -> Floats:
         """A round number near each value that is far from 0; else 0."""
         spread = np.where(self.scale > 0, self.scale, np.abs(self.centre))[: len(self.low)]
+        spread = np.where(self.low < self.high, np.minimum(spread, self.high - self.low), spread)
         origin = np.zeros(len(self))
         for i in np.flatnonzero(np.abs(self.centre[: len(spread)]) / _FAR_FROM_ZERO > spread):
             origin[i] = round(float(self.centre[i]), -math.floor(math.log10(spread[i])) - 1)
@@ -66,19 +72,24 @@ class NodeEquations:
         self.stored, self.terms, self._rows, self._regions = stored, stored.terms, rows, regions
         self._n_levels = regions.n_levels[self.terms.feature]
 
-    def at(self, node: int) -> Equation:
+    def at(self, node: int, centred: bool = True) -> Equation:
+        """Unless ``centred``, levels keep their own coefficients, and zeros are left out."""
         stored, terms, row = self.stored, self.terms, self._rows[node]
         coef, centre, scale = (x[row].copy() for x in (stored.coef, stored.centre, stored.scale))
         stand_in, levels = stand_ins(stored, row), self._n_levels > 2
         # Training leaves out the commonest level, but against the average it has an effect too.
         scale[levels] = np.sqrt((centre[levels] * (1 - centre[levels])).clip(0))
-        centre[levels] = stand_in[levels] = 0
-        positions, effects = self._effects
-        coef[:, positions] = effects[row]
+        if centred:
+            centre[levels] = stand_in[levels] = 0
+            positions, effects = self._effects
+            coef[:, positions] = effects[row]
         is_reference = (self._n_levels == 2) & (terms.level == 0)
         _refer_to_first_level(np.flatnonzero(is_reference), coef, scale)
-        matters = (coef.any(axis=0) | (scale > 0) | (terms.level == SPECIAL)) & ~is_reference
-        index = np.flatnonzero(matters & ~self._ruled_out(node, centre))
+        matters = coef.any(axis=0)
+        if centred:
+            matters |= (scale > 0) | (terms.level == SPECIAL)
+            matters &= ~self._ruled_out(node, centre)
+        index = np.flatnonzero(matters & ~is_reference)
         slopes = index[index < terms.n_slopes]
         per_term = (each[..., index] for each in (coef, centre, scale, stand_in))
         bounds = (each[row, slopes] for each in (stored.low, stored.high))
@@ -103,6 +114,16 @@ class NodeEquations:
             elif len(own) > 2:
                 out[own] = ~condition.allowed
         return out
+
+
+def change_equations(tree: Tree) -> Equations:
+    """An equation for each node's changes, about the means of all training rows."""
+    changes, leaves = tree.changes, tree.leaves
+    coef = np.zeros((tree.n_nodes, *leaves.coef.shape[1:]))
+    coef[changes.node, changes.output, changes.term] = changes.coef
+    shared = changes.centre, pooled_scale(tree), leaves.low[0], leaves.high[0]
+    by_node = (np.broadcast_to(each, (tree.n_nodes, len(each))) for each in shared)
+    return Equations(leaves.terms, changes.intercept, coef, *by_node)
 
 
 def _refer_to_first_level(firsts: Ints, coef: Floats, scale: Floats) -> None:

@@ -5,24 +5,28 @@ from __future__ import annotations
 import numpy as np
 
 from .._typing import Floats, Ints
+from .pieces import in_pieces
+from .records import Distributions
 from .terms import stand_ins
 from .tree import PLANE, Equations, Tree
 
 
-def feature_importances(tree: Tree, n_features: int) -> Floats:
+def feature_importances(
+    tree: Tree, n_features: int, distributions: Distributions | None = None
+) -> Floats:
     """Shares that sum to 1, or zeros for a model that uses no feature.
 
     With constant leaves they are CART's: the gains of each feature's splits. Otherwise a split
     counts by how far it moves the mean score, and a feature in a leaf by the spread there of its
-    summed effect.
+    summed effect. Without ``distributions``, that of a curve is less exact.
     """
-    has_slopes = len(tree.leaves.terms) > 0
+    has_slopes, leaves = len(tree.leaves.terms) > 0, in_pieces(tree, distributions)
     total = np.zeros(n_features)
     for node in range(tree.n_nodes):
         if not tree.n_children[node]:
             if has_slopes:
                 share = tree.weight[node] / tree.weight[0]
-                total += share * _spread(tree.leaves, tree.equation[node], n_features)
+                total += share * _spread(leaves, tree.equation[node], n_features)
             continue
         size = _movement(tree, node) if has_slopes else tree.gain[node]
         if tree.feature[node] == PLANE:

@@ -44,6 +44,13 @@ class LevelSet:
 Condition = Interval | LevelSet
 
 
+def interval(tree: Tree, node: int, branch: int) -> Interval:
+    """What sends a row down a branch of a split on a number."""
+    threshold = float(tree.threshold[node])
+    low, high = (threshold, math.inf) if branch else (-math.inf, threshold)
+    return Interval(int(tree.feature[node]), low, high, bool(tree.fallback[node] == branch))
+
+
 @dataclass(frozen=True, eq=False)
 class Regions:
     tree: Tree
@@ -57,12 +64,10 @@ class Regions:
     def branch(self, node: int, branch: int) -> Condition:
         """What sends a row down a branch, which may be STOP, of a split on one feature."""
         tree = self.tree
-        feature, takes_other = int(tree.feature[node]), bool(tree.fallback[node] == branch)
-        if tree.level_start[node] >= 0:
-            return LevelSet(feature, self.level_branches(node) == branch, takes_other)
-        threshold = float(tree.threshold[node])
-        low, high = (threshold, math.inf) if branch else (-math.inf, threshold)
-        return Interval(feature, low, high, takes_other)
+        if tree.level_start[node] < 0:
+            return interval(tree, node, branch)
+        allowed = self.level_branches(node) == branch
+        return LevelSet(int(tree.feature[node]), allowed, bool(tree.fallback[node] == branch))
 
     def stop(self, node: int) -> LevelSet | None:
         """What ends a row at an inner node, if anything can."""

@@ -9,8 +9,11 @@ import numpy as np
 from scipy.special import softmax
 
 from .._typing import Bools, Floats
-from .equations import NodeEquations
+from .equations import NodeEquations, change_equations
 from .fitted import FittedModel, check_estimator_type, fitted_tree
+from .importances import feature_importances
+from .pieces import in_pieces
+from .records import Distributions
 from .regions import Regions
 from .terms import used_terms
 from .tree import MISSING
@@ -38,6 +41,27 @@ class View:
         tree = self.tree
         weighed = (each.terms.feature[used_terms(each)] for each in (tree.leaves, tree.planes))
         return np.unique(np.concatenate([tree.feature[tree.feature >= 0], *weighed])).tolist()
+
+    @cached_property
+    def pieces(self) -> NodeEquations:
+        """As ``leaves``, with each curve as slopes over disjoint intervals."""
+        stored = in_pieces(self.tree, self._distributions)
+        return NodeEquations(stored, self.tree.equation, self.regions)
+
+    @cached_property
+    def changes(self) -> NodeEquations:
+        """The base at the root, and each other node's changes. The tree must have them."""
+        return NodeEquations(
+            change_equations(self.tree), np.arange(self.tree.n_nodes), self.regions
+        )
+
+    @cached_property
+    def importances(self) -> Floats:
+        return feature_importances(self.tree, self.encoding.n_features, self._distributions)
+
+    @property
+    def _distributions(self) -> Distributions | None:
+        return self.summary.record.distributions if self.summary.record else None
 
     @property
     def baseline(self) -> Floats:

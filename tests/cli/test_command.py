@@ -238,6 +238,23 @@ def test_show(run, model):
     assert "<svg" in Path("tree.svg").read_text(encoding="utf-8")
 
 
+def test_show_takes_a_form_and_a_class(run, model):
+    shown = run("show", "model.json", "--form", "full", "--odds-of", "no").out
+    assert shown.strip() == lrtc.export_text(model, form="full", target="no").strip()
+    assert "log-odds of no" in shown
+    run("show", "model.json", "--odds-of", "maybe").assert_refused("--odds-of", "'no'")
+
+
+def test_fit_takes_the_class_and_the_options_for_terms(run, model):
+    options = "--n-hinges", "auto", "--select-terms", "false", "--max-coefficients", "50"
+    result = run("fit", "data.csv", "--no-score", "--odds-of", "no", "-o", "new.json", *options)
+    assert "log-odds of no" in result.out
+    new = lrtc.load("new.json")
+    assert (new.n_hinges, new.select_terms, new.max_coefficients) == ("auto", False, 50)
+    run("fit", "data.csv", "--target", "city", "--odds-of", "no").assert_refused("one of two")
+    run("fit", "data.csv", "--target", "income", "--odds-of", "no").assert_refused("a quantity")
+
+
 def test_exported_sql_runs(run, model):
     pytest.importorskip("sqlglot")
     query = run("export", "model.json", "--table", "people", "--dialect", "sqlite").out

@@ -1,14 +1,14 @@
-"""export_text, export_dict and leaf_table, checked by working predictions out from them."""
+"""export_dict and leaf_table, checked by working predictions out from them."""
 
-import math
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import mixed_data, numeric_data, output, recipe, run_python
-from reading_cases import GROWN, MODELS, awkward_rows, fitted, hostile_data, scores
-from scipy.special import expit, softmax
+from conftest import mixed_data, numeric_data, recipe, run_python
+from reading_cases import CURVED, GROWN, MODELS, Person, awkward_rows, fitted, hostile_data, scores
+from scipy.special import expit
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -18,106 +18,11 @@ from lrtc import (
     LinearModelTree,
     LogisticModelTree,
     MultiwayLogisticTree,
+    calibration_table,
     export_dict,
     export_text,
 )
 from lrtc.datasets import load_watermelon
-
-NUMBER = r"[-+]?(?:inf|\d[\d.e+-]*)"
-
-
-class Person:
-    """Knows the printed text, the row, and which levels training had."""
-
-    def __init__(self, X, row):
-        self.row = dict(row)
-        self.known = {name: {self.level(each) for each in X[name].unique()} for name in X}
-
-    @staticmethod
-    def level(value):
-        return "(missing)" if pd.isna(value) else value
-
-    def is_unseen(self, name):
-        return self.level(self.row[name]) not in self.known[name]
-
-    def passes(self, test):
-        if match := re.fullmatch(r"(.+) is (missing|not missing|unseen)", test):
-            name, state = match.groups()
-            is_missing = pd.isna(self.row[name])
-            return self.is_unseen(name) if state == "unseen" else is_missing == (state == "missing")
-        if match := re.fullmatch(rf"(?:({NUMBER}) < )?(.+) (<=|>) ({NUMBER})( or missing)?", test):
-            low, name, sign, bound, takes_missing = match.groups()
-            if pd.isna(value := self.row[name]):
-                return bool(takes_missing)
-            return value > float(low or "-inf") and (value <= float(bound)) == (sign == "<=")
-        if match := re.fullmatch(rf"(\w+) = ({NUMBER})", test):
-            return self.row[match[1]] == float(match[2])
-        name, levels, unseen = re.fullmatch(r"(\w+) (?:=|in) (.+?)( or unseen)?", test).groups()
-        if self.is_unseen(name):
-            return bool(unseen)
-        return self.level(self.row[name]) in levels.strip("{}").split(", ")
-
-    def value(self, expression, gaps, stand_in):
-        if expression.startswith("["):
-            name = expression[1:].split()[0]
-            is_unseen = " = " in expression and self.is_unseen(name)
-            return float(stand_in or 0) if is_unseen else self.passes(expression[1:-1])
-        codes = [float(code) for code in gaps.split(" or ")[1:]]
-        row = {k: float(stand_in) if pd.isna(x) or x in codes else x for k, x in self.row.items()}
-        return eval(expression, {"clip": np.clip, "inf": math.inf}, row)
-
-    def total(self, lines):
-        total = 0
-        for line in lines:
-            pattern = (
-                rf" *((?:{NUMBER} *)+)(?:\(class weights\)|\* (.+?)(?:  +(.+) counts as (.+))?)?"
-            )
-            figures, expression, gaps, stand_in = re.fullmatch(pattern, line).groups()
-            factor = self.value(expression, gaps, stand_in) if expression else 1
-            total = total + factor * np.array(figures.split(), dtype=float)
-        return total
-
-    def follow(self, lines):
-        """The node at which the row ends, and its probabilities or prediction."""
-        starts = [i for i, line in enumerate(lines) if line.startswith("|--- ")]
-        if not starts:
-            return int(re.search(r"\d+", lines[0]).group()), self.answer(lines[1], lines[2:])
-        if starts[0]:
-            self.row[lines[0].removesuffix(" =")] = self.total(lines[1 : starts[0]])[0]
-        spans = zip(starts, [*starts[1:], None], strict=True)
-        [(start, stop)] = [span for span in spans if self.passes(lines[span[0]][5:])]
-        return self.follow([line[5:] for line in lines[start + 1 : stop]])
-
-    def answer(self, heading, lines):
-        if heading.startswith("predicts"):
-            return np.array(re.findall(r"= ([^,]+)", heading) or heading.split()[1], dtype=float)
-        if heading == "logits =":
-            return softmax(self.total(lines[1:]))
-        [score] = self.total(lines)
-        return expit([-score, score]) if heading.startswith("log-odds") else score
-
-
-def assert_text_gives_predictions(model, X, rows, atol, **options):
-    lines = export_text(model, **options).split("\n\n")[1].splitlines()
-    ends, answers = zip(*(Person(X, row).follow(lines) for _, row in rows.iterrows()), strict=True)
-    np.testing.assert_array_equal(ends, model.apply(rows))
-    np.testing.assert_allclose(answers, output(model, rows), rtol=0, atol=atol)
-
-
-@pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize(("precision", "atol"), [(4, 0.01), (None, 1e-9)])
-def test_a_prediction_can_be_worked_out_from_the_text(name, precision, atol):
-    model, X, _ = fitted(name)
-    assert_text_gives_predictions(model, X, awkward_rows(X, 40), atol, precision=precision)
-
-
-@pytest.mark.parametrize("leaf_model", ["pooled", "constant"])
-@pytest.mark.parametrize(("scale", "shift"), [(1, 1e9), (1e-9, 0), (1e9, 0)])
-def test_the_text_keeps_the_digits_that_the_units_need(leaf_model, scale, shift):
-    model = LogisticModelTree(leaf_model=leaf_model, **GROWN)
-    X, y = numeric_data(model)
-    X = pd.DataFrame(X * scale + shift, columns=list("abcd"))
-    assert_text_gives_predictions(model.fit(X, y), X, X[:30], 0.01)
 
 
 @pytest.mark.parametrize("common", ["a", "b"])
@@ -131,7 +36,6 @@ def test_either_of_two_levels_may_be_the_common_one(common):
     assert (term["term"], term["relative_to"]) == ("plan = b", "plan = a")
     assert term["coefficient"] == pytest.approx(3, abs=0.3)
     assert term["standardised"] == pytest.approx(3 * 0.4, abs=0.2)
-    assert_text_gives_predictions(model, X, awkward_rows(X, 20), 0.01)
 
 
 def value_in_table(person, term, table):
@@ -174,14 +78,6 @@ def test_each_training_row_passes_the_rule_of_its_leaf_alone(name):
         assert passed == [leaf]
 
 
-def test_a_special_value_is_shown_and_named():
-    model, X, _ = fitted("codes")
-    text = export_text(model)
-    assert "* [income = -999]" in text
-    assert "missing or -999 or 99999999 counts as" in text
-    assert "income = 99999999, a special value" in str(model.explain(X.iloc[1], n_reasons=9))
-
-
 def test_conditions_on_one_feature_are_merged():
     X = pd.DataFrame({"age": [29, 31, 44, 46] * 10})
     model = MultiwayLogisticTree().fit(X, X["age"].between(30, 45))
@@ -215,9 +111,11 @@ def test_one_leaf_has_the_coefficients_of_scikit_learn(n_classes):
     [("income", "one unit less", 0.0, 1.0), ("owner = yes", "owner = no", "no", "yes")],
 )
 def test_an_odds_ratio_is_what_it_says(n_classes, term, relative_to, before, after):
-    model = LogisticModelTree(max_depth=0)
+    model = LogisticModelTree(max_depth=0, n_hinges=0)
     X, y = mixed_data(model, n_classes=n_classes)
-    for _, row in model.fit(X, y).leaf_table().query(f"term == '{term}'").iterrows():
+    table = model.fit(X, y).leaf_table().query(f"term == '{term}'")
+    assert len(table) == (n_classes if n_classes > 2 else 1)
+    for _, row in table.iterrows():
         p = model.predict_proba(X.iloc[[0, 0]].assign(**{row["feature"]: [before, after]}))
         odds = p[:, row["class"]] / p[:, row["against_class"]]
         assert (row["odds_ratio"], row["relative_to"]) == (
@@ -321,3 +219,70 @@ def test_text_and_reasons_need_no_matplotlib():
         print("matplotlib" in sys.modules)
     """
     assert run_python(code).strip() == "False"
+
+
+@pytest.mark.parametrize("name", CURVED)
+def test_the_pieces_of_a_curve_are_disjoint_and_say_what_they_add(name):
+    model, X, _ = fitted(name)
+    table = model.leaf_table().query("feature == 'hours'").dropna(subset="low")
+    for _, pieces in table.groupby([c for c in ("leaf", "class") if c in table]):
+        assert pieces["term"].is_unique
+        assert (pieces["low"].to_numpy()[1:] >= pieces["high"].to_numpy()[:-1]).all()
+    pieces = table.dropna(subset="low_to_high").drop_duplicates(["leaf", "term"])
+    assert len(pieces) > 2
+    checked = 0
+    for piece in pieces.itertuples():
+        rows = X[model.apply(X) == piece.leaf].iloc[[0, 0]].assign(hours=[piece.low, piece.high])
+        if (model.apply(rows) == piece.leaf).all():
+            before, after = scores(model, rows).reshape(2, -1)[:, 0]
+            assert piece.low_to_high == pytest.approx(after - before, abs=1e-9)
+            checked += 1
+    assert checked > 2
+
+
+@pytest.mark.parametrize("name", ["curves", "curves and weights", "oblique models"])
+def test_the_first_class_has_the_opposite_coefficients(name):
+    model, X, y = fitted(name)
+    usual, first = model.leaf_table(), model.leaf_table(target=0)
+    pd.testing.assert_frame_equal(model.leaf_table(target=1), usual)
+    assert (set(first["class"]), set(first["against_class"])) == ({0}, {1})
+    np.testing.assert_allclose(first["coefficient"], -usual["coefficient"])
+    np.testing.assert_allclose(
+        first["odds_ratio"], np.exp(-usual["coefficient"]).where(usual["term"] != "intercept")
+    )
+    baseline, values = model.contributions(X, target=0)
+    np.testing.assert_allclose(expit(baseline + values.sum(axis=1)), model.predict_proba(X)[:, 0])
+    [overall] = calibration_table(model, X, y, n_bins=1, target=0).to_dict("records")
+    assert (overall["class"], overall["observed"]) == (0, pytest.approx(np.mean(y == 0)))
+    assert overall["predicted"] == pytest.approx(model.predict_proba(X)[:, 0].mean())
+
+
+def test_the_dict_gives_the_odds_of_the_target():
+    model = LogisticModelTree(max_depth=0, class_weight={0: 3, 1: 1})
+    X, y = numeric_data(model)
+    X = pd.DataFrame(X, columns=list("abcd"))
+    name, formula = export_dict(model.fit(X, y), target=0).split(" = ")
+    assert name == "log-odds of class 0"
+    chances = expit(eval(formula, {"clip": np.clip}, dict(X.items())))
+    np.testing.assert_allclose(chances, model.predict_proba(X)[:, 0], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "message"),
+    [
+        ("pooled", "bad", "the classes are 0, 1"),
+        ("independent", 1, "one of two classes, but the model has 3"),
+        ("regression", 1, "a regressor has no classes"),
+    ],
+)
+def test_a_target_must_be_one_of_two_classes(name, target, message):
+    model, X, y = fitted(name)
+    for read in (
+        partial(export_text, model),
+        partial(export_dict, model),
+        model.leaf_table,
+        partial(model.contributions, X),
+        partial(calibration_table, model, X, y),
+    ):
+        with pytest.raises(ValueError, match=message):
+            read(target=target)

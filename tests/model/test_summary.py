@@ -19,7 +19,8 @@ def test_a_summary_has_the_means_and_shares_of_the_table_and_few_values():
     start, value, share = model.summary_.record.distributions
     values, shares = np.split(value, start[1:-1]), np.split(share, start[1:-1])
     assert shares[0] @ values[0] == pytest.approx(X["age"].mean())
-    assert len(values[0]) <= 3
+    knots = model.leaf_table().query("feature == 'age'")[["low", "high"]]
+    assert len(values[0]) <= max(len(np.unique(knots)), 2) + 1 < 20
     assert shares[2][np.isnan(values[2])] == pytest.approx([X["debt"].isna().mean()])
     assert shares[4] == pytest.approx([(X["owner"] == level).mean() for level in ("no", "yes")])
 

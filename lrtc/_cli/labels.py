@@ -1,0 +1,29 @@
+"""Finds the class that an option names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .console import listed
+
+
+def find_class(classes: Sequence[Any], text: str | None, option: str) -> Any:
+    if text is None:
+        return None
+    if not len(classes):
+        raise ValueError(f"{option} names a class, but this model predicts a quantity.")
+    labels = {str(label): label for label in classes}
+    text = text.title() if isinstance(classes[0], bool | np.bool_) else text
+    if text not in labels:
+        raise ValueError(f"{option} is {text!r}, but the classes are {listed(list(labels))}.")
+    return labels[text]
+
+
+def shown_class(classes: Sequence[Any], text: str | None) -> Any:
+    """The class of ``--odds-of``."""
+    if text is not None and len(classes) > 2:
+        raise ValueError(f"--odds-of chooses one of two classes, but there are {len(classes)}.")
+    return find_class(classes, text, "--odds-of")

@@ -1,0 +1,166 @@
+"""The leaves' equations with each curve's overlapping ramps recut into disjoint pieces."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._typing import Bools, Floats, Ints
+from .records import Distributions
+from .regions import interval
+from .tree import SLOPE, Equations, Terms, Tree
+
+_BELL = ndtri((np.arange(64) + 0.5) / 64)
+# The least variance of a guess, as a share of the squared width, so that any guess can be moved.
+_LEAST_DOUBT = 1e-7
+
+
+class _Columns(NamedTuple):
+    """Some terms, along the last axis of each array."""
+
+    feature: Ints
+    start: Floats
+    stop: Floats
+    fill: Floats
+    low: Floats
+    high: Floats
+    coef: Floats
+    centre: Floats
+    scale: Floats
+
+
+def curved_features(terms: Terms) -> list[int]:
+    """Those whose slopes overlap."""
+    feature = terms.feature[: terms.n_slopes]
+    overlaps = (feature[1:] == feature[:-1]) & (terms.start[1:] < terms.stop[:-1])
+    return np.unique(feature[1:][overlaps]).tolist()
+
+
+def in_pieces(tree: Tree, distributions: Distributions | None) -> Equations:
+    """The scores are exactly the same, those of missing numbers included.
+
+    A leaf keeps the mean and spread of its ramps only. Those of the pieces are the training
+    distribution's, moved as little as it takes to agree with them.
+    """
+    leaves, terms, n = tree.leaves, tree.leaves.terms, tree.leaves.terms.n_slopes
+    if not (curved := curved_features(terms)):
+        return leaves
+    per_term = leaves.coef, leaves.centre, leaves.scale
+    slopes = terms.feature[:n], terms.start, terms.stop, terms.fill, leaves.low, leaves.high
+    parts = []
+    for feature in np.unique(terms.feature[:n]).tolist():
+        own = np.flatnonzero(terms.feature[:n] == feature)
+        ramps = _Columns._make(each[..., own] for each in (*slopes, *per_term))
+        parts.append(
+            _recut(ramps, *_draws(tree, ramps, distributions)) if feature in curved else ramps
+        )
+    new = _Columns(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
+    features = np.append(new.feature, terms.feature[n:])
+    level = np.append(np.full_like(new.feature, SLOPE), terms.level[n:])
+    coef, centre, scale = (
+        np.concatenate([first, rest[..., n:]], axis=-1)
+        for first, rest in zip((new.coef, new.centre, new.scale), per_term, strict=True)
+    )
+    recut = Terms(features, level, new.start, new.stop, new.fill, terms.special)
+    return Equations(recut, leaves.intercept, coef, centre, scale, new.low, new.high)
+
+
+def _draws(
+    tree: Tree, ramps: _Columns, distributions: Distributions | None
+) -> tuple[Floats, Floats]:
+    """The numbers that a feature's slopes read, and each leaf's shares of them."""
+    feature = int(ramps.feature[0])
+    if distributions is None:
+        weight = np.zeros(len(ramps.centre))
+        weight[tree.equation[tree.leaf_nodes]] = tree.weight[tree.leaf_nodes] / tree.weight[0]
+        mean, spread = _pooled(weight, ramps.centre[:, 0], ramps.scale[:, 0])
+        value, share = mean + spread * _BELL, np.ones(len(_BELL))
+    else:
+        own = slice(*distributions.start[feature : feature + 2])
+        value, share = distributions.value[own], distributions.share[own]
+    shares = share * (_reached(tree, feature, value) + 1e-15)
+    is_gap = np.isnan(value) | np.isin(value, tree.leaves.terms.special_values.get(feature, ()))
+    return np.where(is_gap, ramps.fill[0], value), shares / shares.sum(axis=1, keepdims=True)
+
+
+def pooled_scale(tree: Tree) -> Floats:
+    """Each term's standard deviation over all training rows."""
+    leaves, rows = tree.leaves, tree.equation[tree.leaf_nodes]
+    weight = tree.weight[tree.leaf_nodes] / tree.weight[0]
+    return _pooled(weight, leaves.centre[rows], leaves.scale[rows])[1]
+
+
+def _pooled(weight: Floats, centre: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    mean = centre[0] + weight @ (centre - centre[0])
+    return mean, np.hypot.reduce(np.sqrt(weight) * np.hypot(scale, centre - mean).T, axis=-1)
+
+
+def _reached(tree: Tree, feature: int, value: Floats) -> Bools:
+    """By equation, the values that the splits on the feature let through."""
+    passes = np.ones((tree.n_nodes, len(value)), dtype=bool)
+    for node, above in enumerate(tree.parent[1:].tolist(), 1):
+        passes[node] = passes[above]
+        if tree.feature[above] == feature:
+            passes[node] &= interval(tree, above, node - tree.first_child[above]).holds(value)
+    ends = np.flatnonzero(tree.equation >= 0)
+    return passes[ends[np.argsort(tree.equation[ends])]]
+
+
+def _recut(ramps: _Columns, value: Floats, shares: Floats) -> _Columns:
+    """Leaves that have curves share their ranges."""
+    knots = np.unique([ramps.low[0], ramps.high[0]])
+    if len(knots) < 2:
+        return ramps
+    low, high, n_leaves = knots[:-1], knots[1:], len(shares)
+    covers = ((ramps.low[0, :, None] <= low) & (high <= ramps.high[0, :, None])).astype(np.float64)
+    # From a value in the data and in units of the spread, no shift or scale of it does harm.
+    zero, unit = value[shares[0].argmax()], ramps.scale.max() or 1.0
+    foot = np.clip(zero, low, high)
+    mean, variance = _moments(
+        (knots - zero) / unit,
+        (value - zero) / unit,
+        shares,
+        covers,
+        (ramps.centre - np.clip(zero, ramps.low, ramps.high)) / unit,
+        (ramps.scale / unit) ** 2,
+    )
+    return _Columns(
+        ramps.feature[:1].repeat(len(low)),
+        np.append(-np.inf, low[1:]),
+        np.append(high[:-1], np.inf),
+        ramps.fill[:1].repeat(len(low)),
+        np.tile(low, (n_leaves, 1)),
+        np.tile(high, (n_leaves, 1)),
+        ramps.coef @ covers,
+        foot + unit * mean,
+        unit * np.sqrt(variance.clip(0)),
+    )
+
+
+def _moments(
+    knots: Floats, value: Floats, shares: Floats, covers: Floats, means: Floats, variances: Floats
+) -> tuple[Floats, Floats]:
+    """The pieces' means and variances in each leaf, from the ramps'. Each is 0 at a value of 0."""
+    low, high = knots[:-1], knots[1:]
+    foot, held = np.clip(0, low, high), value[:, None].clip(low, high)
+    least = _LEAST_DOUBT * (high - low).clip(max=1) ** 2
+    guess = shares @ held
+    between = np.einsum("mv,mvp->mp", shares, (held - guess[:, None]) ** 2)
+    mean = _agreeing(guess - foot, between + least, covers, means)
+    # An earlier piece is at its top once a later one leaves its foot, which gives their covariance.
+    above, below = high[:-1] - (foot + mean)[:, :-1], (foot + mean)[:, 1:] - low[1:]
+    earlier = (covers[:, :-1] * above[:, None]).cumsum(axis=-1)
+    together = 2 * (earlier * covers[:, 1:] * below[:, None]).sum(axis=-1)
+    # A value stands for an interval of numbers, which may vary as far as they have room.
+    room = shares @ ((held - low).clip(max=1) * (high - held).clip(max=1))
+    return mean, _agreeing(between, room + _LEAST_DOUBT * least, covers, variances - together)
+
+
+def _agreeing(guess: Floats, doubt: Floats, covers: Floats, sums: Floats) -> Floats:
+    """The nearest to ``guess`` that has these ``sums`` over the ramps."""
+    for reach in np.sqrt(doubt), np.ones_like(doubt):  # the second pass removes rounding error
+        inverse = np.linalg.pinv(covers * reach[:, None], rcond=1e-10)
+        guess = guess + reach * np.einsum("mpr,mr->mp", inverse, sums - guess @ covers.T)
+    return guess
