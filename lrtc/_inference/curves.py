@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
+from scipy.optimize import linprog
 
 from .._model.tree import Terms
-from .._typing import Bools, Floats
+from .._typing import Bools, Floats, Ints
 from .refit import independent_columns
 
 _UNDETERMINED = 1e-6  # the part of a contrast, as a share of its largest entry, that rows may miss
+_ROUNDING, _MOVED = 1e-12, 1e-6  # changes of score, by ramps that each run from 0 to 1
 
 
 def straightened(terms: Terms) -> Terms:
@@ -36,13 +38,34 @@ def pieces(start: Floats, stop: Floats) -> Iterator[tuple[float, float, Bools]]:
             yield low, high, covering
 
 
-def stretches(start: Floats, stop: Floats) -> Iterator[tuple[float, float]]:
-    """Open intervals in which one ramp, or two, can move the score and leave the rest alone."""
-    for low, high in zip(start.tolist(), stop.tolist(), strict=True):
-        if high < np.inf:
-            yield -np.inf, high
-        if low > -np.inf:
-            yield low, stop[start >= high].min(initial=np.inf)
+def separated(x: Floats, y: Ints, start: Floats, stop: Floats) -> Bools:
+    """Rows that these ramps alone can move toward their own class, while they harm no row."""
+    classes = np.unique(y)
+    if len(classes) < 2:
+        return np.zeros(len(y), dtype=bool)
+    ramps = np.clip(x[:, None], start, stop) / 2
+    ramps -= ramps.min(axis=0)
+    largest = ramps.max(axis=0)
+    columns = np.column_stack([np.ones(len(x)), ramps[:, largest > 0] / largest[largest > 0]])
+    corners = _corners(x, y, np.unique([start, stop]))
+    for label in classes[len(classes) == 2 :]:
+        signed = np.where(y == label, 1, -1)[:, None] * columns
+        # Of more classes, rows that merely lack this one still tell the others apart.
+        held = signed[corners[(y[corners] != label) & (len(classes) > 2)]]
+        limits = np.concatenate([signed[corners], -held])
+        best = linprog(-limits.sum(axis=0), -limits, np.zeros(len(limits)), bounds=(-1, 1))
+        harms_none = best.success and (limits @ best.x).min() > -_ROUNDING
+        if harms_none and (moved := signed @ best.x > _MOVED).any():
+            return moved
+    return np.zeros(len(y), dtype=bool)
+
+
+def _corners(x: Floats, y: Ints, knots: Floats) -> Ints:
+    """Each class's first and last row in each piece, which bound a straight line on the rest."""
+    group = knots.searchsorted(x) * (y.max() + 1) + y
+    order = np.lexsort((x, group))
+    ends = np.diff(group[order]) > 0
+    return order[np.r_[True, ends] | np.r_[ends, True]]
 
 
 class Span:

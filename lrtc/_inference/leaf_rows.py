@@ -8,7 +8,7 @@ from scipy import sparse
 from .._model.terms import term_values
 from .._model.tree import MISSING, SLOPE, Terms
 from .._typing import Bools, Floats, Ints, Matrix
-from .curves import stretches
+from .curves import separated
 
 
 class LeafRows:
@@ -26,7 +26,7 @@ class LeafRows:
         slopes = np.flatnonzero(self._level == SLOPE)
         by_feature = np.split(slopes, 1 + np.flatnonzero(np.diff(self._column[slopes])))
         self.curves = [ramps for ramps in by_feature if len(ramps) > 1]  # as positions in chosen
-        self._lost: list[tuple[int, float, float]] = []  # a column, and a stretch of one class
+        self._lost: dict[int, list[float]] = {ramps[0]: [] for ramps in self.curves}
         self._keep_rows(self._meaningful())
 
     def _keep_rows(self, kept: Bools) -> None:
@@ -65,24 +65,23 @@ class LeafRows:
         while n_rows != len(self.y):
             n_rows = len(self.y)
             for position in np.flatnonzero(self._level != SLOPE).tolist():
-                if self._drop_if_one_class(self._values(position) > 0):
+                on = self._values(position) > 0
+                if on.any() and not np.ptp(self.y[on]):
                     self.notes[position] = "separable"
+                    self._keep_rows(~on)
             for ramps in self.curves:
-                for low, high in stretches(*self.ends(ramps)):
-                    x = self._numbers(ramps[0])
-                    if self._drop_if_one_class((low < x) & (x < high)):
-                        self._lost.append((self._column[ramps[0]], low, high))
+                self._drop_separated(ramps)
 
-    def _drop_if_one_class(self, on: Bools) -> bool:
-        is_one_class = bool(on.any() and not np.ptp(self.y[on]))
-        if is_one_class:
-            self._keep_rows(~on)
-        return is_one_class
+    def _drop_separated(self, ramps: Ints) -> None:
+        x = self._numbers(ramps[0])
+        known, lost = ~np.isnan(x), np.zeros(len(x), dtype=bool)
+        lost[known] = separated(x[known], self.y[known].astype(np.intp), *self.ends(ramps))
+        self._lost[ramps[0]] += x[lost].tolist()
+        self._keep_rows(~lost)
 
-    def has_lost(self, position: int, low: float, high: float) -> bool:
-        """Whether rows of one class were dropped from a stretch that meets this interval."""
-        own = self._column[position]
-        return any(column == own and a < high and low < b for column, a, b in self._lost)
+    def has_lost(self, ramps: Ints, low: float, high: float) -> bool:
+        """Whether the curve separated rows in this interval."""
+        return any(low <= x <= high for x in self._lost[ramps[0]])
 
     def varying_terms(self) -> Ints:
         """The positions that need a coefficient. The others get a note."""

@@ -95,7 +95,7 @@ class Design:
             is_constant = max(low, least) >= min(high, most) or (own < 0).any()
             if is_constant or not span.determines(self._contrast(own)[varying]):
                 note = "constant" if is_constant else "too few rows"
-                yield Line(name, "separable" if rows.has_lost(ramps[0], low, high) else note)
+                yield Line(name, "separable" if rows.has_lost(ramps, low, high) else note)
             elif np.isin(own, aliased).any():
                 yield Line(name, "aliased")
             else:

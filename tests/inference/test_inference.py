@@ -303,9 +303,8 @@ def with_ramps(model, X, y, ramps):
     level, fill = np.full(len(ramps), SLOPE, np.int32), np.full(len(ramps), np.nan)
     terms = Terms(feature.astype(np.int32), level, start, stop, fill, np.empty(0))
     zeros = np.zeros((1, len(ramps)))
-    leaves = Equations(
-        terms, tree.leaves.intercept, zeros[None], zeros, zeros + 1, start[None], stop[None]
-    )
+    coef, ranges = np.zeros((*tree.leaves.intercept.shape, len(ramps))), (start[None], stop[None])
+    leaves = Equations(terms, tree.leaves.intercept, coef, zeros, zeros + 1, *ranges)
     model.tree_ = replace(tree, leaves=leaves, changes=NO_CHANGES)
     return model
 
@@ -366,6 +365,20 @@ def test_a_piece_without_rows_or_of_one_class_spoils_only_itself():
     expected = np.ravel(reference_fit(model, y, np.column_stack(design)).params)[1:5]
     for table in (absent, pure):
         np.testing.assert_allclose(table["coefficient"][[1, 2, 3, 7]], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_line_and_a_step_that_together_separate_a_few_rows(n_classes):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.choice([0.0, 9.0], 600), rng.normal(size=600)])
+    y = rng.integers(n_classes, size=600)
+    X[:3, 0], y[:3] = [1, 2, 3], 0
+    ramps = [(0, -np.inf, np.inf), (0, 3, 9), (1, -np.inf, np.inf)]
+    model = with_ramps(LogisticModelTree(), X[1:], y[1:], ramps)
+    table = model.leaf_inference(X, y)
+    assert notes(table)["x0 up to 3"] == "separable"
+    expected = reference_fit(model, y[3:], X[3:]).params[-1]
+    np.testing.assert_allclose(table.query("term == 'x1'")["coefficient"], expected, rtol=1e-6)
 
 
 def test_a_step_between_neighbouring_doubles_keeps_its_height():
