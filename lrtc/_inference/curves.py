@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import pairwise
-
 import numpy as np
 from scipy.optimize import linprog
 
@@ -29,13 +26,6 @@ def has_hinges(terms: Terms) -> bool:
     is_knot = terms.start > -np.inf
     follows = np.roll(terms.stop, 1) == np.where(is_knot, terms.start, np.inf)
     return bool(is_knot.any() and follows.all())
-
-
-def pieces(start: Floats, stop: Floats) -> Iterator[tuple[float, float, Bools]]:
-    """Each interval between the ramps' knots, with the ramps whose slopes add up to its own."""
-    for low, high in pairwise(np.unique([start, stop]).tolist()):
-        if (covering := (start <= low) & (high <= stop)).any():
-            yield low, high, covering
 
 
 def separated(x: Floats, y: Ints, start: Floats, stop: Floats) -> Bools:

@@ -23,9 +23,10 @@ class LeafRows:
         cells = matrix[:, features]
         self._cells = cells.toarray() if sparse.issparse(cells) else cells
         self.notes = np.full(len(chosen), "", dtype=object)
-        slopes = np.flatnonzero(self._level == SLOPE)
-        by_feature = np.split(slopes, 1 + np.flatnonzero(np.diff(self._column[slopes])))
-        self.curves = [ramps for ramps in by_feature if len(ramps) > 1]  # as positions in chosen
+        curved = np.flatnonzero(np.bincount(terms.feature[: terms.n_slopes]) > 1)
+        slopes = np.where(self._level == SLOPE, terms.feature[chosen], -1)
+        # Each curve's ramps, as positions in chosen.
+        self.curves = [np.flatnonzero(slopes == feature) for feature in curved if feature in slopes]
         self._lost: dict[int, list[float]] = {ramps[0]: [] for ramps in self.curves}
         self._keep_rows(self._meaningful())
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from .._explain.equations import term_name
 from .._explain.reader import Reader
-from .._model.tree import SLOPE, Terms
-from .._typing import Floats, Ints
-from .curves import Span, pieces
+from .._typing import Bools, Floats, Ints
+from .curves import Span
 from .leaf_rows import LeafRows
 from .refit import independent_columns
 
@@ -86,12 +85,12 @@ class Design:
 
     def _pieces(self, ramps: Ints) -> Iterator[Line]:
         rows, columns = self._rows, self._column[ramps]
-        feature, varying = rows.terms.feature[rows.chosen[ramps[:1]]], columns[columns >= 0]
+        varying = columns[columns >= 0]
         span = Span(self._all[:, varying], rows.weights)
         aliased = varying[span.independent & ~self._kept[varying]]  # by other features
         least, most = self._range(ramps)
-        for low, high, covering in pieces(*rows.ends(ramps)):
-            name, own = self._piece_name(feature, low, high), columns[covering]
+        for name, low, high, covering in self._named_pieces(ramps):
+            own = columns[covering]
             is_constant = max(low, least) >= min(high, most) or (own < 0).any()
             if is_constant or not span.determines(self._contrast(own)[varying]):
                 note = "constant" if is_constant else "too few rows"
@@ -101,7 +100,11 @@ class Design:
             else:
                 yield self._sum(name, own)._replace(at_origin=max(low, least))
 
-    def _piece_name(self, feature: Ints, low: float, high: float) -> str:
-        start, stop, fill = np.array([[low], [high], [np.nan]])
-        piece = Terms(feature, np.array([SLOPE]), start, stop, fill, np.empty(0))
-        return term_name(self._reader, piece, 0)
+    def _named_pieces(self, ramps: Ints) -> Iterator[tuple[str, float, float, Bools]]:
+        """Those of ``leaf_table``: a name, two ends, and the ramps whose slopes add up there."""
+        rows, pieces = self._rows, self._reader.pieces.terms
+        (start, stop), feature = rows.ends(ramps), rows.terms.feature[rows.chosen[ramps[0]]]
+        for piece in np.flatnonzero(pieces.feature[: pieces.n_slopes] == feature).tolist():
+            low, high = max(pieces.start[piece], start.min()), min(pieces.stop[piece], stop.max())
+            if (covering := (start < high) & (low < stop) & (low < high)).any():
+                yield term_name(self._reader, pieces, piece), low, high, covering

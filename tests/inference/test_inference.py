@@ -335,7 +335,8 @@ def test_dependent_ramps_come_out_as_the_slopes_between_knots(make):
 def test_the_pieces_of_a_fitted_curve_cover_the_truth(make):
     model = make(max_depth=0).fit(*bent_data(make(), 0))
     tables = pd.concat([model.leaf_inference(*bent_data(model, seed)) for seed in range(1, 121)])
-    assert set(tables["note"]) <= {"", "constant"}
+    assert set(tables["note"]) == {""}
+    assert set(tables["term"]) >= set(model.leaf_table()["term"])
     tables = tables[tables["term"].str.startswith(("x ", "z")) & (tables["note"] == "")]
     is_left = tables["term"].str.contains(r"x up to (?:-|0$)|x from -")
     truth = np.select([is_left, tables["term"].str.startswith("x")], [-0.5, 0.5], 0.02)

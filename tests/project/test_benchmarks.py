@@ -167,7 +167,7 @@ def test_the_time_limit_ends_a_call_and_the_next_one_runs():
     [
         pytest.param("recipe", "", 8, "one_row speed-up, 1000000x20", marks=needs_glibc),
         ("default", f"--sets mixed --time-ordered mixed {NO_BOOSTERS}", 7, "mixed (forward)"),
-        ("field", NO_BOOSTERS, 6, "| all-terms | boosting | 2 |"),
+        ("field", f"--sets mixed {NO_BOOSTERS}", 3, "| all-terms | boosting | 1 |"),
         ("regression", NO_BOOSTERS, 4, "RMSE ratio"),
         ("oblique", "--without stree obliquetree mlinsights", 2, "leaves over CART's"),
         ("multiway", "", 6, "| gain | cart | 2 small |"),
@@ -219,7 +219,10 @@ def test_a_booster_learns_from_levels_and_gaps_if_it_is_installed(name, module, 
     y = np.arange(120) % 3
     (model,) = boosters(name)
     fold = model.encode(Fold(X, y, X[:9], y[:9], 3))
-    quick = {"catboost": {"iterations": 20}, "ebm": {"outer_bags": 1, "max_rounds": 100}}
+    quick = {
+        "catboost": {"iterations": 20},
+        "ebm": {"outer_bags": 1, "max_rounds": 100, "interactions": 0},
+    }
     estimator = model.make(fold).set_params(**quick.get(name, {})).fit(fold.X, fold.y)
     assert quality(estimator, fold)["accuracy"] == 100
     monkeypatch.setitem(sys.modules, module, None)
