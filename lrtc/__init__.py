@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from ._plots import plot_calibration as plot_calibration
     from ._plots import plot_coefficients as plot_coefficients
     from ._plots import plot_decision_surface as plot_decision_surface
+    from ._plots import plot_effects as plot_effects
+    from ._plots import plot_importances as plot_importances
     from ._plots import plot_tree as plot_tree
     from ._report import report as report
     from ._storage import load as load
@@ -50,6 +52,8 @@ _HOMES = {
     "plot_calibration": "_plots",
     "plot_coefficients": "_plots",
     "plot_decision_surface": "_plots",
+    "plot_effects": "_plots",
+    "plot_importances": "_plots",
     "plot_tree": "_plots",
     "report": "_report",
     "load": "_storage",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import pandas as pd
 
 _WATERMELON = """\
@@ -60,3 +61,38 @@ def load_watermelon(language: str = "zh") -> tuple[pd.DataFrame, pd.Series]:
     )
     table = pd.DataFrame(rows, columns=header).astype(dict.fromkeys(header[6:8], float))
     return table.iloc[:, :-1], table.iloc[:, -1]
+
+
+def make_loans(n_rows: int = 20_000, random_state: int = 0) -> tuple[pd.DataFrame, pd.Series]:
+    """Made-up loans, with text columns and missing values. They describe no real borrowers.
+
+    The risk is least in middle age, falls with income up to 70, and is higher for a business.
+    Debt matters far more for those who own their home, and late payments for the rest.
+
+    Parameters
+    ----------
+    n_rows : int, default=20000
+    random_state : int, default=0
+
+    Returns
+    -------
+    X : DataFrame
+        Four numeric columns and two of text.
+    y : Series
+        "current" or "default".
+    """
+    rng = np.random.default_rng(random_state)
+    age, income = (
+        rng.triangular(19, 35, 75, n_rows).round(),
+        rng.lognormal(3.8, 0.4, n_rows).round(),
+    )
+    debt, late = (60 * rng.beta(2, 2.5, n_rows)).round(), rng.poisson(0.8, n_rows)
+    housing = rng.choice(["own", "rent", "with family"], n_rows, p=[0.5, 0.35, 0.15])
+    purpose = rng.choice(["car", "business", "education", "other"], n_rows, p=[0.4, 0.2, 0.2, 0.2])
+    logit = 0.003 * (age - 48) ** 2 - 0.035 * income.clip(max=70) + 0.8 * (purpose == "business")
+    logit += np.where(housing == "own", 0.11 * debt - 4.2, 0.01 * debt + 1.1 * late - 1.4)
+    y = np.where(logit + rng.logistic(size=n_rows) > 0, "default", "current")
+    income[rng.random(n_rows) < 0.08] = np.nan
+    columns = {"age": age, "income (k)": income, "debt (%)": debt, "late payments": late}
+    X = pd.DataFrame(columns | {"housing": housing, "purpose": purpose})
+    return X, pd.Series(y, name="status")

@@ -11,6 +11,7 @@ from .._config.settings import FitSettings
 from .._data.targets import target_name
 from .._model.records import Distributions, Record, Summary
 from .._model.tally import Tally, fingerprint
+from .._model.terms import used_terms
 from .._model.tree import SPECIAL, Equations, Terms, Tree
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
@@ -19,6 +20,9 @@ from .._typing import Floats, Ints
 _ALL_ROWS, _SHARE_OF_REST, _MOST_ROWS = 4_000, 0.02, 50_000
 # Closer in the tails, where a few rows may be all that cross a plane.
 _PLANE_SHARES = (1 - np.cos(np.linspace(0, np.pi, 41)[1:-1])) / 2
+# Pictures get a histogram: up to 32 intervals over the bulk, and more of them into each tail.
+_BULK_AND_ENDS = np.array([0, 0.01, 0.99, 1])
+_BULK_INTERVALS, _TAIL_INTERVALS = 32, 12
 _EITHER_SIDE_OF_ZERO = np.array([np.nextafter(0, -1), 0])
 
 
@@ -51,6 +55,8 @@ def _knots(data: TrainingSet, tree: Tree) -> Iterator[tuple[Ints, Floats]]:
     splits = tree.feature >= 0
     yield tree.feature[splits], tree.threshold[splits]
     yield from _bends(tree.leaves)
+    if not data.cells.is_sparse:
+        yield _histograms(data, tree)
     if len(tree.planes.intercept):
         yield from _bends(tree.planes)
         yield _crossings(data, tree.planes.terms)
@@ -65,6 +71,25 @@ def _bends(equations: Equations) -> Iterator[tuple[Ints, Floats]]:
         features = terms.feature[terms.level == SPECIAL]
         yield features, terms.special
         yield features, np.nextafter(terms.special, -np.inf)
+
+
+def _histograms(data: TrainingSet, tree: Tree) -> tuple[Ints, Floats]:
+    """Multiples of a power of two, so that a picture can join intervals without knowing them."""
+    terms, is_used = tree.leaves.terms, np.zeros(data.encoding.n_features, dtype=bool)
+    is_used[terms.feature[used_terms(tree.leaves)]] = True
+    is_used[tree.feature[tree.feature >= 0]] = True
+    features = (is_used & (data.encoding.n_levels < 0)).nonzero()[0]
+    if not len(features):
+        return features, np.empty(0)
+    least, low, high, most = data.sampled_quantiles(features, _BULK_AND_ENDS, terms.special_values)
+    is_heavy = low == high
+    low, high = np.where(is_heavy, least, low), np.where(is_heavy, most, high)
+    with np.errstate(all="ignore"):  # the tally drops knots that are not finite
+        step = 2 ** np.ceil(np.log2((high - low) / _BULK_INTERVALS))[:, None]
+        offsets = np.arange(-_TAIL_INTERVALS, _BULK_INTERVALS + _TAIL_INTERVALS)
+        knots = (np.ceil(low[:, None] / step) + offsets) * step
+        is_inside = (knots >= least[:, None]) & (knots < most[:, None])
+    return features[is_inside.nonzero()[0]], knots[is_inside]
 
 
 def _crossings(data: TrainingSet, terms: Terms) -> tuple[Ints, Floats]:

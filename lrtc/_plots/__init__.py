@@ -2,7 +2,16 @@
 
 from .calibration import plot_calibration
 from .coefficients import plot_coefficients
+from .effects import plot_effects
+from .importances import plot_importances
 from .surface import plot_decision_surface
 from .tree import plot_tree
 
-__all__ = ["plot_calibration", "plot_coefficients", "plot_decision_surface", "plot_tree"]
+__all__ = [
+    "plot_calibration",
+    "plot_coefficients",
+    "plot_decision_surface",
+    "plot_effects",
+    "plot_importances",
+    "plot_tree",
+]

@@ -13,7 +13,8 @@ from .._explain.reader import Reader
 from .._explain.wording import count, largest, percent
 from .._model.equations import Equation
 from .._model.tree import STOP
-from .._typing import Floats
+from .._typing import Floats, Ints
+from .changes import ChangeList, curved_features
 from .style import class_colours, figure_text, shortened, tinted, with_symbols
 
 _MOST_ENDS = 32  # that the default depth shows
@@ -49,6 +50,8 @@ class Cards:
         self.reader, self.tree, self.phrases = reader, reader.tree, Phrases(reader)
         self.max_depth, self.max_terms = max_depth, max_terms
         self.colours = class_colours(len(reader.classes))
+        has_changes = self.tree.changes and self.tree.n_nodes > 1
+        self.changes = ChangeList(reader) if has_changes else None
 
     def subtree(self, node: int = 0) -> Card:
         if not self.tree.n_children[node]:
@@ -74,7 +77,11 @@ class Cards:
     def _question(self, node: int) -> Card:
         size = self.reader.size(node)
         if self.tree.plane[node] < 0:
-            return Card(shortened(self.phrases.subject(node), _LINE), [size])
+            subject = shortened(self.phrases.subject(node), _LINE)
+            if not self.changes:
+                return Card(subject, [size])
+            notes, figures = self._changed(self.changes, node)
+            return Card(f"split on {subject}", [f"node {node}: {size}", *notes], figures)
         figures = self._terms(self.reader.planes.at(node), 0, max(self.max_terms, 1))
         return Card(f"plane {node}: {size}", ["weighted sum of"], figures)
 
@@ -96,21 +103,52 @@ class Cards:
             )
             notes = [heading, outcome][: 1 + bool(reader.classes)]
             return Card(shortened(title, _LINE), notes, [], self._colour(node))
+        colour = self._risk_colour(node) if len(reader.classes) == 2 else self._colour(node)
+        if self.changes:
+            notes, figures = self._changed(self.changes, node)
+            return Card(heading, [outcome, *notes], figures, colour)
         output = int(reader.main_outputs(node, 1)[0])
         notes = [outcome, f"{shortened(reader.score_name(output), 30)}, per unit:"]
-        figures = self._terms(equation, output, self.max_terms) if self.max_terms else []
-        colour = self._risk_colour(node) if len(reader.classes) == 2 else self._colour(node)
+        figures = self._terms(equation, output, self.max_terms, reader.sign)
         return Card(heading, notes[: 1 + bool(figures)], figures, colour)
 
-    def _terms(self, equation: Equation, output: int, most: int) -> list[tuple[str, str]]:
-        moving = equation.strongest(None, np.array([output]))
-        shown = moving[: most + 1] if len(moving) == most + 1 else moving[:most]
-        names = (
-            shortened(term_name(self.reader, equation.terms, t), 32) for t in equation.index[shown]
-        )
-        figures = list(zip(map(figure_text, equation.coef[output, shown]), names, strict=True))
-        hidden = len(moving) - len(shown)
-        return figures + [("…", f"{hidden:,} more")] * (hidden > 0)
+    def _changed(self, changes: ChangeList, node: int) -> tuple[list[str], list[tuple[str, str]]]:
+        """A card's last notes, and its figures."""
+        reader, entries = self.reader, changes.strongest(node)
+        if not node:
+            return [f"the base has {count(len(entries), 'term')}"], []
+        if not self.max_terms:
+            return [], []
+        if not len(entries):
+            return ["changes only the constant"], []
+        figures = []
+        for entry in _first(entries, self.max_terms):
+            figure, name = changes.words(entry)
+            if reader.n_outputs > 1:
+                name = f"{name}, for {reader.label(self.tree.changes.output[entry])}"
+            figures.append((figure, shortened(name, _LINE + 4)))
+        score = "logits" if reader.n_outputs > 1 else shortened(reader.score_name(), 30)
+        return [f"adds to the {score}:"], _with_rest(figures, len(entries))
+
+    def _terms(
+        self, equation: Equation, output: int, most: int, sign: float = 1.0
+    ) -> list[tuple[str, str]]:
+        """A curve takes one line, at the place of its strongest slope."""
+        terms, moving = equation.terms, equation.strongest(None, np.array([output]))
+        index = equation.index[moving]
+        for slopes in curved_features(terms).values():
+            if (own := np.isin(index, slopes)).sum() > 1:
+                index[own] = ~terms.feature[slopes[0]]
+        firsts = np.sort(np.unique(index, return_index=True)[1])
+        figures = []
+        for i in _first(firsts, most):
+            if index[i] < 0:
+                figure, name = "curve", self.reader.name(~index[i])
+            else:
+                figure = figure_text(sign * equation.coef[output, moving[i]])
+                name = term_name(self.reader, terms, index[i])
+            figures.append((figure, shortened(name, 32)))
+        return _with_rest(figures, len(firsts)) if most else []
 
     def _outcome(self, node: int) -> str:
         reader, shares = self.reader, self.tree.value[node]
@@ -134,3 +172,12 @@ class Cards:
             return np.array(mpl.colormaps["Blues"](0.05 + 0.4 * rank)[:3])
         purity = value.max() - (np.sort(value)[-2] if len(value) > 1 else 0)
         return tinted(self.colours[value.argmax()], 0.08 + 0.3 * purity)
+
+
+def _first(items: Ints, most: int) -> Ints:
+    """One more, if it would take the place of the line that says "1 more"."""
+    return items if len(items) == most + 1 else items[:most]
+
+
+def _with_rest(figures: list[tuple[str, str]], total: int) -> list[tuple[str, str]]:
+    return figures + [("…", f"{total - len(figures):,} more")] * (total > len(figures))

@@ -13,6 +13,8 @@ from .._explain.reader import Reader
 from .._explain.wording import check_count, largest, width
 from .._model.fitted import FittedModel
 from .._typing import Floats, Ints
+from .changes import curved_features
+from .density import Density
 from .fonts import letter
 from .style import INK, MOST_CLASSES, Inches, figure_text, new_figure, shortened, with_symbols
 
@@ -33,6 +35,7 @@ def plot_coefficients(
     A cell's number is in the user's units. Its colour is that number times the term's standard
     deviation in the leaf, on a scale that suits the leaves of most rows. With constant
     leaves, the grid shows the planes of an oblique tree, or else the leaves' intercepts.
+    A curve has one column: its mean slope between two typical values.
 
     Parameters
     ----------
@@ -125,6 +128,7 @@ class CoefficientGrid:
             equation = by_node[node]
             coef[i, equation.index] = equation.coef[k]
             shades[i, equation.index] = equation.coef[k] * equation.scale
+        names = self._join_curves(coef, shades) if not self.of_planes else {}
         self.n_terms = int(coef.any(axis=0).sum())
         if not self.n_terms:
             scores = [[0 if self.of_planes else reader.constant_score(n)[k]] for n, k in self.rows]
@@ -133,8 +137,34 @@ class CoefficientGrid:
         weights = tree.weight[[node for node, _ in self.rows]]
         terms = largest(weights @ np.abs(shades), min(max_terms, self.n_terms))
         terms = _grouped(terms, equations.terms.feature[terms])
-        self.column_labels = [shortened(term_name(reader, equations.terms, t), 36) for t in terms]
+        self.column_labels = [
+            shortened(names.get(t) or term_name(reader, equations.terms, t), 40) for t in terms
+        ]
         self.values, self.shades = coef[:, terms], shades[:, terms]
+
+    def _join_curves(self, coef: Floats, shades: Floats) -> dict[int, str]:
+        """Put each curve in the place of its first slope, and return the names of those places."""
+        names = {}
+        for feature, slopes in curved_features(self.reader.tree.leaves.terms).items():
+            if coef[:, slopes].any(axis=0).sum() > 1:
+                name, mean, spread = self._curve(feature, slopes, coef[:, slopes])
+                coef[:, slopes] = shades[:, slopes] = 0
+                coef[:, slopes[0]], shades[:, slopes[0]] = mean, np.copysign(spread, mean)
+                names[int(slopes[0])] = name
+        return names
+
+    def _curve(self, feature: int, slopes: Ints, coef: Floats) -> tuple[str, Floats, Floats]:
+        """Its name, and in each row its mean slope and the spread of its effect."""
+        reader, density = self.reader, Density(self.reader, feature)
+        # Where slopes overlap, all leaves have the same bounds.
+        low, high = reader.tree.leaves.low[0, slopes], reader.tree.leaves.high[0, slopes]
+        first, last = density.typical(np.unique([low, high]))
+        mean = coef @ (np.clip(last, low, high) - np.clip(first, low, high)) / (last - first)
+        effects = coef @ density.values[:, None].clip(low, high).T
+        limits = (reader.regions.of(node).get(feature) for node, _ in self.rows)
+        ends = " to ".join(reader.value(feature, end) for end in (first, last))
+        spread = np.array(list(map(density.spread, effects, limits)))
+        return f"{reader.name(feature)}, mean over {ends}", mean, spread
 
     def _reach(self) -> float:
         """The end of the colour scale, within which the leaves of most rows stay."""

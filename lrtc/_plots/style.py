@@ -66,8 +66,14 @@ def new_figure(size: Inches, on_screen: bool = True) -> Figure:
     return plt.figure(figsize=size, layout="constrained")
 
 
-def add_legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:
+def add_legend(
+    holder: Axes | Figure,
+    handles: Sequence[Any],
+    labels: Sequence[str],
+    most: int | None = 36,
+    **options: Any,
+) -> None:
     """The labels are set afterwards, since matplotlib drops those that start with "_"."""
-    legend = ax.legend(handles, ["label"] * len(handles), fontsize="small", **options)
+    legend = holder.legend(handles, ["label"] * len(handles), **{"fontsize": "small"} | options)
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(shortened(label, 36))
+        text.set_text(label if most is None else shortened(label, most))

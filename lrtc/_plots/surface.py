@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
+from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.lines import Line2D
 from sklearn.base import BaseEstimator
 
@@ -38,6 +38,7 @@ def plot_decision_surface(
     features: Any = None,
     others: Any = (),
     resolution: int = 300,
+    target: Any = None,
 ) -> Any:
     """Draw the predictions over two features, or over the first two principal components.
 
@@ -59,6 +60,8 @@ def plot_decision_surface(
         Drawn beside ``model`` on the same plane. A dict's keys are their titles.
     resolution : int, default=300
         Grid points along each axis; fewer for very wide data.
+    target : class label, default=None
+        Draw this class's probability, in place of the predicted class.
 
     Returns
     -------
@@ -66,7 +69,7 @@ def plot_decision_surface(
     """
     check_count(resolution, "resolution", 2)
     reader = Reader(model)
-    surface = _Surface(reader, Slice(reader, X, features), y, resolution)
+    surface = _Surface(reader, Slice(reader, X, features), y, resolution, target)
     named = (
         others.items()
         if isinstance(others, Mapping)
@@ -79,7 +82,8 @@ def plot_decision_surface(
         surface.draw(panel, each, answer, Normalize(np.min(answers), np.max(answers)))
         panel.set_title(_title(each) if title is None else shortened(title, 48), size=11)
     surface.add_key(axes)
-    letter(*axes, ticks=[pair for panel in axes for pair in surface.ticks(panel)])
+    bars = [image.colorbar.ax for image in axes[-1].images if image.colorbar]
+    letter(*axes, *bars, ticks=[pair for panel in axes for pair in surface.ticks(panel)])
     return axes if len(models) > 1 else axes[0]
 
 
@@ -104,9 +108,10 @@ def _title(model: BaseEstimator) -> str:
 
 
 class _Surface:
-    def __init__(self, reader: Reader, plane: Slice, y: Any, resolution: int) -> None:
+    def __init__(self, reader: Reader, plane: Slice, y: Any, resolution: int, target: Any) -> None:
         self.reader, self.plane, self.classes = reader, plane, reader.classes
         self.colours = class_colours(len(self.classes))
+        self.target = None if target is None else reader.class_index(target)
         self.observed = None
         if y is not None:
             self.observed = read_observed(y, plane.n_rows, self.classes)[plane.sample]
@@ -141,8 +146,13 @@ class _Surface:
             dots = [Line2D([], [], color=tuple(c), marker="o", linestyle="") for c in self.colours]
             labels = [self.reader.label(k) for k in range(len(dots))]
             add_legend(axes[0], dots, labels, loc="best", handletextpad=0.1)
-        elif not self.classes and len(self.plane.axes) == 2:
-            axes[-1].figure.colorbar(axes[-1].images[-1], ax=axes[-1], label="prediction")
+        if len(self.plane.axes) == 2 and (not self.classes or self.target is not None):
+            axes[-1].figure.colorbar(axes[-1].images[-1], ax=axes[-1], label=self._quantity())
+
+    def _quantity(self) -> str:
+        if self.target is not None:
+            return f"probability of {shortened(self.reader.label(self.target), 30)}"
+        return "probability" if self.classes else "prediction"
 
     def ticks(self, ax: Axes) -> list[tuple[Any, list[str]]]:
         """The labels of categorical axes."""
@@ -163,9 +173,10 @@ class _Surface:
 
     def _draw_curves(self, ax: Axes, axis: Axis, answer: Floats) -> None:
         curves = answer.T if self.classes else [answer]
-        for curve, colour in zip(curves, class_colours(len(curves)), strict=True):
-            ax.plot(self.mesh[0], curve, color=colour)
-        ax.set_ylabel("probability" if self.classes else "prediction")
+        for k, colour in enumerate(class_colours(len(curves))):
+            if self.target in (None, k):
+                ax.plot(self.mesh[0], curves[k], color=colour)
+        ax.set_ylabel(self._quantity())
         if self.observed is not None and self.classes:
             rug = -0.04 - 0.08 * self.observed / len(self.classes)
             ax.scatter(axis.points, rug, c=self.colours[self.observed], marker="|", linewidths=0.6)
@@ -181,8 +192,12 @@ class _Surface:
         }
         if self.classes:
             best, chance = answer.argmax(axis=-1), 1 / max(len(self.classes), 2)
-            sureness = np.clip((answer.max(axis=-1) - chance) / (1 - chance), 0, 1)
-            ax.imshow(tinted(self.colours[best], 0.12 + 0.26 * sureness), **image)
+            if self.target is None:
+                sureness = np.clip((answer.max(axis=-1) - chance) / (1 - chance), 0, 1)
+                ax.imshow(tinted(self.colours[best], 0.12 + 0.26 * sureness), **image)
+            else:
+                shades = ListedColormap(tinted(self.colours[self.target], np.linspace(0.05, 0.7)))
+                ax.imshow(answer[..., self.target], cmap=shades, vmin=0, vmax=1, **image)
             self._outline(ax, best, colors=INK, linewidths=1.0, zorder=2)
         else:
             ax.imshow(answer, norm=norm, cmap="viridis", **image)

@@ -38,8 +38,11 @@ def plot_tree(
     max_depth: int | None = None,
     max_terms: int = 3,
     orientation: str = "auto",
+    target: Any = None,
 ) -> Axes:
     """Draw the splits, and each leaf's size, class shares and main coefficients.
+
+    In a model that is a base and its changes, each box shows what its segment changes.
 
     Parameters
     ----------
@@ -49,11 +52,13 @@ def plot_tree(
     max_depth : int, default=None
         Deeper subtrees are drawn as one box. The default shows as much as 32 boxes can end.
     max_terms : int, default=3
-        The coefficients in each leaf and plane, strongest first.
+        The coefficients in each box, strongest first.
     orientation : {"auto", "down", "right"}, default="auto"
         Which way the tree grows. "auto" draws a broad one to the right.
+    target : class label, default=None
+        The one of two classes whose odds are shown.
     """
-    drawing = TreeDrawing(model, max_depth, max_terms, orientation)
+    drawing = TreeDrawing(model, max_depth, max_terms, orientation, target)
     if ax is not None and orientation == "auto":
         drawing.turn_to_fit(ax)
     return drawing.draw(new_figure(drawing.size).add_subplot() if ax is None else ax)
@@ -77,12 +82,13 @@ class TreeDrawing:
         max_depth: int | None = None,
         max_terms: int = 3,
         orientation: str = "auto",
+        target: Any = None,
     ) -> None:
         check_count(max_depth, "max_depth", 0, optional=True)
         check_count(max_terms, "max_terms", 0)
         if orientation not in ("auto", "down", "right"):
             raise ValueError(f"orientation must be 'auto', 'down' or 'right', not {orientation!r}.")
-        reader = Reader(model, digits=3)
+        reader = Reader(model, digits=3, target=target)
         depth = readable_depth(reader) if max_depth is None else max_depth
         self.root = Cards(reader, depth, max_terms).subtree()
         self.cards = list(_walk(self.root))

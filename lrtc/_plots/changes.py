@@ -1,0 +1,46 @@
+"""What a node changes in the base, in a few words for each term."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._explain.equations import term_name
+from .._explain.reader import Reader
+from .._explain.wording import largest
+from .._model.tree import Terms
+from .._typing import Ints
+from .style import figure_text
+
+
+class ChangeList:
+    def __init__(self, reader: Reader) -> None:
+        tree = reader.tree
+        self.reader, self.changes, self.terms = reader, tree.changes, tree.leaves.terms
+        self._scale, self._centre = map(tree.node_means, (tree.leaves.scale, tree.leaves.centre))
+
+    def strongest(self, node: int) -> Ints:
+        """The node's entries, by how far each moves the scores of its rows."""
+        entries = np.flatnonzero(self.changes.node == node)
+        term = self.changes.term[entries]
+        share = self._centre[node, term].clip(0, 1)
+        is_slope = term < self.terms.n_slopes
+        spread = np.where(is_slope, self._scale[node, term], np.sqrt(share * (1 - share)))
+        return entries[largest(np.abs(self.changes.coef[entries]) * spread, None)]
+
+    def words(self, entry: int) -> tuple[str, str]:
+        """A number, and what it is for. A ramp gives its whole rise, since it may be a step."""
+        reader, terms, term = self.reader, self.terms, self.changes.term[entry]
+        coef, name = reader.sign * self.changes.coef[entry], term_name(reader, terms, term)
+        if term >= terms.n_slopes:
+            return figure_text(coef), f"if {name}"
+        length = terms.stop[term] - terms.start[term]
+        if np.isinf(length):
+            return figure_text(coef), f"× {name}"
+        return figure_text(coef * length), f"over {name}"
+
+
+def curved_features(terms: Terms) -> dict[int, Ints]:
+    """The slopes of each feature in which they overlap, so that none can be read alone."""
+    feature = terms.feature[: terms.n_slopes]
+    overlaps = (feature[1:] == feature[:-1]) & (terms.start[1:] < terms.stop[:-1])
+    return {j: np.flatnonzero(feature == j) for j in np.unique(feature[1:][overlaps]).tolist()}

@@ -1,0 +1,279 @@
+"""Draws how each feature moves the score."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from .._config.params import feature_indices
+from .._explain.phrases import Phrases
+from .._explain.reader import Reader
+from .._explain.wording import check_count, largest, percent
+from .._model.fitted import FittedModel
+from .._model.view import labels_of
+from .fonts import letter
+from .importances import NO_FEATURE, ranked_features
+from .panels import DENSITY, CurvePanel, LevelPanel, Stroke
+from .segments import Profile, Profiles
+from .style import (
+    INK,
+    MOST_CLASSES,
+    MUTED,
+    Inches,
+    add_legend,
+    class_colours,
+    new_figure,
+    shortened,
+    with_symbols,
+)
+
+_PANEL = (3.7, 2.7)
+_COLOURS = np.delete(class_colours(9), 6, axis=0)  # a yellow line is too faint
+_UNNAMED = "#b0b0b0"
+_LETTERS_PER_INCH = 15
+
+
+def plot_effects(
+    model: FittedModel,
+    ax: Any = None,
+    *,
+    features: Any = None,
+    max_features: int = 9,
+    target: Any = None,
+) -> np.ndarray:
+    """Draw a panel for each feature: its curve or levels, and where the training rows lie.
+
+    The black line is the base. Each segment in which the feature acts otherwise has a line of
+    its own, and the eight that matter most are named by their rules.
+
+    Parameters
+    ----------
+    model : fitted lrtc estimator
+    ax : Axes, or a sequence with one for each panel, default=None
+        By default, a new figure is sized to fit the panels.
+    features : names or indices, default=None
+        The default is the most important features, strongest first.
+    max_features : int, default=9
+        The most panels, unless ``features`` or ``ax`` says how many.
+    target : class label, default=None
+        The class whose score is shown. With more than two classes, the default is a line for
+        each class, without segments.
+
+    Returns
+    -------
+    An array with each panel's Axes.
+
+    Examples
+    --------
+    >>> import lrtc
+    >>> model = lrtc.LogisticModelTree().fit(*lrtc.datasets.make_loans())
+    >>> axes = lrtc.plot_effects(model, features=["age", "purpose"])
+    >>> len(axes)
+    2
+    """
+    check_count(max_features, "max_features", 1)
+    axes = None if ax is None else np.ravel(ax)
+    grid = EffectGrid(model, features, max_features if axes is None else len(axes), target)
+    return grid.fill(new_figure(grid.size)) if axes is None else grid.draw_in(axes)
+
+
+class EffectGrid:
+    def __init__(
+        self, model: FittedModel, features: Any = None, most: int = 9, target: Any = None
+    ) -> None:
+        has_many = len(labels_of(model)) > 2
+        self.reader = reader = Reader(model, digits=3, target=None if has_many else target)
+        self.output: int | None = 0
+        if has_many:
+            self.output = None if target is None else reader.class_index(target)
+        commonest = reader.main_outputs(0, MOST_CLASSES).tolist()
+        self.outputs = commonest if self.output is None else [self.output]
+        self.importances = model.feature_importances_
+        chosen = ranked_features(model)[:most] if features is None else _chosen(reader, features)
+        self.n_hidden = len(ranked_features(model)) - len(chosen) if features is None else 0
+        profiles = Profiles(reader)
+        self.profiles = [profiles.of(int(feature), self.output) for feature in chosen]
+        self.colours = dict(zip(self._main_segments(), _COLOURS, strict=False))
+        self.n_columns = 2 if len(chosen) == 4 else min(max(len(chosen), 1), 3)
+        self.n_rows = max(math.ceil(len(chosen) / self.n_columns), 1)
+        self.width = max(_PANEL[0] * self.n_columns, 5.5)
+        self.strokes = [self._strokes(profile) for profile in self.profiles]
+        self.key = self._key([each for own in self.strokes for each in own], self.width)
+
+    @property
+    def size(self) -> Inches:
+        n_lines = sum(label.count("\n") + 1.25 for label in self.key) / self._key_columns
+        return self.width, _PANEL[1] * self.n_rows + 0.15 * n_lines + 0.6
+
+    def fill(self, figure: Figure) -> np.ndarray:
+        cells = figure.add_gridspec(self.n_rows, self.n_columns)
+        axes = np.array([figure.add_subplot(cells[i]) for i in range(max(len(self.profiles), 1))])
+        ticks = self._draw_panels(axes)
+        if self.profiles:
+            figure.suptitle(self._title(), size=11, weight="bold")
+            self._add_key(figure, self.key, loc="outside lower left", ncols=self._key_columns)
+        letter(figure, ticks=ticks)
+        return axes
+
+    def draw_in(self, axes: np.ndarray) -> np.ndarray:
+        """The figure is the user's, so each panel gets a key of its own."""
+        if len(axes) < max(len(self.profiles), 1):
+            raise ValueError(
+                f"ax must hold {max(len(self.profiles), 1)} Axes, one for each feature, "
+                f"not {len(axes)}."
+            )
+        ticks = self._draw_panels(axes)
+        for ax, strokes in zip(axes, self.strokes, strict=False):
+            if len(strokes) > 1:
+                inches = ax.bbox.width / ax.figure.dpi
+                self._add_key(ax, self._key(strokes, inches), loc="best")
+        letter(*axes, ticks=ticks)
+        return axes
+
+    def _draw_panels(self, axes: np.ndarray) -> list[tuple[Any, list[str]]]:
+        """Returns the ticks that hold users' text."""
+        for ax in axes[len(self.profiles) :]:
+            ax.set_axis_off()
+        if not self.profiles:
+            axes[0].text(0.5, 0.5, NO_FEATURE, ha="center", transform=axes[0].transAxes)
+            return []
+        panels = [self._panel(profile) for profile in self.profiles]
+        ends = np.array([_ends(*pair) for pair in zip(panels, self.strokes, strict=True)])
+        # A weak feature must look weak, yet one strong feature must not flatten the rest.
+        spans = np.ptp(ends, axis=1)
+        room = (np.median(spans) or spans.max() or 1) - spans
+        ends += np.outer(room.clip(0), [-0.5, 0.5])
+        for ax, panel, strokes, (low, high) in zip(axes, panels, self.strokes, ends, strict=False):
+            panel.draw(ax, strokes, low, high, f"effect on {shortened(self._score(), 28)}")
+            self._label(ax, panel.profile)
+        return [pair for panel in panels for pair in panel.ticks]
+
+    def _panel(self, profile: Profile) -> CurvePanel | LevelPanel:
+        if self.reader.levels(profile.feature):
+            return LevelPanel(self.reader, profile, self.outputs)
+        return CurvePanel(self.reader, profile)
+
+    def _label(self, ax: Axes, profile: Profile) -> None:
+        reader, feature = self.reader, profile.feature
+        ax.set_title(shortened(reader.name(feature), 30), size=10, weight="bold", pad=14)
+        notes = [f"importance {percent(self.importances[feature])}"]
+        planes = reader.tree.planes
+        if planes.coef[:, :, planes.terms.feature == feature].any():
+            notes.append("its part in planes is not drawn")
+        elif (reader.tree.feature == feature).any():
+            notes.append("splits the tree")
+        if profile.n_segments > len(profile.segments):
+            notes.append(f"{len(profile.segments)} of {profile.n_segments:,} segments")
+        style: Any = {"ha": "center", "size": 7.5, "color": MUTED, "transform": ax.transAxes}
+        ax.text(0.5, 1.025, "; ".join(notes), **style).set_in_layout(False)
+        ax.tick_params(labelsize=8)
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.grid(False)
+
+    def _main_segments(self) -> list[int]:
+        """Those that differ most from the base, for the most rows, in the order of the tree."""
+        tree, sizes = self.reader.tree, defaultdict[int, float](float)
+        for profile in self.profiles:
+            for line in profile.segments:
+                gap = profile.difference(line, self.outputs[0])
+                sizes[line.node] += gap * math.sqrt(tree.weight[line.node])
+        nodes = np.array(list(sizes), dtype=int)
+        main = nodes[largest(np.array(list(sizes.values())), len(_COLOURS))]
+        return sorted(main.tolist(), key=tree.path)
+
+    def _strokes(self, profile: Profile) -> list[Stroke]:
+        reader, base = self.reader, profile.base
+        if self.output is None:
+            colours = class_colours(len(self.outputs))
+            pairs = zip(self.outputs, colours, strict=True)
+            return [Stroke(base, k, tuple(c), 1.5, 3, f"class {k}") for k, c in pairs]
+        strokes = []
+        if base.effect or reader.tree.changes or not profile.segments:
+            strokes.append(Stroke(base, self.output, INK, 2.0, 3, "base"))
+        for line in profile.segments:
+            is_named = line.node in self.colours
+            style = (tuple(self.colours[line.node]), 1.5, 2.5) if is_named else (_UNNAMED, 0.7, 2)
+            strokes.append(Stroke(line, self.output, *style, f"node {line.node}"))
+        return strokes
+
+    def _key(self, strokes: list[Stroke], inches: float) -> dict[str, Any]:
+        """Labels, each with its handle."""
+        reader, key = self.reader, {}
+        letters = max(int(_LETTERS_PER_INCH * inches) - 8, 24)
+        for stroke in sorted(strokes, key=self._place_in_key):
+            text = shortened(self._describe(stroke), 2 * letters - 10)
+            label = "\n".join(textwrap.wrap(text, letters, break_on_hyphens=False))
+            key[label] = Line2D([], [], color=stroke.colour, linewidth=stroke.width + 0.5)
+        return (
+            key | {"share of training rows": Patch(color=DENSITY)} if reader.summary.record else key
+        )
+
+    def _place_in_key(self, stroke: Stroke) -> tuple[bool, list[int]]:
+        return stroke.colour == _UNNAMED, self.reader.tree.path(stroke.line.node)
+
+    def _describe(self, stroke: Stroke) -> str:
+        reader, tree, node = self.reader, self.reader.tree, stroke.line.node
+        if self.output is None:
+            return reader.label(stroke.output)
+        if not node:
+            if tree.n_nodes == 1:
+                return "all rows"
+            return (
+                "the base, which holds where no segment differs"
+                if tree.changes
+                else "the leaves' mean"
+            )
+        if node not in self.colours:
+            return "other segments"
+        rule = " and ".join(Phrases(reader).conditions(node, 6, name_planes=True))
+        kind, share = (
+            "node" if tree.n_children[node] else "leaf",
+            tree.weight[node] / tree.weight[0],
+        )
+        return f"{kind} {node}, {percent(share)} of rows: {with_symbols(rule)}"
+
+    @property
+    def _key_columns(self) -> int:
+        return 1 if self.colours else min(max(len(self.key), 1), self.n_columns + 1)
+
+    @staticmethod
+    def _add_key(holder: Axes | Figure, key: dict[str, Any], **options: Any) -> None:
+        options |= {"fontsize": 8, "frameon": isinstance(holder, Axes), "labelspacing": 0.35}
+        add_legend(holder, list(key.values()), list(key), most=None, **options)
+
+    def _score(self) -> str:
+        return "logits" if self.output is None else self.reader.score_name(self.output)
+
+    def _title(self) -> str:
+        title, n_shown = (
+            f"What each feature adds to the {shortened(self._score(), 40)}",
+            len(self.profiles),
+        )
+        if not self.n_hidden:
+            return title
+        gap = "\n" if self.n_columns < 3 else " "
+        return f"{title}{gap}(the strongest {n_shown} of {n_shown + self.n_hidden:,})"
+
+
+def _chosen(reader: Reader, features: Any) -> list[int]:
+    listed = [features] if np.ndim(features) == 0 else list(features)
+    if not listed:
+        raise ValueError("features must hold at least one feature.")
+    return feature_indices(listed, reader.encoding.names, reader.encoding.n_features, "features")
+
+
+def _ends(panel: CurvePanel | LevelPanel, strokes: list[Stroke]) -> tuple[float, float]:
+    """The range of the effects, and 0. Unnamed segments may be extreme, so they widen it little."""
+    values = [np.append(panel.values(stroke), 0) for stroke in strokes]
+    main = [own for own, stroke in zip(values, strokes, strict=True) if stroke.colour != _UNNAMED]
+    low, high = np.nanmin(main or values), np.nanmax(main or values)
+    reach = (high - low) / 2 or np.inf
+    return max(np.nanmin(values), low - reach), min(np.nanmax(values), high + reach)
