@@ -40,5 +40,6 @@ riskiest = model.predict_proba(X_test)[:, 1].argmax()
 print(f"\n{model.explain(X_test.iloc[riskiest], target='default')}")
 
 lrtc.plot_tree(model).figure.savefig(folder / "credit_tree.png", dpi=130)
+lrtc.plot_importances(model).figure.savefig(folder / "credit_importances.png", dpi=110)
 lrtc.plot_coefficients(model).figure.savefig(folder / "credit_coefficients.png", dpi=130)
 print(f"\nWrote {lrtc.report(model, X_test, y_test, folder / 'credit_report.html')}")

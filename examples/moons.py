@@ -12,7 +12,8 @@ folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
 folder.mkdir(parents=True, exist_ok=True)
 
 X, y = make_moons(600, noise=0.2, random_state=42)
-model = lrtc.LogisticModelTree(max_leaf_nodes=4).fit(X, y)
+# Without curves, only splits can bend the boundary.
+model = lrtc.LogisticModelTree(max_leaf_nodes=4, n_hinges=0, select_terms=False).fit(X, y)
 cart = DecisionTreeClassifier(min_samples_leaf=5, random_state=0).fit(X, y)
 
 X_new, y_new = make_moons(5000, noise=0.2, random_state=1)

@@ -1,14 +1,21 @@
-"""Fit a tree to real data, read it, and score it on rows that it has not seen."""
+"""Fit a tree to made-up loans, read it and draw it. Usage: quickstart.py [folder for pictures]"""
 
-from sklearn.datasets import load_breast_cancer
-from sklearn.model_selection import train_test_split
+import sys
+from pathlib import Path
 
-from lrtc import LogisticModelTree, export_text
+from sklearn.metrics import roc_auc_score
 
-data = load_breast_cancer(as_frame=True)
-X, y = data.data, data.target_names[data.target]
-X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
+import lrtc
 
-model = LogisticModelTree().fit(X_train, y_train)
-print(export_text(model, max_terms=5))
-print(f"Held-out accuracy: {model.score(X_test, y_test):.3f}")
+folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
+folder.mkdir(parents=True, exist_ok=True)
+
+X, y = lrtc.datasets.make_loans()
+model = lrtc.LogisticModelTree().fit(X, y)
+print(lrtc.export_text(model))
+
+X_new, y_new = lrtc.datasets.make_loans(random_state=1)
+print(f"Held-out ROC AUC: {roc_auc_score(y_new, model.predict_proba(X_new)[:, 1]):.3f}")
+
+lrtc.plot_effects(model)[0].figure.savefig(folder / "quickstart_effects.png", dpi=110)
+lrtc.plot_tree(model).figure.savefig(folder / "quickstart_tree.png", dpi=130)

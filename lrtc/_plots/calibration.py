@@ -33,15 +33,16 @@ def plot_calibration(
     strategy: str = "quantile",
     sample_weight: Any = None,
     true_risk: bool = False,
+    target: Any = None,
 ) -> Axes:
     """Draw :func:`calibration_table`, whose parameters it takes.
 
     A grey band marks logit differences of up to 0.5. The ten most common classes are shown.
     """
     outcomes = read_outcomes(model, X, y, sample_weight, true_risk)
-    table = binned(outcomes, n_bins, strategy)
-    target = model.summary_.target if hasattr(model, "summary_") else None
-    chart = CalibrationChart(outcomes, table, target or target_name(y))
+    table = binned(outcomes, n_bins, strategy, target)
+    name = model.summary_.target if hasattr(model, "summary_") else None
+    chart = CalibrationChart(outcomes, table, name or target_name(y))
     return chart.draw(new_figure(chart.size).add_subplot() if ax is None else ax)
 
 
@@ -66,7 +67,9 @@ class CalibrationChart:
 def _draw_shares(ax: Axes, outcomes: Outcomes, table: pd.DataFrame, target: str | None) -> None:
     classes, colours = outcomes.classes, class_colours(len(outcomes.classes))
     totals = np.bincount(outcomes.observed, outcomes.weights, len(classes))
-    shown = [1] if len(classes) == 2 else np.sort(largest(totals, MOST_CLASSES)).tolist()
+    shown = np.sort(largest(totals, MOST_CLASSES)).tolist()
+    if len(classes) == 2:
+        shown = [classes.index(table["class"].iloc[0])]
     handles: list[Any] = []
     for k in shown:
         bins = table[table["class"] == classes[k]]

@@ -50,6 +50,7 @@ class Cards:
         self.reader, self.tree, self.phrases = reader, reader.tree, Phrases(reader)
         self.max_depth, self.max_terms = max_depth, max_terms
         self.colours = class_colours(len(reader.classes))
+        self.curves = curved_features(self.tree.leaves)
         has_changes = self.tree.changes and self.tree.n_nodes > 1
         self.changes = ChangeList(reader) if has_changes else None
 
@@ -136,9 +137,8 @@ class Cards:
         """A curve takes one line, at the place of its strongest slope."""
         terms, moving = equation.terms, equation.strongest(None, np.array([output]))
         index = equation.index[moving]
-        for slopes in curved_features(terms).values():
-            if (own := np.isin(index, slopes)).sum() > 1:
-                index[own] = ~terms.feature[slopes[0]]
+        for feature, slopes in self.curves.items() if terms is self.tree.leaves.terms else ():
+            index[np.isin(index, slopes)] = ~feature
         firsts = np.sort(np.unique(index, return_index=True)[1])
         figures = []
         for i in _first(firsts, most):

@@ -7,7 +7,8 @@ import numpy as np
 from .._explain.equations import term_name
 from .._explain.reader import Reader
 from .._explain.wording import largest
-from .._model.tree import Terms
+from .._model.terms import used_terms
+from .._model.tree import Equations
 from .._typing import Ints
 from .style import figure_text
 
@@ -39,8 +40,11 @@ class ChangeList:
         return figure_text(coef * length), f"over {name}"
 
 
-def curved_features(terms: Terms) -> dict[int, Ints]:
-    """The slopes of each feature in which they overlap, so that none can be read alone."""
-    feature = terms.feature[: terms.n_slopes]
-    overlaps = (feature[1:] == feature[:-1]) & (terms.start[1:] < terms.stop[:-1])
-    return {j: np.flatnonzero(feature == j) for j in np.unique(feature[1:][overlaps]).tolist()}
+def curved_features(equations: Equations) -> dict[int, Ints]:
+    """The slopes in use of each feature in which they overlap, so that none can be read alone."""
+    terms = equations.terms
+    slopes = np.flatnonzero(used_terms(equations)[: terms.n_slopes])
+    slopes = slopes[np.lexsort((terms.start[slopes], terms.feature[slopes]))]
+    feature, start, stop = terms.feature[slopes], terms.start[slopes], terms.stop[slopes]
+    overlaps = (feature[1:] == feature[:-1]) & (start[1:] < stop[:-1])
+    return {j: slopes[feature == j] for j in np.unique(feature[1:][overlaps]).tolist()}

@@ -128,7 +128,7 @@ class CoefficientGrid:
             equation = by_node[node]
             coef[i, equation.index] = equation.coef[k]
             shades[i, equation.index] = equation.coef[k] * equation.scale
-        names = self._join_curves(coef, shades) if not self.of_planes else {}
+        names = self._join_curves(coef, shades)
         self.n_terms = int(coef.any(axis=0).sum())
         if not self.n_terms:
             scores = [[0 if self.of_planes else reader.constant_score(n)[k]] for n, k in self.rows]
@@ -145,12 +145,11 @@ class CoefficientGrid:
     def _join_curves(self, coef: Floats, shades: Floats) -> dict[int, str]:
         """Put each curve in the place of its first slope, and return the names of those places."""
         names = {}
-        for feature, slopes in curved_features(self.reader.tree.leaves.terms).items():
-            if coef[:, slopes].any(axis=0).sum() > 1:
-                name, mean, spread = self._curve(feature, slopes, coef[:, slopes])
-                coef[:, slopes] = shades[:, slopes] = 0
-                coef[:, slopes[0]], shades[:, slopes[0]] = mean, np.copysign(spread, mean)
-                names[int(slopes[0])] = name
+        for feature, slopes in curved_features(self.reader.tree.leaves).items():
+            name, mean, spread = self._curve(feature, slopes, coef[:, slopes])
+            coef[:, slopes] = shades[:, slopes] = 0
+            coef[:, slopes[0]], shades[:, slopes[0]] = mean, np.copysign(spread, mean)
+            names[int(slopes[0])] = name
         return names
 
     def _curve(self, feature: int, slopes: Ints, coef: Floats) -> tuple[str, Floats, Floats]:

@@ -114,7 +114,7 @@ class EffectGrid:
         return self.width, _PANEL[1] * self.n_rows + 0.15 * n_lines + 0.6
 
     def fill(self, figure: Figure) -> np.ndarray:
-        cells = figure.add_gridspec(self.n_rows, self.n_columns)
+        cells = figure.add_gridspec(self.n_rows, self.n_columns, wspace=0.06, hspace=0.05)
         axes = np.array([figure.add_subplot(cells[i]) for i in range(max(len(self.profiles), 1))])
         ticks = self._draw_panels(axes)
         if self.profiles:

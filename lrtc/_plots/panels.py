@@ -15,7 +15,7 @@ from .._typing import Floats, Ints
 from .segments import Line, Profile
 from .style import INK, MUTED, shortened
 
-DENSITY = "#d9d9d9"
+DENSITY, _BAR = "#d9d9d9", "#4d4d4d"
 _DENSITY_HEIGHT = 0.17  # of the panel
 _TOWERING = 3  # times the next bar
 _MOST_LEVELS, _FEW_LEVELS = 15, 6
@@ -151,8 +151,8 @@ class LevelPanel:
             values = self.values(stroke)
             values[(values < low) | (values > high)] = np.nan  # it would lie among the shares
             if stroke.colour == INK:  # the base is a bar, so that no segment's dot can hide it
-                ax.barh(rows, values, 0.6, color="0.3", zorder=1.5)
-                style |= {"marker": "|", "markersize": 6, "markeredgewidth": 1}
+                ax.barh(rows, values, 0.6, color=_BAR, zorder=1.5)
+                style |= {"marker": "|", "markersize": 6, "color": _BAR}
             else:
                 style |= {"marker": "o", "markersize": 2.6 + 2.2 * stroke.width}
                 style |= {

@@ -23,6 +23,7 @@ h3 + p { margin: 0 }
 p { max-width: 52em }
 nav a { margin-right: 1em; color: #0063a0; white-space: nowrap }
 summary { cursor: pointer; margin: 1em 0 }
+h3 + p + details summary { margin: .2em 0 }
 pre, .scroll { overflow-x: auto }
 table { border-collapse: collapse; margin: .6em 0; font-size: 14px; overflow-wrap: normal }
 th, td { padding: .2em .8em; text-align: left; border-bottom: 1px solid #e4e4e4 }

@@ -80,8 +80,8 @@ def by_leaf(reader: Reader, outcomes: Outcomes, ends: Ints, most: int) -> pd.Dat
             outcomes.predicted.argmax(axis=1) == outcomes.observed,
         )
     else:
-        what = f"share of {reader.label(-1)}" if outcomes.classes else "mean"
-        pair = outcomes.pair(len(outcomes.classes) - 1)
+        what = f"share of {reader.label(reader.positive)}" if outcomes.classes else "mean"
+        pair = outcomes.pair(reader.positive)
     return pd.DataFrame(
         {
             "leaf": leaves,

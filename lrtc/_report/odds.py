@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._explain.reader import Reader
+from .._plots.changes import curved_features
 from .._typing import Floats
 
 
@@ -18,7 +19,17 @@ def per_round_unit(reader: Reader, terms: pd.DataFrame) -> pd.DataFrame:
     with np.errstate(over="ignore"):
         ratio = np.exp(terms["log_odds_ratio"] * unit)
     steps = pd.Series([f"{_text(each)} less" for each in unit], terms.index)
-    return terms.assign(odds_ratio=ratio, relative_to=terms["relative_to"].where(unit == 1, steps))
+    relative_to = terms["relative_to"].where(unit == 1, steps)
+    # One of several slopes that overlap compares no two rows.
+    in_curve = is_number & terms["feature"].isin(_curves(reader)).to_numpy()
+    return terms.assign(
+        odds_ratio=np.where(in_curve, np.nan, ratio),
+        relative_to=relative_to.mask(in_curve, "part of a curve"),
+    )
+
+
+def _curves(reader: Reader) -> list[str]:
+    return [reader.encoding.labels[feature] for feature in curved_features(reader.tree.leaves)]
 
 
 def _round_units(reader: Reader) -> Floats:

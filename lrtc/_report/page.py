@@ -23,13 +23,17 @@ from .._model.fitted import FittedModel
 from .._native.files import atomic_write
 from .._plots.calibration import CalibrationChart
 from .._plots.coefficients import CoefficientGrid
+from .._plots.effects import EffectGrid
+from .._plots.importances import NO_FEATURE
 from .._plots.style import MOST_CLASSES, shortened
 from .._typing import Table
 from . import metrics
 from .markup import element, folded, page, preformatted, table
 from .odds import per_round_unit
+from .overview import overview
 from .pictures import picture_html, tree_html
 
+_MOST_FEATURES = 9
 _MOST_LEAVES = 100
 _MOST_TERMS = 30
 _MOST_TABLE_ROWS = 5_000
@@ -71,8 +75,9 @@ def report(
     sample_weight: Any = None,
     predictions: Any = None,
     title: str = "Model review",
+    target: Any = None,
 ) -> Path:
-    """Write one self-contained HTML page: metrics, tree, leaves, calibration and convergence.
+    """Write one self-contained HTML page: effects, metrics, tree, leaves and calibration.
 
     Parameters
     ----------
@@ -85,14 +90,17 @@ def report(
         For a model that was trained on X: out-of-fold probabilities or predictions, as
         ``cross_val_predict`` gives them. They are scored in place of the model's own.
     title : str, default="Model review"
+    target : class label, default=None
+        The one of two classes whose odds are shown.
 
     Returns
     -------
     The path of the page.
     """
-    review = _Review(model, X, y, sample_weight, predictions)
+    review = _Review(model, X, y, sample_weight, predictions, target)
     with atomic_write(path) as temporary:
         sections = {
+            "What matters": list(review.effects()),
             review.rows.heading: list(review.metrics()),
             "Tree": list(review.tree()),
             "Leaves": list(review.leaves()),
@@ -109,9 +117,15 @@ class _Review:
     """Each method gives the HTML of one section."""
 
     def __init__(
-        self, model: FittedModel, X: Table, y: Any, sample_weight: Any, predictions: Any
+        self,
+        model: FittedModel,
+        X: Table,
+        y: Any,
+        sample_weight: Any,
+        predictions: Any,
+        target: Any,
     ) -> None:
-        self.model, self.reader = model, Reader(model)
+        self.model, self.target, self.reader = model, target, Reader(model, target=target)
         self.outcomes = read_outcomes(model, X, y, sample_weight)
         self.rows = _OUT_OF_FOLD if predictions is not None else self._kind(X, sample_weight)
         if predictions is not None:
@@ -128,6 +142,22 @@ class _Review:
         is_training = are_training_rows(self.reader, matrix, outcomes.observed, weights)
         return _TRAINING if is_training else _HELD_OUT
 
+    def effects(self) -> Iterator[str]:
+        reader, features = self.reader, overview(self.reader, _MOST_FEATURES)
+        if features.empty:
+            yield element("p", NO_FEATURE)
+            return
+        text = "Each comparison is between typical values, with the other features held fixed."
+        if reader.tree.n_nodes > 1:
+            whole = "the base" if reader.tree.changes else "the mean of the leaves"
+            text += f" It holds for {whole}, from which a segment of the tree may differ."
+        yield element("p", f"{text} It describes the model, not a cause.")
+        yield table(features)
+        yield picture_html(
+            lambda: EffectGrid(self.model, most=_MOST_FEATURES, target=self.target),
+            "The effect of each of the strongest features",
+        )
+
     def metrics(self) -> Iterator[str]:
         reader, what = self.reader, "class shares" if self.reader.classes else "mean"
         rows = count(len(self.ends), "row")
@@ -143,8 +173,8 @@ class _Review:
             yield table(metrics.confusion(reader, self.outcomes), aligned=True)
 
     def tree(self) -> Iterator[str]:
-        yield tree_html(self.model)
-        lines = export_text(self.model).splitlines()
+        yield tree_html(self.model, self.target)
+        lines = export_text(self.model, target=self.target).splitlines()
         if (hidden := len(lines) - _MOST_TEXT_LINES) > 0:
             lines[_MOST_TEXT_LINES:] = [f"... and {hidden:,} more lines; export_text gives all"]
         yield folded("The rules and equations as text", preformatted("\n".join(lines)))
@@ -153,7 +183,7 @@ class _Review:
         reader = self.reader
         if reader.tree.leaves.coef.any() or reader.tree.planes.coef.any():
             description = "The main coefficients, side by side"
-            yield picture_html(lambda: CoefficientGrid(self.model), description)
+            yield picture_html(lambda: CoefficientGrid(self.model, target=self.target), description)
         room = _MOST_TABLE_ROWS // (
             len(self.shown) * (min(len(reader.tree.leaves.terms), _MOST_TERMS) + 2)
         )
@@ -172,7 +202,10 @@ class _Review:
             note = f"{reader.size(leaf)} ({reader.outcome(leaf, MOST_CLASSES)})."
             others = phrases.also_takes(leaf)
             yield element("p", f"{note} Also takes {others}." if others else note)
-            yield table(rows.drop(columns=repeated, errors="ignore"))
+            equation = table(rows.drop(columns=repeated, errors="ignore"))
+            # Leaves that share a base would repeat most of it.
+            shares_base = reader.tree.changes and reader.tree.n_nodes > 1
+            yield folded("Its full equation", equation) if shares_base else equation
 
     def _leaf_key(self, n_classes: int) -> str:
         reader = self.reader
@@ -186,8 +219,9 @@ class _Review:
                 " of one standard deviation in the leaf"
             )
             if reader.classes:
+                against = reader.label(int(reader.sign < 0))
                 text += (
-                    f". Odds are against {reader.label(0)}. A coefficient is per unit, and an odds"
+                    f". Odds are against {against}. A coefficient is per unit, and an odds"
                     " ratio compares a row with one that has what is under “relative to”"
                 )
             if reader.special:
@@ -209,7 +243,8 @@ class _Review:
             yield element(
                 "p", "This is the true risk: the shift of the class weights is taken out."
             )
-        bins = binned(self.risk, min(max(len(self.ends) // _ROWS_PER_BIN, 2), 10))
+        n_bins = min(max(len(self.ends) // _ROWS_PER_BIN, 2), 10)
+        bins = binned(self.risk, n_bins, target=self.target)
         chart = CalibrationChart(self.risk, bins, self.reader.summary.target)
         yield picture_html(lambda: chart, "Predicted against observed, by bin")
         if len(self.reader.classes) > 2:

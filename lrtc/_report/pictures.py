@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from .._explain.reader import Reader
 from .._explain.text import headline
 from .._model.fitted import FittedModel
+from .._plots.effects import EffectGrid
 from .._plots.style import Inches, new_figure
 from .._plots.tree import TreeDrawing
 from .house_style import default_settings
@@ -28,13 +29,16 @@ class Drawing(Protocol):
     def draw(self, ax: Axes) -> Any: ...
 
 
-def picture_html(make: Callable[[], Drawing], description: str) -> str:
+def picture_html(make: Callable[[], Drawing | EffectGrid], description: str) -> str:
     """Letters are stored as shapes, so that the reader needs none of the fonts."""
     svg = io.BytesIO()
     with default_settings():
         drawing = make()  # its layout depends on the fonts
         figure = new_figure(drawing.size, on_screen=False)
-        drawing.draw(figure.add_subplot())
+        if isinstance(drawing, EffectGrid):
+            drawing.fill(figure)
+        else:
+            drawing.draw(figure.add_subplot())
         figure.savefig(svg, format="svg", metadata={"Date": None})
     source = "data:image/svg+xml;base64," + base64.b64encode(_renumbered(svg.getvalue())).decode()
     # A broad picture shrinks to the page while it stays legible, and then scrolls.
@@ -49,5 +53,5 @@ def _renumbered(svg: bytes) -> bytes:
     return _RANDOM_ID.sub(lambda found: ids.setdefault(found[0], b"id%d" % len(ids)), svg)
 
 
-def tree_html(model: FittedModel) -> str:
-    return picture_html(lambda: TreeDrawing(model), headline(Reader(model)))
+def tree_html(model: FittedModel, target: Any = None) -> str:
+    return picture_html(lambda: TreeDrawing(model, target=target), headline(Reader(model)))

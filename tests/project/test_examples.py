@@ -10,8 +10,8 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PRINTS = {
-    "quickstart": r"leaf \d+: .*Held-out accuracy: 0\.9",
-    "moons": r"LogisticModelTree: \d+ leaves, held-out accuracy 0\.9",
+    "quickstart": r"housing = own.*Held-out ROC AUC: 0\.8",
+    "moons": r"LogisticModelTree: [2-4] leaves, held-out accuracy 0\.9",
     "wine": r"ObliqueLogisticTree: \d leaves, 5-fold accuracy 0\.9",
     "iris": r"log loss.*Path to leaf.*logit_difference.*same probabilities: True",
     "watermelon": r"'模糊': '否'.*14 +0\.381 +纹理",

@@ -20,6 +20,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lrtc import LogisticModelTree, export_text, report
 from lrtc._model.records import FoldRecord
+from lrtc.datasets import make_loans
 
 
 class Page(HTMLParser):
@@ -52,7 +53,7 @@ def test_the_page_is_whole_in_itself_and_its_metrics_are_scikit_learns(tmp_path)
     weights, figures = np.arange(len(y)) % 4, plt.get_fignums()
     page = page_of(tmp_path, model, X, y, sample_weight=weights)
     assert all(link.startswith(("#", "data:image/svg+xml")) for link in page.links)
-    assert page.tags.count("img") == 3
+    assert page.tags.count("img") == 4
     assert all(rule in page.text for rule in model.leaf_table()["rule"])
     assert "Every leaf converged" in page.text
     assert plt.get_fignums() == figures
@@ -183,7 +184,7 @@ def test_a_browser_shows_the_pictures_and_names(hostile_page, tmp_path):
     offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
     command = [browser, *options, *offline, f"--user-data-dir={tmp_path}", probe.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert Page(dom).text.startswith(f"3 true {HOSTILE[0]}")
+    assert Page(dom).text.startswith(f"4 true {HOSTILE[0]}")
 
 
 def test_a_notebook_shows_the_tree_of_a_fitted_model():
@@ -206,3 +207,25 @@ def test_readers_say_how_the_training_rows_depend_on_each_other(tmp_path):
     assert page_of(tmp_path, model, X, y).text.count(said) == 2  # in the text and the settings
     with pytest.warns(UserWarning, match="intervals are too narrow"):
         model.leaf_inference(X, y)
+
+
+@pytest.mark.parametrize("target", ["default", "current"])
+def test_the_page_opens_with_true_sentences_on_what_matters(target, tmp_path):
+    X, y = make_loans(4000)
+    model = LogisticModelTree(max_depth=0).fit(X, y)
+    page = page_of(tmp_path, model, X, y, target=target)
+    ranked = X.columns[np.argsort(-model.feature_importances_)]
+    assert [row[0] for row in page.rows[:7]] == ["feature", *ranked]
+    sentence = rf"The odds of {target} are (\S+) times as high (?:at|for) (.+) as (?:at|for) (.+)\."
+    for name, _, action in page.rows[1:7]:
+        ratio, *values = re.search(sentence, action).groups()
+        pair = X.iloc[[0, 0]].assign(**{name: pd.array(values).astype(X[name].dtype)})
+        p = model.predict_proba(pair)[:, list(model.classes_).index(target)]
+        assert float(ratio) == pytest.approx(p[0] / (1 - p[0]) * (1 - p[1]) / p[1], rel=0.05)
+    trends = {name: action.split(".")[0] for name, _, action in page.rows[1:7]}
+    assert trends["age"] == "Rises and falls"
+    assert trends["income (k)"] == ("Falls" if target == "default" else "Rises")
+    other = "current" if target == "default" else "default"
+    assert f"odds of {other}" not in page.text
+    assert f"Odds are against {other}" in page.text
+    assert f"observed share of {target}" in page.text

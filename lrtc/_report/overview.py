@@ -1,0 +1,74 @@
+"""The features that matter most, each with a sentence on how it acts."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from .._explain.reader import Reader
+from .._explain.wording import count, largest, number, percent
+from .._model.effects import Curve, Levels
+from .._plots.density import Density
+from .._plots.importances import ranked_features
+from .._plots.segments import Profile, Profiles
+from .._typing import Floats, Ints
+
+_COMMON = 0.01  # a rarer level is no fair example
+_LARGEST_LOG_RATIO = 20
+_SLIGHT = 0.1  # of a curve's range: a smaller turn does not count against its trend
+
+
+def overview(reader: Reader, most: int) -> pd.DataFrame:
+    profiles, importances = Profiles(reader), reader.model.feature_importances_
+    rows = []
+    for feature in ranked_features(reader.model)[:most].tolist():
+        profile = profiles.of(feature, 0 if reader.n_outputs == 1 else None)
+        share, action = percent(importances[feature]), _action(reader, profile)
+        segments = count(profile.n_segments, "segment") if profile.n_segments else ""
+        rows.append([reader.name(feature), share, action, segments])
+    return pd.DataFrame(rows, columns=["feature", "importance", "how it acts", "differs in"])
+
+
+def _action(reader: Reader, profile: Profile) -> str:
+    """Compares the two typical values whose effects lie furthest apart."""
+    effect, feature = profile.base.effect, profile.feature
+    if effect is None:
+        return "Only through the tree and its segments."
+    x = _typical(effect, profile.density)
+    values = profile.base.at(x)
+    output = int(np.ptp(values, axis=1).argmax())
+    own = values[output]
+    if not np.ptp(own):
+        return "Only through rare, missing or special values."
+    ends = x[[own.argmax(), own.argmin()]]
+    if isinstance(effect, Levels):
+        high, low = (f"for {reader.level(feature, code)}" for code in ends)
+        return _comparison(reader, output, np.ptp(own), high, low)
+    high, low = (f"at {reader.value(feature, value)}" for value in ends)
+    return f"{_trend(own)}. {_comparison(reader, output, np.ptp(own), high, low)}"
+
+
+def _typical(effect: Curve | Levels, density: Density) -> Floats | Ints:
+    """Common levels, commonest first; or the ends of the typical range and the knots within."""
+    if isinstance(effect, Curve):
+        low, high = density.typical(effect.knots)
+        return np.unique(np.append(effect.knots, [low, high]).clip(low, high))
+    if not len(density.values):
+        return np.arange(len(effect.other))
+    n_common = max(int(np.count_nonzero(density.shares >= _COMMON)), 2)
+    return density.values[largest(density.shares, n_common)].astype(int)
+
+
+def _trend(values: Floats) -> str:
+    steps, slight = np.diff(values), _SLIGHT * np.ptp(values)
+    if -steps[steps < 0].sum() < slight:
+        return "Rises"
+    return "Falls" if steps[steps > 0].sum() < slight else "Rises and falls"
+
+
+def _comparison(reader: Reader, output: int, gap: float, high: str, low: str) -> str:
+    if len(reader.classes) == 2 and gap < _LARGEST_LOG_RATIO:
+        ratio = number(np.exp(gap), 2, np.expm1(gap))
+        label = reader.label(reader.positive)
+        return f"The odds of {label} are {ratio} times as high {high} as {low}."
+    return f"The {reader.score_name(output)} is {number(gap, 3)} higher {high} than {low}."
