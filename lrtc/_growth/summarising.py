@@ -11,7 +11,6 @@ from .._config.settings import FitSettings
 from .._data.targets import target_name
 from .._model.records import Distributions, Record, Summary
 from .._model.tally import Tally, fingerprint
-from .._model.terms import used_terms
 from .._model.tree import SPECIAL, Equations, Terms, Tree
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
@@ -22,7 +21,8 @@ _ALL_ROWS, _SHARE_OF_REST, _MOST_ROWS = 4_000, 0.02, 50_000
 _PLANE_SHARES = (1 - np.cos(np.linspace(0, np.pi, 41)[1:-1])) / 2
 # Pictures get a histogram: up to 32 intervals over the bulk, and more of them into each tail.
 _BULK_AND_ENDS = np.array([0, 0.01, 0.99, 1])
-_BULK_INTERVALS, _TAIL_INTERVALS = 32, 12
+_BULK_INTERVALS = 32
+_PLACES = np.arange(-12, _BULK_INTERVALS + 12.0)
 _EITHER_SIDE_OF_ZERO = np.array([np.nextafter(0, -1), 0])
 
 
@@ -55,7 +55,7 @@ def _knots(data: TrainingSet, tree: Tree) -> Iterator[tuple[Ints, Floats]]:
     splits = tree.feature >= 0
     yield tree.feature[splits], tree.threshold[splits]
     yield from _bends(tree.leaves)
-    if not data.cells.is_sparse:
+    if tree.changes and not data.cells.is_sparse:  # other fits are too quick to afford them
         yield _histograms(data, tree)
     if len(tree.planes.intercept):
         yield from _bends(tree.planes)
@@ -75,20 +75,18 @@ def _bends(equations: Equations) -> Iterator[tuple[Ints, Floats]]:
 
 def _histograms(data: TrainingSet, tree: Tree) -> tuple[Ints, Floats]:
     """Multiples of a power of two, so that a picture can join intervals without knowing them."""
-    terms, is_used = tree.leaves.terms, np.zeros(data.encoding.n_features, dtype=bool)
-    is_used[terms.feature[used_terms(tree.leaves)]] = True
-    is_used[tree.feature[tree.feature >= 0]] = True
-    features = (is_used & (data.encoding.n_levels < 0)).nonzero()[0]
+    used = tree.feature[tree.feature >= 0], tree.leaves.terms.feature[tree.changes.term]
+    counts = np.bincount(np.concatenate(used), minlength=data.encoding.n_features)
+    features = (counts * (data.encoding.n_levels < 0)).nonzero()[0]
     if not len(features):
         return features, np.empty(0)
-    least, low, high, most = data.sampled_quantiles(features, _BULK_AND_ENDS, terms.special_values)
-    is_heavy = low == high
-    low, high = np.where(is_heavy, least, low), np.where(is_heavy, most, high)
-    with np.errstate(all="ignore"):  # the tally drops knots that are not finite
-        step = 2 ** np.ceil(np.log2((high - low) / _BULK_INTERVALS))[:, None]
-        offsets = np.arange(-_TAIL_INTERVALS, _BULK_INTERVALS + _TAIL_INTERVALS)
-        knots = (np.ceil(low[:, None] / step) + offsets) * step
-        is_inside = (knots >= least[:, None]) & (knots < most[:, None])
+    codes = tree.leaves.terms.special_values
+    least, low, high, most = data.sampled_quantiles(features, _BULK_AND_ENDS, codes)[..., None]
+    with np.errstate(all="ignore"):  # a knot that is not finite is not inside
+        span = np.where(low < high, high - low, most - least)
+        step = np.exp2(np.ceil(np.log2(span / _BULK_INTERVALS)))
+        knots = (np.ceil(np.where(low < high, low, least) / step) + _PLACES) * step
+    is_inside = (least <= knots) & (knots < most)
     return features[is_inside.nonzero()[0]], knots[is_inside]
 
 

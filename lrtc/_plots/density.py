@@ -36,7 +36,7 @@ class Density:
         if record := reader.summary.record:
             start, value, share = record.distributions
             value, share = (each[start[feature] : start[feature + 1]] for each in (value, share))
-        self._all = value, share
+        self._all, self._has_base = (value, share), bool(reader.tree.changes)
         is_ordinary = ~np.isnan(value) & ~np.isin(value, reader.special.get(feature, []))
         self.values, self.shares = value[is_ordinary], share[is_ordinary]
 
@@ -54,7 +54,9 @@ class Density:
 
     @property
     def is_detailed(self) -> bool:
-        """Not so for wide sparse input, where one mean may stand for most of the numbers."""
+        """Only a base's summary has histograms, and not one of wide sparse input."""
+        if not self._has_base:
+            return False
         heavy = self.values[self.shares > _HEAVY]
         are_measured = all(np.isclose(float(f"{x:.5g}"), x, rtol=1e-9, atol=0) for x in heavy)
         return len(self.values) >= _FEW_VALUES or (len(self.values) > 1 and are_measured)

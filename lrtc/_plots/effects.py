@@ -174,9 +174,18 @@ class EffectGrid:
             notes.append(f"{len(profile.segments)} of {profile.n_segments:,} segments")
         style: Any = {"ha": "center", "size": 7.5, "color": MUTED, "transform": ax.transAxes}
         ax.text(0.5, 1.025, "; ".join(notes), **style).set_in_layout(False)
+        if not profile.base.effect and not profile.segments:
+            ax.text(0.5, 0.8, self._without_effect(feature), **style).set_in_layout(False)
         ax.tick_params(labelsize=8)
         ax.spines[["top", "right"]].set_visible(False)
         ax.grid(False)
+
+    def _without_effect(self, feature: int) -> str:
+        if not self.importances[feature]:
+            return "not used"
+        if self.output is None and self.reader.tree.plane[0] < 0:
+            return "acts only in segments: see a target class"
+        return "acts only through the tree: see plot_tree"
 
     def _main_segments(self) -> list[int]:
         """Those that differ most from the base, for the most rows, in the order of the tree."""
@@ -206,14 +215,21 @@ class EffectGrid:
 
     def _key(self, strokes: list[Stroke], inches: float) -> dict[str, Any]:
         """Labels, each with its handle."""
-        reader, key = self.reader, {}
+        key: dict[str, Any] = {}
         letters = max(int(_LETTERS_PER_INCH * inches) - 8, 24)
         for stroke in sorted(strokes, key=self._place_in_key):
             text = shortened(self._describe(stroke), 2 * letters - 10)
             label = "\n".join(textwrap.wrap(text, letters, break_on_hyphens=False))
             key[label] = Line2D([], [], color=stroke.colour, linewidth=stroke.width + 0.5)
-        return (
-            key | {"share of training rows": Patch(color=DENSITY)} if reader.summary.record else key
+        return key | {"share of training rows": Patch(color=DENSITY)} if self._has_density else key
+
+    @property
+    def _has_density(self) -> bool:
+        return any(
+            len(each.density.values)
+            if self.reader.levels(each.feature)
+            else each.density.is_detailed
+            for each in self.profiles
         )
 
     def _place_in_key(self, stroke: Stroke) -> tuple[bool, list[int]]:

@@ -166,7 +166,9 @@ class LevelPanel:
         ax.set_xticks(
             [
                 x
-                for x in MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
+                for x in MaxNLocator(
+                    5 if 0.1 < high - low < 1000 else 3, steps=[1, 2, 5, 10]
+                ).tick_values(low, high)
                 if low <= x <= high
             ]
         )

@@ -147,7 +147,7 @@ class _Review:
         if features.empty:
             yield element("p", NO_FEATURE)
             return
-        text = "Each comparison is between typical values, with the other features held fixed."
+        text = "Each comparison holds the other features fixed."
         if reader.tree.n_nodes > 1:
             whole = "the base" if reader.tree.changes else "the mean of the leaves"
             text += f" It holds for {whole}, from which a segment of the tree may differ."

@@ -156,6 +156,7 @@ def test_many_levels_and_many_leaves_are_drawn_in_brief():
     assert len(lines_of(curve)) == 31
     assert f"30 of {model.get_n_leaves()} segments" in curve.texts[-1].get_text()
     assert len(key_of(shop)) == 11
+    assert not curve.patches  # the summary is too coarse for a histogram
 
 
 @pytest.mark.parametrize("name", MODELS)
