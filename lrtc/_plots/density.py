@@ -99,6 +99,6 @@ class Density:
         shown = (low <= self.values) & (self.values <= high)
         values, shares = self.values[shown], self.shares[shown]
         ends, bar = np.unique(np.ceil(values / step) * step, return_inverse=True)
-        share = np.bincount(bar, shares)
+        share = np.bincount(bar, shares).astype(float)
         is_point = np.bincount(bar, shares * (ends[bar] - values)) <= 1e-6 * step * share
         return Bars(np.where(is_point, ends, ends - step / 2), step / (1 + is_point), share)

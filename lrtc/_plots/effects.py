@@ -208,9 +208,12 @@ class EffectGrid:
         if base.effect or reader.tree.changes or not profile.segments:
             strokes.append(Stroke(base, self.output, INK, 2.0, 3, "base"))
         for line in profile.segments:
-            is_named = line.node in self.colours
-            style = (tuple(self.colours[line.node]), 1.5, 2.5) if is_named else (_UNNAMED, 0.7, 2)
-            strokes.append(Stroke(line, self.output, *style, f"node {line.node}"))
+            stroke = Stroke(line, self.output, _UNNAMED, 0.7, 2, f"node {line.node}")
+            if line.node in self.colours:
+                stroke = stroke._replace(
+                    colour=tuple(self.colours[line.node]), width=1.5, order=2.5
+                )
+            strokes.append(stroke)
         return strokes
 
     def _key(self, strokes: list[Stroke], inches: float) -> dict[str, Any]:

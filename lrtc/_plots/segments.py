@@ -29,7 +29,7 @@ class Line:
     shift: Floats  # (n_outputs,)
     limit: Condition | None = None
 
-    def at(self, x: Floats) -> Floats:
+    def at(self, x: np.ndarray) -> Floats:
         """For ordinary numbers or level codes, as (n_outputs, len(x)); NaN outside the node."""
         values = np.zeros(len(x))
         if isinstance(self.effect, Curve):
@@ -110,7 +110,7 @@ class Profiles:
         last = np.zeros(tree.n_nodes, dtype=int)
         for node in range(1, tree.n_nodes):
             last[node] = node if alters[node] else last[tree.parent[node]]
-        rows = np.bincount(last[tree.leaf_nodes], tree.weight[tree.leaf_nodes])
+        rows = np.bincount(last[tree.leaf_nodes], tree.weight[tree.leaf_nodes]).astype(float)
         rows[0] = 0
         return rows
 

@@ -74,6 +74,7 @@ def add_legend(
     **options: Any,
 ) -> None:
     """The labels are set afterwards, since matplotlib drops those that start with "_"."""
-    legend = holder.legend(handles, ["label"] * len(handles), **{"fontsize": "small"} | options)
+    options.setdefault("fontsize", "small")
+    legend = holder.legend(handles, ["label"] * len(handles), **options)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(label if most is None else shortened(label, most))
