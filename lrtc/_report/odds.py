@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from .._explain.reader import Reader
-from .._plots.changes import curved_features
 from .._typing import Floats
 
 
@@ -15,21 +14,15 @@ def per_round_unit(reader: Reader, terms: pd.DataFrame) -> pd.DataFrame:
     is_number = terms["low"].notna().to_numpy()
     units = dict(zip(reader.encoding.labels, _round_units(reader), strict=True))
     unit = np.where(is_number, terms["feature"].map(units), 1.0)
+    # A piece of a curve, such as a step, may be narrower than that.
+    length = (terms["high"] - terms["low"]).to_numpy()
+    is_short = (length > 0) & (length < unit)
     # The ratio per unit may have overflowed or been rounded to 1, so start from the coefficients.
     with np.errstate(over="ignore"):
-        ratio = np.exp(terms["log_odds_ratio"] * unit)
+        ratio = np.exp(terms["log_odds_ratio"] * np.where(is_short, length, unit))
     steps = pd.Series([f"{_text(each)} less" for each in unit], terms.index)
-    relative_to = terms["relative_to"].where(unit == 1, steps)
-    # One of several slopes that overlap compares no two rows.
-    in_curve = is_number & terms["feature"].isin(_curves(reader)).to_numpy()
-    return terms.assign(
-        odds_ratio=np.where(in_curve, np.nan, ratio),
-        relative_to=relative_to.mask(in_curve, "part of a curve"),
-    )
-
-
-def _curves(reader: Reader) -> list[str]:
-    return [reader.encoding.labels[feature] for feature in curved_features(reader.tree.leaves)]
+    relative_to = terms["relative_to"].where(unit == 1, steps).mask(is_short, "low, when at high")
+    return terms.assign(odds_ratio=ratio, relative_to=relative_to)
 
 
 def _round_units(reader: Reader) -> Floats:
