@@ -63,15 +63,15 @@ def load_watermelon(language: str = "zh") -> tuple[pd.DataFrame, pd.Series]:
     return table.iloc[:, :-1], table.iloc[:, -1]
 
 
-def make_loans(n_rows: int = 20_000, random_state: int = 0) -> tuple[pd.DataFrame, pd.Series]:
+def make_loans(n_rows: int = 10_000, random_state: int = 0) -> tuple[pd.DataFrame, pd.Series]:
     """Made-up loans, with text columns and missing values. They describe no real borrowers.
 
     The risk is least in middle age, falls with income up to 70, and is higher for a business.
-    Debt matters far more for those who own their home, and late payments for the rest.
+    Debt matters only for those who own their home, and late payments only for the rest.
 
     Parameters
     ----------
-    n_rows : int, default=20000
+    n_rows : int, default=10000
     random_state : int, default=0
 
     Returns
@@ -90,7 +90,7 @@ def make_loans(n_rows: int = 20_000, random_state: int = 0) -> tuple[pd.DataFram
     housing = rng.choice(["own", "rent", "with family"], n_rows, p=[0.5, 0.35, 0.15])
     purpose = rng.choice(["car", "business", "education", "other"], n_rows, p=[0.4, 0.2, 0.2, 0.2])
     logit = 0.003 * (age - 48) ** 2 - 0.035 * income.clip(max=70) + 0.8 * (purpose == "business")
-    logit += np.where(housing == "own", 0.11 * debt - 4.2, 0.01 * debt + 1.1 * late - 1.4)
+    logit += np.where(housing == "own", 0.07 * debt - 1.9, 0.9 * late - 0.5)
     y = np.where(logit + rng.logistic(size=n_rows) > 0, "default", "current")
     income[rng.random(n_rows) < 0.08] = np.nan
     columns = {"age": age, "income (k)": income, "debt (%)": debt, "late payments": late}

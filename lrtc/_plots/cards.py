@@ -14,12 +14,12 @@ from .._explain.wording import count, largest, percent
 from .._model.equations import Equation
 from .._model.tree import STOP
 from .._typing import Floats, Ints
-from .changes import ChangeList, curved_features
+from .changes import ChangeList, curve_pieces
 from .style import class_colours, figure_text, shortened, tinted, with_symbols
 
 _MOST_ENDS = 32  # that the default depth shows
 _MOST_BRANCHES = 30
-_LEVELS = 4
+_LEVELS = 5
 _LINE = 40
 _GREY, _WHITE = np.full(3, 0.96), np.ones(3)
 
@@ -50,7 +50,7 @@ class Cards:
         self.reader, self.tree, self.phrases = reader, reader.tree, Phrases(reader)
         self.max_depth, self.max_terms = max_depth, max_terms
         self.colours = class_colours(len(reader.classes))
-        self.curves = curved_features(self.tree.leaves)
+        self.curves = curve_pieces(reader)
         has_changes = self.tree.changes and self.tree.n_nodes > 1
         self.changes = ChangeList(reader) if has_changes else None
 
@@ -95,7 +95,7 @@ class Cards:
         return [shortened(line, _LINE // 2 + 4) for line in lines.split("\n")]
 
     def _leaf(self, node: int) -> Card:
-        reader, equation = self.reader, self.reader.leaves.at(node)
+        reader, equation = self.reader, self.reader.equation(node)
         heading, outcome = f"leaf {node}: {reader.size(node)}", self._outcome(node)
         if not equation.coef.any():
             prediction = reader.constant_prediction(node)
@@ -110,7 +110,7 @@ class Cards:
             return Card(heading, [outcome, *notes], figures, colour)
         output = int(reader.main_outputs(node, 1)[0])
         notes = [outcome, f"{shortened(reader.score_name(output), 30)}, per unit:"]
-        figures = self._terms(equation, output, self.max_terms, reader.sign)
+        figures = self._terms(equation, output, self.max_terms)
         return Card(heading, notes[: 1 + bool(figures)], figures, colour)
 
     def _changed(self, changes: ChangeList, node: int) -> tuple[list[str], list[tuple[str, str]]]:
@@ -131,13 +131,11 @@ class Cards:
         score = "logits" if reader.n_outputs > 1 else shortened(reader.score_name(), 30)
         return [f"adds to the {score}:"], _with_rest(figures, len(entries))
 
-    def _terms(
-        self, equation: Equation, output: int, most: int, sign: float = 1.0
-    ) -> list[tuple[str, str]]:
+    def _terms(self, equation: Equation, output: int, most: int) -> list[tuple[str, str]]:
         """A curve takes one line, at the place of its strongest slope."""
         terms, moving = equation.terms, equation.strongest(None, np.array([output]))
         index = equation.index[moving]
-        for feature, slopes in self.curves.items() if terms is self.tree.leaves.terms else ():
+        for feature, slopes in self.curves.items():
             index[np.isin(index, slopes)] = ~feature
         firsts = np.sort(np.unique(index, return_index=True)[1])
         figures = []
@@ -145,7 +143,7 @@ class Cards:
             if index[i] < 0:
                 figure, name = "curve", self.reader.name(~index[i])
             else:
-                figure = figure_text(sign * equation.coef[output, moving[i]])
+                figure = figure_text(equation.coef[output, moving[i]])
                 name = term_name(self.reader, terms, index[i])
             figures.append((figure, shortened(name, 32)))
         return _with_rest(figures, len(firsts)) if most else []

@@ -7,8 +7,6 @@ import numpy as np
 from .._explain.equations import term_name
 from .._explain.reader import Reader
 from .._explain.wording import largest
-from .._model.terms import used_terms
-from .._model.tree import Equations
 from .._typing import Ints
 from .style import figure_text
 
@@ -40,11 +38,9 @@ class ChangeList:
         return figure_text(coef * length), f"over {name}"
 
 
-def curved_features(equations: Equations) -> dict[int, Ints]:
-    """The slopes in use of each feature in which they overlap, so that none can be read alone."""
-    terms = equations.terms
-    slopes = np.flatnonzero(used_terms(equations)[: terms.n_slopes])
-    slopes = slopes[np.lexsort((terms.start[slopes], terms.feature[slopes]))]
-    feature, start, stop = terms.feature[slopes], terms.start[slopes], terms.stop[slopes]
-    overlaps = (feature[1:] == feature[:-1]) & (start[1:] < stop[:-1])
-    return {j: slopes[feature == j] for j in np.unique(feature[1:][overlaps]).tolist()}
+def curve_pieces(reader: Reader) -> dict[int, Ints]:
+    """The features whose curve in a base has several pieces, with their terms in ``pieces``."""
+    terms = reader.pieces.terms
+    sloped = terms.feature[: terms.n_slopes if reader.tree.changes else 0]
+    features, counts = np.unique(sloped, return_counts=True)
+    return {j: np.flatnonzero(sloped == j) for j in features[counts > 1].tolist()}

@@ -13,7 +13,7 @@ from .._explain.reader import Reader
 from .._explain.wording import check_count, largest, width
 from .._model.fitted import FittedModel
 from .._typing import Floats, Ints
-from .changes import curved_features
+from .changes import curve_pieces
 from .density import Density
 from .fonts import letter
 from .style import INK, MOST_CLASSES, Inches, figure_text, new_figure, shortened, with_symbols
@@ -121,7 +121,7 @@ class CoefficientGrid:
 
     def _fill(self, max_terms: int) -> None:
         reader, tree = self.reader, self.reader.tree
-        equations = reader.planes if self.of_planes else reader.leaves
+        equations = reader.planes if self.of_planes else reader.pieces
         by_node = {node: equations.at(node) for node in self.nodes}
         coef, shades = np.zeros((2, len(self.rows), len(equations.terms)))
         for i, (node, k) in enumerate(self.rows):
@@ -138,14 +138,14 @@ class CoefficientGrid:
         terms = largest(weights @ np.abs(shades), min(max_terms, self.n_terms))
         terms = _grouped(terms, equations.terms.feature[terms])
         self.column_labels = [
-            shortened(names.get(t) or term_name(reader, equations.terms, t), 40) for t in terms
+            names.get(t) or shortened(term_name(reader, equations.terms, t), 36) for t in terms
         ]
         self.values, self.shades = coef[:, terms], shades[:, terms]
 
     def _join_curves(self, coef: Floats, shades: Floats) -> dict[int, str]:
         """Put each curve in the place of its first slope, and return the names of those places."""
         names = {}
-        for feature, slopes in curved_features(self.reader.tree.leaves).items():
+        for feature, slopes in curve_pieces(self.reader).items():
             name, mean, spread = self._curve(feature, slopes, coef[:, slopes])
             coef[:, slopes] = shades[:, slopes] = 0
             coef[:, slopes[0]], shades[:, slopes[0]] = mean, np.copysign(spread, mean)
@@ -155,15 +155,15 @@ class CoefficientGrid:
     def _curve(self, feature: int, slopes: Ints, coef: Floats) -> tuple[str, Floats, Floats]:
         """Its name, and in each row its mean slope and the spread of its effect."""
         reader, density = self.reader, Density(self.reader, feature)
-        # Where slopes overlap, all leaves have the same bounds.
-        low, high = reader.tree.leaves.low[0, slopes], reader.tree.leaves.high[0, slopes]
-        first, last = density.typical(np.unique([low, high]))
+        pieces = reader.pieces.stored
+        low, high = pieces.low[0, slopes], pieces.high[0, slopes]  # which all leaves share
+        first, last = density.typical(np.unique([low, high]))[[0, -1]]
         mean = coef @ (np.clip(last, low, high) - np.clip(first, low, high)) / (last - first)
         effects = coef @ density.values[:, None].clip(low, high).T
         limits = (reader.regions.of(node).get(feature) for node, _ in self.rows)
         ends = " to ".join(reader.value(feature, end) for end in (first, last))
         spread = np.array(list(map(density.spread, effects, limits)))
-        return f"{reader.name(feature)}, mean over {ends}", mean, spread
+        return f"{shortened(reader.name(feature), 20)}, mean over {ends}", mean, spread
 
     def _reach(self) -> float:
         """The end of the colour scale, within which the leaves of most rows stay."""

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._explain.reader import Reader
-from .._explain.wording import number
 from .._model.regions import Condition, Interval
 from .._typing import Floats
 
 _TAIL = 0.01
+_TYPICAL = np.linspace(0.02, 0.98, 17)
 _LONG, _STUB = 0.45, 0.15  # of the bulk's span: a tail that is cut, and what is left of it
 # The summary parts the bulk into up to 32 intervals, at multiples of a power of two. With these
 # few bars, each is a whole number of its intervals.
@@ -61,21 +63,21 @@ class Density:
         are_measured = all(np.isclose(float(f"{x:.5g}"), x, rtol=1e-9, atol=0) for x in heavy)
         return len(self.values) >= _FEW_VALUES or (len(self.values) > 1 and are_measured)
 
-    def bulk(self, tail: float = _TAIL) -> tuple[float, float]:
-        """The range without this share at either end; all of it, if that leaves one value."""
-        reached = self.shares.cumsum() / self.shares.sum()
-        low, high = self.values[reached.searchsorted([tail, 1 - tail])]
-        if low < high:
-            return low, high
-        return self.bulk() if tail > _TAIL else (self.values[0], self.values[-1])
+    def bulk(self) -> tuple[float, float]:
+        """The range without its tails; all of it, if that leaves one value."""
+        low, high = _quantiles(self.values, self.shares, [_TAIL, 1 - _TAIL])
+        return (low, high) if low < high else (self.values[0], self.values[-1])
 
-    def typical(self, knots: Floats) -> tuple[float, float]:
-        """Round numbers near the 5th and 95th percentiles, or else the ends of a curve."""
+    def typical(self, knots: Floats) -> Floats:
+        """Two or more round numbers, spread over the rows; without a histogram, a curve's knots."""
         if not self.is_detailed:
-            knots = np.unique(np.append(knots[np.isfinite(knots)], self.values))
-            return (knots[0], knots[-1]) if len(knots) > 1 else (knots[0], knots[0] + 1)
-        low, high = self.bulk(0.05)
-        return float(number(low, 2, high - low)), float(number(high, 2, high - low))
+            found = np.unique(np.append(knots[np.isfinite(knots)], self.values))
+        else:
+            found = np.unique(_quantiles(self.values, self.shares, _TYPICAL))
+            if len(found) == 1:
+                found = np.unique(self.bulk())
+            found = np.unique(found.round(1 - math.floor(math.log10(np.ptp(found))))) + 0.0
+        return found if len(found) > 1 else np.append(found, found + 1)
 
     def without_long_tails(self, low: float, high: float) -> tuple[float, float]:
         if not self.is_detailed:
@@ -102,3 +104,7 @@ class Density:
         share = np.bincount(bar, shares).astype(float)
         is_point = np.bincount(bar, shares * (ends[bar] - values)) <= 1e-6 * step * share
         return Bars(np.where(is_point, ends, ends - step / 2), step / (1 + is_point), share)
+
+
+def _quantiles(values: Floats, shares: Floats, wanted: ArrayLike) -> Floats:
+    return np.take(values, (shares.cumsum() / shares.sum()).searchsorted(np.asarray(wanted)))

@@ -25,6 +25,7 @@ nav a { margin-right: 1em; color: #0063a0; white-space: nowrap }
 summary { cursor: pointer; margin: 1em 0 }
 h3 + p + details summary { margin: .2em 0 }
 pre, .scroll { overflow-x: auto }
+img { margin-top: 1em }
 table { border-collapse: collapse; margin: .6em 0; font-size: 14px; overflow-wrap: normal }
 th, td { padding: .2em .8em; text-align: left; border-bottom: 1px solid #e4e4e4 }
 th { border-bottom-color: #888; vertical-align: bottom }

@@ -14,7 +14,7 @@ from .._plots.segments import Profile, Profiles
 from .._typing import Floats, Ints
 
 _COMMON = 0.01  # a rarer level is no fair example
-_LARGEST_LOG_RATIO = 20
+_LARGEST_RATIO = 1000
 _SLIGHT = 0.1  # of a curve's range: a smaller turn does not count against its trend
 
 
@@ -42,17 +42,16 @@ def _action(reader: Reader, profile: Profile) -> str:
         return "Only through rare, missing or special values."
     ends = x[[own.argmax(), own.argmin()]]
     if isinstance(effect, Levels):
-        high, low = (f"for {reader.level(feature, code)}" for code in ends)
+        high, low = (f"for “{reader.level(feature, code)}”" for code in ends)
         return _comparison(reader, output, np.ptp(own), high, low)
     high, low = (f"at {reader.value(feature, value)}" for value in ends)
     return f"{_trend(own)}. {_comparison(reader, output, np.ptp(own), high, low)}"
 
 
 def _typical(effect: Curve | Levels, density: Density) -> Floats | Ints:
-    """Common levels, commonest first; or the ends of the typical range and the knots within."""
+    """Common levels, commonest first; or round numbers that are spread over the rows."""
     if isinstance(effect, Curve):
-        low, high = density.typical(effect.knots)
-        return np.unique(np.append(effect.knots, [low, high]).clip(low, high))
+        return density.typical(effect.knots)
     if not len(density.values):
         return np.arange(len(effect.other))
     n_common = max(int(np.count_nonzero(density.shares >= _COMMON)), 2)
@@ -67,8 +66,10 @@ def _trend(values: Floats) -> str:
 
 
 def _comparison(reader: Reader, output: int, gap: float, high: str, low: str) -> str:
-    if len(reader.classes) == 2 and gap < _LARGEST_LOG_RATIO:
-        ratio = number(np.exp(gap), 2, np.expm1(gap))
+    if len(reader.classes) == 2:
+        ratio = f"over {_LARGEST_RATIO:,}"
+        if gap < np.log(_LARGEST_RATIO):
+            ratio = number(np.exp(gap), 2, np.expm1(gap))
         label = reader.label(reader.positive)
         return f"The odds of {label} are {ratio} times as high {high} as {low}."
     return f"The {reader.score_name(output)} is {number(gap, 3)} higher {high} than {low}."

@@ -20,6 +20,7 @@ from .._explain.text import headline
 from .._explain.training_rows import are_training_rows
 from .._explain.wording import count, largest, listing, number
 from .._model.fitted import FittedModel
+from .._model.records import Pruning
 from .._native.files import atomic_write
 from .._plots.calibration import CalibrationChart
 from .._plots.coefficients import CoefficientGrid
@@ -150,7 +151,7 @@ class _Review:
         text = "Each comparison holds the other features fixed."
         if reader.tree.n_nodes > 1:
             whole = "the base" if reader.tree.changes else "the mean of the leaves"
-            text += f" It holds for {whole}, from which a segment of the tree may differ."
+            text += f" It is true of {whole}, from which a segment of the tree may differ."
         yield element("p", f"{text} It describes the model, not a cause.")
         yield table(features)
         yield picture_html(
@@ -281,11 +282,7 @@ class _Review:
 
     def settings(self) -> Iterator[str]:
         if pruning := self.model.pruning_:
-            yield element(
-                "p",
-                f"Cross-validation chose a pruning multiplier of {number(pruning.multiplier, 3)}, "
-                f"and blended a share of {number(pruning.share, 3)} of its parent into each leaf.",
-            )
+            yield element("p", f"Cross-validation chose {self._choice(pruning)}.")
         if dependence := self.reader.dependence():
             yield element("p", dependence)
         if ignored := self.model.ignored_features_:
@@ -295,3 +292,12 @@ class _Review:
         }
         frame = pd.DataFrame({"parameter": list(values), "value": list(values.values())})
         yield folded("Parameters", table(frame))
+
+    def _choice(self, pruning: Pruning) -> str:
+        tree, share = self.reader.tree, number(pruning.share, 3)
+        if tree.n_nodes == 1:
+            return "a single leaf"
+        blend = f"blended a share of {share} of its parent into each leaf"
+        if tree.changes:
+            blend = f"shrank each leaf's changes by a share of {share}"
+        return f"a pruning multiplier of {number(pruning.multiplier, 3)}, and {blend}"

@@ -244,7 +244,7 @@ def test_a_curve_is_one_column_of_coefficients_and_one_line_of_a_leaf():
     ends = [float(end) for end in labels[place].removeprefix("age, mean over ").split(" to ")]
     slope = np.diff(scores(model, varied(X[:1], "age", ends)))[0] / np.ptp(ends)
     spread = scores(model, varied(X[:1], "age", X["age"])).std()
-    assert ends == pytest.approx(X["age"].quantile([0.05, 0.95]), abs=2)
+    assert ends == pytest.approx(X["age"].quantile([0.02, 0.98]), abs=2)
     assert float(ax.texts[place].get_text().replace("−", "-")) == pytest.approx(slope, rel=0.01)
     assert abs(ax.images[0].get_array()[0, place]) == pytest.approx(spread, rel=0.05)
     words = labels_of(lrtc.plot_tree(model, max_terms=99).texts)

@@ -11,6 +11,7 @@ from conftest import numeric_data, target_for
 from matplotlib.patches import FancyBboxPatch
 from reading_cases import GROWN, HOSTILE, fitted, hostile_data
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import load_wine, make_moons
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
@@ -110,7 +111,7 @@ def test_a_large_tree_is_cut_at_a_depth():
 
 
 def test_a_leaf_shows_its_strongest_coefficient():
-    model = fitted("one leaf")[0]
+    model = LogisticModelTree(max_depth=0, n_hinges=0).fit(*fitted("one leaf")[1:])
     table = model.leaf_table()
     strongest = table.loc[table["standardised"].abs().idxmax()]
     words = words_of(plot_tree(model, max_terms=1))
@@ -127,6 +128,16 @@ def test_a_multiway_node_has_a_box_per_level_up_to_a_limit():
     assert "70 smaller branches" in words_of(plot_tree(model))
 
 
+def mean_slopes(model, label):
+    """Each leaf's, from the pieces of the curve that a column's label names."""
+    feature, ends = label.split(", mean over ")
+    pieces = model.leaf_table().dropna(subset="low")
+    pieces = pieces[pieces["feature"] == feature]
+    first, last = map(float, ends.split(" to "))
+    covered = pieces["high"].clip(first, last) - pieces["low"].clip(first, last)
+    return (pieces["coefficient"] * covered).groupby(pieces["leaf"]).sum() / (last - first)
+
+
 @pytest.mark.parametrize("name", ["pooled", "split on levels", "regression"])
 def test_the_grid_holds_the_coefficients_of_the_leaf_table(name):
     model = fitted(name)[0]
@@ -134,12 +145,15 @@ def test_the_grid_holds_the_coefficients_of_the_leaf_table(name):
     leaves = [int(label.get_text().split()[1][:-1]) for label in ax.get_yticklabels()]
     terms = [label.get_text() for label in ax.get_xticklabels()]
     table = model.leaf_table().pivot(index="leaf", columns="term", values="coefficient").fillna(0)
+    for term in (term for term in terms if ", mean over " in term):
+        table[term] = mean_slopes(model, term)
     shown = [float(word.replace("−", "-").replace("·", "0")) for word in words_of(ax)]
     np.testing.assert_allclose(shown, table.loc[leaves, terms].to_numpy().ravel(), rtol=0.01)
 
 
 def test_a_cells_colour_is_its_effect_among_the_leafs_own_rows():
-    model, X, _ = fitted("split on levels")
+    model, X, y = fitted("split on levels")
+    model = clone(model).set_params(n_hinges=0, select_terms=False).fit(X, y)
     ax = plot_coefficients(model, max_terms=99)
     terms = [label.get_text() for label in ax.get_xticklabels()]
     table = model.leaf_table().set_index(["leaf", "term"])["coefficient"]
@@ -200,7 +214,7 @@ def test_special_values_do_not_stretch_an_axis():
 
 def test_wide_data_is_drawn_on_its_principal_components():
     X, y = load_wine(return_X_y=True, as_frame=True)
-    model = LinearModelTree(max_depth=0, clip=False).fit(X, y)
+    model = LinearModelTree(max_depth=0, clip=False, n_hinges=0).fit(X, y)
     ax = plot_decision_surface(model, X, y, resolution=2)
     pca = make_pipeline(StandardScaler(), PCA(2)).fit(X)
     points = np.abs(ax.collections[-1].get_offsets())
@@ -251,7 +265,7 @@ def test_a_wide_sparse_model_of_many_classes_is_drawn_in_brief():
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_names_stay_text():
     X, y = hostile_data()
-    axes = draw_all(LogisticModelTree(**GROWN | {"max_depth": 1}).fit(X, y), X, y)
+    axes = draw_all(LogisticModelTree(**GROWN | {"max_depth": 1, "n_hinges": 0}).fit(X, y), X, y)
     assert HOSTILE[1] in [label.get_text() for label in axes[1].get_xticklabels()]
     legend = [text.get_text() for text in axes[2].get_legend().get_texts()]
     assert {HOSTILE[1], '_"quoted"\\nline'} <= set(legend)

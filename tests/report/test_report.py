@@ -111,7 +111,7 @@ def test_an_odds_ratio_is_for_a_round_step(tmp_path):
         }
     ).astype(float)
     y = X @ [3e-5, 200, 2] - 2.5 + rng.logistic(size=2000) > 0
-    model = LogisticModelTree(max_depth=0).fit(X, y)
+    model = LogisticModelTree(max_depth=0, n_hinges=0).fit(X, y)
     rows = {row[0]: row for row in page_of(tmp_path, model, X, y).rows}
     steps = {"amount": (10_000, "10,000"), "rate": (0.001, "0.001"), "flag": (1, "one unit")}
     for name, (step, words) in steps.items():
@@ -216,7 +216,7 @@ def test_the_page_opens_with_true_sentences_on_what_matters(target, tmp_path):
     page = page_of(tmp_path, model, X, y, target=target)
     ranked = X.columns[np.argsort(-model.feature_importances_)]
     assert [row[0] for row in page.rows[:7]] == ["feature", *ranked]
-    sentence = rf"The odds of {target} are (\S+) times as high (?:at|for) (.+) as (?:at|for) (.+)\."
+    sentence = rf"The odds of {target} are (\S+) times as high (?:at |for “)(.+?)”? as (?:at |for “)(.+?)”?\.$"
     for name, _, action in page.rows[1:7]:
         ratio, *values = re.search(sentence, action).groups()
         pair = X.iloc[[0, 0]].assign(**{name: pd.array(values).astype(X[name].dtype)})
@@ -229,3 +229,16 @@ def test_the_page_opens_with_true_sentences_on_what_matters(target, tmp_path):
     assert f"odds of {other}" not in page.text
     assert f"Odds are against {other}" in page.text
     assert f"observed share of {target}" in page.text
+
+
+def test_the_odds_ratio_of_a_step_is_for_its_own_width(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"amount": 100.0 * rng.integers(0, 1000, 3000)})
+    y = 4 * (X["amount"] > 33_300) - 2 + rng.logistic(size=3000) > 0
+    model = LogisticModelTree(max_depth=0).fit(X, y)
+    steps = [row for row in page_of(tmp_path, model, X, y).rows if "low, when at high" in row]
+    assert steps
+    for *_, ratio, _, low, high, _ in steps:
+        ends = pd.DataFrame({"amount": [float(low), float(high)]})
+        expected = np.exp(np.diff(model.decision_function(ends)))[0]
+        assert float(ratio) == pytest.approx(expected, rel=1e-3)
