@@ -45,7 +45,8 @@ def _action(reader: Reader, profile: Profile) -> str:
         high, low = (f"for “{reader.level(feature, code)}”" for code in ends)
         return _comparison(reader, output, np.ptp(own), high, low)
     high, low = (f"at {reader.value(feature, value)}" for value in ends)
-    return f"{_trend(own)}. {_comparison(reader, output, np.ptp(own), high, low)}"
+    trend = _trend(effect, profile.density, output)
+    return f"{trend}. {_comparison(reader, output, np.ptp(own), high, low)}"
 
 
 def _typical(effect: Curve | Levels, density: Density) -> Floats | Ints:
@@ -58,7 +59,10 @@ def _typical(effect: Curve | Levels, density: Density) -> Floats | Ints:
     return density.values[largest(density.shares, n_common)].astype(int)
 
 
-def _trend(values: Floats) -> str:
+def _trend(curve: Curve, density: Density, output: int) -> str:
+    """Over all that the picture shows, so that the two agree."""
+    x = np.unique(np.concatenate([curve.knots, density.values, density.typical(curve.knots)]))
+    values = curve.at(x.clip(*density.without_long_tails(x[0], x[-1])))[output]
     steps, slight = np.diff(values), _SLIGHT * np.ptp(values)
     if -steps[steps < 0].sum() < slight:
         return "Rises"

@@ -206,7 +206,7 @@ class _Review:
             equation = table(rows.drop(columns=repeated, errors="ignore"))
             # Leaves that share a base would repeat most of it.
             shares_base = reader.tree.changes and reader.tree.n_nodes > 1
-            yield folded("Its full equation", equation) if shares_base else equation
+            yield folded("Its equation", equation) if shares_base else equation
 
     def _leaf_key(self, n_classes: int) -> str:
         reader = self.reader

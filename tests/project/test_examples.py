@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PRINTS = {
-    "quickstart": r"housing = own.*Held-out ROC AUC: 0\.(7[5-9]|8)",
+    "quickstart": r"[2-4] leaves.*housing = own.*Held-out ROC AUC: 0\.(7[5-9]|8)",
     "moons": r"LogisticModelTree: [2-4] leaves, held-out accuracy 0\.9",
     "wine": r"ObliqueLogisticTree: \d leaves, 5-fold accuracy 0\.9",
     "iris": r"log loss.*Path to leaf.*logit_difference.*same probabilities: True",

@@ -216,7 +216,8 @@ def test_the_page_opens_with_true_sentences_on_what_matters(target, tmp_path):
     page = page_of(tmp_path, model, X, y, target=target)
     ranked = X.columns[np.argsort(-model.feature_importances_)]
     assert [row[0] for row in page.rows[:7]] == ["feature", *ranked]
-    sentence = rf"The odds of {target} are (\S+) times as high (?:at |for “)(.+?)”? as (?:at |for “)(.+?)”?\.$"
+    value = "(?:at |for “)(.+?)”?"
+    sentence = rf"The odds of {target} are (\S+) times as high {value} as {value}\.$"
     for name, _, action in page.rows[1:7]:
         ratio, *values = re.search(sentence, action).groups()
         pair = X.iloc[[0, 0]].assign(**{name: pd.array(values).astype(X[name].dtype)})
