@@ -178,6 +178,12 @@ def _add_showing_options(parser: _Parser) -> None:
     parser.add_argument(
         "--odds-of", metavar="CLASS", help="of two classes, the one to show (default: the second)"
     )
+    parser.add_argument(
+        "--picture",
+        choices=["tree", "effects", "importances"],
+        default="tree",
+        help="what to draw (default: tree)",
+    )
 
 
 def _add_model(parser: _Parser) -> None:

@@ -41,6 +41,8 @@ def run(options: Namespace) -> None:
     check_output(options.output, [".json"], [options.file])
     check_output(options.plot, PICTURES, [options.file])
     check_output(options.report, [".html", ".htm"], [options.file])
+    if options.picture != "tree" and not options.plot:
+        raise ValueError("--picture needs --plot, which names the file to draw it in.")
     data = read_dataset(options, options.tree)
     target = shown_class(sorted(data.y.unique()) if data.has_classes else [], options.odds_of)
     folds = Folds(data, options.folds, options.seed)
@@ -48,7 +50,7 @@ def run(options: Namespace) -> None:
     template = make_tree(options.tree, folds, **parameters)
     splits = [] if options.no_score else scoring_splits(folds)
     model, score = fit_and_print(template, folds, splits, target)
-    _write_files(model, data, score, options)
+    _write_files(model, data, score, target, options)
 
 
 def scoring_splits(folds: Folds) -> list[Split]:
@@ -88,14 +90,15 @@ def _measures(score: Score) -> str:
 
 
 def _write_files(
-    model: FittedModel, data: Dataset, score: Score | None, options: Namespace
+    model: FittedModel, data: Dataset, score: Score | None, target: Any, options: Namespace
 ) -> None:
     """No file is replaced until all have been made."""
     with ExitStack() as files:
         if options.plot:
-            draw(model, files.enter_context(atomic_write(options.plot)))
+            path = files.enter_context(atomic_write(options.plot))
+            draw(model, path, options.picture, target=target)
         if options.report:
-            _report(model, data, score, files.enter_context(atomic_write(options.report)))
+            _report(model, data, score, target, files.enter_context(atomic_write(options.report)))
         if options.output:
             # Only now, since the report scores the clean table and not the file.
             encoding = replace(model.encoding_, names=data.names, conventions=data.conventions)
@@ -105,9 +108,12 @@ def _write_files(
         print(f"\nWrote {', '.join(written)}.")
 
 
-def _report(model: FittedModel, data: Dataset, score: Score | None, path: Path) -> None:
+def _report(
+    model: FittedModel, data: Dataset, score: Score | None, target: Any, path: Path
+) -> None:
     if score is None:
-        lrtc.report(model, data.X, data.y, path, title="Model review, on the training rows")
+        title = "Model review, on the training rows"
+        lrtc.report(model, data.X, data.y, path, title=title, target=target)
     else:
         X, y = data.X.take(score.rows), data.y.take(score.rows)
-        lrtc.report(model, X, y, path, predictions=score.predictions)
+        lrtc.report(model, X, y, path, predictions=score.predictions, target=target)

@@ -1,10 +1,12 @@
-"""Checks where results will go before any work is done, and draws the tree."""
+"""Checks where results will go before any work is done, and draws pictures."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import lrtc
 
@@ -38,13 +40,13 @@ def write_text(text: str, path: Path | None) -> None:
         temporary.write_text(text.rstrip("\n") + "\n", encoding="utf-8", newline="")
 
 
-def draw(model: FittedModel, path: Path, max_depth: int | None = None) -> None:
+def draw(model: FittedModel, path: Path, picture: str = "tree", **options: Any) -> None:
     import matplotlib
 
     matplotlib.use("agg")
     from matplotlib import pyplot
 
-    figure: Any = lrtc.plot_tree(model, max_depth=max_depth).figure
+    figure = np.ravel(getattr(lrtc, f"plot_{picture}")(model, **options))[0].figure
     with atomic_write(path) as temporary:
         figure.savefig(temporary, dpi=150, bbox_inches="tight")
     pyplot.close(figure)

@@ -16,7 +16,10 @@ def run(options: Namespace) -> None:
     model = lrtc.load(options.model)
     target = shown_class(labels_of(model), options.odds_of)
     if options.output and options.output.suffix.lower() in PICTURES:
-        draw(model, options.output, options.max_depth)
+        depth = {"max_depth": options.max_depth} if options.picture == "tree" else {}
+        draw(model, options.output, options.picture, target=target, **depth)
+    elif options.picture != "tree":
+        raise ValueError(f"--picture needs -o with a name that ends in {' or '.join(PICTURES)}.")
     else:
         text = lrtc.export_text(
             model, form=options.form, target=target, max_depth=options.max_depth

@@ -245,6 +245,25 @@ def test_show_takes_a_form_and_a_class(run, model):
     run("show", "model.json", "--odds-of", "maybe").assert_refused("--odds-of", "'no'")
 
 
+@pytest.mark.parametrize("picture", ["effects", "importances"])
+def test_show_and_fit_draw_other_pictures(run, model, picture, monkeypatch):
+    real, targets = getattr(lrtc, f"plot_{picture}"), []
+
+    def plot(model, target):
+        targets.append(target)
+        return real(model, target=target)
+
+    monkeypatch.setattr(lrtc, f"plot_{picture}", plot)
+    options = "--picture", picture, "--odds-of", "no"
+    run("show", "model.json", "-o", "shown.svg", *options)
+    run("fit", "data.csv", "--no-score", "--plot", "fitted.svg", "--report", "r.html", *options)
+    assert targets == ["no", "no"]
+    assert all("<svg" in Path(name).read_text("utf-8") for name in ("shown.svg", "fitted.svg"))
+    assert "log-odds of no" in Path("r.html").read_text("utf-8")
+    run("show", "model.json", *options).assert_refused("--picture needs -o")
+    run("fit", "data.csv", *options).assert_refused("--picture needs --plot")
+
+
 def test_fit_takes_the_class_and_the_options_for_terms(run, model):
     options = "--n-hinges", "auto", "--select-terms", "false", "--max-coefficients", "50"
     result = run("fit", "data.csv", "--no-score", "--odds-of", "no", "-o", "new.json", *options)

@@ -10,6 +10,7 @@ import pytest
 from conftest import numeric_data, output, recipe
 from reading_cases import CURVED, GROWN, MODELS, NUMBER, Person, awkward_rows, fitted
 from scipy.special import expit, softmax
+from sklearn.base import clone
 
 from lrtc import LinearModelTree, LogisticModelTree, export_text
 
@@ -202,6 +203,16 @@ def test_the_text_keeps_the_digits_that_the_units_need(leaf_model, scale, shift)
     X, y = numeric_data(model)
     X = pd.DataFrame(X * scale + shift, columns=list("abcd"))
     assert_text_gives_predictions(model.fit(X, y), X, X[:30], 0.01)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e200])
+def test_curves_read_the_same_in_any_units(unit):
+    model, X, y = fitted("curves")
+    X = X.assign(hours=X["hours"] * unit, debt=X["debt"] * unit)
+    model = clone(model).fit(X, y)
+    assert np.isfinite(model.leaf_table().query("term != 'intercept'")["standardised"]).all()
+    for form in forms(model):
+        assert_text_gives_predictions(model, X, X[:20], 0.01, form=form)
 
 
 @pytest.mark.parametrize("common", ["a", "b"])
