@@ -9,18 +9,20 @@ import polars as pl
 import pytest
 from reading_cases import fitted
 from shipping_cases import make_table
+from sklearn.base import clone
 
 import lrtc
 from lrtc._storage import json_file
 
 
 def test_a_summary_has_the_means_and_shares_of_the_table_and_few_values():
-    model, X, _ = fitted("one leaf")
+    model, X, y = fitted("one leaf")
     start, value, share = model.summary_.record.distributions
     values, shares = np.split(value, start[1:-1]), np.split(share, start[1:-1])
     assert shares[0] @ values[0] == pytest.approx(X["age"].mean())
-    knots = model.leaf_table().query("feature == 'age'")[["low", "high"]]
-    assert len(values[0]) <= max(len(np.unique(knots)), 2) + 1 < 20
+    assert len(values[0]) < len(X) / 10  # a base keeps a histogram for its pictures
+    lines = clone(model).set_params(n_hinges=0, select_terms=False).fit(X, y)
+    assert lines.summary_.record.distributions.start[1] <= 3
     assert shares[2][np.isnan(values[2])] == pytest.approx([X["debt"].isna().mean()])
     assert shares[4] == pytest.approx([(X["owner"] == level).mean() for level in ("no", "yes")])
 
