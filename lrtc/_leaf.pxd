@@ -5,6 +5,7 @@ from lrtc._solver.evidence cimport Evidence
 from lrtc._solver.newton cimport Newton
 from lrtc._solver.node_model cimport NodeModel
 from lrtc._solver.objective cimport Objective
+from lrtc._solver.selection cimport Selection
 from lrtc._simd.table cimport intp
 from lrtc._native.workspace cimport Workspace
 
@@ -12,9 +13,9 @@ from lrtc._native.workspace cimport Workspace
 @cython.final
 cdef class Settings:
     cdef readonly bint constant, pooled, adaptive, is_tight
-    cdef readonly double ridge, intercept_ridge, lasso, smoothing, tol, least_score
-    cdef readonly intp max_iter
-    cdef readonly object signs
+    cdef readonly double ridge, intercept_ridge, lasso, smoothing, tol
+    cdef readonly intp max_iter, n_updates
+    cdef readonly object signs, least_scores
 
 
 @cython.final
@@ -25,11 +26,13 @@ cdef class Solver(Workspace):
     cdef Objective objective
     cdef Newton newton
     cdef Evidence evidence
+    cdef Selection selection
     cdef object present
     cdef intp n_present, reference
     cdef bint is_constant, starts_flat, has_begun, converged
     cdef double* history
-    cdef intp n_history
+    cdef const double* least_scores
+    cdef intp n_history, n_skipped
 
     cdef int _count_classes(self) except -1
     cdef int _choose_outputs(self) except -1
@@ -46,3 +49,5 @@ cdef class Solver(Workspace):
     cdef bint _is_near(self, double decrement) noexcept nogil
     cdef void _weigh_evidence(self, intp n_before) noexcept nogil
     cdef NodeModel _export(self)
+    cdef object _ridges(self)
+    cdef int _resume(self, NodeModel start) except -1

@@ -27,7 +27,7 @@ class Settings:
         smoothing: float = 1.0,
         tol: float = 1e-10,
         max_iter: int = 100,
-        least_score: float = 0.0,
+        least_scores: Floats | None = None,
     ) -> None: ...
 
 class Solver:

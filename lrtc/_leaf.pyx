@@ -14,8 +14,8 @@ from lrtc._config import method
 
 cdef double LEAST_SHARE = 1e-15
 cdef intp N_UPDATES = method.N_UPDATES
-cdef intp N_RISES = len(method.SELECTION_RISE)
-cdef double[8] RISES = (*method.SELECTION_RISE, 0, 0, 0, 0, 0, 0, 0, 0)[:8]
+cdef double TOLERABLE_NATS = method.TOLERABLE_NATS, TOLERABLE_SHARE = method.TOLERABLE_SHARE
+cdef intp WARM_UPDATES = method.WARM_UPDATES
 cdef intp ROUGH_STEPS = method.ROUGH_STEPS, TIGHT_STEPS = method.TIGHT_STEPS
 cdef double ROUGH_FORCING = method.ROUGH_FORCING, SLOW_PROGRESS = method.SLOW_PROGRESS
 cdef double ROUGH_DRIFT = method.ROUGH_DRIFT, TIGHT_DRIFT = method.TIGHT_DRIFT
@@ -29,16 +29,18 @@ cdef class Settings:
     """`adaptive` lets the evidence move the ridge, and puts `lasso` in standard errors.
 
     `signs` has -1, 1, 0 (free) or NaN (held at zero) per term. The solver stops at a Newton
-    decrement under `tol`.
+    decrement under `tol`. With `least_scores`, each update of the ridges has one: a coefficient
+    whose squared z-score is under it is held at its prior.
     """
 
     def __init__(self, *, constant=False, pooled=False, adaptive=False, ridge=1.0,
                  intercept_ridge=0.0, lasso=0.0, signs=None, smoothing=1.0, tol=1e-10,
-                 max_iter=100, least_score=0.0):
+                 max_iter=100, least_scores=None):
         self.constant, self.pooled, self.adaptive = constant, pooled, adaptive
         self.ridge, self.intercept_ridge = max(ridge, 1e-10), max(intercept_ridge, 1e-10)
         self.lasso, self.signs, self.smoothing = lasso, signs, smoothing
-        self.tol, self.max_iter, self.least_score = tol, max_iter, least_score
+        self.tol, self.max_iter, self.least_scores = tol, max_iter, least_scores
+        self.n_updates = len(least_scores) if least_scores is not None else N_UPDATES * adaptive
         self.is_tight = tol < 1e-4
 
 
@@ -67,7 +69,26 @@ cdef class Solver(Workspace):
             self._load_constant(self.newton.prior)
         self.evidence = Evidence.__new__(Evidence)
         self.evidence.prepare(self.newton, 1 if start is None else start.dispersion)
+        self.least_scores = optional_doubles(settings.least_scores)
+        if self.least_scores:
+            self.selection = Selection.__new__(Selection)
+            self.selection.prepare(self.newton, design, settings.least_scores[-1])
         self._set_penalty()
+        if parent is None and start is not None and start.ridge is not None:
+            self._resume(start)
+
+    cdef int _resume(self, NodeModel start) except -1:
+        """Take over the ridges of an earlier selection, so that only its last updates are left."""
+        cdef const double* ridge = doubles_of(start.ridge)
+        cdef intp j, k, p = self.design.n_columns
+        cdef double own
+        for k in range(self.objective.n_outputs):
+            for j in range(1, p):
+                own = ridge[self.objective.output(k) * self.design.table.n_terms
+                            + self.design.term[j]]
+                self.newton.ridge[k * p + j] = own or self.newton.ridge[k * p + j]
+        self.n_skipped = max(self.settings.n_updates - WARM_UPDATES, 0)
+        return 0
 
     cdef int _count_classes(self) except -1:
         """For regression, `present` is the weight and the weighted sum."""
@@ -207,8 +228,8 @@ cdef class Solver(Workspace):
             if not self.is_constant:
                 self._iterate()
                 self.evidence.count_freedom()
-                if self.settings.least_score:
-                    self.evidence.settle()
+                if self.least_scores:
+                    self.selection.settle()
             self.evidence.update_dispersion()
         return self._export()
 
@@ -218,11 +239,10 @@ cdef class Solver(Workspace):
         self.n_history += 1
 
     cdef int _iterate(self) except -1 nogil:
-        cdef double estimate, decrement, previous = INFINITY
-        cdef intp n_updates = 0, most_updates = N_UPDATES if self.settings.adaptive else 0
-        cdef intp least_updates = min(most_updates, 1)
-        if self.settings.least_score:
-            least_updates = most_updates = N_RISES
+        cdef double estimate, decrement, previous = INFINITY, tolerable = -INFINITY
+        cdef bint is_near
+        cdef intp n_updates = self.n_skipped, most_updates = self.settings.n_updates
+        cdef intp least_updates = most_updates if self.least_scores else min(most_updates, 1)
         while True:
             estimate = self._survey()
             self.converged = estimate < self._tol() and n_updates >= least_updates
@@ -235,9 +255,14 @@ cdef class Solver(Workspace):
             if not self.newton.take_step(decrement):
                 self.converged = estimate < 1e-9 * self.newton.loss + self._tol()  # just rounding
                 return 0
-            if n_updates < most_updates and (n_updates or self._is_near(decrement)):
+            # Holding a term can throw nearly separable rows far off, until the others make up.
+            is_near = self.newton.loss < tolerable or self._is_near(decrement)
+            if n_updates < most_updates and is_near:
                 self._weigh_evidence(n_updates)
-                n_updates, previous = n_updates + 1, INFINITY
+                n_updates, previous, tolerable = n_updates + 1, INFINITY, INFINITY
+                if self.least_scores:
+                    tolerable = self.newton.loss + max(TOLERABLE_NATS * self.evidence.dispersion,
+                                                       TOLERABLE_SHARE * self.newton.loss)
 
     cdef double _survey(self) except? -1 nogil:
         """Estimate the Newton decrement. The Hessian is kept until the logits have moved."""
@@ -263,9 +288,14 @@ cdef class Solver(Workspace):
     cdef void _weigh_evidence(self, intp n_before) noexcept nogil:
         self.evidence.count_freedom()
         self.evidence.update_dispersion()
+        cdef const char* is_weak = NULL
+        if self.least_scores and self.least_scores[n_before]:
+            self.selection.find_weak(self.evidence.gamma,
+                                     self.least_scores[n_before] * self.evidence.dispersion)
+            is_weak = self.selection.is_weak
         self.evidence.update_ridge(self.settings.ridge,
                                    self.settings.pooled and self.objective.loss == LOGISTIC,
-                                   self.settings.least_score * RISES[n_before])
+                                   is_weak)
         self.evidence.scale_lasso(self.settings.lasso)
 
     cdef NodeModel _export(self):
@@ -282,6 +312,8 @@ cdef class Solver(Workspace):
                            1 if self.reference < 0 else 0.5, coef + k * self.design.n_columns)
         if self.reference >= 0:
             model.set_from(self.design, self.reference, -0.5, coef)
+        if self.least_scores:
+            model.ridge = self._ridges()
         model.present, model.converged = self.present, self.converged
         model.loss, model.dof = self.newton.loss, self.evidence.dof
         model.dispersion = self.evidence.dispersion
@@ -290,3 +322,15 @@ cdef class Solver(Workspace):
             for i in range(min(self.n_history, MAX_RECORDED + 1))
         ] or [(model.loss, 0.0)]
         return model
+
+    cdef object _ridges(self):
+        """By output and term; 0 for one that was not fitted."""
+        cdef intp j, k, p = self.design.n_columns, n_terms = self.design.table.n_terms
+        result = new_doubles(self.design.targets.n_outputs * n_terms)
+        cdef double* ridge = <double*>doubles_of(result)
+        for k in range(self.objective.n_outputs):
+            for j in range(1, p):
+                ridge[self.objective.output(k) * n_terms + self.design.term[j]] = (
+                    self.newton.ridge[k * p + j]
+                )
+        return result

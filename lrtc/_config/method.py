@@ -18,16 +18,19 @@ MOST_DOUBT = 0.5  # a regressor's slope that is this doubtful stops at its range
 DOUBT_POWER, LEAST_DOUBT = 3, 1e-3  # with a tenth of that doubt, it goes on for 1,000 widths
 
 # Curves and selection
-DETAIL_SCALES = (1.0, 0.5, 0.3, 1.0)  # of a line, half, quarter and step: detail needs evidence
-BEND_SCORE, QUARTER_SCORE = 0.0, 0.0
-STEP_GAIN, STEP_RIDGE, MOST_STEPS = (14, 2), 1.0, 16
-SELECTION_RISE = (0, 0, 0.25, 0.5, 1.0)
-ROOT_SCORE, CHANGE_SCORE = 1.0, 4.0
-INTERCEPT_SCORE = 0.0
-CHILD_DETAIL = 0
-LEAK = 0
-GLOBAL = 1
-CURVE_ROWS = 50000
+LINE, HALF, QUARTER, STEP = range(4)  # how fine a part of a curve a slope is
+DETAIL_SCALES = (1.0, 0.5, 0.3, 3.0)  # of a line, half, quarter, and a step, which has its evidence
+BEND_SCORE = 4.0  # two standard errors, so that a straight line is offered no bends
+STEP_GAIN = (14, 2)  # for the best of many cuts, and more for each further class
+STEP_RIDGE, MOST_STEPS = 1.0, 16  # so that a few sure rows make no step; per feature
+ROOT_SCORE, CHANGE_SCORE = 1.0, 3.0  # the squared z-score that keeps a term, and a change
+STEP_SCORE = 6.0  # that keeps a step, which was the best of many and may stand in for another
+SELECTION_RISE = (0, 0, 0.25, 0.5, 1.0)  # the share of that at each update; more overfit
+WARM_UPDATES = 2  # of those, for a root that takes over an earlier one's ridges
+TOLERABLE_NATS, TOLERABLE_SHARE = 10, 0.02  # a rise in loss past both is mended before an update
+COEFFICIENT_NATS = 2.0  # what a coefficient must gain, when two fits of one tree are compared
+SIZE_POWER = 0.01  # a tree with twice the coefficients must have 0.7% less loss
+ORDER_CAUTION, ROWS_PER_CAUTION = 3, 100  # times the evidence for a curve, where rows are in order
 
 # A node's model
 ROOT_RIDGES = (1.0, 0.01)  # the starting ridge of slopes, and the ridge of the intercept
@@ -66,6 +69,7 @@ STANDARD_ERRORS = 0.5  # a simpler tree wins if it is this close to the best
 GIVEN_FOLD_ERRORS = (1.0, 1.0)  # between folds, for one leaf and for more: sites may disagree
 PERIOD_ERRORS = (2.0, 0.0)  # splits must plainly last; how many is then judged as usual
 PATIENCE, LEAST_IMPROVEMENT = 2, 0.001  # levels that may fail: a useless split can lead on
+LEAST_SELECTED_IMPROVEMENT = 0.005  # a level that gains less would not pay for its coefficients
 CHANCE_MULTIPLES, CHANCE_SHARE = (0.85, 1.2), 0.18  # of charge and loss: what noise stays under
 FLOOR = 0.001  # on a held-out probability, so that one confident mistake cannot decide
 FLOOR_PER_SHARE = 0.05  # of a rare class's share instead, or its risks would all lie under it
@@ -85,4 +89,3 @@ FEWEST_TICKS = 8  # fewer even steps make no clock
 FEWEST_INDEPENDENT_ROWS = 10  # that a leaf keeps, however many rows a unit has
 EVEN_SCATTER, RANDOM_SCATTER = 0.25, 0.75  # of a frequency table's rows, and of a sample's
 SMALL_COUNTS, LARGE_COUNTS = 4, 16  # the mean at which whole weights stop being plain repeats
-exec(__import__("os").environ.get("LR", ""))  # TEMP

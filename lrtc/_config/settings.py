@@ -109,8 +109,14 @@ def _leaves(given: Mapping[str, Any]) -> LeafSettings:
     auto_tol = method.ROUGH_TOL if alpha is None else method.TIGHT_TOL
     is_constant = given["leaf_model"] == "constant"
     by_evidence = alpha is None and given["leaf_model"] == "pooled"
-    if given["select_terms"] not in ("auto", False) and not by_evidence:
-        raise ValueError("select_terms=True needs alpha='auto' and leaf_model='pooled'.")
+    has_budget = given["max_coefficients"] is not None
+    must_select = has_budget or given["select_terms"] not in ("auto", False)
+    if must_select and not (by_evidence and given["select_terms"]):
+        raise ValueError(
+            "max_coefficients needs select_terms, alpha='auto' and leaf_model='pooled'."
+            if has_budget
+            else "select_terms=True needs alpha='auto' and leaf_model='pooled'."
+        )
     for name in ("l1_ratio", "n_hinges", "coef_signs") if is_constant else ():
         if given[name] is not None and (name == "coef_signs" or given[name] not in (0, "auto")):
             raise ValueError(

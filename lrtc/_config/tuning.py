@@ -12,5 +12,10 @@ CELLS_AT_ONCE = 4_000_000  # that are sorted together, or kept from a node's fit
 MAX_CORE, MAX_CORE_CELLS = 200, 2_000_000  # of a Hessian's complete block
 FEWEST_COLUMNS_TO_THIN, NEGLIGIBLE_CURVATURE = 12, 0.1  # for leaving sure rows out of it
 POWER_ITERATIONS = 6  # for the direction along which levels are ordered
+HIGHEST_PRICE, PRICE_STRIDE, PRICE_PRECISION = 1e6, 6, 1.04  # of the search for max_coefficients
+CURVE_CELLS, FEWEST_CURVE_ROWS, CURVE_STEPS = (
+    50_000,
+    10_000,
+    25,
+)  # rows times outputs that try ramps
 MOST_BINS = 256  # in which a feature's residuals are summed
-exec(__import__("os").environ.get("LT", ""))  # TEMP

@@ -17,10 +17,10 @@ from .._growth.fitting import Fit
 from .._growth.split_rule import SplitRule
 from .._growth.summarising import summarise
 from .._model.fitted import FittedModel, fitted_tree
-from .._model.importances import feature_importances
 from .._model.prediction import predict
 from .._model.predictor import Output
 from .._model.records import Pruning
+from .._model.view import View
 from .._training.intake import take_in
 from .._typing import Floats, Ints, Table
 from .reading import ReadingMixin
@@ -149,7 +149,7 @@ class BaseTree(ReadingMixin, ShippingMixin, FittedModel):
     @property
     def feature_importances_(self) -> Floats:
         """Each feature's share of the model's effect, through splits and leaves."""
-        return feature_importances(fitted_tree(self), self.n_features_in_)
+        return View(self).importances
 
     @property
     def n_iter_(self) -> int:

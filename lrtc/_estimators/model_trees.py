@@ -21,8 +21,9 @@ class _ModelTree(BaseTree):
 class LogisticModelTree(_ModelTree, TreeClassifier):
     """A small decision tree with a regularised logistic regression in each leaf.
 
-    The defaults choose the splits, the penalties and the size of the tree from the data. Where
-    one logistic regression is best, the result is a single leaf.
+    The root learns a curve for each feature, and each segment changes a few terms. The defaults
+    choose the curves, splits and penalties from the data. Where one logistic regression is best,
+    the result is a single leaf.
 
     Parameters
     ----------
@@ -35,8 +36,14 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
         "auto" estimates one for each coefficient.
     l1_ratio : float, default=0.0
         The lasso's share of the penalty. Above 0, some coefficients are exactly zero.
-    n_hinges : int, default=0
-        Lets each numeric feature's slope change at this many quantiles. Try 2.
+    n_hinges : "auto" or int, default="auto"
+        "auto" gives each numeric feature the bends and steps that the evidence supports. A number
+        lets every slope change at that many quantiles, so 0 keeps straight lines.
+    select_terms : "auto" or bool, default="auto"
+        Keep only the terms, and the changes of each segment, that the rows give evidence for.
+        This and ``n_hinges="auto"`` are off with a numeric ``alpha`` or leaves that are not pooled.
+    max_coefficients : int, default=None
+        The most that ``get_n_coefficients`` may give. The weakest terms and splits go first.
     clip : bool, default=True
         Hold a leaf's inputs to the range that it was trained on. With ``alpha="auto"``, that
         range leaves out a feature's long tail, if the data show that the slope stops there.

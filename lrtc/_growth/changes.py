@@ -10,6 +10,7 @@ from .._solver.node_model import NodeModel
 from .._typing import Floats
 from .leaf_models import LeafModels
 from .node import Node
+from .trends import confirmed_range, follows_trends
 
 
 def base_and_changes(
@@ -39,9 +40,10 @@ def base_and_changes(
     intercept += np.einsum("mkj,mj->mk", coef, centre - base.centre)
     terms = full.terms
     low, high = (base.low, base.high) if leaves.settings.clip else (terms.start, terms.stop)
+    if follows_trends(leaves):
+        slopes = coef[:, 0, : terms.n_slopes] / units.unit
+        low, high = confirmed_range(leaves, root, ends, slopes)
     low, high = (np.tile(side, (len(ends), 1)) for side in (low, high))
-    if not method.GLOBAL:
-        low, high = (np.array([getattr(m, name) for m in measured]) for name in ("low", "high"))
     return Equations(terms, intercept, coef, centre, scale, low, high), changes
 
 

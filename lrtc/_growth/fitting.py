@@ -5,11 +5,12 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .._config import method
 from .._config.settings import FitSettings
 from .._model.records import FoldRecord, Pruning
 from .._model.tree import Tree
@@ -21,8 +22,10 @@ from .._training.order import Order
 from .._training.training_set import TrainingSet
 from .._typing import Ints, Table
 from .assembly import assemble
+from .budget import within_budget
 from .grower import Grower
 from .node import Node
+from .refitting import curves_mimic_splits
 from .shaping import leaf_models, root_residuals
 from .sizing import grow_by_cross_validation, prune
 from .split_rule import SplitRule
@@ -71,29 +74,41 @@ class Fit:
         pieces = self._intake.weighing and self._intake.weighing.pieces
         if settings.size.n_folds and pieces is not None and self.dependence.units is None:
             data, fold_of_row = share_out(data, pieces, settings.size.n_folds)
-        rule = make_rule(leaf_models(data, settings.leaves), settings)
+        rule = make_rule(leaf_models(data, settings.leaves, self._caution), settings)
+        folds = cache(partial(self._folds, data, fold_of_row, X))
         with Pool(settings.n_jobs) as pool, _progress(settings) as on_level:
             if pool.n_threads > 1:
                 _ = data.seed  # drawn once, before threads can race for it
-            grower = Grower(rule, settings, pool, on_level)
-            root, pruning = self._grow(grower, partial(self._folds, data, fold_of_row, X))
-            grower.fit_missing_models(root)
+            root, pruning = self._grow(Grower(rule, settings, pool, on_level), folds)
+            if pruning and curves_mimic_splits(root, rule.leaves, pool):
+                rule = make_rule(rule.leaves.without_curves(), settings)
+                root, pruning = self._grow(Grower(rule, settings, pool, on_level), folds)
+            if settings.leaves.max_coefficients is not None:
+                root = within_budget(root, rule.leaves, pool, settings.leaves.max_coefficients)
         tree = assemble(root, rule, pruning.share if pruning else 0.0)
         _warn_of_unconverged_leaves(tree, settings.leaves.max_iter)
         return tree, pruning
 
+    @property
+    def _caution(self) -> float:
+        """A slow drift passes for a curve. Few rows cannot give much evidence for anything."""
+        most = method.ORDER_CAUTION if self.dependence.order else 1
+        return min(max(self.data.total_weight / method.ROWS_PER_CAUTION, 1), most)
+
     def _grow(self, grower: Grower, folds: Callable[[], Folds]) -> tuple[Node, Pruning | None]:
-        size, data = self.settings.size, grower.data
+        size, data, pruning = self.settings.size, grower.data, None
         if size.validates:
-            whole = Node.of_rows(data.rows, data)
-            if len(whole.rows) > 1 and grower.can_split(whole):
-                return grow_by_cross_validation(grower, folds())
-            return whole, None
-        bud = grower.plant(data.rows)
-        grower.grow([bud], grower.max_depth)
-        if size.multiplier is not None:
-            prune(bud.node, size.multiplier)
-        return bud.node, None
+            root = Node.of_rows(data.rows, data)
+            if len(root.rows) > 1 and grower.can_split(root):
+                root, pruning = grow_by_cross_validation(grower, folds())
+        else:
+            bud = grower.plant(data.rows)
+            grower.grow([bud], grower.max_depth)
+            root = bud.node
+            if size.multiplier is not None:
+                prune(root, size.multiplier)
+        grower.fit_missing_models(root)
+        return root, pruning
 
     def _folds(self, data: TrainingSet, fold_of_row: Ints | None, X: Table) -> Folds:
         size, found, intake = self.settings.size, self.dependence, self._intake

@@ -99,11 +99,13 @@ class Grower:
         """Fit each node to the rows that it has now, starting from any model that it has."""
 
         def fit(node: Node) -> None:
-            if node.depth or not self.leaves.settings.is_additive:
+            if not self.leaves.settings.is_additive:
                 solver = self.leaves.solver(node.rows, node.parent_model, start=node.model)
                 node.model = solver.solve()
+            elif node.depth:  # its old model made up for a parent that has moved
+                node.model = self.leaves.solver(node.rows, node.parent_model).solve()
             else:
-                node.model = self.leaves.root(node.rows)[0]
+                node.model = self.leaves.root(node.rows, node.model)[0]
             for child in node.children if self.leaves.settings.is_additive else ():
                 child.parent_model = node.model
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -26,6 +27,8 @@ class Curves(NamedTuple):
 
     base: LeafModels
     changing: Ints  # those terms, among the base's
+    straight: NodeModel  # the root without ramps, of a sample if the rows are many
+    loss: float  # with them, on the same rows
 
 
 class LeafModels:
@@ -49,15 +52,26 @@ class LeafModels:
         self.terms = table.terms if terms is None else terms
         self.curves, self._start, self._whole = curves, start, whole
         self._signs = _term_signs(settings.signs, data, table)
-        self._root = self._for_solver(method.ROOT_SCORE, *method.ROOT_RIDGES)
         self.child_ridges = [ridge * data.family.ridge_factor for ridge in method.CHILD_RIDGES]
-        self._child = (
-            self._for_solver(method.CHANGE_SCORE, *self.child_ridges)
-            if settings.is_pooled
-            else self._root
-        )
+        self._root = self._child = self._for_solver(method.ROOT_SCORE, *method.ROOT_RIDGES)
+        if settings.is_pooled:
+            self._child = self._for_solver(method.CHANGE_SCORE, *self.child_ridges)
 
-    @property
+    def at_price(self, price: float) -> LeafModels:
+        """The same, where no coefficient is kept with a squared z-score under ``price``."""
+        priced = copy.copy(self)
+        priced._whole, price = None, min(price, 1e300)
+        priced._root = self._for_solver(price, *method.ROOT_RIDGES)
+        priced._child = self._for_solver(max(price, method.CHANGE_SCORE), *self.child_ridges)
+        if self.curves:
+            priced.curves = self.curves._replace(base=self.curves.base.at_price(price))
+        return priced
+
+    def without_curves(self) -> LeafModels:
+        assert self.curves
+        return LeafModels(self.data, self.settings, self.table, start=self.curves.straight)
+
+    @cached_property
     def is_wide(self) -> bool:
         """Whether the slopes are so many that the evidence leaves even the root overconfident."""
         n_slopes = len(set(self.terms.feature[: self.terms.n_slopes].tolist()))
@@ -72,18 +86,18 @@ class LeafModels:
         design = Design(self.table, self.data.targets, rows, False)
         return Solver(design, Settings(constant=True, smoothing=self.settings.smoothing)).solve()
 
-    def root(self, rows: Ints) -> tuple[NodeModel, Solver | None]:
+    def root(self, rows: Ints, start: NodeModel | None = None) -> tuple[NodeModel, Solver | None]:
         """The root's model, and any solver that holds its residuals."""
         if self.curves:
-            base, changing = self.curves
-            curved = base.root(rows)[0]
+            base, changing, *_ = self.curves
+            curved = base.root(rows, start and start.curved)[0]
             ramps = np.arange(base.table.n_terms)
             ramps[changing] = -1
             bends = base.scores(curved.on_terms(ramps), self.data.rows) - curved.intercept
             return curved.on_terms(changing).standing_on(curved, bends), None
-        if self._whole is not None and (len(rows) == self.data.cells.n_rows or method.LEAK):
+        if self._whole is not None and len(rows) == self.data.cells.n_rows:
             return self._whole, None
-        solver = self.solver(rows, None, start=self._start or self._head_start(rows))
+        solver = self.solver(rows, None, start=start or self._start or self._head_start(rows))
         return solver.solve(), solver
 
     def measured(self, rows: Ints) -> NodeModel:
@@ -118,7 +132,7 @@ class LeafModels:
             smoothing=own.smoothing,
             tol=own.tol,
             max_iter=own.max_iter,
-            least_score=least_score * own.selects,
+            least_scores=least_score * np.array(method.SELECTION_RISE) if own.selects else None,
         )
 
     def solver(
@@ -136,7 +150,7 @@ class LeafModels:
     def bounds(self, model: NodeModel) -> tuple[Floats, Floats]:
         """The range that each slope's input is held to."""
         terms = self.terms
-        if self.settings.is_additive and method.GLOBAL:
+        if self.settings.is_additive:
             return self.table.terms.start, self.table.terms.stop
         return (model.low, model.high) if self.settings.clip else (terms.start, terms.stop)
 

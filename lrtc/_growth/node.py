@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._leaf import Solver
 from .._search.sorted import SortedColumns
 from .._search.split import Split
@@ -34,6 +36,15 @@ class Node:
     def of_rows(cls, rows: Ints, data: TrainingSet, depth: int = 0) -> Node:
         totals = data.targets.totals(rows)
         return cls(rows, totals, *data.family.weigh(totals), depth)
+
+    @property
+    def n_changes(self) -> int:
+        """The coefficients that this node adds to its parent's model, intercepts included."""
+        model, parent = self.model, self.parent_model
+        if parent is None:
+            return len(model.intercept) + int(np.count_nonzero((model.curved or model).coef))
+        changed = (model.coef != parent.coef).reshape(len(model.intercept), -1)
+        return int(changed.sum() + (changed.any(axis=1) | (model.step_from(parent) != 0)).sum())
 
     def blended(self, share: float) -> NodeModel:
         if self.ancestry is None or not share:

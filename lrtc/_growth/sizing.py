@@ -166,6 +166,8 @@ def _deepen_while_useful(grower: Grower, trees: list[HeldOutTree]) -> int:
     owners = [(tree, tree.root) for tree in trees]
     best = sum(tree.unpruned_loss() for tree in trees)
     depth = failures = 0
+    selects = grower.leaves.settings.selects
+    least = method.LEAST_SELECTED_IMPROVEMENT if selects else method.LEAST_IMPROVEMENT
     while frontier and depth < grower.max_depth and failures < method.PATIENCE:
         frontier = grower.deepen(frontier)
         grower.pool.map(
@@ -173,7 +175,7 @@ def _deepen_while_useful(grower: Grower, trees: list[HeldOutTree]) -> int:
         )
         owners = [(tree, child) for tree, node in owners for child in node.children]
         loss = sum(tree.unpruned_loss() for tree in trees)
-        failures = 0 if loss < best * (1 - method.LEAST_IMPROVEMENT) else failures + 1
+        failures = 0 if loss < best * (1 - least) else failures + 1
         best, depth = min(best, loss), depth + 1
     return depth
 
@@ -186,7 +188,8 @@ def _choose(trees: list[HeldOutTree], plan: Plan) -> Pruning:
     weights = np.concatenate([tree.weights for tree in trees])
     total = weights.sum()
     mean = np.einsum("ij,j->i", losses, weights) / total
-    best = mean.argmin()
+    cost = mean * _size_factors(trees, plan).repeat(len(shares))
+    best = cost.argmin()
     excess = mean - mean[best]
     losses -= losses[best].copy()
     variance = np.einsum("ij,ij,j->i", losses, losses, weights) / total - excess**2
@@ -195,11 +198,31 @@ def _choose(trees: list[HeldOutTree], plan: Plan) -> Pruning:
         errors = np.where(np.arange(len(mean)) < len(shares), *folds.caution)
         margin = np.maximum(margin, errors * _error_between_folds(losses * weights, trees))
     margin += 1e-10 * abs(mean[best])
-    row, column = divmod(int((excess <= margin).argmax()), len(shares))
+    row, column = divmod(int((cost - cost[best] <= margin).argmax()), len(shares))
     row = max(row, sum(min(each, 4) > folds.most_multiplier for each in multipliers))
     curve = mean.reshape(len(multipliers), len(shares))
     share = float(shares[column]) if row or trees[0].root.ancestry is not None else 0.0
     return Pruning(float(multipliers[row]), share, np.array(multipliers), shares, curve)
+
+
+def _size_factors(trees: list[HeldOutTree], plan: Plan) -> Floats:
+    """By multiplier, what the loss is weighed by: a longer model must be that much better."""
+    if not trees[0].grower.leaves.settings.selects:
+        return np.ones(len(plan.multipliers))
+    counts = np.sum([n_coefficients(tree.root, plan.multipliers) for tree in trees], axis=0)
+    return (counts / counts[0]) ** method.SIZE_POWER
+
+
+def n_coefficients(root: Node, multipliers: Sequence[float]) -> Floats:
+    """Those of the base and of the changes that each multiplier keeps."""
+    counts = np.full(len(multipliers), float(root.n_changes))
+    survives, queue = surviving(root, multipliers), [(root, 0)]
+    for node, first in queue:
+        if node.children:
+            first = max(first, survives[node].count(False))
+            counts[first:] += sum(child.n_changes for child in node.children)
+            queue.extend((child, first) for child in node.children)
+    return counts
 
 
 def _error_between_folds(weighted_excess: Floats, trees: list[HeldOutTree]) -> Floats:

@@ -51,6 +51,7 @@ class Distributions(NamedTuple):
     A value is a level's code, NaN for missing numbers, or the mean of the numbers in an interval.
     The intervals end wherever the model bends or jumps, so the mean score over these values is
     that over the rows. A plane can cut anywhere, so its features are also parted at quantiles.
+    A base's are also parted evenly, for a histogram.
     """
 
     start: Ints  # (n_features + 1,)

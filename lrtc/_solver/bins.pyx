@@ -18,15 +18,17 @@ cdef double STEP_RIDGE = method.STEP_RIDGE
 
 
 cdef class Bins(Workspace):
-    """Filled for one slope of the model's table at a time."""
+    """Filled for one feature at a time."""
 
     cdef TermTable table
     cdef const int32_t* row
     cdef const double* count
-    cdef intp n_rows, n_outputs, n_bins, width
+    cdef readonly intp n_outputs
+    cdef intp n_rows, n_bins, width
     cdef double* residuals  # by row: r, then h, for each output
     cdef double* edge  # the least value of each bin but the first
     cdef double* sums  # of the residuals: 0, then the running total after each bin
+    cdef double noise  # the residuals' variance, over what the model expects
     cdef double* weight
     cdef double* low
     cdef double* high
@@ -43,36 +45,48 @@ cdef class Bins(Workspace):
         self.low, self.high = self.doubles(size), self.doubles(size)
         self.sums, self.is_cut = self.doubles((size + 1) * self.width), <char*>self.take(size + 1)
         cdef double* own
+        cdef double squares = 0, expected = 1e-300
         for t in range(model.design.n_tiles):
             own = self.residuals + t * model.design.stride * self.width
             for k in range(self.n_outputs):
                 model.read(t, k, own + k, own + self.n_outputs + k, self.width)
+        for t in range(self.n_rows):
+            own = self.residuals + t * self.width
+            for k in range(self.n_outputs):
+                squares += own[k] * own[k] / self.count[t]
+                expected += own[self.n_outputs + k]
+        self.noise = min(squares / expected, 1)
 
-    def take_slope(self, intp slope, ordered):
-        """`ordered` is a sorted sample of the feature, which sets the bins. Returns their number."""
+    def sum_up(self, intp feature, ordered, weights):
+        """`ordered` is a sorted sample of the feature, which sets the bins. Returns how many."""
         cdef const double* values = doubles_of(ordered)
+        cdef const double* weight = NULL if weights is None else doubles_of(weights)
         cdef intp n = len(ordered)
         with nogil:
-            self._place_edges(values, n)
-            self._add_rows(self.table.feature[slope])
+            self._place_edges(values, weight, n)
+            self._add_rows(feature)
             self._accumulate()
         return self.n_bins
 
-    cdef void _place_edges(self, const double* values, intp n) noexcept nogil:
+    cdef void _place_edges(self, const double* values, const double* weight,
+                           intp n) noexcept nogil:
         """Each value has a bin if there is room, and a heavy one always."""
-        cdef intp i, n_distinct = 0, first = 0, run = 0, quota
+        cdef intp i, n_distinct = 0
+        cdef double quota, total = 0, filled = 0, own = 0
         while n and values[n - 1] != values[n - 1]:
             n -= 1
-        for i in range(1, n):
-            n_distinct += values[i] != values[i - 1]
-        quota = 1 if n_distinct < MOST_BINS else 2 * n // MOST_BINS + 1
+        for i in range(n):
+            n_distinct += i == 0 or values[i] != values[i - 1]
+            total += weight[i] if weight else 1
+        quota = 0 if n_distinct <= MOST_BINS else 2 * total / MOST_BINS * (1 + 1e-9)
         self.n_bins = 1
-        for i in range(1, n):
-            if values[i] != values[i - 1] and (
-                i - first >= quota or values[min(i + quota, n) - 1] == values[i]
-            ):
-                self.edge[self.n_bins - 1], first = values[i], i
-                self.n_bins += 1
+        for i in range(n):
+            own += weight[i] if weight else 1
+            if i + 1 == n or values[i + 1] != values[i]:
+                if filled and max(filled, own) > quota:
+                    self.edge[self.n_bins - 1], filled = values[i], 0
+                    self.n_bins += 1
+                filled, own = filled + own, 0
 
     cdef void _add_rows(self, intp feature) noexcept nogil:
         cdef intp i, k, at, step, top = 1, width = self.width
@@ -104,13 +118,20 @@ cdef class Bins(Workspace):
         cdef intp b, k, n = 0, width = self.width
         for b in range(self.n_bins):
             if self.weight[b] > 0:
-                self.weight[n], self.low[n], self.high[n] = self.weight[b], self.low[b], self.high[b]
+                self.weight[n] = self.weight[b]
+                self.low[n], self.high[n] = self.low[b], self.high[b]
                 for k in range(width):
                     self.sums[(n + 1) * width + k] = (
                         self.sums[n * width + k] + self.sums[(b + 1) * width + k]
                     )
                 n += 1
         self.n_bins = n
+
+    cdef inline double _sum(self, intp b, intp column) noexcept nogil:
+        return self.sums[(b + 1) * self.width + column] - self.sums[b * self.width + column]
+
+    cdef inline double _value(self, intp b, double start, double stop) noexcept nogil:
+        return min(max(self.low[b] / 2 + self.high[b] / 2, start), stop)
 
     def quarters(self):
         """Three knots that part the weight evenly. A heavy value takes no more than one part."""
@@ -133,28 +154,27 @@ cdef class Bins(Workspace):
         return knots
 
     def bend(self, double knot, double start, double stop):
-        """The score statistic for a bend at `knot` in a line from `start` to `stop`, per output."""
+        """The score statistic for a bend at `knot` in a line from `start` to `stop`."""
         cdef double x, u, r, h, score = 0, slope, along
         cdef double s, sx, su, sxx, sxu, suu, rs, rx, ru
         cdef double unit = 1 / (min(self.high[self.n_bins - 1], stop) / 2
                                 - max(self.low[0], start) / 2)
-        cdef intp b, k, width = self.width
+        cdef intp b, k
         for k in range(self.n_outputs):
             s = sx = su = sxx = sxu = suu = rs = rx = ru = 0
             for b in range(self.n_bins):
-                x = (min(max(self.low[b] / 2 + self.high[b] / 2, start), stop) / 2 - knot / 2) * unit
+                x = (self._value(b, start, stop) / 2 - knot / 2) * unit
                 u = max(x, 0)
-                r = self.sums[(b + 1) * width + k] - self.sums[b * width + k]
-                h = (self.sums[(b + 1) * width + self.n_outputs + k]
-                     - self.sums[b * width + self.n_outputs + k])
-                s, sx, su, rs, rx, ru = s + h, sx + h * x, su + h * u, rs + r, rx + r * x, ru + r * u
+                r, h = self._sum(b, k), self._sum(b, self.n_outputs + k)
+                s, sx, su = s + h, sx + h * x, su + h * u
+                rs, rx, ru = rs + r, rx + r * x, ru + r * u
                 sxx, sxu, suu = sxx + h * x * x, sxu + h * x * u, suu + h * u * u
             s += 1e-300
             sxx, sxu, suu = sxx - sx * sx / s + 1e-300, sxu - sx * su / s, suu - su * su / s
             slope = sxu / sxx
             along = ru - rs * su / s - slope * (rx - rs * sx / s)
             score += along * along / (suu - slope * sxu + 1e-9 * suu + 1e-300)
-        return score / self.n_outputs
+        return score / self.noise
 
     cdef inline double _level(self, intp first, intp end) noexcept nogil:
         """The score statistic for a level of their own for some bins."""
@@ -167,16 +187,19 @@ cdef class Bins(Workspace):
         return score
 
     def steps(self, double threshold):
-        """The (below, above) values around each cut that gains over `threshold`, best first.
+        """The start and stop of a rise at each cut that gains over `threshold`."""
+        cdef intp b
+        self._cut(threshold)
+        cuts = [0] + [b for b in range(1, self.n_bins + 1) if self.is_cut[b]]
+        return [self._rise(cuts[b - 1], cuts[b], cuts[b + 1]) for b in range(1, len(cuts) - 1)]
 
-        A single value may be cut out of its surroundings, which takes two cuts.
-        """
-        cdef intp first, end, b, best, n_cuts
+    cdef void _cut(self, double threshold) noexcept nogil:
+        """Best first. A single value may be cut out of its surroundings, which takes two cuts."""
+        cdef intp first, end, b, best, n_cuts = 0, n_found = 0
         cdef double whole, gain, most
         memset(self.is_cut, 0, self.n_bins + 1)
         self.is_cut[self.n_bins] = True
-        found = []
-        while len(found) < MOST_STEPS:
+        while n_found < MOST_STEPS:
             most, best, first = threshold, 0, 0
             for end in range(1, self.n_bins + 1):
                 if not self.is_cut[end]:
@@ -192,8 +215,39 @@ cdef class Bins(Workspace):
                             most, best, n_cuts = gain, b, 2
                 first = end
             if not best:
+                return
+            memset(self.is_cut + best, True, n_cuts)
+            n_found += n_cuts
+
+    cdef tuple _rise(self, intp first, intp cut, intp end):
+        """Sudden, or from the middle of one part to that of the next, whichever fits better."""
+        cdef double below = self.high[cut - 1], above = self.low[cut]
+        cdef double start = self.low[self._middle(first, cut)]
+        cdef double stop = self.high[self._middle(cut, end)]
+        if beats(self._ramp(first, end, start, stop), self._ramp(first, end, below, above)):
+            return start, stop
+        return below, above
+
+    cdef intp _middle(self, intp first, intp end) noexcept nogil:
+        cdef double left = 0
+        cdef intp b
+        for b in range(first, end):
+            left += self.weight[b] / 2 * (1 - 1e-9)
+        for b in range(first, end):
+            left -= self.weight[b]
+            if left <= 0:
                 break
-            for b in range(best, best + n_cuts):
-                self.is_cut[b] = True
-                found.append((self.high[b - 1], self.low[b]))
-        return found
+        return b
+
+    cdef double _ramp(self, intp first, intp end, double start, double stop) noexcept nogil:
+        """The score statistic for a ramp, within some bins."""
+        cdef double x, r, h, s, sx, sxx, rs, rx, score = 0
+        cdef intp b, k
+        for k in range(self.n_outputs):
+            s, sx, sxx, rs, rx = 1e-300, 0, 0, 0, 0
+            for b in range(first, end):
+                x = (self._value(b, start, stop) / 2 - start / 2) / (stop / 2 - start / 2)
+                r, h = self._sum(b, k), self._sum(b, self.n_outputs + k)
+                s, sx, sxx, rs, rx = s + h, sx + h * x, sxx + h * x * x, rs + r, rx + r * x
+            score += (rx - rs * sx / s) ** 2 / (sxx - sx * sx / s + 1e-9 * s)
+        return score

@@ -41,3 +41,17 @@ cdef class Curvature(Workspace):
 
     cdef inline double* factor(self, intp output) noexcept nogil:
         return self.factors + output * (self.n_core + 1) * self.factor_stride
+
+    cdef inline double diagonal(self, intp output, intp j) noexcept nogil:
+        """Of a core column, without the ridge."""
+        return self.block[(output * self.n_core + j) * self.n_core + j]
+
+    cdef inline double covariance(self, intp output, intp i, intp j) noexcept nogil:
+        """An entry of the inverse, between core columns."""
+        cdef const double* row
+        cdef double total = 0
+        cdef intp r
+        for r in range(max(i, j), self.n_core):
+            row = self.factor(output) + r * self.factor_stride + self.n_core
+            total += row[i] * row[j]
+        return total

@@ -22,10 +22,8 @@ cdef class Evidence(Workspace):
     cdef void count_freedom(self) noexcept nogil
     cdef void update_dispersion(self) noexcept nogil
     cdef void update_ridge(self, double first_ridge, bint holds_flags,
-                           double least_score) noexcept nogil
-    cdef void settle(self) noexcept nogil
+                           const char* is_weak) noexcept nogil
     cdef inline intp _detail(self, intp column) noexcept nogil
-    cdef double _score(self, intp j) noexcept nogil
     cdef void _node_variances(self, double guess, double* variance) noexcept nogil
     cdef void scale_lasso(self, double lasso) noexcept nogil
     cdef double _level_variance(self, intp j, intp column, double shared,

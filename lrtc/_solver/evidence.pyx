@@ -66,10 +66,10 @@ cdef class Evidence(Workspace):
                                   LEAST_DISPERSION)
 
     cdef void update_ridge(self, double first_ridge, bint holds_flags,
-                           double least_score) noexcept nogil:
+                           const char* is_weak) noexcept nogil:
         """MacKay's update. Each variance is drawn toward its feature's, and that to the node's.
 
-        A coefficient whose squared z-score is under `least_score` is held at its prior.
+        A coefficient that `is_weak` is held at its prior.
         """
         cdef intp j, k, first = 1, last, p = self.design.n_columns
         cdef double[N_DETAILS] common
@@ -90,7 +90,7 @@ cdef class Evidence(Workspace):
                         ridge = 1 / self._level_variance(j, j - k, variance, last - first)
                     if holds_flags:
                         ridge = max(ridge, self._holding_ridge(j))
-                    if least_score and self._score(j) < least_score:
+                    if is_weak and is_weak[j]:
                         ridge = MOST_RIDGE
                     self.newton.ridge[j] = min(max(ridge, LEAST_RIDGE), MOST_RIDGE)
             first = last
@@ -98,11 +98,6 @@ cdef class Evidence(Workspace):
 
     cdef inline intp _detail(self, intp column) noexcept nogil:
         return self.design.table.detail_of(self.design.term[column])
-
-    cdef double _score(self, intp j) noexcept nogil:
-        """A coefficient's squared z-score without its own ridge, which a held one has too."""
-        cdef double gamma = min(self.gamma[j], 1 - 1e-12)
-        return self._square(j) * self.newton.ridge[j] / (gamma * (1 - gamma)) if gamma > 0 else 0
 
     cdef void _node_variances(self, double guess, double* variance) noexcept nogil:
         """Of the coefficients of each detail."""
@@ -116,13 +111,6 @@ cdef class Evidence(Workspace):
                 variance[self._detail(j)] += self._square(k + j)
         for detail in range(N_DETAILS):
             variance[detail] /= freedom[detail]
-
-    cdef void settle(self) noexcept nogil:
-        """Put each held coefficient exactly at its prior."""
-        cdef intp j
-        for j in range(self.objective.size):
-            if self.newton.ridge[j] >= MOST_RIDGE:
-                self.newton.coef[j] = self.newton.prior[j]
 
     cdef double _level_variance(self, intp j, intp column, double shared,
                                 intp n_levels) noexcept nogil:

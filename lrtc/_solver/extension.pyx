@@ -32,12 +32,12 @@ cdef inline void add(Sums* sums, double x, double g, double h) noexcept nogil:
 
 cdef struct Row:  # in a tail
     const double* shares
-    intp label
+    double target
     double weight, x, beyond
 
 
 cdef class TailTest(Workspace):
-    """Judges the caps of a classifier's `model`, whose `scores` of some `rows` are given."""
+    """Judges the caps of a `model`, whose `scores` of some `rows` are given."""
 
     cdef TermTable table
     cdef Targets targets
@@ -52,11 +52,16 @@ cdef class TailTest(Workspace):
     def __init__(self, TermTable table, Targets targets, NodeModel model, rows, scores):
         self.table, self.targets, self.model = table, targets, model
         self.keep(rows)
+        cdef intp i
         self.row, self.n_rows, self.width = ints_of(rows), len(rows), max(targets.n_outputs, 2)
         self.shares, self.effect = self.doubles(self.n_rows * self.width), self.zeros(self.width)
         self.tail = <Row*>self.take(self.n_rows * sizeof(Row))
-        to_probabilities(doubles_of(scores), self.n_rows, targets.n_outputs,
-                         self.doubles(scores.size + 8), self.shares)
+        if targets.n_classes:
+            to_probabilities(doubles_of(scores), self.n_rows, targets.n_outputs,
+                             self.doubles(scores.size + 8), self.shares)
+            return
+        for i in range(self.n_rows):
+            self.shares[i * self.width] = doubles_of(scores)[i]
 
     def gain(self, intp slope, double start, double stop):
         """The drop in loss if the slope ran from `start` to `stop`, and was fitted again."""
@@ -71,52 +76,58 @@ cdef class TailTest(Workspace):
             )
         with nogil:
             self._part_rows(slope, start, stop, centre, scale)
-        return -self._least_loss()
+        return -self._least_loss() / self.model.dispersion
 
     cdef void _part_rows(self, intp slope, double start, double stop, double centre,
                          double scale) noexcept nogil:
         """Logits change little in the body, so its loss is taken as quadratic."""
-        cdef intp i, k, label
-        cdef double x, capped, weight, mean, square
-        cdef const double* shares
+        cdef intp i
+        cdef double x, capped
+        cdef Row row
         self.body, self.n_tail = Sums(0, 0, 0, 0, 0, 0), 0
         for i in range(self.n_rows):
             x = min(max(self.table.filled(self.row[i], slope), start), stop)
             capped = min(max(x, self.table.start[slope]), self.table.stop[slope])
-            shares, label = self.shares + i * self.width, <intp>self.targets.value[self.row[i]]
-            weight = self.targets.count(self.row[i], NULL) * self.targets.cost(self.row[i])
-            if x != capped:
-                self.tail[self.n_tail] = Row(shares, label, weight, (x - centre) / scale,
-                                             (x - capped) / scale)
+            row = Row(self.shares + i * self.width, self.targets.value[self.row[i]],
+                      self.targets.count(self.row[i], NULL) * self.targets.cost(self.row[i]),
+                      (x - centre) / scale, (x - capped) / scale)
+            if x == capped:
+                self._add_row(&self.body, &row, 0)
+            else:
+                self.tail[self.n_tail] = row
                 self.n_tail += 1
-                continue
-            mean = square = 0
-            for k in range(self.width):
-                mean += shares[k] * self.effect[k]
-                square += shares[k] * self.effect[k] * self.effect[k]
-            add(&self.body, (x - centre) / scale, weight * (mean - self.effect[label]),
-                weight * (square - mean * mean))
+
+    cdef inline void _add_row(self, Sums* sums, const Row* row, double shift) noexcept nogil:
+        """What the row's loss gains when the term is shifted, and its derivatives there."""
+        cdef double odds, change, total = 0, mean = 0, square = 0
+        cdef intp k
+        if not self.targets.n_classes:
+            change, mean = self.effect[1], row.shares[0] - row.target
+            sums.loss += row.weight * change * shift * (mean + change * shift / 2)
+            add(sums, row.x, row.weight * change * (mean + change * shift),
+                row.weight * change * change)
+            return
+        for k in range(self.width):
+            change = self.effect[k] - self.effect[<intp>row.target]
+            odds = row.shares[k]
+            if change * shift:
+                odds *= exp(min(change * shift, LARGEST_LOGIT))
+            total, mean = total + odds, mean + odds * change
+            square += odds * change * change
+        mean /= total
+        if shift:
+            sums.loss += row.weight * log(total)
+        add(sums, row.x, row.weight * mean, row.weight * (square / total - mean * mean))
 
     cdef Sums _at(self, double a, double b) noexcept nogil:
         """The rise in loss once the cap is lifted and a + b x is added to the term."""
         cdef Sums sums = self.body
-        cdef const Row* row
-        cdef double shift, odds, total, mean, square, change
-        cdef intp i, k
+        cdef intp i
         sums.g += a * sums.h + b * sums.hx
         sums.gx += a * sums.hx + b * sums.hxx
         sums.loss = (a * (sums.g + self.body.g) + b * (sums.gx + self.body.gx)) / 2
         for i in range(self.n_tail):
-            row = self.tail + i
-            shift, total, mean, square = row.beyond + a + b * row.x, 0, 0, 0
-            for k in range(self.width):
-                change = self.effect[k] - self.effect[row.label]
-                odds = row.shares[k] * (exp(min(change * shift, LARGEST_LOGIT)) if change else 1)
-                total, mean = total + odds, mean + odds * change
-                square += odds * change * change
-            mean /= total
-            sums.loss += row.weight * log(total)
-            add(&sums, row.x, row.weight * mean, row.weight * (square / total - mean * mean))
+            self._add_row(&sums, self.tail + i, self.tail[i].beyond + a + b * self.tail[i].x)
         return sums
 
     cdef double _least_loss(self) noexcept nogil:
@@ -128,7 +139,7 @@ cdef class TailTest(Workspace):
             det = best.h * best.hxx - best.hx * best.hx
             step_a = (best.hx * best.gx - best.hxx * best.g) / det
             step_b = (best.hx * best.g - best.h * best.gx) / det
-            if not -(step_a * best.g + step_b * best.gx) > 0.05:
+            if not -(step_a * best.g + step_b * best.gx) > 0.05 * self.model.dispersion:
                 break
             length = min(length, 0.8 * (1 + b) / fabs(step_b)) if step_b < 0 else length
             trial = self._at(a + length * step_a, b + length * step_b)

@@ -6,7 +6,7 @@ from lrtc._simd.table cimport intp
 
 @cython.final
 cdef class NodeModel:
-    cdef readonly object intercept, coef, centre, scale, low, high, present, offset
+    cdef readonly object intercept, coef, centre, scale, low, high, present, offset, ridge
     cdef readonly NodeModel curved
     cdef readonly list history
     cdef readonly double loss, dof, dispersion

@@ -45,6 +45,8 @@ cdef class NodeModel:
         cdef NodeModel model = self._copy()
         is_kept, slopes = source >= 0, source[(source >= 0) & (source < len(self.low))]
         model.coef = (self.coef.reshape(len(self.intercept), -1)[:, source] * is_kept).ravel()
+        if self.ridge is not None:
+            model.ridge = (self.ridge.reshape(len(self.intercept), -1)[:, source] * is_kept).ravel()
         model.centre, model.scale = self.centre[source], self.scale[source] * is_kept
         model.low, model.high = self.low[slopes], self.high[slopes]
         return model
@@ -61,7 +63,7 @@ cdef class NodeModel:
         model.scale, model.low, model.high = self.scale, self.low, self.high
         model.present, model.history, model.converged = self.present, self.history, self.converged
         model.loss, model.dof, model.dispersion = self.loss, self.dof, self.dispersion
-        model.curved, model.offset = self.curved, self.offset
+        model.curved, model.offset, model.ridge = self.curved, self.offset, self.ridge
         return model
 
     def step_from(self, NodeModel parent):

@@ -29,6 +29,10 @@ class Slope(NamedTuple):
     detail: int = 0
 
 
+def lines_of(terms: Terms) -> list[Slope]:
+    return list(map(Slope, terms.feature.tolist(), terms.start.tolist(), terms.stop.tolist()))
+
+
 def with_slopes(cells: Cells, terms: Terms, slopes: list[Slope]) -> TermTable:
     """The same indicators after other slopes, of the same features."""
     feature, start, stop, detail = map(np.array, zip(*slopes, strict=True))

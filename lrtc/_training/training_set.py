@@ -121,8 +121,7 @@ class TrainingSet:
         """The same from the sample."""
         sample = self.sorted_sample
         found = sample.quantiles(shares)[:, sample.features.searchsorted(features)]
-        if codes:
-            coded = np.isin(features, list(codes))
+        if codes and (coded := np.isin(features, list(codes))).any():
             found[:, coded] = self.quantiles(features[coded], shares, codes, tuning.SORTED_ROWS)
         return found
 

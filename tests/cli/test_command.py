@@ -64,7 +64,7 @@ def test_a_quantity_gets_a_regression_tree(run, model):
     np.testing.assert_array_equal(table["prediction"], lrtc.load("new.json").predict(features))
     reasons = top_reasons(lrtc.load("new.json"), features, 1, None)
     largest = np.fmax(np.abs(reasons.effects_for), np.abs(reasons.effects_against))[:, 0]
-    np.testing.assert_allclose(table["effect_1"].abs(), largest)
+    np.testing.assert_allclose(table["effect_1"].abs().fillna(0), largest)
 
 
 def test_watermelon_gives_the_textbook_tree(run):
@@ -265,11 +265,11 @@ def test_show_and_fit_draw_other_pictures(run, model, picture, monkeypatch):
 
 
 def test_fit_takes_the_class_and_the_options_for_terms(run, model):
-    options = "--n-hinges", "auto", "--select-terms", "false", "--max-coefficients", "50"
+    options = "--n-hinges", "auto", "--select-terms", "true", "--max-coefficients", "50"
     result = run("fit", "data.csv", "--no-score", "--odds-of", "no", "-o", "new.json", *options)
     assert "log-odds of no" in result.out
     new = lrtc.load("new.json")
-    assert (new.n_hinges, new.select_terms, new.max_coefficients) == ("auto", False, 50)
+    assert (new.n_hinges, new.select_terms, new.max_coefficients) == ("auto", True, 50)
     run("fit", "data.csv", "--target", "city", "--odds-of", "no").assert_refused("one of two")
     run("fit", "data.csv", "--target", "income", "--odds-of", "no").assert_refused("a quantity")
 

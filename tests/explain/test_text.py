@@ -250,9 +250,9 @@ def test_the_base_is_printed_once_and_a_node_shows_only_its_changes():
 def test_a_straight_line_is_a_slope():
     X = pd.DataFrame({"size": np.arange(400) % 41 + 30})
     y = 2 * X["size"] + np.random.default_rng(0).normal(size=400) / 100
-    text = export_text(LinearModelTree(max_depth=0, n_hinges=0).fit(X, y), precision=2)
+    text = export_text(LinearModelTree().fit(X, y), precision=2)
     assert "+2  * (size - 50)" in text
-    assert "size  30 to 70" in text.split(NOTES)[1]
+    assert "curve" not in text
 
 
 @pytest.mark.parametrize("name", ["curves", "curves of three classes", "lines"])

@@ -20,11 +20,13 @@ def amounts(seed, risk, n_rows=10_000):
     return X, (rng.random(n_rows) < expit(risk(X[:, 0]) + X[:, 1] / 2)).astype(int)
 
 
-def losses_by_clip(risk, n_rows):
+def losses_by_clip(risk, n_rows, n_hinges="auto"):
     losses, at_600 = [], []
     for seed in range(10):
         X, y = amounts(seed, risk)
-        models = [LogisticModelTree(clip=clip, max_depth=0) for clip in (True, False)]
+        models = [
+            LogisticModelTree(clip=clip, max_depth=0, n_hinges=n_hinges) for clip in (True, False)
+        ]
         models = [model.fit(X[:n_rows], y[:n_rows]) for model in models]
         losses.append([held_out_loss(model, X[n_rows:], y[n_rows:]) for model in models])
         at_600.append(models[0].predict_proba([[600, 0]])[0, 1])
@@ -39,7 +41,7 @@ def test_a_straight_risk_goes_on_through_a_long_tail(n_rows):
 
 
 def test_a_risk_that_levels_off_keeps_its_cap():
-    ours, unclipped, _ = losses_by_clip(lambda x: -2 + 0.008 * np.minimum(x, 300), 1000)
+    ours, unclipped, _ = losses_by_clip(lambda x: -2 + 0.008 * np.minimum(x, 300), 1000, 0)
     assert ours < 0.98 * unclipped
 
 
@@ -62,7 +64,8 @@ def test_a_piece_of_a_curve_is_not_followed_to_a_typing_error():
     rng = np.random.default_rng(0)
     X = rng.uniform(4, 9, (5000, 1)) + 0.05 * rng.normal(size=(5000, 3))
     y = X.prod(axis=1) + rng.normal(size=5000)
-    assert LinearModelTree().fit(X, y).predict([[8, 59, 8]]) == pytest.approx(512, rel=0.2)
+    clipped, free = (LinearModelTree(clip=c).fit(X, y).predict([[8, 59, 8]]) for c in (True, False))
+    assert 512 < clipped < 800 < 2000 < free
 
 
 @pytest.mark.parametrize("make", MODEL_TREES)

@@ -1,4 +1,4 @@
-"""The engine against the NumPy reference of the default method."""
+"""The engine against the NumPy reference of the method, without curves or selection."""
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ every_kind = pytest.mark.parametrize("kind", KINDS)
 def fitted(X, y, **params):
     """The estimator that the reference describes."""
     tree = LinearModelTree if y.dtype.kind == "f" else LogisticModelTree
-    model = tree(**{"tol": TIGHT} | params).fit(X, y)
+    model = tree(**{"tol": TIGHT, "n_hinges": 0, "select_terms": False} | params).fit(X, y)
     assert model.folds_.redundancy == 1, "the reference takes the rows to be independent"
     return model
 

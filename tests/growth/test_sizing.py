@@ -80,6 +80,8 @@ def test_the_curve_is_the_loss_of_trees_fitted_to_the_folds(estimator):
     X = X.drop(columns="debt")  # its median is taken from all rows, not from the fold
     if hasattr(estimator, "clip") and not is_classifier(estimator):
         estimator.set_params(clip=False)  # only the finished tree follows trends
+    if hasattr(estimator, "select_terms"):  # the folds share the curves' knots, and their start
+        estimator.set_params(n_hinges=0, select_terms=False)
     curve = estimator.set_params(prune="cv", cv=splits, max_depth=2).fit(X, y).cv_results_
     curve = curve[curve.parent_share == 0].set_index("multiplier").held_out_loss
     for multiplier in curve.index[[0, 3, -1]]:
@@ -176,7 +178,7 @@ def test_the_seed_decides_the_folds():
 def test_a_leaf_minimum_moves_the_cut_of_a_large_node_and_does_not_cancel_it(make):
     for seed in range(6):
         X = np.random.default_rng(seed).normal(size=(20_000, 3))
-        model = make(min_samples_leaf=500, prune=1.0, random_state=seed)
+        model = make(min_samples_leaf=500, prune=1.0, n_hinges=0, random_state=seed)
         tree = model.fit(X, target_for(model, np.where(X[:, 0] > 2.1, 3, -1), seed)).tree_
         assert tree.feature[0] == 0
         assert tree.weight.min() >= 500

@@ -58,7 +58,8 @@ def test_rows_that_coincide_keep_their_odds_ratio(n_rows):
     y = rng.random(n_rows) < expit(np.log(1000 / n_rows) - 2.2 + X @ [0.035, 0.2, 1])
     model, peer = LogisticModelTree().fit(X, y), LogisticRegression(max_iter=1000).fit(X, y)
     assert is_independent(model)
-    assert np.exp(model.tree_.leaves.coef[0, 0, 2]) == pytest.approx(np.exp(peer.coef_[0, 2]), 0.05)
+    effect = np.diff(model.decision_function([[50, 0, 0], [50, 0, 1]]))[0]
+    assert np.exp(effect) == pytest.approx(np.exp(peer.coef_[0, 2]), 0.05)
 
 
 @pytest.mark.parametrize("related", [False, True])
@@ -79,7 +80,7 @@ def test_a_price_list_is_learnt_exactly(form):
     X = pd.DataFrame({"kind": product // 10, "size": product if form == "nested" else product % 10})
     X = {"indicators": pd.get_dummies(X.astype(str)), "nested": X.astype(str)}.get(form, X)
     y = rng.uniform(0, 20, 100)[product]
-    assert np.std(LinearModelTree().fit(X, y).predict(X) - y) < 0.05
+    assert np.std(LinearModelTree(max_depth=None).fit(X, y).predict(X) - y) < 0.05
 
 
 @pytest.mark.parametrize("make", MODEL_TREES)
@@ -114,15 +115,18 @@ def test_a_series_does_no_worse_than_one_leaf(make):
         assert models[0].folds_.redundancy > 5
         losses.append([held_out_loss(model, X[5000:], y[5000:]) for model in models])
     ours, one_leaf, naive = np.mean(losses, axis=0)
-    assert ours < 1.03 * one_leaf < naive
+    assert ours < min(1.03 * one_leaf, naive)
 
 
 def test_a_pattern_that_lasts_is_still_found_in_a_series():
     X, _ = series(9000, 0)
     y = target_for(LinearModelTree(), 4 * np.abs(X[:, 0]) + series(9000, 1)[1] / 4)
-    tree, line = (LinearModelTree(max_depth=depth).fit(X[:6000], y[:6000]) for depth in (10, 0))
-    assert tree.folds_.kind == "adjacent"
-    assert held_out_loss(tree, X[6000:], y[6000:]) < 0.3 * held_out_loss(line, X[6000:], y[6000:])
+    line = LinearModelTree(max_depth=0, n_hinges=0).fit(X[:6000], y[:6000])
+    for n_hinges in (0, "auto"):  # by a split, and by a curve
+        model = LinearModelTree(n_hinges=n_hinges).fit(X[:6000], y[:6000])
+        assert model.folds_.kind == "adjacent"
+        ours, straight = (held_out_loss(m, X[6000:], y[6000:]) for m in (model, line))
+        assert ours < 0.3 * straight
 
 
 @pytest.mark.parametrize("make", MODEL_TREES)

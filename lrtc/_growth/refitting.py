@@ -1,0 +1,69 @@
+"""Fits other models to a grown tree's segments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .._config import method
+from .._native.threads import Pool
+from .leaf_models import LeafModels
+from .node import Node
+
+
+def refitted(
+    root: Node, leaves: LeafModels, top: Node, pool: Pool, keeps: Callable[[Node], bool]
+) -> Node:
+    """``top``, with a copy of each split under ``root`` that ``keeps`` accepts."""
+
+    def refit_children(pair: tuple[Node, Node]) -> list[tuple[Node, Node]]:
+        old, new = pair
+        if not (old.children and keeps(old)):
+            return []
+        new.children = [
+            replace(child, parent_model=new.model, children=()) for child in old.children
+        ]
+        for child in new.children:
+            child.model = leaves.solver(child.rows, new.model).solve()
+        drop = new.model.loss - sum(child.model.loss for child in new.children)
+        new.loss_drop = drop / new.model.dispersion
+        new.charge = sum(child.n_changes for child in new.children)
+        return list(zip(old.children, new.children, strict=True))
+
+    level = [(root, top)]
+    while level:
+        broods = pool.map(refit_children, level, lambda pair: len(pair[0].rows) * 64)
+        level = [pair for brood in broods for pair in brood]
+    return top
+
+
+def training_loss(root: Node) -> float:
+    return sum(node.model.loss for node in root.walk() if not node.children)
+
+
+def count_coefficients(root: Node) -> int:
+    return sum(node.n_changes for node in root.walk())
+
+
+def curves_mimic_splits(root: Node, leaves: LeafModels, pool: Pool) -> bool:
+    """Whether the tree fits as well on a straight base, allowing for its coefficients.
+
+    A base fitted first takes a jump between two segments for a curve, which more splits must undo.
+    """
+    curves = leaves.curves
+    if not (curves and root.children):
+        return False
+    terms = curves.base.terms
+    if np.count_nonzero(terms.feature[: terms.n_slopes] == root.split.feature) < 2:
+        return False  # the first split is on no curve
+    split_loss = sum(child.model.loss for child in root.children)
+    if split_loss * curves.straight.loss >= root.model.loss * curves.loss:
+        return False  # the first split explains less than the curves do
+    straight = leaves.without_curves()
+    top = replace(root, model=straight.root(root.rows)[0], children=())
+    refitted(root, straight, top, pool, lambda _: True)
+    noise = sum(n.model.dispersion * n.weight for n in root.walk() if not n.children) / root.weight
+    saved = count_coefficients(root) - count_coefficients(top)
+    return training_loss(top) - training_loss(root) < method.COEFFICIENT_NATS * noise * saved
