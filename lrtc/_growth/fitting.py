@@ -53,7 +53,8 @@ class Fit:
         codes = None if groups is None else read_groups(groups[kept], bool(size.n_folds))
         sizes = data.targets.weights if weighing and weighing.belief else None
         residuals = partial(root_residuals, data)
-        found = find_dependence(data, sizes, codes, residuals, searches=bool(size.n_folds))
+        is_series = size.splits is not None and _goes_forward(size.splits)
+        found = find_dependence(data, sizes, codes, residuals, bool(size.n_folds), is_series)
         return found if is_adaptive else found._replace(copies=1.0, redundancy=1.0)
 
     @property
@@ -124,6 +125,12 @@ class Fit:
             splits = splits.split(X, labels, intake.groups)
         copies = found.units.of_row if found.units and intake.groups is None else None
         return given_folds(data, splits, kept, copies)
+
+
+def _goes_forward(splits: object) -> bool:
+    from sklearn.model_selection import TimeSeriesSplit  # slow to import, and seldom needed
+
+    return isinstance(splits, TimeSeriesSplit)
 
 
 @contextmanager

@@ -30,8 +30,10 @@ def find_dependence(
     groups: Ints | None,
     residuals: Callable[[Bools], Floats],
     searches: bool,
+    is_series: bool,
 ) -> Dependence:
-    """``sizes`` is how many rows each stands for. Without ``searches``, only copies are sought.
+    """``sizes`` is how many rows each stands for. Without ``searches``, only copies are sought,
+    and order too if the user has said that the table ``is_series``.
 
     ``residuals`` are those of a plain regression on some features.
     """
@@ -44,8 +46,8 @@ def find_dependence(
     if groups is not None:
         units = Units(groups, 1.0)
         redundancy = max(redundancy, measure.of_units(units))
-    elif searches:
-        if (keyed := agreement.keyed()) and (keyed := measure.confirmed(keyed)):
+    elif searches or is_series:
+        if searches and (keyed := agreement.keyed()) and (keyed := measure.confirmed(keyed)):
             effect = measure.of_units(keyed)
             units, redundancy = (keyed, effect) if effect > redundancy else (units, redundancy)
         hashes = agreement.hashes

@@ -14,7 +14,13 @@ from scipy import sparse
 from scipy.signal import lfilter
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    StratifiedKFold,
+    TimeSeriesSplit,
+)
 
 import lrtc
 from lrtc import LinearModelTree, LogisticModelTree
@@ -116,6 +122,14 @@ def test_a_series_does_no_worse_than_one_leaf(make):
         losses.append([held_out_loss(model, X[5000:], y[5000:]) for model in models])
     ours, one_leaf, naive = np.mean(losses, axis=0)
     assert ours < min(1.03 * one_leaf, naive)
+
+
+def test_forward_folds_discount_the_evidence_for_curves_too():
+    X, signal = series(5000, 0)
+    y = target_for(LogisticModelTree(), signal)
+    own, forward = (LogisticModelTree(cv=cv).fit(X, y) for cv in (5, TimeSeriesSplit()))
+    assert forward.folds_.kind == "given"
+    assert forward.folds_.redundancy == own.folds_.redundancy > 5
 
 
 def test_a_pattern_that_lasts_is_still_found_in_a_series():
