@@ -18,8 +18,7 @@ def base_and_changes(
 ) -> tuple[Equations, Changes]:
     """``nodes`` are in breadth-first order. ``share`` shrinks the changes."""
     root, ends = nodes[0], [node for node in nodes if not node.children]
-    full = leaves.curves.base if leaves.curves else leaves
-    base = root.model.curved or root.model
+    full, base = leaves.base, root.base
     intercept, coef = _changes(nodes, leaves, base, share)
     units = leaves.data.family.units
     intercept[1:] *= units.unit

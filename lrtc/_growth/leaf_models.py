@@ -67,6 +67,11 @@ class LeafModels:
             priced.curves = self.curves._replace(base=self.curves.base.at_price(price))
         return priced
 
+    @property
+    def base(self) -> LeafModels:
+        """Those of the root, which have any ramps too."""
+        return self.curves.base if self.curves else self
+
     def without_curves(self) -> LeafModels:
         assert self.curves
         return LeafModels(self.data, self.settings, self.table, start=self.curves.straight)

@@ -38,11 +38,16 @@ class Node:
         return cls(rows, totals, *data.family.weigh(totals), depth)
 
     @property
+    def base(self) -> NodeModel:
+        """A root's model, with any ramps."""
+        return self.model.curved or self.model
+
+    @property
     def n_changes(self) -> int:
         """The coefficients that this node adds to its parent's model, intercepts included."""
         model, parent = self.model, self.parent_model
         if parent is None:
-            return len(model.intercept) + int(np.count_nonzero((model.curved or model).coef))
+            return len(model.intercept) + int(np.count_nonzero(self.base.coef))
         changed = (model.coef != parent.coef).reshape(len(model.intercept), -1)
         return int(changed.sum() + (changed.any(axis=1) | (model.step_from(parent) != 0)).sum())
 

@@ -44,8 +44,7 @@ def confirmed_range(
     leaves: LeafModels, root: Node, ends: list[Node], slopes: Floats
 ) -> tuple[Floats, Floats]:
     """The one range of a base and its changes. ``slopes`` are each leaf's, on the base's terms."""
-    base = root.model.curved or root.model
-    curves = _OuterSlopes((leaves.curves.base if leaves.curves else leaves).terms, base)
+    curves = _OuterSlopes(leaves.base.terms, root.base)
     shares = np.array([node.weight for node in ends]) / sum(node.weight for node in ends)
     _, first, count = np.unique(
         leaves.terms.feature[: leaves.terms.n_slopes], return_index=True, return_counts=True
@@ -62,7 +61,7 @@ def confirmed_range(
         own = np.array([doubt_of(*each) for each in zip(ends, slopes, strict=True)])
         doubt = np.tensordot(shares, own, 1) / size + method.MOST_DOUBT * (1 - shares @ shares)
         if len(ends) > 1:
-            shared = base.coef[: slopes.shape[1]]
+            shared = root.base.coef[: slopes.shape[1]]
             change = np.abs(outer - curves.at_ends(shared)).max(axis=0)
             doubt = np.fmin(doubt, (doubt_of(root, shared) + change) / size)
         widened = _widened(curves.ends[None], doubt)[0][:, curves.curve]

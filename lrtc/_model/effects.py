@@ -92,15 +92,6 @@ class Effects:
             return self._of_changes([node]) if node else self.base
         return self._of_leaves(self._shares(node) - self._shares(self.tree.parent[node]))
 
-    def leaf_means(self, leaf: int) -> Floats:
-        """Each feature's mean effect in a leaf, which is what a value unknown to training adds.
-
-        The shape is (n_outputs, 1 + the last feature that has a term).
-        """
-        leaves, row = self.tree.leaves, self.tree.equation[leaf]
-        parts = self.sign * leaves.coef[row] * (leaves.centre[row] - self.centre)
-        return np.array([np.bincount(self.terms.feature, part) for part in parts])
-
     @cached_property
     def centre(self) -> Floats:
         """Each term's mean over all training rows."""

@@ -16,6 +16,13 @@ def effect_at(effect, x):
     return effect.missing if np.isnan(x) else effect.special.get(x, effect.at([x])[:, 0])
 
 
+def leaf_means(effects, leaf):
+    """By output, each feature's mean effect in a leaf, which a value unknown to training adds."""
+    leaves, row = effects.tree.leaves, effects.tree.equation[leaf]
+    parts = effects.sign * leaves.coef[row] * (leaves.centre[row] - effects.centre)
+    return np.array([np.bincount(effects.terms.feature, part) for part in parts])
+
+
 def score_of(sums, row, means):
     score, unknown = sum(each.intercept for each in sums), set()
     for feature, effect in (pair for each in sums for pair in each.effects.items()):
@@ -40,7 +47,7 @@ def test_a_leafs_total_and_the_changes_on_its_path_both_give_the_score(name):
     each = zip(model.encoding_.transform(rows), model.apply(rows), expected, strict=True)
     for row, leaf, score in each:
         for sums in [effects.total(leaf)], [effects.change(node) for node in tree.path(leaf)]:
-            total = score_of(sums, row, effects.leaf_means(leaf))
+            total = score_of(sums, row, leaf_means(effects, leaf))
             np.testing.assert_allclose(total, score, rtol=0, atol=1e-9)
 
 
