@@ -1,6 +1,7 @@
 """Builds the Cython extensions. LRTC_CHECKED=1 turns on bounds checks and buffer guards."""
 
 import os
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from setuptools import Extension, setup
 CHECKED = os.environ.get("LRTC_CHECKED") == "1"
 # Apart, so that neither kind of build picks up what the other left.
 BUILD_DIR = "build/checked" if CHECKED else "build/fast"
+N_JOBS = os.cpu_count() or 1
 
 IS_MSVC = sysconfig.get_platform().startswith("win")
 # On macOS, ARCHFLAGS names the processors to build for, and it may name two.
@@ -49,6 +51,7 @@ setup(
     ext_modules=cythonize(
         [extension(source) for source in sorted(Path("lrtc").rglob("*.pyx"))],
         build_dir=BUILD_DIR,
+        nthreads=N_JOBS if sys.platform == "linux" else 0,  # elsewhere it would run this file again
         compiler_directives={
             "language_level": 3,
             "boundscheck": CHECKED,
@@ -59,5 +62,5 @@ setup(
             "auto_pickle": False,
         },
     ),
-    options={"build": {"build_base": BUILD_DIR}, "build_ext": {"parallel": os.cpu_count()}},
+    options={"build": {"build_base": BUILD_DIR}, "build_ext": {"parallel": N_JOBS}},
 )

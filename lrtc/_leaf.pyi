@@ -1,6 +1,5 @@
 from ._solver.design import Design
 from ._solver.node_model import NodeModel
-from ._solver.residuals import Residuals
 from ._typing import Floats
 
 class Settings:
@@ -13,7 +12,6 @@ class Settings:
     smoothing: float
     tol: float
     max_iter: int
-    signs: Floats | None
     def __init__(
         self,
         *,
@@ -28,6 +26,8 @@ class Settings:
         tol: float = 1e-10,
         max_iter: int = 100,
         least_scores: Floats | None = None,
+        is_narrow: bool = False,
+        is_single: bool = False,
     ) -> None: ...
 
 class Solver:
@@ -39,6 +39,5 @@ class Solver:
         parent: NodeModel | None = None,
         start: NodeModel | None = None,
     ) -> None: ...
-    def residuals(self) -> Residuals: ...
     def try_step(self) -> float: ...
     def solve(self) -> NodeModel: ...

@@ -26,6 +26,11 @@ STEP_RIDGE, MOST_STEPS = 1.0, 16  # so that a few sure rows make no step; per fe
 ROOT_SCORE, CHANGE_SCORE = 1.0, 3.0  # the squared z-score that keeps a term, and a change
 STEP_SCORE = 6.0  # that keeps a step, which was the best of many and may stand in for another
 SELECTION_RISE = (0, 0, 0.25, 0.5, 1.0)  # the share of that at each update; more overfit
+CHANGE_RISE = (0, 0.5, 1.0)  # the same below the root, where admission has done a part
+ADMISSION_SCORE = 2.0  # on its own, for a coefficient that a node may change
+FEWEST_ADMITTED, MOST_ADMITTED = 16, 64  # slopes, whatever their scores; coefficients of any kind
+LEVEL_GAIN = 2.0  # one of many levels is judged by this multiple of its gain, once it is shrunk
+GLIDE_REACH = 2.0  # logits that a term may move any row on the quadratic model
 WARM_UPDATES = 2  # of those, for a root that takes over an earlier one's ridges
 TOLERABLE_NATS, TOLERABLE_SHARE = 10, 0.02  # a rise in loss past both is mended before an update
 COEFFICIENT_NATS = 2.0  # what a coefficient must gain, when two fits of one tree are compared
@@ -51,7 +56,8 @@ ALWAYS_SUPPORTED = 2.5  # log-odds that a level which lacks a class may always t
 ROWS_PER_LOGIT = 10  # of the absent class, expected among its rows, for each more
 
 # A split
-MAX_SLOPES, MAX_CUTS = 64, 31  # in the score statistic; more find the same features
+MAX_SLOPES, MAX_CUTS = 64, 15  # in the score statistic; more find the same features
+FINER_CUTS = 8  # in each further round, around the best
 MAX_COUNTED_CUTS = 32  # per feature, in the charge: closer cuts are hardly other trials
 MAX_LEVELS_FOR_ALL_SUBSETS = 10  # 511 divisions
 MAX_LEVELS_FOR_SLOPES = 1000  # past it, a level has too few sampled rows to show a slope

@@ -19,3 +19,4 @@ CURVE_CELLS, FEWEST_CURVE_ROWS, CURVE_STEPS = (
     25,
 )  # rows times outputs that try ramps
 MOST_BINS = 256  # in which a feature's residuals are summed
+CELLS_FOR_FLOATS, TOL_FOR_FLOATS = 100_000, 0.01  # from which a design is held in single precision

@@ -4,6 +4,7 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
 
 from lrtc._native.cells cimport doubles_of, new_doubles, optional_doubles
 from lrtc._simd.table cimport intp
+from lrtc._native.team cimport note_work
 from lrtc._native.workspace cimport Workspace
 
 import numpy as np
@@ -88,5 +89,5 @@ def interleave(columns, intp n_rows):
                         out[i * width + j] = column.table[slot_at(&column, i)]
                     else:
                         out[i * width + j] = (<const double*>(column.data + i * column.step))[0]
-            space.tick(8 * block * width)
+            note_work(8 * block * width)
     return result

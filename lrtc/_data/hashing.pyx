@@ -3,6 +3,7 @@
 from libc.stdint cimport int32_t
 
 from lrtc._native.cells cimport Cells, ints_of
+from lrtc._native.team cimport note_work
 from lrtc._native.workspace cimport Workspace
 from lrtc._simd.table cimport intp
 
@@ -36,5 +37,5 @@ def hash_rows(Cells cells, features=None):
                 for j in range(width):
                     total += hash_cell(cells.at(i, feature[j] if feature else j), j)
             hashes[i] = total
-            watch.tick(64)
+            note_work(64)
     return result

@@ -21,6 +21,7 @@ from .._model.prediction import predict
 from .._model.predictor import Output
 from .._model.records import Pruning
 from .._model.view import View
+from .._native.threads import team_for
 from .._training.intake import take_in
 from .._typing import Floats, Ints, Table
 from .reading import ReadingMixin
@@ -68,10 +69,12 @@ class BaseTree(ReadingMixin, ShippingMixin, FittedModel):
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         settings, classify = resolve(vars(self)), isinstance(self, ClassifierMixin)
-        fit = Fit(settings, take_in(settings, classify, X, y, sample_weight, groups))
-        self.tree_, self.pruning_ = fit.run(self._split_rule(fit.data.encoding), X)
+        with team_for(settings.n_jobs, X):
+            fit = Fit(settings, take_in(settings, classify, X, y, sample_weight, groups))
+            tree, pruning = fit.run(self._split_rule(fit.data.encoding), X)
+            self.summary_ = summarise(fit.data, y, tree, settings)
+        self.tree_, self.pruning_ = tree, pruning
         self.encoding_, self.folds_ = fit.data.encoding, fit.record
-        self.summary_ = summarise(fit.data, y, self.tree_, settings)
         if fit.data.family.classes is not None:
             self.classes_ = fit.data.family.classes
         return self

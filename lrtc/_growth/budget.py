@@ -6,14 +6,13 @@ import math
 from dataclasses import replace
 
 from .._config import method, tuning
-from .._native.threads import Pool
 from .leaf_models import LeafModels
 from .node import Node
 from .refitting import count_coefficients, refitted, training_loss
 from .sizing import prune
 
 
-def within_budget(root: Node, leaves: LeafModels, pool: Pool, most: int) -> Node:
+def within_budget(root: Node, leaves: LeafModels, most: int) -> Node:
     """The best-fitting tree that a search of the price finds. A price is a squared z-score."""
     if count_coefficients(root) <= most:
         return root
@@ -21,11 +20,11 @@ def within_budget(root: Node, leaves: LeafModels, pool: Pool, most: int) -> Node
     if most < n_outputs:
         raise ValueError(f"max_coefficients is {most}, but {n_outputs} classes need one each.")
     low, high = method.ROOT_SCORE, tuning.HIGHEST_PRICE * max(root.weight, 1)
-    affordable = [_priced(root, leaves, pool, math.inf)]
+    affordable = [_priced(root, leaves, math.inf)]
     while high > low * tuning.PRICE_PRECISION and count_coefficients(affordable[-1]) < most:
         # Most budgets are met far nearer the low end.
         price = min(math.sqrt(low * high), low * tuning.PRICE_STRIDE)
-        trial = _priced(root, leaves, pool, price)
+        trial = _priced(root, leaves, price)
         if count_coefficients(trial) <= most:
             affordable.append(trial)
             high = price
@@ -34,11 +33,11 @@ def within_budget(root: Node, leaves: LeafModels, pool: Pool, most: int) -> Node
     return min(affordable, key=training_loss)
 
 
-def _priced(root: Node, leaves: LeafModels, pool: Pool, price: float) -> Node:
+def _priced(root: Node, leaves: LeafModels, price: float) -> Node:
     """A copy in which every coefficient, and every split with its own, pays the price."""
     leaves, reach = leaves.at_price(price), _reach(root)
-    top = replace(root, model=leaves.root(root.rows, root.model)[0], children=())
-    refitted(root, leaves, top, pool, lambda node: reach[node] >= price)
+    top = replace(root, model=leaves.root(root.rows, root.model), children=())
+    refitted(root, leaves, top, lambda node: reach[node] >= price)
     prune(top, price / 2)
     return top
 

@@ -6,23 +6,24 @@ import math
 from collections.abc import Iterator
 from itertools import pairwise
 
+import numpy as np
+
 from .._config import method
-from .._config.method import HALF, LINE, QUARTER, STEP
+from .._config.method import HALF, QUARTER, STEP
+from .._solver.binning import Binning
 from .._solver.bins import Bins
 from .._solver.residuals import Residuals
 from .._training.terms import Slope
 from .._training.training_set import TrainingSet
 
 
-def bends(
-    data: TrainingSet, slopes: list[Slope], residuals: Residuals, caution: float
-) -> list[Slope]:
+def bends(lines: list[Slope], bins: Bins, caution: float) -> list[Slope]:
     """Each tail that a line stops short of, and the halves and quarters of lines that bend.
 
     ``caution`` multiplies the evidence that is needed.
     """
     found, scored = [], []
-    for line, bins in _binned_lines(data, slopes, residuals):
+    for line in _summed(lines, bins):
         tails = (-math.inf, line.start), (line.stop, math.inf)
         found += [Slope(line.feature, low, high, QUARTER) for low, high in tails if low < high]
         quarters = [
@@ -41,13 +42,11 @@ def bends(
     return found
 
 
-def steps(
-    data: TrainingSet, slopes: list[Slope], residuals: Residuals, caution: float
-) -> list[Slope]:
+def steps(lines: list[Slope], bins: Bins, caution: float) -> list[Slope]:
     least, per_output = method.STEP_GAIN
     return [
         Slope(line.feature, start, stop, STEP)
-        for line, bins in _binned_lines(data, slopes, residuals)
+        for line in _summed(lines, bins)
         for start, stop in bins.steps(caution * (least + per_output * (bins.n_outputs - 1)))
     ]
 
@@ -58,17 +57,17 @@ def merged(slopes: list[Slope], more: list[Slope]) -> list[Slope]:
     return sorted(found.values(), key=lambda s: (s.feature, s.detail, s.start, s.stop))
 
 
-def _binned_lines(
-    data: TrainingSet, slopes: list[Slope], residuals: Residuals
-) -> Iterator[tuple[Slope, Bins]]:
-    """Each line with more than two values, and its residuals, which last until the next line."""
-    bins, sample = Bins(residuals), data.sorted_sample
-    places = {feature: place for place, feature in enumerate(sample.features.tolist())}
-    for line in (slope for slope in slopes if slope.detail == LINE):
-        place = places[line.feature]
-        weights = None if sample.weights is None else sample.weights[place]
-        if bins.sum_up(line.feature, sample.values[place], weights) > 2:
-            yield line, bins
+def bin_lines(data: TrainingSet, lines: list[Slope], residuals: Residuals) -> Binning:
+    sample = data.sorted_sample
+    features = np.array([line.feature for line in lines], np.int32)
+    places = sample.features.searchsorted(features)
+    weights = None if sample.weights is None else sample.weights[places]
+    return Binning(residuals, features, sample.values[places], weights)
+
+
+def _summed(lines: list[Slope], bins: Bins) -> Iterator[Slope]:
+    """Each line with more than two values, with the bins turned to it."""
+    return (line for place, line in enumerate(lines) if bins.sum_up(place) > 2)
 
 
 def _bend_score(bins: Bins, line: Slope, knot: float) -> float:

@@ -14,7 +14,7 @@ from .._config import method
 from .._config.settings import FitSettings
 from .._model.records import FoldRecord, Pruning
 from .._model.tree import Tree
-from .._native.threads import Pool
+from .._native.team import team_size
 from .._training.dependence import Dependence, find_dependence, read_groups
 from .._training.folds import Folds, deal, given_folds, own_folds, share_out
 from .._training.intake import Intake
@@ -77,15 +77,15 @@ class Fit:
             data, fold_of_row = share_out(data, pieces, settings.size.n_folds)
         rule = make_rule(leaf_models(data, settings.leaves, self._caution), settings)
         folds = cache(partial(self._folds, data, fold_of_row, X))
-        with Pool(settings.n_jobs) as pool, _progress(settings) as on_level:
-            if pool.n_threads > 1:
+        with _progress(settings) as on_level:
+            if team_size() > 1:
                 _ = data.seed  # drawn once, before threads can race for it
-            root, pruning = self._grow(Grower(rule, settings, pool, on_level), folds)
-            if pruning and curves_mimic_splits(root, rule.leaves, pool):
+            root, pruning = self._grow(Grower(rule, settings, on_level), folds)
+            if pruning and curves_mimic_splits(root, rule.leaves):
                 rule = make_rule(rule.leaves.without_curves(), settings)
-                root, pruning = self._grow(Grower(rule, settings, pool, on_level), folds)
+                root, pruning = self._grow(Grower(rule, settings, on_level), folds)
             if settings.leaves.max_coefficients is not None:
-                root = within_budget(root, rule.leaves, pool, settings.leaves.max_coefficients)
+                root = within_budget(root, rule.leaves, settings.leaves.max_coefficients)
         tree = assemble(root, rule, pruning.share if pruning else 0.0)
         _warn_of_unconverged_leaves(tree, settings.leaves.max_iter)
         return tree, pruning

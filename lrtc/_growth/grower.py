@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import heapq
 import itertools
+import math
 from collections.abc import Callable, Sequence
 
-from .._config import method, tuning
+from .._config import method
 from .._config.settings import FitSettings
-from .._native.threads import Pool
+from .._native.team import map_calls
 from .._search.sorted import split_rows
+from .._solver.node_model import NodeModel
 from .._typing import Ints
 from .node import Bud, Node
 from .split_rule import Proposal, SplitRule
@@ -17,10 +19,10 @@ from .split_rule import Proposal, SplitRule
 
 class Grower:
     def __init__(
-        self, rule: SplitRule, settings: FitSettings, pool: Pool, on_level: Callable[[], object]
+        self, rule: SplitRule, settings: FitSettings, on_level: Callable[[], object]
     ) -> None:
         self.rule, self.leaves, self.data = rule, rule.leaves, rule.data
-        self.pool, self._on_level = pool, on_level
+        self._on_level = on_level
         growth, data = settings.growth, rule.data
         self.max_depth, self.max_leaves = growth.max_depth, growth.max_leaves
         least_to_split = data.minimum_weight(growth.min_split, trivial=2)
@@ -28,15 +30,12 @@ class Grower:
         self._fits_every_node = (
             rule.needs_models or settings.leaves.is_pooled or settings.size.prunes
         )
-        self._width = 8 + data.cells.n_columns + self.leaves.table.n_slopes
-        size = data.cells.n_rows * (self._width + data.targets.n_outputs)
-        self._keeps_solvers = rule.needs_models and size < tuning.CELLS_AT_ONCE
+        self._work_per_row = 32 * (8 + data.cells.n_columns) * math.sqrt(data.targets.n_outputs)
 
-    def plant(self, rows: Ints) -> Bud:
+    def plant(self, rows: Ints, model: NodeModel | None = None) -> Bud:
         bud = Bud(Node.of_rows(rows, self.data))
         if self._fits_every_node:
-            bud.node.model, solver = self.leaves.root(rows)
-            bud.solver = solver if self._keeps_solvers else None
+            bud.node.model = model or self.leaves.root(rows)
         if self.leaves.is_wide:
             bud.node.ancestry = self.leaves.flat_model(rows)
         return bud
@@ -54,9 +53,9 @@ class Grower:
     def deepen(self, frontier: Sequence[Bud]) -> list[Bud]:
         """Split the nodes that are worth it, and return their children."""
         parents = [bud for bud in frontier if self.can_split(bud.node)]
-        broods = self.pool.map(self._split, parents, self._size_of_bud)
+        broods = map_calls(self._split, parents, self._size_of_bud)
         if self._fits_every_node:
-            self.pool.map(self._fit_bud, list(itertools.chain(*broods)), self._size_of_bud)
+            map_calls(self._fit_bud, list(itertools.chain(*broods)), self._size_of_bud)
         for bud in parents:
             if bud.node.children and not self.rule.judge(bud.node, self._fits_every_node):
                 bud.node.children = ()
@@ -92,8 +91,7 @@ class Grower:
 
     def _fit_bud(self, bud: Bud) -> None:
         solver = bud.solver or self.leaves.solver(bud.node.rows, bud.node.parent_model)
-        bud.node.model = solver.solve()
-        bud.solver = solver if self._keeps_solvers and self.can_split(bud.node) else None
+        bud.node.model, bud.solver = solver.solve(), None
 
     def refit(self, nodes: Sequence[Node]) -> None:
         """Fit each node to the rows that it has now, starting from any model that it has."""
@@ -105,17 +103,17 @@ class Grower:
             elif node.depth:  # its old model made up for a parent that has moved
                 node.model = self.leaves.solver(node.rows, node.parent_model).solve()
             else:
-                node.model = self.leaves.root(node.rows, node.model)[0]
+                node.model = self.leaves.root(node.rows, node.model)
             for child in node.children if self.leaves.settings.is_additive else ():
                 child.parent_model = node.model
 
-        self.pool.map(fit, nodes, self.size_of)
+        map_calls(fit, nodes, self.size_of)
 
     def fit_missing_models(self, root: Node) -> None:
         self.refit([node for node in self.rule.ends(root) if node.model is None])
 
     def size_of(self, node: Node) -> float:
-        return len(node.rows) * self._width
+        return len(node.rows) * self._work_per_row
 
     def _size_of_bud(self, bud: Bud) -> float:
         return self.size_of(bud.node)
@@ -126,7 +124,7 @@ class Grower:
         if proposal is not None:
             node.split, node.gain = proposal.split, proposal.split.gain
             node.children = [child.node for child in brood]
-        bud.columns = bud.solver = None  # at once, and not when the whole level is done
+        bud.columns = None  # at once, and not when the whole level is done
         return brood
 
     def _brood(self, bud: Bud, proposal: Proposal) -> Sequence[Bud]:

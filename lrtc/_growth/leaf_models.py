@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,7 +15,9 @@ from .._leaf import Settings, Solver
 from .._model.scorer import Layout, Scorer
 from .._model.tree import SLOPE, Terms
 from .._solver.design import Design
+from .._solver.measures import Measures
 from .._solver.node_model import NodeModel
+from .._solver.residuals import Residuals
 from .._training.dataset import TermTable
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
@@ -52,19 +53,19 @@ class LeafModels:
         self.terms = table.terms if terms is None else terms
         self.curves, self._start, self._whole = curves, start, whole
         self._signs = _term_signs(settings.signs, data, table)
-        self.child_ridges = [ridge * data.family.ridge_factor for ridge in method.CHILD_RIDGES]
-        self._root = self._child = self._for_solver(method.ROOT_SCORE, *method.ROOT_RIDGES)
-        if settings.is_pooled:
-            self._child = self._for_solver(method.CHANGE_SCORE, *self.child_ridges)
+        slopes, intercept = method.CHILD_RIDGES
+        self.child_ridges = slopes * data.family.ridge_factor, intercept * data.family.ridge_factor
+        self.is_single = (
+            settings.tol >= tuning.TOL_FOR_FLOATS
+            and data.cells.n_rows * (data.cells.n_columns + 8) >= tuning.CELLS_FOR_FLOATS
+        )
+        self._price = 0.0
 
     def at_price(self, price: float) -> LeafModels:
         """The same, where no coefficient is kept with a squared z-score under ``price``."""
-        priced = copy.copy(self)
-        priced._whole, price = None, min(price, 1e300)
-        priced._root = self._for_solver(price, *method.ROOT_RIDGES)
-        priced._child = self._for_solver(max(price, method.CHANGE_SCORE), *self.child_ridges)
-        if self.curves:
-            priced.curves = self.curves._replace(base=self.curves.base.at_price(price))
+        curves = self.curves and self.curves._replace(base=self.curves.base.at_price(price))
+        priced = LeafModels(self.data, self.settings, self.table, self.terms, curves=curves)
+        priced._price = min(price, 1e300)
         return priced
 
     @property
@@ -91,23 +92,48 @@ class LeafModels:
         design = Design(self.table, self.data.targets, rows, False)
         return Solver(design, Settings(constant=True, smoothing=self.settings.smoothing)).solve()
 
-    def root(self, rows: Ints, start: NodeModel | None = None) -> tuple[NodeModel, Solver | None]:
-        """The root's model, and any solver that holds its residuals."""
+    def root(self, rows: Ints, start: NodeModel | None = None) -> NodeModel:
+        """With the offset that its children need: its scores where they only admit changes, and
+        else those of any ramps.
+        """
+        fitted = self.base._fit_root(rows, start and (start.curved or start))
+        model, curved = fitted, None
         if self.curves:
-            base, changing, *_ = self.curves
-            curved = base.root(rows, start and start.curved)[0]
-            ramps = np.arange(base.table.n_terms)
-            ramps[changing] = -1
-            bends = base.scores(curved.on_terms(ramps), self.data.rows) - curved.intercept
-            return curved.on_terms(changing).standing_on(curved, bends), None
-        if self._whole is not None and len(rows) == self.data.cells.n_rows:
-            return self._whole, None
-        solver = self.solver(rows, None, start=start or self._start or self._head_start(rows))
-        return solver.solve(), solver
+            model, curved = fitted.on_terms(self.curves.changing), fitted
+        if self.settings.selects:
+            return model.standing_on(curved, self.base.scores(fitted, self.data.rows))
+        return model.standing_on(curved, self.ramp_scores(fitted, self.data.rows))
+
+    def _fit_root(self, rows: Ints, start: NodeModel | None) -> NodeModel:
+        is_whole = len(rows) == self.data.cells.n_rows
+        if is_whole and self._whole is not None:
+            return self._whole
+        start = start or self._start or self._head_start(rows)
+        model = self.solver(rows, None, start=start).solve()
+        if is_whole and self.settings.selects:
+            self._start = self._whole = model
+        return model
+
+    def ramp_scores(self, curved: NodeModel, rows: Ints) -> Floats | None:
+        """What a root's ramps add to the scores of its lines."""
+        if not self.curves:
+            return None
+        ramps = np.arange(self.base.table.n_terms)
+        ramps[self.curves.changing] = -1
+        return self.base.scores(curved.on_terms(ramps), rows) - curved.intercept
+
+    def residuals(
+        self, model: NodeModel, rows: Ints, boost: Floats | None, parent: NodeModel | None
+    ) -> Residuals:
+        """Of a node whose children are not fitted yet, since they take over its offset."""
+        has_scores = self.settings.selects and model.offset is not None
+        scores = model.offset if has_scores else self.scores(model, rows)
+        inherited = parent and (parent if self.settings.is_pooled else model).present
+        return Residuals(self.table, self.data.targets, rows, boost, scores, model, inherited)
 
     def measured(self, rows: Ints) -> NodeModel:
         """A model that only holds each term's centre, scale and range in these rows."""
-        return NodeModel.measuring(Design(self.table, self.data.targets, rows, False))
+        return NodeModel.measuring(Measures(self.table, self.data.targets, rows))
 
     def _head_start(self, rows: Ints) -> NodeModel | None:
         """For very many rows, the model of a sample, from which few steps are left."""
@@ -116,7 +142,21 @@ class LeafModels:
             return None
         return self.solver(self.data.sketch(rows), None).solve()
 
-    def _for_solver(self, least_score: float, ridge: float, intercept_ridge: float) -> Settings:
+    @cached_property
+    def _root(self) -> Settings:
+        scores = max(self._price, method.ROOT_SCORE) * np.array(method.SELECTION_RISE)
+        return self._for_solver(scores, *method.ROOT_RIDGES, is_narrow=False)
+
+    @cached_property
+    def _child(self) -> Settings:
+        if not self.settings.is_pooled:
+            return self._root
+        scores = max(self._price, method.CHANGE_SCORE) * np.array(method.CHANGE_RISE)
+        return self._for_solver(scores, *self.child_ridges, is_narrow=self.settings.selects)
+
+    def _for_solver(
+        self, least_scores: Floats, ridge: float, intercept_ridge: float, is_narrow: bool
+    ) -> Settings:
         own = self.settings
         if own.is_constant:
             return Settings(constant=True, smoothing=own.smoothing)
@@ -137,7 +177,9 @@ class LeafModels:
             smoothing=own.smoothing,
             tol=own.tol,
             max_iter=own.max_iter,
-            least_scores=least_score * np.array(method.SELECTION_RISE) if own.selects else None,
+            least_scores=least_scores if own.selects else None,
+            is_narrow=is_narrow,
+            is_single=self.is_single,
         )
 
     def solver(
@@ -163,10 +205,14 @@ class LeafModels:
         self, model: NodeModel, rows: Ints, bounds: tuple[Floats, Floats] | None = None
     ) -> Floats:
         """Of ascending rows, whose values are held to ``bounds`` or else to the terms' own."""
+        if model.curved is None or not self.curves:
+            return self.scorer(model, bounds).score_rows(self.data.cells, rows)
+        return self.base.scores(model.within(model.curved, self.curves.changing), rows)
+
+    def scorer(self, model: NodeModel, bounds: tuple[Floats, Floats] | None = None) -> Scorer:
+        """Of the model's own terms, without any ramps."""
         low, high = bounds or (self.table.terms.start, self.table.terms.stop)
-        scorer = Scorer(self._layout, model.intercept, model.coef, model.centre, low, high)
-        scores = scorer.score_rows(self.data.cells, rows)
-        return scores if model.offset is None else scores + model.offset[rows]
+        return Scorer(self._layout, model.intercept, model.coef, model.centre, low, high)
 
     @cached_property
     def _layout(self) -> Layout:

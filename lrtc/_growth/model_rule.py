@@ -47,13 +47,14 @@ class ModelRule(SplitRule):
         rows, boost = sample_rows(self.data, node)
         if rows is not node.rows:
             return self._propose_from_sample(node, rows, boost) if len(rows) else None
-        solver = bud.solver or self.leaves.solver(rows, model)
-        return self._best(node, self.columns_of(bud), solver.residuals(), self.min_leaf)
+        residuals = self.leaves.residuals(model, rows, None, node.parent_model)
+        return self._best(node, self.columns_of(bud), residuals, self.min_leaf)
 
     def _propose_from_sample(self, node: Node, rows: Ints, boost: Floats | None) -> Proposal | None:
         """A cut at the sample's leaf minimum may fall short on all rows; then ask for more."""
-        model, columns = self.leaves.solver(rows, node.model, boost).residuals(), self.sort(rows)
-        scaled = self.min_leaf * model.design.total_count / node.weight
+        model = self.leaves.residuals(node.model, rows, boost, node.parent_model)
+        columns = self.sort(rows)
+        scaled = self.min_leaf * model.total_count / node.weight
         min_leaf = max(scaled, min(self.min_leaf, tuning.FEWEST_SAMPLED))
         weights = self.data.targets.weights
         for attempt in range(1, tuning.SAMPLE_ATTEMPTS + 1):
@@ -78,7 +79,7 @@ class ModelRule(SplitRule):
             return Proposal(candidates[0]) if candidates else None
         best, best_cost = None, math.inf
         for split in candidates:
-            cost, trial = self._try(split, node, model.design.rows, model.design.boost)
+            cost, trial = self._try(split, node, model.rows, model.boost)
             if cost < best_cost - 1e-9 * cost:
                 best, best_cost = trial, cost
         return best

@@ -48,8 +48,7 @@ class Node:
         model, parent = self.model, self.parent_model
         if parent is None:
             return len(model.intercept) + int(np.count_nonzero(self.base.coef))
-        changed = (model.coef != parent.coef).reshape(len(model.intercept), -1)
-        return int(changed.sum() + (changed.any(axis=1) | (model.step_from(parent) != 0)).sum())
+        return model.count_changes(parent)
 
     def blended(self, share: float) -> NodeModel:
         if self.ancestry is None or not share:
@@ -66,7 +65,7 @@ class Node:
 
 @dataclass(slots=True, eq=False)
 class Bud:
-    """A node on the frontier, with the scratch that its split search can reuse."""
+    """A node on the frontier, with any solver that its trial has begun, and its sorted rows."""
 
     node: Node
     solver: Solver | None = None

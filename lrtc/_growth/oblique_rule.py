@@ -70,7 +70,12 @@ class ObliqueRule(SplitRule):
         own = self.leaves.settings
         ridge = method.PLANE_RIDGE if own.alpha is None else self.data.penalty(own.alpha)
         return Settings(
-            ridge=ridge, adaptive=self._is_auto, signs=signs, tol=own.tol, max_iter=own.max_iter
+            ridge=ridge,
+            adaptive=self._is_auto,
+            signs=signs,
+            tol=own.tol,
+            max_iter=own.max_iter,
+            is_single=self.leaves.is_single,
         )
 
     def propose(self, bud: Bud) -> Proposal | None:
@@ -120,7 +125,9 @@ class ObliqueRule(SplitRule):
             yield targets.two_sided(is_majority * 1.0), node.rows
         if self.node_classes == "majority" or not has_choice:
             return
-        pair, sides = _most_separable(self._design(targets, node.rows).class_sums())
+        pair, sides = _most_separable(
+            self._design(targets, node.rows).class_sums(self.leaves.is_single)
+        )
         labels = targets.values[node.rows]
         yield targets.two_sided(sides), node.rows[(labels == pair[0]) | (labels == pair[1])]
         present = weights > 0

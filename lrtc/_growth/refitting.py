@@ -8,14 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from .._config import method
-from .._native.threads import Pool
+from .._native.team import map_calls
 from .leaf_models import LeafModels
 from .node import Node
 
 
-def refitted(
-    root: Node, leaves: LeafModels, top: Node, pool: Pool, keeps: Callable[[Node], bool]
-) -> Node:
+def refitted(root: Node, leaves: LeafModels, top: Node, keeps: Callable[[Node], bool]) -> Node:
     """``top``, with a copy of each split under ``root`` that ``keeps`` accepts."""
 
     def refit_children(pair: tuple[Node, Node]) -> list[tuple[Node, Node]]:
@@ -34,7 +32,7 @@ def refitted(
 
     level = [(root, top)]
     while level:
-        broods = pool.map(refit_children, level, lambda pair: len(pair[0].rows) * 64)
+        broods = map_calls(refit_children, level, lambda pair: len(pair[0].rows) * 512)
         level = [pair for brood in broods for pair in brood]
     return top
 
@@ -47,7 +45,7 @@ def count_coefficients(root: Node) -> int:
     return sum(node.n_changes for node in root.walk())
 
 
-def curves_mimic_splits(root: Node, leaves: LeafModels, pool: Pool) -> bool:
+def curves_mimic_splits(root: Node, leaves: LeafModels) -> bool:
     """Whether the tree fits as well on a straight base, allowing for its coefficients.
 
     A base fitted first takes a jump between two segments for a curve, which more splits must undo.
@@ -62,8 +60,8 @@ def curves_mimic_splits(root: Node, leaves: LeafModels, pool: Pool) -> bool:
     if split_loss * curves.straight.loss >= root.model.loss * curves.loss:
         return False  # the first split explains less than the curves do
     straight = leaves.without_curves()
-    top = replace(root, model=straight.root(root.rows)[0], children=())
-    refitted(root, straight, top, pool, lambda _: True)
+    top = replace(root, model=straight.root(root.rows), children=())
+    refitted(root, straight, top, lambda _: True)
     noise = sum(n.model.dispersion * n.weight for n in root.walk() if not n.children) / root.weight
     saved = count_coefficients(root) - count_coefficients(top)
     return training_loss(top) - training_loss(root) < method.COEFFICIENT_NATS * noise * saved

@@ -9,14 +9,15 @@ import numpy as np
 
 from .._config import tuning
 from .._config.settings import LeafSettings
-from .._leaf import Solver
 from .._model.tree import Terms
+from .._solver.bins import Bins
 from .._solver.node_model import NodeModel
+from .._solver.residuals import Residuals
 from .._training.dataset import TermTable
 from .._training.terms import NO_TERMS, Slope, build_terms, lines_of, with_slopes
 from .._training.training_set import TrainingSet
 from .._typing import Bools, Floats, Ints
-from .curves import bends, merged, steps
+from .curves import bends, bin_lines, merged, steps
 from .leaf_models import Curves, LeafModels
 from .tails import cap_long_tails, lift_needless_caps
 
@@ -28,13 +29,14 @@ class _Trial(NamedTuple):
 
     leaves: LeafModels
     rows: Ints
-    solver: Solver
     model: NodeModel
 
     @classmethod
     def of(cls, leaves: LeafModels, rows: Ints, start: NodeModel | None = None) -> _Trial:
-        solver = leaves.solver(rows, None, start=start)
-        return cls(leaves, rows, solver, solver.solve())
+        return cls(leaves, rows, leaves.solver(rows, None, start=start).solve())
+
+    def residuals(self) -> Residuals:
+        return self.leaves.residuals(self.model, self.rows, None, None)
 
 
 def leaf_models(data: TrainingSet, settings: LeafSettings, caution: float) -> LeafModels:
@@ -67,7 +69,7 @@ def leaf_models(data: TrainingSet, settings: LeafSettings, caution: float) -> Le
 
 
 def _needed_caps(trial: _Trial, plain: Terms) -> Terms:
-    leaves, rows, _, model = trial
+    leaves, rows, model = trial
     return lift_needless_caps(
         leaves.data, plain, leaves.table, model, rows, leaves.scores(model, rows)
     )
@@ -79,8 +81,12 @@ def _with_curves(settings: LeafSettings, trial: _Trial, caution: float) -> LeafM
     straight = model
     brief = replace(settings, max_iter=min(settings.max_iter, tuning.CURVE_STEPS))
     lines = slopes = lines_of(table.terms)
+    residuals = trial.residuals()
+    binning = bin_lines(data, lines, residuals)
     for propose, need in (bends, caution * settings.selects), (steps, caution):
-        offered = merged(slopes, propose(data, slopes, trial.solver.residuals(), need))
+        if propose is steps and trial.model is not straight:
+            residuals = trial.residuals()
+        offered = merged(slopes, propose(lines, Bins(binning, residuals), need))
         if len(offered) > len(slopes):
             leaves = LeafModels(data, brief, with_slopes(data.cells, table.terms, offered))
             trial = _Trial.of(leaves, trial.rows, _moved(model, slopes, offered))

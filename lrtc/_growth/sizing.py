@@ -9,8 +9,10 @@ import numpy as np
 
 from .._config import method
 from .._model.records import Pruning
+from .._native.team import map_calls
 from .._search.sorted import split_rows
 from .._solver.held_out import blended_losses
+from .._solver.node_model import NodeModel
 from .._training.folds import Fold, Folds
 from .._typing import Floats, Ints
 from .grower import Grower
@@ -62,14 +64,14 @@ class Plan(NamedTuple):
 class HeldOutTree:
     """A fold's tree, with the loss of each held-out row at each node that it reaches."""
 
-    def __init__(self, grower: Grower, fold: Fold, plan: Plan) -> None:
+    def __init__(self, grower: Grower, fold: Fold, plan: Plan, root: NodeModel | None) -> None:
         self.grower, self.shares, self._floors, self.test = (
             grower,
             plan.shares,
             plan.floors,
             fold.test,
         )
-        self.frontier = [grower.plant(fold.train)]
+        self.frontier = [grower.plant(fold.train, root)]
         self.root, targets = self.frontier[0].node, grower.data.targets
         self.weights = np.ones(len(fold.test))
         if targets.weights is not None:
@@ -78,14 +80,18 @@ class HeldOutTree:
             self.weights *= targets.class_weights[targets.values[fold.test].astype(np.intp)]
         self._reached: dict[Node, tuple[Ints, Floats]] = {}
         self._latest = np.empty(len(fold.test))
+        curved = self.root.model.curved
+        self._ramps = curved and grower.leaves.ramp_scores(curved, fold.test)
         self._score(self.root, grower.data.rows[: len(fold.test)])
 
     def _score(self, node: Node, places: Ints) -> None:
         """``places`` are positions in ``test``."""
         rows, leaves = self.test[places], self.grower.leaves
-        own = above = leaves.scores(node.model, rows, leaves.bounds(node.model))
+        bounds, cells = leaves.bounds(node.model), leaves.data.cells
+        ramps = 0 if self._ramps is None else self._ramps[places]
+        own = above = leaves.scorer(node.model, bounds).score_rows(cells, rows) + ramps
         if len(self.shares) > 1 and node.ancestry is not None:
-            above = leaves.scores(node.ancestry, rows, leaves.bounds(node.model))
+            above = leaves.scorer(node.ancestry, bounds).score_rows(cells, rows) + ramps
         losses = blended_losses(leaves.data.targets, rows, own, above, self.shares, self._floors)
         self._reached[node] = places, losses
         self._latest[places] = losses[len(self.shares) // 2]
@@ -124,7 +130,9 @@ class HeldOutTree:
 def grow_by_cross_validation(grower: Grower, folds: Folds) -> tuple[Node, Pruning]:
     plan = Plan.of(grower, folds)
     if folds.keeps_tree:
-        root, pruning, _ = _cross_validate(grower, plan)
+        shared = grower.leaves.root(grower.data.rows) if grower.leaves.settings.selects else None
+        root, pruning, _ = _cross_validate(grower, plan, shared)
+        del shared
         prune(root, pruning.multiplier)
         _refit_on_all_rows(grower, root)
         return root, pruning
@@ -141,11 +149,13 @@ def grow_by_cross_validation(grower: Grower, folds: Folds) -> tuple[Node, Prunin
     return root, pruning
 
 
-def _cross_validate(grower: Grower, plan: Plan) -> tuple[Node, Pruning, int]:
+def _cross_validate(
+    grower: Grower, plan: Plan, root: NodeModel | None = None
+) -> tuple[Node, Pruning, int]:
     """The first fold's tree, the choice, and the depth that the folds' trees reached."""
-    size = grower.data.cells.n_rows * grower.data.cells.n_columns
-    trees = grower.pool.map(
-        lambda fold: HeldOutTree(grower, fold, plan), plan.folds.folds, lambda _: size
+    size = 64 * grower.data.cells.n_rows * grower.data.cells.n_columns
+    trees = map_calls(
+        lambda fold: HeldOutTree(grower, fold, plan, root), plan.folds.folds, lambda _: size
     )
     if grower.max_leaves is None:
         depth = _deepen_while_useful(grower, trees)
@@ -170,8 +180,10 @@ def _deepen_while_useful(grower: Grower, trees: list[HeldOutTree]) -> int:
     least = method.LEAST_SELECTED_IMPROVEMENT if selects else method.LEAST_IMPROVEMENT
     while frontier and depth < grower.max_depth and failures < method.PATIENCE:
         frontier = grower.deepen(frontier)
-        grower.pool.map(
-            lambda pair: pair[0].score_children(pair[1]), owners, lambda pair: len(pair[1].rows)
+        map_calls(
+            lambda pair: pair[0].score_children(pair[1]),
+            owners,
+            lambda pair: 64 * len(pair[1].rows),
         )
         owners = [(tree, child) for tree, node in owners for child in node.children]
         loss = sum(tree.unpruned_loss() for tree in trees)
@@ -250,7 +262,7 @@ def _refit_on_all_rows(grower: Grower, root: Node) -> None:
     root.rows = data.rows
     level = [root]
     while level:
-        grower.pool.map(pass_rows_down, level, grower.size_of)
+        map_calls(pass_rows_down, level, grower.size_of)
         if is_additive:  # each node's changes are to its parent as that ends up
             grower.refit(level)
         level = [child for node in level for child in node.children]

@@ -64,7 +64,10 @@ class SplitRule:
         """Record what a split gains, and say whether it is worth growing."""
         if has_models:
             models = [child.model for child in node.children]
-            drop = node.model.loss - sum(model.loss for model in models)
+            # A root may have been fitted to more rows than its tree is grown on.
+            selects = self.leaves.settings.selects
+            before = sum(model.start_loss for model in models) if selects else node.model.loss
+            drop = before - sum(model.loss for model in models)
             node.loss_drop = drop / node.model.dispersion - luck_of_levels(node.split)
             node.charge = sum(model.dof for model in models) + math.log(node.split.n_cuts)
         return self._gains_enough(node)

@@ -6,7 +6,8 @@ import numpy as np
 
 from .._data.encoding import refuse_infinity
 from .._native.cells import Cells
-from .._native.threads import Pool
+from .._native.team import map_calls
+from .._native.threads import team_for
 from .._typing import Table
 from .fitted import FittedModel, fitted_tree
 from .predictor import Output
@@ -30,14 +31,12 @@ def predict_cells(model: FittedModel, cells: Cells, output: Output) -> np.ndarra
     def fill(start: int, size: int) -> bool:
         return predictor.run(output, cells, start, min(start + size, n_rows), result, mean_score)
 
-    if n_rows <= _ROWS_PER_TASK or model.n_jobs is None:
+    if n_rows <= _ROWS_PER_TASK:
         finite = fill(0, n_rows)
     else:
-        with Pool(model.n_jobs) as pool:
-            size = max(_ROWS_PER_TASK, n_rows // (4 * pool.n_threads)) // 128 * 128
-            finite = all(
-                pool.map(lambda start: fill(start, size), range(0, n_rows, size), lambda _: size)
-            )
+        with team_for(model.n_jobs, cells.matrix):
+            size, starts = _ROWS_PER_TASK, range(0, n_rows, _ROWS_PER_TASK)
+            finite = all(map_calls(lambda start: fill(start, size), starts, lambda _: 64 * size))
     if not finite:
         refuse_infinity(cells.matrix, model.encoding_)
     return result

@@ -6,9 +6,10 @@ from libc.stdint cimport int32_t
 
 from lrtc._native.cells cimport Cells, doubles_of, ints_of
 from lrtc._model.scorer cimport BLOCK_ROWS, Layout, Scorer, to_probabilities
-from lrtc._simd.table cimport Kernels, best_kernels, intp
+from lrtc._simd.table cimport Kernels, best_kernels, intp, prefetch
 from lrtc._model.branch cimport branch_of
-from lrtc._native.workspace cimport Workspace, fill, prefetch
+from lrtc._native.team cimport note_work
+from lrtc._native.workspace cimport Workspace, fill
 
 
 cdef const Kernels* simd = best_kernels()
@@ -104,7 +105,7 @@ cdef class Predictor(Workspace):
                     block.row[i] = start + i
                 finite = has_no_infinity(cells, &block)
                 self._fill(output, cells, &block, means, out)
-                space.tick(BLOCK_ROWS * (64.0 + self.leaves.layout.n_slopes * self.n_outputs))
+                note_work(BLOCK_ROWS * (64.0 + self.leaves.layout.n_slopes * self.n_outputs))
                 start += block.n
         return finite
 

@@ -9,6 +9,7 @@ from lrtc._model.parts cimport Parts
 from lrtc._model.scorer cimport Layout, Scorer
 from lrtc._simd.table cimport intp
 from lrtc._model.branch cimport branch_of
+from lrtc._native.team cimport note_work
 from lrtc._native.workspace cimport Workspace, fill
 
 import numpy as np
@@ -126,7 +127,7 @@ cdef class Redraw(Workspace):
             for i in range(cells.n_rows):
                 self.row, self.plus, self.minus = i, plus[i], minus[i]
                 self._explain_row(out + i * cells.n_columns)
-                self.tick(1000.0 * cells.n_columns)
+                note_work(1000.0 * cells.n_columns)
         return result
 
     cdef void _explain_row(self, double* out) noexcept nogil:

@@ -5,6 +5,7 @@ from libc.math cimport fabs
 from libc.string cimport memcpy, memset
 
 from lrtc._native.cells cimport doubles_of, ints_of
+from lrtc._native.team cimport note_work
 from lrtc._native.workspace cimport fill
 from lrtc._simd.table cimport CENTRES, COEFS, HIGHS, LOWS, Kernels, best_kernels, round_up
 
@@ -226,7 +227,7 @@ cdef class Scorer(Workspace):
             for first from 0 <= first < n by BLOCK_ROWS:
                 self.score(cells, row + first, equation, min(BLOCK_ROWS, n - first), scratch,
                            out + first * self.n_outputs)
-                space.tick(BLOCK_ROWS * (16.0 + self.layout.n_slopes * self.n_outputs))
+                note_work(BLOCK_ROWS * (16.0 + self.layout.n_slopes * self.n_outputs))
         return result
 
 

@@ -1,8 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t
 
-from lrtc._simd.table cimport intp
-from lrtc._native.workspace cimport prefetch
+from lrtc._simd.table cimport intp, prefetch
 
 
 @cython.final

@@ -1,68 +1,49 @@
-"""A thread pool that lives for one call, so that nothing is left to hang after a fork."""
+"""How many threads a call may use."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import TypeVar
+import os
+from functools import cache
+from math import prod
+from typing import Any
 
-from joblib import effective_n_jobs
+import joblib
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from .team import Team
 
-_worker = threading.local()
-
-# Below this many cells per task, threads spend their time waiting for the GIL.
-_CELLS_WORTH_A_THREAD = 20_000
+# Under this, asking the system takes a share of the call that threads could not win back.
+_CELLS_WORTH_ASKING = 20_000
 
 
-def raise_if_cancelled() -> None:
-    """Called from long compiled loops, since signals reach only the main thread."""
-    cancelled = getattr(_worker, "cancelled", None)
-    if cancelled is not None and cancelled.is_set():
-        raise CancelledError
+def team_for(n_jobs: int | None, table: Any) -> Team:
+    """The team for a call on a table, which is not checked yet."""
+    shape = getattr(table, "shape", ())
+    is_small = len(shape) == 2 and isinstance(shape[0], int) and prod(shape) < _CELLS_WORTH_ASKING
+    if is_small or n_jobs == 1:
+        return Team(1)
+    if n_jobs is None:
+        return Team(_threads_allowed())
+    return Team(n_jobs if n_jobs > 0 else max(_n_cores() + 1 + n_jobs, 1))
 
 
-class Pool:
-    """Results come back in the order of the items, so they do not depend on ``n_jobs``."""
+def _threads_allowed() -> int:
+    """What OpenMP would use, which is how joblib and threadpoolctl give a process its share."""
+    limits = [library.num_threads for library in _openmp().lib_controllers]
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if asked.isdecimal() and int(asked):
+        return min([int(asked), *limits])
+    is_a_worker = joblib.parallel.get_active_backend()[0].nesting_level  # that was given no share
+    return 1 if is_a_worker else min([_n_cores(), *limits])
 
-    def __init__(self, n_jobs: int | None) -> None:
-        self.n_threads = 1 if n_jobs is None else effective_n_jobs(n_jobs)
-        self._executor: ThreadPoolExecutor | None = None
 
-    def __enter__(self) -> Pool:
-        return self
+@cache
+def _n_cores() -> int:
+    """Within the process's affinity and its container's quota."""
+    return int(joblib.cpu_count())
 
-    def __exit__(self, *error: object) -> None:
-        if self._executor is not None:
-            self._cancelled.set()
-            self._executor.shutdown(cancel_futures=True)
 
-    def map(
-        self,
-        function: Callable[[Item], Result],
-        items: Sequence[Item],
-        cells: Callable[[Item], float],
-    ) -> list[Result]:
-        """``cells`` gives an item's size. Called from one of our threads, this stays in it."""
-        if self.n_threads == 1 or len(items) < 2 or hasattr(_worker, "cancelled"):
-            return [function(item) for item in items]
-        sizes = [cells(item) for item in items]
-        if max(sizes) < _CELLS_WORTH_A_THREAD:
-            return [function(item) for item in items]
-        largest_first = sorted(range(len(items)), key=lambda i: -sizes[i])
-        try:
-            futures = {i: self._started().submit(function, items[i]) for i in largest_first}
-        except RuntimeError as error:
-            raise MemoryError(f"Unable to start a thread for n_jobs: {error}") from error
-        return [futures[i].result() for i in range(len(items))]
+@cache
+def _openmp() -> Any:
+    from threadpoolctl import ThreadpoolController
 
-    def _started(self) -> ThreadPoolExecutor:
-        if self._executor is None:
-            self._cancelled = threading.Event()
-            self._executor = ThreadPoolExecutor(
-                self.n_threads, "lrtc", setattr, (_worker, "cancelled", self._cancelled)
-            )
-        return self._executor
+    return ThreadpoolController().select(user_api="openmp")

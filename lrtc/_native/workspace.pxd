@@ -14,29 +14,17 @@ cdef class Workspace:
     cdef Chunk* chunks
     cdef char* cursor
     cdef intp room
-    cdef double work
 
     cdef int keep(self, object owner) except -1
-    cdef int _add_chunk(self, intp n_bytes) except -1
-    cdef void* take(self, intp n_bytes) except NULL
-    cdef double* doubles(self, intp n) except NULL
-    cdef double* zeros(self, intp n) except NULL
-    cdef int32_t* ints(self, intp n) except NULL
-    cdef int tick(self, double work) except -1 nogil
+    cdef int _add_chunk(self, intp n_bytes) except -1 nogil
+    cdef void* _take_huge(self, intp n_bytes) except NULL with gil
+    cdef void* take(self, intp n_bytes) except NULL nogil
+    cdef double* doubles(self, intp n) except NULL nogil
+    cdef double* zeros(self, intp n) except NULL nogil
+    cdef int32_t* ints(self, intp n) except NULL nogil
 
 
 cdef inline void fill(double* x, intp n, double value) noexcept nogil:
     cdef intp i
     for i in range(n):
         x[i] = value
-
-
-cdef extern from *:
-    """
-    #if defined(__GNUC__)
-      #define lrtc_prefetch(address) __builtin_prefetch(address)
-    #else
-      #define lrtc_prefetch(address)
-    #endif
-    """
-    void prefetch "lrtc_prefetch"(const void* address) noexcept nogil

@@ -1,15 +1,12 @@
-"""The base of the compiled classes: memory that lives as long as they do, and Ctrl-C."""
+"""The base of the compiled classes: memory that lives as long as they do."""
 
 cimport cython
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.stdlib cimport abort
 from libc.string cimport memset
 
 from lrtc._simd.table cimport round_up
-
-from lrtc._native.threads import raise_if_cancelled
 
 cnp.import_array()
 
@@ -27,13 +24,10 @@ cdef enum:
     CHUNK_BYTES = 1 << 13  # a node needs dozens of small arrays, which share chunks
     HUGE_BYTES = 1 << 22  # from here on NumPy allocates, since it asks for huge pages
 
-# Roughly the arithmetic of a twentieth of a second.
-cdef double WORK_BETWEEN_CHECKS = 1e8
-
 CHECKED = LRTC_CHECKED
 
 
-cdef inline char* aligned(char* address) noexcept:
+cdef inline char* aligned(char* address) noexcept nogil:
     return address + ALIGNMENT - <size_t>address % ALIGNMENT
 
 
@@ -55,31 +49,35 @@ cdef class Workspace:
             chunk, self.chunks = self.chunks, self.chunks.previous
             if LRTC_CHECKED and not guards_are_intact(chunk):
                 abort()
-            PyMem_Free(chunk)
+            PyMem_RawFree(chunk)
 
     cdef int keep(self, object owner) except -1:
         """Keep alive the owner of memory that this object points into."""
         self.kept = (owner, self.kept)
         return 0
 
-    cdef int _add_chunk(self, intp n_bytes) except -1:
+    cdef int _add_chunk(self, intp n_bytes) except -1 nogil:
         cdef intp size = sizeof(Chunk) + n_bytes + 3 * ALIGNMENT
-        cdef Chunk* chunk = <Chunk*>PyMem_Malloc(size)
+        cdef Chunk* chunk = <Chunk*>PyMem_RawMalloc(size)
         if not chunk:
-            raise MemoryError(f"Unable to allocate {n_bytes:,} bytes.")
+            with gil:
+                raise MemoryError(f"Unable to allocate {n_bytes:,} bytes.")
         if LRTC_CHECKED:
             memset(chunk, GUARD_BYTE, size)
         chunk[0] = Chunk(self.chunks, aligned(<char*>(chunk + 1)) + ALIGNMENT, n_bytes)
         self.chunks = chunk
         return 0
 
-    cdef void* take(self, intp n_bytes) except NULL:
-        cdef cnp.npy_intp size = round_up(n_bytes + 1, ALIGNMENT)
+    cdef void* _take_huge(self, intp n_bytes) except NULL with gil:
+        cdef cnp.npy_intp size = n_bytes + ALIGNMENT
+        array = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
+        self.keep(array)
+        return aligned(<char*>cnp.PyArray_DATA(array))
+
+    cdef void* take(self, intp n_bytes) except NULL nogil:
+        cdef intp size = round_up(n_bytes + 1, ALIGNMENT)
         if size >= HUGE_BYTES and not LRTC_CHECKED:
-            size += ALIGNMENT
-            array = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
-            self.keep(array)
-            return aligned(<char*>cnp.PyArray_DATA(array))
+            return self._take_huge(size)
         if size > CHUNK_BYTES // 2 or LRTC_CHECKED:
             self._add_chunk(n_bytes)
             return self.chunks.start
@@ -89,21 +87,11 @@ cdef class Workspace:
         self.cursor, self.room = self.cursor + size, self.room - size
         return self.cursor - size
 
-    cdef double* doubles(self, intp n) except NULL:
+    cdef double* doubles(self, intp n) except NULL nogil:
         return <double*>self.take(n * sizeof(double))
 
-    cdef double* zeros(self, intp n) except NULL:
+    cdef double* zeros(self, intp n) except NULL nogil:
         return <double*>memset(self.doubles(n), 0, n * sizeof(double))
 
-    cdef int32_t* ints(self, intp n) except NULL:
+    cdef int32_t* ints(self, intp n) except NULL nogil:
         return <int32_t*>self.take(n * sizeof(int32_t))
-
-    cdef int tick(self, double work) except -1 nogil:
-        """Note work done, and now and then let Ctrl-C through."""
-        self.work += work
-        if self.work > WORK_BETWEEN_CHECKS:
-            self.work = 0
-            with gil:
-                PyErr_CheckSignals()
-                raise_if_cancelled()
-        return 0

@@ -4,6 +4,7 @@ cimport cython
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy
 
+from lrtc._native.team cimport note_work
 from lrtc._native.cells cimport ints_of, new_ints
 
 import numpy as np
@@ -76,7 +77,7 @@ cdef class SortedColumns(Workspace):
                 if self.levels_of[self.feature[first + j]] < 0:
                     self._finish(first + j, &keys[n_numeric, 0], seen[j] & low_bits == 0)
                     n_numeric += 1
-                self.tick(64 * self.n_rows)
+                note_work(64 * self.n_rows)
         return 0
 
     cdef void _read_keys(self, intp first, intp n_columns, uint64_t* keys,
@@ -160,7 +161,7 @@ cdef class SortedColumns(Workspace):
                 left.n_present[j], right.n_present[j] = n_left, n - n_left
                 deal_order(self.column(j) + n, self.n_rows - n, move, left.column(j) + n_left,
                            right.column(j) + n - n_left)
-                self.tick(8 * self.n_rows)
+                note_work(8 * self.n_rows)
         return left, right
 
 

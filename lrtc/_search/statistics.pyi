@@ -11,7 +11,7 @@ class Impurity(Statistic):
 class ScoreTest(Statistic):
     def __init__(
         self,
-        model: Residuals,
+        residuals: Residuals,
         ridge: float,
         slope_ridge: float = 1,
         max_slopes: int = 0,

@@ -1,16 +1,18 @@
 """What each row adds to the sums from which a cut is scored."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.math cimport fabs
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from lrtc._native.cells cimport ints_of
+from lrtc._native.cells cimport doubles_of, ints_of
+from lrtc._native.sweep cimport for_blocks
 from lrtc._native.workspace cimport fill
 from lrtc._simd.table cimport (
-    ENTROPY, ERRORS, GINI, ONE_OUTPUT, SCORE_TEST, Entries, Kernels, Kind, Offsets, beats,
-    best_kernels, offsets_of, round_up,
+    ENTROPY, ERRORS, GINI, ONE_OUTPUT, SCORE_TEST, TILE_ROWS, Kernels, Kind, Offsets, Scaling,
+    beats, best_kernels, offsets_of, round_up,
 )
-from lrtc._solver.design cimport Design
+from lrtc._solver.reader cimport Reader, move_to, read_term, scaling_of
 from lrtc._solver.residuals cimport Residuals
 from lrtc._training.dataset cimport Targets
 
@@ -117,15 +119,15 @@ cdef class Impurity(Statistic):
         return self._add_up(n)
 
 
-cdef intp take_largest(double* size, intp n) noexcept nogil:
-    """The index of the largest size that is not negative, which is then struck out; or -1."""
-    cdef intp i, best = -1
+cdef void list_largest(const double* size, intp n, int32_t* found, intp count) noexcept nogil:
+    """The places of the `count` largest sizes, largest first. Ties go to the earlier."""
+    cdef intp i, place, n_found = 0
     for i in range(n):
-        if size[i] >= 0 and (best < 0 or beats(size[i], size[best])):
-            best = i
-    if best >= 0:
-        size[best] = -1
-    return best
+        if n_found < count or beats(size[i], size[found[count - 1]]):
+            place, n_found = min(n_found, count - 1), min(n_found + 1, count)
+            while place and beats(size[i], size[found[place - 1]]):
+                found[place], place = found[place - 1], place - 1
+            found[place] = i
 
 
 @cython.final
@@ -136,111 +138,114 @@ cdef class ScoreTest(Statistic):
     cuts are dear to score, `max_cuts` evenly spaced ones are tried, then those near the best.
     """
 
-    def __init__(self, Residuals model, double ridge, double slope_ridge=1, intp max_slopes=0,
+    cdef Residuals residuals
+    cdef intp n_terms
+    cdef int32_t* outputs
+    cdef int32_t* terms  # by output
+    cdef const double* centre
+    cdef const double* spread
+
+    def __init__(self, Residuals residuals, double ridge, double slope_ridge=1, intp max_slopes=0,
                  intp max_cuts=0):
-        cdef Design design = model.design
-        cdef intp n_outputs = model.n_outputs, n_terms = 0
-        self.keep(design)
+        cdef intp n_outputs = residuals.n_outputs
+        self.residuals = residuals
+        self.centre = doubles_of(residuals.model.centre)
+        self.spread = doubles_of(residuals.model.spread)
         if max_slopes:
             n_outputs = min(n_outputs, max_slopes // 8)
-            n_terms = min(design.n_columns - 1, max_slopes // n_outputs // 8 * 8)
-            n_terms = min(n_terms, max(design.n_dense + 7, max_slopes // 2))  # levels add less
-        if max_cuts and (n_terms or n_outputs > 1):
-            self.spacing = design.total_count / (max_cuts + 1) * (1 - 1e-9)
-        self.tally.n_outputs, self.tally.n_terms = n_outputs, round_up(n_terms, simd.width)
+            self.n_terms = self._count_terms(max_slopes // n_outputs // 8 * 8, max_slopes // 2)
+        if max_cuts and (self.n_terms or n_outputs > 1):
+            self.spacing = residuals.total_count / (max_cuts + 1) * (1 - 1e-9)
+        self.tally.n_outputs, self.tally.n_terms = n_outputs, round_up(self.n_terms, simd.width)
         self.tally.ridge, self.tally.slope_ridge = ridge, slope_ridge
-        self.tally.count = design.count
+        self.tally.count = residuals.count if residuals.is_weighted else NULL
         self.gain_unit = self.chance_gain = 1
-        if n_outputs == 1 and not n_terms:
-            self._list_one_output(model)
+        if n_outputs == 1 and not self.n_terms:
+            self._list_one_output()
         else:
-            self._list_outputs(model, n_terms)
-        self._add_up(design.n_rows)
+            self._choose()
+            self._list_outputs()
+        self._add_up(residuals.n_rows)
 
-    cdef int _list_one_output(self, Residuals model) except -1:
-        cdef double* r = self.doubles(model.design.n_rows)
-        cdef double* h = self.doubles(model.design.n_rows)
-        cdef intp t, stride = model.design.stride
-        for t in range(model.design.n_tiles):
-            model.read(t, 0, r + t * stride, h + t * stride, 1)
+    cdef intp _count_terms(self, intp most, intp most_with_levels) noexcept:
+        """Levels add less than numbers do."""
+        cdef intp j, n_dense = 0, n_all = 0
+        for j in range(self.residuals.table.n_terms):
+            n_all += self.spread[j] > 0
+            n_dense += self.spread[j] > 0 and j < self.residuals.table.n_dense
+        return min(n_all, most, max(n_dense + 8, most_with_levels))
+
+    cdef int _list_one_output(self) except -1:
+        cdef intp i, n = self.residuals.n_rows
+        cdef double* r = self.doubles(n)
+        cdef double* h = self.doubles(n)
+        for i in range(n):
+            r[i], h[i] = self.residuals.values[2 * i], self.residuals.values[2 * i + 1]
         self.tally.kind, self.tally.width = ONE_OUTPUT, round_up(2, simd.width)
         self.tally.values, self.tally.weight = r, h
         return 0
 
-    cdef int _list_outputs(self, Residuals model, intp n_terms) except -1:
-        cdef Design design = model.design
-        cdef Offsets at = offsets_of(&self.tally, simd.width)
-        cdef intp t, k, n_outputs = self.tally.n_outputs, width = at.end
-        cdef double* values = self.doubles(design.n_rows * width)
-        cdef int32_t* outputs = self.ints(n_outputs)
-        cdef int32_t* columns = self.ints(n_outputs * n_terms)
-        cdef double* scratch = self.zeros(max(design.n_columns, model.n_outputs))
-        cdef double* own
-        self.tally.kind, self.tally.width, self.tally.values = SCORE_TEST, width, values
-        with nogil:
-            self._choose(model, n_terms, outputs, columns, scratch)
-            fill(scratch, design.n_columns, 0)
-            for t in range(design.n_tiles):
-                own = values + t * design.stride * width
-                fill(own, design.tile_rows(t) * width, 0)
-                for k in range(n_outputs):
-                    model.read(t, outputs[k], own + k, own + at.h + k, width)
-                if n_terms:
-                    self._add_slopes(design, t, columns, n_terms, own, scratch)
-                self.tick(4 * design.stride * width)
+    cdef int _choose(self) except -1:
+        """The least certain outputs and, for each, the terms with the largest effects."""
+        cdef intp j, k, p = self.residuals.table.n_terms, n_all = self.residuals.n_outputs
+        cdef const double* scale = doubles_of(self.residuals.model.scale)
+        cdef const double* coef
+        cdef double* size = self.doubles(max(p, n_all))
+        self.outputs = self.ints(self.tally.n_outputs)
+        self.terms = self.ints(self.tally.n_outputs * self.n_terms)
+        for k in range(n_all):
+            size[k] = self.residuals.uncertainty[k] if self.tally.n_outputs < n_all else 1
+        list_largest(size, n_all, self.outputs, self.tally.n_outputs)
+        for k in range(self.tally.n_outputs if self.n_terms else 0):
+            coef = doubles_of(self.residuals.model.coef) + self.residuals.output(self.outputs[k]) * p
+            for j in range(p):
+                size[j] = fabs(coef[j]) * scale[j] if self.spread[j] else -1
+            list_largest(size, p, self.terms + k * self.n_terms, self.n_terms)
         return 0
 
-    cdef void _choose(self, Residuals model, intp n_terms, int32_t* outputs, int32_t* columns,
-                      double* size) noexcept nogil:
-        """The least certain outputs and, for each, the columns with the largest effects."""
-        cdef intp j, k, p = model.design.n_columns, n_all = model.n_outputs
-        fill(size, n_all, 0)
-        if self.tally.n_outputs < n_all:
-            model.add_uncertainties(size)
-        for k in range(self.tally.n_outputs):
-            outputs[k] = take_largest(size, n_all) if self.tally.n_outputs < n_all else k
-        for k in range(self.tally.n_outputs):
-            if n_terms < p - 1:
-                for j in range(1, p):
-                    size[j - 1] = model.effect(outputs[k], j)
-            for j in range(n_terms):
-                columns[k * n_terms + j] = 1 + (take_largest(size, p - 1) if n_terms < p - 1 else j)
-
-    cdef void _add_slopes(self, Design design, intp t, const int32_t* columns, intp n_terms,
-                          double* values, double* row) noexcept nogil:
-        """`row` is scratch for one row's sparse entries, and is left at zero."""
+    cdef int _list_outputs(self) except -1:
         cdef Offsets at = offsets_of(&self.tally, simd.width)
-        cdef intp i, j, k, column, s
-        cdef const double* dense = design.tile(t)
-        cdef double* own
-        cdef double* out
-        cdef double a
-        for i in range(design.tile_rows(t)):
-            own = values + i * self.tally.width
-            spread_entries(design, t, i, row, 1)
-            for k in range(self.tally.n_outputs):
-                out = own + k * self.tally.n_terms
-                for j in range(n_terms):
-                    column = columns[k * n_terms + j]
-                    s = column - design.n_dense
-                    if s < 0:
-                        a = dense[column * design.stride + i]
-                    else:
-                        a = (row[s] - design.origin[s]) * design.entry_factor[s]
-                    out[at.ra + j] = own[k] * a
-                    out[at.ha + j] = own[at.h + k] * a
-                    out[at.haa + j] = own[at.h + k] * a * a
-            spread_entries(design, t, i, row, 0)
+        self.tally.kind, self.tally.width = SCORE_TEST, at.end
+        self.tally.values = self.doubles(self.residuals.n_rows * at.ha)
+        with nogil:
+            for_blocks(list_tiles, <void*>self, self.residuals.n_tiles,
+                       8.0 * self.residuals.n_rows * at.ha)
+        return 0
+
+    cdef void _list_tile(self, intp t) noexcept nogil:
+        cdef Offsets at = offsets_of(&self.tally, simd.width)
+        cdef intp i, k, first = t * self.residuals.stride, n = self.residuals.tile_rows(t)
+        cdef intp n_all = self.residuals.n_outputs
+        cdef const double* given = self.residuals.values + 2 * n_all * first
+        cdef double* values = <double*>self.tally.values + first * at.ha
+        fill(values, n * at.ha, 0)
+        for k in range(self.tally.n_outputs):
+            for i in range(n):
+                values[i * at.ha + k] = given[2 * n_all * i + self.outputs[k]]
+                values[i * at.ha + at.h + k] = given[2 * n_all * i + n_all + self.outputs[k]]
+        if self.n_terms:
+            self._list_terms(t, values + at.ra, at.ha)
+
+    cdef void _list_terms(self, intp t, double* out, intp step) noexcept nogil:
+        cdef intp i, j, k, term, n = self.residuals.tile_rows(t)
+        cdef double[TILE_ROWS] column
+        cdef Scaling scaling
+        cdef Reader reader
+        move_to(&reader, self.residuals.table, self.residuals.row + t * self.residuals.stride, n,
+                self.residuals.padded_rows(t), True)
+        for k in range(self.tally.n_outputs):
+            for j in range(self.n_terms):
+                term = self.terms[k * self.n_terms + j]
+                scaling = scaling_of(self.residuals.table, term, self.centre[term],
+                                     1 / self.spread[term])
+                simd.doubles.standardise(column, read_term(&reader, self.residuals.table, term),
+                                         reader.n, &scaling)
+                for i in range(n):
+                    out[i * step + k * self.tally.n_terms + j] = column[i]
 
 
-cdef inline void spread_entries(Design design, intp t, intp i, double* row,
-                                double factor) noexcept nogil:
-    """Write a row's sparse entries, times `factor`, into a dense array by slot."""
-    if not design.n_sparse:
-        return
-    cdef Entries entries = design.entries(t)
-    cdef int64_t e
-    for e in range(entries.start[i], entries.start[i + 1]):
-        row[entries.slot[e]] = factor * entries.value[e]
-        if design.implied[entries.slot[e]] >= 0:
-            row[design.implied[entries.slot[e]]] = -factor
+cdef void list_tiles(void* test, intp first, intp end, double* sums,
+                     double* scratch) noexcept nogil:
+    cdef intp t
+    for t in range(first, end):
+        (<ScoreTest>test)._list_tile(t)

@@ -17,105 +17,138 @@ cdef double dot(const double* a, const double* b, intp n) noexcept nogil:
     return sum_lanes(even + odd) + rest
 
 
-cdef inline void combine_one(double* out, const double* coef, intp coef_step, const double* rows,
-                             intp stride, intp n_rows, intp n) noexcept nogil:
-    cdef lanes total[4]
-    cdef intp at[4]
-    cdef intp i, j, b
-    for i from 0 <= i < n by 4 * WIDTH:
-        for b in range(4):
-            total[b] = splat(0)
-            at[b] = min(i + b * WIDTH, n - WIDTH)
-        for j in range(n_rows):
-            for b in range(4):
-                total[b] += load(rows + j * stride + at[b]) * coef[j * coef_step]
-        for b in range(4):
-            store(out + at[b], total[b])
-
-
-cdef inline void combine_four(double** out, const double** coef, intp coef_step,
-                              const double* rows, intp stride, intp n_rows, intp n) noexcept nogil:
-    cdef lanes first[4]
-    cdef lanes second[4]
-    cdef intp i, j, k, after
+cdef double add_up(const double* x, intp n) noexcept nogil:
+    """n is a multiple of twice the width."""
+    cdef lanes even = splat(0), odd = splat(0)
+    cdef intp i
     for i from 0 <= i < n by 2 * WIDTH:
-        after = min(i + WIDTH, n - WIDTH)
-        for k in range(4):
-            first[k] = second[k] = splat(0)
+        even += load(x + i)
+        odd += load(x + i + WIDTH)
+    return sum_lanes(even + odd)
+
+
+cdef inline void combine_one(double* out, pack* coef, intp coef_step, pack* rows, intp stride,
+                             intp n_rows, intp n) noexcept nogil:
+    cdef pack total[4]
+    cdef intp place[4]
+    cdef intp i, j, b, width = n_packed(rows)
+    for i from 0 <= i < n by 4 * width:
+        for b in range(4):
+            total[b] = zero_of(rows)
+            place[b] = min(i + b * width, n - width)
         for j in range(n_rows):
-            for k in range(4):
-                first[k] += load(rows + j * stride + i) * coef[k][j * coef_step]
-                second[k] += load(rows + j * stride + after) * coef[k][j * coef_step]
-        for k in range(4):
-            store(out[k] + i, first[k])
-            store(out[k] + after, second[k])
-
-
-cdef void combine(double* out, intp out_stride, intp n_out, const double* coef, intp coef_stride,
-                  intp coef_step, const double* rows, intp stride, intp n_rows,
-                  intp n) noexcept nogil:
-    """out[k] = sum over j of coef[k * coef_stride + j * coef_step] * rows[j]."""
-    cdef double* outs[4]
-    cdef const double* coefs[4]
-    cdef intp k, b
-    for k in range(0, n_out, 4):
-        for b in range(4):
-            outs[b] = out + min(k + b, n_out - 1) * out_stride
-            coefs[b] = coef + min(k + b, n_out - 1) * coef_stride
-        if k == n_out - 1:
-            combine_one(outs[0], coefs[0], coef_step, rows, stride, n_rows, n)
-        else:
-            combine_four(outs, coefs, coef_step, rows, stride, n_rows, n)
-
-
-cdef inline void add_inner_block(const int height, double* out, intp out_stride, const double* u,
-                                 intp n_u, const double* v, intp n_v, intp stride,
-                                 intp n) noexcept nogil:
-    cdef lanes total[3][4]
-    cdef double sums[4]
-    cdef const double* us[3]
-    cdef const double* vs[4]
-    cdef intp i, a, b
-    for a in range(height):
-        us[a] = u + min(a, n_u - 1) * stride
-        for b in range(4):
-            total[a][b] = splat(0)
-    for b in range(4):
-        vs[b] = v + min(b, n_v - 1) * stride
-    for i from 0 <= i < n by WIDTH:
-        for a in range(height):
             for b in range(4):
-                total[a][b] += load(us[a] + i) * load(vs[b] + i)
+                total[b] += times(at(rows, j * stride + place[b])[0], coef, j * coef_step)
+        for b in range(4):
+            store_widened(out + place[b], total[b])
+
+
+cdef inline void combine_several(const int height, double* out, pack* coef, pack* rows,
+                                 intp stride, intp n_rows, intp n) noexcept nogil:
+    cdef pack total[4][3]
+    cdef pack value[3]
+    cdef intp place[3]
+    cdef intp i, j, k, b, width = n_packed(rows)
+    for i from 0 <= i < n by 3 * width:
+        for b in range(3):
+            place[b] = min(i + b * width, n - width)
+            for k in range(height):
+                total[k][b] = zero_of(rows)
+        for j in range(n_rows):
+            for b in range(3):
+                value[b] = at(rows, j * stride + place[b])[0]
+            for k in range(height):
+                for b in range(3):
+                    total[k][b] += times(value[b], coef, k * n_rows + j)
+        for k in range(height):
+            for b in range(3):
+                store_widened(out + k * stride + place[b], total[k][b])
+
+
+cdef void combine(double* out, intp n_out, pack* coef, pack* rows, intp stride, intp n_rows,
+                  intp n) noexcept nogil:
+    """out[k] = sum over j of coef[k, j] * rows[j]."""
+    cdef pack* own
+    cdef intp k
+    for k in range(0, n_out, 4):
+        own = at(coef, k * n_rows)
+        if n_out - k == 1:
+            combine_one(out + k * stride, own, 1, rows, stride, n_rows, n)
+        elif n_out - k == 2:
+            combine_several(2, out + k * stride, own, rows, stride, n_rows, n)
+        elif n_out - k == 3:
+            combine_several(3, out + k * stride, own, rows, stride, n_rows, n)
+        else:
+            combine_several(4, out + k * stride, own, rows, stride, n_rows, n)
+
+
+cdef inline void add_inner_block(const int height, double* out, intp out_stride, pack* u, pack* v,
+                                 intp n_v, intp stride, intp n) noexcept nogil:
+    cdef pack total[3][4]
+    cdef pack left[3]
+    cdef pack right
+    cdef pack* vs[4]
+    cdef lanes wide[4]
+    cdef double sums[4]
+    cdef intp i, a, b, width = n_packed(u)
+    for b in range(4):
+        vs[b] = at(v, min(b, n_v - 1) * stride)
+        for a in range(height):
+            total[a][b] = zero_of(u)
+    for i from 0 <= i < n by width:
+        for a in range(height):
+            left[a] = at(u, a * stride + i)[0]
+        for b in range(4):
+            right = at(vs[b], i)[0]
+            for a in range(height):
+                total[a][b] += left[a] * right
     for a in range(height):
-        sum_four(sums, total[a])
-        if a < n_u and n_v >= 4:
+        for b in range(4):
+            wide[b] = folded(total[a][b])
+        sum_four(sums, wide)
+        if n_v >= 4:
             for b in range(4):
                 out[a * out_stride + b] += sums[b]
-        elif a < n_u:
+        else:
             for b in range(n_v):
                 out[a * out_stride + b] += sums[b]
 
 
-cdef void add_inner(double* out, intp out_stride, const double* u, intp n_u, const double* v,
-                    intp n_v, intp stride, intp n, bint upper) noexcept nogil:
+cdef void add_inner(double* out, intp out_stride, pack* u, intp n_u, pack* v, intp n_v,
+                    intp stride, intp n, bint upper) noexcept nogil:
     """out[a, b] += u[a] . v[b]. With `upper`, only the entries with b >= a are complete."""
     cdef intp a, b
+    cdef double* own
+    cdef pack* left
+    cdef pack* right
     for a in range(0, n_u, 3):
         for b in range(a if upper else 0, n_v, 4):
-            if a == n_u - 1:
-                add_inner_block(1, out + a * out_stride + b, out_stride, u + a * stride, 1,
-                                v + b * stride, n_v - b, stride, n)
+            own, left, right = out + a * out_stride + b, at(u, a * stride), at(v, b * stride)
+            if n_u - a == 1:
+                add_inner_block(1, own, out_stride, left, right, n_v - b, stride, n)
+            elif n_u - a == 2:
+                add_inner_block(2, own, out_stride, left, right, n_v - b, stride, n)
             else:
-                add_inner_block(3, out + a * out_stride + b, out_stride, u + a * stride, n_u - a,
-                                v + b * stride, n_v - b, stride, n)
+                add_inner_block(3, own, out_stride, left, right, n_v - b, stride, n)
 
 
-cdef void multiply_rows(double* out, const double* rows, const double* factor, intp n_rows,
-                        intp stride, intp n) noexcept nogil:
-    cdef intp i, j
+cdef void multiply_rows(pack* out, pack* rows, pack* factor, intp n_rows, intp stride,
+                        intp n) noexcept nogil:
+    cdef intp i, j, width = n_packed(out)
     for j in range(n_rows):
-        for i from 0 <= i < n by WIDTH:
-            store(out + j * stride + i, load(rows + j * stride + i) * load(factor + i))
+        for i from 0 <= i < n by width:
+            at(out, j * stride + i)[0] = at(rows, j * stride + i)[0] * at(factor, i)[0]
+
+
+cdef void convert(pack* out, const double* x, intp n) noexcept nogil:
+    """A tiny float becomes zero, since its products would be subnormal, and slow."""
+    cdef intp i
+    cdef lanes value
+    for i from 0 <= i < n by WIDTH:
+        value = load(x + i)
+        if pack is singles:
+            value = choose(less(splat(1e-30), value * value), value, splat(0))
+        store_narrowed(out, i, value)
 
 
 cdef intp keep_large(double* x, const double* weight, double least, intp n,
@@ -130,22 +163,18 @@ cdef intp keep_large(double* x, const double* weight, double least, intp n,
     return n_kept
 
 
-cdef void gather_rows(double* scaled, double* plain, const double* rows, const double* factor,
-                      const int32_t* kept, intp n_kept, intp n_rows, intp stride) noexcept nogil:
-    """Copy the kept entries of each row, with and without their factors, padded with zeros."""
-    cdef double scale[WIDTH]
-    cdef double value[WIDTH]
-    cdef intp at[WIDTH]
+cdef void gather_rows(pack* out, intp out_stride, pack* rows, intp n_rows, intp stride,
+                      const int32_t* kept, intp n_kept) noexcept nogil:
+    """Copy the kept entries of each row. Writes up to three more."""
+    cdef intp place[4]
     cdef intp i, j, b
-    for i from 0 <= i < n_kept by WIDTH:
-        for b in range(WIDTH):
-            at[b] = kept[min(i + b, n_kept - 1)]
-            scale[b] = factor[at[b]] if i + b < n_kept else 0
+    for i in range(0, n_kept, 4):
+        for b in range(4):
+            place[b] = kept[min(i + b, n_kept - 1)]
         for j in range(n_rows):
-            for b in range(WIDTH):
-                value[b] = rows[j * stride + at[b]]
-            store(plain + j * stride + i, load(value))
-            store(scaled + j * stride + i, load(value) * load(scale))
+            for b in range(4):
+                memcpy(at(out, j * out_stride + i + b), at(rows, j * stride + place[b]),
+                       item_size(out))
 
 
 cdef void invert_cholesky(double* matrix, intp stride, intp p) noexcept nogil:
@@ -159,7 +188,7 @@ cdef void invert_cholesky(double* matrix, intp stride, intp p) noexcept nogil:
     cdef intp i, j, n = round_up(p + 1, WIDTH)
     for j in range(p):
         row = matrix + j * stride + j
-        combine_one(earlier, matrix + j, stride, matrix + j, stride, j, n)
+        combine_one[lanes](earlier, <lanes*>(matrix + j), stride, <lanes*>(matrix + j), stride, j, n)
         # Rounding can wipe out the pivot of a column that repeats another.
         pivot = 1 / sqrt(max(row[0] - earlier[0], 1e-13 * abs(row[0]), 1e-100))
         for i from 0 <= i < n by WIDTH:

@@ -1,37 +1,53 @@
-# The passes that standardise a column.
+# The passes that measure and standardise a column.
 
 
-cdef void clip_column(double* x, intp n, double fill, double start, double stop, double* low,
-                      double* high) noexcept nogil:
-    """Fill in NaN, clip to [start, stop], and widen [low, high] to hold the result."""
-    cdef lanes value, least = splat(low[0]), most = splat(high[0])
-    cdef double infinity = 1e308 * 10
+cdef inline lanes standardised(lanes x, const Scaling* scaling, lanes* held) noexcept nogil:
+    x = choose(less(x, splat(1e308 * 10)), x, splat(scaling.fill))
+    held[0] = at_most(at_least(x, splat(scaling.start)), splat(scaling.stop))
+    return (held[0] - scaling.origin) * scaling.factor
+
+
+cdef void measure_column(double* out, const double* x, const double* weight, intp n,
+                         const Scaling* shared, double* ends, double* moments) noexcept nogil:
+    """Standardise x, and add the weighted sum and sum of squares of the result.
+
+    `ends` are the least of the held values, and minus the greatest.
+    """
+    cdef Scaling scaling = shared[0]
+    cdef lanes u, held, least = splat(ends[0]), most = splat(-ends[1])
+    cdef lanes first = splat(0), second = splat(0)
     cdef intp i
     for i from 0 <= i < n by WIDTH:
-        value = choose(less(load(x + i), splat(infinity)), load(x + i), splat(fill))
-        value = at_most(at_least(value, splat(start)), splat(stop))
-        least, most = at_most(least, value), at_least(most, value)
-        store(x + i, value)
-    for i in range(WIDTH):
-        low[0] = min(low[0], (<double*>&least)[i])
-        high[0] = max(high[0], (<double*>&most)[i])
-
-
-cdef void add_moments(double* moments, const double* x, const double* weight, intp n,
-                      double origin, double factor) noexcept nogil:
-    """Add the weighted sum and sum of squares of (x - origin) * factor."""
-    cdef lanes u, first = splat(0), second = splat(0)
-    cdef intp i
-    for i from 0 <= i < n by WIDTH:
-        u = (load(x + i) - origin) * factor
+        u = standardised(load(x + i), &scaling, &held)
+        least, most = at_most(least, held), at_least(most, held)
         first += u * load(weight + i)
         second += u * load(weight + i) * u
+        store(out + i, u)
+    for i in range(WIDTH):
+        ends[0] = min(ends[0], (<double*>&least)[i])
+        ends[1] = min(ends[1], -(<double*>&most)[i])
     moments[0] += sum_lanes(first)
     moments[1] += sum_lanes(second)
 
 
-cdef void rescale(double* out, const double* x, intp n, double origin,
-                  double factor) noexcept nogil:
+cdef void standardise(pack* out, const double* x, intp n, const Scaling* shared) noexcept nogil:
+    cdef Scaling scaling = shared[0]
+    cdef lanes held
     cdef intp i
     for i from 0 <= i < n by WIDTH:
-        store(out + i, (load(x + i) - origin) * factor)
+        store_narrowed(out, i, standardised(load(x + i), &scaling, &held))
+
+
+cdef void add_derivatives(double* linear, double* squared, const double* x,
+                          const double* derivatives, intp stride, intp n) noexcept nogil:
+    """For one output: the sums of both derivatives times x, and of the second times its square."""
+    cdef lanes weighted, first = splat(0), second = splat(0), third = splat(0)
+    cdef intp i
+    for i from 0 <= i < n by WIDTH:
+        weighted = load(x + i) * load(derivatives + stride + i)
+        first += load(x + i) * load(derivatives + i)
+        second += weighted
+        third += weighted * load(x + i)
+    linear[0] += sum_lanes(first)
+    linear[1] += sum_lanes(second)
+    squared[0] += sum_lanes(third)

@@ -1,15 +1,18 @@
 # One build of the kernel table. setup.py compiles it with each instruction set's flags.
 
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport sqrt
+from libc.math cimport ceil, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.string cimport memcpy
 
 from lrtc._simd.table cimport (
     CENTRES, COEFS, ERRORS, GINI, HIGHS, LOGISTIC, LOWS, ONE_OUTPUT, SCORE_TEST, SOFTMAX, SQUARED,
-    TILE_ROWS, Entries, Kernels, Offsets, Scan, Tally, Tile, beats, intp, offsets_of, round_up,
+    TILE_ROWS, Entries, Kernels, Offsets, Precision, Scaling, Scan, Tally, Tile, beats, intp,
+    offsets_of, prefetch, round_up,
 )
 
 include "lanes.pxi"
+include "packs.pxi"
 include "algebra.pxi"
 include "sparse.pxi"
 include "columns.pxi"
@@ -17,23 +20,35 @@ include "losses.pxi"
 include "scans.pxi"
 include "scoring.pxi"
 
+
+cdef void list_kernels(Precision* kernels, pack* kind) noexcept:
+    """Their pointers to packs become plain ones."""
+    kernels.item_size = item_size(kind)
+    (<void**>&kernels.combine)[0] = <void*>combine[pack]
+    (<void**>&kernels.add_inner)[0] = <void*>add_inner[pack]
+    (<void**>&kernels.multiply_rows)[0] = <void*>multiply_rows[pack]
+    (<void**>&kernels.convert)[0] = <void*>convert[pack]
+    (<void**>&kernels.gather_rows)[0] = <void*>gather_rows[pack]
+    (<void**>&kernels.standardise)[0] = <void*>standardise[pack]
+    (<void**>&kernels.add_sparse_sums)[0] = <void*>add_sparse_sums[pack]
+
+
 cdef Kernels table
 table.width = WIDTH
+list_kernels(&table.doubles, <lanes*>NULL)
+list_kernels(&table.floats, <singles*>NULL)
 table.dot = dot
-table.combine = combine
-table.add_inner = add_inner
-table.multiply_rows = multiply_rows
+table.total = add_up
 table.keep_large = keep_large
-table.gather_rows = gather_rows
 table.invert_cholesky = invert_cholesky
 table.add_sparse_scores = add_sparse_scores
-table.add_sparse_sums = add_sparse_sums
-table.clip_column = clip_column
-table.add_moments = add_moments
-table.rescale = rescale
+table.add_by_term = add_by_term
+table.measure_column = measure_column
+table.add_derivatives = add_derivatives
 table.evaluate = evaluate
 table.curvature = curvature
 table.apply_curvature = apply_curvature
+table.add_run = add_run
 table.add_rows = add_rows
 table.add_by_code = add_by_code
 table.score_cut = score_cut

@@ -1,5 +1,6 @@
 # `lanes` is one SIMD register of doubles, as wide as this build's instruction set allows.
-# Arithmetic on it is ordinary Cython. A compiler without vector types gets a single lane.
+# `singles` is the same register full of floats.
+# Arithmetic on them is ordinary Cython. A compiler without vector types gets a single lane.
 
 cdef extern from *:
     """
@@ -20,10 +21,23 @@ cdef extern from *:
       #endif
       typedef double lanes __attribute__((vector_size(8 * WIDTH), aligned(8), may_alias));
       typedef unsigned long long bits __attribute__((vector_size(8 * WIDTH)));
+      typedef float singles __attribute__((vector_size(8 * WIDTH), aligned(4), may_alias));
+      typedef float half_full __attribute__((vector_size(4 * WIDTH), aligned(4), may_alias));
+      #define load_floats(p) __builtin_convertvector(*(const half_full*)(p), lanes)
+      #define store_floats(p, x) (*(half_full*)(p) = __builtin_convertvector(x, half_full))
+      #define no_singles() ((singles){0})
       #define as_bits(x) ((bits)(x))
       #define as_lanes(x) ((lanes)(x))
       #define splat(x) ((double)(x) - (lanes){0})
       #define less(a, b) ((bits)((a) < (b)))
+      #if defined(__AVX512F__)
+        #include <immintrin.h>
+        #define at_least(x, bound) _mm512_max_pd(x, bound)
+        #define at_most(x, bound) _mm512_min_pd(x, bound)
+      #elif defined(__AVX2__)
+        #define at_least(x, bound) __builtin_ia32_maxpd256(x, bound)
+        #define at_most(x, bound) __builtin_ia32_minpd256(x, bound)
+      #endif
       #if defined(__clang__)
         #define pair_sums(a, b) (__builtin_shufflevector(a, b, EVEN_LANES) \\
                                  + __builtin_shufflevector(a, b, ODD_LANES))
@@ -35,20 +49,35 @@ cdef extern from *:
       #define WIDTH 1
       typedef double lanes;
       typedef unsigned long long bits;
+      typedef float singles;
+      #define load_floats(p) ((double)*(p))
+      #define store_floats(p, x) (*(p) = (float)(x))
+      #define no_singles() 0.0f
       static inline bits as_bits(lanes x) { bits y; memcpy(&y, &x, 8); return y; }
       static inline lanes as_lanes(bits x) { lanes y; memcpy(&y, &x, 8); return y; }
       #define splat(x) ((double)(x))
       #define pair_sums(a, b) (a)
       #define less(a, b) (0ULL - (bits)((a) < (b)))
     #endif
+    #if !defined(at_least)
+      #define lrtc_pick(mask, a, b) as_lanes((as_bits(a) & (mask)) | (as_bits(b) & ~(mask)))
+      #define at_least(x, bound) lrtc_pick(less(bound, x), x, bound)
+      #define at_most(x, bound) lrtc_pick(less(x, bound), x, bound)
+    #endif
     """
     enum: WIDTH
     ctypedef double lanes
+    ctypedef float singles
     ctypedef unsigned long long bits
+    lanes load_floats(const float* source) noexcept nogil
+    void store_floats(float* target, lanes x) noexcept nogil
+    singles no_singles() noexcept nogil
     bits as_bits(lanes x) noexcept nogil
     lanes as_lanes(bits x) noexcept nogil
     lanes splat(double x) noexcept nogil
     bits less(lanes a, lanes b) noexcept nogil
+    lanes at_least(lanes x, lanes bound) noexcept nogil  # the larger; the bound if x is NaN
+    lanes at_most(lanes x, lanes bound) noexcept nogil
     lanes pair_sums(lanes a, lanes b) noexcept nogil  # of neighbouring lanes: a's, then b's
 
 
@@ -62,15 +91,6 @@ cdef inline void store(double* target, lanes x) noexcept nogil:
 
 cdef inline lanes choose(bits mask, lanes yes, lanes no) noexcept nogil:
     return as_lanes((as_bits(yes) & mask) | (as_bits(no) & ~mask))
-
-
-cdef inline lanes at_least(lanes x, lanes bound) noexcept nogil:
-    """The larger of the two; the bound if x is NaN."""
-    return choose(less(bound, x), x, bound)
-
-
-cdef inline lanes at_most(lanes x, lanes bound) noexcept nogil:
-    return choose(less(x, bound), x, bound)
 
 
 cdef inline double sum_lanes(lanes x) noexcept nogil:

@@ -2,6 +2,7 @@
 
 
 cdef inline void add_row(const Tally* tally, double* sums, intp row) noexcept nogil:
+    """For a tally without slopes."""
     cdef const double* values
     cdef double weight = tally.weight[row] if tally.weight else 1
     cdef intp i
@@ -15,41 +16,103 @@ cdef inline void add_row(const Tally* tally, double* sums, intp row) noexcept no
         store(sums + i, load(sums + i) + load(values + i) * weight)
 
 
-cdef inline void add_run(const Tally* tally, double* sums, const uint32_t* order,
-                         intp n) noexcept nogil:
-    """Add rows that have a vector each, without their count, keeping the sums in registers."""
-    cdef const double* values
+cdef inline void add_vectors(const int size, double* sums, const double* values, intp step,
+                             const uint32_t* order, intp n) noexcept nogil:
     cdef lanes total[4]
-    cdef intp at[4]
-    cdef intp i, j, b, row, width = tally.width
-    if tally.kind != SCORE_TEST:
-        for j from 0 <= j < width by WIDTH:
-            total[0] = load(sums + j)
-            for i in range(n):
-                row = order[i] >> 1
-                total[0] += (load(tally.values + tally.label[row] * width + j)
-                             * (tally.weight[row] if tally.weight else 1))
-            store(sums + j, total[0])
+    cdef intp i, b
+    for b in range(size):
+        total[b] = load(sums + b * WIDTH)
+    for i in range(n):
+        for b in range(size):
+            total[b] += load(values + (order[i] >> 1) * step + b * WIDTH)
+    for b in range(size):
+        store(sums + b * WIDTH, total[b])
+
+
+cdef inline void add_slopes(const int size, const Tally* tally, double* sums, intp output,
+                            intp first, const uint32_t* order, intp n) noexcept nogil:
+    """Multiplying anew costs less than fetching three products from a larger array."""
+    cdef Offsets place = offsets_of(tally, WIDTH)
+    cdef lanes a, weighted
+    cdef lanes ra[4]
+    cdef lanes ha[4]
+    cdef lanes haa[4]
+    cdef const double* own
+    cdef intp i, b
+    for b in range(size):
+        ra[b] = load(sums + place.ra + first + b * WIDTH)
+        ha[b] = load(sums + place.ha + first + b * WIDTH)
+        haa[b] = load(sums + place.haa + first + b * WIDTH)
+    for i in range(n):
+        own = tally.values + (order[i] >> 1) * place.ha
+        for b in range(size):
+            a = load(own + place.ra + first + b * WIDTH)
+            weighted = a * own[place.h + output]
+            ra[b] += a * own[output]
+            ha[b] += weighted
+            haa[b] += weighted * a
+    for b in range(size):
+        store(sums + place.ra + first + b * WIDTH, ra[b])
+        store(sums + place.ha + first + b * WIDTH, ha[b])
+        store(sums + place.haa + first + b * WIDTH, haa[b])
+
+
+cdef inline void add_scored(const Tally* tally, double* sums, const uint32_t* order,
+                            intp n) noexcept nogil:
+    cdef Offsets place = offsets_of(tally, WIDTH)
+    cdef intp j, k, size
+    for j from 0 <= j < place.ra by 4 * WIDTH:
+        if place.ra - j == 2 * WIDTH:
+            add_vectors(2, sums + j, tally.values + j, place.ha, order, n)
+        else:
+            add_vectors(4, sums + j, tally.values + j, place.ha, order, n)
+    for k in range(tally.n_outputs):
+        for j from k * tally.n_terms <= j < (k + 1) * tally.n_terms by 4 * WIDTH:
+            size = ((k + 1) * tally.n_terms - j) // WIDTH
+            if size == 1:
+                add_slopes(1, tally, sums, k, j, order, n)
+            elif size == 2:
+                add_slopes(2, tally, sums, k, j, order, n)
+            elif size == 3:
+                add_slopes(3, tally, sums, k, j, order, n)
+            else:
+                add_slopes(4, tally, sums, k, j, order, n)
+
+
+cdef void add_run(const Tally* shared, double* sums, const uint32_t* order, intp n) noexcept nogil:
+    """Add rows that have a vector each, without their count, keeping the sums in registers."""
+    cdef Tally tally = shared[0]  # a copy that stores to `sums` cannot alias
+    cdef lanes total
+    cdef intp i, j, row, width = tally.width
+    if tally.kind == SCORE_TEST:
+        for i in range(0, n, 64):  # so that a row is fetched once for all its parts
+            add_scored(&tally, sums, order + i, min(n - i, 64))
         return
-    for j from 0 <= j < width by 4 * WIDTH:
-        for b in range(4):
-            at[b] = min(j + b * WIDTH, width - WIDTH)
-            total[b] = load(sums + at[b])
+    for j from 0 <= j < width by WIDTH:
+        total = load(sums + j)
         for i in range(n):
-            values = tally.values + (order[i] >> 1) * width
-            for b in range(4):
-                total[b] += load(values + at[b])
-        for b in range(4):
-            store(sums + at[b], total[b])
+            row = order[i] >> 1
+            total += (load(tally.values + tally.label[row] * width + j)
+                      * (tally.weight[row] if tally.weight else 1))
+        store(sums + j, total)
 
 
 cdef void add_rows(const Tally* shared, double* sums, const uint32_t* order,
                    intp n) noexcept nogil:
     """Add the rows in `order`, or the first n rows if it is NULL."""
-    cdef Tally tally = shared[0]  # a copy that stores to `sums` cannot alias
-    cdef intp i
-    for i in range(n):
-        add_row(&tally, sums, order[i] >> 1 if order else i)
+    cdef Tally tally = shared[0]
+    cdef uint32_t listed[256]
+    cdef intp first, i, size
+    if not tally.n_terms:
+        for i in range(n):
+            add_row(&tally, sums, order[i] >> 1 if order else i)
+        return
+    for first in range(0, n, 256):
+        size = min(n - first, 256)
+        for i in range(size):
+            listed[i] = order[first + i] if order else (first + i) << 1
+            sums[tally.width] += tally.count[listed[i] >> 1] if tally.count else 1
+        add_run(shared, sums, listed, size)
 
 
 cdef void add_by_code(const Tally* shared, double* sums, intp stride, const uint32_t* codes,
@@ -112,26 +175,27 @@ cdef inline lanes two_ratios(lanes a, lanes under_a, lanes b, lanes under_b) noe
 cdef inline double score_test(const Tally* tally, const double* left,
                               const double* total) noexcept nogil:
     """The score statistic for a new intercept and new slopes on each side."""
-    cdef Offsets at = offsets_of(tally, WIDTH)
+    cdef Offsets place = offsets_of(tally, WIDTH)
     cdef lanes a, b, ha, hb, ra, score = splat(0)
     cdef double over_a, over_b, mean_a, mean_b
     cdef intp i, k
-    for i from 0 <= i < at.h by WIDTH:
-        a, ha = load(left + i), load(left + at.h + i)
-        b, hb = load(total + i) - a, load(total + at.h + i) - ha
+    for i from 0 <= i < place.h by WIDTH:
+        a, ha = load(left + i), load(left + place.h + i)
+        b, hb = load(total + i) - a, load(total + place.h + i) - ha
         score += two_ratios(a, ha + tally.ridge, b, hb + tally.ridge)
     if not tally.n_terms:
         return sum_lanes(score)
     for k in range(tally.n_outputs):
-        over_a = 1 / (left[at.h + k] + tally.ridge)
-        over_b = 1 / (total[at.h + k] - left[at.h + k] + tally.ridge)
+        over_a = 1 / (left[place.h + k] + tally.ridge)
+        over_b = 1 / (total[place.h + k] - left[place.h + k] + tally.ridge)
         mean_a, mean_b = left[k] * over_a, (total[k] - left[k]) * over_b
         for i from k * tally.n_terms <= i < (k + 1) * tally.n_terms by WIDTH:
-            ra, ha, a = load(left + at.ra + i), load(left + at.ha + i), load(left + at.haa + i)
-            hb, b = load(total + at.ha + i) - ha, load(total + at.haa + i) - a
+            ra, ha = load(left + place.ra + i), load(left + place.ha + i)
+            a = load(left + place.haa + i)
+            hb, b = load(total + place.ha + i) - ha, load(total + place.haa + i) - a
             score += two_ratios(
                 ra - ha * mean_a, a - ha * ha * over_a + tally.slope_ridge,
-                load(total + at.ra + i) - ra - hb * mean_b,
+                load(total + place.ra + i) - ra - hb * mean_b,
                 b - hb * hb * over_b + tally.slope_ridge,
             )
     return sum_lanes(score)
@@ -150,7 +214,16 @@ cdef inline double score_cut(const Tally* tally, const double* left,
     return score_classes(tally, left, total)
 
 
-cdef inline void scan_one_output(const bint weighted, const Tally* tally,
+cdef inline bint has_long_runs(const uint32_t* order, intp n) noexcept nogil:
+    """Whether new values are so rare that a branch on them is predictable."""
+    cdef uint32_t n_values = 0
+    cdef intp i
+    for i in range(n):
+        n_values += order[i] & 1
+    return 12 * n_values < n
+
+
+cdef inline void scan_one_output(const bint weighted, const bint counted, const Tally* tally,
                                  Scan* job) noexcept nogil:
     """Every cut, with the sums in registers and a division only for a cut that may win."""
     cdef const uint32_t* order = job.order
@@ -160,11 +233,14 @@ cdef inline void scan_one_output(const bint weighted, const Tally* tally,
     cdef double least = job.least, most = job.most
     cdef double best = job.score, above, below
     cdef intp i, row, index = -1, n_cuts = 0
+    cdef bint is_tied = has_long_runs(order, job.n)
     for i in range(1, job.n):
         row = order[i - 1] >> 1
         r += values[row]
-        s += tally.weight[row] if weighted and tally.weight else 1
-        count += tally.count[row] if weighted and tally.count else 1
+        s += tally.weight[row] if weighted else 1
+        count += tally.count[row] if counted else 1
+        if is_tied and not order[i] & 1:
+            continue
         above = r * r * (all_s - s) + (all_r - r) * (all_r - r) * s
         below = s * (all_s - s)
         n_cuts += order[i] & 1
@@ -174,29 +250,61 @@ cdef inline void scan_one_output(const bint weighted, const Tally* tally,
     job.score, job.index, job.n_cuts = best, index, n_cuts
 
 
+cdef inline intp next_cut(const Tally* tally, const Scan* job, intp i, double* count,
+                          double mark) noexcept nogil:
+    """The first entry after `i` that starts a new value, with a count of `mark` before it."""
+    cdef const uint32_t* order = job.order
+    cdef intp start = i
+    cdef double reached = count[0]
+    if tally.count:
+        while True:
+            reached += tally.count[order[i] >> 1]
+            i += 1
+            if i >= job.n or (order[i] & 1) & (reached >= mark):
+                count[0] = reached
+                return i
+    i += <intp>max(min(ceil(mark - reached), <double>job.n), 1)
+    while i < job.n and not order[i] & 1:
+        i += 1
+    count[0] += i - start
+    return i
+
+
+cdef inline void move_left(const Tally* tally, Scan* job, intp done, intp end) noexcept nogil:
+    """A run of most rows, such as the zeros of a count, is what the others leave of the total."""
+    cdef double* left = job.left
+    cdef intp j
+    if end - done < 2 * (job.n_all - end) + 16:
+        add_run(tally, left, job.order + done, end - done)
+        return
+    for j in range(tally.width):
+        left[j] = 0
+    add_run(tally, left, job.order + end, job.n_all - end)
+    for j in range(tally.width):
+        left[j] = job.total[j] - left[j]
+
+
 cdef void scan(const Tally* shared, Scan* job) noexcept nogil:
     """Find the best cut between two different values."""
     cdef Tally tally = shared[0]
-    cdef const uint32_t* order = job.order
-    cdef double* left = job.left
-    cdef double score, mark = job.least, most = job.most
-    cdef double count = left[tally.width]
-    cdef intp i, done = 0
+    cdef double score, mark = job.least, count = job.left[tally.width]
+    cdef intp i, done = job.first
     if tally.kind == ONE_OUTPUT:
-        if tally.weight or tally.count:
-            scan_one_output(True, &tally, job)
+        if tally.weight and tally.count:
+            scan_one_output(True, True, &tally, job)
+        elif tally.weight or tally.count:
+            scan_one_output(tally.weight != NULL, tally.count != NULL, &tally, job)
         else:
-            scan_one_output(False, &tally, job)
+            scan_one_output(False, False, &tally, job)
         return
     job.index, job.n_cuts = -1, 0
-    for i in range(1, job.n):
-        count += tally.count[order[i - 1] >> 1] if tally.count else 1
-        if (order[i] & 1) & (count >= mark):
-            if count > most:
-                break
-            add_run(&tally, left, order + done, i - done)
-            done, mark = i, count + job.spacing
-            job.n_cuts += 1
-            score = score_cut(&tally, left, job.total)
-            if beats(score, job.score):
-                job.score, job.index, job.count = score, i, count
+    while True:
+        i = next_cut(&tally, job, done, &count, mark)
+        if i >= job.n or count > job.most:
+            return
+        move_left(&tally, job, done, i)
+        done, mark = i, count + job.spacing
+        job.n_cuts += 1
+        score = score_cut(&tally, job.left, job.total)
+        if beats(score, job.score):
+            job.score, job.index, job.count = score, i, count

@@ -6,84 +6,124 @@ cdef enum:
     LONG_ROW = 12
 
 
-cdef inline void one_output_by_row(double* out, const double* coef,
-                                   const Entries* entries) noexcept nogil:
+cdef inline double value_of(const double* value, int64_t e) noexcept nogil:
+    return value[e] if value else 1
+
+
+cdef inline void one_output_scores(double* out, const double* coef, const Entries* entries,
+                                   const double* value) noexcept nogil:
     cdef const int32_t* slot = entries.slot
-    cdef const double* value = entries.value
+    cdef const int32_t* row = entries.row
     cdef double even, odd
     cdef int64_t e, end
     cdef intp i
+    if entries.start[entries.n_rows] <= LONG_ROW * entries.n_rows:
+        for e in range(entries.start[entries.n_rows]):
+            out[row[e]] += value_of(value, e) * coef[slot[e]]
+        return
     for i in range(entries.n_rows):
         e, end, even, odd = entries.start[i], entries.start[i + 1], 0, 0
         while e + 1 < end:
-            even += value[e] * coef[slot[e]]
-            odd += value[e + 1] * coef[slot[e + 1]]
+            even += value_of(value, e) * coef[slot[e]]
+            odd += value_of(value, e + 1) * coef[slot[e + 1]]
             e += 2
-        out[i] += even + odd + (value[e] * coef[slot[e]] if e < end else 0)
+        out[i] += even + odd + (value_of(value, e) * coef[slot[e]] if e < end else 0)
 
 
-cdef inline void lanes_by_row(lanes* out, const double* coef, intp padded,
-                              const Entries* entries) noexcept nogil:
-    cdef int64_t e
-    cdef lanes total
+cdef inline void lane_scores(lanes* out, const double* coef, intp padded, const Entries* entries,
+                             const double* value) noexcept nogil:
+    cdef const int32_t* slot = entries.slot
+    cdef const int32_t* row = entries.row
+    cdef int64_t e, end
+    cdef lanes even, odd
     cdef intp i
+    if entries.start[entries.n_rows] <= LONG_ROW * entries.n_rows:
+        for i in range(entries.n_rows):
+            out[i] = splat(0)
+        for e in range(entries.start[entries.n_rows]):
+            out[row[e]] += load(coef + slot[e] * padded) * value_of(value, e)
+        return
     for i in range(entries.n_rows):
-        total = splat(0)
-        for e in range(entries.start[i], entries.start[i + 1]):
-            total += load(coef + entries.slot[e] * padded) * entries.value[e]
-        out[i] = total
+        e, end, even, odd = entries.start[i], entries.start[i + 1], splat(0), splat(0)
+        while e + 1 < end:
+            even += load(coef + slot[e] * padded) * value_of(value, e)
+            odd += load(coef + slot[e + 1] * padded) * value_of(value, e + 1)
+            e += 2
+        if e < end:
+            even += load(coef + slot[e] * padded) * value_of(value, e)
+        out[i] = even + odd
 
 
 cdef void add_sparse_scores(double* out, intp stride, intp n_out, const double* coef,
                             const Entries* entries) noexcept nogil:
     """out[k, row] += value * coef[slot, k]."""
-    cdef const int32_t* row = entries.row
-    cdef const int32_t* slot = entries.slot
-    cdef const double* value = entries.value
-    cdef int64_t e, first = entries.start[0], last = entries.start[entries.n_rows]
     cdef intp padded = round_up(n_out, WIDTH), n = entries.n_rows, i, k, b
     cdef lanes by_row[TILE_ROWS]
-    cdef bint long_rows = last - first > LONG_ROW * n
-    if n_out == 1 and long_rows:
-        one_output_by_row(out, coef, entries)
-        return
     if n_out == 1:
-        for e in range(first, last):
-            out[row[e]] += value[e] * coef[slot[e]]
+        if entries.value:
+            one_output_scores(out, coef, entries, entries.value)
+        else:
+            one_output_scores(out, coef, entries, NULL)
         return
     for k from 0 <= k < n_out by WIDTH:
-        if long_rows:
-            lanes_by_row(by_row, coef + k, padded, entries)
+        if entries.value:
+            lane_scores(by_row, coef + k, padded, entries, entries.value)
         else:
-            for i in range(n):
-                by_row[i] = splat(0)
-            for e in range(first, last):
-                by_row[row[e]] += load(coef + slot[e] * padded + k) * value[e]
+            lane_scores(by_row, coef + k, padded, entries, NULL)
         for b in range(min(<intp>WIDTH, n_out - k)):
             for i in range(n):
                 out[(k + b) * stride + i] += (<double*>by_row)[i * WIDTH + b]
 
 
-cdef void add_sparse_sums(double* out, const double* factor, intp stride, intp n_out,
-                          const Entries* entries) noexcept nogil:
-    """out[slot, k] += value * factor[k, row]: the transpose of add_sparse_scores."""
+cdef inline double number(pack* x, intp i) noexcept nogil:
+    return (<double*>x)[i] if pack is lanes else (<float*>x)[i]
+
+
+cdef inline void sparse_sums(double* out, pack* factor, intp stride, intp n_out,
+                             const Entries* entries, const double* value) noexcept nogil:
     cdef const int32_t* row = entries.row
     cdef const int32_t* slot = entries.slot
-    cdef const double* value = entries.value
-    cdef int64_t e, first = entries.start[0], last = entries.start[entries.n_rows]
+    cdef int64_t e, n_entries = entries.start[entries.n_rows]
     cdef intp padded = round_up(n_out, WIDTH), n = entries.n_rows, i, k, b
     cdef lanes by_row[TILE_ROWS]
+    cdef pack* source[WIDTH]
     cdef double* target
     if n_out == 1:
-        for e in range(first, last):
-            out[slot[e]] += value[e] * factor[row[e]]
+        for e in range(n_entries):
+            out[slot[e]] += value_of(value, e) * number(factor, row[e])
         return
-    for i in range(n):
-        by_row[i] = splat(0)
     for k from 0 <= k < n_out by WIDTH:
-        for b in range(min(<intp>WIDTH, n_out - k)):
-            for i in range(n):
-                (<double*>by_row)[i * WIDTH + b] = factor[(k + b) * stride + i]
-        for e in range(first, last):
+        for b in range(WIDTH):
+            source[b] = at(factor, min(k + b, n_out - 1) * stride)
+        for i in range(n):
+            for b in range(WIDTH):
+                (<double*>by_row)[i * WIDTH + b] = number(source[b], i)
+        for e in range(n_entries):
             target = out + slot[e] * padded + k
-            store(target, load(target) + by_row[row[e]] * value[e])
+            store(target, load(target) + by_row[row[e]] * value_of(value, e))
+
+
+cdef void add_sparse_sums(double* out, pack* factor, intp stride, intp n_out,
+                          const Entries* entries) noexcept nogil:
+    """out[slot, k] += value * factor[k, row]: the transpose of add_sparse_scores."""
+    if entries.value:
+        sparse_sums(out, factor, stride, n_out, entries, entries.value)
+    else:
+        sparse_sums(out, factor, stride, n_out, entries, NULL)
+
+
+cdef void add_by_term(double* out, const double* vectors, intp padded, const int32_t* rows, intp n,
+                      const int64_t* start, const int32_t* term) noexcept nogil:
+    """Add each row's vector to the sums of the terms that the whole table lists for it."""
+    cdef int64_t e
+    cdef intp i, k
+    cdef lanes own
+    cdef double* target
+    for i in range(n):
+        prefetch(start + rows[min(i + 16, n - 1)])
+        prefetch(term + start[rows[min(i + 8, n - 1)]])
+        for k from 0 <= k < padded by WIDTH:
+            own = load(vectors + i * padded + k)
+            for e in range(start[rows[i]], start[rows[i] + 1]):
+                target = out + term[e] * padded + k
+                store(target, load(target) + own)

@@ -8,7 +8,7 @@ ctypedef Py_ssize_t intp
 
 
 cdef enum:
-    TILE_ROWS = 376  # a multiple of 8 but not of 16, so that columns spread over cache sets
+    TILE_ROWS = 368  # a multiple of 16 but not of 32, so that columns spread over cache sets
 
 
 # The rows of an equation as it is packed for scoring. A row of coefficients per output is last.
@@ -40,10 +40,15 @@ cdef struct Tile:
 # The sparse terms of a block of rows.
 cdef struct Entries:
     intp n_rows
-    const int64_t* start
+    const int32_t* start
     const int32_t* row
     const int32_t* slot
-    const double* value
+    const double* value  # NULL if all are 1
+
+
+# A column is (clip(x, start, stop) - origin) * factor, with `fill` for NaN.
+cdef struct Scaling:
+    double fill, start, stop, origin, factor
 
 
 cdef enum Kind:
@@ -58,7 +63,7 @@ cdef enum Kind:
 cdef struct Tally:
     Kind kind
     intp width
-    const double* values  # R per row, a one-hot row per class, or `width` values per row
+    const double* values  # R per row; a one-hot row per class; or per row r, h, and a by output
     const double* weight  # S per row, or the row's weight; NULL if all are 1
     const double* count  # what the row counts for leaf minimums; NULL if all are 1
     const int32_t* label
@@ -70,7 +75,9 @@ cdef struct Tally:
 
 cdef struct Scan:
     const uint32_t* order  # position * 2, plus 1 where the value differs from the one before
+    intp first  # the entries before it are in `left` already
     intp n
+    intp n_all  # with any missing values that stay on the right
     double* left  # the sum of the rows that start on the left; overwritten
     const double* total
     double least  # bounds on the count to the left of a cut
@@ -82,26 +89,38 @@ cdef struct Scan:
     intp n_cuts  # out: how many cuts were tried
 
 
+# The kernels for columns that are held as doubles, or as floats: `void` stands for that type.
+# Their lengths are multiples of twice the `width`.
+cdef struct Precision:
+    intp item_size
+    void (*combine)(double*, intp, const void*, const void*, intp, intp, intp) noexcept nogil
+    void (*add_inner)(double*, intp, const void*, intp, const void*, intp, intp, intp,
+                      bint) noexcept nogil
+    void (*multiply_rows)(void*, const void*, const void*, intp, intp, intp) noexcept nogil
+    void (*convert)(void*, const double*, intp) noexcept nogil
+    void (*gather_rows)(void*, intp, const void*, intp, intp, const int32_t*, intp) noexcept nogil
+    void (*standardise)(void*, const double*, intp, const Scaling*) noexcept nogil
+    void (*add_sparse_sums)(double*, const void*, intp, intp, const Entries*) noexcept nogil
+
+
 cdef struct Kernels:
     intp width
+    Precision doubles, floats
     double (*dot)(const double*, const double*, intp) noexcept nogil
-    void (*combine)(double*, intp, intp, const double*, intp, intp, const double*, intp, intp,
-                    intp) noexcept nogil
-    void (*add_inner)(double*, intp, const double*, intp, const double*, intp, intp, intp,
-                      bint) noexcept nogil
-    void (*multiply_rows)(double*, const double*, const double*, intp, intp, intp) noexcept nogil
+    double (*total)(const double*, intp) noexcept nogil
     intp (*keep_large)(double*, const double*, double, intp, int32_t*) noexcept nogil
-    void (*gather_rows)(double*, double*, const double*, const double*, const int32_t*, intp, intp,
-                        intp) noexcept nogil
     void (*invert_cholesky)(double*, intp, intp) noexcept nogil
     void (*add_sparse_scores)(double*, intp, intp, const double*, const Entries*) noexcept nogil
-    void (*add_sparse_sums)(double*, const double*, intp, intp, const Entries*) noexcept nogil
-    void (*clip_column)(double*, intp, double, double, double, double*, double*) noexcept nogil
-    void (*add_moments)(double*, const double*, const double*, intp, double, double) noexcept nogil
-    void (*rescale)(double*, const double*, intp, double, double) noexcept nogil
+    void (*add_by_term)(double*, const double*, intp, const int32_t*, intp, const int64_t*,
+                        const int32_t*) noexcept nogil
+    void (*measure_column)(double*, const double*, const double*, intp, const Scaling*, double*,
+                           double*) noexcept nogil
+    void (*add_derivatives)(double*, double*, const double*, const double*, intp,
+                            intp) noexcept nogil
     double (*evaluate)(const Tile*, double*) noexcept nogil
     void (*curvature)(const Tile*, double*) noexcept nogil
     void (*apply_curvature)(const Tile*, double*) noexcept nogil
+    void (*add_run)(const Tally*, double*, const uint32_t*, intp) noexcept nogil
     void (*add_rows)(const Tally*, double*, const uint32_t*, intp) noexcept nogil
     void (*add_by_code)(const Tally*, double*, intp, const uint32_t*, intp,
                         uint32_t) noexcept nogil
@@ -132,3 +151,14 @@ cdef inline Offsets offsets_of(const Tally* tally, intp width) noexcept nogil:
 cdef inline bint beats(double score, double best) noexcept nogil:
     """Whether a score is higher by more than rounding, so that ties go to the first."""
     return score > best + 1e-10 * (best if best > 0 else -best)
+
+
+cdef extern from *:
+    """
+    #if defined(__GNUC__)
+      #define lrtc_prefetch(address) __builtin_prefetch(address)
+    #else
+      #define lrtc_prefetch(address)
+    #endif
+    """
+    void prefetch "lrtc_prefetch"(const void* address) noexcept nogil

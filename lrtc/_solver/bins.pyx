@@ -1,14 +1,14 @@
 """A model's residuals, summed over the intervals of one feature, and the shapes that they show."""
 
+cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t
+from libc.stdint cimport uint16_t
 from libc.string cimport memset
 
-from lrtc._native.cells cimport doubles_of, ints_of
 from lrtc._native.workspace cimport Workspace, fill
 from lrtc._simd.table cimport beats, intp
+from lrtc._solver.binning cimport Binning, Intervals
 from lrtc._solver.residuals cimport Residuals
-from lrtc._training.dataset cimport TermTable
 
 from lrtc._config import method, tuning
 
@@ -17,115 +17,67 @@ cdef intp MOST_BINS = tuning.MOST_BINS, MOST_STEPS = method.MOST_STEPS
 cdef double STEP_RIDGE = method.STEP_RIDGE
 
 
-cdef class Bins(Workspace):
-    """Filled for one feature at a time."""
+cdef inline void add_to_bins(const intp width, double* sums, const double* values,
+                             const uint16_t* bin_of_row, intp n) noexcept nogil:
+    cdef intp i, k
+    cdef double first, second
+    cdef double* own
+    for i in range(n):
+        own = sums + bin_of_row[i] * width
+        for k from 0 <= k < width by 2:
+            first, second = own[k] + values[i * width + k], own[k + 1] + values[i * width + k + 1]
+            own[k], own[k + 1] = first, second
 
-    cdef TermTable table
-    cdef const int32_t* row
-    cdef const double* count
+
+@cython.final
+cdef class Bins(Workspace):
+    """Filled for one feature at a time. The residuals are of the rows that were binned."""
+
+    cdef Binning binning
+    cdef Residuals residuals
     cdef readonly intp n_outputs
-    cdef intp n_rows, n_bins, width
-    cdef double* residuals  # by row: r, then h, for each output
-    cdef double* edge  # the least value of each bin but the first
+    cdef intp n_bins, width
     cdef double* sums  # of the residuals: 0, then the running total after each bin
     cdef double noise  # the residuals' variance, over what the model expects
-    cdef double* weight
-    cdef double* low
-    cdef double* high
+    cdef const double* weight
+    cdef const double* low
+    cdef const double* high
     cdef char* is_cut  # before each bin
 
-    def __init__(self, Residuals model):
-        cdef intp t, k, size = 2 * MOST_BINS + 2
-        self.keep(model)
-        self.table, self.row = model.design.table, ints_of(model.design.rows)
-        self.n_rows, self.n_outputs = model.design.n_rows, model.n_outputs
-        self.count, self.width = model.design.count, 2 * model.n_outputs
-        self.residuals = self.doubles(self.n_rows * self.width)
-        self.edge, self.weight = self.doubles(2 * size), self.doubles(size)
-        self.low, self.high = self.doubles(size), self.doubles(size)
-        self.sums, self.is_cut = self.doubles((size + 1) * self.width), <char*>self.take(size + 1)
-        cdef double* own
-        cdef double squares = 0, expected = 1e-300
-        for t in range(model.design.n_tiles):
-            own = self.residuals + t * model.design.stride * self.width
+    def __init__(self, Binning binning, Residuals residuals):
+        cdef intp i, k, size = min(2 * MOST_BINS + 2, binning.n_sampled) + 2
+        cdef double row_squares, squares = 0, expected = 1e-300
+        self.binning, self.residuals = binning, residuals
+        self.n_outputs, self.width = residuals.n_outputs, 2 * residuals.n_outputs
+        self.sums, self.is_cut = self.doubles(size * self.width), <char*>self.take(size)
+        for i in range(residuals.n_rows):
+            row_squares = 0
             for k in range(self.n_outputs):
-                model.read(t, k, own + k, own + self.n_outputs + k, self.width)
-        for t in range(self.n_rows):
-            own = self.residuals + t * self.width
-            for k in range(self.n_outputs):
-                squares += own[k] * own[k] / self.count[t]
-                expected += own[self.n_outputs + k]
+                row_squares += residuals.values[i * self.width + k] ** 2
+            squares += row_squares / residuals.count[i] if residuals.is_weighted else row_squares
+        for k in range(self.n_outputs):
+            expected += residuals.uncertainty[k]
         self.noise = min(squares / expected, 1)
 
-    def sum_up(self, intp feature, ordered, weights):
-        """`ordered` is a sorted sample of the feature, which sets the bins. Returns how many."""
-        cdef const double* values = doubles_of(ordered)
-        cdef const double* weight = NULL if weights is None else doubles_of(weights)
-        cdef intp n = len(ordered)
-        with nogil:
-            self._place_edges(values, weight, n)
-            self._add_rows(feature)
-            self._accumulate()
-        return self.n_bins
+    def sum_up(self, intp place):
+        """Turn to one of the binned features. Returns how many bins it has."""
+        cdef Intervals own = self.binning.intervals[place]
+        self.n_bins, self.weight, self.low, self.high = own.n_bins, own.weight, own.low, own.high
+        if own.n_bins > 2:
+            with nogil:
+                self._add_rows(own.of_row)
+        return own.n_bins
 
-    cdef void _place_edges(self, const double* values, const double* weight,
-                           intp n) noexcept nogil:
-        """Each value has a bin if there is room, and a heavy one always."""
-        cdef intp i, n_distinct = 0
-        cdef double quota, total = 0, filled = 0, own = 0
-        while n and values[n - 1] != values[n - 1]:
-            n -= 1
-        for i in range(n):
-            n_distinct += i == 0 or values[i] != values[i - 1]
-            total += weight[i] if weight else 1
-        quota = 0 if n_distinct <= MOST_BINS else 2 * total / MOST_BINS * (1 + 1e-9)
-        self.n_bins = 1
-        for i in range(n):
-            own += weight[i] if weight else 1
-            if i + 1 == n or values[i + 1] != values[i]:
-                if filled and max(filled, own) > quota:
-                    self.edge[self.n_bins - 1], filled = values[i], 0
-                    self.n_bins += 1
-                filled, own = filled + own, 0
-
-    cdef void _add_rows(self, intp feature) noexcept nogil:
-        cdef intp i, k, at, step, top = 1, width = self.width
-        cdef double x
-        cdef double* own
-        while top < self.n_bins:
-            top *= 2
-        fill(self.edge + self.n_bins - 1, top - self.n_bins + 1, INFINITY)
-        fill(self.sums, (self.n_bins + 1) * width, 0)
-        fill(self.weight, self.n_bins, 0)
-        fill(self.low, self.n_bins, INFINITY)
-        fill(self.high, self.n_bins, -INFINITY)
-        for i in range(self.n_rows):
-            x = self.table.codes.ordinary(feature, self.table.cells.at(self.row[i], feature))
-            if x != x:
-                continue
-            at, step = 0, top >> 1
-            while step:
-                at += step * (self.edge[at + step - 1] <= x)
-                step >>= 1
-            own = self.sums + (at + 1) * width
-            for k in range(width):
-                own[k] += self.residuals[i * width + k]
-            self.weight[at] += self.count[i]
-            self.low[at], self.high[at] = min(self.low[at], x), max(self.high[at], x)
-
-    cdef void _accumulate(self) noexcept nogil:
-        """Drop the empty bins, and turn the sums into running totals."""
-        cdef intp b, k, n = 0, width = self.width
-        for b in range(self.n_bins):
-            if self.weight[b] > 0:
-                self.weight[n] = self.weight[b]
-                self.low[n], self.high[n] = self.low[b], self.high[b]
-                for k in range(width):
-                    self.sums[(n + 1) * width + k] = (
-                        self.sums[n * width + k] + self.sums[(b + 1) * width + k]
-                    )
-                n += 1
-        self.n_bins = n
+    cdef void _add_rows(self, const uint16_t* bin_of_row) noexcept nogil:
+        cdef intp i, width = self.width
+        fill(self.sums, (self.n_bins + 2) * width, 0)
+        if width == 2:
+            add_to_bins(2, self.sums + 2, self.residuals.values, bin_of_row, self.residuals.n_rows)
+        else:
+            add_to_bins(width, self.sums + width, self.residuals.values, bin_of_row,
+                        self.residuals.n_rows)
+        for i in range(self.n_bins * width):
+            self.sums[i + width] += self.sums[i]
 
     cdef inline double _sum(self, intp b, intp column) noexcept nogil:
         return self.sums[(b + 1) * self.width + column] - self.sums[b * self.width + column]

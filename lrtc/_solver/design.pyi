@@ -1,20 +1,5 @@
-from .._training.dataset import Targets, TermTable
-from .._typing import Floats, Ints
+from .._typing import Floats
+from .measures import Measures
 
-class Design:
-    table: TermTable
-    targets: Targets
-    rows: Ints
-    boost: Floats | None
-    n_rows: int
-    total_count: float
-    def __init__(
-        self,
-        table: TermTable,
-        targets: Targets,
-        rows: Ints,
-        by_deviation: bool,
-        boost: Floats | None = None,
-        row_offsets: Floats | None = None,
-    ) -> None: ...
-    def class_sums(self) -> Floats: ...
+class Design(Measures):
+    def class_sums(self, is_single: bool) -> Floats: ...

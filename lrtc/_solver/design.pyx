@@ -1,40 +1,27 @@
 """The standardised terms of one node's rows: the matrix A of its linear model.
 
 Column 0 is the intercept, and terms that are constant in the node have no column. Dense columns
-are stored in tiles of rows that fit the cache. Sparse columns are never centred in memory:
-`to_raw` and `from_raw` move the centring to the coefficients.
+are held in tiles, as doubles or, if the design `is_single`, as floats. Sparse columns are never
+centred in memory: `to_raw` and `from_raw` move the centring to the coefficients.
 """
 
 cimport cython
-from libc.math cimport INFINITY, sqrt
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
-from lrtc._native.cells cimport doubles_of, ints_of, new_doubles, optional_doubles
-from lrtc._native.workspace cimport fill, prefetch
-from lrtc._simd.table cimport TILE_ROWS, Kernels, best_kernels, round_up
-
-from lrtc._config import method
+from lrtc._native.cells cimport doubles_of, new_doubles
+from lrtc._native.sweep cimport Sweep, for_blocks, plan, run
+from lrtc._native.workspace cimport fill
+from lrtc._simd.table cimport Kernels, Scaling, best_kernels, round_up
+from lrtc._solver.reader cimport Reader, move_to, read_term, scaling_of
 
 
 cdef const Kernels* simd = best_kernels()
 
-cdef enum:
-    ROWS_AHEAD = 16
 
-# What `_measure_sparse` records for each term.
-cdef enum:
-    N_ENTRIES
-    SUM
-    SQUARES
-    LEAST
-    MOST
-    N_MEASURES
-
-cdef double RARE = method.RARE
-cdef double[4] DETAIL_SCALES = method.DETAIL_SCALES
-
-# The coefficient of a narrower term could overflow in the user's units.
-cdef double NARROWEST = 1e-280
+cdef struct Members:
+    void* design
+    const double* classes
+    intp n_classes
 
 
 cdef inline intp lanes_for(intp n_out) noexcept nogil:
@@ -42,288 +29,133 @@ cdef inline intp lanes_for(intp n_out) noexcept nogil:
 
 
 @cython.final
-cdef class Design(Workspace):
-    """`boost` multiplies each class's weights, for a sample that was drawn by class.
-    `row_offsets` is added to the scores, and has a row for each of the whole table's.
+cdef class Design(Measures):
 
-    Terms are divided by their standard deviation. Unless `by_deviation`, a term that has two
-    values, or is mostly at one end of its range, is divided by half its typical step from there
-    instead, so that a rare level or word cannot take a huge effect.
-    """
+    cdef int hold_all(self, bint is_single) except -1 nogil:
+        """A column for each term that varies. Several solvers may ask for that."""
+        if self.dense:
+            return 0
+        self.measure(False)
+        self._add_columns(NULL, self.table.n_dense, self.table.n_terms)
+        if self.table.n_terms > self.table.n_dense:
+            self._add_sparse_columns()
+        return self._fill(is_single)
 
-    def __init__(self, TermTable table, Targets targets, rows, bint by_deviation, boost=None,
-                 row_offsets=None):
-        self.row_offsets = row_offsets
-        self.table, self.targets, self.rows, self.boost = table, targets, rows, boost
-        self.n_rows = len(rows)
-        self.n_tiles = (self.n_rows + TILE_ROWS - 1) // TILE_ROWS
-        self.stride = min(round_up(self.n_rows, simd.width), TILE_ROWS)
-        self.centre, self.scale = self.zeros(table.n_terms), self.zeros(table.n_terms)
-        self.low, self.high = self.zeros(table.n_slopes), self.zeros(table.n_slopes)
-        self.term, self.factor = self.ints(table.n_terms + 1), self.doubles(table.n_terms + 1)
-        self.dense = self.doubles(self.n_tiles * (table.n_dense + 1) * self.stride)
-        cdef const int32_t* row = ints_of(rows)
-        cdef double* moments = self.zeros(2 * table.n_dense)
-        self.by_deviation = by_deviation
-        self._read_targets(row)
-        if row_offsets is not None:
-            self._read_offsets(row)
-        with nogil:
-            self._gather_dense(row)
-            self._measure_dense(moments)
-            self._standardise_dense()
-        if table.n_terms > table.n_dense:
-            self._build_sparse(row)
-        self.n_columns = self.n_dense + self.n_sparse
+    cdef int hold(self, const int32_t* terms, intp n_terms, bint is_single) except -1 nogil:
+        """A dense column for each of a few terms, which are measured already."""
+        self._add_columns(terms, n_terms, n_terms)
+        return self._fill(is_single)
 
-    cdef int _read_targets(self, const int32_t* rows) except -1:
-        """Rows that pad the last tile have no weight."""
-        cdef const double* boost = optional_doubles(self.boost)
-        cdef intp i, n = self.n_tiles * self.stride
-        cdef double total = 0
-        self.target, self.count = self.doubles(n), self.doubles(n)
-        self.weight = self.doubles(n) if self.targets.class_weight else self.count
-        with nogil:
-            for i in range(self.n_rows):
-                prefetch(self.targets.value + rows[min(i + 2 * ROWS_AHEAD, self.n_rows - 1)])
-                self.target[i] = self.targets.label(rows[i])
-                self.count[i] = self.targets.count(rows[i], boost)
-                total += self.count[i]
-            if self.targets.class_weight:
-                for i in range(self.n_rows):
-                    self.weight[i] = self.count[i] * self.targets.cost(rows[i])
-            for i in range(self.n_rows, n):
-                self.target[i] = self.count[i] = self.weight[i] = 0
-        self.total_count = total
-        return 0
-
-    cdef int _read_offsets(self, const int32_t* rows) except -1:
-        cdef const double* given = doubles_of(self.row_offsets)
-        cdef intp i, k, n_outputs = self.targets.n_outputs, n = self.n_tiles * self.stride
-        self.offset = self.zeros(n * n_outputs)
-        with nogil:
-            for i in range(self.n_rows):
-                for k in range(n_outputs):
-                    self.offset[k * n + i] = given[rows[i] * n_outputs + k]
-        return 0
-
-    cdef int _gather_dense(self, const int32_t* rows) except -1 nogil:
-        cdef intp t, i, j, n, first, p = self.table.n_dense, stride = self.stride
-        cdef intp width = self.table.cells.n_columns, last = self.n_rows - 1
-        cdef const int32_t* feature = self.table.feature
-        cdef const double* data = self.table.cells.data
-        cdef const double* x
-        cdef double* tile
-        fill(self.low, p, INFINITY)
-        fill(self.high, p, -INFINITY)
-        for t in range(self.n_tiles):
-            tile, first, n = self.tile(t), t * stride, round_up(self.tile_rows(t), simd.width)
-            fill(tile, n, 1)
-            if p:
-                for i in range(n):
-                    x = data + rows[min(first + i + ROWS_AHEAD, last)] * width
-                    for j in range(0, min(width + 7, 64), 8):
-                        prefetch(x + j)
-                    x = data + rows[min(first + i, last)] * width
-                    for j in range(p):
-                        tile[(j + 1) * stride + i] = x[feature[j]]
-            for j in range(p):
-                if self.table.codes.any_of(feature[j]):
-                    for i in range((j + 1) * stride, (j + 1) * stride + n):
-                        tile[i] = self.table.codes.ordinary(feature[j], tile[i])
-                simd.clip_column(tile + (j + 1) * stride, n, self.table.fill[j],
-                                 self.table.start[j], self.table.stop[j], self.low + j,
-                                 self.high + j)
-            self.tick(8 * n * p)
-        return 0
-
-    cdef int _measure_dense(self, double* moments) except -1 nogil:
-        """Moments are taken of the values mapped to [-1, 1], which cannot overflow."""
-        cdef intp t, j, n
-        cdef double half, mean, variance, spread, centre
-        for j in range(self.table.n_dense):
-            half = self.high[j] / 2 - self.low[j] / 2
-            self.centre[j] = self.low[j] + half
-            self.scale[j] = half if half > NARROWEST else 0
-        for t in range(self.n_tiles):
-            n = round_up(self.tile_rows(t), simd.width)
-            for j in range(self.table.n_dense):
-                if self.scale[j]:
-                    simd.add_moments(moments + 2 * j, self.tile(t) + (j + 1) * self.stride,
-                                     self.count + t * self.stride, n, self.centre[j],
-                                     1 / self.scale[j])
-            self.tick(4 * n * self.table.n_dense)
-        for j in range(self.table.n_dense):
-            half, mean = self.scale[j], moments[2 * j] / self.total_count
-            variance = max(moments[2 * j + 1] / self.total_count - mean * mean, 1e-14)
-            self.scale[j] *= sqrt(variance)
-            spread = half * self._spread(-1, 1, mean, variance)
-            if self.table.least_spread and not self.by_deviation:
-                spread = max(spread, self.table.least_spread[j])
-            self.factor[j + 1] = DETAIL_SCALES[self.table.detail_of(j)] / spread if half else 0
-            centre = min(max(self.centre[j] + half * mean, self.low[j]), self.high[j])
-            if self.high[j] - centre < INFINITY and centre - self.low[j] < INFINITY:
-                self.centre[j] = centre
-        return 0
-
-    cdef double _spread(self, double low, double high, double mean, double variance) noexcept nogil:
-        """What to divide a term by. Only one with two values has the most variance possible."""
-        cdef double off_edge = max(min(high - mean, mean - low), 1e-300)
-        if self.by_deviation:
-            return sqrt(variance)
-        if variance >= (high - mean) * (mean - low) * (1 - 1e-9):
-            return (high - low) / 2
-        if variance > RARE * off_edge * off_edge:
-            return min(variance / off_edge, high - low) / 2
-        return sqrt(variance)
-
-    cdef int _standardise_dense(self) except -1 nogil:
-        cdef intp t, j, n
+    cdef int _add_columns(self, const int32_t* terms, intp n_terms, intp room) except -1 nogil:
+        cdef intp i, j
+        self.term, self.factor = self.ints(room + 1), self.doubles(room + 1)
         self.n_dense, self.term[0], self.factor[0] = 1, -1, 1
-        for j in range(self.table.n_dense):
-            if self.scale[j]:
-                self.term[self.n_dense], self.factor[self.n_dense] = j, self.factor[j + 1]
+        for i in range(n_terms):
+            j = terms[i] if terms else i
+            if self.spread[j]:
+                self.term[self.n_dense], self.factor[self.n_dense] = j, 1 / self.spread[j]
                 self.n_dense += 1
-        for t in range(self.n_tiles):
-            n = round_up(self.tile_rows(t), simd.width)
-            for j in range(1, self.n_dense):
-                simd.rescale(self.tile(t) + j * self.stride,
-                             self.tile(t) + (self.term[j] + 1) * self.stride, n,
-                             self.centre[self.term[j]], self.factor[j])
-            self.tick(4 * n * self.n_dense)
         return 0
 
-    cdef int _build_sparse(self, const int32_t* rows) except -1:
-        cdef intp i, n_terms = self.table.n_terms, n_entries = 1
-        for i in range(self.n_rows):
-            n_entries += self.table.entry_start[rows[i] + 1] - self.table.entry_start[rows[i]]
-        self.entry_start = <int64_t*>self.take((self.n_rows + 1) * sizeof(int64_t))
-        self.entry_row, self.entry_slot = self.ints(n_entries), self.ints(n_entries)
-        self.entry_value = self.doubles(n_entries)
+    cdef int _add_sparse_columns(self) except -1 nogil:
+        cdef intp j, s, n_terms = self.table.n_terms
         self.origin, self.entry_factor = self.doubles(n_terms), self.doubles(n_terms)
-        self.implied = self.ints(n_terms)
-        cdef Workspace scratch = Workspace()
-        cdef double* seen = scratch.zeros(N_MEASURES * n_terms)
-        cdef int32_t* slot = scratch.ints(n_terms)
-        with nogil:
-            self._measure_sparse(rows, seen)
-            self._choose_sparse(seen, slot)
-            self._copy_entries(rows, slot)
-        return 0
-
-    cdef int _measure_sparse(self, const int32_t* rows, double* seen) except -1 nogil:
-        cdef const int64_t* start = self.table.entry_start
-        cdef const double* value = self.table.entry_value
-        cdef double* own
-        cdef intp i, j, implied
-        cdef int64_t e
-        for i in range(self.n_rows):
-            for e in range(start[rows[i]], start[rows[i] + 1]):
-                own = seen + N_MEASURES * self.table.entry_term[e]
-                if value:
-                    own[LEAST] = min(own[LEAST], value[e]) if own[N_ENTRIES] else value[e]
-                    own[MOST] = max(own[MOST], value[e]) if own[N_ENTRIES] else value[e]
-                    own[SQUARES] += self.count[i] * value[e] * value[e]
-                own[SUM] += self.count[i] * value[e] if value else self.count[i]
-                own[N_ENTRIES] += 1
-        for j in range(self.table.n_dense, self.table.n_terms):
-            implied = self.table.implied[j]
-            if implied >= 0:
-                own = seen + N_MEASURES * implied
-                own[N_ENTRIES] += self.n_rows if j == implied else 0
-                own[SUM] += self.total_count if j == implied else 0
-                own[N_ENTRIES] -= 0 if j == implied else seen[N_MEASURES * j + N_ENTRIES]
-                own[SUM] -= 0 if j == implied else seen[N_MEASURES * j + SUM]
-        return self.tick(16 * self.n_rows)
-
-    cdef void _choose_sparse(self, const double* seen, int32_t* slot) noexcept nogil:
-        """Give a column to each sparse term that varies; `slot` maps terms to them, or to -1."""
-        cdef const double* own
-        cdef double mean, variance, unit
-        cdef intp j, s
-        cdef bint varies, is_slope
-        for j in range(self.table.n_dense, self.table.n_terms):
-            own, is_slope = seen + N_MEASURES * j, j < self.table.n_slopes
-            mean = own[SUM] / self.total_count if own[N_ENTRIES] else 0
-            unit = self.table.unit[j] if is_slope else 1
-            varies = 0 < own[N_ENTRIES] < self.n_rows
-            variance = mean * (1 - mean)
-            if is_slope:
-                self.low[j] = unit * (min(own[LEAST], 0) if varies else own[LEAST])
-                self.high[j] = unit * (max(own[MOST], 0) if varies else own[MOST])
-                variance = own[SQUARES] / self.total_count - mean * mean
-                varies = self.high[j] > self.low[j] + NARROWEST and variance > 1e-12 * mean * mean
-            self.centre[j], slot[j] = unit * mean, -1
-            if is_slope:
-                self.centre[j] = min(max(self.centre[j], self.low[j]), self.high[j])
-            if varies and variance > 0 and not self.table.is_reference[j]:
-                s = slot[j] = self.n_sparse
+        self.implied, self.slot = self.ints(n_terms), self.ints(n_terms)
+        for j in range(self.table.n_dense, n_terms):
+            s = self.slot[j] = self.n_sparse if self.spread[j] else -1
+            if s >= 0:
                 self.n_sparse += 1
-                self.scale[j] = unit * sqrt(variance)
-                self.origin[s] = mean - (self.table.implied[j] == j)
-                self.entry_factor[s] = 1 / (
-                    self._spread(self.low[j] / unit, self.high[j] / unit, mean, variance)
-                    if is_slope else self._spread(0, 1, mean, variance)
-                )
-                self.term[self.n_dense + s] = j
-                self.factor[self.n_dense + s] = self.entry_factor[s] / unit
-        if self.table.shift:
-            for j in range(self.table.n_slopes):
-                self.centre[j] += self.table.shift[j]
-                self.low[j] += self.table.shift[j]
-                self.high[j] += self.table.shift[j]
+                self.origin[s] = self.share[j] - (self.table.implied[j] == j)
+                self.entry_factor[s] = self._entry_unit(j) / self.spread[j]
+                self.term[self.n_dense + s], self.factor[self.n_dense + s] = j, 1 / self.spread[j]
         for s in range(self.n_sparse):
             j = self.table.implied[self.term[self.n_dense + s]]
-            self.implied[s] = slot[j] if j >= 0 else -1
-            j = self.term[self.n_dense + s]
-            # As if the node's rarer levels were the stored ones, which no ordering can change.
-            mean = self.centre[j] if j >= self.table.n_slopes else 0
-            self.entries_per_row += min(mean, 1 - mean) * (0.8 if self.implied[s] >= 0 else 1)
-            if j < self.table.n_slopes:
-                self.entries_per_row += seen[N_MEASURES * j + N_ENTRIES] / self.n_rows
-
-    cdef int _copy_entries(self, const int32_t* rows, const int32_t* slot) except -1 nogil:
-        cdef const int64_t* start = self.table.entry_start
-        cdef const double* value = self.table.entry_value
-        cdef int64_t e, n = 0
-        cdef intp t, i, row
-        for t in range(self.n_tiles):
-            for i in range(self.tile_rows(t)):
-                row = rows[t * self.stride + i]
-                self.entry_start[t * self.stride + i] = n
-                for e in range(start[row], start[row + 1]):
-                    self.entry_row[n], self.entry_slot[n] = i, slot[self.table.entry_term[e]]
-                    self.entry_value[n] = value[e] if value else 1
-                    n += self.entry_slot[n] >= 0
-            self.tick(64 * self.stride)
-        self.entry_start[self.n_rows] = n
+            self.implied[s] = self.slot[j] if j >= 0 else -1
         return 0
 
-    def class_sums(self):
+    cdef int _fill(self, bint is_single) except -1 nogil:
+        cdef int64_t n_entries = 0
+        cdef intp t
+        self.is_single, self.precision = is_single, &simd.floats if is_single else &simd.doubles
+        self.n_columns = self.n_dense + self.n_sparse
+        self.dense = <char*>self.take(self.n_tiles * self.n_dense * self.stride
+                                      * self.precision.item_size)
+        if self.n_sparse:
+            self.first_entry = <int64_t*>self.take(self.n_tiles * sizeof(int64_t))
+            for t in range(self.n_tiles):
+                self.first_entry[t], n_entries = n_entries, n_entries + self.tile_entries[t]
+            self.entry_start = self.ints(self.n_tiles * (self.stride + 1))
+            self.entry_row, self.entry_slot = self.ints(n_entries), self.ints(n_entries)
+            self.entry_value = self.doubles(n_entries) if self.table.entry_value else NULL
+        return for_blocks(fill_tiles, <void*>self, self.n_tiles,
+                          6.0 * self.n_rows * self.n_dense + 16 * n_entries)
+
+    cdef void _fill_dense(self, intp t) noexcept nogil:
+        cdef intp j, n = self.padded_rows(t)
+        cdef Scaling scaling
+        cdef Reader reader
+        fill(reader.values, n, 1)
+        self.precision.convert(self.column(t, 0), reader.values, n)
+        if self.n_dense > 1:
+            move_to(&reader, self.table, self.row + t * self.stride, self.tile_rows(t), n, True)
+        for j in range(1, self.n_dense):
+            scaling = scaling_of(self.table, self.term[j], self.centre[self.term[j]],
+                                 self.factor[j])
+            self.precision.standardise(self.column(t, j),
+                                       read_term(&reader, self.table, self.term[j]), n, &scaling)
+
+    cdef void _fill_sparse(self, intp t) noexcept nogil:
+        cdef const int64_t* listed = self.table.entry_start
+        cdef const int32_t* term = self.table.entry_term
+        cdef const int32_t* rows = self.row + t * self.stride
+        cdef const int32_t* slot_of = self.slot
+        cdef Entries entries = self.entries(t)
+        cdef int32_t i, slot, n = 0
+        cdef int64_t e
+        for i in range(entries.n_rows):
+            (<int32_t*>entries.start)[i] = n
+            for e in range(listed[rows[i]], listed[rows[i] + 1]):
+                slot = slot_of[term[e]]
+                (<int32_t*>entries.row)[n], (<int32_t*>entries.slot)[n] = i, slot
+                if entries.value:
+                    (<double*>entries.value)[n] = self.table.entry_value[e]
+                n += slot >= 0
+        (<int32_t*>entries.start)[entries.n_rows] = n
+
+    def class_sums(self, bint is_single):
         """Each class's weighted sum of each column, with shape (n_classes, n_columns)."""
-        cdef intp t, i, first, n_classes = self.targets.n_classes
-        cdef Workspace scratch = Workspace()
-        cdef double* member = scratch.doubles(n_classes * self.stride)
-        cdef double* raw = scratch.zeros(self.raw_size(n_classes))
+        cdef intp k, n_classes = self.targets.n_classes
+        cdef double* classes = self.doubles(n_classes)
+        for k in range(n_classes):
+            classes[k] = k
+        with nogil:
+            self.hold_all(is_single)
         result = new_doubles(n_classes * self.n_columns)
         cdef double* sums = <double*>doubles_of(result)
         with nogil:
-            for t in range(self.n_tiles):
-                first = t * self.stride
-                fill(member, n_classes * self.stride, 0)
-                for i in range(self.tile_rows(t)):
-                    member[<intp>self.target[first + i] * self.stride + i] = self.weight[first + i]
-                self.add_sums(t, member, n_classes, raw)
-            self.from_raw(raw, n_classes, sums)
+            self.sum_classes(classes, n_classes, sums)
         return result.reshape(n_classes, self.n_columns)
 
-    cdef Entries entries(self, intp tile) noexcept nogil:
-        return Entries(self.tile_rows(tile), self.entry_start + tile * self.stride,
-                       self.entry_row, self.entry_slot, self.entry_value)
+    cdef int sum_classes(self, const double* classes, intp n_classes, double* out) except -1 nogil:
+        cdef Members members = Members(<void*>self, classes, n_classes)
+        cdef Sweep sweep
+        plan(&sweep, self, self.n_tiles, self.pass_work(n_classes), self.raw_size(n_classes),
+             n_classes * self.stride)
+        run(&sweep, add_members, &members)
+        self.from_raw(sweep.sums, n_classes, out)
+        return 0
+
+    cdef Entries entries(self, intp t) noexcept nogil:
+        cdef int64_t first = self.first_entry[t]
+        cdef const double* values = self.entry_value
+        if values:
+            values += first
+        return Entries(self.tile_rows(t), self.entry_start + t * (self.stride + 1),
+                       self.entry_row + first, self.entry_slot + first, values)
 
     cdef intp raw_size(self, intp n_out) noexcept nogil:
         """Raw values are the dense columns' by output, then the sparse ones' by column."""
-        return round_up(n_out * self.n_dense, 8) + self.n_sparse * lanes_for(n_out)
+        return round_up(n_out * self.n_dense, 8) + round_up(self.n_sparse * lanes_for(n_out), 8)
 
     cdef void to_raw(self, const double* coef, intp n_out, double* raw) noexcept nogil:
         """From coefficients of the columns, by output, to those of the stored values."""
@@ -341,9 +173,11 @@ cdef class Design(Workspace):
                     value -= own[other] * self.entry_factor[other]
                 by_slot[s * step + k] = value
             raw[k * self.n_dense] -= shift
+        if self.is_single:
+            self.precision.convert(raw, raw, round_up(n_out * self.n_dense, 8))
 
     cdef void from_raw(self, double* raw, intp n_out, double* sums) noexcept nogil:
-        """The transpose of `to_raw`, for what `add_sums` gathered. Leaves `raw` at zero."""
+        """The transpose of `to_raw`, for what `add_sums` gathered. Overwrites `raw`."""
         cdef double* by_slot = raw + round_up(n_out * self.n_dense, 8)
         cdef intp k, s, other, step = lanes_for(n_out)
         cdef double* own
@@ -358,25 +192,50 @@ cdef class Design(Workspace):
             own, total = sums + k * self.n_columns + self.n_dense, raw[k * self.n_dense]
             for s in range(self.n_sparse):
                 own[s] = (by_slot[s * step + k] - self.origin[s] * total) * self.entry_factor[s]
-        memset(raw, 0, self.raw_size(n_out) * sizeof(double))
 
-    cdef void scores(self, intp tile, const double* raw, intp n_out, double* out) noexcept nogil:
+    cdef void scores(self, intp t, const double* raw, intp n_out, double* out) noexcept nogil:
         """A w for the rows of one tile."""
-        simd.combine(out, self.stride, n_out, raw, self.n_dense, 1, self.tile(tile), self.stride,
-                     self.n_dense, round_up(self.tile_rows(tile), simd.width))
+        self.precision.combine(out, n_out, raw, self.column(t, 0), self.stride, self.n_dense,
+                               self.padded_rows(t))
         cdef Entries entries
         if self.n_sparse:
-            entries = self.entries(tile)
+            entries = self.entries(t)
             simd.add_sparse_scores(out, self.stride, n_out,
                                    raw + round_up(n_out * self.n_dense, 8), &entries)
 
-    cdef void add_sums(self, intp tile, const double* factor, intp n_out,
-                       double* raw) noexcept nogil:
-        """One tile's part of A' factor."""
-        simd.add_inner(raw, self.n_dense, factor, n_out, self.tile(tile), self.n_dense,
-                       self.stride, round_up(self.tile_rows(tile), simd.width), False)
+    cdef void add_sums(self, intp t, double* factor, intp n_out, double* raw) noexcept nogil:
+        """One tile's part of A' factor. Overwrites `factor`."""
+        cdef intp k, n = self.padded_rows(t)
         cdef Entries entries
+        for k in range(n_out if self.is_single else 0):
+            self.precision.convert(<float*>factor + k * self.stride, factor + k * self.stride, n)
+        self.precision.add_inner(raw, self.n_dense, factor, n_out, self.column(t, 0), self.n_dense,
+                                 self.stride, n, False)
         if self.n_sparse:
-            entries = self.entries(tile)
-            simd.add_sparse_sums(raw + round_up(n_out * self.n_dense, 8), factor, self.stride,
-                                 n_out, &entries)
+            entries = self.entries(t)
+            self.precision.add_sparse_sums(raw + round_up(n_out * self.n_dense, 8), factor,
+                                           self.stride, n_out, &entries)
+
+
+cdef void fill_tiles(void* design, intp first, intp end, double* sums,
+                     double* scratch) noexcept nogil:
+    cdef intp t
+    for t in range(first, end):
+        (<Design>design)._fill_dense(t)
+        if (<Design>design).n_sparse:
+            (<Design>design)._fill_sparse(t)
+
+
+cdef void add_members(void* context, intp first, intp end, double* sums,
+                      double* scratch) noexcept nogil:
+    cdef Members* members = <Members*>context
+    cdef intp t, k, i, stride = (<Design>members.design).stride
+    cdef const double* target
+    cdef const double* weight
+    for t in range(first, end):
+        target = (<Design>members.design).target + t * stride
+        weight = (<Design>members.design).weights(t)
+        for k in range(members.n_classes):
+            for i in range(stride):
+                scratch[k * stride + i] = weight[i] if target[i] == members.classes[k] else 0
+        (<Design>members.design).add_sums(t, scratch, members.n_classes, sums)

@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t
 
 from lrtc._model.scorer cimport to_probabilities
 from lrtc._native.cells cimport doubles_of, ints_of, new_doubles
+from lrtc._native.team cimport note_work
 from lrtc._native.workspace cimport Workspace
 from lrtc._simd.table cimport intp
 from lrtc._solver.node_model cimport NodeModel
@@ -176,7 +177,7 @@ def doubts(TermTable table, Targets targets, NodeModel model, rows, scores):
                 x = min(max(table.filled(row[i], j), table.start[j]), table.stop[j])
                 x = (x - centre[j]) / scale[j]
                 add(sums + (x > 1e-9) * p + j, x, weight * residual, weight)
-            space.tick(16 * p)
+            note_work(16 * p)
         for i in range(2 * p):
             own, j = sums[i], i % p
             spread = own.hxx - own.hx * own.hx / own.h

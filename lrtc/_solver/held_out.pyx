@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t
 
 from lrtc._model.scorer cimport BLOCK_ROWS, to_probabilities
 from lrtc._native.cells cimport doubles_of, ints_of, optional_doubles
+from lrtc._native.team cimport note_work
 from lrtc._native.workspace cimport Workspace
 from lrtc._simd.table cimport intp
 from lrtc._training.dataset cimport Targets
@@ -38,7 +39,7 @@ def blended_losses(Targets targets, rows, own, parent, shares, floors):
                                  + share[s] * second[start * n_out + i])
                 block_losses(targets, row + start, n_block, scores, size, floor,
                              out + s * n + start)
-                space.tick(16 * size)
+                note_work(16 * size)
     return result
 
 

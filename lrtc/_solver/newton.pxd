@@ -17,7 +17,9 @@ cdef class Newton(Workspace):
     cdef double* cost_up
     cdef double* cost_down
     cdef double loss, estimate, drift
-    cdef bint factor_is_current
+    cdef bint factor_is_current, is_gliding
+    cdef double evaluated_loss
+    cdef double* evaluated  # the coefficients at which the rows were last visited
     cdef double* gradient
     cdef double* descent
     cdef double* direction
@@ -26,7 +28,7 @@ cdef class Newton(Workspace):
     cdef char* held
     cdef double* scratch
 
-    cdef int prepare(self, Objective objective, bint kinked, bint tight) except -1
+    cdef int prepare(self, bint kinked, bint tight) except -1 nogil
     cdef int begin(self, bint is_flat) except -1 nogil
     cdef void ridge_changed(self) noexcept nogil
     cdef double penalty(self, const double* coef) noexcept nogil
@@ -35,9 +37,12 @@ cdef class Newton(Workspace):
     cdef int remeasure(self) except -1 nogil
     cdef double find_direction(self, double forcing, intp max_steps) except? -1 nogil
     cdef bint take_step(self, double decrement) except -1 nogil
+    cdef bint glide(self, double decrement) noexcept nogil
+    cdef bint _stays_quadratic(self, double decrement) noexcept nogil
+    cdef bint land(self) except -1 nogil
     cdef void _precondition(self, const double* residual, double* out) noexcept nogil
     cdef void _remove_shift(self, double* change) noexcept nogil
     cdef double _evaluate(self) except? -1 nogil
     cdef double _extend(self, const double* start, double decrement) except? -1 nogil
-    cdef void _note_drift(self, double squared_step) noexcept nogil
+    cdef double _drift_of(self, double squared_step) noexcept nogil
     cdef double _move(self, const double* start, double length) noexcept nogil

@@ -13,8 +13,12 @@ from libc.string cimport memcpy
 from lrtc._native.workspace cimport fill
 from lrtc._simd.table cimport SOFTMAX, SQUARED, Kernels, best_kernels
 
+from lrtc._config import method
+
 
 cdef const Kernels* simd = best_kernels()
+
+cdef double GLIDE_DRIFT = method.ROUGH_DRIFT, GLIDE_REACH = method.GLIDE_REACH
 
 cdef enum:
     MAX_HALVINGS = 40
@@ -23,9 +27,10 @@ cdef enum:
 @cython.final
 cdef class Newton(Workspace):
 
-    cdef int prepare(self, Objective objective, bint kinked, bint tight) except -1:
-        cdef intp n = objective.size
-        self.objective, self.size = objective, n
+    cdef int prepare(self, bint kinked, bint tight) except -1 nogil:
+        cdef intp n = self.objective.size
+        self.curvature.prepare(tight)
+        self.size, self.evaluated = n, self.doubles(n)
         self.coef, self.prior, self.ridge = self.zeros(n), self.zeros(n), self.doubles(n)
         self.gradient, self.descent = self.doubles(n), self.doubles(n)
         self.direction, self.scratch = self.doubles(n), self.doubles(4 * n)
@@ -33,10 +38,9 @@ cdef class Newton(Workspace):
         if kinked:
             self.cost_up, self.cost_down = self.zeros(n), self.zeros(n)
             self.held = <char*>self.take(n)
-        elif objective.loss == SOFTMAX:
-            self.share = self.doubles(n + objective.design.n_columns)
-        self.curvature = Curvature.__new__(Curvature)
-        return self.curvature.prepare(objective, tight)
+        elif self.objective.loss == SOFTMAX and not self.curvature.is_exact:
+            self.share = self.doubles(n + self.objective.design.n_columns)
+        return 0
 
     cdef int begin(self, bint is_flat) except -1 nogil:
         """Call once `coef`, `prior`, `ridge` and the costs are set."""
@@ -174,15 +178,57 @@ cdef class Newton(Workspace):
             if self._evaluate() <= before * (1 + 1e-13) - 1e-4 * promised:
                 if length == 1 and not self.held:
                     length = self._extend(start, decrement)
-                self._note_drift(length * length * decrement)
+                self.drift += self._drift_of(length * length * decrement)
                 return True
             length /= 2
         memcpy(self.coef, start, self.size * sizeof(double))
         self._evaluate()
         return False
 
+    cdef bint glide(self, double decrement) noexcept nogil:
+        """Take the step on the quadratic model, without a pass over the rows, if that is safe."""
+        cdef double loss = self.loss
+        cdef intp j
+        if self.held or not (self.curvature.is_exact and self._stays_quadratic(decrement)):
+            return False
+        for j in range(self.size):  # the step solves the model, so H d = descent - ridge d
+            self.scratch[j] = self.descent[j] - self.ridge[j] * self.direction[j]
+            loss += self.direction[j] * (self.gradient[j] + self.scratch[j] / 2)
+        if not loss > 1e-3 * self.evaluated_loss:  # or the subtraction would lose it
+            return False
+        for j in range(self.size):
+            self.coef[j] += self.direction[j]
+            self.gradient[j] += self.scratch[j]
+        self.loss, self.is_gliding = loss, self.objective.loss != SQUARED
+        self.drift += self._drift_of(decrement)
+        return True
+
+    cdef bint _stays_quadratic(self, double decrement) noexcept nogil:
+        """The typical logit must move little, and no term may move its farthest row far."""
+        cdef intp j, k, p = self.objective.design.n_columns
+        cdef double reach
+        if self.objective.loss == SQUARED:
+            return True
+        if self.drift + self._drift_of(decrement) > GLIDE_DRIFT:
+            return False
+        for j in range(p):
+            reach = self.objective.design.reach(j)
+            for k from j <= k < self.size by p:
+                if fabs(self.coef[k] + self.direction[k] - self.evaluated[k]) * reach > GLIDE_REACH:
+                    return False
+        return True
+
+    cdef bint land(self) except -1 nogil:
+        """Visit the rows again, if steps were taken without them. Returns whether any were."""
+        if not self.is_gliding:
+            return False
+        self._evaluate()
+        return True
+
     cdef double _evaluate(self) except? -1 nogil:
-        self.loss = self.objective.evaluate(self.coef, self.gradient)
+        self.evaluated_loss = self.loss = self.objective.evaluate(self.coef, self.gradient)
+        memcpy(self.evaluated, self.coef, self.size * sizeof(double))
+        self.is_gliding = False
         return self.loss + self.penalty(self.coef)
 
     cdef double _extend(self, const double* start, double decrement) except? -1 nogil:
@@ -202,14 +248,13 @@ cdef class Newton(Workspace):
         self._evaluate()
         return 1
 
-    cdef void _note_drift(self, double squared_step) noexcept nogil:
-        """`drift` bounds the typical change of a logit since the curvature was measured."""
+    cdef double _drift_of(self, double squared_step) noexcept nogil:
+        """The typical change of a logit. `drift` adds these up since the curvature was measured."""
         cdef double information = 0
         cdef intp k
         for k in range(self.objective.n_outputs):
             information += self.curvature.total[k]
-        if self.objective.loss != SQUARED:
-            self.drift += sqrt(max(squared_step, 0) / information)
+        return 0 if self.objective.loss == SQUARED else sqrt(max(squared_step, 0) / information)
 
     cdef double _move(self, const double* start, double length) noexcept nogil:
         """Step from `start`, stopping at kinks. Returns the drop that the gradient promises."""

@@ -3,13 +3,21 @@
 cimport cython
 from libc.string cimport memcpy
 
-from lrtc._native.cells cimport doubles_of, new_doubles
+from lrtc._native.cells cimport doubles_of, new_doubles, optional_doubles
 
 
 cdef object copy_of(const double* values, intp n):
     result = new_doubles(n)
     memcpy(<double*>doubles_of(result), values, n * sizeof(double))
     return result
+
+
+cdef Equation equation_of(NodeModel model) except *:
+    if model is None:
+        return Equation(0, NULL, NULL, NULL, NULL, NULL, 1)
+    return Equation(len(model.centre), doubles_of(model.intercept), doubles_of(model.coef),
+                    doubles_of(model.centre), optional_doubles(model.present),
+                    optional_doubles(model.ridge), model.dispersion)
 
 
 @cython.final
@@ -20,24 +28,29 @@ cdef class NodeModel:
     so that `loss / dispersion` is in nats. `history` holds (penalised loss, gradient norm).
     """
 
-    cdef int start_from(self, Design design, NodeModel parent) except -1:
-        """Become the parent's equation (or zero), centred on the design's rows."""
-        cdef intp k, n_terms = design.table.n_terms, n_outputs = design.targets.n_outputs
-        self.centre, self.scale = copy_of(design.centre, n_terms), copy_of(design.scale, n_terms)
-        self.low = copy_of(design.low, design.table.n_slopes)
-        self.high = copy_of(design.high, design.table.n_slopes)
-        self.intercept = new_doubles(n_outputs)
-        self.offset = design.row_offsets
-        self.coef = new_doubles(n_outputs * n_terms) if parent is None else parent.coef.copy()
-        if parent is not None:
-            for k in range(n_outputs):
-                (<double*>doubles_of(self.intercept))[k] = parent.score_at(k, design.centre)
+    cdef int start_from(self, Measures measures, NodeModel parent) except -1:
+        """Become the parent's equation (or zero), centred on the measured rows."""
+        cdef intp k, n_terms = measures.table.n_terms, n_outputs = measures.targets.n_outputs
+        cdef Equation above = equation_of(parent)
+        self.centre, self.scale = copy_of(measures.centre, n_terms), copy_of(measures.scale, n_terms)
+        self.spread = copy_of(measures.spread, n_terms)
+        self.low = copy_of(measures.low, measures.table.n_slopes)
+        self.high = copy_of(measures.high, measures.table.n_slopes)
+        self.intercept, self.offset = new_doubles(n_outputs), measures.offsets
+        if parent is None:
+            self.coef = new_doubles(n_outputs * n_terms)
+            return 0
+        self.coef, self.curved = copy_of(above.coef, n_outputs * n_terms), parent.curved
+        for k in range(n_outputs):
+            (<double*>doubles_of(self.intercept))[k] = score_at(&above, k, measures.centre)
         return 0
 
     @staticmethod
-    def measuring(Design design):
+    def measuring(Measures measures):
         cdef NodeModel model = NodeModel()
-        model.start_from(design, None)
+        with nogil:
+            measures.measure(False)
+        model.start_from(measures, None)
         return model
 
     def on_terms(self, source):
@@ -48,11 +61,22 @@ cdef class NodeModel:
         if self.ridge is not None:
             model.ridge = (self.ridge.reshape(len(self.intercept), -1)[:, source] * is_kept).ravel()
         model.centre, model.scale = self.centre[source], self.scale[source] * is_kept
+        model.spread = self.spread[source] * is_kept
         model.low, model.high = self.low[slopes], self.high[slopes]
         return model
 
+    def within(self, NodeModel curved, places):
+        """The equation of `curved`, with this one's intercept, and its terms at those `places`."""
+        cdef NodeModel model = curved._copy()
+        model.intercept, model.coef = self.intercept, curved.coef.copy()
+        model.centre = curved.centre.copy()
+        model.centre[places] = self.centre
+        n_outputs = len(self.intercept)
+        model.coef.reshape(n_outputs, -1)[:, places] = self.coef.reshape(n_outputs, -1)
+        return model
+
     def standing_on(self, NodeModel curved, offset):
-        """The same model, as a part of `curved`, whose other terms add `offset` to each row."""
+        """The same model, as a part of any `curved` one. Its children start from `offset`."""
         cdef NodeModel model = self._copy()
         model.curved, model.offset = curved, offset
         return model
@@ -60,16 +84,33 @@ cdef class NodeModel:
     cdef NodeModel _copy(self):
         cdef NodeModel model = NodeModel.__new__(NodeModel)
         model.intercept, model.coef, model.centre = self.intercept, self.coef, self.centre
-        model.scale, model.low, model.high = self.scale, self.low, self.high
+        model.scale, model.spread = self.scale, self.spread
+        model.low, model.high = self.low, self.high
         model.present, model.history, model.converged = self.present, self.history, self.converged
         model.loss, model.dof, model.dispersion = self.loss, self.dof, self.dispersion
+        model.start_loss = self.start_loss
         model.curved, model.offset, model.ridge = self.curved, self.offset, self.ridge
         return model
 
     def step_from(self, NodeModel parent):
         """What this model adds to its parent's scores at its own centre."""
         cdef const double* centre = doubles_of(self.centre)
-        return self.intercept - [parent.score_at(k, centre) for k in range(len(self.intercept))]
+        cdef Equation above = equation_of(parent)
+        step = copy_of(doubles_of(self.intercept), len(self.intercept))
+        for k in range(len(step)):
+            (<double*>doubles_of(step))[k] -= score_at(&above, k, centre)
+        return step
+
+    def count_changes(self, NodeModel parent):
+        """The coefficients that differ from the parent's, with the intercepts that go with them."""
+        cdef Equation own = equation_of(self), above = equation_of(parent)
+        cdef intp j, k, n, total = 0
+        for k in range(len(self.intercept)):
+            n = 0
+            for j in range(k * own.n_terms, (k + 1) * own.n_terms):
+                n += own.coef[j] != above.coef[j]
+            total += n + (n > 0 or own.intercept[k] != score_at(&above, k, own.centre))
+        return total
 
     def along(self, intp term):
         """A model that is just one of this one's terms, in the user's units."""
@@ -82,34 +123,17 @@ cdef class NodeModel:
     def blended(self, NodeModel other, double share):
         """This model with a share of another's equation in place of its own."""
         cdef NodeModel blend = self._copy()
-        blend.intercept, blend.coef = self.intercept.copy(), self.coef.copy()
+        blend.intercept = copy_of(doubles_of(self.intercept), len(self.intercept))
+        blend.coef = copy_of(doubles_of(self.coef), len(self.coef))
         cdef double* intercept = <double*>doubles_of(blend.intercept)
         cdef double* coef = <double*>doubles_of(blend.coef)
-        cdef const double* other_coef = doubles_of(other.coef)
+        cdef Equation equation = equation_of(other)
         cdef intp j
         for j in range(len(self.intercept)):
-            intercept[j] += share * (other.score_at(j, doubles_of(self.centre)) - intercept[j])
+            intercept[j] += share * (score_at(&equation, j, doubles_of(self.centre)) - intercept[j])
         for j in range(len(self.coef)):
-            coef[j] = (1 - share) * coef[j] + share * other_coef[j]
+            coef[j] = (1 - share) * coef[j] + share * equation.coef[j]
         return blend
-
-    cdef double score_at(self, intp output, const double* centre) except? -1:
-        cdef intp j, n_terms = len(self.centre)
-        cdef const double* coef = doubles_of(self.coef) + output * n_terms
-        cdef const double* own_centre = doubles_of(self.centre)
-        cdef double score = doubles_of(self.intercept)[output]
-        for j in range(n_terms):
-            score += coef[j] * (centre[j] - own_centre[j])
-        return score
-
-    cdef int add_to(self, Design design, intp output, double sign, double* coef) except -1:
-        """Add one output's equation to coefficients of the design's columns."""
-        cdef const double* own = doubles_of(self.coef) + output * design.table.n_terms
-        cdef intp j
-        coef[0] += sign * self.score_at(output, design.centre)
-        for j in range(1, design.n_columns):
-            coef[j] += sign * own[design.term[j]] / design.factor[j]
-        return 0
 
     cdef int set_from(self, Design design, intp output, double share, const double* coef) except -1:
         cdef double* own = <double*>doubles_of(self.coef) + output * design.table.n_terms

@@ -1,8 +1,9 @@
 cimport cython
 
-from lrtc._solver.design cimport Design
-from lrtc._simd.table cimport Loss, Tile, intp
+from lrtc._native.sweep cimport Sweep
 from lrtc._native.workspace cimport Workspace
+from lrtc._simd.table cimport Loss, Tile, intp
+from lrtc._solver.design cimport Design
 
 
 @cython.final
@@ -10,18 +11,21 @@ cdef class Objective(Workspace):
     cdef Design design
     cdef Loss loss
     cdef intp n_outputs, size
-    cdef double* classes
+    cdef const double* origin  # the coefficients that the offsets include already; or NULL
+    cdef double* change
     cdef double* fitted
-    cdef double* scratch
     cdef double* raw_coef
-    cdef double* raw_sums
+    cdef intp n_raw
+    cdef Sweep sweep
 
-    cdef int prepare(self, Design design, Loss loss, double* classes, intp n_outputs) except -1
-    cdef Tile tile(self, intp index) noexcept nogil
+    cdef int prepare(self) except -1 nogil
+    cdef void _load(self, const double* coef) noexcept nogil
     cdef double evaluate(self, const double* coef, double* gradient) except? -1 nogil
-    cdef void _add_offsets(self, intp t, Tile* tile) noexcept nogil
+    cdef void _evaluate_tile(self, intp t, double* sums, double* scratch) noexcept nogil
     cdef int multiply(self, const double* direction, double* product) except -1 nogil
+    cdef void _multiply_tile(self, intp t, double* sums, double* scratch) noexcept nogil
+    cdef int move_offsets(self, const double* coef) except -1 nogil
+    cdef void _move_tile(self, intp t, double* scratch) noexcept nogil
 
-    cdef inline intp output(self, intp k) noexcept nogil:
-        """Which of the whole model's outputs this one's k-th is."""
-        return <intp>self.classes[k] if self.design.targets.n_outputs > 1 else 0
+    cdef inline Tile tile(self, intp t) noexcept nogil:
+        return self.design.tile(t, self.fitted + t * self.design.stride * self.n_outputs)

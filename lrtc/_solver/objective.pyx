@@ -1,7 +1,9 @@
 """The loss of a node's rows as a function of its coefficients, without the penalty."""
 
 cimport cython
-from lrtc._simd.table cimport Kernels, best_kernels, round_up
+
+from lrtc._native.sweep cimport plan, run
+from lrtc._simd.table cimport Kernels, best_kernels
 
 
 cdef const Kernels* simd = best_kernels()
@@ -11,61 +13,80 @@ cdef const Kernels* simd = best_kernels()
 cdef class Objective(Workspace):
     """Coefficients and gradients are laid out by output, then by column of the design."""
 
-    cdef int prepare(self, Design design, Loss loss, double* classes, intp n_outputs) except -1:
-        self.design, self.loss, self.n_outputs = design, loss, n_outputs
-        self.size = n_outputs * design.n_columns
-        self.classes = classes
-        self.fitted = self.doubles(design.n_tiles * design.stride * n_outputs)
-        self.scratch = self.doubles(design.stride * n_outputs)
-        self.raw_coef = self.zeros(design.raw_size(n_outputs))
-        self.raw_sums = self.zeros(design.raw_size(n_outputs))
-        return 0
+    cdef int prepare(self) except -1 nogil:
+        cdef intp n_outputs = self.design.n_outputs, tile_size = self.design.stride * n_outputs
+        self.loss, self.n_outputs = self.design.loss, n_outputs
+        self.size, self.n_raw = n_outputs * self.design.n_columns, self.design.raw_size(n_outputs)
+        self.fitted = self.doubles(self.design.n_tiles * tile_size)
+        self.raw_coef, self.change = self.zeros(self.n_raw), self.doubles(self.size)
+        return plan(&self.sweep, self, self.design.n_tiles, self.design.pass_work(n_outputs),
+                    self.n_raw + 1, tile_size)
 
-    cdef Tile tile(self, intp index) noexcept nogil:
-        cdef intp first = index * self.design.stride
-        return Tile(
-            self.loss, round_up(self.design.tile_rows(index), simd.width), self.design.stride,
-            self.n_outputs, self.classes, self.design.target + first, self.design.weight + first,
-            self.fitted + first * self.n_outputs,
-        )
+    cdef void _load(self, const double* coef) noexcept nogil:
+        cdef intp j
+        if self.origin:
+            for j in range(self.size):
+                self.change[j] = coef[j] - self.origin[j]
+        self.design.to_raw(self.change if self.origin else coef, self.n_outputs, self.raw_coef)
 
     cdef double evaluate(self, const double* coef, double* gradient) except? -1 nogil:
-        """The loss, and its gradient unless that is NULL. Leaves the predictions in `fitted`."""
-        cdef double loss = 0
-        cdef Tile tile
-        cdef intp t
-        self.design.to_raw(coef, self.n_outputs, self.raw_coef)
-        for t in range(self.design.n_tiles):
-            tile = self.tile(t)
-            self.design.scores(t, self.raw_coef, self.n_outputs, tile.fitted)
-            if self.design.offset:
-                self._add_offsets(t, &tile)
-            loss += simd.evaluate(&tile, self.scratch)
-            if gradient:
-                self.design.add_sums(t, self.scratch, self.n_outputs, self.raw_sums)
-            self.tick(self.design.tile_work() * self.n_outputs)
-        if gradient:
-            self.design.from_raw(self.raw_sums, self.n_outputs, gradient)
-        return loss
+        """The loss, and its gradient. Leaves the predictions in `fitted`."""
+        self._load(coef)
+        run(&self.sweep, evaluate_tiles, <void*>self)
+        self.design.from_raw(self.sweep.sums, self.n_outputs, gradient)
+        return self.sweep.sums[self.n_raw]
 
-    cdef void _add_offsets(self, intp t, Tile* tile) noexcept nogil:
-        cdef const double* offset
-        cdef intp i, k
-        for k in range(self.n_outputs):
-            offset = self.design.offset + (self.output(k) * self.design.n_tiles + t) * tile.stride
-            for i in range(tile.n):
-                tile.fitted[k * tile.stride + i] += offset[i]
+    cdef void _evaluate_tile(self, intp t, double* sums, double* scratch) noexcept nogil:
+        cdef Tile tile = self.tile(t)
+        self.design.scores(t, self.raw_coef, self.n_outputs, tile.fitted)
+        self.design.add_offsets(t, tile.fitted)
+        sums[self.n_raw] += simd.evaluate(&tile, scratch)
+        self.design.add_sums(t, scratch, self.n_outputs, sums)
 
     cdef int multiply(self, const double* direction, double* product) except -1 nogil:
         """The Hessian, at the point last evaluated, times a direction."""
-        cdef Tile tile
-        cdef intp t
         self.design.to_raw(direction, self.n_outputs, self.raw_coef)
-        for t in range(self.design.n_tiles):
-            tile = self.tile(t)
-            self.design.scores(t, self.raw_coef, self.n_outputs, self.scratch)
-            simd.apply_curvature(&tile, self.scratch)
-            self.design.add_sums(t, self.scratch, self.n_outputs, self.raw_sums)
-            self.tick(self.design.tile_work() * self.n_outputs)
-        self.design.from_raw(self.raw_sums, self.n_outputs, product)
+        run(&self.sweep, multiply_tiles, <void*>self)
+        self.design.from_raw(self.sweep.sums, self.n_outputs, product)
         return 0
+
+    cdef void _multiply_tile(self, intp t, double* sums, double* scratch) noexcept nogil:
+        cdef Tile tile = self.tile(t)
+        self.design.scores(t, self.raw_coef, self.n_outputs, scratch)
+        simd.apply_curvature(&tile, scratch)
+        self.design.add_sums(t, scratch, self.n_outputs, sums)
+
+    cdef int move_offsets(self, const double* coef) except -1 nogil:
+        """Make the offsets that the design was given the scores of these coefficients."""
+        self._load(coef)
+        return run(&self.sweep, move_tiles, <void*>self)
+
+    cdef void _move_tile(self, intp t, double* scratch) noexcept nogil:
+        cdef intp i, k, output, stride = self.design.stride
+        self.design.scores(t, self.raw_coef, self.n_outputs, scratch)
+        self.design.add_offsets(t, scratch)
+        for k in range(self.n_outputs):
+            output = self.design.output(k)
+            for i in range(self.design.tile_rows(t)):
+                self.design.offsets_of(t * stride + i)[output] = scratch[k * stride + i]
+
+
+cdef void evaluate_tiles(void* objective, intp first, intp end, double* sums,
+                         double* scratch) noexcept nogil:
+    cdef intp t
+    for t in range(first, end):
+        (<Objective>objective)._evaluate_tile(t, sums, scratch)
+
+
+cdef void multiply_tiles(void* objective, intp first, intp end, double* sums,
+                         double* scratch) noexcept nogil:
+    cdef intp t
+    for t in range(first, end):
+        (<Objective>objective)._multiply_tile(t, sums, scratch)
+
+
+cdef void move_tiles(void* objective, intp first, intp end, double* sums,
+                     double* scratch) noexcept nogil:
+    cdef intp t
+    for t in range(first, end):
+        (<Objective>objective)._move_tile(t, scratch)

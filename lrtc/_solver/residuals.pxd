@@ -1,22 +1,16 @@
 cimport cython
 
-from lrtc._native.workspace cimport Workspace
 from lrtc._simd.table cimport intp
-from lrtc._solver.design cimport Design
-from lrtc._solver.objective cimport Objective
+from lrtc._solver.node_model cimport NodeModel
+from lrtc._solver.rows cimport Rows
 
 
 @cython.final
-cdef class Residuals(Workspace):
-    cdef readonly Design design
-    cdef intp n_outputs
-    cdef Objective _objective
-    cdef const double* _coef
-    cdef double _over_noise
-    cdef double* _scratch
+cdef class Residuals(Rows):
+    cdef NodeModel model
+    cdef double* values  # by row: r for each output, then h for each
+    cdef double* uncertainty  # each output's sum of h
+    cdef double over_noise
+    cdef readonly double total_loss
 
-    @staticmethod
-    cdef Residuals of(object owner, Objective objective, const double* coef, double dispersion)
-    cdef void read(self, intp tile, intp output, double* r, double* h, intp step) noexcept nogil
-    cdef void add_uncertainties(self, double* by_output) noexcept nogil
-    cdef double effect(self, intp output, intp column) noexcept nogil
+    cdef void _list_tile(self, intp t, double* sums, double* scratch) noexcept nogil

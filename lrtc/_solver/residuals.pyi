@@ -1,4 +1,17 @@
-from .design import Design
+from .._training.dataset import Targets, TermTable
+from .._typing import Floats, Ints
+from .node_model import NodeModel
+from .rows import Rows
 
-class Residuals:
-    design: Design
+class Residuals(Rows):
+    total_loss: float
+    def __init__(
+        self,
+        table: TermTable,
+        targets: Targets,
+        rows: Ints,
+        boost: Floats | None,
+        scores: Floats,
+        model: NodeModel,
+        inherited: Floats | None,
+    ) -> None: ...

@@ -1,50 +1,53 @@
-"""All that the split search may know of a node's model."""
+"""All that a search for splits or curves may know of a node's model."""
 
 cimport cython
-from libc.math cimport fabs, sqrt
+from libc.math cimport sqrt
 
-from lrtc._simd.table cimport SQUARED, Tile, best_kernels
+from lrtc._native.cells cimport optional_doubles
+from lrtc._native.sweep cimport Sweep, plan, run
+from lrtc._simd.table cimport Kernels, best_kernels
+from lrtc._training.dataset cimport Targets, TermTable
+
+
+cdef const Kernels* simd = best_kernels()
 
 
 @cython.final
-cdef class Residuals(Workspace):
+cdef class Residuals(Rows):
+    """r = w (y - p) and h = w p (1 - p) at the model's `scores`, in units of its noise.
 
-    @staticmethod
-    cdef Residuals of(object owner, Objective objective, const double* coef, double dispersion):
-        """At the point that the objective last evaluated. `owner` holds `coef`."""
-        cdef Residuals self = Residuals.__new__(Residuals)
-        self.keep(owner)
-        self.design, self.n_outputs = objective.design, objective.n_outputs
-        self._objective, self._coef, self._over_noise = objective, coef, 1 / sqrt(dispersion)
-        self._scratch = self.doubles(self.design.stride * self.n_outputs)
-        return self
+    A class that is neither among the rows nor among the `inherited` totals is left out, unless
+    there are none of those.
+    """
 
-    cdef void read(self, intp tile, intp output, double* r, double* h, intp step) noexcept nogil:
-        """One tile's r = w (y - p) and h = w p (1 - p), in units of the noise."""
-        cdef Tile rows = self._objective.tile(tile)
-        cdef const double* fitted = rows.fitted + output * rows.stride
-        cdef double label = rows.classes[output]
-        cdef intp i
-        for i in range(self.design.tile_rows(tile)):
-            if rows.loss == SQUARED:
-                r[i * step] = rows.weight[i] * (rows.target[i] - fitted[i]) * self._over_noise
-                h[i * step] = rows.weight[i]
-            else:
-                r[i * step] = rows.weight[i] * ((rows.target[i] == label) - fitted[i])
-                h[i * step] = rows.weight[i] * fitted[i] * (1 - fitted[i])
+    def __init__(self, TermTable table, Targets targets, rows, boost, scores, NodeModel model,
+                 inherited):
+        cdef const double* present = optional_doubles(inherited)
+        cdef Sweep sweep
+        self.point_at(table, targets, rows, boost, scores)
+        self.model, self.over_noise = model, 1 / sqrt(model.dispersion)
+        with nogil:
+            self.read()
+            self.choose_outputs(present == NULL, present, False)
+            self.values = self.doubles(2 * self.n_outputs * self.n_rows)
+            plan(&sweep, self, self.n_tiles, 32.0 * self.n_rows * self.n_outputs,
+                 self.n_outputs + 1, 3 * self.n_outputs * self.stride)
+            run(&sweep, list_tiles, <void*>self)
+        self.total_loss, self.uncertainty = sweep.sums[0], sweep.sums + 1
 
-    cdef void add_uncertainties(self, double* by_output) noexcept nogil:
-        """Each output's sum of h."""
-        cdef Tile rows
-        cdef intp t, k, i
-        for t in range(self.design.n_tiles):
-            rows = self._objective.tile(t)
-            best_kernels().curvature(&rows, self._scratch)
-            for k in range(self.n_outputs):
-                for i in range(rows.n):
-                    by_output[k] += self._scratch[k * rows.stride + i]
+    cdef void _list_tile(self, intp t, double* sums, double* scratch) noexcept nogil:
+        cdef intp i, k, n_out = self.n_outputs, stride = self.stride
+        cdef double* out = self.values + 2 * n_out * t * stride
+        sums[0] += self.derivatives(t, scratch)
+        for k in range(n_out):
+            sums[1 + k] += simd.total(scratch + (n_out + k) * stride, self.padded_rows(t))
+            for i in range(self.tile_rows(t)):
+                out[2 * n_out * i + k] = -self.over_noise * scratch[k * stride + i]
+                out[2 * n_out * i + n_out + k] = scratch[(n_out + k) * stride + i]
 
-    cdef double effect(self, intp output, intp column) noexcept nogil:
-        """How far a column moves the score, per standard deviation."""
-        return (fabs(self._coef[output * self.design.n_columns + column])
-                * self.design.deviation(column))
+
+cdef void list_tiles(void* residuals, intp first, intp end, double* sums,
+                     double* scratch) noexcept nogil:
+    cdef intp t
+    for t in range(first, end):
+        (<Residuals>residuals)._list_tile(t, sums, scratch)

@@ -18,14 +18,17 @@ cdef inline double squared_z(double change, double ridge, double gamma) noexcept
 @cython.final
 cdef class Selection(Workspace):
 
-    cdef int prepare(self, Newton newton, Design design, double full_score) except -1:
-        cdef intp j, n = newton.curvature.n_core
-        self.demand = self.doubles(newton.curvature.n_columns)
-        for j in range(newton.curvature.n_columns):
-            self.demand[j] = 1
-            if j and design.table.detail_of(design.term[j]) == STEP:
-                self.demand[j] = max(STEP_SCORE / full_score, 1)
-        self.newton, self.is_weak = newton, <char*>self.take(newton.size)
+    cdef int prepare(self, double full_score) except -1 nogil:
+        cdef intp j, k, n = self.curvature.n_core, p = self.curvature.n_columns
+        cdef double demand
+        self.demand = self.zeros(self.newton.size)  # so that an intercept is never weak
+        for j in range(1, p):
+            demand = 1
+            if self.curvature.design.table.detail_of(self.curvature.design.term[j]) == STEP:
+                demand = max(STEP_SCORE / full_score, 1)
+            for k from j <= k < self.newton.size by p:
+                self.demand[k] = demand
+        self.is_weak = <char*>self.take(self.newton.size)
         self.linked, self.change = self.ints(n), self.doubles(n)
         self.covariance = self.doubles(n * n)
         return 0
@@ -35,44 +38,49 @@ cdef class Selection(Workspace):
 
         Terms that stand in for each other all look weak, so those are dropped one at a time.
         """
-        cdef intp j, k, at, n_linked, p = self.newton.curvature.n_columns
-        cdef double change, needed
-        for k in range(self.newton.curvature.n_outputs):
+        cdef intp b, i, at, n_linked
+        cdef double change
+        for at in range(self.newton.size):
+            change = self.newton.coef[at] - self.newton.prior[at]
+            self.is_weak[at] = (squared_z(change, self.newton.ridge[at], gamma[at])
+                                < least * self.demand[at])
+        for b in range(self.curvature.n_blocks):
             n_linked = 0
-            for j in range(p):
-                at = k * p + j
+            for i in range(self.curvature.n_core):
+                at = self.curvature.place(b, i)
                 change = self.newton.coef[at] - self.newton.prior[at]
-                needed = least * self.demand[j]
-                self.is_weak[at] = squared_z(change, self.newton.ridge[at], gamma[at]) < needed
-                if (self.is_weak[at] and 0 < j < self.newton.curvature.n_core
-                        and change * change * self.newton.curvature.diagonal(k, j) > needed):
-                    self.linked[n_linked], self.change[n_linked] = j, change
+                if (self.is_weak[at]
+                        and change * change * self.curvature.diagonal(b, i) > least * self.demand[at]):
+                    self.linked[n_linked], self.change[n_linked] = i, change
                     self.is_weak[at], n_linked = False, n_linked + 1
-            self._eliminate(k, n_linked, least)
+            self._eliminate(b, n_linked, least)
 
-    cdef void _eliminate(self, intp output, intp n, double least) noexcept nogil:
+    cdef void _eliminate(self, intp block, intp n, double least) noexcept nogil:
         """Drop the weakest, let the others take up its part, and look again."""
-        cdef intp a, b, weakest, first = output * self.newton.curvature.n_columns
+        cdef intp a, b, at, weakest
         cdef double* covariance = self.covariance
         cdef double ridge, score, lowest, share
         for a in range(n):
             for b in range(a + 1):
-                covariance[a * n + b] = covariance[b * n + a] = self.newton.curvature.covariance(
-                    output, self.linked[a], self.linked[b]
+                covariance[a * n + b] = covariance[b * n + a] = self.curvature.covariance(
+                    block, self.linked[a], self.linked[b]
                 )
+        for a in range(n):
+            self.linked[a] = self.curvature.place(block, self.linked[a])
         while True:
             weakest, lowest = -1, least
             for a in range(n):
-                ridge = self.newton.ridge[first + self.linked[a]]
-                score = squared_z(self.change[a], ridge, 1 - ridge * covariance[a * n + a])
-                score /= self.demand[self.linked[a]]
-                if score < lowest * (1 - 1e-9) and not self.is_weak[first + self.linked[a]]:
-                    weakest, lowest = a, score
+                at = self.linked[a]
+                if not self.is_weak[at]:
+                    ridge = self.newton.ridge[at]
+                    score = squared_z(self.change[a], ridge, 1 - ridge * covariance[a * n + a])
+                    if score < lowest * self.demand[at] * (1 - 1e-9):
+                        weakest, lowest = a, score / self.demand[at]
             if weakest < 0:
                 return
-            self.is_weak[first + self.linked[weakest]] = True
+            self.is_weak[self.linked[weakest]] = True
             for a in range(n):
-                if not self.is_weak[first + self.linked[a]]:
+                if not self.is_weak[self.linked[a]]:
                     share = covariance[weakest * n + a] / (covariance[weakest * (n + 1)] + 1e-300)
                     self.change[a] -= share * self.change[weakest]
                     for b in range(n):

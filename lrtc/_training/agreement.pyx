@@ -6,6 +6,7 @@ from libc.string cimport memset
 
 from lrtc._data.hashing cimport bits_of
 from lrtc._native.cells cimport Cells, doubles_of, ints_of, optional_doubles
+from lrtc._native.team cimport note_work
 from lrtc._native.workspace cimport Workspace
 from lrtc._simd.table cimport intp
 
@@ -122,7 +123,7 @@ cdef class Anchors(Workspace):
                 slot *= columns[j].bits[slot] == bits
                 slots[i * width + j] = slot
                 columns[j].weight[slot] += weight
-            self.tick(8 * width)
+            note_work(8 * width)
         return 0
 
     def frequencies(self):
@@ -188,7 +189,7 @@ cdef class Anchors(Workspace):
                 for a in range(ANCHORS):
                     if record[a] < score[a] < whole[a]:
                         record[a], best[a] = score[a], i
-            self.tick(16 * self.width)
+            note_work(16 * self.width)
         return 0
 
     def neighbours(self, key):
@@ -212,7 +213,7 @@ cdef class Anchors(Workspace):
                 if one:
                     for k in range(n):
                         self._credit(one & ~self._agreeing(i, feature[k]), i, out + k, n + 1)
-                self.tick(4 * n)
+                note_work(4 * n)
         return result
 
     cdef inline uint32_t _agreeing(self, intp row, intp j) noexcept nogil:

@@ -1,10 +1,15 @@
 cimport cython
+from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t
 
 from lrtc._native.cells cimport Cells
 from lrtc._model.codes cimport Codes
 from lrtc._simd.table cimport intp
 from lrtc._native.workspace cimport Workspace
+
+
+cdef enum:
+    MISSING = -1
 
 
 @cython.final
@@ -36,8 +41,11 @@ cdef class TermTable(Workspace):
     cdef readonly object terms
     cdef readonly intp n_terms, n_slopes
     cdef intp n_dense
+    cdef bint is_tall  # so that its rows are seldom in the cache
+    cdef double entries_per_row
     cdef Codes codes
     cdef const int32_t* feature
+    cdef const int32_t* level
     cdef const double* start
     cdef const double* stop
     cdef const double* fill
@@ -56,6 +64,21 @@ cdef class TermTable(Workspace):
         cdef intp feature = self.feature[slope]
         cdef double x = self.codes.ordinary(feature, self.cells.at(row, feature))
         return x if x == x else self.fill[slope]
+
+    cdef inline double indicated(self, intp term) noexcept nogil:
+        """The cell for which an indicator is 1."""
+        if self.level[term] >= 0:
+            return self.level[term]
+        if self.level[term] == MISSING:
+            return NAN
+        return self.codes.value[term - self.codes.first_term]
+
+    cdef inline intp end_of_levels(self, intp term) noexcept nogil:
+        """The end of the run of indicators of one feature."""
+        cdef int32_t feature = self.feature[term]
+        while term < self.n_terms and self.feature[term] == feature:
+            term += 1
+        return term
 
     cdef inline intp detail_of(self, intp term) noexcept nogil:
         return self.detail[term] if self.detail and term < self.n_slopes else 0

@@ -3,12 +3,13 @@
 cimport cython
 from libc.string cimport memset
 
+from lrtc._simd.table cimport prefetch
 from lrtc._native.cells cimport doubles_of, ints_of, new_doubles, optional_doubles
-from lrtc._native.workspace cimport prefetch
+from lrtc._native.team cimport note_work
 
 
 cdef enum:
-    MISSING = -1
+    CELLS_IN_CACHE = 1 << 18
 
 
 @cython.final
@@ -87,9 +88,13 @@ cdef class TermTable(Workspace):
             self.shift = doubles_of(entries[4])
         elif self.n_terms > self.n_dense:
             self._list_indicators()
+        self.is_tall = not cells.is_sparse and cells.n_rows * cells.n_columns > CELLS_IN_CACHE
+        if self.entry_start:
+            self.entries_per_row = <double>self.entry_start[cells.n_rows] / cells.n_rows
 
     cdef int _point_at(self, terms) except -1:
         self.terms, self.feature, self.fill = terms, ints_of(terms.feature), doubles_of(terms.fill)
+        self.level = ints_of(terms.level)
         self.start, self.stop = doubles_of(terms.start), doubles_of(terms.stop)
         return 0
 
@@ -101,6 +106,7 @@ cdef class TermTable(Workspace):
         other.cells, other.codes, other.least_spread = self.cells, self.codes, self.least_spread
         other.n_terms, other.n_slopes, other.n_dense = self.n_terms, self.n_slopes, self.n_dense
         other.entry_start, other.entry_term = self.entry_start, self.entry_term
+        other.is_tall, other.entries_per_row = self.is_tall, self.entries_per_row
         other.implied, other.is_reference = self.implied, self.is_reference
         return other
 
@@ -131,7 +137,7 @@ cdef class TermTable(Workspace):
                         code = <int32_t>x
                         term[n] = first[j] + code
                         n += code != common[j]
-                self.tick(8 * n_columns)
+                note_work(8 * n_columns)
             start[n_rows] = n
         self.entry_start, self.entry_term = start, term
         return 0

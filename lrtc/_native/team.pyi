@@ -1,0 +1,16 @@
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+class Team:
+    size: int
+    def __init__(self, size: int) -> None: ...
+    def __enter__(self) -> Team: ...
+    def __exit__(self, *error: object) -> None: ...
+
+def map_calls(
+    function: Callable[[_Item], _Result], items: Sequence[_Item], work: Callable[[_Item], float]
+) -> list[_Result]: ...
+def team_size() -> int: ...

@@ -1,0 +1,335 @@
+"""Threads that share compiled loops and Python calls, and the checks for Ctrl-C.
+
+A job is a number of tasks. The thread that opens it takes them from the front, and idle threads
+from the back, so that a block of rows tends to meet the same cache in every pass. A thread that
+waits for others helps with any loop that they have opened meanwhile.
+"""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.pythread cimport (
+    NOWAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_free_lock,
+    PyThread_release_lock, PyThread_type_lock,
+)
+
+import threading
+from concurrent.futures import CancelledError
+
+
+cdef extern from "pythread.h":
+    int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int) nogil
+
+cdef extern from *:
+    """
+    #if defined(_MSC_VER)
+      static __declspec(thread) struct { void* team; Py_ssize_t seat; double work; } own;
+    #else
+      static __thread struct { void* team; Py_ssize_t seat; double work; } own;
+    #endif
+    #if defined(__GNUC__) && defined(__x86_64__)
+      #define relax() __builtin_ia32_pause()
+    #else
+      #define relax()
+    #endif
+    """
+    void* own_team "own.team"
+    intp own_seat "own.seat"
+    double unchecked_work "own.work"
+    void relax() noexcept nogil
+
+cdef enum:
+    SPINS = 20_000  # some tenths of a millisecond; waking a thread takes as long as a small job
+    NAP_MICROSECONDS = 50_000
+
+# Roughly in multiplications: a twentieth of a second, and what repays a hand-over and a start.
+cdef double WORK_BETWEEN_CHECKS = 1e8, WORK_TO_SHARE = 2 * BLOCK_WORK, WORK_TO_START = 4e6
+
+
+cdef struct Job:
+    Task task
+    void* context
+    intp front, back, n_running
+    double work_per_task
+    bint is_loop  # and not a Python call, which a waiting thread could not put down again
+    Job* older
+
+
+cdef struct Seat:
+    PyThread_type_lock bell
+    bint is_asleep
+
+
+@cython.final
+cdef class Team:
+    """Within ``with``, the compiled loops of the calling thread use it. It lives for one call, so
+    that nothing is left to hang after a fork, and starts its threads once there is work enough.
+    """
+
+    cdef readonly intp size
+    cdef Seat* seats
+    cdef PyThread_type_lock guard
+    cdef Job* newest
+    cdef volatile intp news  # changes whenever an idle thread should look again
+    cdef volatile bint is_closed
+    cdef bint has_started, is_mapping
+    cdef double work_so_far
+    cdef list threads
+    cdef void* outer_team
+    cdef intp outer_seat
+
+    def __cinit__(self, intp size):
+        self.size, self.threads = size, []
+        self.seats, self.guard = <Seat*>PyMem_Calloc(size, sizeof(Seat)), PyThread_allocate_lock()
+        if not (self.seats and self.guard):
+            raise MemoryError
+        for i in range(size):
+            self.seats[i].bell = PyThread_allocate_lock()
+            if not self.seats[i].bell:
+                raise MemoryError
+            PyThread_acquire_lock(self.seats[i].bell, NOWAIT_LOCK)
+
+    def __dealloc__(self):
+        for i in range(self.size if self.seats else 0):
+            if self.seats[i].bell:
+                PyThread_free_lock(self.seats[i].bell)
+        if self.guard:
+            PyThread_free_lock(self.guard)
+        PyMem_Free(self.seats)
+
+    def __enter__(self):
+        global own_team, own_seat
+        self.outer_team, self.outer_seat = own_team, own_seat
+        own_team, own_seat = <void*>self, 0
+        return self
+
+    def __exit__(self, *error):
+        global own_team, own_seat
+        own_team, own_seat = self.outer_team, self.outer_seat
+        self._close()
+        for thread in self.threads:
+            thread.join()
+        self.threads.clear()
+
+    cdef list _map(self, function, items, list sizes):
+        cdef Calls calls = Calls(self, function, items, sizes)
+        cdef Job job = Job(make_call, <void*>calls, 0, len(items), 0, 0, False, NULL)
+        self._start()
+        self.is_mapping = True
+        try:
+            with nogil:
+                self._run(&job)
+        except CancelledError:
+            if calls.error is None:
+                raise
+        finally:
+            self.is_mapping = False
+        if calls.error is not None:
+            raise calls.error
+        return calls.results
+
+    cdef bint _is_ready(self, double work) except -1 nogil:
+        if not self.has_started:
+            self.work_so_far += work
+            if self.work_so_far > WORK_TO_START:
+                self._start()
+        return self.has_started
+
+    cdef int _start(self) except -1 with gil:
+        if self.has_started:
+            return 0
+        self.has_started = True
+        for seat in range(1, self.size):
+            thread = threading.Thread(target=self._serve, args=(seat,), name=f"lrtc_{seat}")
+            try:
+                thread.start()
+            except RuntimeError as error:
+                raise MemoryError(f"Unable to start a thread for n_jobs: {error}") from error
+            self.threads.append(thread)
+        return 0
+
+    def _serve(self, intp seat):
+        global own_team, own_seat
+        own_team, own_seat = <void*>self, seat
+        with nogil:
+            while not self.is_closed:
+                self._lock()
+                self._work_or_wait(NULL)
+        own_team = NULL
+
+    cdef void _close(self) noexcept nogil:
+        self._lock()
+        self.is_closed = True
+        self._announce()
+        self._unlock()
+
+    cdef int _run(self, Job* job) except -1 nogil:
+        """The job's memory is the caller's, so even an error waits for the tasks under way."""
+        self._lock()
+        job.older, self.newest = self.newest, job
+        self._announce()
+        try:
+            while job.front < job.back or job.n_running:
+                try:
+                    note_work(self._work_or_wait(job))
+                finally:
+                    self._lock()
+        finally:
+            self._retire(job)
+        return 0
+
+    cdef void _retire(self, Job* job) noexcept nogil:
+        """Unlocks."""
+        cdef Job** link = &self.newest
+        if job.front < job.back or job.n_running:
+            job.back, self.is_closed = job.front, True
+        while job.n_running:
+            self._wait()
+            self._lock()
+        while link[0] != job:
+            link = &link[0].older
+        link[0] = job.older
+        self._unlock()
+
+    cdef double _work_or_wait(self, Job* own) noexcept nogil:
+        """Do one task, if there is one. Unlocks, and returns the work that the time stands for."""
+        cdef Job* job = own if own and own.front < own.back else self._open_job(own != NULL)
+        cdef intp index
+        cdef double work
+        if not job:
+            return self._wait()
+        if job == own or not job.is_loop:
+            index, job.front = job.front, job.front + 1
+        else:
+            index = job.back = job.back - 1
+        job.n_running, work = job.n_running + 1, job.work_per_task
+        self._unlock()
+        job.task(job.context, index, own_seat)
+        self._lock()
+        job.n_running -= 1
+        if not job.n_running and job.front == job.back:
+            self._announce()
+        self._unlock()
+        return work
+
+    cdef Job* _open_job(self, bint only_loops) noexcept nogil:
+        """The oldest, since whole calls share out with less waiting than the loops within them."""
+        cdef Job* found = NULL
+        cdef Job* job = self.newest
+        while job:
+            if job.front < job.back and (job.is_loop or not only_loops):
+                found = job
+            job = job.older
+        return found
+
+    cdef double _wait(self) noexcept nogil:
+        """For news, or for a moment. Unlocks."""
+        cdef Seat* seat = self.seats + own_seat
+        cdef intp _, seen = self.news
+        self._unlock()
+        for _ in range(SPINS):
+            if self.news != seen:
+                return 0
+            relax()
+        self._lock()
+        seat.is_asleep = self.news == seen
+        self._unlock()
+        if seat.is_asleep:
+            PyThread_acquire_lock_timed(seat.bell, NAP_MICROSECONDS, 0)
+        return WORK_BETWEEN_CHECKS
+
+    cdef void _announce(self) noexcept nogil:
+        cdef intp i
+        self.news += 1
+        for i in range(self.size):
+            if self.seats[i].is_asleep:
+                self.seats[i].is_asleep = False
+                PyThread_acquire_lock(self.seats[i].bell, NOWAIT_LOCK)  # a ring that came late
+                PyThread_release_lock(self.seats[i].bell)
+
+    cdef void _lock(self) noexcept nogil:
+        cdef intp _
+        for _ in range(200):
+            if PyThread_acquire_lock(self.guard, NOWAIT_LOCK):
+                return
+            relax()
+        PyThread_acquire_lock(self.guard, 1)
+
+    cdef inline void _unlock(self) noexcept nogil:
+        PyThread_release_lock(self.guard)
+
+
+@cython.final
+cdef class Calls:
+    """Those of one `map_calls`, the largest first. The first error closes the team."""
+
+    cdef Team team
+    cdef object function, items, error
+    cdef list order, results
+
+    def __init__(self, team, function, items, sizes):
+        self.team, self.function, self.items = team, function, items
+        self.order = sorted(range(len(items)), key=sizes.__getitem__, reverse=True)
+        self.results = [None] * len(items)
+
+
+cdef void make_call(void* context, intp index, intp seat) noexcept with gil:
+    cdef Calls calls = <Calls>context
+    if calls.error is not None:
+        return
+    index = calls.order[index]
+    try:
+        calls.results[index] = calls.function(calls.items[index])
+    except BaseException as error:
+        calls.error = error if calls.error is None else calls.error
+        calls.team._close()
+
+
+def map_calls(function, items, work):
+    """The results in the order of the items. `work` gives an item's, in multiplications.
+
+    Small items are not worth the wait for the GIL, and a call from within one stays there.
+    """
+    if len(items) > 1 and team_size() > 1 and not (<Team>own_team).is_mapping:
+        sizes = [work(item) for item in items]
+        if sum(sizes) >= WORK_TO_START and max(sizes) >= WORK_TO_START / 8:
+            return (<Team>own_team)._map(function, items, sizes)
+    return [function(item) for item in items]
+
+
+def team_size():
+    return n_seats(WORK_TO_SHARE)
+
+
+cdef intp n_seats(double work) noexcept nogil:
+    """How many threads may take part in a loop of that much work."""
+    return (<Team>own_team).size if own_team and work >= WORK_TO_SHARE else 1
+
+
+cdef int share(Task task, void* context, intp n_tasks, double work) except -1 nogil:
+    """Run every task, with the team's help if that is worth it. Tasks may not share again."""
+    cdef Job job = Job(task, context, 0, n_tasks, 0, work / max(n_tasks, 1), True, NULL)
+    cdef intp i
+    if n_tasks > 1 and n_seats(work) > 1 and (<Team>own_team)._is_ready(work):
+        return (<Team>own_team)._run(&job)
+    for i in range(n_tasks):
+        task(context, i, 0)
+        note_work(job.work_per_task)
+    return 0
+
+
+cdef int note_work(double work) except -1 nogil:
+    """Now and then, let Ctrl-C through. It reaches only the main thread, which tells the rest."""
+    global unchecked_work
+    unchecked_work += work
+    if unchecked_work >= WORK_BETWEEN_CHECKS:
+        unchecked_work = 0
+        check_for_interruption()
+    return 0
+
+
+cdef int check_for_interruption() except -1 with gil:
+    PyErr_CheckSignals()
+    if own_team and (<Team>own_team).is_closed:
+        raise CancelledError
+    return 0

@@ -1,0 +1,59 @@
+# A `pack` is a register of either precision, so that one kernel serves both. A pointer to packs
+# may point at any number, and offsets from it count numbers.
+
+ctypedef fused pack:
+    lanes
+    singles
+
+
+cdef inline intp item_size(pack* x) noexcept nogil:
+    return 8 if pack is lanes else 4
+
+
+cdef inline intp n_packed(pack* x) noexcept nogil:
+    return sizeof(pack) // item_size(x)
+
+
+cdef inline pack* at(pack* x, intp i) noexcept nogil:
+    return <pack*>(<char*>x + i * item_size(x))
+
+
+cdef inline pack zero_of(pack* x) noexcept nogil:
+    if pack is lanes:
+        return splat(0)
+    else:
+        return no_singles()
+
+
+cdef inline pack times(pack x, pack* numbers, intp i) noexcept nogil:
+    """A pack times one of the numbers."""
+    if pack is lanes:
+        return x * (<double*>numbers)[i]
+    else:
+        return x * (<float*>numbers)[i]
+
+
+cdef inline void store_widened(double* out, pack x) noexcept nogil:
+    cdef intp i
+    if pack is lanes:
+        store(out, x)
+    else:
+        for i from 0 <= i < n_packed(&x) by WIDTH:
+            store(out + i, load_floats(<float*>&x + i))
+
+
+cdef inline lanes folded(pack x) noexcept nogil:
+    """Doubles with the same sum."""
+    if pack is lanes:
+        return x
+    else:
+        if n_packed(&x) == WIDTH:
+            return load_floats(<float*>&x)
+        return load_floats(<float*>&x) + load_floats(<float*>&x + WIDTH)
+
+
+cdef inline void store_narrowed(pack* out, intp i, lanes x) noexcept nogil:
+    if pack is lanes:
+        at(out, i)[0] = x
+    else:
+        store_floats(<float*>out + i, x)

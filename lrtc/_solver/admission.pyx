@@ -1,0 +1,112 @@
+"""Picks the few coefficients that a node may change, by a score test at its parent's model."""
+
+cimport cython
+
+from lrtc._native.workspace cimport fill
+from lrtc._simd.table cimport SQUARED, beats
+from lrtc._solver.levels cimport (
+    Excess, add_level, chance_deviance, level_variance, shared_variance,
+)
+
+from lrtc._config import method
+
+
+cdef double LEAST_SCORE = method.ADMISSION_SCORE
+cdef intp FEWEST = method.FEWEST_ADMITTED, MOST = method.MOST_ADMITTED
+cdef intp MANY_LEVELS = method.MANY_LEVELS
+cdef double LEVEL_GAIN = method.LEVEL_GAIN
+
+
+@cython.final
+cdef class Admission(Workspace):
+
+    cdef int decide(self, double ridge, double dispersion) except -1 nogil:
+        """Measures the rows, whose outputs are chosen. `ridge` is the starting one."""
+        cdef intp j, k, first = 0, end, n_out = self.measures.n_outputs
+        cdef intp n_terms = self.measures.table.n_terms
+        cdef bint has_room = n_terms * n_out <= FEWEST
+        self.measures.measure(not has_room)
+        self.dispersion, self.terms = dispersion, self.ints(n_terms)
+        self.score, self.fixed_ridge = self.doubles(n_terms * n_out), self.zeros(n_terms * n_out)
+        for j in range(n_terms):
+            fill(self.score + j * n_out, n_out, 0 if self.measures.spread[j] else -1)
+        if not has_room:
+            while first < n_terms:
+                end = max(self.measures.table.n_slopes, first)
+                end = self.measures.table.end_of_levels(first) if end == first else end
+                self._score(first, end, ridge)
+                first = end
+            self._keep_best()
+        for j in range(n_terms):
+            for k in range(n_out):
+                if self.score[j * n_out + k] >= 0:
+                    self.terms[self.n_terms] = j
+                    self.n_terms += 1
+                    break
+        return 0
+
+    cdef void _score(self, intp first, intp end, double ridge) noexcept nogil:
+        """Twice what each coefficient would gain on its own: of all slopes, or of one feature."""
+        cdef intp j, k, n_levels = 0
+        cdef double slope, curvature, own
+        for j in range(max(first, self.measures.table.n_slopes), end):
+            n_levels += self.measures.spread[j] > 0
+        if n_levels > MANY_LEVELS:
+            self._shrink_levels(first, end, n_levels, ridge)
+        for j in range(first, end):
+            for k in range(self.measures.n_outputs if self.measures.spread[j] else 0):
+                slope, curvature = self.measures.score_of(k, j)
+                own = self.fixed_ridge[self.place(k, j)]
+                self.score[self.place(k, j)] = slope * slope / self.dispersion / (
+                    max(curvature + ridge, (curvature + own) / LEVEL_GAIN)
+                )
+
+    cdef void _shrink_levels(self, intp first, intp end, intp n_levels,
+                             double ridge) noexcept nogil:
+        """Their ridges are set here, since the admitted levels alone would all look strong."""
+        cdef double own = ridge * n_levels / MANY_LEVELS, chance = chance_deviance(n_levels)
+        cdef double slope, curvature, gamma, square, logits, shared = 0
+        cdef Excess excess
+        cdef intp j, k, step
+        for step in range(3):  # two steps for the shared variance, and one to apply it
+            excess = Excess(0, 0)
+            for j in range(first, end):
+                for k in range(self.measures.n_outputs if self.measures.spread[j] else 0):
+                    slope, curvature = self.measures.score_of(k, j)
+                    gamma = curvature / (curvature + own)
+                    square = (slope / (curvature + own)) ** 2 / self.dispersion
+                    add_level(&excess, gamma, own, square)
+                    if step == 2:
+                        logits = 0 if self.measures.loss == SQUARED else 1 / self.measures.spread[j]
+                        self.fixed_ridge[self.place(k, j)] = 1 / level_variance(
+                            gamma, own, square, shared, chance, logits
+                        )
+            shared = shared_variance(&excess, 1 / ridge)
+            own = min(1 / shared, 1e6)
+
+    cdef int _keep_best(self) except -1 nogil:
+        """The best slopes get in without evidence, as related ones may show theirs only together."""
+        cdef intp i, n_kept = 0, n_out = self.measures.n_outputs
+        cdef intp size = self.measures.table.n_terms * n_out
+        cdef intp n_slopes = self.measures.table.n_slopes * n_out
+        cdef double* best = self.doubles(max(MOST, FEWEST))
+        cdef double least = self._least_of_best(size, MOST, LEAST_SCORE, best)
+        cdef double for_slopes = min(self._least_of_best(n_slopes, FEWEST, 0, best), least)
+        for i in range(size):
+            if beats(for_slopes if i < n_slopes else least, self.score[i]) or n_kept > 2 * MOST:
+                self.score[i] = -1  # the count can only run out among many equal columns
+            n_kept += self.score[i] >= 0
+        return 0
+
+    cdef double _least_of_best(self, intp size, intp n_best, double least,
+                               double* best) noexcept nogil:
+        """The last of the `n_best` highest among the first scores, or `least` if that is higher."""
+        cdef intp i, place, n = 0
+        for i in range(size):
+            if self.score[i] > least:
+                place, n = min(n, n_best - 1), min(n + 1, n_best)
+                while place and best[place - 1] < self.score[i]:
+                    best[place], place = best[place - 1], place - 1
+                best[place] = self.score[i]
+                least = best[n - 1] if n == n_best else least
+        return least

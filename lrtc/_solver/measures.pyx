@@ -1,0 +1,277 @@
+"""Each term's centre, spread and range in a node's rows, and its pull on their loss, in one pass."""
+
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int32_t
+
+from lrtc._native.sweep cimport plan, run
+from lrtc._native.workspace cimport fill
+from lrtc._simd.table cimport Kernels, best_kernels, round_up
+from lrtc._solver.reader cimport Reader, move_to, read_term, scaling_of
+from lrtc._training.dataset cimport Targets, TermTable
+
+from lrtc._config import method
+
+
+cdef const Kernels* simd = best_kernels()
+
+cdef double RARE = method.RARE
+cdef double[4] DETAIL_SCALES = method.DETAIL_SCALES
+# The coefficient of a narrower term could overflow in the user's units.
+cdef double NARROWEST = 1e-280
+
+cdef enum:
+    COLUMNS_AT_ONCE = 6
+
+# A sparse term's record has the sums of these times its value, and then those of the derivatives.
+# Where values are not all 1, the sums with their squares follow, of the count and the curvatures.
+cdef enum:
+    N_ENTRIES
+    COUNT
+    DERIVATIVES
+
+
+cdef class Measures(Rows):
+    """Terms are divided by their standard deviation. Unless `by_deviation`, a term that has two
+    values, or is mostly at one end of its range, is divided by half its typical step from there
+    instead, so that a rare level or word cannot take a huge effect.
+    """
+
+    def __init__(self, TermTable table, Targets targets, rows, bint by_deviation=False, boost=None,
+                 offsets=None):
+        self.by_deviation = by_deviation
+        self.point_at(table, targets, rows, boost, offsets)
+
+    cdef int measure(self, bint with_derivatives) except -1 nogil:
+        """Derivatives are taken at the offsets, once the outputs are chosen."""
+        cdef intp j, n_terms = self.table.n_terms, p = self.table.n_dense
+        cdef intp k = self.n_outputs if with_derivatives else 0
+        cdef Sweep sweep
+        self.read()
+        self.n_scored, self.record_size = k, DERIVATIVES + 2 * k
+        self.record_size = round_up(self.record_size + (1 + k if self.table.entry_value else 0),
+                                    simd.width)
+        self.scalings = <Scaling*>self.take(p * sizeof(Scaling))
+        self.tile_entries = <int64_t*>self.take(self.n_tiles * sizeof(int64_t))
+        for j in range(p):  # one row's values are near enough to the mean to spare the variance
+            self.scalings[j] = scaling_of(self.table, j, 0, 1)
+            self.scalings[j].origin = min(max(self.table.filled(self.row[0], j),
+                                              self.table.start[j]), self.table.stop[j])
+        plan(&sweep, self, self.n_tiles,
+             self.n_rows * (p * (8.0 + 2 * k) + (self.table.entries_per_row + 2) * (10 + 6 * k)),
+             self._lay_out(NULL, &self.sums),
+             self.stride * (3 * k + max(2 * COLUMNS_AT_ONCE, self.record_size)),
+             2 * self.table.n_slopes)
+        self._lay_out(sweep.sums, &self.sums)
+        run(&sweep, add_tiles, <void*>self)
+        if self._fit_units_to_ranges():
+            run(&sweep, add_tiles, <void*>self)
+        self.centre, self.scale = self.doubles(n_terms), self.zeros(n_terms)
+        self.low, self.high = self.doubles(self.table.n_slopes), self.doubles(self.table.n_slopes)
+        self.spread, self.share = self.zeros(n_terms), self.doubles(n_terms)
+        for j in range(p):
+            self._describe_dense(j)
+        self._complete_implied()
+        for j in range(p, n_terms):
+            self._describe_sparse(j)
+        return 0
+
+    cdef intp _lay_out(self, double* memory, Sums* sums) noexcept nogil:
+        """Returns the size."""
+        cdef intp p = self.table.n_dense, k = self.n_scored
+        cdef intp head = round_up(2 * self.table.n_slopes + 2 * p + 2 * k + 3 * k * p, 8)
+        if memory:
+            sums.ends, sums.moments = memory, memory + 2 * self.table.n_slopes
+            sums.totals = sums.moments + 2 * p
+            sums.linear = sums.totals + 2 * k
+            sums.squared = sums.linear + 2 * k * p
+            sums.records = memory + head - p * self.record_size
+        return head + (self.table.n_terms - p) * self.record_size
+
+    cdef bint _fit_units_to_ranges(self) noexcept nogil:
+        """Map each slope whose squares would overflow or vanish to [-1, 1]. False if none does."""
+        cdef bint found = False
+        cdef double half
+        cdef intp j
+        for j in range(self.table.n_dense):
+            half = -self.sums.ends[2 * j + 1] / 2 - self.sums.ends[2 * j] / 2
+            if half > 1e100 or NARROWEST < half < 1e-100:
+                self.scalings[j].origin = self.sums.ends[2 * j] + half
+                self.scalings[j].factor, found = 1 / half, True
+        return found
+
+    cdef void _add_tile(self, intp t, double* memory, double* scratch) noexcept nogil:
+        cdef intp k, n_scored = self.n_scored
+        cdef double* rest = scratch + 3 * n_scored * self.stride
+        cdef Sums sums
+        self._lay_out(memory, &sums)
+        if n_scored:
+            self.derivatives(t, scratch)
+        for k in range(2 * n_scored):
+            sums.totals[k] += simd.total(scratch + k * self.stride, self.padded_rows(t))
+        if self.table.n_dense:
+            self._add_dense(t, &sums, scratch, rest)
+        if self.table.entry_start:
+            self._add_entries(t, &sums, scratch, rest)
+
+    cdef void _add_dense(self, intp t, Sums* sums, const double* derivatives,
+                         double* scratch) noexcept nogil:
+        cdef intp first, j, size, k = self.n_scored, stride = self.stride, n = self.padded_rows(t)
+        cdef double* squares = scratch + COLUMNS_AT_ONCE * stride
+        cdef double* own
+        cdef Reader reader
+        move_to(&reader, self.table, self.row + t * stride, self.tile_rows(t), n, True)
+        for first from 0 <= first < self.table.n_dense by COLUMNS_AT_ONCE:
+            size = min(<intp>COLUMNS_AT_ONCE, self.table.n_dense - first)
+            for j in range(first, first + size):
+                own = scratch + (j - first) * stride
+                simd.measure_column(own, read_term(&reader, self.table, j), self.counts(t), n,
+                                    self.scalings + j, sums.ends + 2 * j, sums.moments + 2 * j)
+                if k == 1:
+                    simd.add_derivatives(sums.linear + 2 * j, sums.squared + j, own, derivatives,
+                                         stride, n)
+                elif k:
+                    simd.doubles.multiply_rows(squares + (j - first) * stride, own, own, 1, 0, n)
+            if k > 1:
+                simd.doubles.add_inner(sums.linear + 2 * k * first, 2 * k, scratch, size,
+                                       derivatives, 2 * k, stride, n, False)
+                simd.doubles.add_inner(sums.squared + k * first, k, squares, size,
+                                       derivatives + k * stride, k, stride, n, False)
+
+    cdef void _add_entries(self, intp t, Sums* sums, const double* derivatives,
+                           double* vectors) noexcept nogil:
+        cdef const int32_t* rows = self.row + t * self.stride
+        cdef const int64_t* start = self.table.entry_start
+        cdef const double* count = self.counts(t)
+        cdef intp i, k, n = self.tile_rows(t), size = self.record_size, stride = self.stride
+        cdef int64_t n_entries = 0
+        fill(vectors, n * size if size > DERIVATIVES + 2 * self.n_scored else 0, 0)
+        for i in range(n):
+            vectors[i * size + N_ENTRIES], vectors[i * size + COUNT] = 1, count[i]
+            n_entries += start[rows[i] + 1] - start[rows[i]]
+        for k in range(2 * self.n_scored):
+            for i in range(n):
+                vectors[i * size + DERIVATIVES + k] = derivatives[k * stride + i]
+        self.tile_entries[t] = n_entries
+        if not self.table.entry_value:
+            simd.add_by_term(sums.records, vectors, size, rows, n, start, self.table.entry_term)
+            return
+        for i in range(n):
+            self._add_values(rows[i], sums, vectors + i * size)
+
+    cdef void _add_values(self, intp row, Sums* sums, const double* vector) noexcept nogil:
+        cdef intp j, k, n_scored = self.n_scored, end = DERIVATIVES + 2 * self.n_scored
+        cdef double* own
+        cdef double value
+        cdef int64_t e
+        for e in range(self.table.entry_start[row], self.table.entry_start[row + 1]):
+            j, value = self.table.entry_term[e], self.table.entry_value[e]
+            own = sums.records + j * self.record_size
+            own[N_ENTRIES] += 1
+            own[COUNT] += vector[COUNT] * value
+            own[end] += vector[COUNT] * value * value
+            for k in range(n_scored):
+                own[DERIVATIVES + k] += vector[DERIVATIVES + k] * value
+                own[end - n_scored + k] += vector[end - n_scored + k] * value
+                own[end + 1 + k] += vector[end - n_scored + k] * value * value
+            if j < self.table.n_slopes:
+                sums.ends[2 * j] = min(sums.ends[2 * j], value)
+                sums.ends[2 * j + 1] = min(sums.ends[2 * j + 1], -value)
+
+    cdef void _describe_dense(self, intp j) noexcept nogil:
+        cdef double low = self.sums.ends[2 * j], high = -self.sums.ends[2 * j + 1]
+        cdef double half = high / 2 - low / 2, origin = self.scalings[j].origin
+        self.low[j], self.high[j], self.centre[j] = low, high, low + half
+        if not half > NARROWEST:
+            return
+        # From here on, the range is [-1, 1].
+        cdef double unit = half * self.scalings[j].factor
+        cdef double mean = self.sums.moments[2 * j] / self.total_count / unit
+        cdef double variance = self.sums.moments[2 * j + 1] / self.total_count / unit / unit
+        cdef double centre = min(max(origin + half * mean, low), high)
+        variance = max(variance - mean * mean, 1e-14)
+        mean += (origin - low) / half - 1
+        cdef double spread = half * self._spread(-1, 1, mean, variance)
+        if self.table.least_spread and not self.by_deviation:
+            spread = max(spread, self.table.least_spread[j])
+        self.scale[j] = half * sqrt(variance)
+        self.spread[j] = min(spread / DETAIL_SCALES[self.table.detail_of(j)], 1.7e308)
+        if high - centre < INFINITY and centre - low < INFINITY:
+            self.centre[j] = centre
+
+    cdef void _complete_implied(self) noexcept nogil:
+        """A level without entries has what the other levels leave of the totals."""
+        cdef intp j, k, size = self.record_size
+        cdef double* own
+        for j in range(self.table.n_slopes, self.table.n_terms):
+            if self.table.implied[j] < 0:
+                continue
+            own = self.sums.records + self.table.implied[j] * size
+            if self.table.implied[j] != j:
+                for k in range(size):
+                    own[k] -= self.sums.records[j * size + k]
+                continue
+            own[N_ENTRIES] += self.n_rows
+            own[COUNT] += self.total_count
+            for k in range(2 * self.n_scored):
+                own[DERIVATIVES + k] += self.sums.totals[k]
+
+    cdef void _describe_sparse(self, intp j) noexcept nogil:
+        cdef const double* own = self.sums.records + j * self.record_size
+        cdef double mean = own[COUNT] / self.total_count if own[N_ENTRIES] else 0
+        cdef double variance = mean * (1 - mean), unit = self._entry_unit(j), low = 0, high = 1
+        cdef bint varies = 0 < own[N_ENTRIES] < self.n_rows
+        # As if the node's rarer levels were the stored ones, which no ordering can change.
+        cdef double density = min(mean, 1 - mean) * (0.8 if self.table.implied[j] >= 0 else 1)
+        self.centre[j] = self.share[j] = mean
+        if j < self.table.n_slopes:
+            low, high = self.sums.ends[2 * j], -self.sums.ends[2 * j + 1]
+            if own[N_ENTRIES] < self.n_rows:
+                low, high = min(low, 0), max(high, 0)
+            variance = own[DERIVATIVES + 2 * self.n_scored] / self.total_count - mean * mean
+            varies = unit * high > unit * low + NARROWEST and variance > 1e-12 * mean * mean
+            self.centre[j] = unit * min(max(mean, low), high) + self.table.shift[j]
+            self.low[j] = unit * low + self.table.shift[j]
+            self.high[j] = unit * high + self.table.shift[j]
+            density = own[N_ENTRIES] / self.n_rows
+        if varies and variance > 0 and not self.table.is_reference[j]:
+            self.scale[j] = unit * sqrt(variance)
+            self.spread[j] = unit * self._spread(low, high, mean, variance)
+            self.own_entries_per_row += density
+
+    cdef double _entry_unit(self, intp j) noexcept nogil:
+        """What an entry of 1 is in the user's units."""
+        return self.table.unit[j] if j < self.table.n_slopes else 1
+
+    cdef double _spread(self, double low, double high, double mean, double variance) noexcept nogil:
+        """What to divide a term by. Only one with two values has the most variance possible."""
+        cdef double off_edge = max(min(high - mean, mean - low), 1e-300)
+        if self.by_deviation:
+            return sqrt(variance)
+        if variance >= (high - mean) * (mean - low) * (1 - 1e-9):
+            return (high - low) / 2
+        if variance > RARE * off_edge * off_edge:
+            return min(variance / off_edge, high - low) / 2
+        return sqrt(variance)
+
+    cdef (double, double) score_of(self, intp output, intp term) noexcept nogil:
+        """The loss's slope and curvature in a standardised term, if the intercept follows it."""
+        cdef intp k = self.n_scored
+        cdef const double* own = self.sums.linear + 2 * k * term
+        cdef double square, factor
+        if term < self.table.n_dense:
+            square = self.sums.squared[k * term + output]
+            factor = 1 / (self.spread[term] * self.scalings[term].factor)
+        else:
+            own = self.sums.records + term * self.record_size + DERIVATIVES
+            square = own[2 * k + 1 + output] if self.table.entry_value else own[k + output]
+            factor = self._entry_unit(term) / self.spread[term]
+        cdef double mean = own[k + output] / (self.sums.totals[k + output] + 1e-300)
+        return ((own[output] - mean * self.sums.totals[output]) * factor,
+                max(square - mean * own[k + output], 0) * factor * factor)
+
+
+cdef void add_tiles(void* measures, intp first, intp end, double* sums,
+                    double* scratch) noexcept nogil:
+    cdef intp t
+    for t in range(first, end):
+        (<Measures>measures)._add_tile(t, sums, scratch)

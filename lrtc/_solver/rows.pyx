@@ -1,0 +1,153 @@
+"""A node's targets, weights and offsets, in tiles of rows that fit the cache."""
+
+from lrtc._native.cells cimport ints_of, optional_doubles
+from lrtc._native.sweep cimport Sweep, plan, run
+from lrtc._native.workspace cimport fill
+from lrtc._simd.table cimport (
+    LOGISTIC, SOFTMAX, SQUARED, TILE_ROWS, Kernels, best_kernels, prefetch, round_up,
+)
+
+
+cdef const Kernels* simd = best_kernels()
+
+cdef enum:
+    ROWS_AHEAD = 32
+
+
+cdef class Rows(Workspace):
+    """`boost` multiplies each class's weights, for a sample that was drawn by class. `offsets` are
+    added to the scores, and have a row for each of these rows, or for each of the whole table's.
+
+    Nothing is read until it is needed, which is without the GIL. Rows that pad a tile weigh nothing.
+    """
+
+    cdef int point_at(self, TermTable table, Targets targets, rows, boost, offsets) except -1:
+        self.table, self.targets, self.rows, self.boost = table, targets, rows, boost
+        self.row, self.n_rows, self.boosts = ints_of(rows), len(rows), optional_doubles(boost)
+        self.offsets, self.given = offsets, <double*>optional_doubles(offsets)
+        self.offsets_are_own = offsets is not None and len(offsets) == self.n_rows
+        self.is_weighted, self.padding = targets.weight or self.boosts, 2 * simd.width
+        self.n_tiles = (self.n_rows + TILE_ROWS - 1) // TILE_ROWS
+        self.stride = min(round_up(self.n_rows, self.padding), TILE_ROWS)
+        return 0
+
+    cdef int read(self) except -1 nogil:
+        cdef intp k, n = self.n_tiles * self.stride, n_sums = max(self.targets.n_classes, 2)
+        cdef Sweep sweep
+        if self.present:
+            return 0
+        self.target = self.doubles(n)
+        self.count = self.doubles(n if self.is_weighted else 2 * self.stride)
+        if not self.is_weighted:
+            fill(self.count, 2 * self.stride, 1)
+            k = self.tile_rows(self.n_tiles - 1)
+            fill(self.count + k, self.stride - k, 0)
+        if self.targets.class_weight:
+            self.weight = self.doubles(n)
+        if self.given:
+            self.offset = self.doubles(n * self.targets.n_outputs)
+        plan(&sweep, self, self.n_tiles, n * (16.0 + 4 * self.targets.n_outputs), n_sums + 1, 0)
+        run(&sweep, read_tiles, <void*>self)
+        self.total_count, self.present = sweep.sums[0], sweep.sums + 1
+        for k in range(self.targets.n_classes):
+            self.n_present += self.present[k] > 0
+        return 0
+
+    cdef void _read_tile(self, intp t) noexcept nogil:
+        cdef intp i, k, first = t * self.stride, n = self.tile_rows(t)
+        cdef intp n_outputs = self.targets.n_outputs, last = self.n_rows - 1 - first
+        cdef const int32_t* row = self.row + first
+        cdef double* offset = self.offset + first * n_outputs
+        cdef const double* own
+        for i in range(n):
+            prefetch(self.targets.value + row[min(i + ROWS_AHEAD, last)])
+            self.target[first + i] = self.targets.label(row[i])
+        fill(self.target + first + n, self.stride - n, 0)
+        if self.is_weighted:
+            for i in range(n):
+                self.count[first + i] = self.targets.count(row[i], self.boosts)
+            fill(self.count + first + n, self.stride - n, 0)
+        if self.weight:
+            for i in range(n):
+                self.weight[first + i] = self.counts(t)[i] * self.targets.cost(row[i])
+            fill(self.weight + first + n, self.stride - n, 0)
+        if self.given:
+            for i in range(self.padded_rows(t)):
+                prefetch(self.offsets_of(first + min(i + ROWS_AHEAD, last)))
+                own = self.offsets_of(first + min(i, last))
+                for k in range(n_outputs):
+                    offset[k * self.stride + i] = own[k]
+
+    cdef void _add_up_classes(self, intp t, double* sums) noexcept nogil:
+        """The count, and then `present`."""
+        cdef const double* target = self.target + t * self.stride
+        cdef const double* weight = self.weights(t)
+        cdef intp i, n = self.padded_rows(t)
+        cdef double second
+        sums[0] += simd.total(self.counts(t), n)
+        if self.targets.n_classes > 2:
+            for i in range(self.tile_rows(t)):
+                sums[1 + <intp>target[i]] += weight[i]
+            return
+        second = simd.dot(weight, target, n)
+        sums[2] += second
+        if not self.targets.n_classes:
+            sums[1] += simd.total(weight, n)
+        elif not (self.is_weighted or self.weight):
+            sums[1] += self.tile_rows(t) - second
+        else:  # a subtraction would not leave an absent class at exactly zero
+            second = 0
+            for i in range(n):
+                second += weight[i] * (1 - target[i])
+            sums[1] += second
+
+    cdef int choose_outputs(self, bint keeps_all, const double* inherited,
+                            bint may_pair) except -1 nogil:
+        """A class that is neither present nor `inherited` gets no output.
+
+        If they `may_pair`, the only two classes of several share a logit: one is the `reference`.
+        """
+        cdef intp k, n = 0, n_classes = self.targets.n_classes
+        cdef double* classes = self.doubles(n_classes + 1)
+        self.loss = SOFTMAX if n_classes > 2 else LOGISTIC if n_classes else SQUARED
+        for k in range(n_classes):
+            classes[n] = k
+            n += keeps_all or self.present[k] > 0 or inherited != NULL and inherited[k] > 0
+        if self.loss == SOFTMAX and n == 1:
+            classes[1], n = (classes[0] + 1) % n_classes, 2
+        self.reference = -1
+        if self.loss != SOFTMAX:
+            classes[0], n = 1, 1
+        elif n == 2 and may_pair:
+            self.loss, self.reference, classes[0], n = LOGISTIC, <intp>classes[0], classes[1], 1
+        self.classes, self.n_outputs = classes, n
+        return 0
+
+    cdef void add_offsets(self, intp t, double* scores) noexcept nogil:
+        cdef const double* offset
+        cdef intp i, k, n = self.padded_rows(t), stride = self.stride
+        for k in range(self.n_outputs if self.offset else 0):
+            offset = self.offset + (t * self.targets.n_outputs + self.output(k)) * stride
+            for i in range(n):
+                scores[k * stride + i] += offset[i]
+
+    cdef double derivatives(self, intp t, double* out) noexcept nogil:
+        """Of the loss at the offsets: a row per output of the first, and then of the second.
+
+        `out` has room for as many rows again. Returns the loss.
+        """
+        cdef intp size = self.n_outputs * self.stride
+        cdef Tile tile = self.tile(t, out + 2 * size)
+        fill(tile.fitted, size, 0)
+        self.add_offsets(t, tile.fitted)
+        cdef double loss = simd.evaluate(&tile, out)
+        simd.curvature(&tile, out + size)
+        return loss
+
+
+cdef void read_tiles(void* rows, intp first, intp end, double* sums,
+                     double* scratch) noexcept nogil:
+    cdef intp t
+    for t in range(first, end):
+        (<Rows>rows)._read_tile(t)
+        (<Rows>rows)._add_up_classes(t, sums)
