@@ -15,7 +15,7 @@ from lrtc._native.workspace cimport Workspace
 cdef class Settings:
     cdef readonly bint constant, pooled, adaptive, is_tight, is_single, is_narrow
     cdef readonly double ridge, intercept_ridge, lasso, smoothing, tol
-    cdef readonly intp max_iter, n_updates
+    cdef readonly intp max_iter, n_updates, n_warm
     cdef object arrays
     cdef const double* signs
     cdef const double* least_scores
@@ -43,7 +43,7 @@ cdef class Solver(Workspace):
     cdef void _load_constant(self, double* coef) noexcept nogil
     cdef double _smoothed(self, intp label) noexcept nogil
     cdef void _set_penalty(self) noexcept nogil
-    cdef double _try_step(self) except? -1 nogil
+    cdef double try_step(self) except? -1 nogil
     cdef void _record(self, double gradient_norm) noexcept nogil
     cdef int _iterate(self) except -1 nogil
     cdef bint _may_glide(self) noexcept nogil

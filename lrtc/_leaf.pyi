@@ -26,6 +26,7 @@ class Settings:
         tol: float = 1e-10,
         max_iter: int = 100,
         least_scores: Floats | None = None,
+        n_warm: int = 0,
         is_narrow: bool = False,
         is_single: bool = False,
     ) -> None: ...
@@ -39,5 +40,4 @@ class Solver:
         parent: NodeModel | None = None,
         start: NodeModel | None = None,
     ) -> None: ...
-    def try_step(self) -> float: ...
     def solve(self) -> NodeModel: ...

@@ -17,7 +17,6 @@ from lrtc._config import method
 cdef double LEAST_SHARE = 1e-15
 cdef intp N_UPDATES = method.N_UPDATES
 cdef double TOLERABLE_NATS = method.TOLERABLE_NATS, TOLERABLE_SHARE = method.TOLERABLE_SHARE
-cdef intp WARM_UPDATES = method.WARM_UPDATES
 cdef intp ROUGH_STEPS = method.ROUGH_STEPS, TIGHT_STEPS = method.TIGHT_STEPS
 cdef double ROUGH_FORCING = method.ROUGH_FORCING, SLOW_PROGRESS = method.SLOW_PROGRESS
 cdef double ROUGH_DRIFT = method.ROUGH_DRIFT, TIGHT_DRIFT = method.TIGHT_DRIFT
@@ -32,7 +31,8 @@ cdef class Settings:
 
     `signs` has -1, 1, 0 (free) or NaN (held at zero) per term. The solver stops at a Newton
     decrement under `tol`. With `least_scores`, each update of the ridges has one: a coefficient
-    whose squared z-score is under it is held at its prior.
+    whose squared z-score is under it is held at its prior. A root that starts from such a model
+    takes over its ridges, and makes only the last `n_warm` updates.
 
     A solver that `is_narrow` takes its design's offsets for the parent's scores, changes only the
     coefficients that it admits, and leaves its own scores in their place.
@@ -40,13 +40,14 @@ cdef class Settings:
 
     def __init__(self, *, constant=False, pooled=False, adaptive=False, ridge=1.0,
                  intercept_ridge=0.0, lasso=0.0, signs=None, smoothing=1.0, tol=1e-10,
-                 max_iter=100, least_scores=None, is_narrow=False, is_single=False):
+                 max_iter=100, least_scores=None, n_warm=0, is_narrow=False, is_single=False):
         self.constant, self.pooled, self.adaptive = constant, pooled, adaptive
         self.ridge, self.intercept_ridge = max(ridge, 1e-10), max(intercept_ridge, 1e-10)
         self.lasso, self.smoothing, self.tol, self.max_iter = lasso, smoothing, tol, max_iter
         self.arrays = signs, least_scores
         self.signs, self.least_scores = optional_doubles(signs), optional_doubles(least_scores)
         self.n_updates = len(least_scores) if least_scores is not None else N_UPDATES * adaptive
+        self.n_warm = n_warm
         self.is_tight, self.is_narrow, self.is_single = tol < 1e-4, is_narrow, is_single
 
 
@@ -67,7 +68,7 @@ cdef class Solver(Workspace):
         self.objective.design = design
         if settings.is_narrow:
             self.admission = Admission.__new__(Admission)
-            self.admission.measures = design
+            self.admission.measures, self.admission.host = design, <void*>self
         if settings.is_narrow and design.targets.n_outputs > 1:
             curvature = Joint.__new__(Joint)
             (<Joint>curvature).admission = self.admission
@@ -78,8 +79,10 @@ cdef class Solver(Workspace):
         self.newton.objective, self.newton.curvature = self.objective, curvature
         self.evidence.newton, self.evidence.objective = self.newton, self.objective
         self.evidence.design, self.evidence.admission = design, self.admission
+        self.objective.host = curvature.host = self.newton.host = self.evidence.host = <void*>self
         if settings.least_scores:
             self.selection = Selection.__new__(Selection)
+            self.selection.host = <void*>self
             self.selection.newton, self.selection.curvature = self.newton, curvature
 
     cdef int _begin(self) except -1 nogil:
@@ -137,7 +140,7 @@ cdef class Solver(Workspace):
                 own = self.start.ridge[self.design.output(k) * self.start.n_terms
                                        + self.design.term[j]]
                 self.newton.ridge[k * p + j] = own or self.newton.ridge[k * p + j]
-        self.n_skipped = max(self.settings.n_updates - WARM_UPDATES, 0)
+        self.n_skipped = max(self.settings.n_updates - self.settings.n_warm, 0)
 
     cdef void _load(self, const Equation* equation, double* coef) noexcept nogil:
         cdef intp k
@@ -186,14 +189,8 @@ cdef class Solver(Workspace):
                     self.newton.cost_up[k + j] = lasso if sign >= 0 else INFINITY
                     self.newton.cost_down[k + j] = lasso if sign <= 0 else INFINITY
 
-    def try_step(self):
+    cdef double try_step(self) except? -1 nogil:
         """Take one Newton step. Returns loss + penalty + dof / 2, in nats."""
-        cdef double value
-        with nogil:
-            value = self._try_step()
-        return value
-
-    cdef double _try_step(self) except? -1 nogil:
         cdef double decrement
         self._begin()
         if self.is_constant:

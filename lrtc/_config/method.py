@@ -31,6 +31,8 @@ ADMISSION_SCORE = 2.0  # on its own, for a coefficient that a node may change
 FEWEST_ADMITTED, MOST_ADMITTED = 16, 64  # slopes, whatever their scores; coefficients of any kind
 LEVEL_GAIN = 2.0  # one of many levels is judged by this multiple of its gain, once it is shrunk
 GLIDE_REACH = 2.0  # logits that a term may move any row on the quadratic model
+FOLD_UPDATES = 1
+SHARED_OPTIMISM = 0.001
 WARM_UPDATES = 2  # of those, for a root that takes over an earlier one's ridges
 TOLERABLE_NATS, TOLERABLE_SHARE = 10, 0.02  # a rise in loss past both is mended before an update
 COEFFICIENT_NATS = 2.0  # what a coefficient must gain, when two fits of one tree are compared
@@ -95,3 +97,4 @@ FEWEST_TICKS = 8  # fewer even steps make no clock
 FEWEST_INDEPENDENT_ROWS = 10  # that a leaf keeps, however many rows a unit has
 EVEN_SCATTER, RANDOM_SCATTER = 0.25, 0.75  # of a frequency table's rows, and of a sample's
 SMALL_COUNTS, LARGE_COUNTS = 4, 16  # the mean at which whole weights stop being plain repeats
+NB=2;NOISE_Z=-99;RIVAL=0

@@ -8,8 +8,8 @@ from dataclasses import replace
 from .._config import method, tuning
 from .leaf_models import LeafModels
 from .node import Node
+from .pruning import prune
 from .refitting import count_coefficients, refitted, training_loss
-from .sizing import prune
 
 
 def within_budget(root: Node, leaves: LeafModels, most: int) -> Node:

@@ -25,9 +25,10 @@ from .assembly import assemble
 from .budget import within_budget
 from .grower import Grower
 from .node import Node
+from .pruning import prune
 from .refitting import curves_mimic_splits
 from .shaping import leaf_models, root_residuals
-from .sizing import grow_by_cross_validation, prune
+from .sizing import grow_by_cross_validation
 from .split_rule import SplitRule
 
 _USUAL_DEPTH = 20

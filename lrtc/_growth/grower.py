@@ -128,10 +128,10 @@ class Grower:
         return brood
 
     def _brood(self, bud: Bud, proposal: Proposal) -> Sequence[Bud]:
-        (split, branch, solvers), node = proposal, bud.node
+        (split, branch, parts, solvers), node = proposal, bud.node
         if branch is None:
             branch = split.route(self.data.cells, node.rows)
-        parts = split_rows(node.rows, branch, split.n_branches)
+        parts = parts or split_rows(node.rows, branch, split.n_branches)
         if not all(map(len, parts)):
             return ()
         children = [Node.of_rows(rows, self.data, node.depth + 1) for rows in parts]

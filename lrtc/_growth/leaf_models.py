@@ -96,7 +96,7 @@ class LeafModels:
         """With the offset that its children need: its scores where they only admit changes, and
         else those of any ramps.
         """
-        fitted = self.base._fit_root(rows, start and (start.curved or start))
+        fitted = self.base.fit_root(rows, start and (start.curved or start))
         model, curved = fitted, None
         if self.curves:
             model, curved = fitted.on_terms(self.curves.changing), fitted
@@ -104,14 +104,16 @@ class LeafModels:
             return model.standing_on(curved, self.base.scores(fitted, self.data.rows))
         return model.standing_on(curved, self.ramp_scores(fitted, self.data.rows))
 
-    def _fit_root(self, rows: Ints, start: NodeModel | None) -> NodeModel:
+    def fit_root(self, rows: Ints, start: NodeModel | None = None) -> NodeModel:
         is_whole = len(rows) == self.data.cells.n_rows
         if is_whole and self._whole is not None:
             return self._whole
+        if self._whole is not None and self.settings.selects:
+            return Solver(self._design(rows), self._fold_root, None, self._whole).solve()
         start = start or self._start or self._head_start(rows)
         model = self.solver(rows, None, start=start).solve()
         if is_whole and self.settings.selects:
-            self._start = self._whole = model
+            self._whole = model
         return model
 
     def ramp_scores(self, curved: NodeModel, rows: Ints) -> Floats | None:
@@ -144,8 +146,15 @@ class LeafModels:
 
     @cached_property
     def _root(self) -> Settings:
+        return self._for_root(method.WARM_UPDATES)
+
+    @cached_property
+    def _fold_root(self) -> Settings:
+        return self._for_root(method.FOLD_UPDATES)
+
+    def _for_root(self, n_warm: int) -> Settings:
         scores = max(self._price, method.ROOT_SCORE) * np.array(method.SELECTION_RISE)
-        return self._for_solver(scores, *method.ROOT_RIDGES, is_narrow=False)
+        return self._for_solver(scores, *method.ROOT_RIDGES, n_warm=n_warm)
 
     @cached_property
     def _child(self) -> Settings:
@@ -155,7 +164,7 @@ class LeafModels:
         return self._for_solver(scores, *self.child_ridges, is_narrow=self.settings.selects)
 
     def _for_solver(
-        self, least_scores: Floats, ridge: float, intercept_ridge: float, is_narrow: bool
+        self, least_scores: Floats, ridge: float, intercept_ridge: float, **more: Any
     ) -> Settings:
         own = self.settings
         if own.is_constant:
@@ -178,8 +187,8 @@ class LeafModels:
             tol=own.tol,
             max_iter=own.max_iter,
             least_scores=least_scores if own.selects else None,
-            is_narrow=is_narrow,
             is_single=self.is_single,
+            **more,
         )
 
     def solver(
@@ -189,10 +198,13 @@ class LeafModels:
         boost: Floats | None = None,
         start: NodeModel | None = None,
     ) -> Solver:
+        if parent is None:
+            return Solver(self._design(rows, boost), self._root, None, start)
+        return Solver(self._design(rows, boost, parent.offset), self._child, parent, start)
+
+    def _design(self, rows: Ints, boost: Floats | None = None, offset: Floats | None = None) -> Design:
         by_deviation = not (self.settings.is_pooled or self.settings.is_adaptive)
-        offset = None if parent is None else parent.offset
-        design = Design(self.table, self.data.targets, rows, by_deviation, boost, offset)
-        return Solver(design, self._root if parent is None else self._child, parent, start)
+        return Design(self.table, self.data.targets, rows, by_deviation, boost, offset)
 
     def bounds(self, model: NodeModel) -> tuple[Floats, Floats]:
         """The range that each slope's input is held to."""

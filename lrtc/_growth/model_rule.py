@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
-
 from .._config import method, tuning
-from .._search.sorted import SortedColumns, split_rows
+from .._search.sorted import SortedColumns
 from .._search.split import Split
 from .._search.statistics import ScoreTest
 from .._solver.residuals import Residuals
@@ -14,7 +11,8 @@ from .._splitter import best_splits
 from .._typing import Floats, Ints
 from .node import Bud, Node
 from .sampling import sample_rows
-from .split_rule import Proposal, SplitRule, luck_of_levels
+from .split_rule import Proposal, SplitRule
+from .trials import best_trial
 
 
 class ModelRule(SplitRule):
@@ -77,31 +75,19 @@ class ModelRule(SplitRule):
         candidates = self._candidates(columns, model, min_leaf)
         if len(candidates) < 2:
             return Proposal(candidates[0]) if candidates else None
-        best, best_cost = None, math.inf
-        for split in candidates:
-            cost, trial = self._try(split, node, model.rows, model.boost)
-            if cost < best_cost - 1e-9 * cost:
-                best, best_cost = trial, cost
-        return best
+        best = best_trial(candidates, model, node.model, self.leaves.solver)
+        return Proposal(best.split, best.branch, best.parts, best.solvers)
 
     def _candidates(self, columns: SortedColumns, model: Residuals, min_leaf: float) -> list[Split]:
         slope_ridge, ridge = self.leaves.child_ridges
         splits = []
         if not self.leaves.settings.is_constant:
             slopes = ScoreTest(model, ridge, slope_ridge, method.MAX_SLOPES, method.MAX_CUTS)
-            splits += best_splits(columns, slopes, min_leaf, n_best=2)
-        splits += best_splits(columns, ScoreTest(model, ridge, max_cuts=method.MAX_CUTS), min_leaf)
-        distinct: dict[tuple[Any, ...], Split] = {}
-        for split in splits:
-            levels = None if split.level_branch is None else split.level_branch.tobytes()
-            distinct.setdefault((split.feature, split.threshold, split.fallback, levels), split)
-        return list(distinct.values())
-
-    def _try(
-        self, split: Split, node: Node, rows: Ints, boost: Floats | None
-    ) -> tuple[float, Proposal]:
-        branch = split.route(self.data.cells, rows)
-        parts = split_rows(rows, branch, 2)
-        solvers = [self.leaves.solver(part, node.model, boost) for part in parts]
-        cost = sum(solver.try_step() for solver in solvers) + luck_of_levels(split)
-        return cost, Proposal(split, branch, solvers)
+            splits = best_splits(columns, slopes, min_leaf, n_best=method.NB)
+            if splits and splits[0].gain < slopes.df + method.NOISE_Z * (2 * slopes.df) ** 0.5:
+                return splits[:1]
+            splits = [s for s in splits if s.gain - slopes.df >= method.RIVAL * (splits[0].gain - slopes.df) or not method.RIVAL] or splits[:1]
+        for split in best_splits(columns, ScoreTest(model, ridge, max_cuts=method.MAX_CUTS), min_leaf):
+            if not any(map(split.is_like, splits)):
+                splits.append(split)
+        return splits

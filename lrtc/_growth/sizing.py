@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,30 +12,13 @@ from .._config import method
 from .._model.records import Pruning
 from .._native.team import map_calls
 from .._search.sorted import split_rows
-from .._solver.held_out import blended_losses
+from .._solver.held_out import HeldOut, Visit
 from .._solver.node_model import NodeModel
 from .._training.folds import Fold, Folds
 from .._typing import Floats, Ints
 from .grower import Grower
 from .node import Bud, Node
-
-
-def surviving(root: Node, multipliers: Sequence[float]) -> dict[Node, list[bool]]:
-    """For each split, whether its subtree gains more than each multiple of its charges."""
-    net: dict[Node, list[float]] = {}
-    for node in reversed([node for node in root.walk() if node.children]):
-        gains = [node.loss_drop - multiplier * node.charge for multiplier in multipliers]
-        for child in node.children:
-            if child.children:
-                gains = [own + max(more, 0) for own, more in zip(gains, net[child], strict=True)]
-        net[node] = gains
-    return {node: [gain > 0 for gain in gains] for node, gains in net.items()}
-
-
-def prune(root: Node, multiplier: float) -> None:
-    for node, (survives,) in surviving(root, [multiplier]).items():
-        if not survives:
-            node.children = ()
+from .pruning import first_choices, prune
 
 
 class Plan(NamedTuple):
@@ -44,6 +28,7 @@ class Plan(NamedTuple):
     multipliers: Sequence[float]
     shares: Floats
     floors: Floats | None  # of the held-out log loss; None for squared errors
+    counts_size: bool  # whether coefficients weigh against the loss
     looks_first: bool  # at two levels of all rows, which may show that no folds are needed
 
     @classmethod
@@ -57,6 +42,7 @@ class Plan(NamedTuple):
             grower.rule.multipliers,
             np.array(shares if blends else (0.0,)),
             None if own.is_constant else data.family.floors(data.totals),
+            own.selects,
             grower.rule.needs_models and not needs_folds,
         )
 
@@ -65,74 +51,69 @@ class HeldOutTree:
     """A fold's tree, with the loss of each held-out row at each node that it reaches."""
 
     def __init__(self, grower: Grower, fold: Fold, plan: Plan, root: NodeModel | None) -> None:
-        self.grower, self.shares, self._floors, self.test = (
-            grower,
-            plan.shares,
-            plan.floors,
-            fold.test,
-        )
+        self._rule, self._plan, data = grower.rule, plan, grower.data
         self.frontier = [grower.plant(fold.train, root)]
-        self.root, targets = self.frontier[0].node, grower.data.targets
-        self.weights = np.ones(len(fold.test))
-        if targets.weights is not None:
-            self.weights *= targets.weights[fold.test]
-        if targets.class_weights is not None:
-            self.weights *= targets.class_weights[targets.values[fold.test].astype(np.intp)]
-        self._reached: dict[Node, tuple[Ints, Floats]] = {}
-        self._latest = np.empty(len(fold.test))
+        self.root = self.frontier[0].node
         curved = self.root.model.curved
-        self._ramps = curved and grower.leaves.ramp_scores(curved, fold.test)
-        self._score(self.root, grower.data.rows[: len(fold.test)])
+        ramps = curved and grower.leaves.ramp_scores(curved, fold.test)
+        self.rows = HeldOut(data.cells, data.targets, fold.test, ramps, plan.shares, plan.floors)
+        self._visits: dict[Node, Visit] = {}
+        self._score(self.root, data.rows[: len(fold.test)])
 
     def _score(self, node: Node, places: Ints) -> None:
-        """``places`` are positions in ``test``."""
-        rows, leaves = self.test[places], self.grower.leaves
-        bounds, cells = leaves.bounds(node.model), leaves.data.cells
-        ramps = 0 if self._ramps is None else self._ramps[places]
-        own = above = leaves.scorer(node.model, bounds).score_rows(cells, rows) + ramps
-        if len(self.shares) > 1 and node.ancestry is not None:
-            above = leaves.scorer(node.ancestry, bounds).score_rows(cells, rows) + ramps
-        losses = blended_losses(leaves.data.targets, rows, own, above, self.shares, self._floors)
-        self._reached[node] = places, losses
-        self._latest[places] = losses[len(self.shares) // 2]
+        leaves = self._rule.leaves
+        bounds, ancestry = leaves.bounds(node.model), node.ancestry
+        above = leaves.scorer(ancestry, bounds) if ancestry and len(self._plan.shares) > 1 else None
+        self._visits[node] = self.rows.visit(places, leaves.scorer(node.model, bounds), above)
 
     def score_children(self, node: Node) -> None:
-        if not node.children or node not in self._reached:
-            return
-        places = self._reached[node][0]
-        branch = node.split.route(self.grower.data.cells, self.test[places])
-        parts = split_rows(places, branch, len(node.children))
-        for child, part in zip(node.children, parts, strict=True):
-            if len(part):
-                self._score(child, part)
+        if node.children and (visit := self._visits.get(node)):
+            branch = node.split.route(self._rule.data.cells, visit.rows)
+            parts = split_rows(visit.places, branch, len(node.children))
+            for child, part in zip(node.children, parts, strict=True):
+                if len(part):
+                    self._score(child, part)
 
-    def unpruned_loss(self) -> float:
-        return float(self._latest @ self.weights)
+    @cached_property
+    def _first_choices(self) -> dict[Node, int]:
+        return first_choices(self.root, self._plan.multipliers)
 
-    def losses(self, multipliers: Sequence[float]) -> Floats:
-        """Each row's loss under each choice, with shape (n_multipliers, n_shares, n_rows)."""
-        table = np.empty((len(multipliers), len(self.shares), len(self.test)))
-        survives = surviving(self.root, multipliers)
+    @cached_property
+    def _spans(self) -> list[tuple[Visit, int, int]]:
+        """Each visit, and the multipliers under which its rows end there."""
+        n_choices, spans = len(self._plan.multipliers), []
         queue = [(self.root, 0)]
-        for node, first in queue:  # the node exists from this multiplier on
-            if node not in self._reached:
-                continue
-            places, losses = self._reached[node]
-            splits_from = max(first, survives[node].count(False)) if node.children else len(table)
-            last = len(table) if self.grower.rule.rows_can_stop else splits_from
-            if first < last:
-                table[first:last, :, places] = losses
-            if splits_from < len(table):
-                queue.extend((child, splits_from) for child in node.children)
-        return table
+        for node, first in queue:
+            if visit := self._visits.get(node):
+                splits_from = self._first_choices.get(node, n_choices)
+                spans.append((visit, first, splits_from))
+                if splits_from < n_choices:
+                    queue += [(child, splits_from) for child in node.children]
+                    if self._rule.rows_can_stop:
+                        spans.append((self._stopping(node, visit), splits_from, n_choices))
+        return [span for span in spans if span[1] < span[2]]
+
+    def _stopping(self, node: Node, visit: Visit) -> Visit:
+        """The rows that none of a node's branches takes."""
+        return visit.part(node.split.route(self._rule.data.cells, visit.rows) < 0)
+
+    def sums(self, reference: int = -1) -> Floats:
+        """Of the losses and their squares, by multiplier and share, less those of a reference."""
+        return self.rows.add_up(self._spans, len(self._plan.multipliers), reference)
+
+    def n_coefficients(self) -> Floats:
+        """Those of the base and of the changes that each multiplier keeps."""
+        added = [self.root.n_changes] + [0] * (len(self._plan.multipliers) - 1)
+        for node, first in self._first_choices.items():
+            for child in node.children:
+                added[first] += child.n_changes
+        return np.cumsum(added, dtype=np.float64)
 
 
 def grow_by_cross_validation(grower: Grower, folds: Folds) -> tuple[Node, Pruning]:
     plan = Plan.of(grower, folds)
     if folds.keeps_tree:
-        shared = grower.leaves.root(grower.data.rows) if grower.leaves.settings.selects else None
-        root, pruning, _ = _cross_validate(grower, plan, shared)
-        del shared
+        root, pruning, _ = _cross_validate(grower, plan, _root_to_share(grower))
         prune(root, pruning.multiplier)
         _refit_on_all_rows(grower, root)
         return root, pruning
@@ -147,6 +128,15 @@ def grow_by_cross_validation(grower: Grower, folds: Folds) -> tuple[Node, Prunin
     grower.grow(frontier, depth if pruning.multiplier < np.inf else 0)
     prune(root, pruning.multiplier)
     return root, pruning
+
+
+def _root_to_share(grower: Grower) -> NodeModel | None:
+    """The root of all rows, if it has learnt too little of any fold to flatter itself there."""
+    if not grower.leaves.settings.selects:
+        return None
+    model = grower.leaves.base.fit_root(grower.data.rows)
+    is_modest = model.dof * model.dispersion < method.SHARED_OPTIMISM * model.loss
+    return grower.leaves.root(grower.data.rows) if is_modest else None
 
 
 def _cross_validate(
@@ -174,7 +164,7 @@ def _deepen_while_useful(grower: Grower, trees: list[HeldOutTree]) -> int:
     """Grow all folds' trees a level at a time. Returns the depth reached."""
     frontier = [tree.frontier.pop() for tree in trees]
     owners = [(tree, tree.root) for tree in trees]
-    best = sum(tree.unpruned_loss() for tree in trees)
+    best = sum(tree.rows.latest_loss() for tree in trees)
     depth = failures = 0
     selects = grower.leaves.settings.selects
     least = method.LEAST_SELECTED_IMPROVEMENT if selects else method.LEAST_IMPROVEMENT
@@ -186,29 +176,26 @@ def _deepen_while_useful(grower: Grower, trees: list[HeldOutTree]) -> int:
             lambda pair: 64 * len(pair[1].rows),
         )
         owners = [(tree, child) for tree, node in owners for child in node.children]
-        loss = sum(tree.unpruned_loss() for tree in trees)
-        failures = 0 if loss < best * (1 - least) else failures + 1
-        best, depth = min(best, loss), depth + 1
+        loss = sum(tree.rows.latest_loss() for tree in trees)
+        best, failures = (loss, 0) if loss < best * (1 - least) else (best, failures + 1)
+        depth += 1
     return depth
 
 
 def _choose(trees: list[HeldOutTree], plan: Plan) -> Pruning:
     """The first choice within a fraction of a paired standard error of the best."""
     folds, multipliers, shares, *_ = plan
-    losses = np.concatenate([tree.losses(multipliers) for tree in trees], axis=2)
-    losses = losses.reshape(-1, losses.shape[2])
-    weights = np.concatenate([tree.weights for tree in trees])
-    total = weights.sum()
-    mean = np.einsum("ij,j->i", losses, weights) / total
-    cost = mean * _size_factors(trees, plan).repeat(len(shares))
-    best = cost.argmin()
-    excess = mean - mean[best]
-    losses -= losses[best].copy()
-    variance = np.einsum("ij,ij,j->i", losses, losses, weights) / total - excess**2
-    margin = method.STANDARD_ERRORS * np.sqrt(np.maximum(variance, 0) / total)
+    sizes = np.array([tree.rows.total_weight for tree in trees])
+    total = sizes.sum()
+    mean = sum(tree.sums()[0] for tree in trees) / total
+    cost = mean * _size_factors(trees).repeat(len(shares)) if plan.counts_size else mean
+    best = int(cost.argmin())
+    by_fold = np.array([tree.sums(best) for tree in trees])
+    excess, squares = by_fold.sum(axis=0) / total
+    margin = method.STANDARD_ERRORS * np.sqrt(np.maximum(squares - excess**2, 0) / total)
     if any(folds.caution) and len(trees) > 2:
         errors = np.where(np.arange(len(mean)) < len(shares), *folds.caution)
-        margin = np.maximum(margin, errors * _error_between_folds(losses * weights, trees))
+        margin = np.maximum(margin, errors * _error_between_folds(by_fold[:, 0].T, sizes))
     margin += 1e-10 * abs(mean[best])
     row, column = divmod(int((cost - cost[best] <= margin).argmax()), len(shares))
     row = max(row, sum(min(each, 4) > folds.most_multiplier for each in multipliers))
@@ -217,33 +204,16 @@ def _choose(trees: list[HeldOutTree], plan: Plan) -> Pruning:
     return Pruning(float(multipliers[row]), share, np.array(multipliers), shares, curve)
 
 
-def _size_factors(trees: list[HeldOutTree], plan: Plan) -> Floats:
+def _size_factors(trees: list[HeldOutTree]) -> Floats:
     """By multiplier, what the loss is weighed by: a longer model must be that much better."""
-    if not trees[0].grower.leaves.settings.selects:
-        return np.ones(len(plan.multipliers))
-    counts = np.sum([n_coefficients(tree.root, plan.multipliers) for tree in trees], axis=0)
+    counts = np.sum([tree.n_coefficients() for tree in trees], axis=0)
     return (counts / counts[0]) ** method.SIZE_POWER
 
 
-def n_coefficients(root: Node, multipliers: Sequence[float]) -> Floats:
-    """Those of the base and of the changes that each multiplier keeps."""
-    counts = np.full(len(multipliers), float(root.n_changes))
-    survives, queue = surviving(root, multipliers), [(root, 0)]
-    for node, first in queue:
-        if node.children:
-            first = max(first, survives[node].count(False))
-            counts[first:] += sum(child.n_changes for child in node.children)
-            queue.extend((child, first) for child in node.children)
-    return counts
-
-
-def _error_between_folds(weighted_excess: Floats, trees: list[HeldOutTree]) -> Floats:
+def _error_between_folds(excess: Floats, sizes: Floats) -> Floats:
     """Periods or sites may disagree far more than their rows' noise explains."""
-    sizes = np.array([tree.weights.sum() for tree in trees])
-    starts = np.cumsum([0] + [len(tree.test) for tree in trees[:-1]])
-    sums = np.add.reduceat(weighted_excess, starts, axis=1)
-    deviations = sums - sums.sum(axis=1, keepdims=True) * (sizes / sizes.sum())
-    return np.sqrt((deviations**2).sum(axis=1) * len(trees) / (len(trees) - 1)) / sizes.sum()
+    deviations = excess - excess.sum(axis=1, keepdims=True) * (sizes / sizes.sum())
+    return np.sqrt((deviations**2).sum(axis=1) * len(sizes) / (len(sizes) - 1)) / sizes.sum()
 
 
 def _refit_on_all_rows(grower: Grower, root: Node) -> None:

@@ -27,12 +27,8 @@ class Proposal(NamedTuple):
 
     split: Split
     branch: Ints | None = None
+    parts: Sequence[Ints] = ()
     solvers: Sequence[Solver] = ()
-
-
-def luck_of_levels(split: Split) -> float:
-    """The nats that the best division of that many levels gains by chance."""
-    return max(split.n_levels - 2, 0) / 2
 
 
 class SplitRule:
@@ -63,13 +59,14 @@ class SplitRule:
     def judge(self, node: Node, has_models: bool) -> bool:
         """Record what a split gains, and say whether it is worth growing."""
         if has_models:
-            models = [child.model for child in node.children]
-            # A root may have been fitted to more rows than its tree is grown on.
-            selects = self.leaves.settings.selects
-            before = sum(model.start_loss for model in models) if selects else node.model.loss
-            drop = before - sum(model.loss for model in models)
-            node.loss_drop = drop / node.model.dispersion - luck_of_levels(node.split)
-            node.charge = sum(model.dof for model in models) + math.log(node.split.n_cuts)
+            before = after = dof = 0.0
+            for child in node.children:
+                model = child.model
+                before, after, dof = before + model.start_loss, after + model.loss, dof + model.dof
+            # Where children start from the parent's scores, that may be a root of more rows.
+            before = before if self.leaves.settings.selects else node.model.loss
+            node.loss_drop = (before - after) / node.model.dispersion - node.split.luck
+            node.charge = dof + math.log(node.split.n_cuts)
         return self._gains_enough(node)
 
     def _gains_enough(self, node: Node) -> bool:

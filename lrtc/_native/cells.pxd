@@ -9,6 +9,7 @@ cdef class Cells:
     cdef readonly object matrix
     cdef readonly intp n_rows, n_columns
     cdef readonly bint is_sparse
+    cdef dict listings  # of its indicators, which several sets of terms share
     cdef const double* data
     cdef const int32_t* indices
     cdef const int32_t* indptr

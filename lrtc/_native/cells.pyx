@@ -40,7 +40,7 @@ cdef class Cells:
     """An encoded table: a C-ordered array, or a CSR matrix with sorted int32 indices."""
 
     def __init__(self, matrix):
-        self.matrix = matrix
+        self.matrix, self.listings = matrix, {}
         self.n_rows, self.n_columns = matrix.shape
         self.is_sparse = not cnp.PyArray_Check(matrix)
         self.data = doubles_of(matrix.data if self.is_sparse else matrix)

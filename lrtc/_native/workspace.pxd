@@ -14,6 +14,7 @@ cdef class Workspace:
     cdef Chunk* chunks
     cdef char* cursor
     cdef intp room
+    cdef void* host  # a workspace that owns this one, and whose memory it uses; or NULL
 
     cdef int keep(self, object owner) except -1
     cdef int _add_chunk(self, intp n_bytes) except -1 nogil

@@ -21,7 +21,7 @@ cdef extern from *:
 cdef enum:
     ALIGNMENT = 64
     GUARD_BYTE = 0x7F  # eight of them make a huge number, and four a huge index
-    CHUNK_BYTES = 1 << 13  # a node needs dozens of small arrays, which share chunks
+    CHUNK_BYTES = 1 << 15  # a node needs dozens of small arrays, which share chunks
     HUGE_BYTES = 1 << 22  # from here on NumPy allocates, since it asks for huge pages
 
 CHECKED = LRTC_CHECKED
@@ -76,6 +76,8 @@ cdef class Workspace:
 
     cdef void* take(self, intp n_bytes) except NULL nogil:
         cdef intp size = round_up(n_bytes + 1, ALIGNMENT)
+        if self.host:
+            return (<Workspace>self.host).take(n_bytes)
         if size >= HUGE_BYTES and not LRTC_CHECKED:
             return self._take_huge(size)
         if size > CHUNK_BYTES // 2 or LRTC_CHECKED:

@@ -18,6 +18,17 @@ cdef class Split:
         self.level_branch, self.n_branches, self.gain = level_branch, n_branches, gain
         self.n_cuts = 1
 
+    @property
+    def luck(self):
+        """The nats that the best division of that many levels gains by chance."""
+        return max(self.n_levels - 2, 0) / 2.0
+
+    def is_like(self, Split other):
+        if (self.feature, self.threshold, self.fallback) != (other.feature, other.threshold,
+                                                             other.fallback):
+            return False
+        return self.level_branch is None or self.level_branch.data == other.level_branch.data
+
     def route(self, Cells cells, rows):
         """Each row's branch."""
         cdef const int32_t* row = ints_of(rows)

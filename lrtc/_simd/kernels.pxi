@@ -48,6 +48,7 @@ table.add_derivatives = add_derivatives
 table.evaluate = evaluate
 table.curvature = curvature
 table.apply_curvature = apply_curvature
+table.minus_log = minus_log
 table.add_run = add_run
 table.add_rows = add_rows
 table.add_by_code = add_by_code

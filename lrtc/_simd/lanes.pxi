@@ -39,11 +39,11 @@ cdef extern from *:
         #define at_most(x, bound) __builtin_ia32_minpd256(x, bound)
       #endif
       #if defined(__clang__)
-        #define pair_sums(a, b) (__builtin_shufflevector(a, b, EVEN_LANES) \\
-                                 + __builtin_shufflevector(a, b, ODD_LANES))
+        #define evens(a, b) __builtin_shufflevector(a, b, EVEN_LANES)
+        #define odds(a, b) __builtin_shufflevector(a, b, ODD_LANES)
       #else
-        #define pair_sums(a, b) (__builtin_shuffle(a, b, (bits){EVEN_LANES}) \\
-                                 + __builtin_shuffle(a, b, (bits){ODD_LANES}))
+        #define evens(a, b) __builtin_shuffle(a, b, (bits){EVEN_LANES})
+        #define odds(a, b) __builtin_shuffle(a, b, (bits){ODD_LANES})
       #endif
     #else
       #define WIDTH 1
@@ -56,7 +56,8 @@ cdef extern from *:
       static inline bits as_bits(lanes x) { bits y; memcpy(&y, &x, 8); return y; }
       static inline lanes as_lanes(bits x) { lanes y; memcpy(&y, &x, 8); return y; }
       #define splat(x) ((double)(x))
-      #define pair_sums(a, b) (a)
+      #define evens(a, b) (a)
+      #define odds(a, b) (b)
       #define less(a, b) (0ULL - (bits)((a) < (b)))
     #endif
     #if !defined(at_least)
@@ -78,7 +79,8 @@ cdef extern from *:
     bits less(lanes a, lanes b) noexcept nogil
     lanes at_least(lanes x, lanes bound) noexcept nogil  # the larger; the bound if x is NaN
     lanes at_most(lanes x, lanes bound) noexcept nogil
-    lanes pair_sums(lanes a, lanes b) noexcept nogil  # of neighbouring lanes: a's, then b's
+    lanes evens(lanes a, lanes b) noexcept nogil  # a's, then b's
+    lanes odds(lanes a, lanes b) noexcept nogil
 
 
 cdef inline lanes load(const double* source) noexcept nogil:
@@ -91,6 +93,22 @@ cdef inline void store(double* target, lanes x) noexcept nogil:
 
 cdef inline lanes choose(bits mask, lanes yes, lanes no) noexcept nogil:
     return as_lanes((as_bits(yes) & mask) | (as_bits(no) & ~mask))
+
+
+cdef inline lanes pair_sums(lanes a, lanes b) noexcept nogil:
+    return evens(a, b) + odds(a, b)
+
+
+cdef inline void transpose(lanes* x) noexcept nogil:
+    """Of as many registers as one has lanes."""
+    cdef lanes y[WIDTH]
+    cdef intp i, size = 1
+    while size < WIDTH:
+        for i in range(WIDTH // 2):
+            y[i], y[WIDTH // 2 + i] = evens(x[2 * i], x[2 * i + 1]), odds(x[2 * i], x[2 * i + 1])
+        for i in range(WIDTH):
+            x[i] = y[i]
+        size *= 2
 
 
 cdef inline double sum_lanes(lanes x) noexcept nogil:

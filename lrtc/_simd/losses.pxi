@@ -15,43 +15,77 @@ cdef inline double evaluate_squared(const Tile* tile, double* slope) noexcept no
     return sum_lanes(loss) / 2
 
 
-cdef inline double evaluate_logistic(const Tile* tile, double* slope) noexcept nogil:
-    cdef lanes z, y, size, e, p, weight, zero = splat(0), one = splat(1), loss = splat(0)
+cdef inline void add_log(lanes* loss, lanes* product, lanes x, lanes weight, bint is_unweighted,
+                         bint takes_log) noexcept nogil:
+    """Without weights, one logarithm serves the product of many rows' x, each from 1 to 1,000."""
+    if not is_unweighted:
+        loss[0] += weight * log_positive(x)
+        return
+    product[0] *= (x - 1.0) * weight + 1.0
+    if takes_log:
+        loss[0] += log_positive(product[0])
+        product[0] = splat(1)
+
+
+cdef inline bint is_due(intp i, intp n) noexcept nogil:
+    return i + WIDTH == n or i % (32 * WIDTH) == 31 * WIDTH
+
+
+cdef inline double evaluate_logistic(const Tile* shared, double* slope) noexcept nogil:
+    """In two short loops, since one long chain of operations would leave the processor waiting."""
+    cdef Tile tile = shared[0]
+    cdef lanes z, y, e, p, weight, zero = splat(0), one = splat(1), loss = zero, product = one
+    cdef double label = tile.classes[0]
     cdef intp i
     for i from 0 <= i < tile.n by WIDTH:
-        z, weight = load(tile.fitted + i), load(tile.weight + i)
-        y = choose(is_class(load(tile.target + i), tile.classes[0]), one, zero)
-        size = choose(less(z, zero), -z, z)
-        e = exp_negative(-size)
+        z = load(tile.fitted + i)
+        store(slope + i, exp_negative(at_most(z, -z)))
+    for i from 0 <= i < tile.n by WIDTH:
+        z, e, weight = load(tile.fitted + i), load(slope + i), load(tile.weight + i)
+        y = choose(is_class(load(tile.target + i), label), one, zero)
         p = choose(less(z, zero), e, one) / (one + e)
-        loss += weight * (log_positive(one + e) + ((z + size) * 0.5 - y * z))
+        loss += weight * (at_least(z, zero) - y * z)
+        add_log(&loss, &product, one + e, weight, tile.is_unweighted, is_due(i, tile.n))
         store(tile.fitted + i, p)
         store(slope + i, weight * (p - y))
     return sum_lanes(loss)
 
 
-cdef inline double evaluate_softmax(const Tile* tile, double* slope) noexcept nogil:
-    cdef lanes z, top, own, total, target, weight, p, loss = splat(0)
-    cdef intp i, k, stride = tile.stride
+cdef inline double evaluate_softmax(const Tile* shared, double* slope) noexcept nogil:
+    """A class at a time, so that each loop is short and reads memory in order."""
+    cdef Tile tile = shared[0]
+    cdef lanes z, p, loss = splat(0), product = splat(1)
+    cdef double top[TILE_ROWS]
+    cdef double total[TILE_ROWS]
     cdef double* fitted
+    cdef double label
+    cdef intp i, k
     for i from 0 <= i < tile.n by WIDTH:
-        fitted, target, weight = tile.fitted + i, load(tile.target + i), load(tile.weight + i)
-        top, own, total = load(fitted), splat(0), splat(0)
+        z = load(tile.fitted + i)
         for k in range(1, tile.n_outputs):
-            top = at_least(top, load(fitted + k * stride))
-        for k in range(tile.n_outputs):
-            z = load(fitted + k * stride) - top
-            own = choose(is_class(target, tile.classes[k]), z, own)
+            z = at_least(z, load(tile.fitted + k * tile.stride + i))
+        store(top + i, z)
+        store(total + i, splat(0))
+    for k in range(tile.n_outputs):
+        fitted, label = tile.fitted + k * tile.stride, tile.classes[k]
+        for i from 0 <= i < tile.n by WIDTH:
+            z = load(fitted + i) - load(top + i)
+            loss -= choose(is_class(load(tile.target + i), label), z * load(tile.weight + i),
+                           splat(0))
             p = exp_negative(z)
-            store(fitted + k * stride, p)
-            total += p
-        loss += weight * (log_positive(total) - own)
-        total = splat(1) / total
-        for k in range(tile.n_outputs):
-            p = load(fitted + k * stride) * total
-            store(fitted + k * stride, p)
-            p = choose(is_class(target, tile.classes[k]), p - 1.0, p)
-            store(slope + k * stride + i, weight * p)
+            store(fitted + i, p)
+            store(total + i, load(total + i) + p)
+    for i from 0 <= i < tile.n by WIDTH:
+        add_log(&loss, &product, load(total + i), load(tile.weight + i), tile.is_unweighted,
+                is_due(i, tile.n))
+        store(total + i, splat(1) / load(total + i))
+    for k in range(tile.n_outputs):
+        fitted, label = tile.fitted + k * tile.stride, tile.classes[k]
+        for i from 0 <= i < tile.n by WIDTH:
+            p = load(fitted + i) * load(total + i)
+            store(fitted + i, p)
+            p = choose(is_class(load(tile.target + i), label), p - 1.0, p)
+            store(slope + k * tile.stride + i, load(tile.weight + i) * p)
     return sum_lanes(loss)
 
 
@@ -90,3 +124,10 @@ cdef void apply_curvature(const Tile* tile, double* u) noexcept nogil:
         for k in range(tile.n_outputs):
             at = k * tile.stride + i
             store(u + at, load(tile.weight + i) * load(tile.fitted + at) * (load(u + at) - mean))
+
+
+cdef void minus_log(double* x, intp n) noexcept nogil:
+    """In place, for normal x > 0."""
+    cdef intp i
+    for i from 0 <= i < n by WIDTH:
+        store(x + i, -log_positive(load(x + i)))

@@ -52,6 +52,13 @@ cdef inline lanes folded(pack x) noexcept nogil:
         return load_floats(<float*>&x) + load_floats(<float*>&x + WIDTH)
 
 
+cdef inline lanes load_widened(pack* x, intp i) noexcept nogil:
+    if pack is lanes:
+        return at(x, i)[0]
+    else:
+        return load_floats(<float*>x + i)
+
+
 cdef inline void store_narrowed(pack* out, intp i, lanes x) noexcept nogil:
     if pack is lanes:
         at(out, i)[0] = x

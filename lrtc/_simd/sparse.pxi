@@ -59,6 +59,8 @@ cdef void add_sparse_scores(double* out, intp stride, intp n_out, const double* 
     """out[k, row] += value * coef[slot, k]."""
     cdef intp padded = round_up(n_out, WIDTH), n = entries.n_rows, i, k, b
     cdef lanes by_row[TILE_ROWS]
+    cdef lanes square[WIDTH]
+    cdef double* target
     if n_out == 1:
         if entries.value:
             one_output_scores(out, coef, entries, entries.value)
@@ -70,9 +72,16 @@ cdef void add_sparse_scores(double* out, intp stride, intp n_out, const double* 
             lane_scores(by_row, coef + k, padded, entries, entries.value)
         else:
             lane_scores(by_row, coef + k, padded, entries, NULL)
-        for b in range(min(<intp>WIDTH, n_out - k)):
-            for i in range(n):
-                out[(k + b) * stride + i] += (<double*>by_row)[i * WIDTH + b]
+        for i in range(n, round_up(n, WIDTH)):
+            by_row[i] = splat(0)
+        for i from 0 <= i < n by WIDTH:
+            for b in range(WIDTH):
+                square[b] = by_row[i + b]
+            transpose(square)
+            for b in range(WIDTH):
+                if k + b < n_out:
+                    target = out + (k + b) * stride + i
+                    store(target, load(target) + square[b])
 
 
 cdef inline double number(pack* x, intp i) noexcept nogil:
@@ -86,6 +95,7 @@ cdef inline void sparse_sums(double* out, pack* factor, intp stride, intp n_out,
     cdef int64_t e, n_entries = entries.start[entries.n_rows]
     cdef intp padded = round_up(n_out, WIDTH), n = entries.n_rows, i, k, b
     cdef lanes by_row[TILE_ROWS]
+    cdef lanes square[WIDTH]
     cdef pack* source[WIDTH]
     cdef double* target
     if n_out == 1:
@@ -95,9 +105,12 @@ cdef inline void sparse_sums(double* out, pack* factor, intp stride, intp n_out,
     for k from 0 <= k < n_out by WIDTH:
         for b in range(WIDTH):
             source[b] = at(factor, min(k + b, n_out - 1) * stride)
-        for i in range(n):
+        for i from 0 <= i < n by WIDTH:
             for b in range(WIDTH):
-                (<double*>by_row)[i * WIDTH + b] = number(source[b], i)
+                square[b] = load_widened(source[b], i)
+            transpose(square)
+            for b in range(WIDTH):
+                by_row[i + b] = square[b]
         for e in range(n_entries):
             target = out + slot[e] * padded + k
             store(target, load(target) + by_row[row[e]] * value_of(value, e))

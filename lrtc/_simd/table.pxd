@@ -34,6 +34,7 @@ cdef struct Tile:
     const double* classes  # the class that each output stands for
     const double* target
     const double* weight
+    bint is_unweighted  # all weights are 1, but for the padding
     double* fitted  # scores going into `evaluate`; probabilities or predictions after it
 
 
@@ -120,6 +121,7 @@ cdef struct Kernels:
     double (*evaluate)(const Tile*, double*) noexcept nogil
     void (*curvature)(const Tile*, double*) noexcept nogil
     void (*apply_curvature)(const Tile*, double*) noexcept nogil
+    void (*minus_log)(double*, intp) noexcept nogil
     void (*add_run)(const Tally*, double*, const uint32_t*, intp) noexcept nogil
     void (*add_rows)(const Tally*, double*, const uint32_t*, intp) noexcept nogil
     void (*add_by_code)(const Tally*, double*, intp, const uint32_t*, intp,

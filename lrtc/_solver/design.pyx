@@ -108,7 +108,7 @@ cdef class Design(Measures):
         cdef const int64_t* listed = self.table.entry_start
         cdef const int32_t* term = self.table.entry_term
         cdef const int32_t* rows = self.row + t * self.stride
-        cdef const int32_t* slot_of = self.slot
+        cdef const int32_t* slot_of = self.slot + self.table.n_dense
         cdef Entries entries = self.entries(t)
         cdef int32_t i, slot, n = 0
         cdef int64_t e

@@ -1,61 +1,210 @@
 """Scores the held-out rows of cross-validation."""
 
-from libc.math cimport log
+cimport cython
 from libc.stdint cimport int32_t
 
 from lrtc._model.scorer cimport BLOCK_ROWS, to_probabilities
-from lrtc._native.cells cimport doubles_of, ints_of, optional_doubles
-from lrtc._native.team cimport note_work
-from lrtc._native.workspace cimport Workspace
-from lrtc._simd.table cimport intp
+from lrtc._native.cells cimport Cells, doubles_of, ints_of, new_doubles, new_ints, optional_doubles
+from lrtc._native.sweep cimport Sweep, plan, run
+from lrtc._native.workspace cimport Workspace, fill
+from lrtc._simd.table cimport Kernels, best_kernels, intp, round_up
+from lrtc._solver.node_model cimport copy_of
 from lrtc._training.dataset cimport Targets
 
-import numpy as np
+
+cdef const Kernels* simd = best_kernels()
 
 
-def blended_losses(Targets targets, rows, own, parent, shares, floors):
-    """Each row's loss under each blend of two score arrays, with shape (n_shares, n_rows).
+@cython.final
+cdef class Visit:
+    """The held-out rows that reach a node, and their losses there, by row and then share."""
 
-    The loss is the squared error, or the log loss with each class's floor added to its probability,
-    or without `floors` the Brier score.
+    cdef readonly object places, rows, losses
+
+    def part(self, is_kept):
+        cdef Visit part = Visit.__new__(Visit)
+        part.places, part.rows = self.places[is_kept], self.rows[is_kept]
+        part.losses = self.losses.reshape(len(is_kept), -1)[is_kept]
+        return part
+
+
+cdef struct Scores:
+    void* held_out
+    const int32_t* place
+    const double* own
+    const double* above
+    double* losses
+    intp n
+
+
+cdef struct Span:  # a visit, and the choices under which its rows end there
+    const int32_t* place
+    const double* losses
+    intp n, first, end
+
+
+cdef struct Spans:
+    void* held_out
+    Span* spans
+    intp n_choices
+    const double* reference  # by place, the loss that is subtracted; or NULL
+
+
+@cython.final
+cdef class HeldOut(Workspace):
+    """A loss is the squared error, or the log loss with each class's floor added to its
+    probability, or without `floors` the Brier score. `offsets` are added to the rows' scores.
     """
-    cdef const int32_t* row = ints_of(rows)
-    cdef const double* first = doubles_of(own)
-    cdef const double* second = doubles_of(parent)
-    cdef const double* share = doubles_of(shares)
-    cdef const double* floor = optional_doubles(floors)
-    cdef intp n = len(rows), n_shares = len(shares), n_out = targets.n_outputs
-    cdef intp size = min(n, BLOCK_ROWS) * n_out + 8, s, start, i, n_block
-    result = np.empty((n_shares, n))
-    cdef double* out = <double*>doubles_of(result)
-    cdef Workspace space = Workspace()
-    cdef double* scores = space.doubles(4 * size)
-    with nogil:
-        for s in range(n_shares):
-            for start from 0 <= start < n by BLOCK_ROWS:
-                n_block = min(BLOCK_ROWS, n - start)
-                for i in range(n_block * n_out):
-                    scores[i] = ((1 - share[s]) * first[start * n_out + i]
-                                 + share[s] * second[start * n_out + i])
-                block_losses(targets, row + start, n_block, scores, size, floor,
-                             out + s * n + start)
-                note_work(16 * size)
-    return result
 
+    cdef Cells cells
+    cdef Targets targets
+    cdef const int32_t* row
+    cdef const double* offset
+    cdef const double* share
+    cdef const double* floor
+    cdef double* target
+    cdef double* weight
+    cdef double* latest
+    cdef readonly double total_weight
+    cdef intp n_rows, n_shares
 
-cdef void block_losses(Targets targets, const int32_t* rows, intp n, double* scores, intp size,
-                       const double* floor, double* out) noexcept nogil:
-    cdef double* probabilities = scores + 2 * size
-    cdef double own
-    cdef intp i, k, width = max(targets.n_outputs, 2)
-    if not targets.n_classes:
+    def __init__(self, Cells cells, Targets targets, rows, offsets, shares, floors):
+        cdef intp i, n = len(rows)
+        self.keep((rows, offsets, shares, floors))
+        self.cells, self.targets, self.row, self.n_rows = cells, targets, ints_of(rows), n
+        self.offset, self.floor = optional_doubles(offsets), optional_doubles(floors)
+        self.share, self.n_shares = doubles_of(shares), len(shares)
+        self.target, self.weight, self.latest = self.doubles(n), self.doubles(n), self.doubles(n)
+        with nogil:
+            for i in range(n):
+                self.target[i] = targets.value[self.row[i]]
+                self.weight[i] = targets.count(self.row[i], NULL) * targets.cost(self.row[i])
+                self.total_weight += self.weight[i]
+
+    def visit(self, places, own, above):
+        """Score the rows at those places by each blend of two scorers."""
+        cdef Visit visit = Visit.__new__(Visit)
+        cdef intp i, n = len(places), n_out = max(self.targets.n_outputs, 2)
+        cdef const int32_t* place = ints_of(places)
+        visit.places, visit.rows, visit.losses = places, new_ints(n), new_doubles(n * self.n_shares)
+        cdef int32_t* row = <int32_t*>ints_of(visit.rows)
         for i in range(n):
-            out[i] = (scores[i] - targets.value[rows[i]]) ** 2
-        return
-    to_probabilities(scores, n, targets.n_outputs, scores + size, probabilities)
-    for i in range(n):
-        own = probabilities[i * width + <intp>targets.value[rows[i]]]
-        out[i] = -log(own + floor[<intp>targets.value[rows[i]]]) if floor else 1 - 2 * own
-        if not floor:
+            row[i] = self.row[place[i]]
+        first = own.score_rows(self.cells, visit.rows)
+        second = first if above is None else above.score_rows(self.cells, visit.rows)
+        cdef Scores scores = Scores(<void*>self, place, doubles_of(first), doubles_of(second),
+                                    <double*>doubles_of(visit.losses), n)
+        cdef Workspace space = Workspace()
+        cdef Sweep sweep
+        with nogil:
+            plan(&sweep, space, (n + BLOCK_ROWS - 1) // BLOCK_ROWS,
+                 32.0 * n * self.n_shares * n_out, 0, 3 * (min(n, BLOCK_ROWS) * n_out + 8))
+            run(&sweep, score_blocks, &scores)
+        return visit
+
+    cdef void _score_block(self, const Scores* given, intp start, double* scratch) noexcept nogil:
+        cdef intp s, i, k, n = min(BLOCK_ROWS, given.n - start), n_out = self.targets.n_outputs
+        cdef const int32_t* place = given.place + start
+        cdef const double* own = given.own + start * n_out
+        cdef const double* above = given.above + start * n_out
+        cdef double* losses = given.losses + start * self.n_shares
+        for s in range(self.n_shares):
+            if s and own == above:
+                for i in range(n):
+                    losses[i * self.n_shares + s] = losses[i * self.n_shares]
+                continue
+            for i in range(n * n_out):
+                scratch[i] = (1 - self.share[s]) * own[i] + self.share[s] * above[i]
+            for i in range(n if self.offset else 0):
+                for k in range(n_out):
+                    scratch[i * n_out + k] += self.offset[place[i] * n_out + k]
+            self._to_losses(place, n, scratch)
+            for i in range(n):
+                losses[i * self.n_shares + s] = scratch[i]
+        for i in range(n):
+            self.latest[place[i]] = losses[i * self.n_shares + self.n_shares // 2]
+
+    cdef void _to_losses(self, const int32_t* place, intp n, double* scores) noexcept nogil:
+        """In place. The scores are followed by room for twice as many."""
+        cdef intp i, k, label, width = max(self.targets.n_outputs, 2)
+        cdef double* probabilities = scores + n * width + 8
+        if not self.targets.n_classes:
+            for i in range(n):
+                scores[i] = (scores[i] - self.target[place[i]]) ** 2
+            return
+        to_probabilities(scores, n, self.targets.n_outputs, probabilities + n * width,
+                         probabilities)
+        for i in range(n):
+            label = <intp>self.target[place[i]]
+            scores[i] = probabilities[i * width + label]
+            if self.floor:
+                scores[i] += self.floor[label]
+                continue
+            scores[i] = 1 - 2 * scores[i]
             for k in range(width):
-                out[i] += probabilities[i * width + k] ** 2
+                scores[i] += probabilities[i * width + k] ** 2
+        if self.floor:
+            fill(scores + n, 8, 1)
+            simd.minus_log(scores, round_up(n, simd.width))
+
+    def latest_loss(self):
+        """The total, at the deepest node that each row has reached, under the middle share."""
+        return simd.dot(self.latest, self.weight, self.n_rows)
+
+    def add_up(self, spans, intp n_choices, intp reference=-1):
+        """The weighted sums of the losses and of their squares.
+
+        A span is a visit, the first choice under which its rows end there, and the choice after the
+        last. The sums have shape (2, n_choices * n_shares). With the index of one of those as a
+        `reference`, each row's loss under that is subtracted first.
+        """
+        cdef intp i, j, n = len(spans), size = n_choices * self.n_shares, n_losses = 0
+        cdef Workspace space = Workspace()
+        cdef Spans given = Spans(<void*>self, <Span*>space.take(n * sizeof(Span)), n_choices, NULL)
+        cdef double* subtracted = space.doubles(self.n_rows)
+        cdef Span span
+        cdef Visit visit
+        cdef Sweep sweep
+        for j, (visit, span.first, span.end) in enumerate(spans):
+            span.place, span.n = ints_of(visit.places), len(visit.places)
+            span.losses, n_losses = doubles_of(visit.losses), n_losses + span.n
+            given.spans[j] = span
+            if reference >= 0 and span.first <= reference // self.n_shares < span.end:
+                given.reference = subtracted
+                for i in range(span.n):
+                    subtracted[span.place[i]] = span.losses[i * self.n_shares
+                                                            + reference % self.n_shares]
+        with nogil:
+            plan(&sweep, space, n, 16.0 * n_losses * self.n_shares, 2 * size, 0)
+            run(&sweep, add_spans, &given)
+        return copy_of(sweep.sums, 2 * size).reshape(2, size)
+
+    cdef void _add_span(self, const Span* span, const Spans* given, double* sums) noexcept nogil:
+        cdef intp i, s, choice
+        cdef double loss, first, second
+        for s in range(self.n_shares):
+            first = second = 0
+            for i in range(span.n):
+                loss = span.losses[i * self.n_shares + s]
+                loss -= given.reference[span.place[i]] if given.reference else 0
+                first += self.weight[span.place[i]] * loss
+                second += self.weight[span.place[i]] * loss * loss
+            for choice in range(span.first, span.end):
+                sums[choice * self.n_shares + s] += first
+                sums[(given.n_choices + choice) * self.n_shares + s] += second
+
+
+cdef void score_blocks(void* scores, intp first, intp end, double* sums,
+                       double* scratch) noexcept nogil:
+    cdef intp block
+    for block in range(first, end):
+        (<HeldOut>(<Scores*>scores).held_out)._score_block(<Scores*>scores, block * BLOCK_ROWS,
+                                                           scratch)
+
+
+cdef void add_spans(void* context, intp first, intp end, double* sums,
+                    double* scratch) noexcept nogil:
+    cdef Spans* given = <Spans*>context
+    cdef intp j
+    for j in range(first, end):
+        (<HeldOut>given.held_out)._add_span(given.spans + j, given, sums)

@@ -153,7 +153,8 @@ cdef class Measures(Rows):
                 vectors[i * size + DERIVATIVES + k] = derivatives[k * stride + i]
         self.tile_entries[t] = n_entries
         if not self.table.entry_value:
-            simd.add_by_term(sums.records, vectors, size, rows, n, start, self.table.entry_term)
+            simd.add_by_term(sums.records + self.table.n_dense * size, vectors, size, rows, n, start,
+                             self.table.entry_term)
             return
         for i in range(n):
             self._add_values(rows[i], sums, vectors + i * size)

@@ -62,4 +62,5 @@ cdef class Rows(Workspace):
 
     cdef inline Tile tile(self, intp t, double* fitted) noexcept nogil:
         return Tile(self.loss, self.padded_rows(t), self.stride, self.n_outputs, self.classes,
-                    self.target + t * self.stride, self.weights(t), fitted)
+                    self.target + t * self.stride, self.weights(t),
+                    not (self.is_weighted or self.weight), fitted)

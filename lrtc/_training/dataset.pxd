@@ -85,4 +85,3 @@ cdef class TermTable(Workspace):
 
     cdef int _point_at(self, terms) except -1
     cdef int _list_indicators(self) except -1
-    cdef int32_t* _choose_implied(self, const int32_t* first, intp n_columns) except NULL

@@ -5,7 +5,7 @@ from libc.string cimport memset
 
 from lrtc._simd.table cimport prefetch
 from lrtc._native.cells cimport doubles_of, ints_of, new_doubles, optional_doubles
-from lrtc._native.team cimport note_work
+from lrtc._training.listing cimport Listing
 
 
 cdef enum:
@@ -61,7 +61,7 @@ cdef class TermTable(Workspace):
     """Where each term's values are.
 
     The slopes of a dense table are read from it. All other terms are lists of their non-zero
-    entries, by row. A column's commonest level has no entries: it is `implied` by the others.
+    entries, by row, which number them from the first such term. A column's commonest level has no entries: it is `implied` by the others.
     `entries` gives the lists of a sparse table as (start, term, (value - shift) / unit), followed
     by the unit and the shift of each term. `least_spread` is a floor on what a slope is scaled by,
     and `details` says how fine a part of a curve it is.
@@ -111,55 +111,16 @@ cdef class TermTable(Workspace):
         return other
 
     cdef int _list_indicators(self) except -1:
-        cdef const int32_t* level = ints_of(self.terms.level)
-        cdef int32_t* first = self.ints(self.n_terms + 1)
-        cdef intp i, j, n_columns = 0, n_rows = self.cells.n_rows
-        for j in range(self.n_dense, self.n_terms):
-            first[n_columns] = j
-            n_columns += level[j] <= 0
-        first[n_columns] = self.n_terms
-        cdef int32_t* common = self._choose_implied(first, n_columns)
-        cdef int64_t* start = <int64_t*>self.take((n_rows + 1) * sizeof(int64_t))
-        cdef int32_t* term = self.ints(n_rows * n_columns + 1)  # unused pages are never touched
-        cdef int64_t n = 0
-        cdef int32_t code
-        cdef double x
-        with nogil:
-            for i in range(n_rows):
-                start[i] = n
-                for j in range(n_columns):
-                    x = self.cells.at(i, self.feature[first[j]])
-                    if level[first[j]] < 0:
-                        term[n] = first[j]
-                        n += (x != x if level[first[j]] == MISSING
-                              else x == self.codes.value[first[j] - self.codes.first_term])
-                    else:
-                        code = <int32_t>x
-                        term[n] = first[j] + code
-                        n += code != common[j]
-                note_work(8 * n_columns)
-            start[n_rows] = n
-        self.entry_start, self.entry_term = start, term
+        cdef intp j, n_dense = self.n_dense
+        terms = self.terms
+        key = tuple([a.tobytes() for a in (terms.feature[n_dense:], terms.level[n_dense:],
+                                           terms.special)])
+        if key not in self.cells.listings:
+            self.cells.listings[key] = Listing(self.cells, terms)
+        cdef Listing listing = self.cells.listings[key]
+        self.entry_start, self.entry_term = listing.start, listing.term
+        for j in range(self.n_terms - n_dense):
+            self.is_reference[n_dense + j] = listing.is_reference[j]
+            if listing.implied[j] >= 0:
+                self.implied[n_dense + j] = n_dense + listing.implied[j]
         return 0
-
-    cdef int32_t* _choose_implied(self, const int32_t* first, intp n_columns) except NULL:
-        """Each categorical column's commonest code. Of two, it is the reference."""
-        cdef const int32_t* level = ints_of(self.terms.level)
-        cdef int32_t* common = self.ints(n_columns)
-        cdef double* count = self.zeros(self.n_terms)
-        cdef intp i, j, term
-        with nogil:
-            for i from 0 <= i < self.cells.n_rows by 1 + self.cells.n_rows // 256:
-                for j in range(n_columns):
-                    if level[first[j]] == 0:
-                        count[first[j] + <intp>self.cells.at(i, self.feature[first[j]])] += 1
-            for j in range(n_columns):
-                common[j] = 0
-                for term in range(first[j], first[j + 1]):
-                    if count[term] > count[first[j] + common[j]]:
-                        common[j] = term - first[j]
-                if level[first[j]] == 0:
-                    for term in range(first[j], first[j + 1]):
-                        self.implied[term] = first[j] + common[j]
-                self.is_reference[first[j] + common[j]] = first[j + 1] - first[j] == 2
-        return common
