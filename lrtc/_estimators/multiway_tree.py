@@ -10,9 +10,10 @@ import numpy as np
 from .._config.params import Rule, one_of
 from .._data.encoding import Encoding
 from .._data.targets import read_class_weights
-from .._growth.multiway_rule import CRITERIA, MultiwayRule
+from .._growth.multiway_rule import MultiwayRule
 from .._growth.split_rule import SplitRule
 from .._model.fitted import fitted_tree
+from .._model.tree import CRITERIA
 from .._typing import Floats
 from .base import TreeClassifier
 

@@ -1,6 +1,10 @@
 from .._training.dataset import Targets
-from .._typing import Ints
+from .._typing import Floats
+from .sorted import SortedColumns
+from .split import Split
 
-def score_branches(
-    targets: Targets, rows: Ints, branch: Ints, n_branches: int
-) -> tuple[tuple[float, float, float, float], float]: ...
+class AttributeSearch:
+    def __init__(
+        self, columns: SortedColumns, targets: Targets, criterion: int, min_leaf: float
+    ) -> None: ...
+    def best_split(self, table: Floats | None) -> Split | None: ...

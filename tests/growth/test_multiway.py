@@ -1,5 +1,6 @@
 """The textbook tree against the book and against scikit-learn."""
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -131,6 +132,49 @@ def test_an_identifier_is_left_out_and_named():
     with pytest.warns(UserWarning, match="'编号' has a level per row") as caught:
         assert root_attribute(X, y, "logistic") == "纹理"
     assert [each.filename for each in caught if each.category is UserWarning] == [__file__]
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize(
+    ("params", "is_weighted"),
+    [
+        ({}, False),
+        ({"criterion": "gini", "min_samples_leaf": 3, "smoothing": 0.0}, False),
+        ({"criterion": "gain_ratio", "min_samples_split": 9, "max_depth": 4}, True),
+        ({"class_weight": "balanced", "min_impurity_decrease": 0.004}, False),
+        ({"weight_kind": "relative"}, True),
+    ],
+)
+def test_a_tree_grown_in_arrays_is_the_one_grown_node_by_node(params, is_weighted, n_classes):
+    """A limit on the leaves, though never reached, calls for the grower and the node solver."""
+    X, y = mixed_data(MultiwayLogisticTree(), 300, n_classes=n_classes)
+    weights = np.random.default_rng(0).uniform(0.5, 3, len(y)) if is_weighted else None
+    quick, slow = (
+        MultiwayLogisticTree(**params, max_leaf_nodes=most).fit(X, y, weights).tree_
+        for most in (None, 10_000)
+    )
+    assert quick.n_nodes > 5
+    assert_allclose(quick.leaves.intercept, slow.leaves.intercept, atol=1e-9)
+    for name, expected in vars(slow).items():
+        if isinstance(expected, np.ndarray):
+            assert_allclose(getattr(quick, name), expected, atol=1e-9, err_msg=name)
+
+
+def test_threads_do_not_change_the_tree():
+    X, y = mixed_data(MultiwayLogisticTree(), 20_000, n_classes=3)
+    one, two = (MultiwayLogisticTree(n_jobs=n_jobs).fit(X, y).tree_ for n_jobs in (1, 2))
+    assert joblib.hash(one) == joblib.hash(two)
+
+
+def test_missing_numbers_join_the_side_that_they_resemble():
+    X = np.array([1, 2, 3, 4, 5, np.nan, np.nan])[:, None]
+    for y, threshold, side in [
+        ([0, 0, 1, 1, 1, 0, 0], 2.5, 0),
+        ([0, 0, 0, 0, 1, 1, 1], 4.5, 1),
+        ([0, 0, 0, 0, 0, 1, 1], np.inf, 1),
+    ]:
+        tree = MultiwayLogisticTree().fit(X, y).tree_
+        assert (tree.n_nodes, tree.threshold[0], tree.fallback[0]) == (3, threshold, side)
 
 
 def test_a_single_leaf_has_no_scores():

@@ -1,0 +1,66 @@
+"""Freezes the arrays of an unpruned multiway tree into a ``Tree``."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._model.tree import Equations, Tree
+from .._training.terms import NO_TERMS
+from .._training.training_set import TrainingSet
+from .._typing import Floats, Ints
+from .multiway_nodes import MultiwayNodes
+
+_LEAST_SHARE = 1e-15
+
+
+def assemble_nodes(
+    nodes: MultiwayNodes, totals: Floats, scores: Floats, data: TrainingSet, smoothing: float
+) -> Tree:
+    n = nodes.n_nodes
+    n_children, feature = nodes.n_children[:n].copy(), nodes.feature[:n].copy()
+    counts = totals.sum(axis=1)
+    logits, loss = _constant_models(totals, counts, data.targets.class_weights, smoothing)
+    weight = counts * data.scale
+    return Tree(
+        first_child=_starts(n_children, first=1),
+        n_children=n_children,
+        feature=feature,
+        threshold=nodes.threshold[:n].copy(),
+        fallback=nodes.fallback[:n].copy(),
+        level_start=_starts(np.maximum(data.encoding.n_levels, 0)[feature] * (n_children > 0)),
+        level_branch=nodes.level_branch(),
+        plane=np.full(n, -1, np.int32),
+        equation=np.arange(n, dtype=np.int32),
+        leaves=_constants(logits),
+        planes=_constants(np.empty((0, 1))),
+        class_offset=data.family.offset,
+        weight=np.where(np.abs(weight - weight.round()) < 1e-9 * weight, weight.round(), weight),
+        value=data.family.constant_fits(totals),
+        gain=nodes.gain[:n].copy(),
+        converged=np.ones(n, bool),
+        history=np.column_stack([np.arange(n), loss, np.zeros(n)]),
+        attribute_scores=scores,
+    )
+
+
+def _starts(sizes: Ints, first: int = 0) -> Ints:
+    return np.where(sizes > 0, first + sizes.cumsum() - sizes, -1).astype(np.int32)
+
+
+def _constants(intercept: Floats) -> Equations:
+    n = len(intercept)
+    return Equations(NO_TERMS, intercept, np.empty((*intercept.shape, 0)), *np.empty((4, n, 0)))
+
+
+def _constant_models(
+    totals: Floats, counts: Floats, costs: Floats | None, smoothing: float
+) -> tuple[Floats, Floats]:
+    """The scores and the loss that the node solver would give each node, for all at once."""
+    present = totals if costs is None else totals * costs
+    extra = smoothing if costs is None else smoothing * np.minimum(costs, 1)
+    smoothed = present + np.maximum(extra, _LEAST_SHARE * counts[:, None])
+    logs = np.log(smoothed)
+    loss = np.einsum("ij,ij->i", present, np.log(smoothed.sum(axis=1, keepdims=True)) - logs)
+    if totals.shape[1] == 2:
+        return logs[:, 1:] - logs[:, :1], loss
+    return logs - logs.mean(axis=1, keepdims=True), loss
