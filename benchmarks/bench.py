@@ -5,6 +5,7 @@ from __future__ import annotations
 import concurrent.futures
 import multiprocessing
 import platform
+import posixpath
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from importlib.metadata import version
@@ -47,10 +48,14 @@ class Bench:
     def scaled(self, count: int) -> int:
         return max(round(count * self.options.scale), min(count, 200))
 
-    def sets(self, keep: Callable[[DataSet], bool]) -> Iterator[DataSet]:
-        """The folder's sets, read one at a time."""
-        paths = sorted(self.options.folder.glob("*.parquet"))
-        return filter(keep, (read_set(path) for path in paths if self.wants(path.stem)))
+    def sets(
+        self, keep: Callable[[DataSet], bool] | None = None, subfolder: str = ""
+    ) -> Iterator[DataSet]:
+        """The folder's sets, read one at a time. Those of a subfolder have it in their names."""
+        for path in sorted((self.options.folder / subfolder).glob("*.parquet")):
+            name = posixpath.join(subfolder, path.stem)
+            if self.wants(name):
+                yield from filter(keep, [DataSet(name, read_set(path).folds)])
 
     def made_up(self, makers: dict[str, Callable[[], Fold]]) -> Iterator[DataSet]:
         return (DataSet(name, [make()]) for name, make in makers.items() if self.wants(name))

@@ -13,6 +13,7 @@ from .bench import Bench
 SUITES = {
     "recipe": 0,
     "default": 300,
+    "speed": 0,
     "field": 300,
     "regression": 300,
     "oblique": 15,

@@ -1,4 +1,4 @@
-"""Seeded data whose slopes change from region to region, so that a tree has work to do."""
+"""Seeded data. Most has slopes that change from region to region, so that a tree has work to do."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import make_classification
 
 from .protocol import Fold
 
@@ -47,8 +48,20 @@ def numbers(n_rows: int, n_columns: int, classify: bool = True) -> Fold:
     return hold_out(X, y > 0 if classify else y, n_rows)
 
 
+def classification(n_rows: int, n_columns: int) -> Fold:
+    X, y = make_classification(with_test_rows(n_rows), n_columns, random_state=0)
+    return hold_out(np.ascontiguousarray(X), y, n_rows)
+
+
 def frame(X: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(X).add_prefix("x")
+
+
+def many_levels(n_rows: int, n_levels: int) -> Fold:
+    X, rng = normal(n_rows, 10), np.random.default_rng(0)
+    level = rng.integers(n_levels, size=len(X))
+    y = noisy(signal(X) + rng.normal(size=n_levels)[level]) > 0
+    return hold_out(frame(X).assign(postcode=pd.Categorical(level.astype(str))), y, n_rows)
 
 
 def mixed_table(n_rows: int, classify: bool) -> Fold:

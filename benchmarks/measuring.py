@@ -20,6 +20,7 @@ from .made_up import mixed_table
 from .protocol import DataSet, Fold, quality
 
 REPEAT_SECONDS = 0.05
+_MOST_SECONDS = 15  # after which a call is not repeated
 
 _warmed_up: set[tuple[str, bool]] = set()
 
@@ -35,22 +36,32 @@ class Model:
     facts: tuple[Callable[[Any, Any], float], ...] = ()  # read off the fitted estimator
     takes: Callable[[DataSet], bool] | None = None
     warm_up_seconds: float = 0.0
+    least_fits: int = 1
+    scored: bool = True
     memory: bool = False
     time_limited: bool = True
 
 
-def seconds(call: Callable[[], Any]) -> float:
-    """The median time of as many calls as fill REPEAT_SECONDS, and at least one."""
+def seconds(call: Callable[[], Any], least_calls: int = 1) -> float:
+    """The median time of as many calls as fill REPEAT_SECONDS, and at least ``least_calls``."""
     times: list[float] = []
     began = time.perf_counter()
-    while not times or time.perf_counter() - began < REPEAT_SECONDS:
+    while not times or time.perf_counter() - began < (
+        _MOST_SECONDS if len(times) < least_calls else REPEAT_SECONDS
+    ):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 
 
-def with_peak_bytes(call: Callable[[], float]) -> tuple[float, int]:
+def with_busy_cores(call: Callable[[], float]) -> tuple[float, float]:
+    """The call's result, and its processor time over its wall time."""
+    wall, processor = time.perf_counter(), time.process_time()
+    return call(), (time.process_time() - processor) / (time.perf_counter() - wall)
+
+
+def with_peak_bytes(call: Callable[[], Any]) -> tuple[Any, int]:
     """The call's result, and how far it raised resident memory. Needs Linux with glibc."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)  # or the call could reuse freed pages unseen
@@ -85,13 +96,14 @@ def evaluate(model: Model, data: DataSet) -> dict[str, float]:
 def _evaluate_fold(model: Model, fold: Fold) -> dict[str, float]:
     fold = model.encode(fold) if model.encode else fold
     estimator = model.make(fold)
-    time_fit = partial(seconds, partial(estimator.fit, fold.X, fold.y))
+    time_fit = partial(seconds, partial(estimator.fit, fold.X, fold.y), model.least_fits)
     if model.memory:
-        fit_seconds, peak = with_peak_bytes(time_fit)
-        row = {"fit_s": fit_seconds, "peak_mb": peak / 1e6, "peak_over_x": peak / fold.X.nbytes}
+        (fit_seconds, busy_cores), peak = with_peak_bytes(partial(with_busy_cores, time_fit))
+        row = {"fit_s": fit_seconds, "busy_cores": busy_cores}
+        row |= {"peak_mb": peak / 1e6, "peak_over_x": peak / fold.X.nbytes}
     else:
         row = {"fit_s": time_fit()}
-    row |= quality(estimator, fold)
+    row |= quality(estimator, fold) if model.scored else {}
     row |= {fact.__name__: fact(estimator, fold.X) for fact in model.facts}
     return row | {
         f"{call.__name__}_s": seconds(partial(call, estimator, fold.X)) for call in model.calls

@@ -60,8 +60,8 @@ def predict_proba(estimator: Any, X: Any) -> np.ndarray:
     return estimator.predict_proba(X)
 
 
-def model_tree(fold: Fold, **params: Any) -> Any:
-    return (LogisticModelTree if fold.n_classes else LinearModelTree)(**params)
+def model_tree(fold: Fold, n_jobs: int | None = 1, **params: Any) -> Any:
+    return (LogisticModelTree if fold.n_classes else LinearModelTree)(n_jobs=n_jobs, **params)
 
 
 def ours(name: str, **params: Any) -> Model:

@@ -71,7 +71,7 @@ def _overall_targets(bench: Bench, rows: pd.DataFrame) -> None:
     bench.at_most("leaves", geometric_mean(pair.ours("leaves")), 3.5)
     bench.at_most("coefficients", geometric_mean(pair.ours("coefficients")), 100)
     bench.at_least("speed-up over Weka, worst set", pair.speedups().min(), 3)
-    for size, bound in {"small": 15, "large": 40}.items():
+    for size, bound in {"small": 25, "large": 100}.items():
         for peer, least in {"weka": bound, "boosting": 2}.items():
             speedup = Pair(rows, "lrtc", peer, size).speedup()
             bench.at_least(f"speed-up over {peer}, {size} sets", speedup, least)

@@ -138,7 +138,7 @@ def _all_work(estimator: Any, n_rows: int) -> Iterator[Work]:
 
 
 def _time_estimator(bench: Bench, name: str, size: str) -> Iterator[dict[str, Any]]:
-    estimator = getattr(lrtc, name)()
+    estimator = getattr(lrtc, name)(n_jobs=1)
     for kind, work, call, peer, peer_call in _all_work(estimator, bench.scaled(_SIZES[size])):
         if size == "small" or kind == "model":  # a first call pays for imports
             call(), peer_call()
@@ -155,7 +155,7 @@ def _one_row(bench: Bench) -> None:
     row = fold.X_test[:1]
     ours, theirs = (
         seconds(partial(model.fit(fold.X, fold.y).predict_proba, row))
-        for model in (lrtc.LogisticModelTree(), pipeline)
+        for model in (lrtc.LogisticModelTree(n_jobs=1), pipeline)
     )
     bench.record({"set": "one-row", "seconds": ours, "peer_seconds": theirs})
     bench.at_least("one DataFrame row, speed-up over a Pipeline", theirs / ours, 5)

@@ -93,7 +93,7 @@ PEERS = [
 
 
 def run(bench: Bench) -> None:
-    models = [tree("lrtc", ObliqueLogisticTree), CART, *PEERS]
+    models = [tree("lrtc", ObliqueLogisticTree, n_jobs=1), CART, *PEERS]
     rows = bench.compare(bench.sets(_is_numeric_classification), models)
     peers = [model.name for model in PEERS]
     bench.table("On the sets that both finished", versus(rows, ["lrtc"], ["cart", *peers]))

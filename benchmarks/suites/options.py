@@ -23,6 +23,12 @@ def contributions(estimator: Any, X: Any) -> Any:
     return estimator.contributions(X)
 
 
+def writing(estimator: Any, X: Any) -> np.ndarray:
+    """A new array of the shape that ``contributions`` returns, written once."""
+    n_classes = len(getattr(estimator, "classes_", ()))
+    return np.ones((*X.shape, n_classes if n_classes > 2 else 1))
+
+
 def _signed(fold: Fold) -> Any:
     """Holds every numeric feature to the sign of its covariance with the target."""
     covariance = fold.X.select_dtypes("number").mul(fold.y - fold.y.mean(), axis=0).sum()
@@ -39,18 +45,34 @@ def run(bench: Bench) -> None:
         ours("l1_ratio", l1_ratio=0.5),
         Model("coef_signs", _signed, facts=(leaves,), takes=_can_have_signs),
     ]
-    default = replace(ours("lrtc"), calls=(prediction, contributions))
-    rows = bench.compare(bench.sets(lambda data: True), [default, *variants])
+    default = replace(ours("lrtc"), calls=(prediction, contributions, writing))
+    rows = bench.compare(bench.sets(), [default, *variants])
     names = [model.name for model in variants]
     bench.table("Against the default", versus(rows, names, ["lrtc"], ("small", "large")))
     for name in names:
         cost = Pair(rows, name, "lrtc").ratios("fit_s")
         _check(bench, f"fit time with {name} over the default's", cost, 3)
-    cost = figures(rows, "lrtc", "contributions_s") / figures(rows, "lrtc", "prediction_s")
-    _check(bench, "contributions' time over a prediction's", cost, 5)
+    _check_contributions(bench, rows)
+
+
+def _check_contributions(bench: Bench, rows: pd.DataFrame) -> None:
+    """With many classes, just to write the result takes longer than several predictions."""
+    own, predicting, once = (
+        figures(rows, "lrtc", f"{work}_s") for work in ("contributions", "prediction", "writing")
+    )
+    measure = "contributions' time over"
+    bench.at_most(f"{measure} a prediction's, geometric mean", geometric_mean(own / predicting), 5)
+    over_twice = (own / (2 * once)).get("letter", np.nan)
+    bench.at_most(f"{measure} writing the result twice, letter", over_twice, 1)
+    over_longer = own / np.maximum(5 * predicting, 2 * once)
+    _check_worst(bench, f"{measure} five predictions or two writings, if longer", over_longer, 1)
 
 
 def _check(bench: Bench, measure: str, ratios: pd.Series, bound: float) -> None:
+    bench.at_most(f"{measure}, geometric mean", geometric_mean(ratios), bound)
+    _check_worst(bench, measure, ratios, bound)
+
+
+def _check_worst(bench: Bench, measure: str, ratios: pd.Series, bound: float) -> None:
     if ratios.count():
-        bench.at_most(f"{measure}, geometric mean", geometric_mean(ratios), bound)
         bench.at_most(f"{measure}, worst set ({ratios.idxmax()})", ratios.max(), bound)

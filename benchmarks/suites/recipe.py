@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -15,9 +14,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from ..bench import Bench
-from ..made_up import hold_out, with_test_rows
+from ..made_up import classification
 from ..models import one_hot, ours, predict_proba, tree
-from ..protocol import Fold
 from ..summary import Pair, by_set, versus
 
 _SIZES = [(200_000, 50), (1_000_000, 20)]
@@ -62,11 +60,6 @@ def one_row(estimator: Any, X: np.ndarray) -> np.ndarray:
     return estimator.predict_proba(X[:1])
 
 
-def _classification(n_rows: int, n_columns: int) -> Fold:
-    X, y = make_classification(with_test_rows(n_rows), n_columns, random_state=0)
-    return hold_out(np.ascontiguousarray(X), y, n_rows)
-
-
 _MODELS = [
     ours("lrtc", **_TREE, leaf_model="independent", alpha=1.0, clip=False, prune=None),
     replace(tree("recipe", Recipe), encode=one_hot),
@@ -83,15 +76,15 @@ def _on_sets(bench: Bench) -> None:
     rows = bench.compare(bench.sets(lambda data: data.n_classes > 0), models)
     bench.table("Sets", versus(rows, ["lrtc"], ["recipe"], ("all", "small", "large")))
     pair = Pair(rows, "lrtc", "recipe")
-    bench.at_least("fit speed-up, sets", pair.speedup(), 10)
-    bench.at_least("fit speed-up, worst set", pair.speedups().min(), 3)
+    bench.at_least("fit speed-up, sets", pair.speedup(), 15)
+    bench.at_least("fit speed-up, worst set", pair.speedups().min(), 4)
     bench.at_least("predict_proba speed-up, sets", pair.speedup("predict_proba_s"), 8)
 
 
 def _on_made_up(bench: Bench) -> None:
     models = [replace(model, calls=(predict_proba, one_row), memory=True) for model in _MODELS]
     makers: dict[str, Any] = {
-        f"{n_rows}x{n_columns}": partial(_classification, bench.scaled(n_rows), n_columns)
+        f"{n_rows}x{n_columns}": partial(classification, bench.scaled(n_rows), n_columns)
         for n_rows, n_columns in _SIZES
     }
     rows = bench.compare(bench.made_up(makers), models)

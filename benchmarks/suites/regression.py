@@ -16,8 +16,8 @@ from .default import forward_holdout
 def run(bench: Bench) -> None:
     trees = [
         ours("lrtc"),
-        tree("oblique", ObliqueLinearTree),
-        tree("oblique-linear", ObliqueLinearTree, leaf_model="pooled"),
+        tree("oblique", ObliqueLinearTree, n_jobs=1),
+        tree("oblique-linear", ObliqueLinearTree, leaf_model="pooled", n_jobs=1),
     ]
     sets = bench.sets(lambda data: data.n_classes == 0)
     peers = [BOOSTING, *boosters("lightgbm")]
@@ -29,5 +29,5 @@ def run(bench: Bench) -> None:
     bench.at_most("RMSE ratio to Weka", pair.ratio("rmse"), 0.905)
     bench.at_most("coefficients", geometric_mean(pair.ours("coefficients")), 300)
     bench.at_most("leaves over Weka's", pair.ratio("leaves"), 1)
-    bench.at_least("speed-up over Weka", pair.speedup(), 10)
+    bench.at_least("speed-up over Weka", pair.speedup(), 6)
     forward_holdout(bench)

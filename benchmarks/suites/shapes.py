@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 
 from ..bench import OVER_LIMIT, Bench
-from ..made_up import frame, hold_out, noisy, normal, numbers, signal, with_test_rows
+from ..made_up import frame, hold_out, many_levels, noisy, normal, numbers, signal, with_test_rows
 from ..measuring import Model
 from ..models import boosting, encoder, one_hot, ours, transformed
 from ..protocol import DataSet, Fold
@@ -22,6 +22,8 @@ from ..summary import by_set, figures
 
 _BOOSTING_LEVELS = 255
 _WORDS_PER_ROW = 60
+# The peer and the most that the time may be over its, where that is not twice the slower peer's.
+_BOUNDS = {"10000-levels": ("boosting", 1.0), "sparse-text": ("logistic", 2.5)}
 
 
 def _many_classes(n_rows: int) -> Fold:
@@ -29,13 +31,6 @@ def _many_classes(n_rows: int) -> Fold:
     scores = np.column_stack([signal(X, seed) for seed in range(100)])
     noise = np.random.default_rng(0).gumbel(size=scores.shape)
     return hold_out(X, (scores + noise).argmax(axis=1), n_rows)
-
-
-def _many_levels(n_rows: int, n_levels: int) -> Fold:
-    X, rng = normal(n_rows, 10), np.random.default_rng(0)
-    level = rng.integers(n_levels, size=len(X))
-    y = noisy(signal(X) + rng.normal(size=n_levels)[level]) > 0
-    return hold_out(frame(X).assign(postcode=pd.Categorical(level.astype(str))), y, n_rows)
 
 
 def _half_missing(n_rows: int) -> Fold:
@@ -92,7 +87,7 @@ def run(bench: Bench) -> None:
         "tall": partial(numbers, scaled(1_000_000), 10),
         "wide": partial(numbers, scaled(2_000), scaled(5_000)),
         "100-classes": partial(_many_classes, scaled(20_000)),
-        "10000-levels": partial(_many_levels, scaled(100_000), scaled(10_000)),
+        "10000-levels": partial(many_levels, scaled(100_000), scaled(10_000)),
         "half-missing": partial(_half_missing, scaled(100_000)),
         "rare-positives": partial(_rare_positives, scaled(500_000)),
         "sparse-text": partial(_text, scaled(50_000), scaled(50_000)),
@@ -103,9 +98,11 @@ def run(bench: Bench) -> None:
     ]
     rows = bench.compare(bench.made_up(makers), [ours("lrtc"), *peers])
     bench.table("Default fit", by_set(rows))
-    times = pd.concat([_least_seconds(bench, rows, peer.name) for peer in peers], axis=1)
-    for name, ratio in (figures(rows, "lrtc", "fit_s") / times.max(axis=1)).items():
-        bench.at_most(f"fit time over the slower peer's, {name}", ratio, 2)
+    times = pd.DataFrame({peer.name: _least_seconds(bench, rows, peer.name) for peer in peers})
+    times["the slower peer"] = times.max(axis=1)
+    for name, own in figures(rows, "lrtc", "fit_s").items():
+        peer, bound = _BOUNDS.get(name, ("the slower peer", 2))
+        bench.at_most(f"fit time over {peer}'s, {name}", own / times[peer].get(name, np.nan), bound)
 
 
 def _least_seconds(bench: Bench, rows: pd.DataFrame, peer: str) -> pd.Series:

@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,8 +13,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import threadpool_limits
 
-NO_BOOSTERS = "--without lightgbm catboost ebm"
+NO_BOOSTERS = "--without lightgbm lightgbm-2 catboost ebm"
 
 
 @pytest.fixture(autouse=True)
@@ -22,6 +24,8 @@ def _harness(monkeypatch):
     pytest.importorskip("pebble")
     monkeypatch.syspath_prepend(Path(__file__).parents[2])
     monkeypatch.setattr("benchmarks.measuring.REPEAT_SECONDS", 0)
+    with threadpool_limits(1, "openmp"):  # boosting's threads crawl beside other tests
+        yield
 
 
 needs_glibc = pytest.mark.skipif(
@@ -40,6 +44,8 @@ def folder(tmp_path_factory):
     X.assign(target=label).to_parquet(folder / "numeric.parquet")
     mixed.assign(target=label).to_parquet(folder / "mixed.parquet")
     mixed.assign(target=score).to_parquet(folder / "amount.parquet")
+    (folder / "field").mkdir()
+    X.assign(target=label).to_parquet(folder / "field" / "mixed.parquet")
     return folder
 
 
@@ -170,10 +176,10 @@ def test_the_time_limit_ends_a_call_and_the_next_one_runs():
         ("field", f"--sets mixed {NO_BOOSTERS}", 3, "| all-terms | boosting | 1 |"),
         ("regression", NO_BOOSTERS, 4, "RMSE ratio"),
         ("oblique", "--without stree obliquetree mlinsights", 2, "leaves over CART's"),
-        ("multiway", "", 6, "| gain | cart | 2 small |"),
+        ("multiway", "", 8, "ten times the rows, with 40,000 levels"),
         ("options", "--sets mixed amount", 6, "contributions' time"),
-        pytest.param("scale", "", 6, "n_jobs=2 changes | 0 |", marks=needs_glibc),
-        ("shapes", "--sets 10000-levels half-missing sparse-text", 8, "peer's, sparse-text"),
+        pytest.param("scale", NO_BOOSTERS, 4, "changes the model | 0 |", marks=needs_glibc),
+        ("shapes", "--sets 10000-levels half-missing sparse-text", 8, "logistic's, sparse-text"),
     ],
 )
 def test_suite_runs(folder, tmp_path, suite, arguments, n_rows, expected):
@@ -181,6 +187,49 @@ def test_suite_runs(folder, tmp_path, suite, arguments, n_rows, expected):
     assert "failure" not in rows, summary
     assert rows["fit_s"].count() == n_rows
     assert expected in summary
+
+
+def test_speed_runs(folder, tmp_path):
+    sets = ["field/mixed", "amount", "grid-search"]
+    with joblib.parallel_config("sequential"):  # workers take seconds to start
+        rows, summary = run(
+            tmp_path, "speed", folder, "--scale", 0, "--sets", *sets, *NO_BOOSTERS.split()
+        )
+    assert rows.groupby("set")["fit_s"].count().to_dict() == dict.fromkeys(sets, 2)
+    assert "changes the model | 0 |" in summary
+    assert "grid search" in summary
+
+
+def test_speed_holds_each_kind_of_set_to_its_own_target(folder, tmp_path, monkeypatch):
+    from benchmarks.models import ours
+
+    def attempt(bench, model, data):
+        own = {"numeric": 0.1, "mixed": 0.4, "amount": 2.0, "field/mixed": 0.125}[data.name]
+        times = {"lrtc": own, "lrtc-2": min(own, 0.25), "lightgbm": 1.0, "lightgbm-2": 0.75}
+        return {"fit_s": times[model.name], "checksum": 1 + (times[model.name] == 0.25)}
+
+    monkeypatch.setattr("benchmarks.bench.Bench._attempt", attempt)
+    monkeypatch.setattr("benchmarks.threads.boosters", lambda *names: map(ours, names))
+    sets = ["numeric", "mixed", "amount", "field/mixed"]
+    _, summary = run(tmp_path, "speed", folder, "--sets", *sets)
+    for line in [
+        "one thread, small sets | 5 | at least 8 | **no** |",
+        "one thread, field sets | 8 | at least 6 | yes |",
+        "one thread, regression sets | 0.5 | at least 3 |",
+        "on one thread, worst set (mixed) | 2.5 |",
+        "on two threads, worst set (mixed) | 3 |",
+        "fits over 0.2 s | 3.578 |",  # the root of 1.6 times 8
+        "fits over 0.2 s, worst set (mixed) | 1.6 |",
+        "changes the model | 2 |",
+    ]:
+        assert line in summary
+
+
+def test_the_serial_share_of_a_fit_that_follows_amdahls_law():
+    from benchmarks.suites.scale import serial_shares
+
+    # Of 10 s, 1 s stays on one thread and 9 s are halved, so 10 s of work take 5.5 s.
+    assert serial_shares(10, 5.5, 10 / 5.5) == pytest.approx((10, 10))
 
 
 def test_simulations_run(tmp_path):
