@@ -97,4 +97,8 @@ FEWEST_TICKS = 8  # fewer even steps make no clock
 FEWEST_INDEPENDENT_ROWS = 10  # that a leaf keeps, however many rows a unit has
 EVEN_SCATTER, RANDOM_SCATTER = 0.25, 0.75  # of a frequency table's rows, and of a sample's
 SMALL_COUNTS, LARGE_COUNTS = 4, 16  # the mean at which whole weights stop being plain repeats
-NB=2;NOISE_Z=-99;RIVAL=0
+NB = 2
+NOISE_Z = -99
+RIVAL = 0
+NF = 5
+NZK = 1

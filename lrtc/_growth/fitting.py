@@ -79,6 +79,8 @@ class Fit:
         rule = make_rule(leaf_models(data, settings.leaves, self._caution), settings)
         folds = cache(partial(self._folds, data, fold_of_row, X))
         with _progress(settings) as on_level:
+            if tree := rule.whole_tree(settings, on_level):
+                return tree, None
             if team_size() > 1:
                 _ = data.seed  # drawn once, before threads can race for it
             root, pruning = self._grow(Grower(rule, settings, on_level), folds)

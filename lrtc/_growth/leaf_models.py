@@ -202,7 +202,9 @@ class LeafModels:
             return Solver(self._design(rows, boost), self._root, None, start)
         return Solver(self._design(rows, boost, parent.offset), self._child, parent, start)
 
-    def _design(self, rows: Ints, boost: Floats | None = None, offset: Floats | None = None) -> Design:
+    def _design(
+        self, rows: Ints, boost: Floats | None = None, offset: Floats | None = None
+    ) -> Design:
         by_deviation = not (self.settings.is_pooled or self.settings.is_adaptive)
         return Design(self.table, self.data.targets, rows, by_deviation, boost, offset)
 

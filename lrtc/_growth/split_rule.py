@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from .._config import method
 from .._config.settings import FitSettings
 from .._leaf import Solver
+from .._model.tree import Tree
 from .._search.sorted import SortedColumns
 from .._search.split import Split
 from .._search.statistics import Impurity
@@ -50,6 +51,10 @@ class SplitRule:
 
     def propose(self, bud: Bud) -> Proposal | None:
         raise NotImplementedError
+
+    def whole_tree(self, settings: FitSettings, on_level: Callable[[], object]) -> Tree | None:
+        """A rule may have a quicker way than the grower's to the same tree."""
+        return None
 
     @property
     def gain_unit(self) -> float:

@@ -9,7 +9,7 @@ from lrtc._native.cells cimport doubles_of, ints_of
 from lrtc._native.sweep cimport for_blocks
 from lrtc._native.workspace cimport fill
 from lrtc._simd.table cimport (
-    ENTROPY, ERRORS, GINI, ONE_OUTPUT, SCORE_TEST, TILE_ROWS, Kernels, Kind, Offsets, Scaling,
+    ENTROPY, GINI, ONE_OUTPUT, SCORE_TEST, TILE_ROWS, Kernels, Kind, Offsets, Scaling,
     beats, best_kernels, offsets_of, round_up,
 )
 from lrtc._solver.reader cimport Reader, move_to, read_term, scaling_of
@@ -49,15 +49,13 @@ cdef class Statistic(Workspace):
 
 @cython.final
 cdef class Impurity(Statistic):
-    """CART's criteria. The gain is the drop in weight times gini, entropy in bits ("log_loss"),
-    error rate ("accuracy") or, for regression, variance.
+    """CART's criteria. The gain is the drop in weight times gini, entropy in bits ("log_loss")
+    or, for regression, variance.
     """
 
     def __init__(self, Targets targets, rows, str criterion="gini"):
         cdef const int32_t* row = ints_of(rows)
-        cdef Kind kind = (
-            ENTROPY if criterion == "log_loss" else ERRORS if criterion == "accuracy" else GINI
-        )
+        cdef Kind kind = ENTROPY if criterion == "log_loss" else GINI
         cdef intp i, n = len(rows)
         cdef double* count = self.doubles(n) if targets.weight and not targets.counts_rows else NULL
         cdef double* weight = count
@@ -154,7 +152,7 @@ cdef class ScoreTest(Statistic):
         self.spread = doubles_of(residuals.model.spread)
         if max_slopes:
             n_outputs = min(n_outputs, max_slopes // 8)
-            self.n_terms = self._count_terms(max_slopes // n_outputs // 8 * 8, max_slopes // 2)
+            self.n_terms = self._count_terms(min(max_slopes // n_outputs // 8 * 8, max_slopes // 2))
         if max_cuts and (self.n_terms or n_outputs > 1):
             self.spacing = residuals.total_count / (max_cuts + 1) * (1 - 1e-9)
         self.tally.n_outputs, self.tally.n_terms = n_outputs, round_up(self.n_terms, simd.width)
@@ -169,13 +167,11 @@ cdef class ScoreTest(Statistic):
             self._list_outputs()
         self._add_up(residuals.n_rows)
 
-    cdef intp _count_terms(self, intp most, intp most_with_levels) noexcept:
-        """Levels add less than numbers do."""
-        cdef intp j, n_dense = 0, n_all = 0
+    cdef intp _count_terms(self, intp most) noexcept:
+        cdef intp j, n = 0
         for j in range(self.residuals.table.n_terms):
-            n_all += self.spread[j] > 0
-            n_dense += self.spread[j] > 0 and j < self.residuals.table.n_dense
-        return min(n_all, most, max(n_dense + 8, most_with_levels))
+            n += self.spread[j] > 0
+        return min(n, most)
 
     cdef int _list_one_output(self) except -1:
         cdef intp i, n = self.residuals.n_rows

@@ -88,7 +88,6 @@ cdef inline void add_inner_block(const int height, double* out, intp out_stride,
     cdef pack left[3]
     cdef pack right
     cdef pack* vs[4]
-    cdef lanes wide[4]
     cdef double sums[4]
     cdef intp i, a, b, width = n_packed(u)
     for b in range(4):
@@ -103,9 +102,7 @@ cdef inline void add_inner_block(const int height, double* out, intp out_stride,
             for a in range(height):
                 total[a][b] += left[a] * right
     for a in range(height):
-        for b in range(4):
-            wide[b] = folded(total[a][b])
-        sum_four(sums, wide)
+        sum_packs(sums, total[a][0], total[a][1], total[a][2], total[a][3])
         if n_v >= 4:
             for b in range(4):
                 out[a * out_stride + b] += sums[b]

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy
 
 from lrtc._simd.table cimport (
-    CENTRES, COEFS, ERRORS, GINI, HIGHS, LOGISTIC, LOWS, ONE_OUTPUT, SCORE_TEST, SOFTMAX, SQUARED,
+    CENTRES, COEFS, GINI, HIGHS, LOGISTIC, LOWS, ONE_OUTPUT, SCORE_TEST, SOFTMAX, SQUARED,
     TILE_ROWS, Entries, Kernels, Offsets, Precision, Scaling, Scan, Tally, Tile, beats, intp,
     offsets_of, prefetch, round_up,
 )

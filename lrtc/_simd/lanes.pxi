@@ -37,6 +37,13 @@ cdef extern from *:
       #elif defined(__AVX2__)
         #define at_least(x, bound) __builtin_ia32_maxpd256(x, bound)
         #define at_most(x, bound) __builtin_ia32_minpd256(x, bound)
+        #define HAS_PAIRED_ADDS 1
+        static inline lanes four_sums(singles a, singles b, singles c, singles d) {
+          singles x = __builtin_ia32_haddps256(__builtin_ia32_haddps256(a, b),
+                                               __builtin_ia32_haddps256(c, d));
+          return __builtin_ia32_cvtps2pd256(__builtin_ia32_vextractf128_ps256(x, 0)
+                                            + __builtin_ia32_vextractf128_ps256(x, 1));
+        }
       #endif
       #if defined(__clang__)
         #define evens(a, b) __builtin_shufflevector(a, b, EVEN_LANES)
@@ -60,6 +67,10 @@ cdef extern from *:
       #define odds(a, b) (b)
       #define less(a, b) (0ULL - (bits)((a) < (b)))
     #endif
+    #if !defined(HAS_PAIRED_ADDS)
+      #define HAS_PAIRED_ADDS 0
+      #define four_sums(a, b, c, d) splat(0)
+    #endif
     #if !defined(at_least)
       #define lrtc_pick(mask, a, b) as_lanes((as_bits(a) & (mask)) | (as_bits(b) & ~(mask)))
       #define at_least(x, bound) lrtc_pick(less(bound, x), x, bound)
@@ -72,6 +83,8 @@ cdef extern from *:
     ctypedef unsigned long long bits
     lanes load_floats(const float* source) noexcept nogil
     void store_floats(float* target, lanes x) noexcept nogil
+    bint HAS_PAIRED_ADDS
+    lanes four_sums(singles a, singles b, singles c, singles d) noexcept nogil
     singles no_singles() noexcept nogil
     bits as_bits(lanes x) noexcept nogil
     lanes as_lanes(bits x) noexcept nogil

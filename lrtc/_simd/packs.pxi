@@ -52,6 +52,17 @@ cdef inline lanes folded(pack x) noexcept nogil:
         return load_floats(<float*>&x) + load_floats(<float*>&x + WIDTH)
 
 
+cdef inline void sum_packs(double* out, pack a, pack b, pack c, pack d) noexcept nogil:
+    """The sum of each."""
+    cdef lanes wide[4]
+    if pack is singles:
+        if HAS_PAIRED_ADDS:
+            store(out, four_sums(a, b, c, d))
+            return
+    wide[0], wide[1], wide[2], wide[3] = folded(a), folded(b), folded(c), folded(d)
+    sum_four(out, wide)
+
+
 cdef inline lanes load_widened(pack* x, intp i) noexcept nogil:
     if pack is lanes:
         return at(x, i)[0]

@@ -156,17 +156,6 @@ cdef inline double score_classes(const Tally* tally, const double* left,
     )
 
 
-cdef double score_majorities(const Tally* tally, const double* left,
-                             const double* total) noexcept nogil:
-    """The weight that each side's majority class gets right, with entropy to break ties."""
-    cdef double most_left = 0, most_right = 0, weight = 0
-    cdef intp i
-    for i in range(tally.n_outputs):
-        most_left, most_right = max(most_left, left[i]), max(most_right, total[i] - left[i])
-        weight += total[i]
-    return most_left + most_right + 0.01 * score_classes(tally, left, total) / weight
-
-
 cdef inline lanes two_ratios(lanes a, lanes under_a, lanes b, lanes under_b) noexcept nogil:
     """a^2 / under_a + b^2 / under_b, with one division."""
     return (a * a * under_b + b * b * under_a) / (under_a * under_b)
@@ -209,8 +198,6 @@ cdef inline double score_cut(const Tally* tally, const double* left,
                 + right * right / max(total[1] - left[1] + tally.ridge, 1e-200))
     if tally.kind == SCORE_TEST:
         return score_test(tally, left, total)
-    if tally.kind == ERRORS:
-        return score_majorities(tally, left, total)
     return score_classes(tally, left, total)
 
 

@@ -56,7 +56,6 @@ cdef enum Kind:
     ONE_OUTPUT  # sums are (R, S)
     GINI  # sums are class weights
     ENTROPY
-    ERRORS
     SCORE_TEST  # sums are R and S per output, then r a, h a and h a^2 per output and term
 
 

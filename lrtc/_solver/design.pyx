@@ -14,8 +14,12 @@ from lrtc._native.workspace cimport fill
 from lrtc._simd.table cimport Kernels, Scaling, best_kernels, round_up
 from lrtc._solver.reader cimport Reader, move_to, read_term, scaling_of
 
+from lrtc._config import tuning
+
 
 cdef const Kernels* simd = best_kernels()
+
+cdef double FEW_INDICATORS = tuning.FEW_INDICATORS, COLUMNS_PER_ENTRY = tuning.COLUMNS_PER_ENTRY
 
 
 cdef struct Members:
@@ -36,10 +40,21 @@ cdef class Design(Measures):
         if self.dense:
             return 0
         self.measure(False)
-        self._add_columns(NULL, self.table.n_dense, self.table.n_terms)
-        if self.table.n_terms > self.table.n_dense:
+        if self._lists_pay():
+            self._add_columns(NULL, self.table.n_dense, self.table.n_terms)
             self._add_sparse_columns()
+        else:
+            self._add_columns(NULL, self.table.n_terms, self.table.n_terms)
         return self._fill(is_single)
+
+    cdef bint _lists_pay(self) noexcept nogil:
+        """A few indicators cost less as dense columns than as lists of entries."""
+        cdef intp j, n = 0
+        for j in range(self.table.n_dense, self.table.n_terms):
+            n += self.spread[j] > 0
+        return self.table.cells.is_sparse or n > min(
+            FEW_INDICATORS + COLUMNS_PER_ENTRY * self.own_entries_per_row, 4 * FEW_INDICATORS
+        )
 
     cdef int hold(self, const int32_t* terms, intp n_terms, bint is_single) except -1 nogil:
         """A dense column for each of a few terms, which are measured already."""

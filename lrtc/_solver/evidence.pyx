@@ -43,7 +43,7 @@ cdef class Evidence(Workspace):
         cdef double factor = min(max(width / MANY_TERMS, 1) ** 3, max(2 * width, 1))
         while first < p:
             last, own = self.design.end_of_feature(first), factor
-            if first >= self.design.n_dense:
+            if self.design.term[first] >= self.design.table.n_slopes:
                 own *= max(<double>(last - first) / MANY_LEVELS, 1)
             for k in range(self.objective.n_outputs):
                 for j in range(first, last):
