@@ -1,11 +1,11 @@
 """Constants that trade speed or memory for a little precision, and not one model for another."""
 
-SAMPLE_ROWS, MOST_SAMPLE_ROWS, ROWS_PER_SAMPLED_ROW = 5_000, 30_000, 16  # of a split search
+SAMPLE_ROWS, MOST_SAMPLE_ROWS, ROWS_PER_SAMPLED_ROW = 5_000, 20_000, 24  # of a split search
 SAMPLE_ATTEMPTS, FEWEST_SAMPLED = 6, 10  # at a cut whose sample meets the leaf minimum
 CELLS_SEARCHED, FEWEST_FEATURES = 500_000, 32  # of a wide sparse node
 SKETCH_ROWS, SKETCH_MINORITY = 20_000, 100  # for a first model of many rows
 SORTED_ROWS, ROWS_FOR_KNOTS = 5_000, 100_000  # for quantiles
-MOST_SCORED_ROWS, MOST_FOLDS_OF_COUNTS = 200_000, 10  # of a fold; of a frequency table
+MOST_SCORED_ROWS, MOST_FOLDS_OF_COUNTS = 100_000, 10  # of a fold; of a frequency table
 RESIDUAL_ROWS, RESIDUAL_STEPS, RESIDUAL_CLASSES = 5_000, 8, 3  # of the regression for dependence
 ROWS_MEASURED, FEATURES_MEASURED, UNITS_COMPARED, ORDER_TRIALS = 20_000, 16, 1_000, 2_000
 CELLS_AT_ONCE = 4_000_000  # that are sorted together, or kept from a node's fit for its search

@@ -116,6 +116,11 @@ class LeafModels:
             self._whole = model
         return model
 
+    def rewind(self, parent: NodeModel | None, rows: Ints) -> None:
+        """Let a child of that parent be fitted to these rows, whatever was fitted to them since."""
+        if self.settings.selects and parent and parent.offset is not None:
+            parent.offset[rows] = self.scores(parent, rows)
+
     def ramp_scores(self, curved: NodeModel, rows: Ints) -> Floats | None:
         """What a root's ramps add to the scores of its lines."""
         if not self.curves:
@@ -160,7 +165,8 @@ class LeafModels:
     def _child(self) -> Settings:
         if not self.settings.is_pooled:
             return self._root
-        scores = max(self._price, method.CHANGE_SCORE) * np.array(method.CHANGE_RISE)
+        least = method.CHANGE_SCORE if self.data.targets.n_outputs == 1 else method.CLASS_SCORE
+        scores = max(self._price, least) * np.array(method.CHANGE_RISE)
         return self._for_solver(scores, *self.child_ridges, is_narrow=self.settings.selects)
 
     def _for_solver(

@@ -11,7 +11,7 @@ import numpy as np
 from .._config import method
 from .._model.records import Pruning
 from .._native.team import map_calls
-from .._search.sorted import split_rows
+from .._search.parting import split_rows
 from .._solver.held_out import HeldOut, Visit
 from .._solver.node_model import NodeModel
 from .._training.folds import Fold, Folds
@@ -110,22 +110,42 @@ class HeldOutTree:
         return np.cumsum(added, dtype=np.float64)
 
 
+class WholeTree:
+    """The tree of all rows, grown as deep as it is asked to be."""
+
+    def __init__(self, grower: Grower) -> None:
+        self._grower = grower
+        self._frontier: Sequence[Bud] = [grower.plant(grower.data.rows)]
+        self.root = self._frontier[0].node
+
+    def grow(self, depth: int) -> None:
+        self._frontier = self._grower.grow(self._frontier, depth)
+
+    def has_evidence_at(self, depth: int) -> bool:
+        """Whether some split of a node at that depth gains more than splits of noise do."""
+        self.grow(depth + 1)
+        level = (node for node in self.root.walk() if node.depth == depth and node.children)
+        return any(node.loss_drop > method.SCOUT * node.charge for node in level)
+
+
 def grow_by_cross_validation(grower: Grower, folds: Folds) -> tuple[Node, Pruning]:
     plan = Plan.of(grower, folds)
     if folds.keeps_tree:
-        root, pruning, _ = _cross_validate(grower, plan, _root_to_share(grower))
+        shared = _root_to_share(grower)
+        root, pruning, _ = _cross_validate(grower, plan, shared)
         prune(root, pruning.multiplier)
-        _refit_on_all_rows(grower, root)
+        _refit_on_all_rows(grower, root, grower.leaves.settings.is_additive and shared is None)
         return root, pruning
-    frontier: Sequence[Bud] = [grower.plant(grower.data.rows)]
-    root = frontier[0].node
+    whole = WholeTree(grower)
+    root = whole.root
     if plan.looks_first:
-        frontier = grower.grow(frontier, method.PATIENCE)
+        whole.grow(method.PATIENCE)
         if grower.rule.is_plainly_one_leaf(root):
             root.children = ()
             return root, Pruning(np.inf, 0.0, np.empty(0), np.empty(0), np.empty((0, 0)))
-    _, pruning, depth = _cross_validate(grower, plan)
-    grower.grow(frontier, depth if pruning.multiplier < np.inf else 0)
+    scout = whole if plan.looks_first else None
+    _, pruning, depth = _cross_validate(grower, plan, scout=scout)
+    whole.grow(depth if pruning.multiplier < np.inf else 0)
     prune(root, pruning.multiplier)
     return root, pruning
 
@@ -140,7 +160,7 @@ def _root_to_share(grower: Grower) -> NodeModel | None:
 
 
 def _cross_validate(
-    grower: Grower, plan: Plan, root: NodeModel | None = None
+    grower: Grower, plan: Plan, root: NodeModel | None = None, scout: WholeTree | None = None
 ) -> tuple[Node, Pruning, int]:
     """The first fold's tree, the choice, and the depth that the folds' trees reached."""
     size = 64 * grower.data.cells.n_rows * grower.data.cells.n_columns
@@ -148,7 +168,7 @@ def _cross_validate(
         lambda fold: HeldOutTree(grower, fold, plan, root), plan.folds.folds, lambda _: size
     )
     if grower.max_leaves is None:
-        depth = _deepen_while_useful(grower, trees)
+        depth = _deepen_while_useful(grower, trees, scout)
     else:
         depth = grower.max_depth
         for tree in trees:
@@ -160,8 +180,11 @@ def _cross_validate(
     return trees[0].root, pruning, depth
 
 
-def _deepen_while_useful(grower: Grower, trees: list[HeldOutTree]) -> int:
-    """Grow all folds' trees a level at a time. Returns the depth reached."""
+def _deepen_while_useful(grower: Grower, trees: list[HeldOutTree], scout: WholeTree | None) -> int:
+    """Grow all folds' trees a level at a time. Returns the depth reached.
+
+    After a level that failed, a ``scout`` says whether the next is worth growing in every fold.
+    """
     frontier = [tree.frontier.pop() for tree in trees]
     owners = [(tree, tree.root) for tree in trees]
     best = sum(tree.rows.latest_loss() for tree in trees)
@@ -169,6 +192,8 @@ def _deepen_while_useful(grower: Grower, trees: list[HeldOutTree]) -> int:
     selects = grower.leaves.settings.selects
     least = method.LEAST_SELECTED_IMPROVEMENT if selects else method.LEAST_IMPROVEMENT
     while frontier and depth < grower.max_depth and failures < method.PATIENCE:
+        if failures and scout and not scout.has_evidence_at(depth):
+            break
         frontier = grower.deepen(frontier)
         map_calls(
             lambda pair: pair[0].score_children(pair[1]),
@@ -216,9 +241,9 @@ def _error_between_folds(excess: Floats, sizes: Floats) -> Floats:
     return np.sqrt((deviations**2).sum(axis=1) * len(sizes) / (len(sizes) - 1)) / sizes.sum()
 
 
-def _refit_on_all_rows(grower: Grower, root: Node) -> None:
-    """Keep the splits, and refit wherever a row can end."""
-    data, is_additive = grower.data, grower.leaves.settings.is_additive
+def _refit_on_all_rows(grower: Grower, root: Node, from_the_top: bool) -> None:
+    """Keep the splits, and refit wherever a row can end. If a base moves, so must all changes."""
+    data = grower.data
 
     def pass_rows_down(node: Node) -> None:
         counted = Node.of_rows(node.rows, data)
@@ -233,8 +258,12 @@ def _refit_on_all_rows(grower: Grower, root: Node) -> None:
     level = [root]
     while level:
         map_calls(pass_rows_down, level, grower.size_of)
-        if is_additive:  # each node's changes are to its parent as that ends up
+        if from_the_top:
             grower.refit(level)
         level = [child for node in level for child in node.children]
-    if not is_additive:
-        grower.refit(grower.rule.ends(root))
+    if not from_the_top:
+        ends = grower.rule.ends(root)
+        map_calls(
+            lambda end: grower.leaves.rewind(end.parent_model, end.rows), ends, grower.size_of
+        )
+        grower.refit(ends)

@@ -7,7 +7,7 @@ from lrtc._search.split cimport Split
 from lrtc._solver.rows cimport Rows
 
 from lrtc._native.team import map_calls
-from lrtc._search.sorted import split_rows
+from lrtc._search.parting import split_rows
 
 
 @cython.final

@@ -18,11 +18,12 @@ cdef class SortedColumns(Workspace):
     cdef int32_t* n_present
 
     cdef int _allocate(self, Cells cells, rows, features, n_levels) except -1
-    cdef int _sort(self, intp first, intp n_columns, array) except -1
     cdef void _read_keys(self, intp first, intp n_columns, uint64_t* keys,
                          uint64_t* seen) noexcept nogil
     cdef void _finish(self, intp column, uint64_t* keys, bint lossless) noexcept nogil
     cdef void _order_run(self, intp column, uint64_t* keys, intp n, uint32_t* out) noexcept nogil
+    cdef void _deal(self, intp column, const int32_t* side, const uint32_t* move,
+                    SortedColumns left, SortedColumns right) noexcept nogil
     cdef SortedColumns _part(self, rows)
 
     cdef inline uint32_t* column(self, intp column) noexcept nogil:

@@ -4,16 +4,28 @@ cimport cython
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy
 
+from lrtc._native.sweep cimport for_blocks
 from lrtc._native.team cimport note_work
 from lrtc._native.cells cimport ints_of, new_ints
 
 import numpy as np
+
+from lrtc._native.team import map_calls, team_size
 
 
 cdef uint64_t MISSING_KEY = 0xFFFFFFFFFFFFFFFFULL
 
 cdef enum:
     KEYS_AT_ONCE = 1 << 20
+    KEYS_TO_SHARE = 1 << 16
+
+
+cdef struct Dealing:
+    void* whole
+    void* left
+    void* right
+    const int32_t* side
+    const uint32_t* move
 
 
 cdef inline uint64_t sort_key(double x) noexcept nogil:
@@ -47,10 +59,14 @@ cdef class SortedColumns(Workspace):
     def __init__(self, Cells cells, rows, features, n_levels):
         self._allocate(cells, rows, features, n_levels)
         # Several columns at once use more of each cache line that is fetched.
-        cdef intp first, step = max(KEYS_AT_ONCE // self.n_rows, min(self.n_columns // 4, 8), 1)
-        array = np.empty((min(step, self.n_columns), self.n_rows), dtype=np.uint64)
-        for first from 0 <= first < self.n_columns by step:
-            self._sort(first, min(step, self.n_columns - first), array)
+        cdef intp step = max(KEYS_AT_ONCE // self.n_rows, min(self.n_columns // 4, 8), 1)
+        if self.n_rows * self.n_columns > KEYS_TO_SHARE:
+            step = max(min(step, self.n_columns // (2 * team_size())) if team_size() > 1 else step, 1)
+        groups = [(first, min(step, self.n_columns - first)) for first in range(0, self.n_columns, step)]
+        map_calls(self._sort, groups, self._work_of)
+
+    def _work_of(self, group):
+        return 64.0 * group[1] * self.n_rows
 
     cdef int _allocate(self, Cells cells, rows, features, n_levels) except -1:
         self.cells, self.rows, self.features, self.n_levels = cells, rows, features, n_levels
@@ -60,13 +76,15 @@ cdef class SortedColumns(Workspace):
         self.n_present = self.ints(self.n_columns)
         return 0
 
-    cdef int _sort(self, intp first, intp n_columns, array) except -1:
+    def _sort(self, group):
         """Sorts keys whose lowest bits are the position, which is far faster than an argsort."""
-        cdef intp j, n_numeric = 0
+        cdef intp j, n_numeric = 0, first = group[0], n_columns = group[1]
         for j in range(first, first + n_columns):
             n_numeric += self.levels_of[self.feature[j]] < 0
+        array = np.empty((max(n_numeric, 1), self.n_rows), dtype=np.uint64)
         cdef uint64_t[:, ::1] keys = array
-        cdef uint64_t* seen = <uint64_t*>self.zeros(n_columns)
+        cdef Workspace space = Workspace()
+        cdef uint64_t* seen = <uint64_t*>space.zeros(n_columns)
         cdef uint64_t low_bits = (1ULL << bits_for(self.n_rows)) - 1
         with nogil:
             self._read_keys(first, n_columns, &keys[0, 0], seen)
@@ -78,7 +96,6 @@ cdef class SortedColumns(Workspace):
                     self._finish(first + j, &keys[n_numeric, 0], seen[j] & low_bits == 0)
                     n_numeric += 1
                 note_work(64 * self.n_rows)
-        return 0
 
     cdef void _read_keys(self, intp first, intp n_columns, uint64_t* keys,
                          uint64_t* seen) noexcept nogil:
@@ -147,22 +164,36 @@ cdef class SortedColumns(Workspace):
         cdef SortedColumns left = self._part(left_rows), right = self._part(right_rows)
         moves = new_ints(self.n_rows)
         cdef uint32_t* move = <uint32_t*>ints_of(moves)
-        cdef intp i, j, n, n_left, n_right = 0
+        cdef Dealing dealing = Dealing(<void*>self, <void*>left, <void*>right, side, move)
+        cdef intp i, n_right = 0
         with nogil:
             for i in range(self.n_rows):
                 move[i] = (n_right if side[i] else i - n_right) << 1 | side[i]
                 n_right += side[i]
-            for j in range(self.n_columns):
-                if self.levels_of[self.feature[j]] >= 0:
-                    deal_codes(self.column(j), self.n_rows, side, left.column(j), right.column(j))
-                    continue
-                n = self.n_present[j]
-                n_left = deal_order(self.column(j), n, move, left.column(j), right.column(j))
-                left.n_present[j], right.n_present[j] = n_left, n - n_left
-                deal_order(self.column(j) + n, self.n_rows - n, move, left.column(j) + n_left,
-                           right.column(j) + n - n_left)
-                note_work(8 * self.n_rows)
+            for_blocks(deal_columns, &dealing, self.n_columns, 8.0 * self.n_rows * self.n_columns)
         return left, right
+
+    cdef void _deal(self, intp column, const int32_t* side, const uint32_t* move,
+                    SortedColumns left, SortedColumns right) noexcept nogil:
+        cdef intp n = self.n_rows, n_left
+        cdef const uint32_t* own = self.column(column)
+        if self.levels_of[self.feature[column]] >= 0:
+            deal_codes(own, n, side, left.column(column), right.column(column))
+            return
+        n = self.n_present[column]
+        n_left = deal_order(own, n, move, left.column(column), right.column(column))
+        left.n_present[column], right.n_present[column] = n_left, n - n_left
+        deal_order(own + n, self.n_rows - n, move, left.column(column) + n_left,
+                   right.column(column) + n - n_left)
+
+
+cdef void deal_columns(void* context, intp first, intp end, double* sums,
+                       double* scratch) noexcept nogil:
+    cdef Dealing* own = <Dealing*>context
+    cdef intp j
+    for j in range(first, end):
+        (<SortedColumns>own.whole)._deal(j, own.side, own.move, <SortedColumns>own.left,
+                                         <SortedColumns>own.right)
 
 
 cdef inline intp deal_order(const uint32_t* order, intp n, const uint32_t* move, uint32_t* left,
@@ -189,45 +220,3 @@ cdef inline void deal_codes(const uint32_t* codes, intp n, const int32_t* side, 
     for i in range(n):
         left[i - n_right] = right[n_right] = codes[i]
         n_right += side[i]
-
-
-def split_rows(rows, branch, intp n_branches):
-    """The rows of each branch, in their order. Rows whose branch is negative are left out."""
-    cdef const int32_t* row = ints_of(rows)
-    cdef const int32_t* side = ints_of(branch)
-    cdef intp i, n = len(rows)
-    if n_branches == 2:
-        return split_in_two(row, side, n)
-    cdef Workspace scratch = Workspace()
-    cdef intp* size = <intp*>scratch.zeros(n_branches + 1)
-    cdef int32_t** cursor = <int32_t**>scratch.doubles(n_branches)
-    with nogil:
-        for i in range(n):
-            size[side[i] + 1] += 1
-    parts = [new_ints(size[i + 1]) for i in range(n_branches)]
-    for i in range(n_branches):
-        cursor[i] = <int32_t*>ints_of(parts[i])
-    with nogil:
-        for i in range(n):
-            if side[i] >= 0:
-                cursor[side[i]][0] = row[i]
-                cursor[side[i]] += 1
-    return parts
-
-
-cdef list split_in_two(const int32_t* row, const int32_t* side, intp n):
-    """The common case, with its counters in registers."""
-    cdef intp i, n_left = 0, n_right = 0
-    with nogil:
-        for i in range(n):
-            n_left += side[i] == 0
-            n_right += side[i] == 1
-    parts = [new_ints(n_left + 1), new_ints(n_right + 1)]
-    cdef int32_t* left = <int32_t*>ints_of(parts[0])
-    cdef int32_t* right = <int32_t*>ints_of(parts[1])
-    with nogil:
-        for i in range(n):
-            left[0] = right[0] = row[i]
-            left += side[i] == 0
-            right += side[i] == 1
-    return [parts[0][:n_left], parts[1][:n_right]]

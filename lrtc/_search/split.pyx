@@ -4,6 +4,15 @@ from libc.stdint cimport int32_t
 
 from lrtc._model.branch cimport branch_of
 from lrtc._native.cells cimport Cells, ints_of, new_ints
+from lrtc._native.sweep cimport for_blocks
+
+
+cdef struct Routing:
+    void* split
+    void* cells
+    const int32_t* row
+    const int32_t* table
+    int32_t* branch
 
 
 cdef class Split:
@@ -31,16 +40,23 @@ cdef class Split:
 
     def route(self, Cells cells, rows):
         """Each row's branch."""
-        cdef const int32_t* row = ints_of(rows)
-        cdef const int32_t* table = NULL
-        cdef intp i, n = len(rows)
-        result = new_ints(n)
-        cdef int32_t* out = <int32_t*>ints_of(result)
+        result = new_ints(len(rows))
+        cdef Routing routing = Routing(<void*>self, <void*>cells, ints_of(rows), NULL,
+                                       <int32_t*>ints_of(result))
+        cdef intp n = len(rows)
         if self.level_branch is not None:
-            table = ints_of(self.level_branch)
+            routing.table = ints_of(self.level_branch)
         with nogil:
-            for i in range(n):
-                cells.fetch(row[min(i + 32, n - 1)], self.feature)
-                out[i] = branch_of(cells.at(row[i], self.feature), self.threshold, table,
-                                   self.fallback)
+            for_blocks(route_rows, &routing, n, 16.0 * n)
         return result
+
+
+cdef void route_rows(void* context, intp first, intp end, double* sums,
+                     double* scratch) noexcept nogil:
+    cdef Routing own = (<Routing*>context)[0]
+    cdef intp i, feature = (<Split>own.split).feature, fallback = (<Split>own.split).fallback
+    cdef double threshold = (<Split>own.split).threshold
+    for i in range(first, end):
+        (<Cells>own.cells).fetch(own.row[min(i + 32, end - 1)], feature)
+        own.branch[i] = branch_of((<Cells>own.cells).at(own.row[i], feature), threshold, own.table,
+                                  fallback)

@@ -229,8 +229,7 @@ cdef class ScoreTest(Statistic):
         cdef double[TILE_ROWS] column
         cdef Scaling scaling
         cdef Reader reader
-        move_to(&reader, self.residuals.table, self.residuals.row + t * self.residuals.stride, n,
-                self.residuals.padded_rows(t), True)
+        move_to(&reader, self.residuals, t, self.n_terms)
         for k in range(self.tally.n_outputs):
             for j in range(self.n_terms):
                 term = self.terms[k * self.n_terms + j]

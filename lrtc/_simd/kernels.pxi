@@ -30,6 +30,7 @@ cdef void list_kernels(Precision* kernels, pack* kind) noexcept:
     (<void**>&kernels.convert)[0] = <void*>convert[pack]
     (<void**>&kernels.gather_rows)[0] = <void*>gather_rows[pack]
     (<void**>&kernels.standardise)[0] = <void*>standardise[pack]
+    (<void**>&kernels.add_sparse_scores)[0] = <void*>add_sparse_scores[pack]
     (<void**>&kernels.add_sparse_sums)[0] = <void*>add_sparse_sums[pack]
 
 
@@ -41,7 +42,6 @@ table.dot = dot
 table.total = add_up
 table.keep_large = keep_large
 table.invert_cholesky = invert_cholesky
-table.add_sparse_scores = add_sparse_scores
 table.add_by_term = add_by_term
 table.measure_column = measure_column
 table.add_derivatives = add_derivatives

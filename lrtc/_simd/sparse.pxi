@@ -6,12 +6,16 @@ cdef enum:
     LONG_ROW = 12
 
 
-cdef inline double value_of(const double* value, int64_t e) noexcept nogil:
-    return value[e] if value else 1
+cdef inline double number(pack* x, intp i) noexcept nogil:
+    return (<double*>x)[i] if pack is lanes else (<float*>x)[i]
+
+
+cdef inline double value_of(pack* value, intp e) noexcept nogil:
+    return number(value, e) if value else 1
 
 
 cdef inline void one_output_scores(double* out, const double* coef, const Entries* entries,
-                                   const double* value) noexcept nogil:
+                                   pack* value) noexcept nogil:
     cdef const int32_t* slot = entries.slot
     cdef const int32_t* row = entries.row
     cdef double even, odd
@@ -31,7 +35,7 @@ cdef inline void one_output_scores(double* out, const double* coef, const Entrie
 
 
 cdef inline void lane_scores(lanes* out, const double* coef, intp padded, const Entries* entries,
-                             const double* value) noexcept nogil:
+                             pack* value) noexcept nogil:
     cdef const int32_t* slot = entries.slot
     cdef const int32_t* row = entries.row
     cdef int64_t e, end
@@ -55,23 +59,23 @@ cdef inline void lane_scores(lanes* out, const double* coef, intp padded, const 
 
 
 cdef void add_sparse_scores(double* out, intp stride, intp n_out, const double* coef,
-                            const Entries* entries) noexcept nogil:
-    """out[k, row] += value * coef[slot, k]."""
+                            const Entries* entries, pack* values) noexcept nogil:
+    """out[k, row] += value * coef[slot, k]. `values` are those of the entries."""
     cdef intp padded = round_up(n_out, WIDTH), n = entries.n_rows, i, k, b
     cdef lanes by_row[TILE_ROWS]
     cdef lanes square[WIDTH]
     cdef double* target
     if n_out == 1:
-        if entries.value:
-            one_output_scores(out, coef, entries, entries.value)
+        if values:
+            one_output_scores(out, coef, entries, values)
         else:
-            one_output_scores(out, coef, entries, NULL)
+            one_output_scores(out, coef, entries, <pack*>NULL)
         return
     for k from 0 <= k < n_out by WIDTH:
-        if entries.value:
-            lane_scores(by_row, coef + k, padded, entries, entries.value)
+        if values:
+            lane_scores(by_row, coef + k, padded, entries, values)
         else:
-            lane_scores(by_row, coef + k, padded, entries, NULL)
+            lane_scores(by_row, coef + k, padded, entries, <pack*>NULL)
         for i in range(n, round_up(n, WIDTH)):
             by_row[i] = splat(0)
         for i from 0 <= i < n by WIDTH:
@@ -84,12 +88,8 @@ cdef void add_sparse_scores(double* out, intp stride, intp n_out, const double* 
                     store(target, load(target) + square[b])
 
 
-cdef inline double number(pack* x, intp i) noexcept nogil:
-    return (<double*>x)[i] if pack is lanes else (<float*>x)[i]
-
-
 cdef inline void sparse_sums(double* out, pack* factor, intp stride, intp n_out,
-                             const Entries* entries, const double* value) noexcept nogil:
+                             const Entries* entries, pack* value) noexcept nogil:
     cdef const int32_t* row = entries.row
     cdef const int32_t* slot = entries.slot
     cdef int64_t e, n_entries = entries.start[entries.n_rows]
@@ -97,7 +97,14 @@ cdef inline void sparse_sums(double* out, pack* factor, intp stride, intp n_out,
     cdef lanes by_row[TILE_ROWS]
     cdef lanes square[WIDTH]
     cdef pack* source[WIDTH]
+    cdef double own
     cdef double* target
+    if n_out == 1 and n_entries > LONG_ROW * n:
+        for i in range(n):
+            own = number(factor, i)
+            for e in range(entries.start[i], entries.start[i + 1]):
+                out[slot[e]] += value_of(value, e) * own
+        return
     if n_out == 1:
         for e in range(n_entries):
             out[slot[e]] += value_of(value, e) * number(factor, row[e])
@@ -120,9 +127,9 @@ cdef void add_sparse_sums(double* out, pack* factor, intp stride, intp n_out,
                           const Entries* entries) noexcept nogil:
     """out[slot, k] += value * factor[k, row]: the transpose of add_sparse_scores."""
     if entries.value:
-        sparse_sums(out, factor, stride, n_out, entries, entries.value)
+        sparse_sums(out, factor, stride, n_out, entries, <pack*>entries.value)
     else:
-        sparse_sums(out, factor, stride, n_out, entries, NULL)
+        sparse_sums(out, factor, stride, n_out, entries, <pack*>NULL)
 
 
 cdef void add_by_term(double* out, const double* vectors, intp padded, const int32_t* rows, intp n,

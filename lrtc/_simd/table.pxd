@@ -44,7 +44,7 @@ cdef struct Entries:
     const int32_t* start
     const int32_t* row
     const int32_t* slot
-    const double* value  # NULL if all are 1
+    const void* value  # in the design's precision; NULL if all are 1
 
 
 # A column is (clip(x, start, stop) - origin) * factor, with `fill` for NaN.
@@ -100,6 +100,8 @@ cdef struct Precision:
     void (*convert)(void*, const double*, intp) noexcept nogil
     void (*gather_rows)(void*, intp, const void*, intp, intp, const int32_t*, intp) noexcept nogil
     void (*standardise)(void*, const double*, intp, const Scaling*) noexcept nogil
+    void (*add_sparse_scores)(double*, intp, intp, const double*, const Entries*,
+                              const void*) noexcept nogil
     void (*add_sparse_sums)(double*, const void*, intp, intp, const Entries*) noexcept nogil
 
 
@@ -110,7 +112,6 @@ cdef struct Kernels:
     double (*total)(const double*, intp) noexcept nogil
     intp (*keep_large)(double*, const double*, double, intp, int32_t*) noexcept nogil
     void (*invert_cholesky)(double*, intp, intp) noexcept nogil
-    void (*add_sparse_scores)(double*, intp, intp, const double*, const Entries*) noexcept nogil
     void (*add_by_term)(double*, const double*, intp, const int32_t*, intp, const int64_t*,
                         const int32_t*) noexcept nogil
     void (*measure_column)(double*, const double*, const double*, intp, const Scaling*, double*,

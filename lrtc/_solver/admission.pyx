@@ -14,6 +14,8 @@ from lrtc._config import method
 cdef double LEAST_SCORE = method.ADMISSION_SCORE
 cdef intp FEWEST = method.FEWEST_ADMITTED, MOST = method.MOST_ADMITTED
 cdef intp MANY_LEVELS = method.MANY_LEVELS
+cdef double RID = method.RID
+cdef int FILL = method.FILL
 cdef double LEVEL_GAIN = method.LEVEL_GAIN
 
 
@@ -58,14 +60,14 @@ cdef class Admission(Workspace):
                 slope, curvature = self.measures.score_of(k, j)
                 own = self.fixed_ridge[self.place(k, j)]
                 self.score[self.place(k, j)] = slope * slope / self.dispersion / (
-                    max(curvature + ridge, (curvature + own) / LEVEL_GAIN)
+                    max(curvature + ridge * RID, (curvature + own) / LEVEL_GAIN)
                 )
 
     cdef void _shrink_levels(self, intp first, intp end, intp n_levels,
                              double ridge) noexcept nogil:
         """Their ridges are set here, since the admitted levels alone would all look strong."""
-        cdef double own = ridge * n_levels / MANY_LEVELS, chance = chance_deviance(n_levels)
-        cdef double slope, curvature, gamma, square, logits, shared = 0
+        cdef double start = ridge * n_levels / MANY_LEVELS, chance = chance_deviance(n_levels)
+        cdef double slope, curvature, own, logits, shared = 0
         cdef Excess excess
         cdef intp j, k, step
         for step in range(3):  # two steps for the shared variance, and one to apply it
@@ -73,22 +75,25 @@ cdef class Admission(Workspace):
             for j in range(first, end):
                 for k in range(self.measures.n_outputs if self.measures.spread[j] else 0):
                     slope, curvature = self.measures.score_of(k, j)
-                    gamma = curvature / (curvature + own)
-                    square = (slope / (curvature + own)) ** 2 / self.dispersion
-                    add_level(&excess, gamma, own, square)
-                    if step == 2:
+                    slope, own = slope * slope / self.dispersion, start
+                    if step:  # a level that stands out then hardly counts toward the shared one
                         logits = 0 if self.measures.loss == SQUARED else 1 / self.measures.spread[j]
-                        self.fixed_ridge[self.place(k, j)] = 1 / level_variance(
-                            gamma, own, square, shared, chance, logits
+                        own = self.fixed_ridge[self.place(k, j)] = 1 / level_variance(
+                            curvature / (curvature + own), own, slope / (curvature + own) ** 2,
+                            shared, chance, logits,
                         )
+                        own = min(own, 1e6)
+                    add_level(&excess, curvature / (curvature + own), own,
+                              slope / (curvature + own) ** 2)
             shared = shared_variance(&excess, 1 / ridge)
-            own = min(1 / shared, 1e6)
 
     cdef int _keep_best(self) except -1 nogil:
         """The best slopes get in without evidence, as related ones may show theirs only together."""
         cdef intp i, n_kept = 0, n_out = self.measures.n_outputs
         cdef intp size = self.measures.table.n_terms * n_out
         cdef intp n_slopes = self.measures.table.n_slopes * n_out
+        if FILL and n_out > 1:
+            n_slopes = size
         cdef double* best = self.doubles(max(MOST, FEWEST))
         cdef double least = self._least_of_best(size, MOST, LEAST_SCORE, best)
         cdef double for_slopes = min(self._least_of_best(n_slopes, FEWEST, 0, best), least)

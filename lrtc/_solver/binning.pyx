@@ -56,7 +56,7 @@ cdef class Binning(Workspace):
         cdef Reader reader
         for t in range(self.rows.n_tiles):
             n, count = self.rows.tile_rows(t), self.rows.counts(t)
-            move_to(&reader, self.rows.table, self.rows.row + t * self.rows.stride, n, n, False)
+            move_to(&reader, self.rows, t, 1)
             x = read_numbers(&reader, self.rows.table, feature)
             found, step = own.of_row + t * self.rows.stride, top >> 1
             for i in range(n):

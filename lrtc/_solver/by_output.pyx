@@ -174,8 +174,9 @@ cdef class ByOutput(Curvature):
             for e in range(entries.start[row], end):
                 own, factor = block + entries.slot[e] * c, h[row]
                 if entries.value:
+                    factor *= self.design.value_of(&entries, e)
                     for other in range(e, end):
-                        own[entries.slot[other]] += factor * entries.value[e] * entries.value[other]
+                        own[entries.slot[other]] += factor * self.design.value_of(&entries, other)
                 else:
                     for other in range(e, end):
                         own[entries.slot[other]] += factor
@@ -228,7 +229,7 @@ cdef class ByOutput(Curvature):
                 entries = self.design.entries(t)
                 for e in range(entries.start[entries.n_rows]):
                     squares[entries.slot[e] * step + k] += (
-                        h[k * tile.stride + entries.row[e]] * entries.value[e] * entries.value[e]
+                        h[k * tile.stride + entries.row[e]] * self.design.value_of(&entries, e) ** 2
                     )
         self.design.add_sums(t, h, self.n_blocks, sums + self.tail_at)
 

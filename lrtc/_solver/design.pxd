@@ -23,7 +23,7 @@ cdef class Design(Measures):
     cdef int32_t* entry_start
     cdef int32_t* entry_row
     cdef int32_t* entry_slot
-    cdef double* entry_value
+    cdef char* entry_value
 
     cdef int hold_all(self, bint is_single) except -1 nogil
     cdef bint _lists_pay(self) noexcept nogil
@@ -43,6 +43,9 @@ cdef class Design(Measures):
 
     cdef inline char* column(self, intp t, intp column) noexcept nogil:
         return self.dense + (t * self.n_dense + column) * self.stride * self.precision.item_size
+
+    cdef inline double value_of(self, const Entries* entries, intp e) noexcept nogil:
+        return (<float*>entries.value)[e] if self.is_single else (<double*>entries.value)[e]
 
     cdef inline intp end_of_feature(self, intp column) noexcept nogil:
         """The end of the run of one feature's slopes of one detail, or of its indicators."""

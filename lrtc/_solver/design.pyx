@@ -101,7 +101,8 @@ cdef class Design(Measures):
                 self.first_entry[t], n_entries = n_entries, n_entries + self.tile_entries[t]
             self.entry_start = self.ints(self.n_tiles * (self.stride + 1))
             self.entry_row, self.entry_slot = self.ints(n_entries), self.ints(n_entries)
-            self.entry_value = self.doubles(n_entries) if self.table.entry_value else NULL
+            if self.table.entry_value:
+                self.entry_value = <char*>self.take(n_entries * self.precision.item_size)
         return for_blocks(fill_tiles, <void*>self, self.n_tiles,
                           6.0 * self.n_rows * self.n_dense + 16 * n_entries)
 
@@ -112,7 +113,7 @@ cdef class Design(Measures):
         fill(reader.values, n, 1)
         self.precision.convert(self.column(t, 0), reader.values, n)
         if self.n_dense > 1:
-            move_to(&reader, self.table, self.row + t * self.stride, self.tile_rows(t), n, True)
+            move_to(&reader, self, t, self.n_dense - 1)
         for j in range(1, self.n_dense):
             scaling = scaling_of(self.table, self.term[j], self.centre[self.term[j]],
                                  self.factor[j])
@@ -132,7 +133,9 @@ cdef class Design(Measures):
             for e in range(listed[rows[i]], listed[rows[i] + 1]):
                 slot = slot_of[term[e]]
                 (<int32_t*>entries.row)[n], (<int32_t*>entries.slot)[n] = i, slot
-                if entries.value:
+                if entries.value and self.is_single:
+                    (<float*>entries.value)[n] = self.table.entry_value[e]
+                elif entries.value:
                     (<double*>entries.value)[n] = self.table.entry_value[e]
                 n += slot >= 0
         (<int32_t*>entries.start)[entries.n_rows] = n
@@ -162,9 +165,9 @@ cdef class Design(Measures):
 
     cdef Entries entries(self, intp t) noexcept nogil:
         cdef int64_t first = self.first_entry[t]
-        cdef const double* values = self.entry_value
+        cdef const char* values = self.entry_value
         if values:
-            values += first
+            values += first * self.precision.item_size
         return Entries(self.tile_rows(t), self.entry_start + t * (self.stride + 1),
                        self.entry_row + first, self.entry_slot + first, values)
 
@@ -215,8 +218,9 @@ cdef class Design(Measures):
         cdef Entries entries
         if self.n_sparse:
             entries = self.entries(t)
-            simd.add_sparse_scores(out, self.stride, n_out,
-                                   raw + round_up(n_out * self.n_dense, 8), &entries)
+            self.precision.add_sparse_scores(out, self.stride, n_out,
+                                             raw + round_up(n_out * self.n_dense, 8), &entries,
+                                             entries.value)
 
     cdef void add_sums(self, intp t, double* factor, intp n_out, double* raw) noexcept nogil:
         """One tile's part of A' factor. Overwrites `factor`."""

@@ -119,7 +119,7 @@ cdef class Measures(Rows):
         cdef double* squares = scratch + COLUMNS_AT_ONCE * stride
         cdef double* own
         cdef Reader reader
-        move_to(&reader, self.table, self.row + t * stride, self.tile_rows(t), n, True)
+        move_to(&reader, self, t, self.table.n_dense)
         for first from 0 <= first < self.table.n_dense by COLUMNS_AT_ONCE:
             size = min(<intp>COLUMNS_AT_ONCE, self.table.n_dense - first)
             for j in range(first, first + size):

@@ -4,41 +4,70 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 from lrtc._simd.table cimport TILE_ROWS, Scaling, intp, prefetch
+from lrtc._solver.rows cimport Rows
 from lrtc._training.dataset cimport TermTable
+
+
+cdef enum:
+    RUN = 16  # rows that are read between two fetches
+    FETCHED_CELLS = 40  # of a row; the processor follows longer ones by itself
 
 
 cdef struct Reader:
     intp n  # padded, by repeating the last row
     intp feature  # whose cells are held
+    # The rows of the next tile, which are fetched from memory a few at a time while this is read.
+    const int32_t* ahead
+    const int32_t* end
+    intp rows_per_fetch
     intp place[TILE_ROWS]  # each row's first cell; in a sparse table, its number
     double cells[TILE_ROWS]
     double values[TILE_ROWS]
 
 
-cdef inline void move_to(Reader* reader, TermTable table, const int32_t* rows, intp n_rows,
-                         intp n_padded, bint reads_many) noexcept nogil:
-    cdef intp i, j, width = 1 if table.cells.is_sparse else table.cells.n_columns
-    reader.n, reader.feature = n_padded, -1
-    for i in range(n_padded):
-        reader.place[i] = rows[min(i, n_rows - 1)] * width
-    if table.is_tall and reads_many:
-        for i in range(n_rows):
-            for j in range(0, min(width + 7, 32), 8):
-                prefetch(table.cells.data + reader.place[i] + j)
+cdef inline void move_to(Reader* reader, Rows rows, intp t, intp n_features) noexcept nogil:
+    """Turn to a tile, of which about that many features will be read."""
+    cdef intp i, n = rows.tile_rows(t)
+    cdef intp width = 1 if rows.table.cells.is_sparse else rows.table.cells.n_columns
+    cdef const int32_t* row = rows.row + t * rows.stride
+    reader.n, reader.feature = rows.padded_rows(t), -1
+    for i in range(reader.n):
+        reader.place[i] = row[min(i, n - 1)] * width
+    reader.ahead = reader.end = row + n
+    if rows.table.is_tall and n_features > 1 and t + 1 < rows.n_tiles:
+        reader.end += rows.tile_rows(t + 1)
+        reader.rows_per_fetch = RUN // min(n_features, width) + 1
+
+
+cdef inline void fetch_ahead(Reader* reader, TermTable table) noexcept nogil:
+    cdef intp _, j, width = table.cells.n_columns
+    cdef const double* cells
+    for _ in range(min(reader.rows_per_fetch, reader.end - reader.ahead)):
+        cells = table.cells.data + reader.ahead[0] * width
+        reader.ahead += 1
+        for j in range(0, min(width, FETCHED_CELLS), 8):
+            prefetch(cells + j)
+        prefetch(cells + min(width, FETCHED_CELLS) - 1)
 
 
 cdef inline void read_feature(Reader* reader, TermTable table, intp feature) noexcept nogil:
     cdef const double* column = table.cells.data + feature
-    cdef intp i
+    cdef intp i, b, first = 0
     if feature == reader.feature:
         return
     reader.feature = feature
     if table.cells.is_sparse:
         for i in range(reader.n):
             reader.cells[i] = table.cells.at(reader.place[i], feature)
-    else:
-        for i in range(reader.n):
-            reader.cells[i] = column[reader.place[i]]
+        return
+    while reader.ahead < reader.end and first + RUN <= reader.n:
+        fetch_ahead(reader, table)
+        for b in range(RUN):
+            reader.cells[first + b] = column[reader.place[first + b]]
+        first += RUN
+    for i from first <= i < reader.n by 2:
+        for b in range(2):
+            reader.cells[i + b] = column[reader.place[i + b]]
 
 
 cdef inline const double* read_numbers(Reader* reader, TermTable table,

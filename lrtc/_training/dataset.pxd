@@ -23,6 +23,8 @@ cdef class Targets:
     cdef object sides
     cdef const double* side
 
+    cdef void _add_totals(self, const int32_t* row, intp n, double* total) noexcept nogil
+
     cdef inline double label(self, intp row) noexcept nogil:
         return self.side[<intp>self.value[row]] if self.side else self.value[row]
 

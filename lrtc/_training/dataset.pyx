@@ -5,11 +5,17 @@ from libc.string cimport memset
 
 from lrtc._simd.table cimport prefetch
 from lrtc._native.cells cimport doubles_of, ints_of, new_doubles, optional_doubles
+from lrtc._native.sweep cimport Sweep, plan, run
 from lrtc._training.listing cimport Listing
 
 
 cdef enum:
     CELLS_IN_CACHE = 1 << 18
+
+
+cdef struct Listed:
+    void* targets
+    const int32_t* row
 
 
 @cython.final
@@ -36,24 +42,37 @@ cdef class Targets:
 
     def totals(self, rows):
         """The rows' weight in each class; for regression, the weighted sums of 1, y and y^2."""
-        cdef const int32_t* row = ints_of(rows)
-        cdef intp i, n = len(rows)
-        cdef double weight, y, first = 0, second = 0, squares = 0
-        result = new_doubles(max(self.n_classes, 3))
-        cdef double* total = <double*>doubles_of(result)
+        cdef Listed listed = Listed(<void*>self, ints_of(rows))
+        cdef intp k, n = len(rows), size = self.n_classes or 3
+        cdef Workspace space = Workspace()
+        cdef Sweep sweep
         with nogil:
-            for i in range(n):
-                prefetch(self.value + row[min(i + 32, n - 1)])
-                weight, y = self.count(row[i], NULL), self.value[row[i]]
-                if self.n_classes > 2:
-                    total[<intp>y] += weight
-                else:
-                    first += weight * (1 - y if self.n_classes else 1)
-                    second += weight * y
-                    squares += weight * y * y
+            plan(&sweep, space, n, 8.0 * n, max(size, 3), 0)
+            run(&sweep, add_totals, &listed)
+        result = new_doubles(size)
+        for k in range(size):
+            (<double*>doubles_of(result))[k] = sweep.sums[k]
+        return result
+
+    cdef void _add_totals(self, const int32_t* row, intp n, double* total) noexcept nogil:
+        cdef double weight, y, first = 0, second = 0, squares = 0
+        cdef intp i
+        for i in range(n):
+            prefetch(self.value + row[min(i + 32, n - 1)])
+            weight, y = self.count(row[i], NULL), self.value[row[i]]
+            if self.n_classes > 2:
+                total[<intp>y] += weight
+            else:
+                first += weight * (1 - y if self.n_classes else 1)
+                second += weight * y
+                squares += weight * y * y
         if self.n_classes <= 2:
             total[0], total[1], total[2] = first, second, squares
-        return result[:self.n_classes or 3]
+
+
+cdef void add_totals(void* listed, intp first, intp end, double* sums,
+                     double* scratch) noexcept nogil:
+    (<Targets>(<Listed*>listed).targets)._add_totals((<Listed*>listed).row + first, end - first, sums)
 
 
 @cython.final

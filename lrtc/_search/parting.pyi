@@ -1,0 +1,3 @@
+from .._typing import Ints
+
+def split_rows(rows: Ints, branch: Ints, n_branches: int) -> list[Ints]: ...
