@@ -10,11 +10,12 @@ from scipy import sparse
 
 from .._model.fitted import FittedModel
 from .._model.parts import Parts
-from .._model.prediction import predict_cells
+from .._model.prediction import run_predictor
 from .._model.predictor import Output
 from .._model.terms import term_values
 from .._model.tree import PLANE, Equations, Tree
 from .._native.cells import Cells
+from .._native.threads import team_for
 from .._typing import Floats, Ints, Matrix, Table
 from .reader import Reader
 
@@ -39,14 +40,16 @@ class _Entries(NamedTuple):
 
 def contributions(model: FittedModel, X: Table, target: Any = None) -> Contributions:
     view = Reader(model, target=target)
-    cells = Cells(view.encoding.transform(X, type(model).__name__))
+    with team_for(model.n_jobs, X):
+        cells = Cells(view.encoding.transform(X, type(model).__name__))
+        found = run_predictor(
+            model, cells, Output.NODES if cells.is_sparse else Output.CONTRIBUTIONS
+        )
     if cells.is_sparse:
-        ends = predict_cells(model, cells, Output.NODES)
-        baseline, values = _from_zero(view.tree, cells.matrix, ends)
+        baseline, values = _from_zero(view.tree, cells.matrix, found)
         first = values[0]
     else:
-        baseline, values = view.baseline, predict_cells(model, cells, Output.CONTRIBUTIONS)
-        first = values[:, :, 0]
+        baseline, values, first = view.baseline, found, found[:, :, 0]
     if len(baseline) == 1:
         return Contributions(view.sign * float(baseline[0]), first if view.sign > 0 else -first)
     return Contributions(baseline, values)

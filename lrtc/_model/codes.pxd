@@ -15,6 +15,9 @@ cdef class Codes(Workspace):
     cdef inline bint any_of(self, intp feature) noexcept nogil:
         return self.count and self.start[feature] < self.start[feature + 1]
 
+    cdef inline intp count_of(self, intp feature) noexcept nogil:
+        return self.start[feature + 1] - self.start[feature] if self.count else 0
+
     cdef inline intp term_of(self, intp feature, double x) noexcept nogil:
         """The term that indicates this value, or -1."""
         cdef intp i

@@ -13,11 +13,5 @@ class Output(IntEnum):
 class Predictor:
     def __init__(self, tree: Tree) -> None: ...
     def run(
-        self,
-        output: Output,
-        cells: Cells,
-        start: int,
-        stop: int,
-        result: Floats | Ints,
-        mean_score: Floats | None = None,
+        self, output: Output, cells: Cells, result: Floats | Ints, mean_score: Floats | None = None
     ) -> bool: ...

@@ -3,7 +3,8 @@ from libc.stdint cimport int32_t
 
 from lrtc._native.cells cimport Cells
 from lrtc._model.codes cimport Codes
-from lrtc._simd.table cimport CENTRES, COEFS, HIGHS, LOWS, intp
+from lrtc._simd.packed cimport Packed
+from lrtc._simd.table cimport intp
 from lrtc._native.workspace cimport Workspace
 
 
@@ -13,8 +14,8 @@ cdef enum:
 
 @cython.final
 cdef class Layout(Workspace):
-    cdef intp n_terms, n_slopes, n_missing, n_categorical, n_features, padded
-    cdef bint reads_in_order
+    cdef intp n_terms, n_slopes, n_missing, n_categorical, n_features
+    cdef bint has_ramps  # whether any feature has several slopes
     cdef Codes codes
     cdef const int32_t* feature
     cdef const double* fill
@@ -28,40 +29,49 @@ cdef class Scorer(Workspace):
     cdef Layout layout
     cdef readonly intp n_outputs
     cdef intp n_equations
+    cdef const double* intercept
     cdef const double* coef
     cdef const double* centre
-    cdef double* packed
-    cdef double* base
-    cdef double* mean_effect
-    cdef double* at_zero
+    cdef const double* low
+    cdef const double* high
+    cdef Packed packed  # for dense rows
+    cdef double* at_zero  # for sparse rows
 
-    cdef int _pack(self, const double* low, const double* high) except -1
-    cdef int _fold_indicators(self, const double* intercept) except -1
     cdef int prepare_for(self, Cells cells) except -1
+    cdef int _pack(self, intp n_features) except -1
+    cdef bint _uses(self, intp first, intp end) noexcept
+    cdef int32_t* _choose_inputs(self, intp n_features) except NULL
+    cdef int _list_codes(self, const int32_t* term, intp n) except -1
+    cdef int32_t* _choose_categorical(self) except NULL
+    cdef void _pack_input(self, intp equation, intp term, intp place, double* own) noexcept
+    cdef void _pack_levels(self, intp equation, intp column, double* vectors) noexcept
+    cdef int _score_zeros(self) except -1
     cdef intp scratch_size(self) noexcept nogil
+    cdef double work_per_row(self, Cells cells) noexcept nogil
     cdef void score(self, Cells cells, const int32_t* rows, const int32_t* equation, intp n,
-                    double* scratch, double* out) noexcept nogil
-    cdef void _add_slopes(self, Cells cells, const int32_t* rows, const int32_t* equation, intp n,
-                          double* scratch, double* out) noexcept nogil
-    cdef void _add_indicators(self, const double* x, intp equation, double* out) noexcept nogil
+                    double* scratch, double* out, bint were_found_finite=*) noexcept nogil
+    cdef void _score_by_first(self, Cells cells, const int32_t* rows, intp n, double* scratch,
+                              double* out) noexcept nogil
     cdef void _score_sparse(self, Cells cells, intp row, intp equation, double* out) noexcept nogil
-    cdef void add_by_feature(self, const double* x, intp equation, double* out) noexcept nogil
+    cdef void by_feature(self, Cells cells, intp row, intp equation, double* scratch,
+                         double* out) noexcept nogil
 
     cdef inline double deviation(self, intp equation, intp slope, double x) noexcept nogil:
         """A slope's value minus its centre."""
-        cdef intp padded = self.layout.padded
-        cdef const double* own = self.packed + equation * (COEFS + self.n_outputs) * padded + slope
+        cdef intp bound = equation * self.layout.n_slopes + slope
         x = self.layout.codes.ordinary(self.layout.feature[slope], x)
         x = self.layout.fill[slope] if x != x else x
         if x != x:
             return 0
-        return min(max(x, own[LOWS * padded]), own[HIGHS * padded]) - own[CENTRES * padded]
+        x = min(max(x, self.low[bound]), self.high[bound])
+        return x - self.centre[equation * self.layout.n_terms + slope]
 
-    cdef inline bint flag(self, intp term, double x) noexcept nogil:
-        """The value of an indicator of a missing number or of a special value."""
+    cdef inline double flag(self, intp equation, intp term, double x) noexcept nogil:
+        """The same for an indicator of a missing number or of a special value."""
+        cdef double centre = self.centre[equation * self.layout.n_terms + term]
         if term < self.layout.n_slopes + self.layout.n_missing:
-            return x != x
-        return x == self.layout.codes.value[term - self.layout.codes.first_term]
+            return (x != x) - centre
+        return (x == self.layout.codes.value[term - self.layout.codes.first_term]) - centre
 
     cdef inline void add_special(self, intp equation, intp feature, double x, double sign,
                                  double* out) noexcept nogil:

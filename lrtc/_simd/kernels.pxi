@@ -6,9 +6,8 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy
 
 from lrtc._simd.table cimport (
-    CENTRES, COEFS, GINI, HIGHS, LOGISTIC, LOWS, ONE_OUTPUT, SCORE_TEST, SOFTMAX, SQUARED,
-    TILE_ROWS, Entries, Kernels, Offsets, Precision, Scaling, Scan, Tally, Tile, beats, intp,
-    offsets_of, prefetch, round_up,
+    GINI, LOGISTIC, ONE_OUTPUT, SCORE_TEST, SOFTMAX, SQUARED, TILE_ROWS, Entries, Kernels, Offsets,
+    Precision, Scaling, Scan, Tally, Tile, beats, intp, offsets_of, prefetch, round_up,
 )
 
 include "lanes.pxi"
@@ -55,7 +54,9 @@ table.add_by_code = add_by_code
 table.score_cut = score_cut
 table.scan = scan
 table.all_finite = all_finite
-table.score_slopes = score_slopes
+table.score_rows = score_rows
+table.score_ramps = score_ramps
+table.score_by_feature = score_by_feature
 table.exponentiate = exponentiate
 
 KERNELS = PyCapsule_New(&table, NULL, NULL)

@@ -3,20 +3,14 @@
 
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
+from lrtc._simd.packed cimport Packed, Rows
+
 
 ctypedef Py_ssize_t intp
 
 
 cdef enum:
     TILE_ROWS = 368  # a multiple of 16 but not of 32, so that columns spread over cache sets
-
-
-# The rows of an equation as it is packed for scoring. A row of coefficients per output is last.
-cdef enum:
-    LOWS
-    HIGHS
-    CENTRES
-    COEFS
 
 
 cdef enum Loss:
@@ -128,8 +122,10 @@ cdef struct Kernels:
     double (*score_cut)(const Tally*, const double*, const double*) noexcept nogil
     void (*scan)(const Tally*, Scan*) noexcept nogil
     bint (*all_finite)(const double*, intp) noexcept nogil
-    void (*score_slopes)(double*, const double*, intp, const double*, intp, const int32_t*, intp,
-                         intp) noexcept nogil
+    void (*score_rows)(double*, const Packed*, const Rows*, const int32_t*, double*) noexcept nogil
+    void (*score_ramps)(double*, const Packed*, const Rows*) noexcept nogil
+    void (*score_by_feature)(double*, const Packed*, const double*, intp, intp,
+                             double*) noexcept nogil
     void (*exponentiate)(double*, intp) noexcept nogil
 
 
