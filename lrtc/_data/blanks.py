@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from .._native.cells import Cells
 from .._typing import Floats, Level
 from .conventions import Conventions
 from .doubts import doubt
 from .levels import UNSEEN, ExactLevels
+from .surveys import count_blanks, empty_columns
 
 _SAMPLE_ROWS = 500
 # A column of blanks is ordinary if training's share of them gives it at least this chance.
@@ -18,13 +20,11 @@ _LEAST_CHANCE = 1e-3
 
 def blank_shares(matrix: Floats, levels: Sequence[Sequence[Level] | None]) -> dict[int, float]:
     """Of the features that have blanks in a sample of the rows."""
-    sample = matrix[:: 1 + len(matrix) // _SAMPLE_ROWS]
-    blank = np.isnan(sample)
-    shares = dict(enumerate(blank.mean(axis=0).tolist())) if blank.any() else {}
-    for j, each in enumerate(levels):
-        if each and each[-1] is None:
-            shares[j] = int(np.count_nonzero(sample[:, j] == len(each) - 1)) / len(sample)
-    return {j: share for j, share in shares.items() if share}
+    step = 1 + len(matrix) // _SAMPLE_ROWS
+    codes = [len(each) - 1 if each and each[-1] is None else np.nan for each in levels]
+    counts = count_blanks(Cells(matrix), step, np.array(codes, float))
+    n_sampled = len(range(0, len(matrix), step))
+    return {j: n / n_sampled for j, n in enumerate(counts.tolist()) if n}
 
 
 class Blanks:
@@ -33,21 +33,14 @@ class Blanks:
     ) -> None:
         self._labels, self._conventions = labels, conventions
         # The codes of each categorical feature that say nothing.
-        self._codes = {j: (UNSEEN, x.missing, x.null) for j, x in matchers.items() if x.known}
+        self._codes = np.full((len(labels), 3), np.nan)
+        for j, matcher in matchers.items():
+            if matcher.known:
+                self._codes[j] = UNSEEN, matcher.missing, matcher.null
 
     def empty_columns(self, matrix: Floats) -> list[int]:
-        """The features in which every cell is blank or unseen. The first rows clear most."""
-        first = matrix[0]
-        features = np.isnan(first).nonzero()[0].tolist()
-        features += [j for j, codes in self._codes.items() if first.item(j) in codes]
-        stages = (matrix[:_SAMPLE_ROWS], matrix)
-        return [j for j in features if all(self._is_empty(j, rows[:, j]) for rows in stages)]
-
-    def _is_empty(self, feature: int, cells: Floats) -> bool:
-        if feature not in self._codes:
-            return bool(np.isnan(cells).all())
-        unseen, missing, null = self._codes[feature]
-        return bool(((cells == unseen) | (cells == missing) | (cells == null)).all())
+        """The features in which every cell is blank or unseen."""
+        return empty_columns(Cells(matrix), self._codes)
 
     def is_surprising(self, feature: int, n_rows: int) -> bool:
         """Whether so many rows would hardly all be blank by chance."""

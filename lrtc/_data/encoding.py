@@ -2,40 +2,59 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import compress, count, repeat
 from numbers import Number
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from .._config.limits import MAX_LEVELS, check_limit
 from .._config.params import select_features
-from .._typing import Floats, Ints, Level, Matrix, Table
+from .._native.cells import Cells
+from .._native.team import map_calls
+from .._typing import Bools, Floats, Ints, Level, Matrix, Table
 from .blanks import Blanks, blank_shares
 from .columns import count_slots, interleave
 from .conventions import PLAIN, Conventions, Style
-from .identifiers import FEWEST_ROWS, FILLED_IN, are_row_labels, identifier_use, may_label_rows
+from .identifiers import (
+    FEWEST_ROWS,
+    FILLED_IN,
+    are_all_distinct,
+    are_row_labels,
+    identifier_use,
+    may_label_rows,
+)
 from .levels import UNSEEN, ExactLevels, Levels, as_new_level, sorted_levels
 from .names import check_columns, check_distinct, features_of_file
 from .numbers import NumberReader
 from .spelling import tidy
+from .surveys import gaps_and_infinity
 from .table_columns import ArrowColumn, Column
 from .tables import Source
 
-__all__ = ["UNSEEN", "Coded", "Encoding", "learn_encoding", "refuse_infinity"]
+__all__ = ["UNSEEN", "Coded", "Encoding", "find_gaps", "learn_encoding", "refuse_infinity"]
 
 # A column as `interleave` takes it.
-Coded: TypeAlias = tuple[Floats | Ints, Floats | None]
+Coded: TypeAlias = tuple[np.ndarray, Floats | None]
 _Learnt: TypeAlias = tuple[tuple[Level, ...] | None, Style, Coded]
+_Result = TypeVar("_Result")
 
 # Sparse input stays sparse when it is wider and emptier than this.
 _SPARSE_WIDTH = 256
 _SPARSE_DENSITY = 0.25
 
-# From this many cells on, a transposition in blocks beats NumPy's.
-_LARGE = 1_000_000
+# From this many cells on, a conversion in blocks beats NumPy's, unless the columns are short.
+_LARGE = 200_000
+_LONG = 200
+
+# From this many rows on, a column is worth a thread. A cell is about this many multiplications.
+_ROWS_FOR_THREADS = 50_000
+_CELL_WORK = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,14 +164,12 @@ class Encoding:
         return matcher.read_cell(None if cell != cell else cell) if self.levels[feature] else UNSEEN
 
     def _encode_columns(self, source: Source) -> Floats:
-        columns: list[Coded] = []
-        for j, column in enumerate(source.columns()):
-            try:
-                is_ignored = self.levels[j] == ()
-                columns.append(_ignored(source.shape[0]) if is_ignored else self._encode(j, column))
-            except (TypeError, ValueError) as error:
-                raise _in_column(error, self.labels[j]) from None
-        return interleave(columns, source.shape[0])
+        n_rows = source.shape[0]
+
+        def encode(j: int, column: Column) -> Coded:
+            return _ignored(n_rows) if self.levels[j] == () else self._encode(j, column)
+
+        return interleave(_each_column(encode, source, self.labels), n_rows)
 
     def _encode(self, feature: int, column: Column) -> Coded:
         if feature in self.matchers:
@@ -168,7 +185,7 @@ class Encoding:
             has_text = any(isinstance(level, str) for level in matcher.known)
             column = column.as_text() if has_text else column  # as version 1 learnt them
         positions, values = column.factorize()
-        return positions, np.array([matcher.null, *matcher.read(values)], float)
+        return positions, matcher.slot_codes(values)
 
 
 def learn_encoding(
@@ -177,27 +194,49 @@ def learn_encoding(
     """The encoding of a training table, and its matrix. `repeats` is 0 for a row to ignore."""
     names, n_features = source.names, source.shape[1]
     check_distinct(names or ())
-    marked = np.zeros(n_features, dtype=bool)
+    marked = [False] * n_features
     by_type = isinstance(categorical_features, str) and categorical_features == "from_dtype"
     if not by_type and categorical_features is not None:
-        marked = select_features(categorical_features, names, n_features, "categorical_features")
+        mask = select_features(categorical_features, names, n_features, "categorical_features")
+        marked = mask.tolist()
     suspects = {j: name for j, name in enumerate(names or ()) if may_label_rows(name)}
-    block = None if suspects or marked.any() else source.numeric_block()
+    block = None if suspects or any(marked) else source.numeric_block()
     if block is not None:
         return _with_blank_shares(Encoding(names, (None,) * n_features), _as_matrix(block))
-    learnt = []
-    for j, column in enumerate(source.columns()):
-        try:
-            if marked[j] or column.holds_levels():
-                learnt.append(_learn_levels(column, repeats))
-            else:
-                learnt.append(_learn_numbers(column, suspects.get(j), repeats))
-        except (TypeError, ValueError) as error:
-            raise _in_column(error, names[j] if names else f"x{j}") from None
-    levels, styles, columns = zip(*learnt, strict=True)
+
+    def learn(j: int, column: Column) -> _Learnt:
+        if marked[j] or column.holds_levels():
+            return _learn_levels(column, repeats)
+        return _learn_numbers(column, suspects.get(j), repeats)
+
+    levels, styles, columns = zip(*_each_column(learn, source, names), strict=True)
     conventions = Conventions({j: style for j, style in enumerate(styles) if style != PLAIN})
     matrix = interleave(columns, source.shape[0])
     return _with_blank_shares(Encoding(names, levels, conventions), matrix)
+
+
+def _each_column(
+    read: Callable[[int, Column], _Result], source: Source, names: tuple[str, ...] | None
+) -> list[_Result]:
+    """Long columns are shared among threads. An error is that of the first column to have one."""
+
+    def attempt(j: int, column: Column) -> Any:
+        try:
+            return read(j, column)
+        except (TypeError, ValueError) as error:
+            return _in_column(error, names[j] if names else f"x{j}")
+
+    columns, n_rows = source.columns(), source.shape[0]
+    outcomes: Iterable[Any] = map(attempt, count(), columns)
+    if n_rows >= _ROWS_FOR_THREADS:
+        calls = [partial(copy_context().run, attempt, *each) for each in enumerate(columns)]
+        outcomes = map_calls(lambda call: call(), calls, lambda _: _CELL_WORK * n_rows)
+    results = []
+    for outcome in outcomes:
+        if isinstance(outcome, Exception):
+            raise outcome
+        results.append(outcome)
+    return results
 
 
 def _with_blank_shares(encoding: Encoding, matrix: Matrix) -> tuple[Encoding, Matrix]:
@@ -211,6 +250,11 @@ def _with_blank_shares(encoding: Encoding, matrix: Matrix) -> tuple[Encoding, Ma
 
 def _learn_numbers(column: Column, suspect_name: str | None, repeats: Floats | None) -> _Learnt:
     if suspect_name is not None and column.holds_integers():
+        numbers = column.numbers()
+        if repeats is None and are_all_distinct(numbers):  # spares a list of a million values
+            if are_row_labels(suspect_name, numbers.astype(np.float64)):
+                return (), PLAIN, _ignored(len(numbers))
+            return None, PLAIN, (numbers, None)
         positions, values = column.factorize()
         counts = count_slots(positions, len(values), repeats)
         seen = np.array(values, float)[np.array(counts[1:]) > 0]
@@ -225,35 +269,34 @@ def _learn_levels(column: Column, repeats: Floats | None) -> _Learnt:
     counts = count_slots(positions, len(values), repeats)
     if identifier := _learn_identifier(positions, values, counts):
         return identifier
-    slot_levels = [None, *(x if type(x) is str else as_new_level(x) for x in values)]
-    seen = {level for level, count in zip(slot_levels, counts, strict=True) if count}
+    are_text = set(map(type, values)) == {str}
+    slot_levels = [None, *(values if are_text else map(as_new_level, values))]
+    seen = set(compress(slot_levels, counts))
     check_limit(len(seen), MAX_LEVELS, "levels")
     levels = sorted_levels(seen)
-    codes = {level: code for code, level in enumerate(levels)}
-    table = np.array([codes.get(level, UNSEEN) for level in slot_levels], float)
+    codes = dict(zip(levels, count(), strict=False))
+    table = np.fromiter(map(codes.get, slot_levels, repeat(UNSEEN)), float, len(slot_levels))
     return levels, PLAIN, (positions, table)
 
 
 def _learn_identifier(positions: Ints, values: list[Any], counts: list[float]) -> _Learnt | None:
     """None if the column is no identifier."""
-    if counts.count(1) < max(FEWEST_ROWS, len(values) / 4):
+    if counts.count(1.0) < max(FEWEST_ROWS, len(values) / 4):
         return None
     matcher = Levels((FILLED_IN, None), Conventions({0: Style(by_presence=True)}), 0)
-    pairs = list(zip(values, counts[1:], strict=True))
+    pairs = zip(values, counts[1:], strict=True)
     # Only a value that repeats can be a word for blank that matters here.
     filled = [n for value, n in pairs if n <= 1 or matcher.read_cell(value) != matcher.missing]
     use = identifier_use(filled, sum(counts) - sum(filled))
-    style = Style(
-        is_text=not all(isinstance(x, Number) for x in values), by_presence=use == "presence"
-    )
+    is_text = not all(issubclass(kind, Number) for kind in set(map(type, values)))
+    style = Style(is_text=is_text, by_presence=use == "presence")
     if style.by_presence:
-        table = np.array([matcher.null, *matcher.read(values)], float)
-        return (FILLED_IN, None), style, (positions, table)
+        return (FILLED_IN, None), style, (positions, matcher.slot_codes(values))
     return ((), style, _ignored(len(positions))) if use else None
 
 
 def _ignored(n_rows: int) -> Coded:
-    return np.full(n_rows, float(UNSEEN)), None
+    return np.full(n_rows, UNSEEN, np.int8), None
 
 
 def _in_column(error: Exception, name: str) -> Exception:
@@ -263,7 +306,9 @@ def _in_column(error: Exception, name: str) -> Exception:
 
 def _as_matrix(block: Any) -> Matrix:
     if isinstance(block, np.ndarray):
-        if block.size > _LARGE and block.dtype == np.float64 and not block.flags.c_contiguous:
+        if block.dtype == np.float64 and block.flags.c_contiguous and block.flags.aligned:
+            return block
+        if block.size > _LARGE and len(block) > _LONG:
             return interleave([(column, None) for column in block.T], len(block))
         return np.require(block, np.float64, ["C", "A"])
     n_rows, n_columns = block.shape
@@ -279,6 +324,20 @@ def _as_matrix(block: Any) -> Matrix:
     matrix.indices = np.ascontiguousarray(matrix.indices, dtype=np.int32)
     matrix.indptr = np.ascontiguousarray(matrix.indptr, dtype=np.int32)
     return matrix
+
+
+def find_gaps(cells: Cells, encoding: Encoding) -> Bools:
+    """Which features have missing numbers. Refuses infinity."""
+    matrix: Matrix = cells.matrix
+    if cells.is_sparse:
+        has_gaps, may_have_infinity = np.zeros(cells.n_columns, dtype=bool), not cells.all_finite()
+        if may_have_infinity:
+            has_gaps[matrix.indices[np.isnan(matrix.data)]] = True
+    else:
+        has_gaps, may_have_infinity = gaps_and_infinity(cells)
+    if may_have_infinity:
+        refuse_infinity(matrix, encoding)
+    return has_gaps
 
 
 def refuse_infinity(matrix: Matrix, encoding: Encoding) -> None:

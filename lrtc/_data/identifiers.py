@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal
 
+import numpy as np
+
 from .._typing import Floats
 from .spelling import name_key
 
@@ -29,9 +31,17 @@ _COUNTER_NAME = re.compile(
 
 def identifier_use(counts: Sequence[float], n_blank: float) -> Literal["none", "presence"] | None:
     """What use an identifier is, given how often it has each value. None for any other column."""
-    if counts.count(1) < max(FEWEST_ROWS, _OWN_VALUE_SHARE * sum(counts)):
+    if counts.count(1.0) < max(FEWEST_ROWS, _OWN_VALUE_SHARE * sum(counts)):
         return None
     return "presence" if n_blank >= FEWEST_ROWS else "none"
+
+
+def are_all_distinct(numbers: np.ndarray) -> bool:
+    """Whether there are enough integers to tell, and no two are the same."""
+    if numbers.dtype.kind not in "iu" or len(numbers) < FEWEST_ROWS:
+        return False
+    ordered = np.sort(numbers)
+    return bool((ordered[1:] != ordered[:-1]).all())
 
 
 def is_named_id(name: str) -> bool:

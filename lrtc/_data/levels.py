@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._typing import Level
+from .._typing import Floats, Level
 from .conventions import Conventions
 from .numbers import NumberReader, plain_number
 from .spelling import MISSING, NULLS, fold, other_spellings, squeeze
@@ -71,7 +71,14 @@ def _time_text(value: Any) -> str:
 
 def sorted_levels(levels: Iterable[Level]) -> tuple[Level, ...]:
     """Numbers, then text, then the missing level."""
-    return tuple(sorted(levels, key=lambda x: (2 if x is None else isinstance(x, str), x)))
+    known: set[Any] = set(levels)
+    missing = [None] * (None in known)
+    known.discard(None)
+    try:
+        ordered = sorted(known)
+    except TypeError:
+        ordered = sorted(known, key=lambda x: (isinstance(x, str), x))
+    return (*ordered, *missing)
 
 
 class ExactLevels:
@@ -123,6 +130,20 @@ class ExactLevels:
         self._refuse_other_kind(levels)
         return [self.codes.get(level, UNSEEN) for level in levels]
 
+    def slot_codes(self, values: list[Any]) -> Floats:
+        """The code of a null, then of each of the distinct values."""
+        if self._are_text and values == self.known:
+            return self._own_slot_codes
+        return np.array([self.null, *self.read(values)], float)
+
+    @cached_property
+    def _own_slot_codes(self) -> Floats:
+        return np.array([self.null, *(self.codes[level] for level in self.known)], float)
+
+    @cached_property
+    def _are_text(self) -> bool:
+        return all(isinstance(level, str) for level in self.known)
+
     def read_cell(self, cell: Any) -> int:
         """Raises KeyError for a cell that only ``read`` can judge."""
         return self.codes[cell]
@@ -163,7 +184,7 @@ class Levels(ExactLevels):
             and any(map(_has_lost_digits, values))
         ):
             raise TypeError("its codes are too long to be held as floats; read it as text")
-        are_text = all(isinstance(level, str) for level in self.known) and self.other == UNSEEN
+        are_text = self._are_text and self.other == UNSEEN
         if are_text and (not self._conventions.from_file or self.needs_text):
             self._refuse_other_kind(levels, "; read it as text")
         levels = [x if x in codes else as_new_level(x) for x in levels]

@@ -110,7 +110,7 @@ class NumberReader:
             return self._read_texts(texts)
         if column.may_hold_text():
             return self._read_mixed(*column.factorize())
-        return self._checked(column.numbers())
+        return self._checked(column.numbers().astype(np.float64, copy=False))
 
     def read_codes(self, texts: list[str]) -> Floats:
         """For levels that are numbers, among which any other text is unseen: it gives infinity."""

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import numbers
+import sys
 from typing import Any, Protocol
 
 import numpy as np
 
-from .._typing import Floats, Ints
+from .._typing import Ints
+
+# From this many rows on, positions are worth storing in the fewest bytes.
+_MANY_ROWS = 10_000
 
 
 class Column(Protocol):
@@ -23,8 +27,8 @@ class Column(Protocol):
     def texts(self) -> Any:
         """The cells as an Arrow array, if the type is one of text alone; else None."""
 
-    def numbers(self) -> Floats:
-        """The values, with NaN for missing."""
+    def numbers(self) -> np.ndarray:
+        """The values, with NaN for missing. To spare a copy, they may be of any real type."""
 
     def factorize(self) -> tuple[Ints, list[Any]]:
         """Each row's position (-1 if missing) in a list of distinct values."""
@@ -47,14 +51,30 @@ def factorize(values: Any) -> tuple[Ints, Any]:
 def as_dictionary(cells: Any) -> Any:
     """An Arrow array, whole or in chunks, as one dictionary array."""
     encoded = cells.dictionary_encode()
-    return encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
+    if not hasattr(encoded, "chunks"):
+        return encoded
+    return encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
 
 
-def _as_list(values: Any) -> list[Any]:
+def _narrowed(positions: Ints, values: list[Any]) -> tuple[Ints, list[Any]]:
+    """All columns' positions are held at once, and could take as much memory as the matrix."""
+    if len(positions) >= _MANY_ROWS:
+        positions = positions.astype(np.min_scalar_type(-1 - len(values)), copy=False)
+    return positions, values
+
+
+def _factorize_arrow(cells: Any) -> tuple[Ints, list[Any]]:
+    encoded = as_dictionary(cells)
+    positions = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
+    return _narrowed(positions.to_numpy(), encoded.dictionary.to_pylist())
+
+
+def as_list(values: Any) -> list[Any]:
     """Dates become Timestamps, whatever their resolution."""
-    if values.dtype.kind in "OU" and getattr(values.dtype, "storage", None) == "pyarrow":
+    dtype = values.dtype
+    if getattr(dtype, "storage", None) == "pyarrow" and dtype.kind in "OU":
         return values.__arrow_array__().to_pylist()  # far quicker than pandas' iteration
-    if values.dtype.kind not in "Mm":
+    if dtype.kind not in "Mm":
         return values.tolist()
     import pandas as pd
 
@@ -66,11 +86,9 @@ class ArrayColumn:
 
     def __init__(self, values: Any) -> None:
         self.values = values
-        self._codes = getattr(values, "codes", None)  # of a pandas Categorical
+        self._factorized: tuple[Ints, list[Any]] | None = None
 
     def holds_levels(self) -> bool:
-        if self._codes is not None:
-            return True
         dtype = self.values.dtype
         if dtype.kind in "biuf":
             return False
@@ -106,7 +124,7 @@ class ArrayColumn:
         return self.values.dtype.kind in "OUT"
 
     def texts(self) -> Any:
-        if not self.may_hold_text() or self._codes is not None:
+        if not self.may_hold_text():
             return None
         import pandas as pd
         import pyarrow as pa
@@ -114,8 +132,10 @@ class ArrayColumn:
         is_text = pd.api.types.infer_dtype(self.values, skipna=True) == "string"
         return pa.array(self.values, from_pandas=True) if is_text else None
 
-    def numbers(self) -> Floats:
+    def numbers(self) -> np.ndarray:
         values = self.values
+        if type(values) is np.ndarray and values.dtype.kind in "biuf":
+            return values
         if values.dtype.kind in "Mmc":
             raise _unusable(values.dtype)
         if not isinstance(values, np.ndarray):
@@ -129,15 +149,38 @@ class ArrayColumn:
         return values.astype(np.float64, copy=False)
 
     def factorize(self) -> tuple[Ints, list[Any]]:
-        if self._codes is not None:
-            return self._codes, _as_list(self.values.categories.values)
+        if self._factorized is not None:
+            return self._factorized
         try:
             codes, distinct = factorize(self.values)
         except TypeError as error:
             raise TypeError(
                 f"each cell of the argument must be a string or a number ({error})"
             ) from None
-        return codes, _as_list(distinct)
+        self._factorized = _narrowed(codes, as_list(distinct))
+        return self._factorized
+
+
+class CategoricalColumn(ArrayColumn):
+    """A pandas Categorical."""
+
+    def holds_levels(self) -> bool:
+        return True
+
+    def texts(self) -> Any:
+        return None
+
+    def factorize(self) -> tuple[Ints, list[Any]]:
+        categories = self.values.dtype.categories
+        is_text = hasattr(categories.dtype, "storage")
+        return self.values.codes, as_list(categories.array if is_text else categories.values)
+
+
+class StringColumn(ArrayColumn):
+    """Text that pandas keeps in Arrow."""
+
+    def factorize(self) -> tuple[Ints, list[Any]]:
+        return _factorize_arrow(self.values.__arrow_array__())
 
 
 class ArrowColumn:
@@ -177,7 +220,7 @@ class ArrowColumn:
     def as_text(self) -> ArrowColumn:
         return ArrowColumn(self._values().cast("large_string"))
 
-    def numbers(self) -> Floats:
+    def numbers(self) -> np.ndarray:
         if self._types.is_temporal(self._type):
             raise _unusable(self._type)
         values = self._values()
@@ -189,13 +232,20 @@ class ArrowColumn:
         values = self._values()
         if not (self._is_text or self.holds_integers()):
             return ArrayColumn(np.asarray(values)).factorize()
-        encoded = as_dictionary(values)
-        return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+        return _factorize_arrow(values)
 
 
-def pandas_column(values: Any) -> Column:
-    """pandas holds Arrow's dictionaries and decimals, but takes them for mere objects."""
-    kind = str(getattr(values.dtype, "pyarrow_dtype", ""))
+def pandas_column(series: Any) -> Column:
+    dtype, pandas = series.dtype, sys.modules["pandas"]
+    if type(dtype) is pandas.CategoricalDtype:
+        return CategoricalColumn(series.array)
+    if type(dtype) is pandas.StringDtype and dtype.storage == "pyarrow":
+        return StringColumn(series.array)
+    values = series.values
+    if type(values) is np.ndarray:
+        return ArrayColumn(values)
+    # pandas holds Arrow's dictionaries and decimals, but takes them for mere objects.
+    kind = str(getattr(dtype, "pyarrow_dtype", ""))
     if kind.startswith(("dictionary", "decimal")):
         return ArrowColumn(values.__arrow_array__())
     return ArrayColumn(values)
@@ -235,7 +285,7 @@ class NarwhalsColumn:
         """Of 128 bits, for which NumPy has no type."""
         return str(self.series.dtype).endswith("Int128")
 
-    def numbers(self) -> Floats:
+    def numbers(self) -> np.ndarray:
         import narwhals as nw
 
         if self.series.dtype.is_temporal():
@@ -254,4 +304,4 @@ class NarwhalsColumn:
         text = self.series.cast(nw.String)
         distinct = text.drop_nulls().unique().to_list()
         codes = text.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.Int32)
-        return codes.fill_null(-1).to_numpy(), distinct
+        return _narrowed(codes.fill_null(-1).to_numpy(), distinct)

@@ -17,6 +17,7 @@ from .table_columns import (
     ArrowColumn,
     Column,
     NarwhalsColumn,
+    as_list,
     factorize,
     pandas_column,
 )
@@ -25,6 +26,11 @@ __all__ = ["Source", "as_array", "factorize"]
 
 # Below this many rows, converting a pandas frame whole beats visiting its columns.
 _FEW_ROWS = 8
+# From this many on, visiting the columns beats the copy that pandas makes to join them.
+_MANY_ROWS = 20_000
+# From this many columns on, a frame is relabelled before they are visited.
+_MANY_COLUMNS = 8
+_FLOAT = np.dtype(np.float64)  # pandas takes microseconds to make this of np.float64
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -54,10 +60,12 @@ class Source:
         self.names = self._column_names()
 
     def _column_names(self) -> tuple[str, ...] | None:
-        if not hasattr(self.data, "columns"):
+        labels = getattr(self.data, "columns", None)
+        if labels is None:
             return None
-        labels = self.data.columns
-        names = tuple(labels.tolist() if self._is_pandas else labels)
+        if self._is_pandas:
+            labels = as_list(labels.array) if hasattr(labels.dtype, "storage") else labels.tolist()
+        names = tuple(labels)
         is_text = [isinstance(name, str) for name in names]
         if any(is_text) and not all(is_text):
             raise TypeError(
@@ -71,13 +79,21 @@ class Source:
         return Source(self.data.iloc[:, positions] if self._is_pandas else self.data[:, positions])
 
     def numeric_block(self) -> Any:
-        """The table as one array or sparse matrix of numbers, or None if it is not one."""
+        """The table as one array or sparse matrix of numbers; None if it is read by column."""
         if self._is_pandas:
-            dtypes = self.data.dtypes.tolist()
-            plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
-            return self.data.to_numpy(dtype=np.float64) if plain else None
+            return self.data.to_numpy(dtype=_FLOAT) if self._is_one_block() else None
         is_array = isinstance(self.data, np.ndarray) or sparse.issparse(self.data)
         return self.data if is_array and self.data.dtype.kind in "biuf" else None
+
+    def _is_one_block(self) -> bool:
+        """Whether a pandas frame holds only numbers, and is short or else stored by rows."""
+        dtypes = self.data.dtypes.tolist()
+        if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            return False
+        if self.shape[0] < _MANY_ROWS:
+            return True
+        is_by_rows = self.data.iloc[:, 0].values.strides == (8 * len(dtypes),)
+        return is_by_rows and all(dtype == _FLOAT for dtype in dtypes)
 
     def few_rows(self) -> list[list[Any]] | None:
         """The cells of a small frame as Python values; None for any other table."""
@@ -87,7 +103,7 @@ class Source:
 
     def columns(self) -> Iterator[Column]:
         if self._is_pandas:
-            return (pandas_column(series.values) for _, series in self.data.items())
+            return iter([pandas_column(series) for series in _series_of(self.data)])
         if sparse.issparse(self.data):
             what = "cells in a sparse table with categorical features"
             check_limit(self.shape[0] * self.shape[1], MAX_DENSIFIED_CELLS, what)
@@ -97,6 +113,16 @@ class Source:
         if self.data.implementation.is_pyarrow():
             return map(ArrowColumn, self.data.to_native().columns)
         return (NarwhalsColumn(series) for series in self.data.iter_columns())
+
+
+def _series_of(frame: Any) -> list[Any]:
+    """All at once: pandas' code and ours run twice as fast when they do not take turns."""
+    pandas, labels = sys.modules["pandas"], frame.columns
+    are_in_arrow = hasattr(labels.dtype, "storage")
+    if are_in_arrow and len(labels) >= _MANY_COLUMNS and type(frame) is pandas.DataFrame:
+        frame = frame.copy(deep=False)  # looking such labels up is a third of the cost
+        frame.columns = pandas.RangeIndex(len(labels))
+    return [series for _, series in frame.items()]
 
 
 def _as_frame_or_array(X: Table) -> Any:

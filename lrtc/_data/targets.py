@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from sklearn.utils import check_array, column_or_1d
 
 from .._config.limits import MAX_CLASSES, check_limit
 from .._typing import Floats
+from .columns import interleave
+from .surveys import codes_present, extent, moments, recode, rescale
 from .tables import as_array, factorize
 
 _LARGEST_TOTAL_WEIGHT = 1e15
@@ -60,10 +63,8 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, Floats]:
     """The sorted classes, and each row's position among them."""
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported")
-    if y.dtype.kind in "bi" and 0 <= y.min() <= y.max() < MAX_CLASSES:  # the usual case, quickly
-        labels = y.astype(np.intp, copy=False)
-        is_class = np.bincount(labels) > 0
-        return is_class.nonzero()[0].astype(y.dtype), (is_class.cumsum() - 1.0)[labels]
+    if y.dtype.kind in "biuf" and (found := _encode_small_wholes(y)):
+        return found
     codes, classes = factorize(y)
     if codes.min() < 0:
         raise ValueError(f"Input y contains NaN: the label of row {codes.argmin()} is missing.")
@@ -82,7 +83,25 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, Floats]:
         )
     check_limit(len(classes), MAX_CLASSES, "classes (to predict a number, use LinearModelTree)")
     order = np.argsort(classes)
-    return classes[order], np.argsort(order).astype(np.float64)[codes]
+    return classes[order], _as_floats(codes, np.append(np.nan, np.argsort(order)))
+
+
+def _encode_small_wholes(y: np.ndarray) -> tuple[np.ndarray, Floats] | None:
+    """The usual labels, quickly; None for any others."""
+    codes = _as_floats(y)
+    least, largest, has_gaps, are_whole = extent(codes)
+    if has_gaps or not (are_whole and 0 <= least <= largest < MAX_CLASSES):
+        return None
+    is_class = codes_present(codes, int(largest) + 1)
+    classes = is_class.nonzero()[0].astype(y.dtype)
+    if len(classes) < len(is_class):
+        recode(codes, is_class.cumsum() - 1.0)
+    return classes, codes
+
+
+def _as_floats(values: np.ndarray, slot_codes: Floats | None = None) -> Floats:
+    """Always a copy."""
+    return interleave([(values, slot_codes)], len(values)).ravel()
 
 
 def read_class_weights(class_weight: Any, classes: np.ndarray, totals: Floats) -> Floats:
@@ -125,13 +144,14 @@ def standardise_target(y: np.ndarray, weights: Floats | None) -> tuple[Floats, U
     if y.dtype.kind in "Mm":
         raise TypeError(f"y must hold numbers, not {y.dtype}.")
     values = y if y.dtype.kind in "biuf" else check_array(y, ensure_2d=False, input_name="y")
-    values = values.astype(np.float64)
-    low, high = float(values.min()), float(values.max())
-    if not (np.isfinite(low) and np.isfinite(high)):
-        raise ValueError(f"Input y contains {'NaN' if np.isnan(low) else 'infinity'}.")
+    values = _as_floats(values if values.dtype.kind in "biuf" else values.astype(np.float64))
+    low, high, has_gaps, _ = extent(values)
+    if has_gaps or math.isinf(low) or math.isinf(high):
+        raise ValueError(f"Input y contains {'NaN' if has_gaps else 'infinity'}.")
     half = (high / 2 - low / 2) or 1.0
     middle = low / 2 + high / 2
-    values = (values - middle) / half  # now the moments cannot overflow
-    mean = float(np.average(values, weights=weights))
-    deviation = float(np.sqrt(np.average((values - mean) ** 2, weights=weights))) or 1.0
-    return (values - mean) / deviation, Units(middle + half * mean, half * deviation)
+    rescale(values, middle, half)  # now the moments cannot overflow
+    mean = moments(values, weights, 0.0)[0]
+    deviation = math.sqrt(moments(values, weights, mean)[1]) or 1.0
+    rescale(values, mean, deviation)
+    return values, Units(middle + half * mean, half * deviation)

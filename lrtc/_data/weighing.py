@@ -12,6 +12,7 @@ from .._native.cells import Cells
 from .._typing import Floats, Ints
 from .hashing import hash_rows
 from .scatter import scatter
+from .surveys import extent
 
 _LARGEST_TOTAL = 1e15
 
@@ -28,7 +29,8 @@ class Weighing(NamedTuple):
 
     @classmethod
     def read(cls, given: Floats, kind: str, has_numeric_alpha: bool = False) -> Weighing:
-        mean, whole = float(given.max() * (given / given.max()).mean()), not (given % 1).any()
+        _, largest, _, whole = extent(given)
+        mean = float(largest * (given / largest).mean())
         is_countable = 1 / _LARGEST_TOTAL <= mean * len(given) <= _LARGEST_TOTAL
         if kind == "count" or (kind == "auto" and has_numeric_alpha):
             if not is_countable:

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._config.limits import MAX_ROWS, MAX_TERMS, check_limit
 from .._config.settings import FitSettings
-from .._data.encoding import learn_encoding
+from .._data.encoding import find_gaps, learn_encoding
+from .._data.surveys import extent
 from .._data.tables import Source
 from .._data.targets import (
     as_vector,
@@ -19,10 +20,12 @@ from .._data.targets import (
 )
 from .._data.weighing import Weighing
 from .._native.cells import Cells
-from .._typing import Bools, Floats, Table
+from .._typing import Bools, Floats, Matrix, Table
 from .dataset import Targets
 from .family import Classes, Family, Numbers
-from .training_set import TrainingSet, find_gaps
+from .training_set import TrainingSet
+
+_CELLS_PER_MOVE = 1 << 16
 
 
 class Intake(NamedTuple):
@@ -49,10 +52,10 @@ def take_in(
         weighing = Weighing.read(given[kept], settings.weight_kind, not settings.leaves.is_adaptive)
     read_target = _read_classes if classify else _read_numbers
     targets, family = read_target(settings, y[kept], weighing and weighing.weights)
-    are_repeats = weighing and weighing.belief and not (weighing.given % 1).any()
+    are_repeats = weighing and weighing.belief and extent(weighing.given)[-1]
     repeats = given if given is None or are_repeats else np.sign(given)
     encoding, matrix = learn_encoding(source, settings.categorical_features, repeats)
-    cells = Cells(matrix if isinstance(kept, slice) else matrix[kept])
+    cells = Cells(matrix if isinstance(kept, slice) else _only(kept, matrix, source))
     gaps = find_gaps(cells, encoding)
     data = TrainingSet(cells, encoding, targets, family, gaps, settings.random_state)
     if weighing and weighing.scale is not None:
@@ -61,6 +64,17 @@ def take_in(
         weighing = weighing.seeing(cells, targets.values if classify else None)
         data = data.reweighted(weighing.weights) if weighing.of_table else data
     return Intake(data, weighing, kept, y, groups)
+
+
+def _only(kept: Bools, matrix: Matrix, source: Source) -> Matrix:
+    """The kept rows. A matrix that is a copy already is not copied again."""
+    if not isinstance(matrix, np.ndarray) or matrix is source.data or not matrix.flags.owndata:
+        return matrix[kept]
+    rows, step = kept.nonzero()[0], 1 + _CELLS_PER_MOVE // matrix.shape[1]
+    front = matrix[: len(rows)]
+    for start in range(0, len(rows), step):
+        front[start : start + step] = matrix.take(rows[start : start + step], axis=0)
+    return front
 
 
 def _read_numbers(_: FitSettings, y: np.ndarray, weights: Floats | None) -> tuple[Targets, Family]:
