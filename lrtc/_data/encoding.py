@@ -308,6 +308,8 @@ def _as_matrix(block: Any) -> Matrix:
     if isinstance(block, np.ndarray):
         if block.dtype == np.float64 and block.flags.c_contiguous and block.flags.aligned:
             return block
+        if block.size > _LARGE and block.flags.c_contiguous:
+            return interleave([(block.ravel(), None)], block.size).reshape(block.shape)
         if block.size > _LARGE and len(block) > _LONG:
             return interleave([(column, None) for column in block.T], len(block))
         return np.require(block, np.float64, ["C", "A"])
