@@ -153,7 +153,8 @@ class NumberReader:
                 raise UnreadableError(text, "infinite" if is_infinite else "no number")
             numbers[i] = np.nan
         numbers = self._without_missing(numbers)
-        self._check_signs(trimmed.filter(~np.isnan(numbers)), numbers[~np.isnan(numbers)])
+        is_number = ~np.isnan(numbers)
+        self._check_signs(pc.filter(trimmed, is_number), numbers[is_number])
         return numbers
 
     def _parse(self, folded: Any, pattern: str) -> Floats:
@@ -162,7 +163,7 @@ class NumberReader:
         import pyarrow.compute as pc
 
         valid = matches(folded, pattern)
-        found, grouper = folded.filter(valid), OTHER_MARK[self.style.mark]
+        found, grouper = pc.filter(folded, valid), OTHER_MARK[self.style.mark]
         bare = pc.replace_substring_regex(found, f"[{grouper}{GAPS}{CURRENCIES}%]", "")
         bare = pc.replace_substring(pc.replace_substring(bare, ",", "."), MINUS, "-")
         numbers = np.full(len(folded), np.inf)
