@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._model.tree import LEAF, NO_CHANGES, PLANE, STOP, Equations, Terms, Tree
+from .._training.scans import has_gap
 from .._training.terms import NO_TERMS
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
@@ -67,7 +68,7 @@ def _fallback(node: Node, data: TrainingSet) -> int:
     split = node.split
     if split.feature == PLANE or split.fallback == STOP:
         return split.fallback
-    if data.has_gaps[split.feature] and np.isnan(data.column(split.feature, node.rows)).any():
+    if data.has_gaps[split.feature] and has_gap(data.cells, split.feature, node.rows):
         return split.fallback
     kept, other = node.children[split.fallback], node.children[1 - split.fallback]
     return 1 - split.fallback if other.weight > kept.weight * (1 + 1e-9) else split.fallback

@@ -11,6 +11,7 @@ from .._model.tree import Terms
 from .._solver.extension import TailTest
 from .._solver.node_model import NodeModel
 from .._training.dataset import TermTable
+from .._training.spacing import without_long_tails
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
 
@@ -23,17 +24,8 @@ def cap_long_tails(data: TrainingSet, terms: Terms) -> Terms:
         return terms
     features = terms.feature[: terms.n_slopes]
     deciles = data.sampled_quantiles(features, _DECILES, terms.special_values)
-    least, low, high, most = deciles[0], deciles[1], deciles[-2], deciles[-1]
-    is_coarse = (deciles[2:-1] > deciles[1:-2]).sum(axis=0) < method.FEWEST_STEPS
-    # In eighths, which cannot overflow.
-    reach = np.where(is_coarse, method.LONG_COARSE_TAIL, method.LONG_TAIL) * (high / 8 - low / 8)
-    has_body = (reach > 0) & (terms.start < high) & (terms.stop > low)
-    cap_low = has_body & (low / 8 - least / 8 > reach) & (terms.start == -np.inf)
-    cap_high = has_body & (most / 8 - high / 8 > reach) & (terms.stop == np.inf)
-    if not (cap_low.any() or cap_high.any()):
-        return terms
-    start, stop = np.where(cap_low, low, terms.start), np.where(cap_high, high, terms.stop)
-    return replace(terms, start=start, stop=stop)
+    capped = without_long_tails(deciles, terms.start, terms.stop)
+    return terms if capped is None else replace(terms, start=capped[0], stop=capped[1])
 
 
 def lift_needless_caps(

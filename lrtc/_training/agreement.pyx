@@ -1,16 +1,19 @@
 """The loops that find rows which agree with each other."""
 
 cimport cython
-from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from lrtc._data.hashing cimport bits_of
 from lrtc._native.cells cimport Cells, doubles_of, ints_of, optional_doubles
-from lrtc._native.team cimport note_work
+from lrtc._native.sweep cimport Sweep, plan, run
 from lrtc._native.workspace cimport Workspace
 from lrtc._simd.table cimport intp
 
 import numpy as np
+
+cnp.import_array()
 
 
 cdef enum:
@@ -61,7 +64,6 @@ cdef struct Column:  # a perfect hash table of the anchors' values
     uint64_t multiplier
     uint64_t bits[SLOTS]
     uint32_t anchors[SLOTS]  # those that have the value
-    double weight[SLOTS]
     uint8_t slot[1 << HASH_BITS]
 
 
@@ -77,19 +79,28 @@ cdef class Anchors(Workspace):
     cdef const int32_t* row
     cdef const double* weight
     cdef Column* columns
+    cdef const double* x
     cdef uint8_t* slots  # by cell
+    cdef const double* totals  # by column and slot, the weight of its rows
+    cdef short* points  # by column, slot and anchor, what agreeing adds to closeness
+    cdef short[ANCHORS] whole  # an anchor's closeness to itself
+    cdef const int32_t* key
+    cdef intp n_key
 
     def __init__(self, Cells cells, rows, weights=None):
         cdef intp j
-        self.keep((rows, weights))
+        cdef Sweep sweep
+        self.keep((cells, rows, weights))
         self.n_rows, self.width, self.count = cells.n_rows, cells.n_columns, min(len(rows), ANCHORS)
-        self.row, self.weight = ints_of(rows), optional_doubles(weights)
+        self.x, self.row, self.weight = cells.data, ints_of(rows), optional_doubles(weights)
         self.columns = <Column*>self.take(self.width * sizeof(Column))
         self.slots = <uint8_t*>self.take(self.n_rows * self.width)
         with nogil:
             for j in range(self.width):
                 self._list_values(cells, j, self.columns + j)
-            self._look_up(cells)
+            plan(&sweep, self, self.n_rows, 8.0 * self.n_rows * self.width, self.width * SLOTS, 0)
+            run(&sweep, look_up, <void*>self)
+        self.totals = sweep.sums
 
     cdef void _list_values(self, Cells cells, intp j, Column* column) noexcept nogil:
         cdef uint64_t bits, multiplier = 1
@@ -107,24 +118,22 @@ cdef class Anchors(Workspace):
             column.anchors[slot[0]] |= <uint32_t>1 << a
             a = a + 1 if column.bits[slot[0]] == bits else 0  # two values collide: start again
 
-    cdef int _look_up(self, Cells cells) except -1 nogil:
-        cdef intp i, j, width = self.width
+    cdef void _look_up(self, intp first, intp end, double* totals) noexcept nogil:
+        cdef intp i, j, slot, width = self.width
         cdef Column* columns = self.columns
-        cdef const double* x = cells.data
-        cdef uint8_t* slots = self.slots
+        cdef const double* x
+        cdef uint8_t* slots
         cdef uint64_t bits
-        cdef uint8_t slot
         cdef double weight
-        for i in range(self.n_rows):
+        for i in range(first, end):
             weight = self.weight[i] if self.weight else 1
+            x, slots = self.x + i * width, self.slots + i * width
             for j in range(width):
-                bits = bits_of(x[i * width + j])
+                bits = bits_of(x[j])
                 slot = slot_for(columns + j, bits)[0]
-                slot *= columns[j].bits[slot] == bits
-                slots[i * width + j] = slot
-                columns[j].weight[slot] += weight
-            note_work(8 * width)
-        return 0
+                slot &= -<intp>(columns[j].bits[slot] == bits)
+                slots[j] = slot
+                totals[j * SLOTS + slot] += weight
 
     def frequencies(self):
         """The weight of the rows that have each anchor's value, as (n_anchors, n_columns)."""
@@ -133,7 +142,7 @@ cdef class Anchors(Workspace):
         cdef intp a, j
         for a in range(self.count):
             for j in range(self.width):
-                out[a * self.width + j] = self.columns[j].weight[self._own(a, j)]
+                out[a * self.width + j] = self.totals[j * SLOTS + self._own(a, j)]
         return result
 
     cdef inline uint8_t _own(self, intp a, intp j) noexcept nogil:
@@ -144,84 +153,121 @@ cdef class Anchors(Workspace):
 
         Closeness is the sum of `surprise` over those columns, which has the result's shape.
         """
-        cdef const double* size = doubles_of(surprise)
-        cdef double unit = (surprise.sum(axis=1).max() + 1) / 30_000
-        cdef intp a, j, width = self.width
-        cdef short* points = <short*>self.zeros(width * SLOTS * ANCHORS // 4)
-        cdef short[ANCHORS] whole
-        cdef intp[ANCHORS] best
-        for a in range(ANCHORS):
-            whole[a], best[a] = 0, -1
-        for a in range(self.count):
-            for j in range(width):
-                points[(j * SLOTS + self._own(a, j)) * ANCHORS + a] = <short>(
-                    size[a * width + j] / unit
-                )
-                whole[a] += <short>(size[a * width + j] / unit)
+        cdef intp a, j, best, width = self.width
+        cdef Sweep sweep
+        self._award_points(doubles_of(surprise))
         with nogil:
-            self._find_closest(points, whole, best)
+            plan(&sweep, self, self.n_rows, 8.0 * self.n_rows * width, ANCHORS, 0, ANCHORS)
+            run(&sweep, find_closest, <void*>self)
         result = np.zeros((self.count, width), dtype=bool)
-        cdef uint8_t[:, ::1] agrees = result.view(np.uint8)
+        cdef uint8_t* agrees = <uint8_t*>cnp.PyArray_DATA(result)
         for a in range(self.count):
-            if best[a] >= 0:
+            if sweep.sums[a] < 0:
+                best = <int64_t>sweep.sums[a] & 0xFFFFFFFFLL
                 for j in range(width):
-                    agrees[a, j] = self.slots[best[a] * width + j] == self._own(a, j)
+                    agrees[a * width + j] = self.slots[best * width + j] == self._own(a, j)
         return result
 
-    cdef int _find_closest(self, const short* points, const short* whole,
-                           intp* best) except -1 nogil:
+    cdef int _award_points(self, const double* surprise) except -1:
+        cdef intp a, j, width = self.width
+        cdef double total, most = 0
+        cdef short points
+        self.points = <short*>self.zeros(width * SLOTS * ANCHORS // 4)
+        memset(self.whole, 0, sizeof(self.whole))
+        for a in range(self.count):
+            total = 0
+            for j in range(width):
+                total += surprise[a * width + j]
+            most = max(most, total)
+        for a in range(self.count):
+            for j in range(width):
+                points = <short>(surprise[a * width + j] / ((most + 1) / 30_000))
+                self.points[(j * SLOTS + self._own(a, j)) * ANCHORS + a] = points
+                self.whole[a] += points
+        return 0
+
+    cdef void _find_closest(self, intp first, intp end, double* best) noexcept nogil:
+        """`best` is the row less 2^32 times its closeness, so the least is the first closest."""
         cdef short[ANCHORS] score
         cdef short[ANCHORS] record
         cdef const short* own
+        cdef const uint8_t* slots
         cdef intp i, j, a
         cdef short improves
         memset(record, 0, sizeof(record))
-        for i in range(self.n_rows):
-            memset(score, 0, sizeof(score))
+        for i in range(first, end):
+            slots = self.slots + i * self.width
+            for a in range(ANCHORS):
+                score[a] = 0
             for j in range(self.width):
-                own = points + (j * SLOTS + self.slots[i * self.width + j]) * ANCHORS
+                own = self.points + (j * SLOTS + slots[j]) * ANCHORS
                 for a in range(ANCHORS):
                     score[a] += own[a]
             improves = 0
             for a in range(ANCHORS):
-                improves |= (score[a] > record[a]) & (score[a] < whole[a])
+                improves |= (score[a] > record[a]) & (score[a] < self.whole[a])
             if improves:
                 for a in range(ANCHORS):
-                    if record[a] < score[a] < whole[a]:
-                        record[a], best[a] = score[a], i
-            note_work(16 * self.width)
-        return 0
+                    if record[a] < score[a] < self.whole[a]:
+                        record[a], best[a] = score[a], i - 4294967296.0 * score[a]
 
     def neighbours(self, key):
         """For each anchor, the weight of the rows that differ from it in just one of the `key`
         columns, by column; and last, of those that differ in none.
         """
-        cdef const int32_t* feature = ints_of(key)
-        cdef intp i, k, n = len(key)
-        cdef uint32_t none, one, agree
-        result = np.zeros((self.count, n + 1))
-        cdef double* out = <double*>doubles_of(result)
+        cdef intp i, size = self.count * (len(key) + 1)
+        cdef Sweep sweep
+        self.key, self.n_key = ints_of(key), len(key)
         with nogil:
-            for i in range(self.n_rows):
-                none, one = <uint32_t>-1, 0
-                for k in range(n):
-                    agree = self._agreeing(i, feature[k])
-                    none, one = none & agree, one & agree | none & ~agree
-                    if not none | one:
-                        break
-                self._credit(none, i, out + n, n + 1)
-                if one:
-                    for k in range(n):
-                        self._credit(one & ~self._agreeing(i, feature[k]), i, out + k, n + 1)
-                note_work(4 * n)
+            plan(&sweep, self, self.n_rows, 4.0 * self.n_rows * self.n_key, size, 0)
+            run(&sweep, count_neighbours, <void*>self)
+        result = np.empty((self.count, self.n_key + 1))
+        cdef double* out = <double*>doubles_of(result)
+        for i in range(size):
+            out[i] = sweep.sums[i]
         return result
+
+    cdef void _count_neighbours(self, intp first, intp end, double* sums) noexcept nogil:
+        cdef intp i, k, n = self.n_key
+        cdef uint32_t none, one, agree
+        for i in range(first, end):
+            none, one = <uint32_t>-1, 0
+            for k in range(n):
+                agree = self._agreeing(i, self.key[k])
+                none, one = none & agree, one & agree | none & ~agree
+                if k % 8 == 7 and not none | one:  # seldom, as it is hard to predict
+                    break
+            if none | one:
+                self._credit(none | one, i, sums)
 
     cdef inline uint32_t _agreeing(self, intp row, intp j) noexcept nogil:
         return self.columns[j].anchors[self.slots[row * self.width + j]]
 
-    cdef inline void _credit(self, uint32_t anchors, intp row, double* out,
-                             intp step) noexcept nogil:
-        cdef intp a
-        if anchors:
-            for a in range(self.count):
-                out[a * step] += (anchors >> a & 1) * (self.weight[row] if self.weight else 1)
+    cdef inline void _credit(self, uint32_t anchors, intp row, double* sums) noexcept nogil:
+        """Count a row for anchors from which it differs in one column at most."""
+        cdef intp a, k, place, n = self.n_key
+        while anchors:
+            a, place = lowest_bit(anchors), n
+            for k in range(n):
+                place -= (n - k) * (~self._agreeing(row, self.key[k]) >> a & 1)
+            sums[a * (n + 1) + place] += self.weight[row] if self.weight else 1
+            anchors &= anchors - 1
+
+
+cdef inline intp lowest_bit(uint32_t word) noexcept nogil:
+    """Its place, which is the exponent of its value."""
+    return <intp>(bits_of(word & ~(word - 1)) >> 52) - 1023
+
+
+cdef void look_up(void* own, intp first, intp end, double* sums, double* scratch) noexcept nogil:
+    (<Anchors>own)._look_up(first, end, sums)
+
+
+cdef void find_closest(void* own, intp first, intp end, double* sums,
+                       double* scratch) noexcept nogil:
+    (<Anchors>own)._find_closest(first, end, sums)
+
+
+cdef void count_neighbours(void* own, intp first, intp end, double* sums,
+                           double* scratch) noexcept nogil:
+    (<Anchors>own)._count_neighbours(first, end, sums)

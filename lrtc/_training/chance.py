@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._config import method
 from .._data.hashing import hash_rows
 from .._data.scatter import scatter
-from .._data.tables import factorize
 from .._typing import Bools, Floats, Ints
 from .agreement import MOST_ANCHORS, Anchors
+from .keys import best_key, expected_strangers
+from .numbering import are_mixed, dissolved, first_rows, number_rows, totals_by_code
 from .spacing import occupancy
 from .training_set import TrainingSet
 
@@ -42,40 +43,34 @@ class Agreement:
 
     def copies(self) -> tuple[Units, float] | None:
         """Rows that agree on every column, and a suspicion of them that the target must confirm."""
-        ordered = np.sort(self.hashes)
-        n_distinct = 1 + np.count_nonzero(ordered[1:] != ordered[:-1])
+        cell, n_distinct = number_rows(self.hashes)
         if self.total - n_distinct <= method.NEGLIGIBLE_SHARE * self.total:
             return None
-        cell = factorize(self.hashes)[0]
-        counts = self._counts(cell)
+        counts = totals_by_code(cell, self.sizes)
         belief = self._belief_in_copies(cell, counts)
         suspicion = self._suspicion(cell, counts) if belief < 1 else 0.0
         if not belief and not suspicion:
             return None
         return Units(self._without_large(cell, counts), belief), suspicion
 
-    def _counts(self, cell: Ints) -> Floats:
-        return np.bincount(cell, self.sizes).astype(np.float64, copy=False)
-
     def _suspicion(self, cell: Ints, counts: Floats) -> float:
         """Where strangers coincide too, copies still make the cells' counts lumpy.
 
         So do related columns. A target that the columns fix cannot tell which it is.
         """
-        targets, weights = self.data.targets, self.sizes
-        few = belief_from(self._are_few(counts) @ counts / self.total * 2)
-        rows = self.data.is_minority
-        if (
-            self.data.cells.is_sparse
-            or self.total < method.LUMPY_ROWS * len(counts)
-            or not few * rows.any()
-        ):
+        data = self.data
+        if data.cells.is_sparse or self.total < method.LUMPY_ROWS * len(counts):
             return 0.0
-        is_mixed = np.bincount(cell, targets.values != follow_first(targets.values, cell)) > 0
-        mixed = np.average(is_mixed[cell[rows]], weights=None if weights is None else weights[rows])
+        few = belief_from(self._are_few(counts) @ counts / self.total * 2)
+        if not few or not data.is_minority.any():
+            return 0.0
+        rare = totals_by_code(cell, data.is_minority * (1.0 if self.sizes is None else self.sizes))
+        mixed = rare @ are_mixed(cell, data.targets.values) / rare.sum()
         if not mixed:
             return 0.0
-        lumps = scatter(self.data.cells.matrix.T, cell, weights, method.NEGLIGIBLE_SHARE)
+        first = first_rows(cell)
+        columns = (data.column(feature, first) for feature in range(data.cells.n_columns))
+        lumps = scatter(columns, data.rows[: len(first)], counts, method.NEGLIGIBLE_SHARE)
         return few * min(mixed / method.NOISY_SHARE, 1) * belief_from(lumps - 1)
 
     def _belief_in_copies(self, cell: Ints, counts: Floats) -> float:
@@ -84,36 +79,40 @@ class Agreement:
             return 0.0
         chosen = _spread(repeated)
         if self.data.cells.is_sparse:  # so many columns leave nothing to chance
-            return belief_from(self._are_few(counts[chosen]))
+            return belief_from(_mean(self._are_few(counts[chosen])))
         rows = first_rows(cell)[chosen]
         anchors = Anchors(self.data.cells, rows, self.sizes)
         every = np.arange(self.data.cells.n_columns, dtype=np.int32)
-        mates = self._mates(anchors, self._chances(anchors), every)
+        mates = self._mates(anchors, self._chances(anchors.frequencies()), every)
         alone = np.exp(-mates.strangers)
         # These anchors were chosen for having a mate, which a few rows have by chance.
-        unexplained = 1 - (1 - alone.mean()) * self.total / counts[counts > 1].sum()
-        return belief_from(min((alone * self._are_few(mates.counts)).mean(), unexplained))
+        unexplained = 1 - (1 - _mean(alone)) * self.total / (counts @ (counts > 1))
+        return belief_from(min(_mean(alone * self._are_few(mates.counts)), unexplained))
 
     def keyed(self) -> Units | None:
         """Rows that agree on some columns, as a person's do on sex and date of birth."""
         cells = self.data.cells
         if cells.is_sparse or cells.n_columns < 2:
             return None
-        anchors = Anchors(cells, _spread(self.data.rows), self.sizes)
-        chances = self._chances(anchors)
-        key = self._propose_key(anchors, -np.log(chances))
+        rows = _spread(self.data.rows)
+        anchors = Anchors(cells, rows, self.sizes)
+        counts = anchors.frequencies()
+        chances = self._chances(counts)
+        is_shared = counts > (1 if self.sizes is None else self.sizes[rows, None])
+        key = self._propose_key(anchors, -np.log(chances), is_shared)
         if key is None:
             return None
         mates = self._mates(anchors, chances, key)
         belief = self._belief_in_key(mates)
-        if 0 < mates.changes.sum() < len(key):  # the closest also agree on what changes slowly
+        if 0 < np.count_nonzero(mates.changes) < len(key):
+            # The closest also agree on what changes slowly.
             stable = key[~mates.changes]
             shorter = self._belief_in_key(self._mates(anchors, chances, stable))
             belief, key = (shorter, stable) if shorter >= belief else (belief, key)
         if not belief:
             return None
-        cell = factorize(hash_rows(cells, key))[0]
-        units = self._without_large(cell, self._counts(cell))
+        cell = number_rows(hash_rows(cells, key))[0]
+        units = self._without_large(cell, totals_by_code(cell, self.sizes))
         return Units(units, belief, tuple(sorted(key.tolist())))
 
     @cached_property
@@ -122,56 +121,38 @@ class Agreement:
         shares[sample.features] = occupancy(sample.values)
         return shares
 
-    def _chances(self, anchors: Anchors) -> Floats:
-        """How often a stranger has each anchor's value.
+    def _chances(self, counts: Floats) -> Floats:
+        """How often a stranger has each anchor's value, which ``counts`` rows have.
 
         A rare value's own rows overstate that, if the column's precision allows many more values.
         """
-        counts = anchors.frequencies()
         return counts / self.total * (1 - self._are_few(counts) * (1 - self._occupancy))
 
     def _are_few(self, counts: Floats) -> Floats:
         return np.minimum(np.maximum(2 - 2 * counts / self.limit, 0), 1)
 
-    def _propose_key(self, anchors: Anchors, surprise: Floats) -> Ints | None:
+    def _propose_key(self, anchors: Anchors, surprise: Floats, is_shared: Bools) -> Ints | None:
         """The columns on which most anchors agree with their closest rows, beyond chance."""
-        agrees = anchors.closest(surprise)
-        order = np.lexsort((-surprise.sum(axis=0), -agrees.sum(axis=0)))
-        spare = surprise[:, order].cumsum(axis=1) - math.log(self.total / method.MOST_STRANGERS)
-        spare *= np.logical_and.accumulate(agrees[:, order], axis=1)
-        merit = np.sqrt(np.minimum(np.maximum(spare, 0), method.SPARE_NATS)).sum(axis=0)
-        last = len(merit) - 1 - int(merit[::-1].argmax())
-        if not belief_from(spare[:, last] > 0):
+        least = math.log(self.total / method.MOST_STRANGERS)
+        could_agree = np.count_nonzero(np.einsum("aj,aj->a", surprise, is_shared) > least)
+        if not belief_from(could_agree / len(surprise)):
             return None
-        return order[: last + 1].astype(np.int32)
+        key, share = best_key(anchors.closest(surprise), surprise, least)
+        return key if belief_from(share) else None
 
     def _mates(self, anchors: Anchors, chances: Floats, key: Ints) -> _Mates:
-        """Strangers are expected from the columns' frequencies, or from the rows that miss by one
-        column if those promise more: columns are seldom independent.
-        """
-        neighbours, chances = anchors.neighbours(key), chances[:, key]
-        misses, counts = neighbours[:, :-1], neighbours[:, -1]
-        independent = self.total * chances.prod(axis=1)
-        strangers = np.maximum(independent, (misses * chances).max(axis=1))
-        changes = ((misses > 0) & (independent[:, None] < chances))[counts > 1].any(axis=0)
-        return _Mates(counts, strangers, changes)
+        neighbours = anchors.neighbours(key)
+        return _Mates(neighbours[:, -1], *expected_strangers(neighbours, chances, key, self.total))
 
     def _belief_in_key(self, mates: _Mates) -> float:
         """A few strangers among many mates do no harm, since the target must confirm a key."""
         beyond_chance = 1 - mates.strangers / np.maximum(mates.counts - 1, 1)
-        return belief_from(beyond_chance.clip(0) * (mates.counts > 1) * self._are_few(mates.counts))
+        are_mates = np.maximum(beyond_chance, 0) * (mates.counts > 1)
+        return belief_from(are_mates @ self._are_few(mates.counts) / len(are_mates))
 
     def _without_large(self, cell: Ints, counts: Floats) -> Ints:
-        if counts.max() < self.limit:
-            return cell
-        return factorize(np.where(counts[cell] < self.limit, cell, -1 - self.data.rows))[0]
-
-
-def first_rows(code_of_row: Ints) -> Ints:
-    """The first row that has each code."""
-    first = np.empty(code_of_row.max() + 1, dtype=np.int32)
-    first[code_of_row[::-1]] = np.arange(len(code_of_row) - 1, -1, -1, dtype=np.int32)
-    return first
+        is_large = counts >= self.limit
+        return dissolved(cell, is_large) if np.count_nonzero(is_large) else cell
 
 
 def follow_first(values: np.ndarray, unit_of_row: Ints) -> np.ndarray:
@@ -181,13 +162,14 @@ def follow_first(values: np.ndarray, unit_of_row: Ints) -> np.ndarray:
 
 def _spread(items: Ints) -> Ints:
     count = min(len(items), MOST_ANCHORS)
-    return items[(2 * np.arange(count) + 1) * len(items) // (2 * count)]
+    return items[np.arange(len(items), 2 * count * len(items), 2 * len(items)) // (2 * count)]
 
 
-def belief_from(beyond_chance: Any) -> float:
-    return min(
-        max(
-            (float(np.mean(beyond_chance)) - method.DOUBTFUL) / (method.SURE - method.DOUBTFUL), 0.0
-        ),
-        1.0,
-    )
+def _mean(values: Floats) -> float:
+    """Several times quicker than NumPy's, for so few."""
+    return math.fsum(values.tolist()) / len(values)
+
+
+def belief_from(beyond_chance: float) -> float:
+    share = (float(beyond_chance) - method.DOUBTFUL) / (method.SURE - method.DOUBTFUL)
+    return min(max(share, 0.0), 1.0)

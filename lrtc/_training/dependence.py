@@ -11,8 +11,9 @@ import numpy as np
 from .._config import method
 from .._data.tables import factorize
 from .._typing import Bools, Floats, Ints
-from .chance import Agreement, Units, follow_first
+from .chance import Agreement, Units
 from .design_effect import belief_in_own_levels, correlation_within
+from .numbering import are_mixed
 from .order import Order, find_order
 from .training_set import TrainingSet
 
@@ -50,12 +51,17 @@ def find_dependence(
         if searches and (keyed := agreement.keyed()) and (keyed := measure.confirmed(keyed)):
             effect = measure.of_units(keyed)
             units, redundancy = (keyed, effect) if effect > redundancy else (units, redundancy)
-        hashes = agreement.hashes
-        changing = data.rows[np.concatenate([[True], hashes[1:] != hashes[:-1]])]
+        changing = _changing_rows(data.rows, agreement.hashes)
         if order := find_order(data, changing, measure.residuals):
-            runs = data.rows // math.isqrt(len(hashes))
+            runs = data.rows // math.isqrt(len(data.rows))
             redundancy = max(redundancy, measure.of_units(Units(runs, 1.0)))
     return Dependence(units, order, copies, redundancy)
+
+
+def _changing_rows(rows: Ints, hashes: np.ndarray) -> Ints:
+    """Those that differ from the one before."""
+    repeats = (hashes[1:] == hashes[:-1]).nonzero()[0]
+    return np.delete(rows, repeats + 1) if len(repeats) else rows
 
 
 def read_groups(groups: np.ndarray, for_folds: bool) -> Ints:
@@ -87,7 +93,7 @@ class _Measure:
             units = suspected
         if not units.belief:
             return None, 1.0
-        are_exact = (y == follow_first(y, units.of_row)).all()
+        are_exact = not are_mixed(units.of_row, y).any()
         return units, 1 + self._mates(units) if are_exact else self.of_units(units)
 
     def of_units(self, units: Units) -> float:

@@ -7,8 +7,10 @@ from scipy.spatial import KDTree
 
 from .._config import method, tuning
 from .._typing import Floats, Ints
-from .chance import Units, belief_from, first_rows
+from .chance import Units, belief_from
+from .numbering import first_rows
 from .quantiles import sort_rows
+from .spacing import sorted_quantiles
 from .training_set import TrainingSet
 
 _HALF = np.array([0.5])
@@ -91,7 +93,7 @@ def _upper_half(data: TrainingSet, feature: int, rows: Ints, weights: Floats) ->
     values = data.column(feature, rows)
     if data.encoding.n_levels[feature] > 0:
         return (values == np.bincount(values.astype(np.intp), weights).argmax()) * 1.0
-    median = sort_rows(values[None].copy(), weights).quantiles(_HALF).item()
+    median = sorted_quantiles(*sort_rows(values[None].copy(), weights), _HALF).item()
     above = values > median
     return (above if above.any() else values == median) * 1.0
 

@@ -8,9 +8,13 @@ import numpy as np
 
 from .._config import method, tuning
 from .._typing import Bools, Ints
-from .chance import first_rows, follow_first
+from .chance import follow_first
+from .dealing import deal_in_chunks, deal_in_order, deal_in_runs, part_rows
 from .dependence import Dependence
+from .numbering import first_rows, totals_by_code
 from .training_set import TrainingSet
+
+_MOST_ROWS_SHUFFLED = 100_000  # all together, which only one thread can do
 
 
 class Fold(NamedTuple):
@@ -28,16 +32,16 @@ class Folds(NamedTuple):
 def own_folds(data: TrainingSet, fold_of_row: Ints, are_periods: bool) -> Folds:
     """As many of the folds as it takes to hold out enough evidence; all, if they are periods."""
     is_minority, weights = data.is_minority, data.targets.weights
-    sizes = np.bincount(fold_of_row).tolist()
+    fold_of_row = fold_of_row.astype(np.int32, copy=False)
+    sizes = [int(size) for size in totals_by_code(fold_of_row, None).tolist()]
     # A fold that holds a dominant group would leave too little to train on.
     most_rows = max(len(fold_of_row) // 2, min(filter(None, sizes)))
     folds: list[Fold] = []
     held = minority = 0.0
     for index in (index for index, size in enumerate(sizes) if 0 < size <= most_rows):
-        is_held = fold_of_row == index
-        test = data.rows[is_held]
-        folds.append(Fold(data.rows[~is_held], _thin(data, test, is_minority)))
-        rare = is_minority[test]
+        train, test = part_rows(fold_of_row, index, sizes[index])
+        folds.append(Fold(train, _thin(data, test, is_minority)))
+        rare = is_minority.take(test)
         held += len(test) if weights is None else weights[test].sum()
         minority += np.count_nonzero(rare) if weights is None else weights[test] @ rare
         if (
@@ -98,14 +102,13 @@ def deal(data: TrainingSet, dependence: Dependence, n_folds: int) -> Ints:
     if units is not None:
         strata = strata[first_rows(units.of_row)]
     n_folds = min(n_folds, len(strata))
-    fold = np.empty(len(strata), dtype=np.int32)
-    if dependence.order:  # in runs, the latest first
-        order, counts = strata.argsort(kind="stable"), np.bincount(strata)
-        later = counts.cumsum()[strata[order]] - 1 - data.rows[: len(strata)]
-        fold[order] = later * n_folds // counts[strata[order]]
+    if dependence.order:
+        fold = deal_in_runs(strata, n_folds)
+    elif len(strata) > _MOST_ROWS_SHUFFLED:
+        fold = deal_in_chunks(strata, data.seed, n_folds)
     else:
         order = np.random.default_rng(data.seed).permutation(len(strata))
-        fold[order[strata[order].argsort(kind="stable")]] = data.rows[: len(strata)] % n_folds
+        fold = deal_in_order(strata, order.astype(np.int32), n_folds)
     return fold if units is None else fold[units.of_row]
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from .._config import tuning
 from .._native.cells import Cells
 from .._typing import Floats, Ints
-from .spacing import column_extremes
+from .scans import column_extremes, gather_columns
+from .spacing import sorted_quantiles
 
 
 class SortedSample(NamedTuple):
@@ -25,13 +26,7 @@ class SortedSample(NamedTuple):
 
         Missing values are ignored; a column of them gives NaN.
         """
-        values, each = self.values, np.arange(len(self.values))
-        shares = shares * (1 - 1e-12)
-        if self.weights is None:
-            n_present = np.count_nonzero(values == values, axis=1)
-            return values[each, (shares[:, None] * n_present).astype(np.intp)]
-        reach = (self.weights * (values == values)).cumsum(axis=1)
-        return np.array([values[each, (reach < s * reach[:, -1:]).sum(axis=1)] for s in shares])
+        return sorted_quantiles(self.values, self.weights, shares)
 
 
 def sort_columns(
@@ -42,24 +37,24 @@ def sort_columns(
     left_out: Mapping[int, Floats],
 ) -> SortedSample:
     """Past ``max_rows``, rows are skipped. The values ``left_out`` of a feature become missing."""
-    matrix, step = cells.matrix, 1 + (cells.n_rows - 1) // max_rows
-    if step > 1:
-        matrix, weights = matrix[::step], None if weights is None else weights[::step]
-    block = matrix[:, features]
-    values = np.ascontiguousarray((block.toarray() if cells.is_sparse else block).T)
-    for place in np.flatnonzero(np.isin(features, list(left_out))) if left_out else ():
-        values[place, np.isin(values[place], left_out[features[place]])] = np.nan
-    return sort_rows(values, weights)._replace(features=features)
+    step = 1 + (cells.n_rows - 1) // max_rows
+    if cells.is_sparse and len(features):
+        values = np.ascontiguousarray(cells.matrix[::step][:, features].toarray().T)
+    else:
+        values = gather_columns(cells, features.astype(np.int32), step)
+    for place, feature in enumerate(features.tolist() if left_out else ()):
+        if feature in left_out:
+            values[place, np.isin(values[place], left_out[feature])] = np.nan
+    return SortedSample(features, *sort_rows(values, None if weights is None else weights[::step]))
 
 
-def sort_rows(values: Floats, weights: Floats | None) -> SortedSample:
-    """May sort ``values`` in place."""
-    features = np.arange(len(values))
+def sort_rows(values: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
+    """The values and their weights. May sort ``values`` in place."""
     if weights is None:
         values.sort()
-        return SortedSample(features, values, None)
+        return values, None
     order = values.argsort()
-    return SortedSample(features, np.take_along_axis(values, order, 1), weights[order])
+    return np.take_along_axis(values, order, 1), weights[order]
 
 
 def with_true_ends(sample: SortedSample, cells: Cells) -> SortedSample:

@@ -3,8 +3,8 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from lrtc._native.cells cimport Cells, doubles_of
-from lrtc._native.workspace cimport Workspace, fill
+from lrtc._native.cells cimport doubles_of, optional_doubles
+from lrtc._native.workspace cimport Workspace
 from lrtc._simd.table cimport intp
 
 import numpy as np
@@ -14,25 +14,65 @@ from lrtc._config import method
 
 cdef double FAR = method.FAR_GAP
 cdef intp GAPS_BEFORE = method.GAPS_BEFORE, MOST_CODES = method.MOST_CODES
-cdef intp WINDOW = method.OCCUPANCY_WINDOW
+cdef intp WINDOW = method.OCCUPANCY_WINDOW, FEWEST_STEPS = method.FEWEST_STEPS
+cdef double LONG_TAIL = method.LONG_TAIL, LONG_COARSE_TAIL = method.LONG_COARSE_TAIL
 
 
-def column_extremes(Cells cells):
-    """The least and the greatest number of each column of a dense table, as two rows."""
-    cdef intp i, j, width = cells.n_columns
-    result = np.empty((2, width))
-    cdef double* low = <double*>doubles_of(result)
-    cdef double* high = low + width
-    cdef const double* x
-    fill(low, width, INFINITY)
-    fill(high, width, -INFINITY)
-    with nogil:
-        for i in range(cells.n_rows):
-            x = cells.data + i * width
-            for j in range(width):
-                low[j] = x[j] if x[j] < low[j] else low[j]
-                high[j] = x[j] if x[j] > high[j] else high[j]
+def sorted_quantiles(ordered, weights, shares):
+    """The least value of each sorted row that reaches each share of its weight, by share."""
+    cdef intp j, k, n, place, n_rows = len(ordered), width = ordered.shape[1]
+    cdef const double* values = doubles_of(ordered)
+    cdef const double* weight = optional_doubles(weights)
+    cdef const double* share = doubles_of(shares)
+    result = np.empty((len(shares), n_rows))
+    cdef double* out = <double*>doubles_of(result)
+    cdef Workspace space = Workspace()
+    cdef double* reach = space.doubles(width if weight else 0)
+    cdef double part, total
+    for j in range(n_rows):
+        n, total = count_under(values + j * width, width, INFINITY), 0  # gaps come last
+        for k in range(n if weight else 0):
+            reach[k] = total = total + weight[j * width + k]
+        for k in range(len(shares)):
+            part = share[k] * (1 - 1e-12)
+            place = count_under(reach, n, part * total) if weight else <intp>(part * n)
+            out[k * n_rows + j] = values[j * width + place]
     return result
+
+
+cdef intp count_under(const double* ordered, intp n, double limit) noexcept nogil:
+    cdef intp middle, low = 0
+    while low < n:
+        middle = (low + n) // 2
+        low, n = (middle + 1, n) if ordered[middle] < limit else (low, middle)
+    return low
+
+
+def without_long_tails(deciles, starts, stops):
+    """The slopes' starts and stops, at the outer deciles where a long tail lies beyond them.
+
+    `deciles` has a column for each slope, from the least value to the greatest. None if no tail is
+    long.
+    """
+    cdef intp j, k, n_steps, n = len(starts)
+    cdef const double* decile = doubles_of(deciles)
+    starts, stops = starts.copy(), stops.copy()
+    cdef double* start = <double*>doubles_of(starts)
+    cdef double* stop = <double*>doubles_of(stops)
+    cdef double low, high, reach
+    cdef bint is_capped = False
+    for j in range(n):
+        low, high, n_steps = decile[n + j], decile[9 * n + j], 0
+        for k in range(1, 9):
+            n_steps += decile[(k + 1) * n + j] > decile[k * n + j]
+        # In eighths, which cannot overflow.
+        reach = (LONG_COARSE_TAIL if n_steps < FEWEST_STEPS else LONG_TAIL) * (high / 8 - low / 8)
+        if reach > 0 and start[j] < high and stop[j] > low:
+            if low / 8 - decile[j] / 8 > reach and start[j] == -INFINITY:
+                start[j], is_capped = low, True
+            if decile[10 * n + j] / 8 - high / 8 > reach and stop[j] == INFINITY:
+                stop[j], is_capped = high, True
+    return (starts, stops) if is_capped else None
 
 
 cdef intp list_distinct(const double* ordered, intp n, double* distinct,

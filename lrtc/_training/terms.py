@@ -16,8 +16,6 @@ from .._typing import Bools, Floats, Ints
 from .dataset import TermTable
 from .training_set import TrainingSet
 
-_EITHER_SIDE_OF_HALF = np.array([0.5, 0.5 + 1e-11])
-
 _NO_INTS, _NO_FLOATS = np.empty(0, np.int32), np.empty(0)
 NO_TERMS = Terms(_NO_INTS, _NO_INTS, _NO_FLOATS, _NO_FLOATS, _NO_FLOATS, _NO_FLOATS)
 
@@ -63,8 +61,8 @@ def build_terms(data: TrainingSet, used: Bools, finds_codes: bool, n_hinges: int
     check_limit(n_terms * data.targets.n_outputs, MAX_COEFFICIENTS, "terms times classes")
     fill = np.full(len(used), np.nan)
     if len(gaps) or coded:
-        filled = np.union1d(gaps, coded).astype(np.intp) if coded else gaps
-        fill[filled] = (data.quantiles(filled, _EITHER_SIDE_OF_HALF, special) / 2).sum(axis=0)
+        filled = np.array(sorted({*gaps.tolist(), *coded})) if coded else gaps
+        fill[filled] = data.medians(filled, special)
         numeric = numeric[~(data.has_gaps & np.isnan(fill))[numeric]]
         gaps = gaps[~np.isnan(fill[gaps])]
     sloped, start, stop, least_spread = _slopes(data, numeric, n_hinges, special)

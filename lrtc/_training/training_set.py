@@ -16,9 +16,13 @@ from .._data.encoding import Encoding, refuse_infinity
 from .._native.cells import Cells
 from .._typing import Bools, Floats, Ints, Matrix
 from .dataset import Targets
+from .drawing import are_drawn, drawn_rows
 from .family import Family
 from .quantiles import SortedSample, quantiles, sort_columns, with_true_ends
+from .scans import weights_of_values
 from .spacing import far_values
+
+_EITHER_SIDE_OF_HALF = np.array([0.5, 0.5 + 1e-11])
 
 
 @dataclass(eq=False)
@@ -69,9 +73,11 @@ class TrainingSet:
     def sketch(self, rows: Ints, size: int = tuning.SKETCH_ROWS) -> Ints:
         """A sample that is large enough to hold some of a rare class."""
         rate = size / len(rows)
-        if rate < 1 and len(shares := self.family.shares(self.targets.totals(rows))) > 1:
-            rate = max(rate, tuning.SKETCH_MINORITY / (len(rows) * (1 - shares.max()) + 1))
-        return rows if rate >= 1 else rows[self.draw(rows, rate)]
+        if rate < 1 and self.targets.n_classes > 1:
+            totals = self.totals if rows is self.rows else self.targets.totals(rows)
+            n_rare = len(rows) * (1 - self.family.shares(totals).max())
+            rate = max(rate, tuning.SKETCH_MINORITY / (n_rare + 1))
+        return rows if rate >= 1 else self.sample(rows, rate)
 
     def column(self, feature: int, rows: Ints) -> Floats:
         if self.cells.is_sparse:
@@ -92,22 +98,24 @@ class TrainingSet:
 
         It has no columns if the table is sparse.
         """
-        numeric = np.flatnonzero((self.encoding.n_levels < 0) & (not self.cells.is_sparse))
+        numeric = ((self.encoding.n_levels < 0) & (not self.cells.is_sparse)).nonzero()[0]
         sample = sort_columns(self.cells, self.targets.weights, numeric, tuning.SORTED_ROWS, {})
         return with_true_ends(sample, self.cells)
 
     @cached_property
     def far_codes(self) -> dict[int, Floats]:
         """By feature, the values that several rows share far from all others, such as -999."""
-        codes: dict[int, list[float]] = {}
-        for place, value in far_values(self.sorted_sample.values):
-            feature = int(self.sorted_sample.features[place])
-            has_it, weights = self.cells.matrix[:, feature] == value, self.targets.weights
-            if (
-                has_it.sum() if weights is None else weights @ has_it
-            ) > method.FEWEST_ROWS_OF_A_CODE:
-                codes.setdefault(feature, []).append(value)
-        return {feature: np.unique(values) for feature, values in codes.items()}
+        found = far_values(self.sorted_sample.values)
+        if not found:
+            return {}
+        places, values = map(np.array, zip(*found, strict=True))
+        features = self.sorted_sample.features[places].astype(np.int32)
+        weights = weights_of_values(self.cells, self.targets.weights, features, values)
+        is_code = weights > method.FEWEST_ROWS_OF_A_CODE
+        codes: dict[int, set[float]] = {}
+        for feature, value in zip(features[is_code].tolist(), values[is_code], strict=True):
+            codes.setdefault(feature, set()).add(value)
+        return {feature: np.array(sorted(each)) for feature, each in codes.items()}
 
     def quantiles(
         self, features: Ints, shares: Floats, codes: Mapping[int, Floats], max_rows: int = MAX_ROWS
@@ -115,13 +123,24 @@ class TrainingSet:
         """Of the values that are neither missing nor ``codes``, as (n_shares, n_features)."""
         return quantiles(self.cells, self.targets.weights, features, shares, max_rows, codes)
 
+    def medians(self, features: Ints, codes: Mapping[int, Floats]) -> Floats:
+        """Of the same values. Of very many rows a sample is read, unless it has none."""
+        n_rows, most = self.cells.n_rows, tuning.ROWS_FOR_KNOTS
+        if n_rows <= tuning.SORTED_ROWS and not self.cells.is_sparse:
+            sides = self.sampled_quantiles(features, _EITHER_SIDE_OF_HALF, codes)
+        else:
+            sides = self.quantiles(features, _EITHER_SIDE_OF_HALF, codes, most)
+        if n_rows > most and (lacking := np.isnan(sides[0])).any():
+            sides[:, lacking] = self.quantiles(features[lacking], _EITHER_SIDE_OF_HALF, codes)
+        return sides[0] / 2 + sides[1] / 2
+
     def sampled_quantiles(
         self, features: Ints, shares: Floats, codes: Mapping[int, Floats]
     ) -> Floats:
-        """The same from the sample."""
+        """As ``quantiles``, from the sorted sample."""
         sample = self.sorted_sample
-        found = sample.quantiles(shares)[:, sample.features.searchsorted(features)]
-        if codes and (coded := np.isin(features, list(codes))).any():
+        found = sample.quantiles(shares).take(sample.features.searchsorted(features), axis=1)
+        if codes and (coded := [i for i, j in enumerate(features.tolist()) if j in codes]):
             found[:, coded] = self.quantiles(features[coded], shares, codes, tuning.SORTED_ROWS)
         return found
 
@@ -137,10 +156,9 @@ class TrainingSet:
     @cached_property
     def is_minority(self) -> Bools:
         """The rows outside the largest class; for regression, all."""
-        shares = self.family.shares(self.totals)
-        return self.family.strata(self.targets.values) != (
-            shares.argmax() if len(shares) > 1 else -1
-        )
+        if self.targets.n_classes < 2:
+            return np.ones(self.cells.n_rows, dtype=bool)
+        return self.targets.values != float(self.family.shares(self.totals).argmax())
 
     @cached_property
     def loss_weight(self) -> float:
@@ -168,10 +186,12 @@ class TrainingSet:
 
     def draw(self, rows: Ints, rate: float | Floats) -> Bools:
         """Which rows fall in a sample at this rate. A row's luck is fixed, so threads agree."""
-        # Steps of the golden ratio spread evenly, whatever period the rows' order has.
-        tickets = rows.view(np.uint32) * np.uint32(0x9E3779B9)
-        tickets += np.uint32(self.seed * 0x85EBCA6B % 2**32)
-        return tickets <= (np.minimum(rate, 1) * (2**32 - 1)).astype(np.uint32)
+        return are_drawn(rows, np.array(rate, np.float64, ndmin=1), self.seed)
+
+    def sample(self, rows: Ints, rate: float | Floats) -> Ints:
+        """The rows that ``draw`` picks at one rate, or at a rate for each class."""
+        rates = np.array(rate, np.float64, ndmin=1)
+        return drawn_rows(rows, rates, self.targets.values, self.seed)
 
 
 def find_gaps(cells: Cells, encoding: Encoding) -> Bools:
