@@ -121,7 +121,8 @@ def _planes(splits: list[Any], terms: Terms) -> Equations:
 def _weights(nodes: list[Node], scale: float) -> Floats:
     """In the user's units, in which counts are whole again."""
     weights = np.array([node.weight for node in nodes], np.float64) * scale
-    return np.where(np.abs(weights - weights.round()) < 1e-9 * weights, weights.round(), weights)
+    whole = np.rint(weights)
+    return np.where(np.abs(weights - whole) < 1e-9 * weights, whole, weights)
 
 
 def _attribute_scores(nodes: list[Node]) -> Floats:

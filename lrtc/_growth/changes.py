@@ -25,8 +25,8 @@ def base_and_changes(
     intercept[0], coef = units.of_equation(intercept[0], coef)
     node, output, term = (each.astype(np.int32) for each in coef.nonzero())
     changes = Changes(base.centre, intercept.copy(), node, output, term, coef[node, output, term])
-    parents = np.repeat(np.arange(len(nodes)), [len(node.children) for node in nodes])
-    for child, parent in enumerate(parents.tolist(), 1):
+    parents = [index for index, node in enumerate(nodes) for _ in node.children]
+    for child, parent in enumerate(parents, 1):
         intercept[child] += intercept[parent]
         coef[child] += coef[parent]
     is_end = [not node.children for node in nodes]
@@ -42,7 +42,7 @@ def base_and_changes(
     if follows_trends(leaves):
         slopes = coef[:, 0, : terms.n_slopes] / units.unit
         low, high = confirmed_range(leaves, root, ends, slopes)
-    low, high = (np.tile(side, (len(ends), 1)) for side in (low, high))
+    low, high = (side[None].repeat(len(ends), axis=0) for side in (low, high))
     return Equations(terms, intercept, coef, centre, scale, low, high), changes
 
 

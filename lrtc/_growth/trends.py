@@ -12,6 +12,8 @@ from .._typing import Floats, Ints
 from .leaf_models import LeafModels
 from .node import Node
 
+_SIDES = np.array([[0], [1]])
+
 
 def follows_trends(leaves: LeafModels) -> bool:
     is_dense = leaves.terms.n_slopes > 0 and not leaves.data.cells.is_sparse
@@ -46,45 +48,49 @@ def confirmed_range(
     """The one range of a base and its changes. ``slopes`` are each leaf's, on the base's terms."""
     curves = _OuterSlopes(leaves.base.terms, root.base)
     shares = np.array([node.weight for node in ends]) / sum(node.weight for node in ends)
-    _, first, count = np.unique(
-        leaves.terms.feature[: leaves.terms.n_slopes], return_index=True, return_counts=True
-    )
-    outermost = np.array([first, first + count - 1])
+    outermost = _outermost(leaves.terms)
 
-    def doubt_of(node: Node, coef: Floats) -> Floats:
-        own = _residual_doubts(leaves, node.model, node.rows)
-        return np.take_along_axis(own, outermost, axis=1) + curves.bend(coef)
+    def doubts_of(nodes: list[Node], coef: Floats) -> Floats:
+        own = np.array([_residual_doubts(leaves, node.model, node.rows) for node in nodes])
+        return own[:, _SIDES, outermost] + curves.bend(coef)
 
     with np.errstate(all="ignore"):
-        outer = np.array([curves.at_ends(coef) for coef in slopes])
-        size = np.tensordot(shares, np.abs(outer), 1)
-        own = np.array([doubt_of(*each) for each in zip(ends, slopes, strict=True)])
-        doubt = np.tensordot(shares, own, 1) / size + method.MOST_DOUBT * (1 - shares @ shares)
+        outer = curves.at_ends(slopes)
+        size = np.einsum("m,msj->sj", shares, np.abs(outer))
+        own = np.einsum("m,msj->sj", shares, doubts_of(ends, slopes))
+        doubt = own / size + method.MOST_DOUBT * (1 - shares @ shares)
         if len(ends) > 1:
-            shared = root.base.coef[: slopes.shape[1]]
+            shared = root.base.coef[None, : slopes.shape[1]]
             change = np.abs(outer - curves.at_ends(shared)).max(axis=0)
-            doubt = np.fmin(doubt, (doubt_of(root, shared) + change) / size)
+            doubt = np.fmin(doubt, (doubts_of([root], shared)[0] + change) / size)
         widened = _widened(curves.ends[None], doubt)[0][:, curves.curve]
     bounds = np.where(curves.is_open, np.maximum(widened, curves.own_ends), curves.own_ends)
     return -bounds[0], bounds[1]
 
 
+def _outermost(terms: Terms) -> Ints:
+    """Each feature's first slope, and its last."""
+    features = terms.feature[: terms.n_slopes]
+    distinct = sorted(set(features.tolist()))
+    return np.array([features.searchsorted(distinct), features.searchsorted(distinct, "right") - 1])
+
+
 class _OuterSlopes:
-    """Reads coefficients as each feature's slope below and above its range."""
+    """Reads rows of coefficients as each feature's slope below and above its range."""
 
     def __init__(self, terms: Terms, base: NodeModel) -> None:
-        features = terms.feature[: terms.n_slopes]
-        _, firsts, self.curve = np.unique(features, return_index=True, return_inverse=True)
+        self.firsts, lasts = _outermost(terms)
+        self.curve = np.arange(len(lasts)).repeat(lasts - self.firsts + 1)
         self.is_open = np.array([terms.start == -np.inf, terms.stop == np.inf])
         self.own_ends = _ends([base])[0]
-        self.ends = np.maximum.reduceat(self.own_ends, firsts, axis=1)
+        self.ends = np.maximum.reduceat(self.own_ends, self.firsts, axis=1)
 
     def at_ends(self, coef: Floats) -> Floats:
-        return np.array([np.bincount(self.curve, coef * side) for side in self.is_open])
+        return np.add.reduceat(coef[:, None] * self.is_open, self.firsts, axis=2)
 
     def bend(self, coef: Floats) -> Floats:
         """How far the slope has changed over the range, and may go on changing."""
-        rise = np.bincount(self.curve, coef * self.own_ends.sum(axis=0))
+        rise = np.add.reduceat(coef[:, None] * self.own_ends.sum(axis=0), self.firsts, axis=2)
         return 2 * np.abs(self.at_ends(coef) - rise / self.ends.sum(axis=0))
 
 

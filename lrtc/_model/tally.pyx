@@ -8,6 +8,7 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
 from lrtc._native.cells cimport Cells, doubles_of, ints_of, new_doubles, new_ints, optional_doubles
+from lrtc._native.sweep cimport Sweep, plan, run
 from lrtc._simd.table cimport intp
 from lrtc._native.workspace cimport Workspace
 
@@ -16,6 +17,8 @@ cdef enum:
     UNSEEN = -1
     HASHED_COLUMNS = 4
     AHEAD = 16
+    ABREAST = 8  # rows, whose searches overlap
+    MOST_INSERTED = 100  # knots, under which insertion is quicker than qsort
 
 
 cdef struct Piece:
@@ -37,7 +40,11 @@ cdef class Tally(Workspace):
     """The share and the mean of each piece of each column. A knot ends a piece of its feature."""
 
     cdef Column* columns
-    cdef intp n_columns
+    cdef intp n_columns, n_pieces, n_sampled
+    cdef Piece* pieces
+    cdef Cells cells
+    cdef const double* weight
+    cdef double total
 
     def __init__(self, n_levels, knot_features, knots):
         cdef const int32_t* levels = ints_of(n_levels)
@@ -53,6 +60,7 @@ cdef class Tally(Workspace):
             column.n_pieces = 1 + max(column.n_knots, levels[j])
             n_pieces += column.n_pieces
         cdef Piece* pieces = <Piece*>self.zeros(2 * n_pieces)
+        self.pieces, self.n_pieces = pieces, n_pieces
         for j in range(self.n_columns):
             self.columns[j].pieces = pieces
             pieces += self.columns[j].n_pieces
@@ -77,30 +85,55 @@ cdef class Tally(Workspace):
 
     def add(self, Cells cells, weights, intp n_sampled):
         """Count this many rows, spread over the table."""
-        cdef const double* weight = optional_doubles(weights)
-        cdef intp i, j, row, ahead, n_rows = cells.n_rows
-        cdef const double* x
-        cdef double share, total = 0 if weight else n_sampled
+        cdef intp i
+        cdef Sweep sweep
+        self.cells, self.weight, self.n_sampled = cells, optional_doubles(weights), n_sampled
+        self.total = 0 if self.weight else n_sampled
         with nogil:
-            if weight:
-                for i in range(n_sampled):
-                    total += weight[sampled_row(i, n_sampled, n_rows)]
-            for i in range(n_sampled):
-                row = sampled_row(i, n_sampled, n_rows)
-                share = (weight[row] if weight else 1) / total
-                ahead = sampled_row(min(i + AHEAD, n_sampled - 1), n_sampled, n_rows)
-                for j in range(0, min(self.n_columns, 64), 8):
-                    cells.fetch(ahead, j)
-                if cells.is_sparse:
-                    for j in range(cells.indptr[row], cells.indptr[row + 1]):
-                        count(self.columns + cells.indices[j], cells.data[j], share)
-                else:
-                    x = cells.data + row * self.n_columns
-                    for j in range(self.n_columns):
-                        count(self.columns + j, x[j], share)
+            for i in range(n_sampled if self.weight else 0):
+                self.total += self.weight[self._row(i)]
             if cells.is_sparse:
-                for j in range(self.n_columns):
-                    count_zeros(self.columns + j)
+                self._add_sparse()
+            else:
+                plan(&sweep, self, n_sampled, 16.0 * n_sampled * self.n_columns,
+                     2 * self.n_pieces, 0)
+                run(&sweep, add_dense, <void*>self)
+                memcpy(self.pieces, sweep.sums, self.n_pieces * sizeof(Piece))
+
+    cdef inline intp _row(self, intp i) noexcept nogil:
+        return sampled_row(min(i, self.n_sampled - 1), self.n_sampled, self.cells.n_rows)
+
+    cdef inline double _share(self, intp row) noexcept nogil:
+        return (self.weight[row] if self.weight else 1) / self.total
+
+    cdef void _add_sparse(self) noexcept nogil:
+        cdef intp i, j, row
+        for i in range(self.n_sampled):
+            row = self._row(i)
+            for j in range(self.cells.indptr[row], self.cells.indptr[row + 1]):
+                count(self.columns + self.cells.indices[j], self.cells.data[j], self._share(row))
+        for j in range(self.n_columns):
+            count_zeros(self.columns + j)
+
+    cdef void _add_dense(self, intp first, intp end, Piece* pieces) noexcept nogil:
+        cdef const double* rows[ABREAST]
+        cdef double[ABREAST] x, share
+        cdef intp i, j, k, row
+        cdef Column column
+        for i from first <= i < end by ABREAST:
+            for k in range(ABREAST):
+                row = self._row(i + k + AHEAD)
+                for j in range(0, min(self.n_columns, 64), 8):
+                    self.cells.fetch(row, j)
+                row = self._row(i + k)
+                rows[k] = self.cells.data + row * self.n_columns
+                share[k] = self._share(row) if i + k < end else 0
+            for j in range(self.n_columns):
+                column = self.columns[j]
+                column.pieces = pieces + (column.pieces - self.pieces)
+                for k in range(ABREAST):
+                    x[k] = rows[k][j]
+                count_each(&column, x, share, ABREAST)
 
     def result(self):
         """The arrays of `Distributions`."""
@@ -124,6 +157,11 @@ cdef class Tally(Workspace):
         return starts, values, shares
 
 
+cdef void add_dense(void* tally, intp first, intp end, double* sums,
+                    double* scratch) noexcept nogil:
+    (<Tally>tally)._add_dense(first, end, <Piece*>sums)
+
+
 cdef inline intp sampled_row(intp i, intp n_sampled, intp n_rows) noexcept nogil:
     """One row of each stretch, placed by the golden ratio so that no period in the rows shows."""
     if n_sampled == n_rows:
@@ -133,16 +171,28 @@ cdef inline intp sampled_row(intp i, intp n_sampled, intp n_rows) noexcept nogil
 
 
 cdef inline void count(Column* column, double x, double share) noexcept nogil:
-    cdef intp half, at = 0, n = column.n_knots
-    if not n or x != x:
-        column.pieces[0 if n else <intp>x + 1].share += share
+    count_each(column, &x, &share, 1)
+
+
+cdef inline void count_each(Column* column, const double* x, const double* share,
+                            intp n_values) noexcept nogil:
+    cdef intp[ABREAST] at
+    cdef intp k, half, n = column.n_knots
+    if not n:
+        for k in range(n_values):
+            column.pieces[<intp>x[k] + 1].share += share[k]
         return
+    for k in range(n_values):
+        at[k] = 0
     while n > 1:
         half = n >> 1
-        at += half * (column.knots[at + half - 1] < x)
+        for k in range(n_values):
+            at[k] += half & -<intp>(column.knots[at[k] + half - 1] < x[k])
         n -= half
-    column.pieces[at + 1].share += share
-    column.pieces[at + 1].moment += share * x
+    for k in range(n_values):
+        at[k] += x[k] == x[k]
+        column.pieces[at[k]].share += share[k]
+        column.pieces[at[k]].moment += share[k] * x[k]  # never read for missing numbers
 
 
 cdef void count_zeros(Column* column) noexcept nogil:
@@ -171,17 +221,25 @@ cdef int compare(const void* first, const void* second) noexcept nogil:
 
 
 cdef intp sort_distinct(double* values, intp n) noexcept nogil:
-    cdef intp i, n_kept = 1
-    if n > 3:
+    cdef intp i, j, n_kept = 1
+    if n > MOST_INSERTED:
         qsort(values, n, sizeof(double), compare)
-    if n <= 3:  # the usual case in a wide table, where qsort is slow
-        for i in range(3):
-            if i % 2 + 1 < n and values[i % 2] > values[i % 2 + 1]:
-                values[i % 2], values[i % 2 + 1] = values[i % 2 + 1], values[i % 2]
+    for i in range(1, n):
+        j = i
+        while j and values[j - 1] > values[j]:
+            values[j - 1], values[j] = values[j], values[j - 1]
+            j -= 1
     for i in range(1, n):
         values[n_kept] = values[i]
         n_kept += values[i] > values[n_kept - 1]
     return n_kept
+
+
+cdef struct Marking:
+    void* cells
+    const double* y
+    const double* weight
+    double low, scale
 
 
 def fingerprint(Cells cells, target, weights):
@@ -189,24 +247,45 @@ def fingerprint(Cells cells, target, weights):
 
     They do not depend on the order of the rows, or on the units of the target and the weights.
     """
-    cdef const double* y = doubles_of(target)
-    cdef const double* weight = optional_doubles(weights)
-    cdef double low = INFINITY, high = -INFINITY, plain = 0, tied = 0, weighted = 0, total = 0
-    cdef double mark, scale
-    cdef intp i, n = cells.n_rows
+    cdef Marking job = Marking(<void*>cells, doubles_of(target), optional_doubles(weights), 0, 0)
+    cdef Workspace space = Workspace()
+    cdef Sweep sweep
+    cdef intp n = cells.n_rows
+    cdef double span
     with nogil:
-        for i in range(n):
-            low, high = min(low, y[i] / 2), max(high, y[i] / 2)
-        scale = 1 / (high - low) if high - low > 1e-300 else 0
-        for i in range(n):
-            cells.fetch(min(i + AHEAD, n - 1), 0)
-            mark = mark_of(cells, i)
-            plain += mark
-            mark *= 1 + (y[i] / 2 - low) * scale
-            tied += mark
-            weighted += mark * (weight[i] if weight else 1)
-            total += weight[i] if weight else 1
-    return float(n), plain / n, tied / n, weighted / total
+        plan(&sweep, space, n, 4.0 * n, 2, 0, 2)
+        run(&sweep, find_ends, &job)
+        job.low, span = sweep.sums[0], -sweep.sums[1] - sweep.sums[0]
+        job.scale = 1 / span if span > 1e-300 else 0
+        plan(&sweep, space, n, 48.0 * n, 4, 0)
+        run(&sweep, add_marks, &job)
+    return float(n), sweep.sums[0] / n, sweep.sums[1] / n, sweep.sums[2] / sweep.sums[3]
+
+
+cdef void find_ends(void* context, intp first, intp end, double* least,
+                    double* scratch) noexcept nogil:
+    cdef const double* y = (<Marking*>context).y
+    cdef double low = INFINITY, high = -INFINITY
+    cdef intp i
+    for i in range(first, end):
+        low, high = min(low, y[i] / 2), max(high, y[i] / 2)
+    least[0], least[1] = low, -high
+
+
+cdef void add_marks(void* context, intp first, intp end, double* sums,
+                    double* scratch) noexcept nogil:
+    cdef Marking job = (<Marking*>context)[0]
+    cdef double mark, plain = 0, tied = 0, weighted = 0, total = 0
+    cdef intp i
+    for i in range(first, end):
+        (<Cells>job.cells).fetch(min(i + AHEAD, end - 1), 0)
+        mark = mark_of(<Cells>job.cells, i)
+        plain += mark
+        mark *= 1 + (job.y[i] / 2 - job.low) * job.scale
+        tied += mark
+        weighted += mark * (job.weight[i] if job.weight else 1)
+        total += job.weight[i] if job.weight else 1
+    sums[0], sums[1], sums[2], sums[3] = plain, tied, weighted, total
 
 
 cdef inline double mark_of(Cells cells, intp row) noexcept nogil:

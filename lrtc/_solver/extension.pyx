@@ -5,13 +5,11 @@ from libc.stdint cimport int32_t
 
 from lrtc._model.scorer cimport to_probabilities
 from lrtc._native.cells cimport doubles_of, ints_of, new_doubles
-from lrtc._native.team cimport note_work
+from lrtc._native.sweep cimport Sweep, plan, run
 from lrtc._native.workspace cimport Workspace
 from lrtc._simd.table cimport intp
 from lrtc._solver.node_model cimport NodeModel
 from lrtc._training.dataset cimport Targets, TermTable
-
-import numpy as np
 
 
 cdef enum:
@@ -151,6 +149,37 @@ cdef class TailTest(Workspace):
         return best.loss
 
 
+cdef struct Doubting:
+    void* table
+    void* targets
+    const int32_t* row
+    const double* score
+    const double* centre
+    const double* factor  # one over the scale
+
+
+cdef void sum_residuals(void* context, intp first, intp end, double* totals,
+                        double* scratch) noexcept nogil:
+    """Their weight and squares, and then `Sums` for either side of each slope's mean."""
+    cdef Doubting job = (<Doubting*>context)[0]
+    cdef intp i, j, row, p = (<TermTable>job.table).n_dense
+    cdef const double* start = (<TermTable>job.table).start
+    cdef const double* stop = (<TermTable>job.table).stop
+    cdef Sums* sums = <Sums*>(totals + 2)
+    cdef double weight, residual
+    for i in range(first, end):
+        row, weight = job.row[i], (<Targets>job.targets).count(job.row[i], NULL)
+        residual = (<Targets>job.targets).value[row] - job.score[i]
+        totals[0] += weight
+        totals[1] += weight * residual * residual
+        for j in range(p):
+            scratch[j] = (<TermTable>job.table).filled(row, j)
+        for j in range(p):  # apart, so that it is vectorised and has no branches
+            scratch[j] = (min(max(scratch[j], start[j]), stop[j]) - job.centre[j]) * job.factor[j]
+        for j in range(p):
+            add(sums + (p & -<intp>(scratch[j] > 1e-9)) + j, scratch[j], weight * residual, weight)
+
+
 def doubts(TermTable table, Targets targets, NodeModel model, rows, scores):
     """How far the rows leave each of a regressor's slopes in doubt.
 
@@ -158,31 +187,27 @@ def doubts(TermTable table, Targets targets, NodeModel model, rows, scores):
     slope of the residuals there beyond two standard errors, plus half a standard error, which is
     about that of the whole slope.
     """
-    cdef const int32_t* row = ints_of(rows)
-    cdef const double* score = doubles_of(scores)
-    cdef const double* centre = doubles_of(model.centre)
     cdef const double* scale = doubles_of(model.scale)
     cdef intp i, j, n = len(rows), p = table.n_dense
     cdef Workspace space = Workspace()
-    cdef Sums* sums = <Sums*>space.zeros(2 * p * sizeof(Sums) // sizeof(double))
+    cdef double* factor = space.doubles(p)
+    cdef Doubting job = Doubting(<void*>table, <void*>targets, ints_of(rows), doubles_of(scores),
+                                 doubles_of(model.centre), factor)
+    cdef Sweep sweep
     cdef Sums own
-    cdef double x, weight, residual, spread, error, bend, squares = 0, total = 0
+    cdef double spread, error, bend
     result = new_doubles(2 * p)
     cdef double* out = <double*>doubles_of(result)
     with nogil:
-        for i in range(n):
-            weight, residual = targets.count(row[i], NULL), targets.value[row[i]] - score[i]
-            squares, total = squares + weight * residual * residual, total + weight
-            for j in range(p):
-                x = min(max(table.filled(row[i], j), table.start[j]), table.stop[j])
-                x = (x - centre[j]) / scale[j]
-                add(sums + (x > 1e-9) * p + j, x, weight * residual, weight)
-            note_work(16 * p)
+        for j in range(p):
+            factor[j] = 1 / scale[j]
+        plan(&sweep, space, n, 16.0 * n * p, 2 + 2 * p * sizeof(Sums) // sizeof(double), p)
+        run(&sweep, sum_residuals, &job)
         for i in range(2 * p):
-            own, j = sums[i], i % p
+            own, j = (<Sums*>(sweep.sums + 2))[i], i % p
             spread = own.hxx - own.hx * own.hx / own.h
             spread = spread if spread > 1e-9 * own.hxx else 0
-            error = sqrt(squares / total / spread)
+            error = sqrt(sweep.sums[1] / sweep.sums[0] / spread)
             bend = max(fabs(own.gx - own.g * own.hx / own.h) / spread - 2 * error, 0)
             out[i] = (bend + error / 2) / scale[j] if spread else INFINITY
-    return np.reshape(result, (2, p))
+    return result.reshape(2, p)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from scipy.spatial import KDTree
 
 from .._config import method, tuning
+from .._native.team import map_calls
 from .._typing import Floats, Ints
 from .chance import Units, belief_from
-from .numbering import first_rows
+from .numbering import first_rows, totals_by_code
 from .quantiles import sort_rows
 from .spacing import sorted_quantiles
 from .training_set import TrainingSet
@@ -32,14 +35,14 @@ def correlation_within(
     labels = data.family.strata(data.targets.values[rows])
     totals: Floats = np.bincount(unit, weights).astype(np.float64)
     freedom = (weights.sum() - 1) / max(weights.sum() - len(totals), 1e-300)
-    found = []
+    found, columns = [], np.ascontiguousarray(residuals[rows].T)
     for feature in range(
         0, data.cells.n_columns, 1 + data.cells.n_columns // tuning.FEATURES_MEASURED
     ):
         half = _upper_half(data, feature, rows, weights)
         half -= weights @ half / weights.sum()
         whole = between = 0.0
-        for errors in residuals[rows].T:
+        for errors in columns:
             scores = _centred(errors * half, labels, weights)
             whole += float(weights @ scores**2)
             between += (np.bincount(unit, weights * scores) ** 2 / totals).sum()
@@ -59,10 +62,10 @@ def belief_in_own_levels(
     What that has too is a pattern in the columns, which new rows will also show.
     """
     unit, weights = units.of_row, np.ones(len(residuals)) if sizes is None else sizes
-    totals = np.bincount(unit, weights)
-    sums = np.column_stack([np.bincount(unit, weights * errors) for errors in residuals.T])
+    totals = totals_by_code(unit, sizes)
+    sums = np.column_stack([totals_by_code(unit, weights * errors) for errors in residuals.T])
     chosen = np.flatnonzero(totals > 1 + 1e-9)
-    squares = np.bincount(unit, weights * (residuals**2).sum(axis=1))[chosen]
+    squares = totals_by_code(unit, weights * np.einsum("ik,ik->i", residuals, residuals))[chosen]
     within = ((sums[chosen] ** 2).sum(axis=1) - squares) / (totals[chosen] - 1)
     sure = method.SURE_OF_A_KEY if units.key else method.SURE_OF_COPIES
     if not _belief_in_sum(within, sure):
@@ -70,7 +73,8 @@ def belief_in_own_levels(
     step = 1 + len(chosen) // tuning.UNITS_COMPARED
     chosen, within, first = chosen[::step], within[::step], first_rows(unit)
     features = units.key or range(data.cells.n_columns)
-    points = np.column_stack([_place(data, feature, first) for feature in features])
+    place = partial(_place, data, rows=first)
+    points = np.column_stack(map_calls(place, features, lambda _: 100 * len(first)))
     found = KDTree(points).query(points[chosen], k=2, eps=1)[1]
     nearest = np.where(found[:, 0] == chosen, found[:, 1], found[:, 0])
     own = within - (sums[chosen] * sums[nearest] / totals[nearest, None]).sum(axis=1)
@@ -85,7 +89,10 @@ def _belief_in_sum(parts: Floats, sure: float) -> float:
 def _place(data: TrainingSet, feature: int, rows: Ints) -> np.ndarray:
     """A feature as the share of the rows that lie below it."""
     values = data.column(feature, rows)
-    return np.sort(values).searchsorted(values) / len(values)
+    order, places = values.argsort(), np.empty(len(values))
+    ordered = values[order]
+    places[order] = ordered.searchsorted(ordered) / len(values)  # far quicker for sorted keys
+    return places
 
 
 def _upper_half(data: TrainingSet, feature: int, rows: Ints, weights: Floats) -> np.ndarray:
