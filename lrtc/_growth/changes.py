@@ -6,6 +6,7 @@ import numpy as np
 
 from .._config import method
 from .._model.tree import Changes, Equations
+from .._native.team import map_calls
 from .._solver.node_model import NodeModel
 from .._typing import Floats
 from .leaf_models import LeafModels
@@ -33,8 +34,12 @@ def base_and_changes(
     intercept, coef = intercept[is_end], coef[is_end] + 0.0  # which turns -0.0 into 0.0
     if len(ends) == 1:
         measured = [base]
+    elif leaves.curves:
+        row_work = 8 * full.table.n_slopes + 64
+        rows = [end.rows for end in ends]
+        measured = map_calls(full.measured, rows, lambda own: len(own) * row_work)
     else:
-        measured = [full.measured(end.rows) if leaves.curves else end.model for end in ends]
+        measured = [end.model for end in ends]
     centre, scale = (np.array([getattr(m, name) for m in measured]) for name in ("centre", "scale"))
     intercept += np.einsum("mkj,mj->mk", coef, centre - base.centre)
     terms = full.terms
@@ -59,14 +64,21 @@ def _changes(
     if root.ancestry is not None:  # a wide table's base is shrunk too, toward the class shares
         intercept[0] += (1 - kept[root]) * (root.ancestry.intercept - intercept[0])
         coef[0] *= kept[root]
-    for index, node in enumerate(nodes[1:], 1):
-        own, parent = node.model, node.parent_model
-        assert parent is not None
-        change = (own.coef - parent.coef).reshape(n_outputs, -1)
-        intercept[index] = own.step_from(parent) + change @ (root.model.centre - own.centre)
-        intercept[index] *= kept[node]
-        coef[index][:, changing] = kept[node] * change
+    if len(nodes) > 1:
+        shares = np.array([kept[node] for node in nodes[1:]])[:, None]
+        steps, slopes = _steps_from_parents(nodes[1:], root.model.centre)
+        intercept[1:], coef[1:, :, changing] = shares * steps, shares[:, None] * slopes
     return intercept, coef
+
+
+def _steps_from_parents(nodes: list[Node], centre: Floats) -> tuple[Floats, Floats]:
+    """What each node adds to its parent's scores at ``centre``, and to its coefficients."""
+    pairs = [(node.model, node.parent_model) for node in nodes if node.parent_model is not None]
+    steps = np.array([own.step_from(parent) for own, parent in pairs])
+    slopes = np.array([own.coef - parent.coef for own, parent in pairs])
+    slopes = slopes.reshape(*steps.shape, len(centre))
+    distances = centre - np.array([own.centre for own, _ in pairs])
+    return steps + np.einsum("mkj,mj->mk", slopes, distances), slopes
 
 
 def _kept_shares(nodes: list[Node], share: float) -> dict[Node, float]:
@@ -80,5 +92,6 @@ def _kept_shares(nodes: list[Node], share: float) -> dict[Node, float]:
         lost[node] = method.ANCESTORS_SHARE * below if node.children else share
     kept = {nodes[0]: 1 - lost[nodes[0]] * (nodes[0].ancestry is not None)}
     for node in nodes:
-        kept |= {child: min(1 - lost[child], kept[node]) for child in node.children}
+        for child in node.children:
+            kept[child] = min(1 - lost[child], kept[node])
     return kept

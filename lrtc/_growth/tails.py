@@ -8,6 +8,7 @@ import numpy as np
 
 from .._config import method
 from .._model.tree import Terms
+from .._native.team import map_calls
 from .._solver.extension import TailTest
 from .._solver.node_model import NodeModel
 from .._training.dataset import TermTable
@@ -35,10 +36,10 @@ def lift_needless_caps(
     capped = table.terms
     test = TailTest(table, data.targets, model, rows, scores)
     start, stop = capped.start.copy(), capped.stop.copy()
-    for slope in np.flatnonzero(start != plain.start).tolist():
-        if test.gain(slope, -np.inf, stop[slope]) > -method.CAP_EVIDENCE:
-            start[slope] = -np.inf
-    for slope in np.flatnonzero(stop != plain.stop).tolist():
-        if test.gain(slope, capped.start[slope], np.inf) > -method.CAP_EVIDENCE:
-            stop[slope] = np.inf
+    lifted = [(j, -np.inf, stop[j]) for j in (start != plain.start).nonzero()[0].tolist()]
+    lifted += [(j, start[j], np.inf) for j in (stop != plain.stop).nonzero()[0].tolist()]
+    gains = map_calls(lambda bounds: test.gain(*bounds), lifted, lambda _: 64 * scores.size)
+    for (slope, low, high), gain in zip(lifted, gains, strict=True):
+        if gain > -method.CAP_EVIDENCE:
+            start[slope], stop[slope] = min(start[slope], low), max(stop[slope], high)
     return replace(capped, start=start, stop=stop)

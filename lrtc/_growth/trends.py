@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._config import method
+from .._config import method, tuning
 from .._model.tree import Terms
+from .._native.team import map_calls
 from .._solver.extension import doubts
 from .._solver.node_model import NodeModel
 from .._typing import Floats, Ints
@@ -50,8 +51,11 @@ def confirmed_range(
     shares = np.array([node.weight for node in ends]) / sum(node.weight for node in ends)
     outermost = _outermost(leaves.terms)
 
+    def work(node: Node) -> float:
+        return min(len(node.rows), tuning.SKETCH_ROWS) * (24 * leaves.terms.n_slopes + 64)
+
     def doubts_of(nodes: list[Node], coef: Floats) -> Floats:
-        own = np.array([_residual_doubts(leaves, node.model, node.rows) for node in nodes])
+        own = np.array(map_calls(lambda n: _residual_doubts(leaves, n.model, n.rows), nodes, work))
         return own[:, _SIDES, outermost] + curves.bend(coef)
 
     with np.errstate(all="ignore"):

@@ -1,5 +1,6 @@
 """Asks the rows how far a fitted slope holds."""
 
+cimport cython
 from libc.math cimport INFINITY, exp, fabs, log, sqrt
 from libc.stdint cimport int32_t
 
@@ -14,6 +15,7 @@ from lrtc._training.dataset cimport Targets, TermTable
 
 cdef enum:
     MOST_STEPS = 12
+    AHEAD = 16
     LARGEST_LOGIT = 300
 
 
@@ -42,31 +44,51 @@ cdef class TailTest(Workspace):
     cdef Targets targets
     cdef NodeModel model
     cdef const int32_t* row
-    cdef intp n_rows, width, n_tail
+    cdef intp n_rows, width
     cdef double* shares
-    cdef double* effect  # of the slope on each class's logit, per standard deviation
-    cdef Row* tail
-    cdef Sums body
 
     def __init__(self, TermTable table, Targets targets, NodeModel model, rows, scores):
         self.table, self.targets, self.model = table, targets, model
         self.keep(rows)
+        cdef const double* score = doubles_of(scores)
         cdef intp i
         self.row, self.n_rows, self.width = ints_of(rows), len(rows), max(targets.n_outputs, 2)
-        self.shares, self.effect = self.doubles(self.n_rows * self.width), self.zeros(self.width)
-        self.tail = <Row*>self.take(self.n_rows * sizeof(Row))
+        self.shares = self.doubles(self.n_rows * self.width)
         if targets.n_classes:
-            to_probabilities(doubles_of(scores), self.n_rows, targets.n_outputs,
+            to_probabilities(score, self.n_rows, targets.n_outputs,
                              self.doubles(scores.size + 8), self.shares)
             return
         for i in range(self.n_rows):
-            self.shares[i * self.width] = doubles_of(scores)[i]
+            self.shares[i * self.width] = score[i]
 
     def gain(self, intp slope, double start, double stop):
         """The drop in loss if the slope ran from `start` to `stop`, and was fitted again."""
+        return Lifting(self).gain(slope, start, stop)
+
+
+@cython.final
+cdef class Lifting(Workspace):
+    """The trial of one cap, with memory of its own, so that threads can try several."""
+
+    cdef TailTest test
+    cdef TermTable table
+    cdef Targets targets
+    cdef NodeModel model
+    cdef intp width, n_tail
+    cdef double* effect  # of the slope on each class's logit, per standard deviation
+    cdef Row* tail
+    cdef Sums body
+
+    def __init__(self, TailTest test):
+        self.test, self.table, self.targets, self.model = test, test.table, test.targets, test.model
+        self.width, self.effect = test.width, self.zeros(test.width)
+        self.tail = <Row*>self.take(test.n_rows * sizeof(Row))
+
+    cdef double gain(self, intp slope, double start, double stop) except? -1:
         cdef double scale = doubles_of(self.model.scale)[slope]
         cdef double centre = doubles_of(self.model.centre)[slope]
         cdef intp k, n_outputs = self.targets.n_outputs
+        cdef double loss
         if not scale:
             return 0.0
         for k in range(n_outputs):
@@ -75,26 +97,30 @@ cdef class TailTest(Workspace):
             )
         with nogil:
             self._part_rows(slope, start, stop, centre, scale)
-        return -self._least_loss() / self.model.dispersion
+            loss = self._least_loss()
+        return -loss / self.model.dispersion
 
     cdef void _part_rows(self, intp slope, double start, double stop, double centre,
                          double scale) noexcept nogil:
         """Logits change little in the body, so its loss is taken as quadratic."""
-        cdef intp i
-        cdef double x, capped
+        cdef const int32_t* rows = self.test.row
+        cdef intp i, n = self.test.n_rows
+        cdef double x, capped, factor = 1 / scale
+        cdef Sums body = Sums(0, 0, 0, 0, 0, 0)
         cdef Row row
-        self.body, self.n_tail = Sums(0, 0, 0, 0, 0, 0), 0
-        for i in range(self.n_rows):
-            x = min(max(self.table.filled(self.row[i], slope), start), stop)
+        for i in range(n):
+            self.table.cells.fetch(rows[min(i + AHEAD, n - 1)], self.table.feature[slope])
+            x = min(max(self.table.filled(rows[i], slope), start), stop)
             capped = min(max(x, self.table.start[slope]), self.table.stop[slope])
-            row = Row(self.shares + i * self.width, self.targets.value[self.row[i]],
-                      self.targets.count(self.row[i], NULL) * self.targets.cost(self.row[i]),
-                      (x - centre) / scale, (x - capped) / scale)
+            row = Row(self.test.shares + i * self.width, self.targets.value[rows[i]],
+                      self.targets.count(rows[i], NULL) * self.targets.cost(rows[i]),
+                      (x - centre) * factor, (x - capped) * factor)
             if x == capped:
-                self._add_row(&self.body, &row, 0)
+                self._add_row(&body, &row, 0)
             else:
                 self.tail[self.n_tail] = row
                 self.n_tail += 1
+        self.body = body
 
     cdef inline void _add_row(self, Sums* sums, const Row* row, double shift) noexcept nogil:
         """What the row's loss gains when the term is shifted, and its derivatives there."""
@@ -109,7 +135,7 @@ cdef class TailTest(Workspace):
         for k in range(self.width):
             change = self.effect[k] - self.effect[<intp>row.target]
             odds = row.shares[k]
-            if change * shift:
+            if shift and change:
                 odds *= exp(min(change * shift, LARGEST_LOGIT))
             total, mean = total + odds, mean + odds * change
             square += odds * change * change
@@ -170,6 +196,7 @@ cdef void sum_residuals(void* context, intp first, intp end, double* totals,
     for i in range(first, end):
         row, weight = job.row[i], (<Targets>job.targets).count(job.row[i], NULL)
         residual = (<Targets>job.targets).value[row] - job.score[i]
+        (<TermTable>job.table).cells.fetch(job.row[min(i + AHEAD, end - 1)], 0)
         totals[0] += weight
         totals[1] += weight * residual * residual
         for j in range(p):

@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from lrtc._data.hashing cimport bits_of
 from lrtc._native.cells cimport Cells, doubles_of, ints_of, optional_doubles
@@ -20,6 +20,7 @@ cdef enum:
     ANCHORS = 32  # a bit each
     SLOTS = ANCHORS + 1  # slot 0 is for the values that no anchor has
     HASH_BITS = 10
+    WORDS = 8  # that hold a short for each anchor
 
 MOST_ANCHORS = ANCHORS
 
@@ -157,7 +158,7 @@ cdef class Anchors(Workspace):
         cdef Sweep sweep
         self._award_points(doubles_of(surprise))
         with nogil:
-            plan(&sweep, self, self.n_rows, 8.0 * self.n_rows * width, ANCHORS, 0, ANCHORS)
+            plan(&sweep, self, self.n_rows, 3.0 * self.n_rows * width, ANCHORS, 0, ANCHORS)
             run(&sweep, find_closest, <void*>self)
         result = np.zeros((self.count, width), dtype=bool)
         cdef uint8_t* agrees = <uint8_t*>cnp.PyArray_DATA(result)
@@ -190,19 +191,11 @@ cdef class Anchors(Workspace):
         """`best` is the row less 2^32 times its closeness, so the least is the first closest."""
         cdef short[ANCHORS] score
         cdef short[ANCHORS] record
-        cdef const short* own
-        cdef const uint8_t* slots
-        cdef intp i, j, a
+        cdef intp i, a
         cdef short improves
         memset(record, 0, sizeof(record))
         for i in range(first, end):
-            slots = self.slots + i * self.width
-            for a in range(ANCHORS):
-                score[a] = 0
-            for j in range(self.width):
-                own = self.points + (j * SLOTS + slots[j]) * ANCHORS
-                for a in range(ANCHORS):
-                    score[a] += own[a]
+            self._add_points(self.slots + i * self.width, score)
             improves = 0
             for a in range(ANCHORS):
                 improves |= (score[a] > record[a]) & (score[a] < self.whole[a])
@@ -210,6 +203,18 @@ cdef class Anchors(Workspace):
                 for a in range(ANCHORS):
                     if record[a] < score[a] < self.whole[a]:
                         record[a], best[a] = score[a], i - 4294967296.0 * score[a]
+
+    cdef inline void _add_points(self, const uint8_t* slots, short* score) noexcept nogil:
+        """Four to a word, which none overflows. Compilers do not vectorise the plain loop."""
+        cdef uint64_t[WORDS] total
+        cdef uint64_t word
+        cdef intp j, k
+        memset(total, 0, sizeof(total))
+        for j in range(self.width):
+            for k in range(WORDS):
+                memcpy(&word, self.points + (j * SLOTS + slots[j]) * ANCHORS + 4 * k, 8)
+                total[k] += word
+        memcpy(score, total, sizeof(total))
 
     def neighbours(self, key):
         """For each anchor, the weight of the rows that differ from it in just one of the `key`

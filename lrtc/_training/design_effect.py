@@ -75,7 +75,9 @@ def belief_in_own_levels(
     features = units.key or range(data.cells.n_columns)
     place = partial(_place, data, rows=first)
     points = np.column_stack(map_calls(place, features, lambda _: 100 * len(first)))
-    found = KDTree(points).query(points[chosen], k=2, eps=1)[1]
+    found = KDTree(points, balanced_tree=False, compact_nodes=False).query(
+        points[chosen], k=2, eps=1
+    )[1]
     nearest = np.where(found[:, 0] == chosen, found[:, 1], found[:, 0])
     own = within - (sums[chosen] * sums[nearest] / totals[nearest, None]).sum(axis=1)
     return _belief_in_sum(own, sure) * belief_from(own.sum() / max(within.sum(), 1e-300))

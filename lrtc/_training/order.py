@@ -11,9 +11,11 @@ import numpy as np
 from .._config import method, tuning
 from .._typing import Bools, Floats, Ints
 from .agreement import persistence
+from .drawing import drawn_rows
 from .training_set import TrainingSet
 
 _NUMERIC = np.full(1, -1, np.int32)
+_MOST_TICKS = 20_000  # that are compared, to know a clock
 
 
 class Order(IntEnum):
@@ -38,7 +40,10 @@ def find_order(data: TrainingSet, rows: Ints, residuals: Callable[[], Floats]) -
     others = ~key[:-1] & (matrix[rows[:: 1 + len(rows) // tuning.ORDER_TRIALS]] != matrix[0]).any(
         axis=0
     )
-    if not others.any() or _runs_score(errors := residuals()[rows]) < method.CONFIRMING_ERRORS:
+    if (
+        not others.any()
+        or _runs_score(errors := residuals().take(rows, 0)) < method.CONFIRMING_ERRORS
+    ):
         return Order.NONE
     # A sort makes rows that are a little apart as alike as neighbours; time and people do not.
     lag = math.isqrt(len(rows)) // 2 + 1
@@ -85,7 +90,7 @@ def _sort_key(data: TrainingSet, rows: Ints) -> tuple[Bools, bool]:
             changes = {slowest: changes[slowest]}
         else:
             numeric = (j for j in changes if j < len(key) - 1 and not are_levels[j])
-            is_clock = any(_is_clock(columns[j][rows], changes[j]) for j in numeric)
+            is_clock = any(_is_clock(data, j, rows, changes[j]) for j in numeric)
         for j, changed in changes.items():
             key[j], tied = True, tied & ~changed
     return key, is_clock
@@ -96,7 +101,8 @@ def _sorted_changes(column: Floats, is_levels: bool, rows: Ints, tied: Bools) ->
     for n_rows in sorted(
         {min(len(rows), tuning.ORDER_TRIALS), len(rows)}
     ):  # most fail at the first few
-        values, among = column[rows[:n_rows]], tied[: n_rows - 1]
+        values = column[rows[:n_rows]] if n_rows < len(column) else column.copy()
+        among = tied[: n_rows - 1]
         rises, falls = (values[1:] > values[:-1]) & among, (values[1:] < values[:-1]) & among
         changes = rises | falls
         if rises.any() and falls.any() and not (is_levels and _in_runs(values, among, changes)):
@@ -112,11 +118,16 @@ def _in_runs(codes: Floats, tied: Bools, changes: Bools) -> bool:
     return len(np.unique(runs)) == len(runs)
 
 
-def _is_clock(values: Floats, changes: Bools) -> bool:
+def _is_clock(data: TrainingSet, feature: int, rows: Ints, changes: Bools) -> bool:
     """A sorted sample has gaps and ties of any size; a clock's steps are nearly all alike."""
     ticks = np.flatnonzero(changes) + 1
     if len(ticks) < method.FEWEST_TICKS:
         return False
-    lengths, steps = np.diff(ticks), np.diff(values[ticks] / 2)
+    chosen = data.rows[: len(ticks) - 1]
+    if len(chosen) > _MOST_TICKS:
+        chosen = drawn_rows(chosen, np.array([_MOST_TICKS / len(chosen)]), data.targets.values, 0)
+    starts, ends = ticks[chosen], ticks[chosen + 1]
+    lengths = ends - starts
+    steps = data.column(feature, rows[ends]) / 2 - data.column(feature, rows[starts]) / 2
     even = np.isclose(steps, np.median(steps), rtol=0.05, atol=0) & (lengths == np.median(lengths))
     return bool(even.mean() > 0.5)
