@@ -1,21 +1,21 @@
 """Asks the rows how far a fitted slope holds."""
 
+cimport cython
 from libc.math cimport INFINITY, exp, fabs, log, sqrt
 from libc.stdint cimport int32_t
 
 from lrtc._model.scorer cimport to_probabilities
 from lrtc._native.cells cimport doubles_of, ints_of, new_doubles
-from lrtc._native.team cimport note_work
+from lrtc._native.sweep cimport Sweep, plan, run
 from lrtc._native.workspace cimport Workspace
 from lrtc._simd.table cimport intp
 from lrtc._solver.node_model cimport NodeModel
 from lrtc._training.dataset cimport Targets, TermTable
 
-import numpy as np
-
 
 cdef enum:
     MOST_STEPS = 12
+    AHEAD = 16
     LARGEST_LOGIT = 300
 
 
@@ -44,31 +44,51 @@ cdef class TailTest(Workspace):
     cdef Targets targets
     cdef NodeModel model
     cdef const int32_t* row
-    cdef intp n_rows, width, n_tail
+    cdef intp n_rows, width
     cdef double* shares
-    cdef double* effect  # of the slope on each class's logit, per standard deviation
-    cdef Row* tail
-    cdef Sums body
 
     def __init__(self, TermTable table, Targets targets, NodeModel model, rows, scores):
         self.table, self.targets, self.model = table, targets, model
         self.keep(rows)
+        cdef const double* score = doubles_of(scores)
         cdef intp i
         self.row, self.n_rows, self.width = ints_of(rows), len(rows), max(targets.n_outputs, 2)
-        self.shares, self.effect = self.doubles(self.n_rows * self.width), self.zeros(self.width)
-        self.tail = <Row*>self.take(self.n_rows * sizeof(Row))
+        self.shares = self.doubles(self.n_rows * self.width)
         if targets.n_classes:
-            to_probabilities(doubles_of(scores), self.n_rows, targets.n_outputs,
+            to_probabilities(score, self.n_rows, targets.n_outputs,
                              self.doubles(scores.size + 8), self.shares)
             return
         for i in range(self.n_rows):
-            self.shares[i * self.width] = doubles_of(scores)[i]
+            self.shares[i * self.width] = score[i]
 
     def gain(self, intp slope, double start, double stop):
         """The drop in loss if the slope ran from `start` to `stop`, and was fitted again."""
+        return Lifting(self).gain(slope, start, stop)
+
+
+@cython.final
+cdef class Lifting(Workspace):
+    """The trial of one cap, with memory of its own, so that threads can try several."""
+
+    cdef TailTest test
+    cdef TermTable table
+    cdef Targets targets
+    cdef NodeModel model
+    cdef intp width, n_tail
+    cdef double* effect  # of the slope on each class's logit, per standard deviation
+    cdef Row* tail
+    cdef Sums body
+
+    def __init__(self, TailTest test):
+        self.test, self.table, self.targets, self.model = test, test.table, test.targets, test.model
+        self.width, self.effect = test.width, self.zeros(test.width)
+        self.tail = <Row*>self.take(test.n_rows * sizeof(Row))
+
+    cdef double gain(self, intp slope, double start, double stop) except? -1:
         cdef double scale = doubles_of(self.model.scale)[slope]
         cdef double centre = doubles_of(self.model.centre)[slope]
         cdef intp k, n_outputs = self.targets.n_outputs
+        cdef double loss
         if not scale:
             return 0.0
         for k in range(n_outputs):
@@ -77,26 +97,30 @@ cdef class TailTest(Workspace):
             )
         with nogil:
             self._part_rows(slope, start, stop, centre, scale)
-        return -self._least_loss() / self.model.dispersion
+            loss = self._least_loss()
+        return -loss / self.model.dispersion
 
     cdef void _part_rows(self, intp slope, double start, double stop, double centre,
                          double scale) noexcept nogil:
         """Logits change little in the body, so its loss is taken as quadratic."""
-        cdef intp i
-        cdef double x, capped
+        cdef const int32_t* rows = self.test.row
+        cdef intp i, n = self.test.n_rows
+        cdef double x, capped, factor = 1 / scale
+        cdef Sums body = Sums(0, 0, 0, 0, 0, 0)
         cdef Row row
-        self.body, self.n_tail = Sums(0, 0, 0, 0, 0, 0), 0
-        for i in range(self.n_rows):
-            x = min(max(self.table.filled(self.row[i], slope), start), stop)
+        for i in range(n):
+            self.table.cells.fetch(rows[min(i + AHEAD, n - 1)], self.table.feature[slope])
+            x = min(max(self.table.filled(rows[i], slope), start), stop)
             capped = min(max(x, self.table.start[slope]), self.table.stop[slope])
-            row = Row(self.shares + i * self.width, self.targets.value[self.row[i]],
-                      self.targets.count(self.row[i], NULL) * self.targets.cost(self.row[i]),
-                      (x - centre) / scale, (x - capped) / scale)
+            row = Row(self.test.shares + i * self.width, self.targets.value[rows[i]],
+                      self.targets.count(rows[i], NULL) * self.targets.cost(rows[i]),
+                      (x - centre) * factor, (x - capped) * factor)
             if x == capped:
-                self._add_row(&self.body, &row, 0)
+                self._add_row(&body, &row, 0)
             else:
                 self.tail[self.n_tail] = row
                 self.n_tail += 1
+        self.body = body
 
     cdef inline void _add_row(self, Sums* sums, const Row* row, double shift) noexcept nogil:
         """What the row's loss gains when the term is shifted, and its derivatives there."""
@@ -111,7 +135,7 @@ cdef class TailTest(Workspace):
         for k in range(self.width):
             change = self.effect[k] - self.effect[<intp>row.target]
             odds = row.shares[k]
-            if change * shift:
+            if shift and change:
                 odds *= exp(min(change * shift, LARGEST_LOGIT))
             total, mean = total + odds, mean + odds * change
             square += odds * change * change
@@ -151,6 +175,38 @@ cdef class TailTest(Workspace):
         return best.loss
 
 
+cdef struct Doubting:
+    void* table
+    void* targets
+    const int32_t* row
+    const double* score
+    const double* centre
+    const double* factor  # one over the scale
+
+
+cdef void sum_residuals(void* context, intp first, intp end, double* totals,
+                        double* scratch) noexcept nogil:
+    """Their weight and squares, and then `Sums` for either side of each slope's mean."""
+    cdef Doubting job = (<Doubting*>context)[0]
+    cdef intp i, j, row, p = (<TermTable>job.table).n_dense
+    cdef const double* start = (<TermTable>job.table).start
+    cdef const double* stop = (<TermTable>job.table).stop
+    cdef Sums* sums = <Sums*>(totals + 2)
+    cdef double weight, residual
+    for i in range(first, end):
+        row, weight = job.row[i], (<Targets>job.targets).count(job.row[i], NULL)
+        residual = (<Targets>job.targets).value[row] - job.score[i]
+        (<TermTable>job.table).cells.fetch(job.row[min(i + AHEAD, end - 1)], 0)
+        totals[0] += weight
+        totals[1] += weight * residual * residual
+        for j in range(p):
+            scratch[j] = (<TermTable>job.table).filled(row, j)
+        for j in range(p):  # apart, so that it is vectorised and has no branches
+            scratch[j] = (min(max(scratch[j], start[j]), stop[j]) - job.centre[j]) * job.factor[j]
+        for j in range(p):
+            add(sums + (p & -<intp>(scratch[j] > 1e-9)) + j, scratch[j], weight * residual, weight)
+
+
 def doubts(TermTable table, Targets targets, NodeModel model, rows, scores):
     """How far the rows leave each of a regressor's slopes in doubt.
 
@@ -158,31 +214,27 @@ def doubts(TermTable table, Targets targets, NodeModel model, rows, scores):
     slope of the residuals there beyond two standard errors, plus half a standard error, which is
     about that of the whole slope.
     """
-    cdef const int32_t* row = ints_of(rows)
-    cdef const double* score = doubles_of(scores)
-    cdef const double* centre = doubles_of(model.centre)
     cdef const double* scale = doubles_of(model.scale)
     cdef intp i, j, n = len(rows), p = table.n_dense
     cdef Workspace space = Workspace()
-    cdef Sums* sums = <Sums*>space.zeros(2 * p * sizeof(Sums) // sizeof(double))
+    cdef double* factor = space.doubles(p)
+    cdef Doubting job = Doubting(<void*>table, <void*>targets, ints_of(rows), doubles_of(scores),
+                                 doubles_of(model.centre), factor)
+    cdef Sweep sweep
     cdef Sums own
-    cdef double x, weight, residual, spread, error, bend, squares = 0, total = 0
+    cdef double spread, error, bend
     result = new_doubles(2 * p)
     cdef double* out = <double*>doubles_of(result)
     with nogil:
-        for i in range(n):
-            weight, residual = targets.count(row[i], NULL), targets.value[row[i]] - score[i]
-            squares, total = squares + weight * residual * residual, total + weight
-            for j in range(p):
-                x = min(max(table.filled(row[i], j), table.start[j]), table.stop[j])
-                x = (x - centre[j]) / scale[j]
-                add(sums + (x > 1e-9) * p + j, x, weight * residual, weight)
-            note_work(16 * p)
+        for j in range(p):
+            factor[j] = 1 / scale[j]
+        plan(&sweep, space, n, 16.0 * n * p, 2 + 2 * p * sizeof(Sums) // sizeof(double), p)
+        run(&sweep, sum_residuals, &job)
         for i in range(2 * p):
-            own, j = sums[i], i % p
+            own, j = (<Sums*>(sweep.sums + 2))[i], i % p
             spread = own.hxx - own.hx * own.hx / own.h
             spread = spread if spread > 1e-9 * own.hxx else 0
-            error = sqrt(squares / total / spread)
+            error = sqrt(sweep.sums[1] / sweep.sums[0] / spread)
             bend = max(fabs(own.gx - own.g * own.hx / own.h) / spread - 2 * error, 0)
             out[i] = (bend + error / 2) / scale[j] if spread else INFINITY
-    return np.reshape(result, (2, p))
+    return result.reshape(2, p)
