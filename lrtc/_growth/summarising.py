@@ -10,7 +10,7 @@ import numpy as np
 from .._config.settings import FitSettings
 from .._data.targets import target_name
 from .._model.records import Distributions, Record, Summary
-from .._model.tally import Tally, fingerprint
+from .._model.tally import Tally, fingerprint, histogram_knots
 from .._model.tree import SPECIAL, Equations, Terms, Tree
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
@@ -19,10 +19,8 @@ from .._typing import Floats, Ints
 _ALL_ROWS, _SHARE_OF_REST, _MOST_ROWS = 4_000, 0.02, 50_000
 # Closer in the tails, where a few rows may be all that cross a plane.
 _PLANE_SHARES = (1 - np.cos(np.linspace(0, np.pi, 41)[1:-1])) / 2
-# Pictures get a histogram: up to 32 intervals over the bulk, and more of them into each tail.
+# Pictures get a histogram: intervals over the bulk, and more of them into each tail.
 _BULK_AND_ENDS = np.array([0, 0.01, 0.99, 1])
-_BULK_INTERVALS = 32
-_PLACES = np.arange(-12, _BULK_INTERVALS + 12.0)
 _EITHER_SIDE_OF_ZERO = np.array([np.nextafter(0, -1), 0])
 
 
@@ -74,20 +72,14 @@ def _bends(equations: Equations) -> Iterator[tuple[Ints, Floats]]:
 
 
 def _histograms(data: TrainingSet, tree: Tree) -> tuple[Ints, Floats]:
-    """Multiples of a power of two, so that a picture can join intervals without knowing them."""
     used = tree.feature[tree.feature >= 0], tree.leaves.terms.feature[tree.changes.term]
     counts = np.bincount(np.concatenate(used), minlength=data.encoding.n_features)
     features = (counts * (data.encoding.n_levels < 0)).nonzero()[0]
     if not len(features):
         return features, np.empty(0)
     codes = tree.leaves.terms.special_values
-    least, low, high, most = data.sampled_quantiles(features, _BULK_AND_ENDS, codes)[..., None]
-    with np.errstate(all="ignore"):  # a knot that is not finite is not inside
-        span = np.where(low < high, high - low, most - least)
-        step = np.exp2(np.ceil(np.log2(span / _BULK_INTERVALS)))
-        knots = (np.ceil(np.where(low < high, low, least) / step) + _PLACES) * step
-    is_inside = (least <= knots) & (knots < most)
-    return features[is_inside.nonzero()[0]], knots[is_inside]
+    places, knots = histogram_knots(data.sampled_quantiles(features, _BULK_AND_ENDS, codes))
+    return features[places], knots
 
 
 def _crossings(data: TrainingSet, terms: Terms) -> tuple[Ints, Floats]:

@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, NAN, fabs, nextafter
+from libc.math cimport INFINITY, NAN, ceil, exp2, fabs, log2, nextafter
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
@@ -17,6 +17,8 @@ cdef enum:
     UNSEEN = -1
     HASHED_COLUMNS = 4
     AHEAD = 16
+    BULK_INTERVALS = 32  # of a histogram, at most
+    TAIL_INTERVALS = 12
     ABREAST = 8  # rows, whose searches overlap
     MOST_INSERTED = 100  # knots, under which insertion is quicker than qsort
 
@@ -233,6 +235,31 @@ cdef intp sort_distinct(double* values, intp n) noexcept nogil:
         values[n_kept] = values[i]
         n_kept += values[i] > values[n_kept - 1]
     return n_kept
+
+
+def histogram_knots(quantiles):
+    """Multiples of a power of two, so that a picture can join intervals without knowing them.
+
+    Each column holds a feature's least value, the ends of its bulk, and its greatest value.
+    Returns each knot's column, and the knots.
+    """
+    cdef const double* value = doubles_of(quantiles)
+    cdef intp j, place, n = 0, width = quantiles.shape[1]
+    cdef intp most_knots = width * (BULK_INTERVALS + 2 * TAIL_INTERVALS)
+    columns, knots = new_ints(most_knots), new_doubles(most_knots)
+    cdef int32_t* column = <int32_t*>ints_of(columns)
+    cdef double* knot = <double*>doubles_of(knots)
+    cdef double least, low, high, most, step
+    for j in range(width):
+        least, low = value[j], value[width + j]
+        high, most = value[2 * width + j], value[3 * width + j]
+        if not low < high:
+            low, high = least, most
+        step = exp2(ceil(log2((high - low) / <double>BULK_INTERVALS)))
+        for place in range(BULK_INTERVALS + 2 * TAIL_INTERVALS):
+            column[n], knot[n] = j, (ceil(low / step) + (place - <intp>TAIL_INTERVALS)) * step
+            n += least <= knot[n] < most  # which a knot that is not finite fails
+    return columns[:n], knots[:n]
 
 
 cdef struct Marking:

@@ -61,10 +61,11 @@ class Agreement:
         data = self.data
         if data.cells.is_sparse or self.total < method.LUMPY_ROWS * len(counts):
             return 0.0
-        few = belief_from(self._are_few(counts) @ counts / self.total * 2)
+        few = belief_from(float(self._are_few(counts) @ counts) / self.total * 2)
         if not few or not data.is_minority.any():
             return 0.0
-        rare = totals_by_code(cell, data.is_minority * (1.0 if self.sizes is None else self.sizes))
+        weights = np.where(data.is_minority, 1.0 if self.sizes is None else self.sizes, 0.0)
+        rare = totals_by_code(cell, weights)
         mixed = rare @ are_mixed(cell, data.targets.values) / rare.sum()
         if not mixed:
             return 0.0
@@ -86,7 +87,7 @@ class Agreement:
         mates = self._mates(anchors, self._chances(anchors.frequencies()), every)
         alone = np.exp(-mates.strangers)
         # These anchors were chosen for having a mate, which a few rows have by chance.
-        unexplained = 1 - (1 - _mean(alone)) * self.total / (counts @ (counts > 1))
+        unexplained = 1 - (1 - _mean(alone)) * self.total / float(counts @ (counts > 1))
         return belief_from(min(_mean(alone * self._are_few(mates.counts)), unexplained))
 
     def keyed(self) -> Units | None:

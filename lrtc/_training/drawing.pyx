@@ -93,6 +93,7 @@ def drawn_rows(rows, rates, strata, uint64_t seed):
     result = new_ints(n)
     cdef int32_t* out = <int32_t*>ints_of(result)
     for i in range(draw.n_chunks):
-        memcpy(out, draw.found + draw.n_rows * i // draw.n_chunks, draw.n_found[i] * sizeof(int32_t))
-        out += draw.n_found[i]
+        n = draw.n_found[i]
+        memcpy(out, draw.found + draw.n_rows * i // draw.n_chunks, n * sizeof(int32_t))
+        out += n
     return result

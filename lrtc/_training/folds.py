@@ -43,7 +43,7 @@ def own_folds(data: TrainingSet, fold_of_row: Ints, are_periods: bool) -> Folds:
         folds.append(Fold(train, _thin(data, test, is_minority)))
         rare = is_minority.take(test)
         held += len(test) if weights is None else weights[test].sum()
-        minority += np.count_nonzero(rare) if weights is None else weights[test] @ rare
+        minority += np.count_nonzero(rare) if weights is None else float(weights[test] @ rare)
         if (
             min(held / method.ENOUGH_ROWS, minority / method.ENOUGH_MINORITY_ROWS) > 1 - 1e-9
             and not are_periods
