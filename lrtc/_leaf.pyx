@@ -125,6 +125,9 @@ cdef class Solver(Workspace):
         )
         self.design.choose_outputs(self.is_constant or pooled and not self.above.coef,
                                    self.above.present if pooled else NULL, not pooled)
+        if self.settings.constant:
+            self.design.measure(False)
+            return self.design.hold(NULL, 0, False)
         if not self.settings.is_narrow:
             return self.design.hold_all(self.settings.is_single)
         self.admission.decide(self.settings.ridge, self.above.dispersion)

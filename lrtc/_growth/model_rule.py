@@ -83,19 +83,7 @@ class ModelRule(SplitRule):
         splits = []
         if not self.leaves.settings.is_constant:
             slopes = ScoreTest(model, ridge, slope_ridge, method.MAX_SLOPES, method.MAX_CUTS)
-            splits = best_splits(columns, slopes, min_leaf, n_best=method.NB)
-            if (
-                splits
-                and self.data.targets.n_outputs <= method.NZK
-                and splits[0].gain < slopes.df + method.NOISE_Z * (2 * slopes.df) ** 0.5
-            ):
-                return splits[:1]
-            splits = [
-                s
-                for s in splits
-                if s.gain - slopes.df >= method.RIVAL * (splits[0].gain - slopes.df)
-                or not method.RIVAL
-            ] or splits[:1]
+            splits = best_splits(columns, slopes, min_leaf, n_best=2)
         for split in best_splits(
             columns, ScoreTest(model, ridge, max_cuts=method.MAX_CUTS), min_leaf
         ):

@@ -24,13 +24,12 @@ def sample_rows(data: TrainingSet, node: Node) -> tuple[Ints, Floats | None]:
         return node.rows, None
     shares = data.family.shares(node.totals)
     if len(shares) == 1:
-        return node.rows[data.draw(node.rows, size / n_rows)], None
+        return data.sample(node.rows, size / n_rows), None
     rate = np.minimum(_quota(shares, size / n_rows) / np.maximum(shares, 1e-300), 1)
     # Wherever its rows are drawn at this rate, a class's residuals are 1 / rate times as noisy.
     variance = shares * (1 - shares) ** 2
     boost = variance.sum() / (variance / rate).sum() / rate
-    rows = node.rows[data.draw(node.rows, rate[shares > 0].max())]
-    return rows[data.draw(rows, rate[data.targets.values[rows].astype(np.intp)])], boost
+    return data.sample(node.rows, rate), boost
 
 
 def _quota(shares: Floats, budget: float) -> float:

@@ -125,7 +125,7 @@ class WholeTree:
         """Whether some split of a node at that depth gains more than splits of noise do."""
         self.grow(depth + 1)
         level = (node for node in self.root.walk() if node.depth == depth and node.children)
-        return any(node.loss_drop > method.SCOUT * node.charge for node in level)
+        return any(node.loss_drop > method.CHANCE_MULTIPLES[1] * node.charge for node in level)
 
 
 def grow_by_cross_validation(grower: Grower, folds: Folds) -> tuple[Node, Pruning]:

@@ -137,7 +137,6 @@ cdef class ScoreTest(Statistic):
     """
 
     cdef Residuals residuals
-    cdef readonly intp df
     cdef intp n_terms
     cdef int32_t* outputs
     cdef int32_t* terms  # by output
@@ -159,7 +158,6 @@ cdef class ScoreTest(Statistic):
         self.tally.ridge, self.tally.slope_ridge = ridge, slope_ridge
         self.tally.count = residuals.count if residuals.is_weighted else NULL
         self.gain_unit = self.chance_gain = 1
-        self.df = n_outputs * (self.n_terms + 1)
         if n_outputs == 1 and not self.n_terms:
             self._list_one_output()
         else:

@@ -17,6 +17,7 @@ cdef class Admission(Workspace):
     cdef double* fixed_ridge  # of one of many levels, and else 0
 
     cdef int decide(self, double ridge, double dispersion) except -1 nogil
+    cdef intp _fewest(self) noexcept nogil
     cdef void _score(self, intp first, intp end, double ridge) noexcept nogil
     cdef void _shrink_levels(self, intp first, intp end, intp n_levels,
                              double ridge) noexcept nogil

@@ -12,10 +12,9 @@ from lrtc._config import method
 
 
 cdef double LEAST_SCORE = method.ADMISSION_SCORE
-cdef intp FEWEST = method.FEWEST_ADMITTED, MOST = method.MOST_ADMITTED
+cdef intp FEWEST = method.FEWEST_ADMITTED[0], FEWEST_OF_CLASSES = method.FEWEST_ADMITTED[1]
+cdef intp MOST = method.MOST_ADMITTED
 cdef intp MANY_LEVELS = method.MANY_LEVELS
-cdef double RID = method.RID
-cdef int FILL = method.FILL
 cdef double LEVEL_GAIN = method.LEVEL_GAIN
 
 
@@ -26,7 +25,7 @@ cdef class Admission(Workspace):
         """Measures the rows, whose outputs are chosen. `ridge` is the starting one."""
         cdef intp j, k, first = 0, end, n_out = self.measures.n_outputs
         cdef intp n_terms = self.measures.table.n_terms
-        cdef bint has_room = n_terms * n_out <= FEWEST
+        cdef bint has_room = n_terms * n_out <= self._fewest()
         self.measures.measure(not has_room)
         self.dispersion, self.terms = dispersion, self.ints(n_terms)
         self.score, self.fixed_ridge = self.doubles(n_terms * n_out), self.zeros(n_terms * n_out)
@@ -47,6 +46,9 @@ cdef class Admission(Workspace):
                     break
         return 0
 
+    cdef intp _fewest(self) noexcept nogil:
+        return FEWEST_OF_CLASSES if self.measures.n_outputs > 1 else FEWEST
+
     cdef void _score(self, intp first, intp end, double ridge) noexcept nogil:
         """Twice what each coefficient would gain on its own: of all slopes, or of one feature."""
         cdef intp j, k, n_levels = 0
@@ -60,7 +62,7 @@ cdef class Admission(Workspace):
                 slope, curvature = self.measures.score_of(k, j)
                 own = self.fixed_ridge[self.place(k, j)]
                 self.score[self.place(k, j)] = slope * slope / self.dispersion / (
-                    max(curvature + ridge * RID, (curvature + own) / LEVEL_GAIN)
+                    max(curvature + ridge, (curvature + own) / LEVEL_GAIN)
                 )
 
     cdef void _shrink_levels(self, intp first, intp end, intp n_levels,
@@ -88,17 +90,18 @@ cdef class Admission(Workspace):
             shared = shared_variance(&excess, 1 / ridge)
 
     cdef int _keep_best(self) except -1 nogil:
-        """The best slopes get in without evidence, as related ones may show theirs only together."""
+        """A few get in without evidence, as related ones may show theirs only together.
+
+        Slopes are related, and so are the coefficients of several classes.
+        """
         cdef intp i, n_kept = 0, n_out = self.measures.n_outputs
         cdef intp size = self.measures.table.n_terms * n_out
-        cdef intp n_slopes = self.measures.table.n_slopes * n_out
-        if FILL and n_out > 1:
-            n_slopes = size
-        cdef double* best = self.doubles(max(MOST, FEWEST))
+        cdef intp n_related = size if n_out > 1 else self.measures.table.n_slopes
+        cdef double* best = self.doubles(MOST)
         cdef double least = self._least_of_best(size, MOST, LEAST_SCORE, best)
-        cdef double for_slopes = min(self._least_of_best(n_slopes, FEWEST, 0, best), least)
+        cdef double of_related = min(self._least_of_best(n_related, self._fewest(), 0, best), least)
         for i in range(size):
-            if beats(for_slopes if i < n_slopes else least, self.score[i]) or n_kept > 2 * MOST:
+            if beats(of_related if i < n_related else least, self.score[i]) or n_kept > 2 * MOST:
                 self.score[i] = -1  # the count can only run out among many equal columns
             n_kept += self.score[i] >= 0
         return 0
