@@ -1,4 +1,5 @@
 cimport cython
+from libc.stdint cimport int32_t
 
 from lrtc._solver.admission cimport Admission
 from lrtc._solver.design cimport Design
@@ -17,6 +18,7 @@ cdef class Settings:
     cdef readonly double ridge, intercept_ridge, lasso, smoothing, tol
     cdef readonly intp max_iter, n_updates, n_warm
     cdef object arrays
+    cdef const int32_t* partners
     cdef const double* signs
     cdef const double* least_scores
 

@@ -1,6 +1,6 @@
 from ._solver.design import Design
 from ._solver.node_model import NodeModel
-from ._typing import Floats
+from ._typing import Floats, Ints
 
 class Settings:
     constant: bool
@@ -28,6 +28,7 @@ class Settings:
         least_scores: Floats | None = None,
         n_warm: int = 0,
         is_narrow: bool = False,
+        partners: Ints | None = None,
         is_single: bool = False,
     ) -> None: ...
 

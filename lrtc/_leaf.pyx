@@ -3,7 +3,7 @@
 cimport cython
 from libc.math cimport INFINITY, log
 
-from lrtc._native.cells cimport doubles_of, new_doubles, optional_doubles
+from lrtc._native.cells cimport doubles_of, ints_of, new_doubles, optional_doubles
 from lrtc._native.workspace cimport fill
 from lrtc._simd.table cimport LOGISTIC, SQUARED
 from lrtc._solver.by_output cimport ByOutput
@@ -35,16 +35,20 @@ cdef class Settings:
     takes over its ridges, and makes only the last `n_warm` updates.
 
     A solver that `is_narrow` takes its design's offsets for the parent's scores, changes only the
-    coefficients that it admits, and leaves its own scores in their place.
+    coefficients that it admits, and leaves its own scores in their place. A slope that is admitted
+    on evidence brings in any that `partners` names for it.
     """
 
     def __init__(self, *, constant=False, pooled=False, adaptive=False, ridge=1.0,
                  intercept_ridge=0.0, lasso=0.0, signs=None, smoothing=1.0, tol=1e-10,
-                 max_iter=100, least_scores=None, n_warm=0, is_narrow=False, is_single=False):
+                 max_iter=100, least_scores=None, n_warm=0, is_narrow=False, partners=None,
+                 is_single=False):
         self.constant, self.pooled, self.adaptive = constant, pooled, adaptive
         self.ridge, self.intercept_ridge = max(ridge, 1e-10), max(intercept_ridge, 1e-10)
         self.lasso, self.smoothing, self.tol, self.max_iter = lasso, smoothing, tol, max_iter
-        self.arrays = signs, least_scores
+        self.arrays = signs, least_scores, partners
+        if partners is not None:
+            self.partners = ints_of(partners)
         self.signs, self.least_scores = optional_doubles(signs), optional_doubles(least_scores)
         self.n_updates = len(least_scores) if least_scores is not None else N_UPDATES * adaptive
         self.n_warm = n_warm
@@ -69,6 +73,7 @@ cdef class Solver(Workspace):
         if settings.is_narrow:
             self.admission = Admission.__new__(Admission)
             self.admission.measures, self.admission.host = design, <void*>self
+            self.admission.partners = settings.partners
         if settings.is_narrow and design.targets.n_outputs > 1:
             curvature = Joint.__new__(Joint)
             (<Joint>curvature).admission = self.admission

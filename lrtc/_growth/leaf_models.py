@@ -21,6 +21,7 @@ from .._solver.residuals import Residuals
 from .._training.dataset import TermTable
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
+from .partners import closest_slopes
 
 
 class Curves(NamedTuple):
@@ -167,7 +168,9 @@ class LeafModels:
             return self._root
         least = method.CHANGE_SCORE if self.data.targets.n_outputs == 1 else method.CLASS_SCORE
         scores = max(self._price, least) * np.array(method.CHANGE_RISE)
-        return self._for_solver(scores, *self.child_ridges, is_narrow=self.settings.selects)
+        is_narrow = self.settings.selects
+        partners = closest_slopes(self.data, self.table.terms) if is_narrow else None
+        return self._for_solver(scores, *self.child_ridges, is_narrow=is_narrow, partners=partners)
 
     def _for_solver(
         self, least_scores: Floats, ridge: float, intercept_ridge: float, **more: Any

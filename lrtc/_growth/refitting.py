@@ -56,8 +56,9 @@ def curves_mimic_splits(root: Node, leaves: LeafModels) -> bool:
     terms = curves.base.terms
     if np.count_nonzero(terms.feature[: terms.n_slopes] == root.split.feature) < 2:
         return False  # the first split is on no curve
-    split_loss = sum(child.model.loss for child in root.children)
-    if split_loss * curves.straight.loss >= root.model.loss * curves.loss:
+    before = sum(child.model.start_loss for child in root.children)
+    after = sum(child.model.loss for child in root.children)
+    if after * curves.straight.loss >= before * curves.loss:
         return False  # the first split explains less than the curves do
     straight = leaves.without_curves()
     top = replace(root, model=straight.root(root.rows), children=())

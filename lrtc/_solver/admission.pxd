@@ -9,6 +9,7 @@ from lrtc._solver.measures cimport Measures
 @cython.final
 cdef class Admission(Workspace):
     cdef Measures measures
+    cdef const int32_t* partners
     cdef double dispersion
     cdef intp n_terms  # that some output may change
     cdef int32_t* terms
@@ -22,6 +23,7 @@ cdef class Admission(Workspace):
     cdef void _shrink_levels(self, intp first, intp end, intp n_levels,
                              double ridge) noexcept nogil
     cdef int _keep_best(self) except -1 nogil
+    cdef void _add_partners(self, double least) noexcept nogil
     cdef double _least_of_best(self, intp size, intp n_best, double least,
                                double* best) noexcept nogil
 

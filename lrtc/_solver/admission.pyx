@@ -104,7 +104,18 @@ cdef class Admission(Workspace):
             if beats(of_related if i < n_related else least, self.score[i]) or n_kept > 2 * MOST:
                 self.score[i] = -1  # the count can only run out among many equal columns
             n_kept += self.score[i] >= 0
+        if self.partners:
+            self._add_partners(least)
         return 0
+
+    cdef void _add_partners(self, double least) noexcept nogil:
+        cdef intp j, k, other
+        for j in range(self.measures.table.n_slopes):
+            other = self.partners[j]
+            if other >= 0 and self.measures.spread[other]:
+                for k in range(self.measures.n_outputs):
+                    if self.score[self.place(k, j)] > least:
+                        self.score[self.place(k, other)] = max(self.score[self.place(k, other)], 0)
 
     cdef double _least_of_best(self, intp size, intp n_best, double least,
                                double* best) noexcept nogil:

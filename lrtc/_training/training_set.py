@@ -12,9 +12,9 @@ import numpy as np
 from .._config import method, tuning
 from .._config.limits import MAX_ROWS
 from .._config.params import is_whole, select_features
-from .._data.encoding import Encoding, refuse_infinity
+from .._data.encoding import Encoding
 from .._native.cells import Cells
-from .._typing import Bools, Floats, Ints, Matrix
+from .._typing import Bools, Floats, Ints
 from .dataset import Targets
 from .drawing import are_drawn, drawn_rows
 from .family import Family
@@ -192,16 +192,3 @@ class TrainingSet:
         """The rows that ``draw`` picks at one rate, or at a rate for each class."""
         rates = np.array(rate, np.float64, ndmin=1)
         return drawn_rows(rows, rates, self.targets.values, self.seed)
-
-
-def find_gaps(cells: Cells, encoding: Encoding) -> Bools:
-    """Which features have missing numbers. Refuses infinity."""
-    has_gaps = np.zeros(cells.n_columns, dtype=bool)
-    if cells.all_finite():
-        return has_gaps
-    matrix: Matrix = cells.matrix
-    refuse_infinity(matrix, encoding)
-    if not cells.is_sparse:
-        return np.isnan(matrix).any(axis=0)
-    has_gaps[matrix.indices[np.isnan(matrix.data)]] = True
-    return has_gaps
