@@ -60,7 +60,7 @@ ALWAYS_SUPPORTED = 2.5  # log-odds that a level which lacks a class may always t
 ROWS_PER_LOGIT = 10  # of the absent class, expected among its rows, for each more
 
 # A split
-MAX_SLOPES, MAX_CUTS = 64, 15  # in the score statistic; more find the same features
+MAX_SLOPES, MAX_CUTS = 64, 31  # in the score statistic; more find the same features
 FINER_CUTS = 8  # in each further round, around the best
 MAX_COUNTED_CUTS = 32  # per feature, in the charge: closer cuts are hardly other trials
 MAX_LEVELS_FOR_ALL_SUBSETS = 10  # 511 divisions

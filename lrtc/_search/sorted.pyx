@@ -20,6 +20,14 @@ cdef enum:
     KEYS_TO_SHARE = 1 << 16
 
 
+cdef struct Piles:  # where the next entry of each side goes
+    uint32_t* left
+    uint32_t* right
+    uint32_t* left_end
+    uint32_t* right_end
+    uint32_t* spare
+
+
 cdef struct Dealing:
     void* whole
     void* left
@@ -175,16 +183,18 @@ cdef class SortedColumns(Workspace):
 
     cdef void _deal(self, intp column, const int32_t* side, const uint32_t* move,
                     SortedColumns left, SortedColumns right) noexcept nogil:
-        cdef intp n = self.n_rows, n_left
         cdef const uint32_t* own = self.column(column)
+        cdef intp n = self.n_present[column]
+        cdef uint32_t spare
+        cdef Piles piles = Piles(left.column(column), right.column(column), left.column(column + 1),
+                                 right.column(column + 1), &spare)
         if self.levels_of[self.feature[column]] >= 0:
-            deal_codes(own, n, side, left.column(column), right.column(column))
+            deal(True, own, self.n_rows, <const uint32_t*>side, &piles)
             return
-        n = self.n_present[column]
-        n_left = deal_order(own, n, move, left.column(column), right.column(column))
-        left.n_present[column], right.n_present[column] = n_left, n - n_left
-        deal_order(own + n, self.n_rows - n, move, left.column(column) + n_left,
-                   right.column(column) + n - n_left)
+        deal(False, own, n, move, &piles)
+        left.n_present[column] = piles.left - left.column(column)
+        right.n_present[column] = n - left.n_present[column]
+        deal(False, own + n, self.n_rows - n, move, &piles)
 
 
 cdef void deal_columns(void* context, intp first, intp end, double* sums,
@@ -196,27 +206,38 @@ cdef void deal_columns(void* context, intp first, intp end, double* sums,
                                          <SortedColumns>own.right)
 
 
-cdef inline intp deal_order(const uint32_t* order, intp n, const uint32_t* move, uint32_t* left,
-                            uint32_t* right) noexcept nogil:
-    """Writes to both sides and advances one, since a branch here would be unpredictable."""
+cdef inline void deal(const bint are_codes, const uint32_t* entries, intp n, const uint32_t* move,
+                      Piles* piles) noexcept nogil:
+    """Writes to both sides and advances one, since a branch here would be unpredictable.
+
+    A side that is full writes to a spare place, as the next column may be another thread's.
+    """
     cdef uint32_t side, target, changed_left = 0, changed_right = 0
-    cdef intp i, n_right = 0
-    for i in range(n):
-        target = move[order[i] >> 1]
-        side = target & 1
-        changed_left |= order[i] & 1
-        changed_right |= order[i] & 1
-        left[i - n_right] = target ^ side | changed_left
-        right[n_right] = target ^ side | changed_right
-        n_right += side
-        changed_left &= side
-        changed_right &= side ^ 1
-    return n - n_right
-
-
-cdef inline void deal_codes(const uint32_t* codes, intp n, const int32_t* side, uint32_t* left,
-                            uint32_t* right) noexcept nogil:
-    cdef intp i, n_right = 0
-    for i in range(n):
-        left[i - n_right] = right[n_right] = codes[i]
-        n_right += side[i]
+    cdef uint32_t* left
+    cdef uint32_t* right
+    cdef intp i, first = 0, end, n_right, left_room, right_room
+    while first < n:
+        left_room, right_room = piles.left_end - piles.left, piles.right_end - piles.right
+        end = min(first + (min(left_room, right_room) or n), n)
+        left, right = piles.left, piles.right
+        if not left_room:
+            left = piles.spare
+        if not right_room:
+            right = piles.spare
+        n_right = 0
+        for i in range(first, end):
+            if are_codes:
+                side = move[i]
+                left[i - first - n_right] = right[n_right] = entries[i]
+            else:
+                target = move[entries[i] >> 1]
+                side = target & 1
+                changed_left |= entries[i] & 1
+                changed_right |= entries[i] & 1
+                left[i - first - n_right] = target ^ side | changed_left
+                right[n_right] = target ^ side | changed_right
+                changed_left &= side
+                changed_right &= side ^ 1
+            n_right += side
+        piles.left, piles.right = piles.left + (end - first - n_right), piles.right + n_right
+        first = end
