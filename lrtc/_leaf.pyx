@@ -66,7 +66,8 @@ cdef class Solver(Workspace):
                  NodeModel start=None):
         cdef Curvature curvature
         self.design, self.settings, self.parent = design, settings, parent
-        self.above, self.start = equation_of(parent), equation_of(parent if start is None else start)
+        self.above = equation_of(parent)
+        self.start = self.above if start is None else equation_of(start)
         self.keep(start)
         self.objective = Objective.__new__(Objective)
         self.objective.design = design
@@ -241,7 +242,7 @@ cdef class Solver(Workspace):
         cdef double estimate, decrement, previous = INFINITY, tolerable = -INFINITY
         cdef bint is_near, may_glide = self._may_glide()
         cdef intp n_updates = self.n_skipped, most_updates = self.settings.n_updates
-        cdef intp least_updates = most_updates if self.selection is not None else min(most_updates, 1)
+        cdef intp least_updates = min(most_updates, 1) if self.selection is None else most_updates
         while True:
             estimate = self._survey()
             self.converged = estimate < self._tol() and n_updates >= least_updates
@@ -305,7 +306,7 @@ cdef class Solver(Workspace):
         self.evidence.count_freedom()
         self.evidence.update_dispersion()
         cdef const char* is_weak = NULL
-        cdef double least = self.settings.least_scores[n_before] if self.settings.least_scores else 0
+        cdef double least = 0 if self.selection is None else self.settings.least_scores[n_before]
         if least:
             self.selection.find_weak(self.evidence.gamma, least * self.evidence.dispersion)
             is_weak = self.selection.is_weak
@@ -319,14 +320,15 @@ cdef class Solver(Workspace):
         cdef NodeModel model = NodeModel()
         cdef intp i, k, n_outputs = self.design.targets.n_outputs
         cdef const double* coef = self.newton.coef
+        cdef double share = 1 if self.design.reference < 0 else 0.5
         cdef double absent = max(self.settings.smoothing / self.design.total_count, LEAST_SHARE)
         model.start_from(self.design, self.parent if self.settings.pooled else None)
         if n_outputs > 1 and not self.settings.pooled:
             # The other logits sum to zero, so this keeps an absent class under its Laplace share.
             fill(<double*>doubles_of(model.intercept), n_outputs, log(min(absent, 1)))
         for k in range(self.objective.n_outputs):
-            model.set_from(self.design, self.design.output(k),
-                           1 if self.design.reference < 0 else 0.5, coef + k * self.design.n_columns)
+            model.set_from(self.design, self.design.output(k), share,
+                           coef + k * self.design.n_columns)
         if self.design.reference >= 0:
             model.set_from(self.design, self.design.reference, -0.5, coef)
         if self.selection is not None and self.parent is None:

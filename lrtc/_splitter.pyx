@@ -74,7 +74,7 @@ cdef class Search(Workspace):
             # A cut that gains nothing may still open the way to one that does.
             self.cuts[j] = Cut(base - 1e-9 * (fabs(base) + 1e-30), -1, 0, False, 0, 0, NULL)
             n_codes = self._n_codes(j)
-            if 0 < n_codes and (n_codes <= MAX_LEVELS_FOR_SLOPES or not self.statistic.tally.n_terms):
+            if 0 < n_codes <= (MAX_LEVELS_FOR_SLOPES if self.statistic.tally.n_terms else n_codes):
                 self.cuts[j].goes_left, most_codes = self.ints(n_codes), max(most_codes, n_codes)
         if not most_codes:
             return self.statistic.stride

@@ -71,7 +71,7 @@ PARAMETERS = {
     "max_features": ("N", "the most columns in one split of an oblique tree"),
     "prune": ("X", "cv, none, or a number: higher gives a smaller tree"),
     "class_weight": ("balanced", "give rare classes the weight of common ones"),
-    "n_jobs": ("N", "threads; -1 uses all cores"),
+    "n_jobs": ("N", "threads; by default, the cores that the process may use"),
 }
 
 

@@ -80,7 +80,8 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
         The Newton decrement at which a node has converged. "auto" is 1e-10 if ``alpha`` is a
         number, and else 0.02.
     n_jobs : int, default=None
-        Threads for fitting and predicting. The model does not depend on it.
+        Threads for fitting and predicting. None uses the cores that the process may use, within
+        ``OMP_NUM_THREADS`` and a joblib worker's share. The model does not depend on it.
     random_state : int, RandomState or None, default=0
         Seeds the folds, and the samples of large nodes.
     verbose : int, default=0

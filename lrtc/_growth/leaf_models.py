@@ -109,7 +109,8 @@ class LeafModels:
         is_whole = len(rows) == self.data.cells.n_rows
         if is_whole and self._whole is not None:
             return self._whole
-        if self._whole is not None and self.settings.selects:
+        # The ridges of a wide table remember too much of the rows that a fold holds out.
+        if self._whole is not None and self.settings.selects and not self.is_wide:
             return Solver(self._design(rows), self._fold_root, None, self._whole).solve()
         start = start or self._start or self._head_start(rows)
         model = self.solver(rows, None, start=start).solve()
@@ -134,9 +135,11 @@ class LeafModels:
         self, model: NodeModel, rows: Ints, boost: Floats | None, parent: NodeModel | None
     ) -> Residuals:
         """Of a node whose children are not fitted yet, since they take over its offset."""
-        has_scores = self.settings.selects and model.offset is not None
-        scores = model.offset if has_scores else self.scores(model, rows)
-        inherited = parent and (parent if self.settings.is_pooled else model).present
+        scores = model.offset if self.settings.selects else None
+        if scores is None:
+            scores = self.scores(model, rows)
+        source = parent if self.settings.is_pooled else model
+        inherited = source.present if parent and source else None
         return Residuals(self.table, self.data.targets, rows, boost, scores, model, inherited)
 
     def measured(self, rows: Ints) -> NodeModel:

@@ -55,7 +55,7 @@ class HeldOutTree:
         self.frontier = [grower.plant(fold.train, root)]
         self.root = self.frontier[0].node
         curved = self.root.model.curved
-        ramps = curved and grower.leaves.ramp_scores(curved, fold.test)
+        ramps = grower.leaves.ramp_scores(curved, fold.test) if curved else None
         self.rows = HeldOut(data.cells, data.targets, fold.test, ramps, plan.shares, plan.floors)
         self._visits: dict[Node, Visit] = {}
         self._score(self.root, data.rows[: len(fold.test)])

@@ -17,7 +17,7 @@ _CELLS_WORTH_ASKING = 20_000
 
 def team_for(n_jobs: int | None, table: Any) -> Team:
     """The team for a call on a table, which is not checked yet."""
-    shape = getattr(table, "shape", ())
+    shape: Any = getattr(table, "shape", ())
     is_small = len(shape) == 2 and isinstance(shape[0], int) and prod(shape) < _CELLS_WORTH_ASKING
     if is_small or n_jobs == 1:
         return Team(1)

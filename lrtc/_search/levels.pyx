@@ -188,7 +188,8 @@ cdef void order_levels(Division* own, Statistic statistic, intp n) noexcept nogi
     qsort(own.levels, n, sizeof(Level), compare_levels)
 
 
-cdef void principal_direction(Division* own, intp n, double* direction, double* image) noexcept nogil:
+cdef void principal_direction(Division* own, intp n, double* direction,
+                              double* image) noexcept nogil:
     """Power iteration from the level that stands out most. A vector's weight follows it."""
     cdef intp i, j, _, width = own.tally.width
     cdef const double* vector

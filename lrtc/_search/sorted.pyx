@@ -68,10 +68,10 @@ cdef class SortedColumns(Workspace):
         self._allocate(cells, rows, features, n_levels)
         # Several columns at once use more of each cache line that is fetched.
         cdef intp step = max(KEYS_AT_ONCE // self.n_rows, min(self.n_columns // 4, 8), 1)
-        if self.n_rows * self.n_columns > KEYS_TO_SHARE:
-            step = max(min(step, self.n_columns // (2 * team_size())) if team_size() > 1 else step, 1)
-        groups = [(first, min(step, self.n_columns - first)) for first in range(0, self.n_columns, step)]
-        map_calls(self._sort, groups, self._work_of)
+        cdef intp n = self.n_columns
+        if self.n_rows * n > KEYS_TO_SHARE and team_size() > 1:
+            step = max(min(step, n // (2 * team_size())), 1)
+        map_calls(self._sort, [(j, min(step, n - j)) for j in range(0, n, step)], self._work_of)
 
     def _work_of(self, group):
         return 64.0 * group[1] * self.n_rows

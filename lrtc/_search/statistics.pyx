@@ -193,7 +193,8 @@ cdef class ScoreTest(Statistic):
             size[k] = self.residuals.uncertainty[k] if self.tally.n_outputs < n_all else 1
         list_largest(size, n_all, self.outputs, self.tally.n_outputs)
         for k in range(self.tally.n_outputs if self.n_terms else 0):
-            coef = doubles_of(self.residuals.model.coef) + self.residuals.output(self.outputs[k]) * p
+            coef = doubles_of(self.residuals.model.coef)
+            coef += self.residuals.output(self.outputs[k]) * p
             for j in range(p):
                 size[j] = fabs(coef[j]) * scale[j] if self.spread[j] else -1
             list_largest(size, p, self.terms + k * self.n_terms, self.n_terms)

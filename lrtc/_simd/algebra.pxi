@@ -185,7 +185,7 @@ cdef void invert_cholesky(double* matrix, intp stride, intp p) noexcept nogil:
     cdef intp i, j, n = round_up(p + 1, WIDTH)
     for j in range(p):
         row = matrix + j * stride + j
-        combine_one[lanes](earlier, <lanes*>(matrix + j), stride, <lanes*>(matrix + j), stride, j, n)
+        combine_one(earlier, <lanes*>(matrix + j), stride, <lanes*>(matrix + j), stride, j, n)
         # Rounding can wipe out the pivot of a column that repeats another.
         pivot = 1 / sqrt(max(row[0] - earlier[0], 1e-13 * abs(row[0]), 1e-100))
         for i from 0 <= i < n by WIDTH:

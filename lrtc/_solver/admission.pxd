@@ -29,3 +29,6 @@ cdef class Admission(Workspace):
 
     cdef inline intp place(self, intp output, intp term) noexcept nogil:
         return term * self.measures.n_outputs + output
+
+    cdef inline bint admits(self, intp output, intp term) noexcept nogil:
+        return self.score[self.place(output, term)] >= 0

@@ -40,7 +40,7 @@ cdef class Admission(Workspace):
             self._keep_best()
         for j in range(n_terms):
             for k in range(n_out):
-                if self.score[j * n_out + k] >= 0:
+                if self.admits(k, j):
                     self.terms[self.n_terms] = j
                     self.n_terms += 1
                     break

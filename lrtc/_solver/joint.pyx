@@ -16,7 +16,7 @@ cdef class Joint(Curvature):
             self.first[k] = n
             for j in range(p):
                 self.places[n] = k * p + j
-                n += not j or self.admission.score[self.admission.place(k, self.design.term[j])] >= 0
+                n += not j or self.admission.admits(k, self.design.term[j])
         self.first[n_out], self.is_exact = n, True
         self._make_room(1, n)
         plan(&self.sweep, self, self.design.n_tiles, self.design.n_rows * n * (n / 2.0 + 12), n * n,
@@ -32,7 +32,7 @@ cdef class Joint(Curvature):
         return 0
 
     cdef void _add_tile(self, intp t, double* block, double* scratch) noexcept nogil:
-        """An entry is the sum of (a p) (b w (1 - p)) within a class, and of -(a p) (b w q) across."""
+        """An entry sums (a p) (b w (1 - p)) within a class, and -(a p) (b w q) across two."""
         cdef Tile tile = self.objective.tile(t)
         cdef intp i, k, first, end, n = self.n_core
         cdef intp step = tile.stride * self.design.precision.item_size

@@ -16,7 +16,7 @@ cdef struct Sums:  # where each kind is, in the sums of a pass
 
 cdef class Measures(Rows):
     cdef bint by_deviation
-    # By term, in the user's units. A term is standardised by its `spread`, and has none if constant.
+    # By term, in the user's units. A term is divided by its `spread`, which is 0 if constant.
     cdef double* centre
     cdef double* scale
     cdef double* spread

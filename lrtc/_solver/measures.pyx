@@ -1,4 +1,4 @@
-"""Each term's centre, spread and range in a node's rows, and its pull on their loss, in one pass."""
+"""Each term's centre, spread and range in a node's rows, and its pull on their loss."""
 
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
@@ -153,8 +153,8 @@ cdef class Measures(Rows):
                 vectors[i * size + DERIVATIVES + k] = derivatives[k * stride + i]
         self.tile_entries[t] = n_entries
         if not self.table.entry_value:
-            simd.add_by_term(sums.records + self.table.n_dense * size, vectors, size, rows, n, start,
-                             self.table.entry_term)
+            simd.add_by_term(sums.records + self.table.n_dense * size, vectors, size, rows, n,
+                             start, self.table.entry_term)
             return
         for i in range(n):
             self._add_values(rows[i], sums, vectors + i * size)

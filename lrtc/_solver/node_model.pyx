@@ -32,7 +32,8 @@ cdef class NodeModel:
         """Become the parent's equation (or zero), centred on the measured rows."""
         cdef intp k, n_terms = measures.table.n_terms, n_outputs = measures.targets.n_outputs
         cdef Equation above = equation_of(parent)
-        self.centre, self.scale = copy_of(measures.centre, n_terms), copy_of(measures.scale, n_terms)
+        self.centre = copy_of(measures.centre, n_terms)
+        self.scale = copy_of(measures.scale, n_terms)
         self.spread = copy_of(measures.spread, n_terms)
         self.low = copy_of(measures.low, measures.table.n_slopes)
         self.high = copy_of(measures.high, measures.table.n_slopes)

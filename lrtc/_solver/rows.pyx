@@ -18,7 +18,7 @@ cdef class Rows(Workspace):
     """`boost` multiplies each class's weights, for a sample that was drawn by class. `offsets` are
     added to the scores, and have a row for each of these rows, or for each of the whole table's.
 
-    Nothing is read until it is needed, which is without the GIL. Rows that pad a tile weigh nothing.
+    Nothing is read until it is needed, without the GIL. Rows that pad a tile weigh nothing.
     """
 
     cdef int point_at(self, TermTable table, Targets targets, rows, boost, offsets) except -1:

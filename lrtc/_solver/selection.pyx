@@ -39,7 +39,7 @@ cdef class Selection(Workspace):
         Terms that stand in for each other all look weak, so those are dropped one at a time.
         """
         cdef intp b, i, at, n_linked
-        cdef double change
+        cdef double change, alone
         for at in range(self.newton.size):
             change = self.newton.coef[at] - self.newton.prior[at]
             self.is_weak[at] = (squared_z(change, self.newton.ridge[at], gamma[at])
@@ -49,8 +49,8 @@ cdef class Selection(Workspace):
             for i in range(self.curvature.n_core):
                 at = self.curvature.place(b, i)
                 change = self.newton.coef[at] - self.newton.prior[at]
-                if (self.is_weak[at]
-                        and change * change * self.curvature.diagonal(b, i) > least * self.demand[at]):
+                alone = change * change * self.curvature.diagonal(b, i)
+                if self.is_weak[at] and alone > least * self.demand[at]:
                     self.linked[n_linked], self.change[n_linked] = i, change
                     self.is_weak[at], n_linked = False, n_linked + 1
             self._eliminate(b, n_linked, least)

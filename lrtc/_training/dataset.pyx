@@ -72,7 +72,8 @@ cdef class Targets:
 
 cdef void add_totals(void* listed, intp first, intp end, double* sums,
                      double* scratch) noexcept nogil:
-    (<Targets>(<Listed*>listed).targets)._add_totals((<Listed*>listed).row + first, end - first, sums)
+    cdef Listed* own = <Listed*>listed
+    (<Targets>own.targets)._add_totals(own.row + first, end - first, sums)
 
 
 @cython.final
@@ -80,7 +81,8 @@ cdef class TermTable(Workspace):
     """Where each term's values are.
 
     The slopes of a dense table are read from it. All other terms are lists of their non-zero
-    entries, by row, which number them from the first such term. A column's commonest level has no entries: it is `implied` by the others.
+    entries, by row, which number them from the first such term.
+    A column's commonest level has no entries: it is `implied` by the others.
     `entries` gives the lists of a sparse table as (start, term, (value - shift) / unit), followed
     by the unit and the shift of each term. `least_spread` is a floor on what a slope is scaled by,
     and `details` says how fine a part of a curve it is.
