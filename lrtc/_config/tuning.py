@@ -19,6 +19,7 @@ CURVE_CELLS, FEWEST_CURVE_ROWS, CURVE_STEPS = (
     25,
 )  # rows times outputs that try ramps
 MOST_BINS = 256  # in which a feature's residuals are summed
-CELLS_FOR_FLOATS, TOL_FOR_FLOATS = 100_000, 0.01  # from which a design is held in single precision
+LARGE_CELLS = 100_000  # from which nodes are sampled, and designs held in single precision
+TOL_FOR_FLOATS = 0.01  # a tighter tolerance needs doubles
 FEW_INDICATORS, COLUMNS_PER_ENTRY = 12, 4  # that are held dense; and more for each listed entry
 ROWS_FOR_PARTNERS, MOST_SLOPES_PAIRED = 2_000, 1_000  # for the correlations of all slopes

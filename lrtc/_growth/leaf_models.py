@@ -56,10 +56,7 @@ class LeafModels:
         self._signs = _term_signs(settings.signs, data, table)
         slopes, intercept = method.CHILD_RIDGES
         self.child_ridges = slopes * data.family.ridge_factor, intercept * data.family.ridge_factor
-        self.is_single = (
-            settings.tol >= tuning.TOL_FOR_FLOATS
-            and data.cells.n_rows * (data.cells.n_columns + 8) >= tuning.CELLS_FOR_FLOATS
-        )
+        self.is_single = data.is_large and settings.tol >= tuning.TOL_FOR_FLOATS
         self._price = 0.0
 
     def at_price(self, price: float) -> LeafModels:

@@ -20,7 +20,7 @@ def sample_rows(data: TrainingSet, node: Node) -> tuple[Ints, Floats | None]:
     size = min(
         max(tuning.SAMPLE_ROWS, n_rows // tuning.ROWS_PER_SAMPLED_ROW), tuning.MOST_SAMPLE_ROWS
     )
-    if n_rows <= 1.25 * size:
+    if n_rows <= 1.25 * size or not data.is_large:
         return node.rows, None
     shares = data.family.shares(node.totals)
     if len(shares) == 1:

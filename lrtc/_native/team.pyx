@@ -27,6 +27,13 @@ cdef extern from *:
     #else
       static __thread struct { void* team; Py_ssize_t seat; double work; } own;
     #endif
+    #if defined(_WIN32)
+      __declspec(dllimport) int __stdcall SwitchToThread(void);
+      #define give_way() SwitchToThread()
+    #else
+      #include <sched.h>
+      #define give_way() sched_yield()
+    #endif
     #if defined(__GNUC__) && defined(__x86_64__)
       #define relax() __builtin_ia32_pause()
     #else
@@ -37,9 +44,11 @@ cdef extern from *:
     intp own_seat "own.seat"
     double unchecked_work "own.work"
     void relax() noexcept nogil
+    void give_way() noexcept nogil
 
 cdef enum:
-    SPINS = 20_000  # some tenths of a millisecond; waking a thread takes as long as a small job
+    SPINS = 30_000  # under a millisecond; waking a thread takes as long as a small job
+    SPINS_PER_YIELD = 32  # on a busy machine, the thread that has work may be waiting for this core
     NAP_MICROSECONDS = 50_000
 
 # Roughly in multiplications: a twentieth of a second, and what repays a hand-over and a start.
@@ -225,12 +234,14 @@ cdef class Team:
     cdef double _wait(self) noexcept nogil:
         """For news, or for a moment. Unlocks."""
         cdef Seat* seat = self.seats + own_seat
-        cdef intp _, seen = self.news
+        cdef intp spin, seen = self.news
         self._unlock()
-        for _ in range(SPINS):
+        for spin in range(1, SPINS):
             if self.news != seen:
                 return 0
             relax()
+            if spin % SPINS_PER_YIELD == 0:
+                give_way()
         self._lock()
         seat.is_asleep = self.news == seen
         self._unlock()

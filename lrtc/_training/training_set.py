@@ -88,6 +88,11 @@ class TrainingSet:
         """The mask of the features in a parameter's list."""
         return select_features(selection, self.encoding.names, self.encoding.n_features, parameter)
 
+    @property
+    def is_large(self) -> bool:
+        """Whether samples and single precision save enough to be worth their slight inexactness."""
+        return self.cells.n_rows * (self.cells.n_columns + 8) >= tuning.LARGE_CELLS
+
     @cached_property
     def rows(self) -> Ints:
         return np.arange(self.cells.n_rows, dtype=np.int32)
