@@ -177,19 +177,26 @@ cdef class Team:
         self._lock()
         job.older, self.newest = self.newest, job
         self._announce()
+        self._unlock()
         try:
-            while job.front < job.back or job.n_running:
-                try:
-                    note_work(self._work_or_wait(job))
-                finally:
-                    self._lock()
+            while self._work_unless_done(job):
+                pass
         finally:
             self._retire(job)
         return 0
 
+    cdef bint _work_unless_done(self, Job* job) except -1 nogil:
+        """An error needs the GIL, which is never asked for under the lock."""
+        self._lock()
+        if job.front == job.back and not job.n_running:
+            self._unlock()
+            return False
+        note_work(self._work_or_wait(job))
+        return True
+
     cdef void _retire(self, Job* job) noexcept nogil:
-        """Unlocks."""
         cdef Job** link = &self.newest
+        self._lock()
         if job.front < job.back or job.n_running:
             job.back, self.is_closed = job.front, True
         while job.n_running:
