@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from .._config import method, tuning
+from .._search.foresight import best_foreseen
 from .._search.sorted import SortedColumns
-from .._search.split import Split
 from .._search.statistics import ScoreTest
 from .._solver.residuals import Residuals
 from .._splitter import best_splits
@@ -72,21 +72,18 @@ class ModelRule(SplitRule):
     def _best(
         self, node: Node, columns: SortedColumns, model: Residuals, min_leaf: float
     ) -> Proposal | None:
-        candidates = self._candidates(columns, model, min_leaf)
-        if len(candidates) < 2:
-            return Proposal(candidates[0]) if candidates else None
-        best = best_trial(candidates, model, node.model, self.leaves.solver)
-        return Proposal(best.split, best.branch, best.parts, best.solvers)
-
-    def _candidates(self, columns: SortedColumns, model: Residuals, min_leaf: float) -> list[Split]:
         slope_ridge, ridge = self.leaves.child_ridges
-        splits = []
-        if not self.leaves.settings.is_constant:
+        own, splits, slopes = self.leaves.settings, [], None
+        if not own.is_constant:
             slopes = ScoreTest(model, ridge, slope_ridge, method.MAX_SLOPES, method.MAX_CUTS)
             splits = best_splits(columns, slopes, min_leaf, n_best=2)
-        for split in best_splits(
-            columns, ScoreTest(model, ridge, max_cuts=method.MAX_CUTS), min_leaf
-        ):
-            if not any(map(split.is_like, splits)):
-                splits.append(split)
-        return splits
+        intercepts = ScoreTest(model, ridge, max_cuts=method.MAX_CUTS)
+        more = best_splits(columns, intercepts, min_leaf)
+        splits += [split for split in more if not any(map(split.is_like, splits))]
+        if len(splits) < 2:
+            return Proposal(splits[0]) if splits else None
+        is_smooth = own.signs is None and not own.l1_ratio
+        if slopes and slopes.is_complete and own.selects and is_smooth:
+            return Proposal(*best_foreseen(splits, slopes))
+        best = best_trial(splits, model, node.model, self.leaves.solver)
+        return Proposal(best.split, best.branch, best.parts, best.solvers)

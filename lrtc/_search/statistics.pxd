@@ -1,3 +1,7 @@
+cimport cython
+from libc.stdint cimport int32_t
+
+from lrtc._solver.residuals cimport Residuals
 from lrtc._simd.table cimport Tally, intp
 from lrtc._native.workspace cimport Workspace
 
@@ -12,3 +16,21 @@ cdef class Statistic(Workspace):
 
     cdef int _add_up(self, intp n_rows) except -1
     cdef double level_vector(self, const double* sums, double* out) noexcept nogil
+
+
+@cython.final
+cdef class ScoreTest(Statistic):
+    cdef Residuals residuals
+    cdef readonly bint is_complete  # whether it has the model's one output, and all its terms
+    cdef intp n_terms
+    cdef int32_t* outputs
+    cdef int32_t* terms  # by output
+    cdef const double* centre
+    cdef const double* spread
+
+    cdef intp _count_terms(self) noexcept
+    cdef int _list_one_output(self) except -1
+    cdef int _choose(self) except -1
+    cdef int _list_outputs(self) except -1
+    cdef void _list_tile(self, intp t) noexcept nogil
+    cdef void _list_terms(self, intp t, double* out, intp step) noexcept nogil

@@ -13,7 +13,6 @@ from lrtc._simd.table cimport (
     beats, best_kernels, offsets_of, round_up,
 )
 from lrtc._solver.reader cimport Reader, move_to, read_term, scaling_of
-from lrtc._solver.residuals cimport Residuals
 from lrtc._training.dataset cimport Targets
 
 
@@ -136,22 +135,17 @@ cdef class ScoreTest(Statistic):
     cuts are dear to score, `max_cuts` evenly spaced ones are tried, then those near the best.
     """
 
-    cdef Residuals residuals
-    cdef intp n_terms
-    cdef int32_t* outputs
-    cdef int32_t* terms  # by output
-    cdef const double* centre
-    cdef const double* spread
-
     def __init__(self, Residuals residuals, double ridge, double slope_ridge=1, intp max_slopes=0,
                  intp max_cuts=0):
-        cdef intp n_outputs = residuals.n_outputs
+        cdef intp n_varying, n_outputs = residuals.n_outputs
         self.residuals = residuals
         self.centre = doubles_of(residuals.model.centre)
         self.spread = doubles_of(residuals.model.spread)
         if max_slopes:
             n_outputs = min(n_outputs, max_slopes // 8)
-            self.n_terms = self._count_terms(min(max_slopes // n_outputs // 8 * 8, max_slopes // 2))
+            n_varying = self._count_terms()
+            self.n_terms = min(n_varying, max_slopes // n_outputs // 8 * 8, max_slopes // 2)
+            self.is_complete = n_outputs == 1 and 0 < self.n_terms == n_varying
         if max_cuts and (self.n_terms or n_outputs > 1):
             self.spacing = residuals.total_count / (max_cuts + 1) * (1 - 1e-9)
         self.tally.n_outputs, self.tally.n_terms = n_outputs, round_up(self.n_terms, simd.width)
@@ -165,11 +159,11 @@ cdef class ScoreTest(Statistic):
             self._list_outputs()
         self._add_up(residuals.n_rows)
 
-    cdef intp _count_terms(self, intp most) noexcept:
+    cdef intp _count_terms(self) noexcept:
         cdef intp j, n = 0
         for j in range(self.residuals.table.n_terms):
             n += self.spread[j] > 0
-        return min(n, most)
+        return n
 
     cdef int _list_one_output(self) except -1:
         cdef intp i, n = self.residuals.n_rows
