@@ -20,7 +20,8 @@ cdef extern from *:
 
 cdef enum:
     ALIGNMENT = 64
-    GUARD_BYTE = 0x7F  # eight of them make a huge number, and four a huge index
+    UNSET_BYTE = 0x7F  # eight of them make a huge number, and four a huge index
+    GUARD_BYTE = 0x01  # a tiny number, since adding to a huge one would leave no trace
     CHUNK_BYTES = 1 << 15  # a node needs dozens of small arrays, which share chunks
     HUGE_BYTES = 1 << 22  # from here on NumPy allocates, since it asks for huge pages
 
@@ -65,6 +66,8 @@ cdef class Workspace:
         if LRTC_CHECKED:
             memset(chunk, GUARD_BYTE, size)
         chunk[0] = Chunk(self.chunks, aligned(<char*>(chunk + 1)) + ALIGNMENT, n_bytes)
+        if LRTC_CHECKED:
+            memset(chunk.start, UNSET_BYTE, n_bytes)
         self.chunks = chunk
         return 0
 

@@ -107,18 +107,18 @@ cdef class Foresight(Workspace):
         cdef const double* hessian = sums + size
         cdef double* slope = self.vectors
         cdef double* ridge = self.vectors + size
+        cdef double* row
         cdef double along, mean, total = max(hessian[0], 1e-100)
         cdef double gain = (sums[0] * sums[0] - total) / (total + self.test.tally.ridge) - n
         fill(self.factor, n * stride, 0)
         for i in range(n):
-            mean = hessian[i + 1] / total
+            row, mean = self.factor + i * stride, hessian[i + 1] / total
             slope[i] = sums[i + 1] - mean * sums[0]
             for j in range(i, n):
-                self.factor[i * stride + j] = hessian[(i + 1) * size + j + 1] - mean * hessian[j + 1]
-            ridge[i] = self.test.tally.slope_ridge * self._narrowing(i, self.factor[i * stride + i]
-                                                                     / total)
-            self.factor[i * stride + i] += ridge[i]
-            self.factor[i * stride + n + i] = 1
+                row[j] = hessian[(i + 1) * size + j + 1] - mean * hessian[j + 1]
+            ridge[i] = self.test.tally.slope_ridge * self._narrowing(i, row[i] / total)
+            row[i] += ridge[i]
+            row[n + i] = 1
         simd.invert_cholesky(self.factor, stride, n)
         for i in range(n):
             along = 0

@@ -234,9 +234,9 @@ cdef class Anchors(Workspace):
 
     cdef void _count_neighbours(self, intp first, intp end, double* sums) noexcept nogil:
         cdef intp i, k, n = self.n_key
-        cdef uint32_t none, one, agree
+        cdef uint32_t none, one, agree, every = (1ULL << self.count) - 1
         for i in range(first, end):
-            none, one = <uint32_t>-1, 0
+            none, one = every, 0
             for k in range(n):
                 agree = self._agreeing(i, self.key[k])
                 none, one = none & agree, one & agree | none & ~agree
