@@ -258,7 +258,7 @@ class Search:
         a = model.A[:, None, : None if with_slopes else 1]
         self.parts = np.stack([r[..., None] * a, h[..., None] * a, h[..., None] * a**2], axis=1)
         self.total, self.is_scalar = self.parts.sum(axis=0), self.parts[0, 0].size == 1
-        self.spacing = 0 if self.is_scalar else len(self.rows) / 32
+        self.spacing = 0 if self.is_scalar else len(self.rows) / 16 * (1 - 1e-9)
 
     def side(self, sums):
         ra, ha, haa = np.moveaxis(sums, -3, 0)
@@ -267,14 +267,14 @@ class Search:
         slopes = (ra[..., 1:] - c * R) ** 2 / (haa[..., 1:] - c**2 * S + self.table.child_ridges[0])
         return (R**2 / S).sum(axis=(-2, -1)) + slopes.sum(axis=(-2, -1))
 
-    def best_prefix(self, key, spacing=0, near=None):
+    def best_prefix(self, key, spacing=0, near=0, reach=np.inf):
         """The best cut of the rows ordered by a key, as (score, mask), and the number tried."""
         order, n, sizes = key.argsort(kind="stable"), len(key), []
         below, above = key[order][:-1], key[order][1:]
         ends = np.flatnonzero((-np.inf < below) & (below < above)) + 1
         for size in ends[(ends >= MIN_LEAF) & (ends <= n - MIN_LEAF)].tolist():
             is_due = not sizes or size >= sizes[-1] + spacing
-            if is_due and (near is None or abs(size - near) < self.spacing):
+            if is_due and abs(size - near) <= reach:
                 sizes.append(size)
         n_tried = len(ends) if self.is_scalar else len(sizes)
         if not sizes:
@@ -283,11 +283,11 @@ class Search:
         scores = self.side(left) + self.side(self.total - left) - self.side(self.total)
         return (scores.max(), key <= key[order[sizes[scores.argmax()] - 1]]), n_tried
 
-    def cut_numbers(self, feature, missing_left, spacing=0, near=None):
+    def cut_numbers(self, feature, missing_left, spacing, near=0, reach=np.inf):
         x = self.table.features[feature][self.rows]
         key = np.where(np.isnan(x), -np.inf if missing_left else np.inf, x)
-        (score, left), n_tried = self.best_prefix(key, spacing, near)
-        self.n_cuts += min(n_tried, 32) * (not missing_left and near is None)
+        (score, left), n_tried = self.best_prefix(key, spacing, near, reach)
+        self.n_cuts += min(n_tried, 32) * (not missing_left and not near)
         return Cut(score, feature, left, 0, missing_left)
 
     def cut_levels(self, feature):
@@ -313,9 +313,16 @@ class Search:
             sides = [self.cut_numbers(j, side, self.spacing) for side in (False, True) * is_number]
             cuts.append(max(sides, key=lambda cut: cut.score) if sides else self.cut_levels(j))
         for cut in sorted((c for c in cuts if c.score > 0), key=lambda c: -c.score)[:n_best]:
-            if self.spacing and self.table.is_number[cut.feature]:
-                cut = self.cut_numbers(cut.feature, cut.missing_left, near=cut.left.sum())
-            yield cut, self.n_cuts
+            yield self.refined(cut) if self.table.is_number[cut.feature] else cut, self.n_cuts
+
+    def refined(self, cut):
+        """Each round tries cuts eight times closer around the best, and the last tries all."""
+        reach = self.spacing
+        while reach:
+            spacing = reach / 8 if reach > 32 else 0
+            closer = self.cut_numbers(cut.feature, cut.missing_left, spacing, cut.left.sum(), reach)
+            cut, reach = max(cut, closer, key=lambda each: each.score), spacing
+        return cut
 
 
 @dataclass
@@ -432,13 +439,13 @@ def held_out(table, roots, folds, multiplier, share):
 
 
 def grow_folds(table, folds, max_depth):
-    """The folds' trees and their depth, once two levels in a row have failed."""
+    """The folds' trees and their depth, once two levels fail to beat the last that improved."""
     level = roots = [grow(table, 0, train) for train, _ in folds]
     best, depth, failures = held_out(table, roots, folds, 0, 0.25).sum(), 0, 0
     while level and depth < max_depth and failures < 2:
         level, depth = deepen(level), depth + 1
         loss = held_out(table, roots, folds, 0, 0.25).sum()
-        best, failures = min(best, loss), 0 if loss < 0.999 * best else failures + 1
+        best, failures = (loss, 0) if loss < 0.999 * best else (best, failures + 1)
     return roots, depth
 
 

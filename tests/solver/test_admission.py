@@ -1,0 +1,68 @@
+"""A child solves only the changes that a score test admits. The true ones must be among them."""
+
+import numpy as np
+import pytest
+from conftest import target_for
+from numpy.testing import assert_allclose
+
+from lrtc import LinearModelTree, LogisticModelTree
+
+both_trees = pytest.mark.parametrize("make", [LogisticModelTree, LinearModelTree])
+
+
+def two_sides(n_rows, n_features):
+    """Column 0 is -1 or 1."""
+    X = np.random.default_rng(0).normal(size=(n_rows, n_features))
+    X[:, 0] = np.sign(X[:, 0])
+    return X
+
+
+def changes(make, X, y, **params):
+    """By output and term, the coefficients where column 0 is 1, less those where it is -1."""
+    model = make(max_depth=1, prune=None, n_hinges=0, split_features=[0], **params).fit(X, y)
+    assert model.get_n_leaves() == 2
+    left, right = model.tree_.leaves.coef
+    return right - left, model.tree_.leaves.terms
+
+
+@both_trees
+def test_a_change_in_one_of_300_columns(make):
+    X = two_sides(6000, 300)
+    (change,), _ = changes(make, X, target_for(make(), X[:, 1] + 0.5 * X[:, 0] * X[:, 277]))
+    assert change[277] == pytest.approx(1, abs=0.2)
+    assert np.abs(np.delete(change, 277)).max() < 0.2
+    assert np.count_nonzero(change) < 60
+
+
+@both_trees
+def test_a_contrast_between_two_correlated_columns(make):
+    """Neither shows much on its own."""
+    X = two_sides(4000, 20)
+    X[:, 8] = X[:, 7] + 0.05 * X[:, 8]
+    y = target_for(make(), X[:, 1] + 10 * X[:, 0] * (X[:, 8] - X[:, 7]))
+    (change,), _ = changes(make, X, y)
+    assert change[8] > 5
+    assert change[7] == pytest.approx(-change[8], rel=0.05)
+
+
+def test_a_change_in_one_class():
+    X, logits = two_sides(6000, 30), np.random.default_rng(1).gumbel(size=(6000, 5))
+    logits[:, 0] += X[:, 1]
+    logits[:, 3] += 0.75 * X[:, 0] * X[:, 29]
+    change, _ = changes(LogisticModelTree, X, logits.argmax(axis=1))
+    change -= np.median(change, axis=0)  # what all classes share changes no probability
+    expected = np.zeros_like(change)
+    expected[3, 29] = 1.5
+    assert_allclose(change, expected, atol=0.25)
+
+
+@both_trees
+@pytest.mark.parametrize("real", [[], [17, 250, 499]], ids=["none", "three"])
+def test_only_the_real_levels_among_500_change(make, real):
+    X = two_sides(40_000, 3)
+    X[:, 2] = np.random.default_rng(1).integers(500, size=len(X))
+    y = target_for(make(), X[:, 0] * (X[:, 1] / 2 + 2.5 * np.isin(X[:, 2], real)))
+    (change,), terms = changes(make, X, y, categorical_features=[2])
+    by_level = change[terms.feature == 2]
+    assert np.flatnonzero(by_level).tolist() == real
+    assert_allclose(by_level[real], 5, atol=0.3 if make is LinearModelTree else 2.2)
