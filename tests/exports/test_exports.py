@@ -85,8 +85,8 @@ def test_a_slope_that_a_change_undoes_ignores_far_values(engine):
 def test_a_leaf_costs_its_changes_and_not_the_base(library):
     pytest.importorskip(library)
     rng = np.random.default_rng(0)
-    level, a, b = rng.integers(400, size=8000), *rng.normal(size=(2, 8000))
-    y = rng.normal(size=400)[level] * 3 + a * np.sin(2 * b) + rng.normal(size=8000) / 3
+    level, a, b = rng.integers(800, size=8000), *rng.normal(size=(2, 8000))
+    y = rng.normal(size=800)[level] * 3 + a * np.sin(2 * b) + rng.normal(size=8000) / 3
     model = lrtc.LinearModelTree(categorical_features=[0], split_features=[2], prune=None)
     sizes, counts = [], []
     for depth in (0, 4):
