@@ -438,11 +438,24 @@ def held_out(table, roots, folds, multiplier, share):
     )
 
 
-def grow_folds(table, folds, max_depth):
-    """The folds' trees and their depth, once two levels fail to beat the last that improved."""
+def has_evidence(node, depth):
+    """Whether a split that far below gains more than splits of noise do."""
+    children = node.split()
+    if not depth:
+        return node.gain > 1.2 * node.charge
+    return any(has_evidence(child, depth - 1) for child in children)
+
+
+def grow_folds(table, folds, max_depth, whole=None):
+    """The folds' trees and their depth, once two levels fail to beat the last that improved.
+
+    After one, they go on only if the next level of the ``whole`` table's tree has evidence.
+    """
     level = roots = [grow(table, 0, train) for train, _ in folds]
     best, depth, failures = held_out(table, roots, folds, 0, 0.25).sum(), 0, 0
     while level and depth < max_depth and failures < 2:
+        if failures and whole and not has_evidence(whole, depth):
+            break
         level, depth = deepen(level), depth + 1
         loss = held_out(table, roots, folds, 0, 0.25).sum()
         best, failures = (loss, 0) if loss < 0.999 * best else (best, failures + 1)
@@ -483,7 +496,7 @@ def size(table, given=None, max_depth=10):
     looks_first = not given and len(folds) > 1
     if looks_first and is_plainly_one_leaf(root := grow(table, min(2, max_depth))):
         return Sized(root, np.inf, 0, np.empty(0))
-    roots, depth = grow_folds(table, folds, max_depth)
+    roots, depth = grow_folds(table, folds, max_depth, root if looks_first else None)
     pairs = [(multiplier, share) for multiplier in MULTIPLIERS for share in SHARES]
     losses = np.array([held_out(table, roots, folds, *pair) for pair in pairs])
     multiplier, share = pairs[choose(losses, [len(test) for _, test in folds], bool(given))]

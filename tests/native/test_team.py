@@ -16,7 +16,12 @@ from threadpoolctl import threadpool_limits
 
 from lrtc import LinearModelTree, LogisticModelTree
 from lrtc._growth.grower import Grower
+from lrtc._native.cells import Cells
 from lrtc._native.team import Team, map_calls, team_size
+from lrtc._search.sorted import SortedColumns
+from lrtc._search.statistics import Impurity
+from lrtc._splitter import best_splits
+from lrtc._training.dataset import Targets
 
 
 def threads_used(model, X, y):
@@ -79,6 +84,25 @@ def test_any_number_of_threads_gives_the_same_bits(case):
 def test_the_rows_of_one_node_are_shared(case):
     model, X, y = CASES[case]()
     assert threads_used(model.set_params(max_depth=0, n_jobs=2), X, y) == 2
+
+
+def test_threads_that_part_neighbouring_columns_spoil_neither():
+    """One wrong entry seldom changes a model, but it changes the gain of its column."""
+    X, y = numeric_data(LinearModelTree(), 2000, n_features=128)
+    cells, targets = Cells(X), Targets(y, 0)
+    rows, features, numeric = (np.int32(each) for each in (range(2000), range(128), [-1] * 128))
+    branch = np.int32(X[:, 0] > 0)
+    halves = rows[branch == 0], rows[branch == 1]
+
+    def gains(columns):
+        splits = best_splits(columns, Impurity(targets, columns.rows), 1, len(features))
+        return [split.gain for split in splits]
+
+    expected = [gains(SortedColumns(cells, half, features, numeric)) for half in halves]
+    with Team(2):
+        whole = SortedColumns(cells, rows, features, numeric)
+        for _ in range(30):
+            assert [gains(part) for part in whole.partition(branch, *halves)] == expected
 
 
 def test_a_small_table_starts_no_thread():

@@ -122,19 +122,23 @@ def test_an_odds_ratio_is_for_a_round_step(tmp_path):
         assert rows[name][4] == f"{words} less"
 
 
+@pytest.fixture(scope="module")
+def plain_page(tmp_path_factory):
+    return report(*fitted("default"), tmp_path_factory.mktemp("plain") / "plain.html").read_bytes()
+
+
 @pytest.mark.parametrize(
     "style",
     ["dark_background", "ggplot", {"text.usetex": True, "svg.fonttype": "none", "font.size": 30}],
     ids=str,
 )
-def test_the_page_is_the_same_under_any_style_and_in_threads(style, tmp_path):
+def test_the_page_is_the_same_under_any_style_and_in_threads(style, plain_page, tmp_path):
     def written(name):
         return report(*fitted("default"), tmp_path / f"{name}.html").read_bytes()
 
-    expected = written("plain")
     with plt.style.context(style), ThreadPoolExecutor(2) as pool:
         settings = dict(dict.items(plt.rcParams))
-        assert [page == expected for page in pool.map(written, "ab")] == [True, True]
+        assert [page == plain_page for page in pool.map(written, "ab")] == [True, True]
         assert dict(dict.items(plt.rcParams)) == settings
 
 
