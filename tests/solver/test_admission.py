@@ -35,13 +35,14 @@ def test_a_change_in_one_of_300_columns(make):
 
 
 @both_trees
-def test_a_contrast_between_two_correlated_columns(make):
-    """Neither shows much on its own."""
-    X = two_sides(4000, 20)
-    X[:, 8] = X[:, 7] + 0.05 * X[:, 8]
-    y = target_for(make(), X[:, 1] + 10 * X[:, 0] * (X[:, 8] - X[:, 7]))
+@pytest.mark.parametrize(("n_features", "gap"), [(20, 0.05), (200, 0.15)])
+def test_a_contrast_between_two_correlated_columns(make, n_features, gap):
+    """One shows little on its own, and the other nothing."""
+    X = two_sides(4000, n_features)
+    X[:, 8] = X[:, 7] + gap * X[:, 8]
+    y = target_for(make(), X[:, 1] + 0.5 * X[:, 0] * (X[:, 8] - X[:, 7]) / gap)
     (change,), _ = changes(make, X, y)
-    assert change[8] > 5
+    assert gap * change[8] == pytest.approx(1, abs=0.2)
     assert change[7] == pytest.approx(-change[8], rel=0.05)
 
 
