@@ -258,7 +258,7 @@ class Search:
         a = model.A[:, None, : None if with_slopes else 1]
         self.parts = np.stack([r[..., None] * a, h[..., None] * a, h[..., None] * a**2], axis=1)
         self.total, self.is_scalar = self.parts.sum(axis=0), self.parts[0, 0].size == 1
-        self.spacing = 0 if self.is_scalar else len(self.rows) / 16 * (1 - 1e-9)
+        self.spacing = 0 if self.is_scalar else len(self.rows) / 32 * (1 - 1e-9)
 
     def side(self, sums):
         ra, ha, haa = np.moveaxis(sums, -3, 0)
