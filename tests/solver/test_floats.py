@@ -27,7 +27,7 @@ COLUMNS = {
 
 def in_doubles(model, *data):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tuning, "CELLS_FOR_FLOATS", np.inf)
+        patch.setattr(tuning, "TOL_FOR_FLOATS", np.inf)
         return clone(model).fit(*data)
 
 
