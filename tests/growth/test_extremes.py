@@ -141,7 +141,7 @@ def test_17_rows_cannot_prune_a_split_that_pays_its_charge(seed):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_missing_number_follows_the_heavier_child_of_the_final_tree(seed):
     X = np.random.default_rng(seed).normal(size=(9000, 3))
-    signal = np.where(X[:, 0] > 0, 3, -3) * X[:, 1] * np.sign(X[:, 2]) - 2
+    signal = np.where(X[:, 0] > 0, 3, -3) * X[:, 1] * (np.sign(X[:, 2]) + 0.3) - 2
     tree = LogisticModelTree().fit(X, target_for(LogisticModelTree(), signal, seed)).tree_
     inner = np.flatnonzero(tree.n_children)
     taken = tree.first_child[inner] + tree.fallback[inner]
