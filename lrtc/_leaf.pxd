@@ -16,7 +16,7 @@ from lrtc._native.workspace cimport Workspace
 cdef class Settings:
     cdef readonly bint constant, pooled, adaptive, is_tight, is_single, is_narrow
     cdef readonly double ridge, intercept_ridge, lasso, smoothing, tol
-    cdef readonly intp max_iter, n_updates, n_warm
+    cdef readonly intp max_iter, n_updates, n_warm, fewest_admitted
     cdef object arrays
     cdef const int32_t* partners
     cdef const double* signs

@@ -27,7 +27,7 @@ class Settings:
         max_iter: int = 100,
         least_scores: Floats | None = None,
         n_warm: int = 0,
-        is_narrow: bool = False,
+        fewest_admitted: int = 0,
         partners: Ints | None = None,
         is_single: bool = False,
     ) -> None: ...
@@ -41,4 +41,6 @@ class Solver:
         parent: NodeModel | None = None,
         start: NodeModel | None = None,
     ) -> None: ...
+    @property
+    def has_refused(self) -> bool: ...
     def solve(self) -> NodeModel: ...

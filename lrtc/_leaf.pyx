@@ -34,14 +34,14 @@ cdef class Settings:
     whose squared z-score is under it is held at its prior. A root that starts from such a model
     takes over its ridges, and makes only the last `n_warm` updates.
 
-    A solver that `is_narrow` takes its design's offsets for the parent's scores, changes only the
-    coefficients that it admits, and leaves its own scores in their place. A slope that is admitted
-    on evidence brings in any that `partners` names for it.
+    With `fewest_admitted`, a solver `is_narrow`: it takes its design's offsets for the parent's
+    scores, changes only the coefficients that it admits, and leaves its own scores in their place.
+    A slope that is admitted on evidence brings in any that `partners` names for it.
     """
 
     def __init__(self, *, constant=False, pooled=False, adaptive=False, ridge=1.0,
                  intercept_ridge=0.0, lasso=0.0, signs=None, smoothing=1.0, tol=1e-10,
-                 max_iter=100, least_scores=None, n_warm=0, is_narrow=False, partners=None,
+                 max_iter=100, least_scores=None, n_warm=0, fewest_admitted=0, partners=None,
                  is_single=False):
         self.constant, self.pooled, self.adaptive = constant, pooled, adaptive
         self.ridge, self.intercept_ridge = max(ridge, 1e-10), max(intercept_ridge, 1e-10)
@@ -52,7 +52,8 @@ cdef class Settings:
         self.signs, self.least_scores = optional_doubles(signs), optional_doubles(least_scores)
         self.n_updates = len(least_scores) if least_scores is not None else N_UPDATES * adaptive
         self.n_warm = n_warm
-        self.is_tight, self.is_narrow, self.is_single = tol < 1e-4, is_narrow, is_single
+        self.fewest_admitted, self.is_narrow = fewest_admitted, fewest_admitted > 0
+        self.is_tight, self.is_single = tol < 1e-4, is_single
 
 
 @cython.final
@@ -75,6 +76,7 @@ cdef class Solver(Workspace):
             self.admission = Admission.__new__(Admission)
             self.admission.measures, self.admission.host = design, <void*>self
             self.admission.partners = settings.partners
+            self.admission.fewest = settings.fewest_admitted
         if settings.is_narrow and design.targets.n_outputs > 1:
             curvature = Joint.__new__(Joint)
             (<Joint>curvature).admission = self.admission
@@ -226,6 +228,11 @@ cdef class Solver(Workspace):
                     self.objective.move_offsets(self.newton.coef)
             self.evidence.update_dispersion()
         return self._export()
+
+    @property
+    def has_refused(self):
+        """Whether some coefficient was not admitted."""
+        return self.admission is not None and self.admission.has_refused
 
     cdef bint _may_glide(self) noexcept nogil:
         """A selection only needs its steps roughly, until the last."""

@@ -31,6 +31,7 @@ CHANGE_RISE = (0, 0.5, 1.0)  # the same below the root, where admission has done
 ADMISSION_SCORE = 2.0  # on its own, for a coefficient that a node may change
 FEWEST_ADMITTED = (16, 24)  # whatever their scores: with one output, and with several
 MOST_ADMITTED = 96  # the Hessian grows with their square; deeper nodes can add more
+SECOND_ADMISSION = (0.5, 10)  # after changes that gain this share of the loss, and these nats
 CLOSE_CORRELATION = 0.8  # from which a slope that has evidence brings its closest in with it
 LEVEL_GAIN = 2.0  # one of many levels is judged by this multiple of its gain, once it is shrunk
 GLIDE_REACH = 2.0  # logits that a term may move any row on the quadratic model

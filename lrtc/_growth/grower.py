@@ -90,8 +90,8 @@ class Grower:
         return len(node.rows) if self.data.targets.counts_rows else node.weight
 
     def _fit_bud(self, bud: Bud) -> None:
-        solver = bud.solver or self.leaves.solver(bud.node.rows, bud.node.parent_model)
-        bud.node.model, bud.solver = solver.solve(), None
+        node, begun, bud.solver = bud.node, bud.solver, None
+        node.model = self.leaves.fit_child(node.rows, node.parent_model, begun)
 
     def refit(self, nodes: Sequence[Node]) -> None:
         """Fit each node to the rows that it has now, starting from any model that it has."""
@@ -101,7 +101,7 @@ class Grower:
                 solver = self.leaves.solver(node.rows, node.parent_model, start=node.model)
                 node.model = solver.solve()
             elif node.depth:  # its old model made up for a parent that has moved
-                node.model = self.leaves.solver(node.rows, node.parent_model).solve()
+                node.model = self.leaves.fit_child(node.rows, node.parent_model)
             else:
                 node.model = self.leaves.root(node.rows, node.model)
             for child in node.children if self.leaves.settings.is_additive else ():

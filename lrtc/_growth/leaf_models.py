@@ -164,13 +164,28 @@ class LeafModels:
 
     @cached_property
     def _child(self) -> Settings:
+        return self._for_child(method.FEWEST_ADMITTED[self.data.targets.n_outputs > 1])
+
+    @cached_property
+    def _child_again(self) -> Settings:
+        if self.data.targets.n_outputs > 1:
+            return self._child
+        return self._for_child(method.MOST_ADMITTED)
+
+    def _for_child(self, fewest_admitted: int) -> Settings:
         if not self.settings.is_pooled:
             return self._root
         least = method.CHANGE_SCORE if self.data.targets.n_outputs == 1 else method.CLASS_SCORE
         scores = max(self._price, least) * np.array(method.CHANGE_RISE)
-        is_narrow = self.settings.selects
-        partners = closest_slopes(self.data, self.table.terms) if is_narrow else None
-        return self._for_solver(scores, *self.child_ridges, is_narrow=is_narrow, partners=partners)
+        if not self.settings.selects:
+            return self._for_solver(scores, *self.child_ridges)
+        return self._for_solver(
+            scores, *self.child_ridges, fewest_admitted=fewest_admitted, partners=self._partners
+        )
+
+    @cached_property
+    def _partners(self) -> Ints | None:
+        return closest_slopes(self.data, self.table.terms)
 
     def _for_solver(
         self, least_scores: Floats, ridge: float, intercept_ridge: float, **more: Any
@@ -210,6 +225,18 @@ class LeafModels:
         if parent is None:
             return Solver(self._design(rows, boost), self._root, None, start)
         return Solver(self._design(rows, boost, parent.offset), self._child, parent, start)
+
+    def fit_child(
+        self, rows: Ints, parent: NodeModel | None, begun: Solver | None = None
+    ) -> NodeModel:
+        """Changes that remove much of the loss uncover others, so those rows are asked again."""
+        solver = begun or self.solver(rows, parent)
+        model = solver.solve()
+        gain, (share, nats) = model.start_loss - model.loss, method.SECOND_ADMISSION
+        if gain > max(share * model.start_loss, nats * model.dispersion) and solver.has_refused:
+            design = self._design(rows, None, model.offset)
+            return Solver(design, self._child_again, model).solve().after(model)
+        return model
 
     def _design(
         self, rows: Ints, boost: Floats | None = None, offset: Floats | None = None

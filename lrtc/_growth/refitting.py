@@ -24,7 +24,7 @@ def refitted(root: Node, leaves: LeafModels, top: Node, keeps: Callable[[Node], 
             replace(child, parent_model=new.model, children=()) for child in old.children
         ]
         for child in new.children:
-            child.model = leaves.solver(child.rows, new.model).solve()
+            child.model = leaves.fit_child(child.rows, new.model)
         drop = new.model.loss - sum(child.model.loss for child in new.children)
         new.loss_drop = drop / new.model.dispersion
         new.charge = sum(child.n_changes for child in new.children)

@@ -21,14 +21,14 @@ cdef class Statistic(Workspace):
 @cython.final
 cdef class ScoreTest(Statistic):
     cdef Residuals residuals
-    cdef readonly bint is_complete  # whether it has the model's one output, and all its terms
+    cdef readonly bint is_complete  # whether the model has one output and few terms, all of them here
     cdef intp n_terms
     cdef int32_t* outputs
     cdef int32_t* terms  # by output
     cdef const double* centre
     cdef const double* spread
 
-    cdef intp _count_terms(self) noexcept
+    cdef intp _count_terms(self, intp end) noexcept
     cdef int _list_one_output(self) except -1
     cdef int _choose(self) except -1
     cdef int _list_outputs(self) except -1

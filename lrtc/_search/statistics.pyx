@@ -143,9 +143,12 @@ cdef class ScoreTest(Statistic):
         self.spread = doubles_of(residuals.model.spread)
         if max_slopes:
             n_outputs = min(n_outputs, max_slopes // 8)
-            n_varying = self._count_terms()
-            self.n_terms = min(n_varying, max_slopes // n_outputs // 8 * 8, max_slopes // 2)
-            self.is_complete = n_outputs == 1 and 0 < self.n_terms == n_varying
+            n_varying = self._count_terms(residuals.table.n_terms)
+            self.n_terms = min(n_varying, max_slopes // n_outputs // 8 * 8)
+            if self.n_terms > max_slopes // 2:  # levels add less than numbers do
+                self.n_terms = min(self.n_terms, max(self._count_terms(residuals.table.n_dense) + 8,
+                                                     max_slopes // 2))
+            self.is_complete = n_outputs == 1 and 0 < n_varying <= max_slopes // 2
         if max_cuts and (self.n_terms or n_outputs > 1):
             self.spacing = residuals.total_count / (max_cuts + 1) * (1 - 1e-9)
         self.tally.n_outputs, self.tally.n_terms = n_outputs, round_up(self.n_terms, simd.width)
@@ -159,9 +162,10 @@ cdef class ScoreTest(Statistic):
             self._list_outputs()
         self._add_up(residuals.n_rows)
 
-    cdef intp _count_terms(self) noexcept:
+    cdef intp _count_terms(self, intp end) noexcept:
+        """Those before `end` that vary."""
         cdef intp j, n = 0
-        for j in range(self.residuals.table.n_terms):
+        for j in range(end):
             n += self.spread[j] > 0
         return n
 

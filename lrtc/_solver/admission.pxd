@@ -11,6 +11,8 @@ cdef class Admission(Workspace):
     cdef Measures measures
     cdef const int32_t* partners
     cdef double dispersion
+    cdef intp fewest
+    cdef bint has_refused
     cdef intp n_terms  # that some output may change
     cdef int32_t* terms
     # By term of the table, then output.
@@ -18,7 +20,6 @@ cdef class Admission(Workspace):
     cdef double* fixed_ridge  # of one of many levels, and else 0
 
     cdef int decide(self, double ridge, double dispersion) except -1 nogil
-    cdef intp _fewest(self) noexcept nogil
     cdef void _score(self, intp first, intp end, double ridge) noexcept nogil
     cdef void _shrink_levels(self, intp first, intp end, intp n_levels,
                              double ridge) noexcept nogil

@@ -12,7 +12,6 @@ from lrtc._config import method
 
 
 cdef double LEAST_SCORE = method.ADMISSION_SCORE
-cdef intp FEWEST = method.FEWEST_ADMITTED[0], FEWEST_OF_CLASSES = method.FEWEST_ADMITTED[1]
 cdef intp MOST = method.MOST_ADMITTED
 cdef intp MANY_LEVELS = method.MANY_LEVELS
 cdef double LEVEL_GAIN = method.LEVEL_GAIN
@@ -25,7 +24,7 @@ cdef class Admission(Workspace):
         """Measures the rows, whose outputs are chosen. `ridge` is the starting one."""
         cdef intp j, k, first = 0, end, n_out = self.measures.n_outputs
         cdef intp n_terms = self.measures.table.n_terms
-        cdef bint has_room = n_terms * n_out <= self._fewest()
+        cdef bint has_room = n_terms * n_out <= self.fewest
         self.measures.measure(not has_room)
         self.dispersion, self.terms = dispersion, self.ints(n_terms)
         self.score, self.fixed_ridge = self.doubles(n_terms * n_out), self.zeros(n_terms * n_out)
@@ -45,9 +44,6 @@ cdef class Admission(Workspace):
                     self.n_terms += 1
                     break
         return 0
-
-    cdef intp _fewest(self) noexcept nogil:
-        return FEWEST_OF_CLASSES if self.measures.n_outputs > 1 else FEWEST
 
     cdef void _score(self, intp first, intp end, double ridge) noexcept nogil:
         """Twice what each coefficient would gain on its own: of all slopes, or of one feature."""
@@ -99,9 +95,10 @@ cdef class Admission(Workspace):
         cdef intp n_related = size if n_out > 1 else self.measures.table.n_slopes
         cdef double* best = self.doubles(MOST)
         cdef double least = self._least_of_best(size, MOST, LEAST_SCORE, best)
-        cdef double of_related = min(self._least_of_best(n_related, self._fewest(), 0, best), least)
+        cdef double of_related = min(self._least_of_best(n_related, self.fewest, 0, best), least)
         for i in range(size):
             if beats(of_related if i < n_related else least, self.score[i]) or n_kept > 2 * MOST:
+                self.has_refused |= self.score[i] >= 0
                 self.score[i] = -1  # the count can only run out among many equal columns
             n_kept += self.score[i] >= 0
         if self.partners:

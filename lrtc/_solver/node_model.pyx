@@ -66,6 +66,13 @@ cdef class NodeModel:
         model.low, model.high = self.low[slopes], self.high[slopes]
         return model
 
+    def after(self, NodeModel first):
+        """This model as one fit, of which `first` was the first round."""
+        cdef NodeModel model = self._copy()
+        model.start_loss = first.start_loss
+        model.dof = max(self.dof - len(self.intercept), 0) + first.dof
+        return model
+
     def within(self, NodeModel curved, places):
         """The equation of `curved`, with this one's intercept, and its terms at those `places`."""
         cdef NodeModel model = curved._copy()
