@@ -20,6 +20,7 @@ from .made_up import mixed_table
 from .protocol import DataSet, Fold, quality
 
 REPEAT_SECONDS = 0.05
+STEADY_SECONDS = 10  # a fit this long varies little, so one is enough
 _MOST_SECONDS = 15  # after which a call is not repeated
 
 _warmed_up: set[tuple[str, bool]] = set()
@@ -98,7 +99,11 @@ def _evaluate_fold(model: Model, fold: Fold) -> dict[str, float]:
     estimator = model.make(fold)
     time_fit = partial(seconds, partial(estimator.fit, fold.X, fold.y), model.least_fits)
     if model.memory:
-        (fit_seconds, busy_cores), peak = with_peak_bytes(partial(with_busy_cores, time_fit))
+        # Of one fit, since the allocator keeps what that frees, and a second would add to it.
+        once = partial(seconds, partial(estimator.fit, fold.X, fold.y), 1)
+        (fit_seconds, busy_cores), peak = with_peak_bytes(partial(with_busy_cores, once))
+        if model.least_fits > 1 and fit_seconds < STEADY_SECONDS:
+            fit_seconds, busy_cores = with_busy_cores(time_fit)
         row = {"fit_s": fit_seconds, "busy_cores": busy_cores}
         row |= {"peak_mb": peak / 1e6, "peak_over_x": peak / fold.X.nbytes}
     else:

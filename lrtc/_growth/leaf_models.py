@@ -57,6 +57,8 @@ class LeafModels:
         slopes, intercept = method.CHILD_RIDGES
         self.child_ridges = slopes * data.family.ridge_factor, intercept * data.family.ridge_factor
         self.is_single = data.is_large and settings.tol >= tuning.TOL_FOR_FLOATS
+        # Whether children solve only the changes that they admit, from their parent's scores.
+        self.is_narrow = settings.selects and data.targets.n_outputs <= method.MOST_NARROW_CLASSES
         self._price = 0.0
 
     def at_price(self, price: float) -> LeafModels:
@@ -98,7 +100,7 @@ class LeafModels:
         model, curved = fitted, None
         if self.curves:
             model, curved = fitted.on_terms(self.curves.changing), fitted
-        if self.settings.selects:
+        if self.is_narrow:
             return model.standing_on(curved, self.base.scores(fitted, self.data.rows))
         return model.standing_on(curved, self.ramp_scores(fitted, self.data.rows))
 
@@ -117,7 +119,7 @@ class LeafModels:
 
     def rewind(self, parent: NodeModel | None, rows: Ints) -> None:
         """Let a child of that parent be fitted to these rows, whatever was fitted to them since."""
-        if self.settings.selects and parent and parent.offset is not None:
+        if self.is_narrow and parent and parent.offset is not None:
             parent.offset[rows] = self.scores(parent, rows)
 
     def ramp_scores(self, curved: NodeModel, rows: Ints) -> Floats | None:
@@ -132,7 +134,7 @@ class LeafModels:
         self, model: NodeModel, rows: Ints, boost: Floats | None, parent: NodeModel | None
     ) -> Residuals:
         """Of a node whose children are not fitted yet, since they take over its offset."""
-        scores = model.offset if self.settings.selects else None
+        scores = model.offset if self.is_narrow else None
         if scores is None:
             scores = self.scores(model, rows)
         source = parent if self.settings.is_pooled else model
@@ -175,9 +177,10 @@ class LeafModels:
     def _for_child(self, fewest_admitted: int) -> Settings:
         if not self.settings.is_pooled:
             return self._root
-        least = method.CHANGE_SCORE if self.data.targets.n_outputs == 1 else method.CLASS_SCORE
+        is_joint = self.is_narrow and self.data.targets.n_outputs > 1
+        least = method.CLASS_SCORE if is_joint else method.CHANGE_SCORE
         scores = max(self._price, least) * np.array(method.CHANGE_RISE)
-        if not self.settings.selects:
+        if not self.is_narrow:
             return self._for_solver(scores, *self.child_ridges)
         return self._for_solver(
             scores, *self.child_ridges, fewest_admitted=fewest_admitted, partners=self._partners

@@ -152,7 +152,7 @@ def grow_by_cross_validation(grower: Grower, folds: Folds) -> tuple[Node, Prunin
 
 def _root_to_share(grower: Grower) -> NodeModel | None:
     """The root of all rows, if it has learnt too little of any fold to flatter itself there."""
-    if not grower.leaves.settings.selects:
+    if not grower.leaves.is_narrow or grower.leaves.is_wide:
         return None
     model = grower.leaves.base.fit_root(grower.data.rows)
     is_modest = model.dof * model.dispersion < method.SHARED_OPTIMISM * model.loss
@@ -187,7 +187,7 @@ def _deepen_while_useful(grower: Grower, trees: list[HeldOutTree], scout: WholeT
     """
     frontier = [tree.frontier.pop() for tree in trees]
     owners = [(tree, tree.root) for tree in trees]
-    best = sum(tree.rows.latest_loss() for tree in trees)
+    best = loss = sum(tree.rows.latest_loss() for tree in trees)
     depth = failures = 0
     selects = grower.leaves.settings.selects
     least = method.LEAST_SELECTED_IMPROVEMENT if selects else method.LEAST_IMPROVEMENT
@@ -200,11 +200,19 @@ def _deepen_while_useful(grower: Grower, trees: list[HeldOutTree], scout: WholeT
             owners,
             lambda pair: 64 * len(pair[1].rows),
         )
+        loss, before = sum(tree.rows.latest_loss() for tree in trees), loss
+        if loss < best * (1 - least):
+            best, failures = loss, 0
+        elif not (selects and loss < before and any(_is_beyond_doubt(n) for _, n in owners)):
+            failures += 1
         owners = [(tree, child) for tree, node in owners for child in node.children]
-        loss = sum(tree.rows.latest_loss() for tree in trees)
-        best, failures = (loss, 0) if loss < best * (1 - least) else (best, failures + 1)
         depth += 1
     return depth
+
+
+def _is_beyond_doubt(node: Node) -> bool:
+    """Such a split may gain little, as at the tail of a chessboard, yet more is there to find."""
+    return bool(node.children) and node.loss_drop > method.CLEAR_MULTIPLE * node.charge
 
 
 def _choose(trees: list[HeldOutTree], plan: Plan) -> Pruning:

@@ -69,7 +69,7 @@ class SplitRule:
                 model = child.model
                 before, after, dof = before + model.start_loss, after + model.loss, dof + model.dof
             # Where children start from the parent's scores, that may be a root of more rows.
-            before = before if self.leaves.settings.selects else node.model.loss
+            before = before if self.leaves.is_narrow else node.model.loss
             node.loss_drop = (before - after) / node.model.dispersion - node.split.luck
             node.charge = dof + math.log(node.split.n_cuts)
         return self._gains_enough(node)

@@ -53,6 +53,7 @@ cdef enum:
 
 # Roughly in multiplications: a twentieth of a second, and what repays a hand-over and a start.
 cdef double WORK_BETWEEN_CHECKS = 1e8, WORK_TO_SHARE = 2 * BLOCK_WORK, WORK_TO_START = 4e6
+cdef double WORK_OF_A_CALL = 1e6  # threads that share smaller ones mostly wait for the GIL
 
 
 cdef struct Job:
@@ -122,7 +123,7 @@ cdef class Team:
 
     cdef list _map(self, function, items, list sizes):
         cdef Calls calls = Calls(self, function, items, sizes)
-        cdef Job job = Job(make_call, <void*>calls, 0, len(items), 0, 0, False, NULL)
+        cdef Job job = Job(make_calls, <void*>calls, 0, len(calls.tasks), 0, 0, False, NULL)
         self._start()
         self.is_mapping = True
         try:
@@ -279,25 +280,29 @@ cdef class Team:
 
 @cython.final
 cdef class Calls:
-    """Those of one `map_calls`, the largest first. The first error closes the team."""
+    """Those of one `map_calls`, the largest first. The small ones together make one task.
+
+    The first error closes the team.
+    """
 
     cdef Team team
     cdef object function, items, error
-    cdef list order, results
+    cdef list tasks, results
 
     def __init__(self, team, function, items, sizes):
         self.team, self.function, self.items = team, function, items
-        self.order = sorted(range(len(items)), key=sizes.__getitem__, reverse=True)
-        self.results = [None] * len(items)
+        small = [i for i, size in enumerate(sizes) if size < WORK_OF_A_CALL]
+        tasks = [(-size, [i]) for i, size in enumerate(sizes) if size >= WORK_OF_A_CALL]
+        tasks.append((-sum([sizes[i] for i in small]), small))
+        self.tasks, self.results = [task for _, task in sorted(tasks)], [None] * len(items)
 
 
-cdef void make_call(void* context, intp index, intp seat) noexcept with gil:
+cdef void make_calls(void* context, intp task, intp seat) noexcept with gil:
     cdef Calls calls = <Calls>context
-    if calls.error is not None:
-        return
-    index = calls.order[index]
     try:
-        calls.results[index] = calls.function(calls.items[index])
+        for index in calls.tasks[task]:
+            if calls.error is None:
+                calls.results[index] = calls.function(calls.items[index])
     except BaseException as error:
         calls.error = error if calls.error is None else calls.error
         calls.team._close()
@@ -306,11 +311,11 @@ cdef void make_call(void* context, intp index, intp seat) noexcept with gil:
 def map_calls(function, items, work):
     """The results in the order of the items. `work` gives an item's, in multiplications.
 
-    Small items are not worth the wait for the GIL, and a call from within one stays there.
+    A call from within an item stays in its thread.
     """
     if len(items) > 1 and team_size() > 1 and not (<Team>own_team).is_mapping:
         sizes = [work(item) for item in items]
-        if sum(sizes) >= WORK_TO_START and max(sizes) >= WORK_TO_START / 8:
+        if sum(sizes) >= WORK_TO_START and max(sizes) >= WORK_OF_A_CALL:
             return (<Team>own_team)._map(function, items, sizes)
     return [function(item) for item in items]
 

@@ -88,3 +88,10 @@ def test_a_split_is_judged_on_its_terms_together(make):
     y = target_for(make(), 0.4 * X[:, 0] * X[:, 3] + 0.7 * X[:, 1] * X[:, 2])
     model = make(max_depth=1, prune=None, split_features=[0, 1]).fit(X, y)
     assert model.tree_.feature[0] == 1
+
+
+def test_a_node_of_many_classes_may_change_more_than_it_could_admit():
+    X, rng = two_sides(12_000, 9), np.random.default_rng(1)
+    logits = X[:, :1] * X[:, 1:] @ rng.choice([-0.7, 0.7], size=(8, 40))
+    change, _ = changes(LogisticModelTree, X, (logits + rng.gumbel(size=logits.shape)).argmax(1))
+    assert np.count_nonzero(np.abs(change) > 0.7) > 280
