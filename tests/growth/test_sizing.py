@@ -195,14 +195,19 @@ def test_one_dominant_group_does_not_starve_the_tree():
         assert model.score(X[6000:], y[6000:]) > 0.85
 
 
-def test_levels_that_each_gain_too_little_add_up():
-    """Two levels take just under 0.5% off the loss each, and open the way to all the rest."""
+@pytest.mark.parametrize(
+    ("n_rows", "effect", "gains"),
+    [(2400, 0.062, (0.003, 0.005)), (48_000, 0.04, (0.001, 0.002))],
+    ids=["together enough", "beyond doubt"],
+)
+def test_levels_that_each_gain_too_little_lead_on(n_rows, effect, gains):
+    """Two levels take under 0.5% off the loss each, and open the way to all the rest."""
     rng = np.random.default_rng(0)
-    cells = np.concatenate([rng.permutation(2400) for _ in range(3)])  # balanced in every fold
+    cells = np.concatenate([rng.permutation(n_rows) for _ in range(3)])  # balanced in every fold
     X = np.where(cells[:, None] & [1, 2, 4, 8], 1.0, -1.0)
     X[:, 3] *= rng.uniform(0.9, 1.1, len(X))
-    y = X[:, 3] * (X[:, :3].cumprod(axis=1) @ [0.062, 0.062, 1])
+    y = X[:, 3] * (X[:, :3].cumprod(axis=1) @ [effect, effect, 1])
     tree = partial(LinearModelTree, split_features=[0, 1, 2], n_hinges=0, cv=KFold(3))
     losses = [1 - tree(max_depth=depth, prune=None).fit(X, y).score(X, y) for depth in range(3)]
-    assert all(0.995 < after / before < 0.997 for before, after in pairwise(losses))
+    assert all(gains[0] < 1 - after / before < gains[1] for before, after in pairwise(losses))
     assert tree().fit(X, y).score(X, y) > 0.99
