@@ -66,7 +66,8 @@ def test_only_the_real_levels_among_500_change(make, real):
     (change,), terms = changes(make, X, y, categorical_features=[2])
     by_level = change[terms.feature == 2]
     strays = np.delete(by_level, real)  # by chance, one level here is 4.2 standard errors out
-    assert np.count_nonzero(strays) <= 1 and np.abs(strays).max() < 0.25
+    assert np.count_nonzero(strays) <= 1
+    assert np.abs(strays).max() < 0.25
     assert_allclose(by_level[real], 5, atol=0.3 if make is LinearModelTree else 2.2)
 
 
@@ -94,4 +95,4 @@ def test_a_node_of_many_classes_may_change_more_than_it_could_admit():
     X, rng = two_sides(12_000, 9), np.random.default_rng(1)
     logits = X[:, :1] * X[:, 1:] @ rng.choice([-0.7, 0.7], size=(8, 40))
     change, _ = changes(LogisticModelTree, X, (logits + rng.gumbel(size=logits.shape)).argmax(1))
-    assert np.count_nonzero(np.abs(change) > 0.7) > 280
+    assert np.count_nonzero(np.abs(change) > 0.7) > 2 * 96  # what the two children could admit
