@@ -25,8 +25,6 @@ class Grower:
         self._on_level = on_level
         growth, data = settings.growth, rule.data
         self.max_depth, self.max_leaves = growth.max_depth, growth.max_leaves
-        least_to_split = data.minimum_weight(growth.min_split, trivial=2)
-        self._least_to_split = max(least_to_split, 2 * rule.min_leaf) * (1 - 1e-12)
         self._fits_every_node = (
             rule.needs_models or settings.leaves.is_pooled or settings.size.prunes
         )
@@ -82,7 +80,7 @@ class Grower:
             spare_leaves -= len(fresh) - 1
 
     def can_split(self, node: Node) -> bool:
-        is_large = self._count(node) >= self._least_to_split
+        is_large = self._count(node) >= self.rule.least_to_split
         return node.depth < self.max_depth and is_large and not node.is_pure
 
     def _count(self, node: Node) -> float:

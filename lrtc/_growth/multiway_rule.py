@@ -32,11 +32,10 @@ class MultiwayRule(SplitRule):
         data, growth = self.data, settings.growth
         if settings.size.prunes or growth.max_leaves is not None or data.cells.is_sparse:
             return None
-        least_to_split = max(data.minimum_weight(growth.min_split, trivial=2), 2 * self.min_leaf)
         nodes = MultiwayNodes(
             self._search(self.sort(data.rows)),
             growth.max_depth,
-            least_to_split * (1 - 1e-12),
+            self.least_to_split,
             self.min_leaf * (1 - 1e-9),
             growth.min_gain * data.loss_weight,
         )

@@ -42,6 +42,8 @@ class SplitRule:
         data, growth = leaves.data, settings.growth
         self.leaves, self.data, self.criterion = leaves, data, growth.criterion
         self.min_leaf, self._min_gain = data.minimum_weight(growth.min_leaf), growth.min_gain
+        least = max(data.minimum_weight(growth.min_split, trivial=2), 2 * self.min_leaf)
+        self.least_to_split = least * (1 - 1e-12)
         self.used = data.select(growth.features, "split_features") & (data.encoding.n_levels != 0)
         if settings.size.prunes and not self.needs_models:
             # These rules would spend their splits on such a column, for pruning to remove.
