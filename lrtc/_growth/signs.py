@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._config import method
@@ -30,6 +30,7 @@ class MonotoneGrowth:
     grow: Callable[[FitSettings], Grown]
     data: TrainingSet
     orders: Sequence[Order]
+    _mendings: dict[bytes, Tree] = field(default_factory=dict, init=False)
 
     def best(self, settings: FitSettings) -> Grown:
         """Mending may undo what a split was made for, so a tree without such splits competes."""
@@ -55,13 +56,21 @@ class MonotoneGrowth:
         """Conditions grow with the square of the leaves, so too large a tree is grown smaller."""
         free, pruning = self.grow(settings)
         try:
-            tree = made_monotone(free, self.data, self.orders, settings.leaves, most)
+            tree = self._monotone(free, settings, most)
         except TooManyConditions:
             if (n_leaves := len(free.leaf_nodes)) >= _FEWEST_LEAVES_TO_SHRINK:
                 with suppress(TooManySegments):
                     return self._mended(_growing(settings, max_leaves=n_leaves // 3), most)
             raise
         return (tree, pruning), tree.leaves.coef is not free.leaves.coef
+
+    def _monotone(self, free: Tree, settings: FitSettings, most: int) -> Tree:
+        """If only the user's segments split on signed features, the same tree comes twice."""
+        parts = free.feature, free.threshold, free.level_branch, free.leaves.coef
+        key = b"".join(each.tobytes() for each in (*parts, free.leaves.intercept))
+        if key not in self._mendings:
+            self._mendings[key] = made_monotone(free, self.data, self.orders, settings.leaves, most)
+        return self._mendings[key]
 
 
 def _growing(settings: FitSettings, **changes: Any) -> FitSettings:

@@ -30,6 +30,11 @@ def least_within(
     (m, n), n_free = rows.shape, rows.shape[1] - len(gradient)
     damped = sparse.block_diag([_FREE_DAMPING * sparse.eye_array(n_free), hessian], "csr")
     columns, x, room = rows.T.tocsr(), np.zeros(n), np.maximum(np.abs(slack), 0.1)
+    # Conditions tie neighbouring leaves, which the tree's order puts far apart. An order of least
+    # degree keeps the factor about as sparse as the system, and serves every step.
+    order = factorised(_pattern(damped, rows), "MMD_AT_PLUS_A").perm_c.argsort()
+    damped, ordered, step = damped[order][:, order], columns[order], np.empty(n)
+    ordered_rows = ordered.T.tocsr()
     price, worst = np.full(m, np.sqrt(hessian.diagonal().max())), np.inf
     for _ in range(_MOST_STEPS):
         pull, excess = -(columns @ price), rows @ x + slack - room
@@ -39,11 +44,11 @@ def least_within(
         if gap < _GAP and not _INFEASIBLE < worst < before / 2:  # near ties stall the last digits
             break
         stiffness, aim = 1 / (room / price + _PRICE_DAMPING), np.zeros(m)
-        system = damped + columns @ (sparse.diags_array(stiffness) @ rows)
+        system = damped + ordered @ (sparse.diags_array(stiffness) @ ordered_rows)
         solve = factorised(sparse.csr_array(system).T).solve
         for is_corrector in False, True:
             wanted = aim / price - room - excess
-            step = solve(columns @ (stiffness * wanted) - pull)
+            step[order] = solve(ordered @ (stiffness * wanted) - pull[order])
             to_price = stiffness * (wanted - rows @ step)
             to_room = (aim - room * (price + to_price)) / price
             length = min(_longest(room, to_room), _longest(price, to_price))
@@ -55,8 +60,15 @@ def least_within(
     return x[n_free:]
 
 
+def _pattern(damped: sparse.csr_array, rows: sparse.csr_array) -> sparse.csc_array:
+    """A matrix with the entries of every step's system, and a diagonal that outweighs them."""
+    entries = (abs(damped) + abs(rows).T @ abs(rows)).sign()
+    return sparse.csc_array(entries + len(entries.indptr) * sparse.eye_array(entries.shape[0]))
+
+
 def least_to_zero(rows: sparse.csr_array, values: Floats) -> Floats:
     """The shortest ``x`` with ``rows @ x + values == 0``, to rounding. Rows may repeat."""
+    rows, values = _of_unit_length(rows, values)
     products = rows @ rows.T + _PRICE_DAMPING * sparse.eye_array(len(values))
     solve, x = (
         factorised(sparse.csc_array(products), "MMD_AT_PLUS_A").solve,
@@ -65,6 +77,13 @@ def least_to_zero(rows: sparse.csr_array, values: Floats) -> Floats:
     for _ in range(3):
         x -= rows.T @ solve(rows @ x + values)
     return x
+
+
+def _of_unit_length(rows: sparse.csr_array, values: Floats) -> tuple[sparse.csr_array, Floats]:
+    """The same conditions, scaled so that the damping is not lost in the rounding of a long row."""
+    lengths = np.sqrt(rows.power(2).sum(axis=1))
+    lengths[lengths == 0] = 1
+    return sparse.csr_array(sparse.diags_array(1 / lengths) @ rows), values / lengths
 
 
 def _longest(positive: Floats, step: Floats) -> float:

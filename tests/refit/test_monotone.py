@@ -15,6 +15,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.isotonic import IsotonicRegression
 
 from lrtc import LinearModelTree, LogisticModelTree, ObliqueLinearTree, ObliqueLogisticTree
+from lrtc._refit import programme
 from lrtc._refit.programme import least_within
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(never|unseen|blank|missing).*:UserWarning")
@@ -283,3 +284,47 @@ def test_a_tree_is_not_grown_smaller_than_its_segments(monkeypatch):
     monkeypatch.setattr("lrtc._config.method.MOST_CONDITIONS", 0)
     with pytest.raises(ValueError, match="conditions on the jumps"):
         model.fit(*table(model))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_very_skewed_feature_with_large_counts(seed):
+    rng = np.random.default_rng(seed)
+    log_size, b, c = rng.normal(size=(3, 600))
+    X = pd.DataFrame({"size": np.exp(5 * log_size), "b": b, "c": c})
+    model = MODEL_TREES[seed % 3 > 0](coef_signs={"size": 1})
+    y = target_for(model, np.sin(5 * log_size) + b * (log_size > 0) + c, seed)
+    model.fit(X, y, sample_weight=rng.integers(1, 5000, 600))
+    grid = np.sort(X["size"])[::4]
+    swept = X.loc[X.index[:10].repeat(len(grid))].assign(size=np.tile(grid, 10))
+    assert np.diff(score(model, swept).reshape(10, -1)).min() > -1e-9
+
+
+def test_ties_of_any_scale_may_repeat():
+    rows = sparse.csr_array([[1e6, 2e6, 0], [1e6, 2e6, 0], [0, 0, 1e-3], [0, 0, 0]])
+    x = programme.least_to_zero(rows, np.array([5e6, 5e6, 1e-3, 0]))
+    np.testing.assert_allclose(x, [-1, -2, -1])
+
+
+def test_the_work_for_a_grid_of_segments_grows_about_as_its_leaves(monkeypatch):
+    """Work is counted in the entries of the factors, which no other load on the machine alters."""
+    sizes, factorised = [], programme.factorised
+
+    def counted(*arguments):
+        factor = factorised(*arguments)
+        sizes.append(factor.nnz)
+        return factor
+
+    monkeypatch.setattr(programme, "factorised", counted)
+    X = np.random.default_rng(0).random((40_000, 4))
+    signal = 2 * X[:, 0] - 2 * X[:, 1] + X[:, 2] + np.sin(6 * X[:, 3]) * X[:, 0] - 1
+    y, per_leaf = target_for(LogisticModelTree(), signal), []
+    for n_bands in 10, 20:
+        cuts = list(np.arange(1, n_bands) / n_bands)
+        model = LogisticModelTree(
+            segments=[(0, cuts), (1, cuts)], coef_signs={0: 1, 1: -1}, split_features=[]
+        )
+        sizes.clear()
+        model.set_params(max_depth=20).fit(X, y)
+        per_leaf.append(max(sizes, default=0) / model.get_n_leaves())
+        assert len(sizes) < 100
+    assert per_leaf[1] <= 2 * per_leaf[0]
