@@ -45,12 +45,11 @@ SIZE_POWER = 0.01  # a tree with twice the coefficients must have 0.7% less loss
 ORDER_CAUTION, ROWS_PER_CAUTION = 3, 100  # times the evidence for a curve, where rows are in order
 
 # Refitting a whole tree, and holding it monotone
-ENOUGH_TO_CALIBRATE = 30  # rows, from which a leaf's intercept is not shrunk at all
-STIFFNESS_STEP, MOST_STIFFNESS = 4, 64  # times a refit's ridges; the most is worth some 300 rows
+ENOUGH_TO_CALIBRATE = (30, 10)  # rows, and rows of a class, from which an intercept is not shrunk
+STIFFNESS_STEP, MOST_STIFFNESS = 4, 64  # between the ridges tried; the most is worth some 300 rows
 LONGEST_MOVE = 4.0  # of a standardised coefficient in one step, where the loss is nearly straight
 MOVE_TO_REMEASURE = 0.25  # after which the Hessian is measured again
 REFIT_TOL = 1e-4  # of the Newton decrement, times the root of the number of coefficients
-CALIBRATION_TOL = 1e-11
 MOST_REFIT_PASSES = 200
 MOST_PASSES = 12  # over a Dask collection
 SHARE_NOT_WORTH_A_PASS = 0.003  # of the loss: twice what further passes promise to gain

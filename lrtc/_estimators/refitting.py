@@ -32,9 +32,10 @@ class RefittingMixin(FittedModel):
     ) -> Self:
         """Make a new model with the same splits and terms, re-estimated on other rows.
 
-        Each leaf with 30 rows or more, not all of one class, then predicts its observed rate or
-        mean, unless ``coef_signs`` or ``class_weight`` forbids. Coefficients keep their old values
-        as far as the new rows show no drift. This model is not changed.
+        Each leaf with 30 rows or more, and 10 of each class, then predicts its observed rate or
+        mean, unless ``coef_signs`` or ``class_weight`` forbids. All else keeps its old value as far
+        as the new rows show no drift. Levels that share a coefficient go on sharing it. This model
+        is not changed.
 
         Parameters
         ----------

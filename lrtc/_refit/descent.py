@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -32,7 +32,7 @@ class Descent:
     """Minimises the loss plus ``ridge @ x**2 / 2``, which for a regression is per unit of noise.
 
     ``tilt`` is taken off the gradient: with that of the start, only the constraints move it.
-    The first pass may raise the ridges that ``may_stiffen``.
+    The first pass may raise the ridges of each group in ``may_stiffen``.
     """
 
     loss_at: Callable[[Floats, bool], Point]
@@ -41,7 +41,7 @@ class Descent:
     n_noisy: float  # the weight of a regression's rows; 0 for classes
     limits: Limits
     tilt: Floats | float = 0.0
-    may_stiffen: Bools | None = None
+    may_stiffen: Sequence[Bools] = ()
     history: list[tuple[Floats, float]] = field(default_factory=list)  # losses and gradient norm
     converged: bool = False
 
@@ -49,7 +49,7 @@ class Descent:
         x, hoped = np.zeros(len(self.ridge)), np.inf
         self._n_passes, self._turns, self._measured_at = 0, [], x
         point = self._pass(x, True)
-        if self.may_stiffen is not None and self.may_stiffen.any():
+        if self.may_stiffen:
             self.ridge = likeliest_ridges(point, self.n_noisy, self.ridge, self.may_stiffen)
         is_allowed = self.constraints is None or self.constraints.allow(x)
         while True:

@@ -66,7 +66,8 @@ def refitted(
     moves = Moves.of(tree, unit, with_terms)  # the old rows vary in every term, as the new may not
     moves = moves.on(described(tree, census, table.family))
     descent = descent_of(moves, table, orders, census.weight.sum())
-    descent.may_stiffen = moves.is_of_term
+    is_shift = ~moves.is_of_term
+    descent.may_stiffen = is_shift & (moves.node == 0), ~is_shift, is_shift & (moves.node > 0)
     descent.limits = table.limits._replace(passes=table.limits.passes - _PASSES_TO_CALIBRATE)
     return _calibrated(descended(moves, descent), table, orders, census), census
 
@@ -91,15 +92,14 @@ def descended(moves: Moves, descent: Descent) -> Tree:
 
 
 def _calibrated(tree: Tree, table: Summable, orders: Sequence[Order], census: Census) -> Tree:
-    """Frees the intercepts of leaves with enough rows, for the classes that they hold.
+    """Frees the intercepts of leaves with enough rows, for the classes that have enough there.
 
-    Where a class is absent the commonest stays, or all would rise and leave that one no chance.
+    Where a class has too few the commonest stays, or the others together would set its rate.
     """
-    is_free = np.repeat(
-        census.weight[:, None] >= method.ENOUGH_TO_CALIBRATE, len(tree.class_offset), 1
-    )
+    enough_rows, enough_of_a_class = method.ENOUGH_TO_CALIBRATE
+    is_free = np.repeat(census.weight[:, None] >= enough_rows, len(tree.class_offset), 1)
     if table.family.classes is not None:
-        is_part = census.totals > 0
+        is_part = census.totals >= enough_of_a_class
         lacking = np.flatnonzero(~is_part.all(axis=1))
         is_part[lacking, census.totals[lacking].argmax(axis=1)] = False
         is_free &= is_part[:, -is_free.shape[1] :]
@@ -110,5 +110,5 @@ def _calibrated(tree: Tree, table: Summable, orders: Sequence[Order], census: Ce
     moves = Moves(tree, node, output, np.full_like(node, INTERCEPT), table.family.units.unit, False)
     descent = descent_of(moves, table, orders, census.weight.sum())
     descent.ridge = np.full(len(moves), _NO_RIDGE)
-    descent.limits = Limits(method.CALIBRATION_TOL, table.limits.passes)
+    descent.limits = Limits(method.TIGHT_TOL, table.limits.passes)
     return moves.made(descent.run())

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import sparse
 
@@ -11,10 +13,14 @@ from .loss import Point
 from .programme import factorised
 
 
-def likeliest_ridges(start: Point, n_noisy: float, ridge: Floats, may_rise: Bools) -> Floats:
+def likeliest_ridges(
+    start: Point, n_noisy: float, ridge: Floats, groups: Sequence[Bools]
+) -> Floats:
     """A ridge is the inverse variance of the drift, and the gradient shows how much there was.
 
-    So a small sample of the old population moves little, and one that has drifted moves freely.
+    Each of the ``groups`` starts as stiff as allowed, and is loosened in its turn, at most to
+    ``ridge``, if the marginal likelihood clearly rises. So a small sample of the old population
+    moves little, and one that has drifted moves freely.
     """
     assert start.hessian is not None
     noise = start.noise(n_noisy)
@@ -28,11 +34,26 @@ def likeliest_ridges(start: Point, n_noisy: float, ridge: Floats, may_rise: Bool
         volume = np.log(np.abs(both.U.diagonal())).sum() - np.log(ridges).sum()
         return float(gradient @ both.solve(gradient) - volume)
 
-    best, highest, factor = ridge, evidence(ridge), 1.0
-    while factor < most:
-        factor = min(factor * method.STIFFNESS_STEP, most)
-        stiffer = np.where(may_rise, factor * ridge, ridge)
-        if not (found := evidence(stiffer)) > highest:
-            break
-        best, highest = stiffer, found
+    tried = [(group, _factors(most / ridge[group].min())) for group in groups if group.any()]
+    best = ridge.copy()
+    for group, factors in tried:
+        best[group] *= factors[0]
+    for group, factors in tried:
+        highest = evidence(best)
+        needed = highest + 2  # Akaike's charge, for the variance that is estimated
+        for factor in factors[1:]:
+            looser = np.where(group, factor * ridge, best)
+            if not (found := evidence(looser)) > highest:
+                break
+            highest = found
+            if found > needed:
+                best = looser
     return best
+
+
+def _factors(most: float) -> list[float]:
+    """From ``most`` down to 1."""
+    factors = [max(most, 1.0)]
+    while factors[-1] > 1:
+        factors.append(max(factors[-1] / method.STIFFNESS_STEP, 1.0))
+    return factors

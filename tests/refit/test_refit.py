@@ -49,7 +49,10 @@ def test_each_leaf_with_enough_rows_predicts_its_observed_rate(estimator, parts,
     leaves, predicted = new.apply(X), output(new, X)
     observed = np.eye(n_classes)[y] if is_classifier(model) else y
     assert_array_equal(leaves, model.apply(X))
-    full = np.flatnonzero(np.bincount(leaves, weights) >= 60)
+    is_full = np.bincount(leaves, weights) >= 60
+    for k in range(n_classes * is_classifier(model)):  # fewer of a class cannot set its rate
+        is_full &= np.bincount(leaves, weights * (y == k)) >= 10
+    full = np.flatnonzero(is_full)
     assert len(full)
     for leaf in full:
         own = leaves == leaf
@@ -137,6 +140,31 @@ def test_few_rows_move_a_model_only_if_they_show_drift(make):
     assert held_out_loss(model.refit(X[new], y[new]), X[test], y[test]) < 1.2 * old_loss
     turned = target_for(model, -signal)
     assert np.corrcoef(model.refit(X[new], turned[new])._scores(X), signal)[0, 1] < -0.5
+
+
+def rare_events(n_rows, seed, shift=0.0):
+    """At a rate of about 3%."""
+    X = np.random.default_rng(seed).normal(size=(n_rows, 3))
+    return X, target_for(LogisticModelTree(), X[:, 1] - X[:, 2] / 2 - 4 + shift, seed)
+
+
+@pytest.mark.parametrize("parts", PARTS)
+@pytest.mark.parametrize("segments", [None, [(0, [-0.5, 0.5])]])
+@pytest.mark.parametrize("n_events", [0, 1, 3])
+def test_a_few_events_more_or_less_barely_move_a_model(parts, segments, n_events):
+    model = LogisticModelTree(segments=segments).fit(*rare_events(10_000, 0))
+    X, y = rare_events(5000, 1)
+    rows = np.append(np.flatnonzero(y)[:n_events], np.flatnonzero(y == 0)[n_events:40])
+    new = model.refit(X[rows], y[rows], parts=parts)
+    assert output(new, X)[:, 1].mean() == pytest.approx(output(model, X)[:, 1].mean(), rel=0.1)
+    assert held_out_loss(new, X, y) < 1.01 * held_out_loss(model, X, y)
+
+
+@pytest.mark.parametrize("parts", PARTS)
+def test_many_rows_without_an_event_do_lower_the_risk(parts):
+    model = LogisticModelTree().fit(*rare_events(10_000, 0))
+    X, y = rare_events(1000, 1, shift=-20)
+    assert 1e-4 < output(model.refit(X, y, parts=parts), X)[:, 1].mean() < 0.005
 
 
 @pytest.mark.parametrize("binned", [False, True])
