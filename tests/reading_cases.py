@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from conftest import mixed_data, target_for
+from joint_cases import with_random_changes
 from sklearn.base import is_classifier
 
 from lrtc import (
@@ -41,6 +42,9 @@ MODELS = {
     "curves with codes": (LinearModelTree(**GROWN), 0),
     "curves unclipped": (LinearModelTree(clip=False, **GROWN), 0),
     "curves unselected": (LogisticModelTree(select_terms=False, **GROWN), 2),
+    "random changes": (LogisticModelTree(**GROWN), 2),
+    "random changes of three classes": (LogisticModelTree(**GROWN), 3),
+    "random changes of a number": (LinearModelTree(**GROWN), 0),
     "binned codes": (LogisticModelTree(binned=True, **GROWN), 2),
     "binned regression": (LinearModelTree(binned=True, max_depth=0), 0),
     "binned leaves": (LogisticModelTree(binned=True, alpha=1.0, **GROWN | {"max_depth": 1}), 3),
@@ -48,6 +52,7 @@ MODELS = {
     "full hinges": (LogisticModelTree(n_hinges=2, select_terms=False, **GROWN), 2),
 }
 CURVED = [name for name in MODELS if name.startswith("curves")]
+RANDOM = [name for name in MODELS if name.startswith("random")]
 
 
 def curved_data(model, n_classes, n_rows=1500):
@@ -76,11 +81,14 @@ def curved_data(model, n_classes, n_rows=1500):
 def fitted(name):
     """A model, its training rows and their target."""
     model, n_classes = MODELS[name]
-    X, y = (curved_data if name in CURVED else mixed_data)(model, n_classes=n_classes)
+    X, y = (curved_data if name in CURVED + RANDOM else mixed_data)(model, n_classes=n_classes)
     X["year"] = np.random.default_rng(0).integers(2000, 2020, len(X))
     if "codes" in name:
         X.loc[::9, "income"], X.loc[1::13, "income"], X.loc[::11, "debt"] = -999, 99999999, -999
-    return model.fit(X, y), X, y
+    model.fit(X, y)
+    if name in RANDOM:
+        model = with_random_changes(model, X, y, seed=RANDOM.index(name))
+    return model, X, y
 
 
 def awkward_rows(X, n_rows=60, seed=0):

@@ -185,7 +185,8 @@ class BaseTree(AttributesMixin, ReadingMixin, RefittingMixin, ShippingMixin, Fit
         -------
         int
             The non-zero ones of the base and of all changes, or else of all equations, for each
-            class and with intercepts. Thresholds and knots are not counted.
+            class and with intercepts. In a base or a change, a coefficient that several levels
+            share counts once. Thresholds and knots are not counted.
 
         Examples
         --------

@@ -11,18 +11,19 @@ import numpy as np
 
 from .._model.effects import Curve, Sum
 from .._model.equations import Equation
+from .._model.tree import Terms
 from .._typing import Bools, Floats, Ints
-from .equations import clipped, measured_from, term_name
+from .equations import clipped, measured_from, shared_name, term_name
 from .ranges import bins_text
 from .reader import Reader
-from .wording import PAGE_WIDTH, columns, count, folded, signed, width
+from .wording import PAGE_WIDTH, columns, count, folded, signed, width, wrapped
 
 _OTHERS_WIDTH = 40
 
 
 @dataclass(frozen=True)
 class Item:
-    """A term, the levels that are "other", a run of bins that add the same, or a curve."""
+    """A term, levels that share a coefficient or are "other", a run of equal bins, or a curve."""
 
     feature: int
     positions: Ints  # in the equation
@@ -64,7 +65,7 @@ class Block:
         """Whether a slope's bounds are just the range of its feature, which the notes give."""
         feature, terms = self.features[i], self.equation.terms
         if self.reader.tree.changes and terms is self.reader.tree.leaves.terms:
-            return (self.equation.low[i], self.equation.high[i]) == self.reader.ranges[feature]
+            return _is_line(terms, self.equation.index[i])
         first = terms.feature[: terms.n_slopes].searchsorted([feature, feature + 1])
         return bool(first[1] - first[0] == 1)
 
@@ -105,7 +106,11 @@ class Block:
         lines = [next(aligned) for _ in head]
         for item, rows in zip(self.items, groups, strict=True):
             own = [next(aligned) for _ in rows]
-            lines += own[:1] + (self._table(item.curve, room - 2) if item.curve else []) + own[1:]
+            if item.curve:
+                own[1:1] = self._table(item.curve, room - 2)
+            elif len(item.positions) > 1 and not item.is_other:
+                own = wrapped(own[0], room - 2, " " * (own[0].index("* [") + 4))
+            lines += own
         if hidden := len(self._groups) - len(self.items):
             lines.append(f"... and {count(hidden, 'weaker term')} (max_terms=None shows all)")
         if hidden := self.equation.coef.shape[0] - len(outputs):
@@ -118,12 +123,16 @@ class Block:
         """The positions of each item, strongest first."""
         equation = self.equation
         groups: dict[tuple[int, int], list[int]] = {}
-        for i in equation.strongest(None, self.outputs).tolist():
+        for sharing in self.reader.shared_terms(equation, equation.strongest(None, self.outputs)):
+            i = int(sharing[0])
             feature, is_slope = int(self.features[i]), i < len(equation.low)
-            is_other = self.other is not None and self.other[equation.index[i]]
-            is_joint = is_other or (is_slope and feature in self.curves)
-            groups.setdefault((feature, -1 if is_joint else self._run_start(i)), []).append(i)
+            is_joint = self._is_other(sharing) or (is_slope and feature in self.curves)
+            key = feature, -1 if is_joint else self._run_start(i)
+            groups.setdefault(key, []).extend(sharing)
         return [np.array(positions) for positions in groups.values()]
+
+    def _is_other(self, positions: Ints) -> bool:
+        return self.other is not None and bool(self.other[self.equation.index[positions]].all())
 
     def _run_start(self, i: int) -> int:
         """The first of the adjacent intervals that add the same as term ``i``; else that term."""
@@ -155,9 +164,10 @@ class Block:
         def place(positions: Ints) -> tuple[bool, float]:
             i = positions[0]
             is_level = equation.terms.level[equation.index[i]] >= 0
+            is_last = len(positions) > 1 and self._is_other(positions)
             if is_level and len(self.outputs) == 1:
-                return len(positions) > 1, -equation.coef[self.outputs[0], i]
-            return is_level and len(positions) > 1, i
+                return is_last, -equation.coef[self.outputs[0], i]
+            return is_last, i
 
         return sorted(groups[: self.most], key=place)
 
@@ -170,10 +180,14 @@ class Block:
             return Item(
                 feature, positions, f"[{bins_text(self.reader.name(feature), bins, codes)}]"
             )
-        if len(positions) > 1:
+        if len(positions) > 1 and self._is_other(positions):
             return Item(
                 feature, positions, self._others(feature, np.sort(positions)), is_other=True
             )
+        if len(positions) > 1:
+            terms, sharing = self.equation.terms, self.equation.index[positions]
+            name = shared_name(self.reader, terms, sharing, self.most)
+            return Item(feature, positions, f"[{name}]")
         origin = 0.0 if feature in self.curves else self.origin[i]
         return Item(feature, positions, measured_from(self.value_of(i), origin))
 
@@ -258,12 +272,18 @@ def _strengths(block: Block) -> Floats:
 
 
 def _curves(block: Block, total: Sum) -> dict[int, Curve]:
-    """The features that are more than a straight line, which is a feature's first slope."""
+    """The features that are more than one slope, or are a step, whose slope would say nothing."""
     equation, terms = block.equation, block.equation.terms
     slopes = equation.index[np.flatnonzero(equation.coef[:, : len(equation.low)].any(axis=0))]
-    later = slopes[(slopes > 0) & (terms.feature[slopes] == terms.feature[slopes - 1])]
-    effects = {j: total.effects.get(j) for j in terms.feature[later].tolist()}
+    features = terms.feature[slopes]
+    is_curve = (np.bincount(features)[features] > 1) | block.reader.is_step[slopes]
+    effects = {j: total.effects.get(j) for j in features[is_curve].tolist()}
     return {j: effect for j, effect in effects.items() if isinstance(effect, Curve)}
+
+
+def _is_line(terms: Terms, slope: int) -> bool:
+    """Whether it runs over the whole range of its feature."""
+    return bool(np.isinf([terms.start[slope], terms.stop[slope]]).all())
 
 
 def _other_levels(reader: Reader, coef: Floats) -> Bools:

@@ -8,9 +8,10 @@ import numpy as np
 
 from .._model.equations import Equation
 from .._model.tree import MISSING, SLOPE, SPECIAL, Terms
+from .._typing import Ints
 from .ranges import bins_text
 from .reader import Reader
-from .wording import count, number, signed
+from .wording import count, listing, number, signed
 
 
 def term_name(reader: Reader, terms: Terms, term: int) -> str:
@@ -29,6 +30,15 @@ def term_name(reader: Reader, terms: Terms, term: int) -> str:
     if start == -math.inf:
         return name if stop == math.inf else f"{name} up to {last}"
     return f"{name} from {first}" + f" to {last}" * bool(stop < math.inf)
+
+
+def shared_name(reader: Reader, terms: Terms, sharing: Ints, most: int | None = None) -> str:
+    """The name of one term, or of levels that share a coefficient. It lists ``most`` of them."""
+    if len(sharing) == 1:
+        return term_name(reader, terms, sharing[0])
+    feature, codes = terms.feature[sharing[0]], np.sort(terms.level[sharing])
+    levels = listing((reader.level(feature, code) for code in codes[:most]), len(codes))
+    return f"{reader.name(feature)} in {{{levels}}}"
 
 
 def expression(reader: Reader, equation: Equation, i: int) -> str:

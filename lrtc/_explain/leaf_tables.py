@@ -11,7 +11,7 @@ from .._model.equations import Equation
 from .._model.fitted import FittedModel
 from .._model.tree import SLOPE, Terms
 from .._typing import Bools, Floats, Ints
-from .equations import term_name
+from .equations import shared_name, term_name
 from .phrases import Phrases
 from .reader import Reader
 from .wording import check_count
@@ -35,16 +35,22 @@ def leaf_table(
 
 
 def table_of(
-    reader: Reader, leaves: Ints, max_terms: int | None, max_classes: int | None
+    reader: Reader,
+    leaves: Ints,
+    max_terms: int | None,
+    max_classes: int | None,
+    joins_levels: bool = False,
 ) -> pd.DataFrame:
+    """If it ``joins_levels``, those that share a coefficient have one row."""
     import pandas as pd
 
-    blocks = [_block(reader, leaf, max_terms, max_classes) for leaf in leaves]
+    blocks = [_block(reader, leaf, max_terms, max_classes, joins_levels) for leaf in leaves]
     cells = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     leaf, output, term = cells.pop("leaf"), cells.pop("output"), cells.pop("term")
     phrases, terms = Phrases(reader), reader.pieces.terms
     shown = output if reader.n_outputs > 1 else np.full_like(output, reader.positive)
     against = np.full_like(output, reader.sign < 0)
+    is_joined = cells["name"] != ""
     table = {
         "leaf": leaf,
         "rule": _text_column(phrases.rule, leaf),
@@ -52,7 +58,9 @@ def table_of(
         "rows": reader.tree.rows[leaf],
         "class": reader.model.classes_[shown] if reader.classes else None,
         "feature": _text_column(lambda t: _feature(reader, terms, t), term),
-        "term": _text_column(lambda t: _name(reader, terms, t), term),
+        "term": _text_column(lambda t: _name(reader, terms, t), term).mask(
+            is_joined, cells["name"]
+        ),
         "coefficient": cells["coefficient"],
         "standardised": cells["standardised"],
         "odds_ratio": cells["odds_ratio"] if reader.classes else None,
@@ -77,12 +85,21 @@ def _text_column(describe: Callable[[int], str], keys: Ints) -> pd.Series:
 
 
 def _block(
-    reader: Reader, leaf: int, max_terms: int | None, max_classes: int | None
+    reader: Reader, leaf: int, max_terms: int | None, max_classes: int | None, joins_levels: bool
 ) -> dict[str, np.ndarray]:
     """One leaf's rows: for each output, its constants and then its terms."""
     equation, offset = reader.equation(leaf), reader.offset
     outputs = reader.main_outputs(leaf, max_classes)
     shown = np.arange(len(equation)) if max_terms is None else equation.strongest(max_terms)
+    scale, names = equation.scale.copy(), np.full(len(equation), "", dtype=object)
+    if joins_levels:
+        groups = reader.shared_terms(equation, equation.strongest(None))[:max_terms]
+        shown = np.array([group[0] for group in groups], dtype=np.intp)
+        for group in (each for each in groups if len(each) > 1):
+            sharing = equation.index[group]
+            names[group] = shared_name(reader, equation.terms, sharing, max_terms)
+            share = reader.pieces.stored.centre[reader.tree.equation[leaf], sharing].sum()
+            scale[group] = np.sqrt(max(share * (1 - share), 0))
     constants = [equation.intercept(), offset][: 1 + offset.any()]
     coef = np.column_stack([*constants, equation.coef[:, shown]])
     log_ratio = coef - coef[0] if reader.n_outputs > 1 else coef.copy()
@@ -98,8 +115,9 @@ def _block(
         "leaf": np.full(len(odds_ratio), leaf),
         "output": outputs.repeat(coef.shape[1]),
         "term": per_term(equation.index, (_INTERCEPT, _OFFSET)),
+        "name": per_term(names, np.full(2, "", dtype=object)),
         "coefficient": coef[outputs].ravel(),
-        "standardised": coef[outputs].ravel() * per_term(equation.scale),
+        "standardised": coef[outputs].ravel() * per_term(scale),
         "odds_ratio": odds_ratio,
         "log_odds_ratio": log_ratio[outputs].ravel(),
         "low": per_term(_padded(equation.low, equation)),
@@ -137,8 +155,10 @@ def reference_of(reader: Reader, terms: Terms, term: int) -> str:
     if level == SLOPE:
         return "one unit less"
     if level < 0:
-        fill = terms.fill[terms.feature[: terms.n_slopes].searchsorted(feature)]
-        return f"{reader.name(feature)} = {reader.value(feature, fill)}"
+        fills = terms.fill[terms.feature[: terms.n_slopes] == feature]
+        if not len(fills):
+            return "any ordinary number"
+        return f"{reader.name(feature)} = {reader.value(feature, fills[0])}"
     if len(reader.levels(feature)) == 2:
         return term_name(reader, terms, term - level)
     return f"the leaf's average {'bin' if reader.is_number(feature) else 'level'}"

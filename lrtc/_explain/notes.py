@@ -112,8 +112,9 @@ class _Values:
                 self._add_range(feature, place, equation.low[i], equation.high[i])
             if not np.isnan(fill := equation.terms.fill[equation.index[i]]):
                 codes = (number(x, None) for x in equation.terms.special_values.get(feature, ()))
-                subject = f"{reader.name(feature)} {' or '.join(['missing', *codes])}"
-                self.fills.add(subject, place, self._stand_in(item, fill))
+                for part in wrapped(", ".join(["missing", *codes]), PAGE_WIDTH // 3, ""):
+                    subject = f"{reader.name(feature)} {part.rstrip(',').replace(',', ' or')}"
+                    self.fills.add(subject, place, self._stand_in(item, fill))
 
     def _stand_in(self, item: Item, fill: float) -> str:
         """It may lie on a step."""

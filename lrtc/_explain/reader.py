@@ -11,8 +11,9 @@ import numpy as np
 from .._model.effects import Effects
 from .._model.equations import Equation
 from .._model.fitted import FittedModel
+from .._model.pieces import pooled_scale
 from .._model.view import View
-from .._typing import Floats, Ints
+from .._typing import Bools, Floats, Ints
 from .wording import (
     boundary,
     class_text,
@@ -28,6 +29,7 @@ from .wording import (
 
 # Where a feature's spread is unknown, large values keep the decimals that they would have at this.
 _LARGEST_SPREAD = 100.0
+_NEARLY_ALL = 0.99
 
 
 def class_index(classes: list[Any], label: Any) -> int:
@@ -75,6 +77,23 @@ class Reader(View):
     def is_number(self, feature: int) -> bool:
         """Whether the user's column is read as numbers, binned or not."""
         return self.encoding.unbinned.levels[feature] is None
+
+    def sharing(self, features: Ints, coef: Floats) -> list[Ints]:
+        """Groups the columns of ``coef``, each of a term of that feature, and keeps their order.
+
+        A group is one term, or levels that have the same coefficients. Only a base and its changes
+        share any, and the bins of a number are left apart.
+        """
+        groups: dict[Any, list[int]] = {}
+        for i, feature in enumerate(features.tolist()):
+            may_share = self.tree.changes and not self.is_number(feature)
+            groups.setdefault((feature, *coef[:, i].tolist()) if may_share else i, []).append(i)
+        return [np.array(group) for group in groups.values()]
+
+    def shared_terms(self, equation: Equation, positions: Ints) -> list[Ints]:
+        """These positions of an equation, in the groups of ``sharing``."""
+        features = equation.terms.feature[equation.index[positions]]
+        return [positions[own] for own in self.sharing(features, equation.coef[:, positions])]
 
     def label(self, index: int) -> str:
         return self.text_of(self.classes[index])
@@ -151,16 +170,17 @@ class Reader(View):
         return np.where(spread > 0, spread, _LARGEST_SPREAD)
 
     @cached_property
-    def ranges(self) -> dict[int, tuple[float, float]]:
-        """By feature, the least and greatest number that its slopes read, in the first leaf."""
-        leaves = self.tree.leaves
-        found: dict[int, tuple[float, float]] = {}
-        for feature, low, high in zip(
-            leaves.terms.feature.tolist(), leaves.low[0], leaves.high[0], strict=False
-        ):
-            least, greatest = found.get(feature, (low, high))
-            found[feature] = min(least, low), max(greatest, high)
-        return found
+    def is_step(self) -> Bools:
+        """Of a base's slopes, the ramps that have next to no row between their two ends."""
+        tree, terms = self.tree, self.tree.leaves.terms
+        slopes = slice(terms.n_slopes)
+        centre, scale = tree.changes.centre[slopes], pooled_scale(tree)[slopes]
+        low, high = tree.leaves.low[0], tree.leaves.high[0]
+        is_ramp = (np.isfinite(terms.start) | np.isfinite(terms.stop)) & np.isfinite(high - low)
+        # Two values have the largest spread that a range and a mean allow.
+        with np.errstate(invalid="ignore"):
+            largest = np.sqrt(centre - low) * np.sqrt(high - centre)
+        return np.asarray(is_ramp & (scale > _NEARLY_ALL * largest))
 
     @cached_property
     def target_spread(self) -> float:

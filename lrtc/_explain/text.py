@@ -258,9 +258,9 @@ class _ChangesWriter(_Writer):
         constants = self._constants(block)
         if not node:
             return [f"{self._score} =", *block.lines(constants, room)]
-        if not len(block.equation) and not constants[0][0].any():
-            return ["no changes"]
-        return block.lines(constants[:1], room)
+        if constants[0][0].any():
+            return block.lines(constants[:1], room)
+        return block.lines([], room) if len(block.equation) else ["no changes"]
 
 
 def _room(indent: str) -> int:

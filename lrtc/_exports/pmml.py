@@ -65,7 +65,8 @@ def to_pmml(model: FittedModel) -> str:
     True
     """
     view = View(model, "to_pmml")
-    check_limit(view.tree.n_coefficients, MAX_PMML_COEFFICIENTS, "coefficients for PMML")
+    count = view.tree.n_written_coefficients
+    check_limit(count, MAX_PMML_COEFFICIENTS, "coefficients for PMML")
     columns = view.encoding.columns
     if not all(xml_text(name, "column") for name in columns):
         raise ValueError("Cannot export a column whose name is empty.")

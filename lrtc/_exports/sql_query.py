@@ -58,7 +58,7 @@ class Query:
         return steps.query(dict(zip(names, [*kept, *values], strict=True)))
 
     def _check_size(self, steps: Steps) -> None:
-        count = self._tree.n_coefficients
+        count = self._tree.n_written_coefficients
         check_limit(count, MAX_SQL_COEFFICIENTS, "coefficients for one SQL statement")
         widest = max(len(self._view.used_features), len(self._labels))
         steps.check_width(len(self._keep) + widest + 2)  # at the least, before any work is done

@@ -130,8 +130,8 @@ def _recut(ramps: _Columns, value: Floats, shares: Floats) -> _Columns:
     )
     return _Columns(
         ramps.feature[:1].repeat(len(low)),
-        np.append(-np.inf, low[1:]),
-        np.append(high[:-1], np.inf),
+        np.append(ramps.start.min(), low[1:]),
+        np.append(high[:-1], ramps.stop.max()),
         ramps.fill[:1].repeat(len(low)),
         np.tile(low, (n_leaves, 1)),
         np.tile(high, (n_leaves, 1)),

@@ -66,3 +66,20 @@ def path_sums(tree: Tree, by_node: Floats) -> Floats:
     for node, parent in enumerate(tree.parent[1:].tolist(), start=1):
         sums[node] += sums[parent]
     return sums[tree.leaf_nodes]
+
+
+def with_reference_children(tree: Tree, intercept: Floats) -> Floats:
+    """New intercepts for the tree's changes, rewritten so that a child whose own is 0 keeps that.
+
+    Its parent takes the amount and its sibling gives it back, so no score moves.
+    """
+    is_reference, intercept = tree.changes.intercept == 0, intercept.copy()
+    for node in np.flatnonzero(tree.n_children)[::-1].tolist():
+        children = tree.children(node)
+        if is_reference[children].any():
+            first = is_reference[children].argmax(axis=0)
+            own = intercept[children.start + first, np.arange(len(first))]
+            amount = own * is_reference[children].any(axis=0)
+            intercept[children] -= amount
+            intercept[node] += amount
+    return intercept

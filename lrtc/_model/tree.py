@@ -107,6 +107,7 @@ class Changes(_FrozenArrays):
     A row's scores are the sum, over the nodes on its path, of the node's ``intercept`` and of
     ``coef * (value - centre[term])`` for each of its entries. The root's entries are the base.
     Values are as in ``Equations``, and all leaves have the same ``low`` and ``high``.
+    Any node may change any term, or none. Of two children, one may have an intercept of 0.
     """
 
     centre: Floats  # (n_terms,) each term's mean over all training rows
@@ -176,9 +177,34 @@ class Tree(_FrozenArrays):
 
     @property
     def n_coefficients(self) -> int:
-        """The non-zero ones that predictions need, intercepts included."""
+        """The non-zero ones that predictions need, intercepts included.
+
+        In a model with ``changes``, one that several levels share is counted once.
+        """
+        is_repeat = self.first_sharer != np.arange(len(self.first_sharer))
+        return self.n_written_coefficients - int(np.count_nonzero(is_repeat))
+
+    @property
+    def n_written_coefficients(self) -> int:
+        """As ``n_coefficients``, but with one for each level, as the exports write them."""
         parts = [self.changes] if self.changes else [self.leaves, self.planes]
         return sum(int(np.count_nonzero(a)) for part in parts for a in (part.intercept, part.coef))
+
+    @cached_property
+    def first_sharer(self) -> Ints:
+        """For each entry of ``changes``, the first entry that shares its coefficient, or itself.
+
+        Levels of one feature share a coefficient if theirs are equal in one node and output.
+        """
+        changes, terms = self.changes, self.leaves.terms
+        first = np.arange(len(changes.coef))
+        levels = np.flatnonzero(terms.level[changes.term] >= 0)
+        keys = np.column_stack(
+            [changes.node, changes.output, terms.feature[changes.term], changes.coef]
+        )
+        _, firsts, group = np.unique(keys[levels], axis=0, return_index=True, return_inverse=True)
+        first[levels] = levels[firsts[group.ravel()]]
+        return first
 
     def children(self, node: int) -> range:
         first = int(self.first_child[node])

@@ -7,19 +7,18 @@ from dataclasses import dataclass, field
 import matplotlib as mpl
 import numpy as np
 
-from .._explain.equations import term_name
+from .._explain.equations import shared_name
 from .._explain.phrases import Phrases
 from .._explain.reader import Reader
 from .._explain.wording import count, largest, percent
 from .._model.equations import Equation
 from .._model.tree import STOP
 from .._typing import Floats, Ints
-from .changes import ChangeList, curve_pieces
+from .changes import LISTED_LEVELS, ChangeList, curve_pieces
 from .style import class_colours, figure_text, shortened, tinted, with_symbols
 
 _MOST_ENDS = 32  # that the default depth shows
 _MOST_BRANCHES = 30
-_LEVELS = 5
 _LINE = 40
 _GREY, _WHITE = np.full(3, 0.96), np.ones(3)
 
@@ -87,11 +86,11 @@ class Cards:
         return Card(f"plane {node}: {size}", ["weighted sum of"], figures)
 
     def _test(self, node: int, branch: int) -> list[str]:
-        text = with_symbols(self.phrases.branch(node, branch, "", most=_LEVELS))
+        text = with_symbols(self.phrases.branch(node, branch, "", most=LISTED_LEVELS))
         text = text.removeprefix("= ").removeprefix("is ").removeprefix("in ")
         lines = text.replace(" or missing", "\nor missing")
         if len(text) > _LINE // 2:
-            lines = lines.replace(", ", ",\n", _LEVELS)
+            lines = lines.replace(", ", ",\n", LISTED_LEVELS)
         return [shortened(line, _LINE // 2 + 4) for line in lines.split("\n")]
 
     def _leaf(self, node: int) -> Card:
@@ -121,7 +120,8 @@ class Cards:
         if not self.max_terms:
             return [], []
         if not len(entries):
-            return ["changes only the constant"], []
+            has_constant = self.tree.changes.intercept[node].any()
+            return ["changes only the constant" if has_constant else "no changes"], []
         figures = []
         for entry in _first(entries, self.max_terms):
             figure, name = changes.words(entry)
@@ -134,6 +134,8 @@ class Cards:
     def _terms(self, equation: Equation, output: int, most: int) -> list[tuple[str, str]]:
         """A curve takes one line, at the place of its strongest slope."""
         terms, moving = equation.terms, equation.strongest(None, np.array([output]))
+        groups = self.reader.shared_terms(equation, moving)
+        moving = np.array([group[0] for group in groups], dtype=np.intp)
         index = equation.index[moving]
         for feature, slopes in self.curves.items():
             index[np.isin(index, slopes)] = ~feature
@@ -144,7 +146,7 @@ class Cards:
                 figure, name = "curve", self.reader.name(~index[i])
             else:
                 figure = figure_text(equation.coef[output, moving[i]])
-                name = term_name(self.reader, terms, index[i])
+                name = shared_name(self.reader, terms, equation.index[groups[i]], LISTED_LEVELS)
             figures.append((figure, shortened(name, 32)))
         return _with_rest(figures, len(firsts)) if most else []
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._explain.equations import term_name
+from .._explain.equations import shared_name, term_name
 from .._explain.phrases import Phrases
 from .._explain.reader import Reader
 from .._explain.wording import check_count, largest, width
 from .._model.fitted import FittedModel
 from .._typing import Floats, Ints
-from .changes import curve_pieces
+from .changes import LISTED_LEVELS, curve_pieces
 from .density import Density
 from .fonts import letter
 from .style import INK, MOST_CLASSES, Inches, figure_text, new_figure, shortened, with_symbols
@@ -149,6 +149,8 @@ class CoefficientGrid:
             coef[i, equation.index] = equation.coef[k]
             shades[i, equation.index] = equation.coef[k] * equation.scale
         names = self._join_curves(coef, shades)
+        if tree.changes and not self.of_planes:
+            names |= self._join_levels(coef, shades)
         self.n_terms = int(coef.any(axis=0).sum())
         if not self.n_terms:
             scores = [[0 if self.of_planes else reader.constant_score(n)[k]] for n, k in self.rows]
@@ -161,6 +163,22 @@ class CoefficientGrid:
             names.get(t) or shortened(term_name(reader, equations.terms, t), 36) for t in terms
         ]
         self.values, self.shades = coef[:, terms], shades[:, terms]
+
+    def _join_levels(self, coef: Floats, shades: Floats) -> dict[int, str]:
+        """As for curves, but for levels that share a coefficient in every row."""
+        reader, names = self.reader, {}
+        pieces, rows = reader.pieces.stored, reader.tree.equation[[node for node, _ in self.rows]]
+        used = np.flatnonzero(coef.any(axis=0))
+        for group in (
+            used[own] for own in reader.sharing(pieces.terms.feature[used], coef[:, used])
+        ):
+            if len(group) > 1:
+                share = pieces.centre[np.ix_(rows, group)].sum(axis=1).clip(0, 1)
+                shades[:, group[0]] = coef[:, group[0]] * np.sqrt(share * (1 - share))
+                coef[:, group[1:]] = shades[:, group[1:]] = 0
+                name = shared_name(reader, pieces.terms, group, LISTED_LEVELS)
+                names[int(group[0])] = shortened(name, 36)
+        return names
 
     def _join_curves(self, coef: Floats, shades: Floats) -> dict[int, str]:
         """Put each curve in the place of its first slope, and return the names of those places."""

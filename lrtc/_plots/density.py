@@ -30,7 +30,8 @@ class Bars(NamedTuple):
 class Density:
     """``values`` ascend, and are level codes or the means of intervals of ordinary numbers.
 
-    They are empty if the model keeps no summary.
+    They are empty if the model keeps no summary. ``inner_codes`` are the special values that lie
+    among them.
     """
 
     def __init__(self, reader: Reader, feature: int) -> None:
@@ -42,6 +43,8 @@ class Density:
         special = [] if reader.levels(feature) else reader.special.get(feature, [])
         is_ordinary = ~np.isnan(value) & ~np.isin(value, special)
         self.values, self.shares = value[is_ordinary], share[is_ordinary]
+        low, high = self.values.min(initial=np.inf), self.values.max(initial=-np.inf)
+        self.inner_codes = np.array([code for code in special if low < code < high])
 
     def spread(self, effects: Floats, limit: Condition | None) -> float:
         """The standard deviation of the effects at ``values``, over those within a limit."""
@@ -99,8 +102,10 @@ class Density:
             return Bars(*np.empty((3, 0)))
         first, last = self.bulk()
         step = 2 ** np.ceil(np.log2((last - first) / _MOST_BARS))
-        shown = (low <= self.values) & (self.values <= high)
-        values, shares = self.values[shown], self.shares[shown]
+        values = np.append(self.values, self.inner_codes)
+        shares = np.append(self.shares, [self.share_of(code) for code in self.inner_codes])
+        shown = (low <= values) & (values <= high)
+        values, shares = values[shown], shares[shown]
         ends, bar = np.unique(np.ceil(values / step) * step, return_inverse=True)
         share = np.bincount(bar, shares).astype(float)
         is_point = np.bincount(bar, shares * (ends[bar] - values)) <= 1e-6 * step * share

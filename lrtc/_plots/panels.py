@@ -38,13 +38,18 @@ class Stroke(NamedTuple):
 
 
 class CurvePanel:
-    """Missing and special values stand to the right of the curve."""
+    """A special value within the axis is a dot on a stem. The others, and gaps, stand aside."""
 
     def __init__(self, reader: Reader, profile: Profile) -> None:
         self.profile, self.density = profile, profile.density
         self.whole, self.x = self._axis()
         self.low, self.high = self.x[[0, -1]]
-        codes = reader.special.get(profile.feature, [])[:_MOST_CODES]
+        special, inner = np.array(reader.special.get(profile.feature, [])), self.density.inner_codes
+        self.inner = inner[(self.low <= inner) & (inner <= self.high)]
+        aside = np.setdiff1d(special, self.inner)
+        shares = np.array([self._share_of(code) for code in aside])
+        codes = np.sort(aside[largest(shares, _MOST_CODES)]).tolist()
+        self.n_hidden = len(aside) - len(codes)
         self.codes = [np.nan] * bool(reader.had_gaps[profile.feature]) + codes
         self.span = self.high - self.low
         self.places = self.high + self.span * (0.2 + 0.24 * np.arange(len(self.codes)))
@@ -58,25 +63,34 @@ class CurvePanel:
             np.append(knots, whole).clip(*self.density.without_long_tails(*whole))
         )
 
+    def _share_of(self, code: float) -> float:
+        return self.density.share_of(code)
+
     def values(self, stroke: Stroke) -> Floats:
-        """Along the curve, and then at the codes."""
-        coded = [stroke.line.at_code(code)[stroke.output] for code in self.codes]
+        """Along the curve, then at the codes that stand aside, and then at those within it."""
+        coded = [stroke.line.at_code(code)[stroke.output] for code in [*self.codes, *self.inner]]
         return np.append(stroke.line.at(self.x)[stroke.output], coded)
 
     def draw(self, ax: Axes, strokes: list[Stroke], low: float, high: float, unit: str) -> None:
         ax.axhline(0, color=MUTED, linewidth=0.6, linestyle=":", zorder=1)
         for stroke in strokes:
-            curve, coded = np.split(self.values(stroke), [len(self.x)])
+            ends = np.cumsum([len(self.x), len(self.codes)])
+            curve, coded, inner = np.split(self.values(stroke), ends)
             style: Any = {"color": stroke.colour, "zorder": stroke.order}
             ax.plot(self.x, curve, linewidth=stroke.width, label=stroke.label, **style)
             if self.codes:
                 ax.scatter(self.places, coded, 14 * stroke.width, linewidths=0, **style)
+            if len(inner):
+                feet = stroke.line.at(self.inner)[stroke.output]
+                ax.vlines(self.inner, feet, inner, linewidth=stroke.width / 3, **style)
+                ax.scatter(self.inner, inner, 7 * stroke.width, linewidths=0, **style)
         self._draw_density(ax)
         right = self.places[-1] + 0.12 * self.span if self.codes else self.high + 0.03 * self.span
         ax.set_xlim(self.low - 0.04 * self.span, right)
         ax.set_ylim(low - 0.32 * (high - low), high + 0.06 * (high - low))
         self._draw_ticks(ax)
-        ax.set_xlabel(self._tails(), size=8, color=MUTED)
+        hidden = f"{count(self.n_hidden, 'special value')} not shown" * (self.n_hidden > 0)
+        ax.set_xlabel("\n".join(filter(None, [self._tails(), hidden])), size=8, color=MUTED)
         ax.set_ylabel(unit, size=8, color=MUTED)
 
     def _draw_density(self, ax: Axes) -> None:
@@ -140,6 +154,9 @@ class StepPanel(CurvePanel):
         room = np.ptp(edges) / (len(edges) - 1) if len(edges) > 1 else abs(edges[0]) / 2 or 1
         whole = edges[0] - room, edges[-1] + room
         return whole, np.concatenate([whole[:1], edges.repeat(2), whole[1:]])
+
+    def _share_of(self, code: float) -> float:
+        return self.density.share_of(self.bins.cut([code])[0])
 
     def values(self, stroke: Stroke) -> Floats:
         levels = np.append(np.arange(self.bins.n_intervals).repeat(2), self.bins.cut(self.codes))

@@ -49,7 +49,9 @@ class Line:
     @property
     def knots(self) -> Floats:
         """Where the line bends, starts or ends."""
-        knots = self.effect.knots if isinstance(self.effect, Curve) else np.empty(0)
+        knots, effect = np.empty(0), self.effect
+        if isinstance(effect, Curve) and (len(effect.knots) > 1 or effect.tails.any()):
+            knots = effect.knots
         if isinstance(self.limit, Interval):
             ends = np.array([self.limit.low, self.limit.high])
             ends = ends[np.isfinite(ends)]
@@ -88,6 +90,10 @@ class Profiles:
     def __init__(self, reader: Reader) -> None:
         self.reader, self.tree = reader, reader.tree
         self._total = cache(reader.effects.total)
+        # A node's own intercept may be that of one child, so a jump is between means over leaves.
+        leaves = self.tree.leaves
+        moves = np.einsum("mkj,mj->mk", leaves.coef, reader.effects.centre - leaves.centre)
+        self._intercept = reader.sign * self.tree.node_means(leaves.intercept + moves)
 
     def of(self, feature: int, output: int | None) -> Profile:
         """With the segments of one output; None gives the base alone."""
@@ -118,6 +124,6 @@ class Profiles:
         tree, shift = self.tree, np.zeros(self.reader.n_outputs)
         for child in tree.path(node)[1:]:
             if tree.feature[parent := int(tree.parent[child])] == feature:
-                shift += self._total(child).intercept - self._total(parent).intercept
+                shift += self._intercept[child] - self._intercept[parent]
         limit = self.reader.regions.of(node).get(feature)
         return Line(node, self._total(node).effects.get(feature), shift, limit)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._data.pooling import pooled
 from .._model.counting import count_bins, has_bins
+from .._model.terms import with_reference_children
 from .._model.tree import NEXT_TO_NOTHING, Tree
 from .._native.team import map_calls
 from .._solver.node_model import NodeModel
@@ -77,6 +78,7 @@ def described(tree: Tree, census: Census, family: Family, weight_unit: float = 1
         intercept = changes.intercept.copy()
         moves = changes.coef * (centre - changes.centre)[changes.term]
         np.add.at(intercept, (changes.node, changes.output), moves)
+        intercept = with_reference_children(tree, intercept)
         changes = replace(changes, centre=centre, intercept=intercept)
     return replace(tree, leaves=leaves, changes=changes, weight=weight, value=value)
 

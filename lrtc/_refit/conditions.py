@@ -83,8 +83,9 @@ class Conditions:
     def _spread(self) -> Floats:
         """A typical change of each term, which puts a row about its coefficient in scores."""
         moves, spread = self._moves, np.zeros(len(self._terms))
-        own = moves.is_of_term & (moves.size > 0)
-        np.maximum.at(spread, moves.term[own], moves.unit / moves.size[own])
+        move, term = moves.members
+        own = (moves.is_of_term & (moves.size > 0))[move]
+        np.maximum.at(spread, term[own], moves.unit / moves.size[move[own]])
         return spread
 
     @cached_property
@@ -93,7 +94,7 @@ class Conditions:
         moves, deepest = self._moves, np.zeros(self._leaves.centre.shape, np.intp)
         own = moves.is_of_term[moves.move]
         move = moves.move[own]
-        np.maximum.at(deepest, (moves.leaf[own], moves.term[move]), moves.node[move] + 1)
+        np.maximum.at(deepest, (moves.leaf[own], moves.moved_term[own]), moves.node[move] + 1)
         return deepest
 
     def _is_in_play(self, pair: Ints) -> Bools:

@@ -52,7 +52,8 @@ class Loss:
         self._is_of_term = moves.is_of_term[self._move]
         self._n_outputs, self._work = scores.shape[1], 16.0 + len(self._move) / len(rows.held)
         if self._is_of_term.any():
-            entries = self._hold_terms(moves.leaf[pairs][self._is_of_term], scores)
+            of_terms = np.flatnonzero(pairs)[self._is_of_term]
+            entries = self._hold_terms(moves.leaf[of_terms], moves.moved_term[of_terms], scores)
         else:
             designs = (rows.flat_design(leaf, scores) for leaf in rows.held)
             self._sums = [Sums(design, np.empty(0, bool), False, False) for design in designs]
@@ -66,11 +67,11 @@ class Loss:
         sizes = [len(rows.rows[leaf]) * self._work for leaf in rows.held]
         return map_calls(function, range(len(sizes)), sizes.__getitem__)
 
-    def _hold_terms(self, leaf: Ints, scores: Floats) -> tuple[Ints, Ints, Floats]:
+    def _hold_terms(self, leaf: Ints, term: Ints, scores: Floats) -> tuple[Ints, Ints, Floats]:
         """Returns entries of a pair, a column of its leaf, and what the move adds to that."""
         rows, moves, pairs = self._rows, self._moves, np.flatnonzero(self._is_of_term)
         move, place = self._move[pairs], self._place[pairs]
-        spelt, constant = _spell(rows, leaf, moves.term[move])
+        spelt, constant = _spell(rows, leaf, term)
         shape = len(rows.held), rows.spelling.n_terms
         wanted, mean, factor = np.zeros(shape, dtype=bool), np.zeros(shape), np.ones(shape)
         wanted[place[spelt.row], spelt.col] = True

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from .._config import method
-from .._model.terms import change_table, path_sums
+from .._model.terms import change_table, path_sums, with_reference_children
 from .._model.tree import Changes, Tree
 from .._typing import Bools, Floats, Ints
 
@@ -29,6 +29,9 @@ class Moves:
     The value is that of its ``term``, or 1 for an INTERCEPT. So ``x`` is in the units of the
     fitted targets, for each standard deviation among the node's rows. Unless they ``descend``, the
     moves are of their node's own equation alone.
+
+    Levels that share a coefficient share a move, which adds that much for each of them. ``term``
+    is then the first, and ``origin`` the mean of their shares of the rows.
     """
 
     def __init__(
@@ -36,7 +39,11 @@ class Moves:
     ) -> None:
         order = np.lexsort((term, output, -node))  # children first, so a factor has no fill
         self.tree, self.unit = tree, unit
-        self.node, self.output, self.term = node[order], output[order], term[order]
+        node, output, term = node[order], output[order], term[order]
+        first = _first_sharers(tree, node, output, term)
+        firsts, move = np.unique(first, return_inverse=True)
+        self.node, self.output, self.term = node[firsts], output[firsts], term[firsts]
+        self.members = move, term  # each move, with each of its terms
         self._descend = descend
         self.origin, spread = self._measures()
         self.size = unit / spread
@@ -68,11 +75,13 @@ class Moves:
         return {name: value for name, value in vars(self).items() if not hasattr(Moves, name)}
 
     @cached_property
-    def pairs(self) -> tuple[Ints, Ints]:
-        """Each leaf, with each move that reaches it."""
-        if self._descend:
-            return _memberships(self.tree, self.node)
-        return self.tree.equation[self.node].astype(np.intp), np.arange(len(self))
+    def pairs(self) -> tuple[Ints, Ints, Ints]:
+        """Each leaf, with each move that reaches it, once for each of the move's terms."""
+        move, term = self.members
+        if not self._descend:
+            return self.tree.equation[self.node[move]].astype(np.intp), move, term
+        leaf, member = _memberships(self.tree, self.node[move])
+        return leaf, move[member], term[member]
 
     @property
     def leaf(self) -> Ints:
@@ -81,6 +90,10 @@ class Moves:
     @property
     def move(self) -> Ints:
         return self.pairs[1]
+
+    @property
+    def moved_term(self) -> Ints:
+        return self.pairs[2]
 
     def __len__(self) -> int:
         return len(self.node)
@@ -118,8 +131,9 @@ class Moves:
         """Each term's mean and spread in its node. One that is constant there gets no move."""
         tree, leaves, own = self.tree, self.tree.leaves, self.is_of_term[self.move]
         leaf, move = self.leaf[own], self.move[own]
-        term, origin, reach = self.term[move], np.zeros(len(self)), np.full(len(self), 1e-300)
+        term, origin, reach = self.moved_term[own], np.zeros(len(self)), np.full(len(self), 1e-300)
         share = tree.weight[tree.equation >= 0][leaf] / tree.weight[self.node[move]]
+        share = share / np.bincount(self.members[0])[move]
         centre, scale = leaves.centre[leaf, term], leaves.scale[leaf, term]
         origin[move] = centre
         origin += np.bincount(move, share * (centre - origin[move]), len(self))
@@ -128,7 +142,7 @@ class Moves:
         spread = reach * np.sqrt(
             np.bincount(move, share * (deviation / reach[move]) ** 2, len(self))
         )
-        spread[spread == 0] = np.inf
+        spread[spread <= 1e3 * np.spacing(np.abs(origin))] = np.inf  # the rounding of a mean
         spread[self.term >= leaves.terms.n_slopes] = _LEVEL_SPREAD
         return origin, np.where(self.is_of_term, spread, 1.0)
 
@@ -138,27 +152,31 @@ class Moves:
         leaves, leaf, move = self.tree.leaves, self.leaf, self.move
         n_leaves, n_outputs, n_terms = leaves.coef.shape
         first, own = (leaf * n_outputs + self.output[move]) * (n_terms + 1), self.is_of_term[move]
-        term, sloped = self.term[move], move[own]
+        term, sloped = self.moved_term, move[own]
         at_centre = self.size[sloped] * (leaves.centre[leaf[own], term[own]] - self.origin[sloped])
         values = np.concatenate([self.size[move], at_centre])
         places = np.concatenate([first + 1 + term, first[own]]), np.concatenate([move, sloped])
         return sparse.csc_array((values, places), (n_leaves * n_outputs * (n_terms + 1), len(self)))
 
     def made(self, x: Floats) -> Tree:
-        tree, own = self.tree, self.is_of_term
+        """The tree after these moves."""
+        tree, (move, term) = self.tree, self.members
+        node, output, own = self.node[move], self.output[move], self.is_of_term[move]
         shape = (tree.n_nodes, *tree.leaves.coef.shape[1:])
-        amount, places = x * self.size, (self.node[own], self.output[own], self.term[own])
+        amount, places = (x * self.size)[move], (node[own], output[own], term[own])
+        rounding = _ROUNDING * self.size[move[own]]
         moved = (flat_equations(tree) + self.to_equations @ x).reshape(-1, shape[1], shape[2] + 1)
         leaves = replace(tree.leaves, intercept=moved[:, :, 0].copy())
         if not tree.changes:
             coef = moved[:, :, 1:].copy()
-            self._drop_rounding(coef, (tree.equation[places[0]], *places[1:]))
+            _drop_rounding(coef, (tree.equation[places[0]], *places[1:]), rounding)
             return replace(tree, leaves=replace(leaves, coef=coef))
         table, intercept = change_table(tree), tree.changes.intercept.copy()
         table[places] += amount[own]
-        self._drop_rounding(table, places)
-        amount[own] *= tree.changes.centre[places[2]] - self.origin[own]
-        np.add.at(intercept, (self.node, self.output), amount)
+        _drop_rounding(table, places, rounding)
+        amount[own] *= tree.changes.centre[places[2]] - self.origin[move[own]]
+        np.add.at(intercept, (node, output), amount)
+        intercept = with_reference_children(tree, intercept)
         node, output, term = (each.astype(np.int32) for each in table.nonzero())
         changes = Changes(
             tree.changes.centre, intercept, node, output, term, table[node, output, term]
@@ -169,9 +187,24 @@ class Moves:
         leaves = replace(leaves, intercept=path_sums(tree, intercept) + at_centre, coef=coef)
         return replace(tree, leaves=leaves, changes=changes)
 
-    def _drop_rounding(self, coef: Floats, places: tuple[Ints, ...]) -> None:
-        is_real = np.abs(coef[places]) > _ROUNDING * self.size[self.is_of_term]
-        coef[places] = np.where(is_real, coef[places], 0)
+
+def _drop_rounding(coef: Floats, places: tuple[Ints, ...], rounding: Floats) -> None:
+    coef[places] = np.where(np.abs(coef[places]) > rounding, coef[places], 0)
+
+
+def _first_sharers(tree: Tree, node: Ints, output: Ints, term: Ints) -> Ints:
+    """For each of these coefficients, the position of the first that shares it, or its own."""
+    changes, first = tree.changes, np.arange(len(node))
+    shape = tree.n_nodes, *tree.leaves.coef.shape[1:]
+    of_terms = np.flatnonzero(term != INTERCEPT)
+    if not (changes and len(of_terms)):
+        return first
+    wanted = np.ravel_multi_index((node[of_terms], output[of_terms], term[of_terms]), shape)
+    stored = np.ravel_multi_index((changes.node, changes.output, changes.term), shape)
+    order = wanted.argsort()
+    position = of_terms[order[wanted.searchsorted(stored, sorter=order)]]
+    first[position] = position[tree.first_sharer]
+    return first
 
 
 def flat_equations(tree: Tree) -> Floats:

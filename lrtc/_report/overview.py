@@ -36,6 +36,9 @@ def _action(reader: Reader, profile: Profile) -> str:
         return "Only through the tree and its segments."
     x = _typical(effect, profile.density)
     values = profile.base.at(x)
+    apart: list[float] = []
+    if isinstance(effect, Curve):
+        x, values, apart = _with_inner_codes(profile, effect, x.astype(np.float64))
     output = int(np.ptp(values, axis=1).argmax())
     own = values[output]
     if not np.ptp(own):
@@ -46,6 +49,8 @@ def _action(reader: Reader, profile: Profile) -> str:
         return _comparison(reader, output, np.ptp(own), high, low)
     high, low = (f"at {reader.value(feature, value)}" for value in ends)
     trend = _trend(effect, profile.density, output)
+    if apart:
+        trend += f", apart from {count(len(apart), 'special value')}"
     return f"{trend}. {_comparison(reader, output, np.ptp(own), high, low)}"
 
 
@@ -59,11 +64,31 @@ def _typical(effect: Curve | Levels, density: Density) -> Floats | Ints:
     return density.values[largest(density.shares, n_common)].astype(int)
 
 
+def _with_inner_codes(
+    profile: Profile, curve: Curve, x: Floats
+) -> tuple[Floats, Floats, list[float]]:
+    """Adds to ``x`` the common special values that lie among the ordinary numbers.
+
+    Returns those numbers, their effects, and all such special values that leave the curve.
+    """
+    density = profile.density
+    codes = density.inner_codes.tolist()
+    x = np.append(x, [code for code in codes if density.share_of(code) >= _COMMON])
+    values = curve.at(x)
+    for code in codes:
+        values[:, x == code] = curve.special[code][:, None]
+    on_curve = curve.at(density.inner_codes).T
+    pairs = zip(codes, on_curve, strict=True)
+    return x, values, [code for code, own in pairs if (curve.special[code] != own).any()]
+
+
 def _trend(curve: Curve, density: Density, output: int) -> str:
     """Over all that the picture shows, so that the two agree."""
     x = np.unique(np.concatenate([curve.knots, density.values, density.typical(curve.knots)]))
     values = curve.at(x.clip(*density.without_long_tails(x[0], x[-1])))[output]
     steps, slight = np.diff(values), _SLIGHT * np.ptp(values)
+    if not steps.any():
+        return "Flat"
     if -steps[steps < 0].sum() < slight:
         return "Rises"
     return "Falls" if steps[steps > 0].sum() < slight else "Rises and falls"

@@ -241,7 +241,8 @@ class _Review:
         )
         n_classes = min(max(room, 1), MOST_CLASSES)
         yield element("p", self._leaf_key(n_classes))
-        terms, phrases = table_of(reader, self.shown, _MOST_TERMS, n_classes), Phrases(reader)
+        terms = table_of(reader, self.shown, _MOST_TERMS, n_classes, joins_levels=True)
+        phrases = Phrases(reader)
         if reader.classes:
             terms = per_round_unit(reader, terms)
         if reader.n_outputs > 1:

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from conftest import numeric_data
-from reading_cases import CURVED, GROWN, MODELS, awkward_rows, fitted, scores
+from reading_cases import CURVED, GROWN, MODELS, RANDOM, awkward_rows, fitted, scores
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 
@@ -124,7 +124,9 @@ def test_the_sample_of_a_large_table_is_blind_to_its_order():
     np.testing.assert_allclose(effects_of(model, X[:2]), X[:2] - X.mean(axis=0), atol=0.01)
 
 
-@pytest.mark.parametrize("name", [n for n in MODELS if "codes" not in n and n not in CURVED])
+@pytest.mark.parametrize(
+    "name", [n for n in MODELS if "codes" not in n and n not in CURVED + RANDOM]
+)
 def test_a_model_with_no_record_of_its_training_rows_gives_much_the_same_effects(name):
     model, X, y = fitted(name)
     if model.get_params().get("n_hinges") == "auto":  # files without a record have no curves

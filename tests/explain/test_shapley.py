@@ -9,6 +9,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import reading_cases
 import scorecard_cases
 from conftest import ESTIMATORS, numeric_data
 from scipy import sparse
@@ -232,3 +233,9 @@ def test_the_benchmark_runs(tmp_path):
     pd.DataFrame({"target": [0]}).to_parquet(tmp_path / "unread.parquet")
     main(["shapley", str(tmp_path), "--sets", "levels", "--scale", "0", "--out", str(tmp_path)])
     assert "time over a fit's, levels" in (tmp_path / "shapley.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", reading_cases.RANDOM)
+def test_any_changes_match_brute_force(name):
+    model, X, _ = reading_cases.fitted(name)
+    assert_exact(model, *(reading_cases.awkward_rows(X, 6, seed) for seed in (0, 1)))

@@ -108,7 +108,7 @@ class Analyst(Person):
     def number(self, name, place):
         value = self.row[name]
         for subject in self.notes.table("fill", place):
-            feature, _, *codes = subject.replace(" or ", " ").split()
+            feature, *codes = subject.replace(" or ", " ").replace("missing", "nan").split()
             if feature == name and (pd.isna(value) or value in map(float, codes)):
                 return float(self.notes.get("fill", subject, place))
         return value
@@ -129,7 +129,8 @@ class Analyst(Person):
             knots = table.pop("at")
             assert (np.diff(knots) > 0).all()
             if not self.is_unknown(name, place):
-                total += [np.interp(self.number(name, place), knots, y) for y in table.values()]
+                x = self.number(name, place)
+                total = total + np.array([np.interp(x, knots, y) for y in table.values()])
         for name, k, effect in self.notes.adds(place):
             total[k] += effect * self.is_unknown(name, place)
         return total

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from reading_cases import CURVED, awkward_rows, fitted, scores
+from reading_cases import CURVED, RANDOM, awkward_rows, fitted, scores
 
 from lrtc._data.encoding import UNSEEN
 from lrtc._model.effects import Effects, Levels
@@ -39,7 +39,9 @@ def test_the_curved_cases_have_overlapping_ramps(name):
     assert {"debt", "hours"} <= set(X.columns[curved_features(model.tree_.leaves.terms)])
 
 
-@pytest.mark.parametrize("name", [*CURVED, "lines", "full hinges", "independent", "oblique codes"])
+@pytest.mark.parametrize(
+    "name", [*CURVED, *RANDOM, "lines", "full hinges", "independent", "oblique codes"]
+)
 def test_a_leafs_total_and_the_changes_on_its_path_both_give_the_score(name):
     model, X, _ = fitted(name)
     rows, tree, effects = awkward_rows(X, 30), model.tree_, Effects(model.tree_)

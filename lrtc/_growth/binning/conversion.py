@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._data.bins import Bins
 from ..._model.regions import interval
-from ..._model.terms import change_table, path_sums
+from ..._model.terms import change_table, path_sums, with_reference_children
 from ..._model.tree import Changes, Equations, Tree
 from ..._training.terms import NO_TERMS
 from ..._training.training_set import TrainingSet
@@ -81,6 +81,7 @@ def _changes_in_steps(tree: Tree, steps: dict[int, _Steps], dropped: list[Curve]
     for j, each in steps.items():
         blocks[j], constant = _on_levels(each, table, old_centre, _reached(tree, each), shares[j])
         intercept += constant
+    intercept = with_reference_children(tree, intercept)
     coef, centre = _joined(tree, table, blocks), _joined(tree, old_centre, shares)[0]
     node, output, term = (each.astype(np.int32) for each in coef.nonzero())
     changes = Changes(centre, intercept, node, output, term, coef[node, output, term])
