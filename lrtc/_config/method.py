@@ -102,18 +102,16 @@ FLOOR_PER_SHARE = 0.05  # of a rare class's share instead, or its risks would al
 ROWS_PER_MULTIPLE = 16  # a handful of rows cannot overrule a split that pays its charge
 
 # Rows that are not independent
-DOUBTFUL, SURE = 0.35, 0.7  # a belief rises from 0 to 1 as this share is beyond chance
-SMALLEST_CELL = 32  # rows of a population's cell, as against one unit's; or the root of all rows
-NEGLIGIBLE_SHARE, NEGLIGIBLE_MATES = 0.02, 0.1  # repeats too few to change a fit
-LUMPY_ROWS, NOISY_SHARE = 1.3, 0.04  # rows to a cell, and in mixed cells, for lumps to show
-MOST_STRANGERS, SPARE_NATS = 8, 12  # a key's worth rises from this chance, for this much surprise
+LARGEST_UNIT = 32  # rows, or the root of all rows if more: a larger set is a cell of a population
+NEGLIGIBLE_SHARE = 0.02  # of the rows: fewer copies do not change a fit
+MATCHED_SHARE = 0.5  # of the rows, that must have a match on a key beyond chance
+PATTERN_SHARE = 0.35  # of what a unit's residuals share, that the nearest unit may have too
+LEAST_DESIGN_EFFECT = 1.1  # under it, a key or an order does not change a fit
 OCCUPANCY_WINDOW = 32  # gaps over which a column's density is taken as even
-SURE_OF_COPIES, SURE_OF_A_KEY = 3.0, 5.0  # in standard errors; a key is the best of many
-ORDER_ERRORS, CONFIRMING_ERRORS = 4.0, 2.0  # for the most alike of many columns; for one more test
-SHORT_RUN, N_PERIODS = 4, 30  # the scales at which residuals are compared
-FEWEST_TICKS = 8  # fewer even steps make no clock
+ORDER_ERRORS, CONFIRMING_ERRORS = 4.0, 2.5  # for the most alike of many columns; for one more test
+FEWEST_PERIODS = 8  # fewer runs show no variance, and fewer even steps make no clock
 FEWEST_INDEPENDENT_ROWS = 10  # that a leaf keeps, however many rows a unit has
-EVEN_SCATTER, RANDOM_SCATTER = 0.25, 0.75  # of a frequency table's rows, and of a sample's
+EVEN_SCATTER, RANDOM_SCATTER, COPIES_SCATTER = 0.25, 0.75, 1.5  # of a table, a sample, and copies
 SMALL_COUNTS, LARGE_COUNTS = 4, 16  # the mean at which whole weights stop being plain repeats
 
 # Steps in place of curves may lose this share of the scores' variance.

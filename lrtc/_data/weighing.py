@@ -13,6 +13,7 @@ from .._typing import Floats, Ints
 from .hashing import hash_rows
 from .scatter import scatter
 from .surveys import extent
+from .tables import factorize
 
 _LARGEST_TOTAL = 1e15
 
@@ -52,9 +53,9 @@ class Weighing(NamedTuple):
         )
         return cls(given, mean, of_repeats, may_be_table=True)
 
-    def seeing(self, cells: Cells, labels: Floats | None) -> Weighing:
-        """The same once the rows are known. ``labels`` are class codes."""
-        of_table = _table_belief(cells, labels) if self.may_be_table else 0.0
+    def seeing(self, cells: Cells, target: np.ndarray | None, are_classes: bool) -> Weighing:
+        """The same once the rows are known. ``target`` holds numbers or class codes."""
+        of_table = _table_belief(cells, target, are_classes) if self.may_be_table else 0.0
         return self._replace(belief=max(self.belief, of_table), of_table=of_table)
 
     @property
@@ -70,19 +71,23 @@ class Weighing(NamedTuple):
         return np.maximum(self.given**self.of_table, 1).round().astype(np.int64)
 
 
-def _table_belief(cells: Cells, labels: Floats | None) -> float:
-    """A table lists each cell and class once, where a sample's rows fall at random."""
+def _table_belief(cells: Cells, target: np.ndarray | None, are_classes: bool) -> float:
+    """A frequency table lists each cell and outcome once, where a sample's rows fall at random.
+
+    A numeric target with one value to a cell is no outcome: it is the mean of rows that differed.
+    """
     if cells.is_sparse:
         return 0.0
     columns, cell = list(cells.matrix.T), hash_rows(cells)
-    views = [(columns, cell)]
-    if labels is not None:
-        outcome = cell + labels.astype(np.uint64)
-        views += [([*columns, labels], outcome), ([cell, labels], outcome)]
+    views = [(columns, cell)] if target is None or are_classes else []
+    if target is not None:
+        if not are_classes and len(np.unique(cell)) == len(cell):
+            return 0.0
+        outcome = cell + factorize(target)[0].astype(np.uint64)
+        views += [([*columns, target], outcome), ([cell, target], outcome)]
     least = min(scatter(*view, None, 1 - method.RANDOM_SCATTER) for view in views)
-    if (
-        least < method.RANDOM_SCATTER
-    ):  # in rows per cell, since a full sample is even only in proportion
+    if least < method.RANDOM_SCATTER:
+        # In rows per cell, since a full sample is even only in proportion.
         least *= cells.n_rows / len(np.unique(views[-1][1]))
     return _between_0_and_1(
         (method.RANDOM_SCATTER - least) / (method.RANDOM_SCATTER - method.EVEN_SCATTER)

@@ -47,8 +47,7 @@ def leaf_inference(
     reader, ends = Reader(model, target=target), model.apply(X)
     y = read_outcomes(model, X, y).observed
     matrix = reader.encoding.transform(X)
-    labels = y if reader.classes else None
-    given, robust, _ = read_weights(model, sample_weight, len(y), matrix, labels)
+    given, robust, _ = read_weights(model, sample_weight, len(y), matrix, y)
     if given is not None and robust:
         given = given / given[given > 0].mean()
     weights = np.ones(len(y)) if given is None else given

@@ -20,8 +20,9 @@ class FoldRecord:
     Attributes
     ----------
     kind : {"shuffled", "adjacent", "key", "groups", "given", "none"}
-        How the folds were cut: at random, as runs of rows, by ``key``, by your ``groups``, as your
-        ``cv`` gave them, or not at all.
+        How the rows hang together: not at all, as neighbours, by ``key``, or by your ``groups``.
+        With ``"given"`` your ``cv`` said so, and with ``"none"`` only copies were sought. Any folds
+        were cut to match.
     key : tuple of str
         The columns on which the rows of one unit agree.
     copies : float
@@ -38,7 +39,7 @@ class FoldRecord:
     3
     """
 
-    kind: str  # how the folds were cut: one of KINDS
+    kind: str  # how the rows hang together: one of KINDS
     key: tuple[str, ...] = ()  # the columns on which the rows of one unit agree
     copies: float = 1.0  # how many rows repeat one observation, on average
     redundancy: float = 1.0  # how many rows hold one row's worth of evidence, copies included
@@ -61,7 +62,7 @@ class FoldRecord:
         """
         found = []
         if self.kind == "adjacent":
-            found.append("Neighbouring rows are alike, so each fold was a run of rows.")
+            found.append("Neighbouring rows are alike, so they were not taken as independent.")
         if self.key:
             names = ", ".join(map(repr, self.key[:5])) + ", ..." * (len(self.key) > 5)
             found.append(f"Rows that agree on {names} were taken for one unit's.")

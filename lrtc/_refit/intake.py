@@ -59,7 +59,7 @@ def new_rows(model: FittedModel, X: Table, y: Any, sample_weight: Any) -> Traini
         values, family = class_codes(y, classes), Classes(classes, model.tree_.class_offset)
     if given is not None:
         weighing = Weighing.read(given, record.weight_kind if record else "auto")
-        given = weighing.seeing(cells, None if classes is None else values).weights
+        given = weighing.seeing(cells, values, classes is not None).weights
     costs = record.class_weights if record and len(record.class_weights) else None
     return Reading(model.encoding_, family, costs).training_set(cells, values, given)
 

@@ -1,32 +1,34 @@
-"""The loops that find rows which agree with each other."""
+"""Passes that compare the rows of a dense table: with their neighbours, and with a few probes."""
 
 cimport cython
-cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from lrtc._data.hashing cimport bits_of
-from lrtc._native.cells cimport Cells, doubles_of, ints_of, optional_doubles
+from lrtc._native.cells cimport Cells, doubles_of, ints_of, new_doubles
 from lrtc._native.sweep cimport Sweep, plan, run
 from lrtc._native.workspace cimport Workspace
 from lrtc._simd.table cimport intp
 
 import numpy as np
 
-cnp.import_array()
+from lrtc._training.scans import column_extremes
 
 
 cdef enum:
-    ANCHORS = 32  # a bit each
-    SLOTS = ANCHORS + 1  # slot 0 is for the values that no anchor has
-    HASH_BITS = 10
-    WORDS = 8  # that hold a short for each anchor
+    PROBES = 32
+    SLOTS = PROBES + 1
+    WORDS = 16  # that hold an int32 for each probe
+    TABLE_BITS = 10
+    TABLE_SIZE = 1 << TABLE_BITS
+    MOST_POINTS = 1 << 20  # of closeness, so that a double holds it together with a row's index
 
-MOST_ANCHORS = ANCHORS
+MOST_PROBES = PROBES
 
 
 def persistence(matrix, n_levels, rows, intp lag, intp n_trials):
-    """By column, in standard errors: how much more a row is like the next than one `lag` on.
+    """Return by column, in standard errors, how much more a row is like the next than one `lag` on.
 
     Two numbers are unlike if a third row's lies between them, so units do not matter.
     """
@@ -61,218 +63,176 @@ cdef inline int unlike(double a, double b, double third, intp n_levels) noexcept
     return a != b if n_levels >= 0 else (a > third) != (b > third)
 
 
-cdef struct Column:  # a perfect hash table of the anchors' values
-    uint64_t multiplier
+def rises_and_falls(matrix, earlier_rows, later_rows):
+    """Count, by column, the pairs of rows in which the later value is greater, and less."""
+    cdef const double* data = doubles_of(matrix)
+    cdef const int32_t* earlier = ints_of(earlier_rows)
+    cdef const int32_t* later = ints_of(later_rows)
+    cdef intp i, j, n = len(earlier_rows), width = matrix.shape[1]
+    cdef const double* before
+    cdef const double* after
+    counts = np.zeros((2, width))
+    cdef double* rises = <double*>doubles_of(counts)
+    cdef double* falls = rises + width
+    with nogil:
+        for i in range(n):
+            before, after = data + earlier[i] * width, data + later[i] * width
+            for j in range(width):
+                rises[j] += after[j] > before[j]
+                falls[j] += after[j] < before[j]
+    return counts
+
+
+def projections(Cells cells, rows):
+    """Return a number for each of `rows`, which sorts them by their values, in any units."""
+    extremes, result = column_extremes(cells), new_doubles(len(rows))
+    cdef const double* low = doubles_of(extremes)
+    cdef const double* high = low + cells.n_columns
+    cdef const int32_t* row = ints_of(rows)
+    cdef double* out = <double*>doubles_of(result)
+    cdef intp i, j, n = len(rows)
+    cdef double x, total
+    factors = new_doubles(cells.n_columns)
+    cdef double* factor = <double*>doubles_of(factors)
+    for j in range(cells.n_columns):
+        if high[j] / 2 - low[j] / 2 > 1e-300:  # halves cannot overflow
+            factor[j] = sqrt(j + 1.1) / (high[j] / 2 - low[j] / 2)
+    for i in range(n):
+        total = 0
+        for j in range(cells.n_columns):
+            x = cells.data[row[i] * cells.n_columns + j]
+            total += factor[j] * (x / 2 - low[j] / 2) if x == x else -sqrt(j + 1.2)
+        out[i] = total
+    return result
+
+
+cdef struct Column:  # a hash table of the probes' values, each of which has a slot from 1 up
+    uint8_t table[TABLE_SIZE]
     uint64_t bits[SLOTS]
-    uint32_t anchors[SLOTS]  # those that have the value
-    uint8_t slot[1 << HASH_BITS]
 
 
-cdef inline uint8_t* slot_for(Column* column, uint64_t bits) noexcept nogil:
-    return column.slot + ((bits ^ bits >> 32) * column.multiplier >> (64 - HASH_BITS))
+cdef inline uint8_t* entry_of(Column* column, uint64_t bits) noexcept nogil:
+    """Return the entry that holds a value's slot, or the 0 where it would go."""
+    cdef intp at = (bits ^ bits >> 32) * 0x9E3779B97F4A7C15ULL >> (64 - TABLE_BITS)
+    while (column.table[at] != 0) & (column.bits[column.table[at]] != bits):
+        at = (at + 1) % TABLE_SIZE
+    return column.table + at
 
 
 @cython.final
-cdef class Anchors(Workspace):
-    """Compares a few rows of a dense table with all rows, at one look-up per cell."""
+cdef class Probes(Workspace):
+    """Compares each of up to `MOST_PROBES` rows, the `probes`, with all of `rows`."""
 
-    cdef intp n_rows, width, count
-    cdef const int32_t* row
-    cdef const double* weight
-    cdef Column* columns
     cdef const double* x
-    cdef uint8_t* slots  # by cell
-    cdef const double* totals  # by column and slot, the weight of its rows
-    cdef short* points  # by column, slot and anchor, what agreeing adds to closeness
-    cdef short[ANCHORS] whole  # an anchor's closeness to itself
-    cdef const int32_t* key
-    cdef intp n_key
+    cdef const int32_t* row
+    cdef const int32_t* probe
+    cdef intp n_rows, n_probes, width
+    cdef Column* columns
+    cdef uint8_t* slots  # by cell of `rows`; 0 for a value that no probe has
+    cdef const double* counts  # by column and slot
+    cdef int32_t* points  # by column, slot and probe, what agreeing adds to closeness
 
-    def __init__(self, Cells cells, rows, weights=None):
-        cdef intp j
+    def __init__(self, Cells cells, rows, probes):
+        cdef intp j, k
+        cdef uint8_t* entry
         cdef Sweep sweep
-        self.keep((cells, rows, weights))
-        self.n_rows, self.width, self.count = cells.n_rows, cells.n_columns, min(len(rows), ANCHORS)
-        self.x, self.row, self.weight = cells.data, ints_of(rows), optional_doubles(weights)
-        self.columns = <Column*>self.take(self.width * sizeof(Column))
+        self.keep((cells, rows, probes))
+        self.x, self.row, self.probe = cells.data, ints_of(rows), ints_of(probes)
+        self.n_rows, self.n_probes = len(rows), min(len(probes), PROBES)
+        self.width = cells.n_columns
         self.slots = <uint8_t*>self.take(self.n_rows * self.width)
+        self.columns = <Column*>self.take(self.width * sizeof(Column))
+        memset(self.columns, 0, self.width * sizeof(Column))
+        for j in range(self.width):
+            for k in range(self.n_probes):
+                entry = self._entry(k, j)
+                entry[0] = entry[0] or k + 1
+                self.columns[j].bits[entry[0]] = bits_of(cells.at(self.probe[k], j))
         with nogil:
-            for j in range(self.width):
-                self._list_values(cells, j, self.columns + j)
             plan(&sweep, self, self.n_rows, 8.0 * self.n_rows * self.width, self.width * SLOTS, 0)
             run(&sweep, look_up, <void*>self)
-        self.totals = sweep.sums
+        self.counts = sweep.sums
 
-    cdef void _list_values(self, Cells cells, intp j, Column* column) noexcept nogil:
-        cdef uint64_t bits, multiplier = 1
-        cdef uint8_t* slot
-        cdef intp a = 0
-        while a < self.count:
-            if a == 0:
-                memset(column, 0, sizeof(Column))
-                multiplier *= 0x9E3779B97F4A7C15ULL
-                column.multiplier = multiplier
-            bits = bits_of(cells.at(self.row[a], j))
-            slot = slot_for(column, bits)
-            if not slot[0]:
-                slot[0], column.bits[a + 1] = a + 1, bits
-            column.anchors[slot[0]] |= <uint32_t>1 << a
-            a = a + 1 if column.bits[slot[0]] == bits else 0  # two values collide: start again
-
-    cdef void _look_up(self, intp first, intp end, double* totals) noexcept nogil:
-        cdef intp i, j, slot, width = self.width
-        cdef Column* columns = self.columns
-        cdef const double* x
-        cdef uint8_t* slots
-        cdef uint64_t bits
-        cdef double weight
-        for i in range(first, end):
-            weight = self.weight[i] if self.weight else 1
-            x, slots = self.x + i * width, self.slots + i * width
-            for j in range(width):
-                bits = bits_of(x[j])
-                slot = slot_for(columns + j, bits)[0]
-                slot &= -<intp>(columns[j].bits[slot] == bits)
-                slots[j] = slot
-                totals[j * SLOTS + slot] += weight
+    cdef inline uint8_t* _entry(self, intp k, intp j) noexcept nogil:
+        return entry_of(self.columns + j, bits_of(self.x[self.probe[k] * self.width + j]))
 
     def frequencies(self):
-        """The weight of the rows that have each anchor's value, as (n_anchors, n_columns)."""
-        result = np.empty((self.count, self.width))
+        """Count the rows that have each probe's value, as (n_probes, n_columns)."""
+        result = np.empty((self.n_probes, self.width))
         cdef double* out = <double*>doubles_of(result)
-        cdef intp a, j
-        for a in range(self.count):
-            for j in range(self.width):
-                out[a * self.width + j] = self.totals[j * SLOTS + self._own(a, j)]
-        return result
-
-    cdef inline uint8_t _own(self, intp a, intp j) noexcept nogil:
-        return self.slots[self.row[a] * self.width + j]
-
-    def closest(self, surprise):
-        """The columns in which each anchor agrees with its closest row that is no copy of it.
-
-        Closeness is the sum of `surprise` over those columns, which has the result's shape.
-        """
-        cdef intp a, j, best, width = self.width
-        cdef Sweep sweep
-        self._award_points(doubles_of(surprise))
-        with nogil:
-            plan(&sweep, self, self.n_rows, 3.0 * self.n_rows * width, ANCHORS, 0, ANCHORS)
-            run(&sweep, find_closest, <void*>self)
-        result = np.zeros((self.count, width), dtype=bool)
-        cdef uint8_t* agrees = <uint8_t*>cnp.PyArray_DATA(result)
-        for a in range(self.count):
-            if sweep.sums[a] < 0:
-                best = <int64_t>sweep.sums[a] & 0xFFFFFFFFLL
-                for j in range(width):
-                    agrees[a * width + j] = self.slots[best * width + j] == self._own(a, j)
-        return result
-
-    cdef int _award_points(self, const double* surprise) except -1:
-        cdef intp a, j, width = self.width
-        cdef double total, most = 0
-        cdef short points
-        self.points = <short*>self.zeros(width * SLOTS * ANCHORS // 4)
-        memset(self.whole, 0, sizeof(self.whole))
-        for a in range(self.count):
-            total = 0
-            for j in range(width):
-                total += surprise[a * width + j]
-            most = max(most, total)
-        for a in range(self.count):
-            for j in range(width):
-                points = <short>(surprise[a * width + j] / ((most + 1) / 30_000))
-                self.points[(j * SLOTS + self._own(a, j)) * ANCHORS + a] = points
-                self.whole[a] += points
-        return 0
-
-    cdef void _find_closest(self, intp first, intp end, double* best) noexcept nogil:
-        """`best` is the row less 2^32 times its closeness, so the least is the first closest."""
-        cdef short[ANCHORS] score
-        cdef short[ANCHORS] record
-        cdef intp i, a
-        cdef short improves
-        memset(record, 0, sizeof(record))
-        for i in range(first, end):
-            self._add_points(self.slots + i * self.width, score)
-            improves = 0
-            for a in range(ANCHORS):
-                improves |= (score[a] > record[a]) & (score[a] < self.whole[a])
-            if improves:
-                for a in range(ANCHORS):
-                    if record[a] < score[a] < self.whole[a]:
-                        record[a], best[a] = score[a], i - 4294967296.0 * score[a]
-
-    cdef inline void _add_points(self, const uint8_t* slots, short* score) noexcept nogil:
-        """Four to a word, which none overflows. Compilers do not vectorise the plain loop."""
-        cdef uint64_t[WORDS] total
-        cdef uint64_t word
         cdef intp j, k
-        memset(total, 0, sizeof(total))
-        for j in range(self.width):
-            for k in range(WORDS):
-                memcpy(&word, self.points + (j * SLOTS + slots[j]) * ANCHORS + 4 * k, 8)
-                total[k] += word
-        memcpy(score, total, sizeof(total))
-
-    def neighbours(self, key):
-        """For each anchor, the weight of the rows that differ from it in just one of the `key`
-        columns, by column; and last, of those that differ in none.
-        """
-        cdef intp i, size = self.count * (len(key) + 1)
-        cdef Sweep sweep
-        self.key, self.n_key = ints_of(key), len(key)
-        with nogil:
-            plan(&sweep, self, self.n_rows, 4.0 * self.n_rows * self.n_key, size, 0)
-            run(&sweep, count_neighbours, <void*>self)
-        result = np.empty((self.count, self.n_key + 1))
-        cdef double* out = <double*>doubles_of(result)
-        for i in range(size):
-            out[i] = sweep.sums[i]
+        for k in range(self.n_probes):
+            for j in range(self.width):
+                out[k * self.width + j] = self.counts[j * SLOTS + self._entry(k, j)[0]]
         return result
 
-    cdef void _count_neighbours(self, intp first, intp end, double* sums) noexcept nogil:
-        cdef intp i, k, n = self.n_key
-        cdef uint32_t none, one, agree, every = (1ULL << self.count) - 1
-        for i in range(first, end):
-            none, one = every, 0
-            for k in range(n):
-                agree = self._agreeing(i, self.key[k])
-                none, one = none & agree, one & agree | none & ~agree
-                if k % 8 == 7 and not none | one:  # seldom, as it is hard to predict
-                    break
-            if none | one:
-                self._credit(none | one, i, sums)
+    def closest(self, worth):
+        """Return the other row that is closest to each probe, or -1 if none agrees on anything.
 
-    cdef inline uint32_t _agreeing(self, intp row, intp j) noexcept nogil:
-        return self.columns[j].anchors[self.slots[row * self.width + j]]
-
-    cdef inline void _credit(self, uint32_t anchors, intp row, double* sums) noexcept nogil:
-        """Count a row for anchors from which it differs in one column at most."""
-        cdef intp a, k, place, n = self.n_key
-        while anchors:
-            a, place = lowest_bit(anchors), n
-            for k in range(n):
-                place -= (n - k) * (~self._agreeing(row, self.key[k]) >> a & 1)
-            sums[a * (n + 1) + place] += self.weight[row] if self.weight else 1
-            anchors &= anchors - 1
-
-
-cdef inline intp lowest_bit(uint32_t word) noexcept nogil:
-    """Its place, which is the exponent of its value."""
-    return <intp>(bits_of(word & ~(word - 1)) >> 52) - 1023
+        Closeness is the sum of `worth`, (n_probes, n_columns), over the columns that agree.
+        """
+        cdef Sweep sweep
+        cdef intp j, k, place
+        cdef const double* value = doubles_of(worth)
+        cdef double scale = MOST_POINTS / (worth.sum(axis=1).max() + 1)
+        self.points = <int32_t*>self.zeros(self.width * SLOTS * PROBES // 2)
+        for k in range(self.n_probes):
+            for j in range(self.width):
+                place = (j * SLOTS + self._entry(k, j)[0]) * PROBES + k
+                # The column breaks ties, which would otherwise go by the order of the rows.
+                self.points[place] = <int32_t>(value[k * self.width + j] * scale) + j * j % 61
+        with nogil:
+            plan(&sweep, self, self.n_rows, 4.0 * self.n_rows * self.width, PROBES, 0, PROBES)
+            run(&sweep, find_closest, <void*>self)
+        result = np.full(self.n_probes, -1, np.int32)
+        cdef int32_t* closest = <int32_t*>ints_of(result)
+        for k in range(self.n_probes):
+            if sweep.sums[k] < 0:
+                closest[k] = <int64_t>sweep.sums[k] & 0xFFFFFFFFLL
+        return result
 
 
-cdef void look_up(void* own, intp first, intp end, double* sums, double* scratch) noexcept nogil:
-    (<Anchors>own)._look_up(first, end, sums)
+cdef void look_up(void* own, intp first, intp end, double* counts, double* scratch) noexcept nogil:
+    cdef intp i, j, slot, width = (<Probes>own).width
+    cdef Column* columns = (<Probes>own).columns
+    cdef uint8_t* slots = (<Probes>own).slots
+    cdef const double* x
+    for i in range(first, end):
+        x = (<Probes>own).x + (<Probes>own).row[i] * width
+        for j in range(width):
+            slot = entry_of(columns + j, bits_of(x[j]))[0]
+            slots[i * width + j] = slot
+            counts[j * SLOTS + slot] += 1
 
 
-cdef void find_closest(void* own, intp first, intp end, double* sums,
+cdef void find_closest(void* own, intp first, intp end, double* best,
                        double* scratch) noexcept nogil:
-    (<Anchors>own)._find_closest(first, end, sums)
+    """`best` is a row less 2^32 times its closeness, so that the least is the closest."""
+    cdef intp i, k, row, width = (<Probes>own).width
+    cdef int32_t[PROBES] score
+    cdef int32_t[PROBES] record
+    cdef int32_t improves
+    memset(record, 0, sizeof(record))
+    for i in range(first, end):
+        add_points((<Probes>own).points, (<Probes>own).slots + i * width, width, score)
+        row, improves = (<Probes>own).row[i], 0
+        for k in range(PROBES):
+            improves |= score[k] > record[k]
+        for k in range((<Probes>own).n_probes if improves else 0):
+            if score[k] > record[k] and row != (<Probes>own).probe[k]:
+                record[k] = score[k]
+                best[k] = row - 4294967296.0 * score[k]
 
 
-cdef void count_neighbours(void* own, intp first, intp end, double* sums,
-                           double* scratch) noexcept nogil:
-    (<Anchors>own)._count_neighbours(first, end, sums)
+cdef inline void add_points(const int32_t* points, const uint8_t* slots, intp width,
+                            int32_t* score) noexcept nogil:
+    """Two probes to a word, which neither overflows. Compilers do not vectorise the plain loop."""
+    cdef uint64_t[WORDS] total
+    cdef uint64_t word
+    cdef intp j, k
+    memset(total, 0, sizeof(total))
+    for j in range(width):
+        for k in range(WORDS):
+            memcpy(&word, points + (j * SLOTS + slots[j]) * PROBES + 2 * k, 8)
+            total[k] += word
+    memcpy(score, total, sizeof(total))

@@ -1,4 +1,4 @@
-"""Finds how rows depend on each other, so that folds and evidence can respect it."""
+"""Finds how rows depend on each other, so that evidence and folds can respect it."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ import numpy as np
 from .._config import method
 from .._data.tables import factorize
 from .._typing import Bools, Floats, Ints
-from .chance import Agreement, Units
-from .design_effect import belief_in_own_levels, correlation_within
+from .design_effect import effect_of_copies, effect_of_units, have_own_levels
 from .numbering import are_mixed
 from .order import Order, find_order
 from .training_set import TrainingSet
+from .units import Units, UnitSearch
 
 
 class Dependence(NamedTuple):
@@ -33,38 +33,52 @@ def find_dependence(
     searches: bool,
     is_series: bool,
 ) -> Dependence:
-    """``sizes`` is how many rows each stands for. Without ``searches``, only copies are sought,
-    and order too if the user has said that the table ``is_series``.
+    """Find copies and, unless ``groups`` are given, perhaps keys and order.
 
-    ``residuals`` are those of a plain regression on some features.
+    ``sizes`` is how many rows each stands for, or None for one. ``residuals`` returns those of a
+    plain regression on a mask of features. Keys and order are sought if ``searches``, and order
+    also if the user has said that the table ``is_series``.
     """
-    agreement = Agreement(data, sizes)
-    measure = _Measure(data, sizes, agreement.total, residuals)
-    units, copies, order = None, 1.0, Order.NONE
-    if found := agreement.copies():
-        units, copies = measure.of_copies(*found)
-    redundancy = copies
+    search, fits = UnitSearch(data, sizes), _Residuals(data, residuals)
+    units, order, copies, redundancy = _find_copies(search, fits)
+    if data.weighs_means:
+        copies = max(copies, search.total / data.cells.n_rows)
+        redundancy = max(redundancy, copies)
     if groups is not None:
-        units = Units(groups, 1.0)
-        redundancy = max(redundancy, measure.of_units(units))
-    elif searches or is_series:
-        if searches and (keyed := agreement.keyed()) and (keyed := measure.confirmed(keyed)):
-            effect = measure.of_units(keyed)
-            units, redundancy = (keyed, effect) if effect > redundancy else (units, redundancy)
-        changing = _changing_rows(data.rows, agreement.hashes)
-        if order := find_order(data, changing, measure.residuals):
-            runs = data.rows // math.isqrt(len(data.rows))
-            redundancy = max(redundancy, measure.of_units(Units(runs, 1.0)))
+        units = Units(groups)
+        effect = effect_of_units(data, units, fits.without_levels_of(units), sizes)
+        return Dependence(units, order, copies, max(redundancy, effect))
+    keyed = search.keyed() if searches else None
+    if keyed and have_own_levels(data, keyed, fits.of_all(), sizes):
+        effect = effect_of_units(data, keyed, fits.of_all(), sizes)
+        if effect > method.LEAST_DESIGN_EFFECT * redundancy:
+            units, redundancy = keyed, effect
+    if searches or is_series:
+        order, effect = find_order(data, search.distinct_rows, fits.of_all)
+        redundancy = max(redundancy, copies * effect)
     return Dependence(units, order, copies, redundancy)
 
 
-def _changing_rows(rows: Ints, hashes: np.ndarray) -> Ints:
-    """Those that differ from the one before."""
-    repeats = (hashes[1:] == hashes[:-1]).nonzero()[0]
-    return np.delete(rows, repeats + 1) if len(repeats) else rows
+def _find_copies(search: UnitSearch, fits: _Residuals) -> Dependence:
+    """Return the dependence that equal rows alone make."""
+    found, data, sizes = search.copies(), search.data, search.sizes
+    if found is None:
+        return Dependence()
+    units, is_proven = found
+    if not are_mixed(units.of_row, data.targets.values).any():
+        if not is_proven:
+            return Dependence()  # a target that the columns fix cannot confirm anything
+        copies = search.total / units.n_units
+        effect = effect_of_copies(data, units, sizes)
+        return Dependence(units, Order.NONE, copies, max(copies, effect))
+    if not is_proven and not have_own_levels(data, units, fits.of_all(), sizes):
+        return Dependence()
+    effect = effect_of_units(data, units, fits.of_all(), sizes)
+    return Dependence(units, Order.NONE, min(search.total / units.n_units, effect), effect)
 
 
 def read_groups(groups: np.ndarray, for_folds: bool) -> Ints:
+    """Return the user's groups as codes from 0."""
     codes = factorize(groups)[0]
     if codes.min() < 0:
         raise ValueError(f"groups has a missing value in row {codes.argmin()}.")
@@ -73,51 +87,23 @@ def read_groups(groups: np.ndarray, for_folds: bool) -> Ints:
     return codes
 
 
-class _Measure:
-    """Kish's design effect: 1 + (rows per unit - 1) times the correlation within a unit."""
+class _Residuals:
+    """Those of plain regressions, each fitted only if it is needed, and only once."""
 
-    def __init__(
-        self,
-        data: TrainingSet,
-        sizes: Floats | None,
-        total: float,
-        residuals: Callable[[Bools], Floats],
-    ) -> None:
-        self.data, self.sizes, self.total, self._fit = data, sizes, total, residuals
-        self._residuals: dict[bytes, Floats] = {}
+    def __init__(self, data: TrainingSet, fit: Callable[[Bools], Floats]) -> None:
+        self._n_levels = data.encoding.n_levels
+        self._fit = fit
+        self._found: dict[bytes, Floats] = {}
 
-    def of_copies(self, sure: Units, suspicion: float) -> tuple[Units | None, float]:
-        y, units = self.data.targets.values, sure
-        suspected = suspicion > sure.belief and self.confirmed(sure._replace(belief=suspicion))
-        if suspected and suspected.belief > sure.belief:
-            units = suspected
-        if not units.belief:
-            return None, 1.0
-        are_exact = not are_mixed(units.of_row, y).any()
-        return units, 1 + self._mates(units) if are_exact else self.of_units(units)
+    def of_all(self) -> Floats:
+        return self._of_features(math.inf)
 
-    def of_units(self, units: Units) -> float:
-        mates = self._mates(units)
-        if mates < method.NEGLIGIBLE_MATES:
-            return 1.0
-        residuals = self._residuals_for(units)
-        return 1 + mates * correlation_within(self.data, units.of_row, residuals, self.sizes)
+    def without_levels_of(self, groups: Units) -> Floats:
+        """A term for each group would absorb what its rows share, which a new group lacks."""
+        return self._of_features(max(groups.n_units / 2, 3))
 
-    def confirmed(self, units: Units) -> Units | None:
-        """Units on a key, as far as each has something of its own."""
-        own = belief_in_own_levels(self.data, units, self._residuals_for(units), self.sizes)
-        belief = units.belief * own
-        return units._replace(belief=belief) if belief else None
-
-    def residuals(self, most_levels: float = math.inf) -> Floats:
-        used = self.data.encoding.n_levels < most_levels
-        if used.tobytes() not in self._residuals:
-            self._residuals[used.tobytes()] = self._fit(used)
-        return self._residuals[used.tobytes()]
-
-    def _residuals_for(self, units: Units) -> Floats:
-        """A term per unit would absorb what its rows share."""
-        return self.residuals(max((units.of_row.max() + 1) / 2, 3))
-
-    def _mates(self, units: Units) -> float:
-        return units.belief * max(self.total / float(units.of_row.max() + 1) - 1, 0)
+    def _of_features(self, too_many_levels: float) -> Floats:
+        used = self._n_levels < too_many_levels
+        if used.tobytes() not in self._found:
+            self._found[used.tobytes()] = self._fit(used)
+        return self._found[used.tobytes()]

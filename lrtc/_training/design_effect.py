@@ -1,113 +1,139 @@
-"""How many rows of one unit hold one row's worth of evidence."""
+"""The design effect: the variance of a slope's score, over that which independent rows give."""
 
 from __future__ import annotations
 
-from functools import partial
+import math
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from .._config import method, tuning
-from .._native.team import map_calls
 from .._typing import Floats, Ints
-from .chance import Units, belief_from
 from .numbering import first_rows, totals_by_code
-from .quantiles import sort_rows
-from .spacing import sorted_quantiles
 from .training_set import TrainingSet
+from .units import Units
 
-_HALF = np.array([0.5])
 
+def effect_of_copies(data: TrainingSet, units: Units, sizes: Floats | None) -> float:
+    """Return the design effect of exact copies, which needs no model.
 
-def correlation_within(
-    data: TrainingSet, unit_of_row: Ints, residuals: Floats, sizes: Floats | None
-) -> float:
-    """The correlation, between two rows of a unit, of what they say of a slope.
-
-    A unit's own level biases no slope whose feature varies freely within it, so this is the mean
-    over the half of the features that vary least.
+    It is their mean number, where a row counts by its squared residual about the class shares. So
+    the copies of an oversampled class count for most.
     """
-    rate = tuning.ROWS_MEASURED / len(unit_of_row)
-    rows = data.rows[data.draw(unit_of_row.astype(np.int32), rate)] if rate < 0.5 else data.rows
-    rows = rows if len(rows) > tuning.ROWS_MEASURED / 4 else data.rows
-    unit = np.unique(unit_of_row[rows], return_inverse=True)[1]
-    weights = np.ones(len(rows)) if sizes is None else sizes[rows]
-    labels = data.family.strata(data.targets.values[rows])
-    totals: Floats = np.bincount(unit, weights).astype(np.float64)
-    freedom = (weights.sum() - 1) / max(weights.sum() - len(totals), 1e-300)
-    found, columns = [], np.ascontiguousarray(residuals[rows].T)
-    for feature in range(
-        0, data.cells.n_columns, 1 + data.cells.n_columns // tuning.FEATURES_MEASURED
-    ):
-        half = _upper_half(data, feature, rows, weights)
-        half -= weights @ half / weights.sum()
-        whole = between = 0.0
-        for errors in columns:
-            scores = _centred(errors * half, labels, weights)
-            whole += float(weights @ scores**2)
-            between += (np.bincount(unit, weights * scores) ** 2 / totals).sum()
-        if whole > 0:
-            found.append(1 - freedom * (1 - between / whole))
-    mean = float(np.mean(sorted(found)[len(found) // 2 :])) if found else 0.0
-    # Less what chance gives, which matters little once the correlation is clear.
-    chance = method.CONFIRMING_ERRORS**2 * 2 / max(float(totals @ (totals - 1)), 1e-300)
-    return min(mean - chance / mean, 1.0) if mean > 0 and mean**2 > chance else 0.0
+    squares = np.ones(data.cells.n_rows) if sizes is None else sizes
+    if data.targets.n_classes > 1:
+        misses = 1 - data.family.shares(data.totals)
+        squares = squares * misses[data.targets.values.astype(np.intp)] ** 2
+    n_copies = totals_by_code(units.of_row, sizes)
+    return float(n_copies @ totals_by_code(units.of_row, squares) / squares.sum())
 
 
-def belief_in_own_levels(
+def effect_of_units(
     data: TrainingSet, units: Units, residuals: Floats, sizes: Floats | None
 ) -> float:
-    """From 0 to 1, that a unit's residuals share something which the nearest other unit lacks.
+    """Return how many rows of a unit hold one row's worth of evidence.
 
-    What that has too is a pattern in the columns, which new rows will also show.
+    ``residuals`` is (n_rows, n_outputs), and ``sizes`` how many rows each stands for.
+    """
+    rows, rate = data.rows, tuning.ROWS_MEASURED / data.cells.n_rows
+    if rate < 0.5:
+        drawn = rows[data.draw(units.of_row.astype(np.int32), rate)]
+        rows = drawn if len(drawn) > tuning.ROWS_MEASURED / 4 else rows
+    weights = np.ones(len(rows)) if sizes is None else sizes[rows]
+    scores = _scores(data, rows, residuals, weights)
+    summing = sparse.csc_array((weights, units.of_row[rows], np.arange(len(rows) + 1)))
+    totals = summing.sum(axis=1)
+    return _variance_ratio(summing @ scores, weights @ scores**2, totals @ totals, totals.sum())
+
+
+def effect_of_runs(data: TrainingSet, rows: Ints, residuals: Floats) -> float:
+    """Return the design effect of runs of ``rows``, at the length of run where it is largest."""
+    scores = _scores(data, rows, residuals, np.ones(len(rows)))
+    squares = np.einsum("ij,ij->j", scores, scores)
+    sums, length, effect = scores, 1, 1.0
+    while len(sums) >= 2 * method.FEWEST_PERIODS:
+        sums, length = np.add.reduceat(sums, np.arange(0, len(sums), 2)), 2 * length
+        effect = max(effect, _variance_ratio(sums, squares, length * len(rows), len(rows)))
+    return effect
+
+
+def _scores(data: TrainingSet, rows: Ints, residuals: Floats, weights: Floats) -> Floats:
+    """Return what each row says of some slopes, as (n_rows, n_slopes).
+
+    A feature counts as 1 in its upper half and 0 in its lower, so that its units and its outliers
+    do not matter. Scores are centred by class, so that a sort by class shows nothing.
+    """
+    n_columns = data.cells.n_columns
+    features = range(0, n_columns, 1 + n_columns // tuning.FEATURES_MEASURED)
+    halves = np.array([_upper_half(data.column(feature, rows)) for feature in features])
+    halves = halves - (halves @ weights / weights.sum())[:, None]
+    scores = (halves[:, None] * residuals[rows].T).reshape(-1, len(rows))
+    labels = data.family.strata(data.targets.values[rows]).astype(np.intp)
+    totals = np.bincount(labels, weights) + 1e-300
+    for score in scores:
+        score -= (np.bincount(labels, weights * score) / totals)[labels]
+    return scores.T
+
+
+def _upper_half(values: Floats) -> np.ndarray:
+    median = np.sort(values[:: 1 + len(values) // tuning.ROWS_MEASURED])
+    median = median[np.count_nonzero(median == median) // 2]
+    above = values > median
+    return above if above.any() else values == median
+
+
+def _variance_ratio(sums: Floats, squares: Floats, n_pairs: float, n_rows: float) -> float:
+    """Return the variance of the scores' ``sums`` by group, over the ``squares`` of the rows'.
+
+    ``n_pairs`` is the sum of the groups' squared sizes. An excess that chance could give is
+    dropped, and a clear one kept nearly whole.
+    """
+    varies = squares > 0
+    ratios = np.sort(np.einsum("gj,gj->j", sums, sums)[varies] / squares[varies])
+    if not len(ratios):
+        return 1.0
+    # What a group shares biases no slope whose feature varies freely within it.
+    excess = float(ratios[len(ratios) // 2 :].mean()) - 1
+    chance = method.CONFIRMING_ERRORS**2 * 2 * max(n_pairs - n_rows, 0) / n_rows**2
+    return 1 + excess - chance / excess if excess > math.sqrt(chance) else 1.0
+
+
+def have_own_levels(
+    data: TrainingSet, units: Units, residuals: Floats, sizes: Floats | None
+) -> bool:
+    """Return whether a unit's residuals share something that the nearest other unit's lack.
+
+    What that unit has too is a pattern in the key's columns, which new rows will also show.
     """
     unit, weights = units.of_row, np.ones(len(residuals)) if sizes is None else sizes
     totals = totals_by_code(unit, sizes)
     sums = np.column_stack([totals_by_code(unit, weights * errors) for errors in residuals.T])
-    chosen = np.flatnonzero(totals > 1 + 1e-9)
-    squares = totals_by_code(unit, weights * np.einsum("ik,ik->i", residuals, residuals))[chosen]
-    within = ((sums[chosen] ** 2).sum(axis=1) - squares) / (totals[chosen] - 1)
-    sure = method.SURE_OF_A_KEY if units.key else method.SURE_OF_COPIES
-    if not _belief_in_sum(within, sure):
-        return 0.0
-    step = 1 + len(chosen) // tuning.UNITS_COMPARED
-    chosen, within, first = chosen[::step], within[::step], first_rows(unit)
+    squares = totals_by_code(unit, weights * np.einsum("ik,ik->i", residuals, residuals))
+    within = ((sums**2).sum(axis=1) - squares) / np.maximum(totals - 1, 1)
+    if not _is_positive(within):
+        return False
+    first = first_rows(unit)
     features = units.key or range(data.cells.n_columns)
-    place = partial(_place, data, rows=first)
-    points = np.column_stack(map_calls(place, features, lambda _: 100 * len(first)))
-    found = KDTree(points, balanced_tree=False, compact_nodes=False).query(
-        points[chosen], k=2, eps=1
-    )[1]
-    nearest = np.where(found[:, 0] == chosen, found[:, 1], found[:, 0])
-    own = within - (sums[chosen] * sums[nearest] / totals[nearest, None]).sum(axis=1)
-    return _belief_in_sum(own, sure) * belief_from(own.sum() / max(within.sum(), 1e-300))
+    points = np.column_stack([_ranks(data.column(feature, first)) for feature in features])
+    order = np.lexsort(points.T)  # so that ties do not go by the order of the rows
+    chosen = order[totals[order] > 1]
+    chosen = chosen[:: 1 + len(chosen) // tuning.UNITS_COMPARED]
+    tree = KDTree(points[order], balanced_tree=False, compact_nodes=False)
+    pairs = order[tree.query(points[chosen], k=2, eps=1)[1]]
+    nearest = np.where(pairs[:, 0] == chosen, pairs[:, 1], pairs[:, 0])
+    between = (sums[chosen] * sums[nearest]).sum(axis=1) / totals[nearest]
+    is_pattern = between.sum() > method.PATTERN_SHARE * within[chosen].sum()
+    return _is_positive(within[chosen] - between) and not is_pattern
 
 
-def _belief_in_sum(parts: Floats, sure: float) -> float:
-    """That a sum is above zero: 1 from ``sure`` standard errors, and 0 up to half as many."""
-    return min(max(2 * float(parts.sum() / np.sqrt(parts @ parts + 1e-300)) / sure - 1, 0.0), 1.0)
+def _is_positive(parts: Floats) -> bool:
+    """Return whether a sum is further above zero than chance would put it."""
+    return bool(parts.sum() > method.CONFIRMING_ERRORS * math.sqrt(parts @ parts))
 
 
-def _place(data: TrainingSet, feature: int, rows: Ints) -> np.ndarray:
-    """A feature as the share of the rows that lie below it."""
-    values = data.column(feature, rows)
-    order, places = values.argsort(), np.empty(len(values))
+def _ranks(values: Floats) -> Floats:
+    order, ranks = values.argsort(), np.empty(len(values))
     ordered = values[order]
-    places[order] = ordered.searchsorted(ordered) / len(values)  # far quicker for sorted keys
-    return places
-
-
-def _upper_half(data: TrainingSet, feature: int, rows: Ints, weights: Floats) -> np.ndarray:
-    """A feature as 0 or 1, whatever its units: above its median, or at its commonest level."""
-    values = data.column(feature, rows)
-    if data.encoding.n_levels[feature] > 0:
-        return (values == np.bincount(values.astype(np.intp), weights).argmax()) * 1.0
-    median = sorted_quantiles(*sort_rows(values[None].copy(), weights), _HALF).item()
-    above = values > median
-    return (above if above.any() else values == median) * 1.0
-
-
-def _centred(values: Floats, labels: Ints, weights: Floats) -> np.ndarray:
-    """Within each class, so that a table that is sorted by class shows nothing."""
-    means = np.bincount(labels, weights * values) / (np.bincount(labels, weights) + 1e-300)
-    return values - means[labels]
+    ranks[order] = ordered.searchsorted(ordered)  # far quicker for sorted keys
+    return ranks

@@ -8,7 +8,6 @@ import numpy as np
 
 from .._config import method, tuning
 from .._typing import Bools, Ints
-from .chance import follow_first
 from .dealing import deal_in_chunks, deal_in_order, deal_in_runs, part_rows
 from .dependence import Dependence
 from .numbering import first_rows, totals_by_code
@@ -79,7 +78,8 @@ def given_folds(data: TrainingSet, splits: Any, kept: Bools, copy_of_row: Ints |
 
 def _with_copies_together(train: Ints, test: Ints, copy_of_row: Ints) -> tuple[Ints, Ints]:
     rows = np.union1d(train, test)
-    is_tested = follow_first(np.isin(rows, test), copy_of_row[rows]) if len(rows) else rows > 0
+    copy = copy_of_row[rows]
+    is_tested = np.isin(rows, test)[first_rows(copy)[copy]]
     if is_tested.all() or not is_tested.any():
         return train, test
     return rows[~is_tested], rows[is_tested]

@@ -65,8 +65,11 @@ def take_in(
     if weighing and weighing.scale is not None:
         data = data.counting_rows(weighing.scale)
     elif weighing:
-        weighing = weighing.seeing(cells, targets.values if classify else None)
-        data = data.reweighted(weighing.weights) if weighing.of_table else data
+        weighing = weighing.seeing(cells, targets.values, classify)
+        if weighing.of_table:
+            data = data.reweighted(weighing.weights)
+        elif weighing.belief and not classify and settings.weight_kind == "auto":
+            data = replace(data, weighs_means=True)
     return Intake(data, weighing, kept, y, groups)
 
 

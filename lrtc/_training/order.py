@@ -5,17 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
 from .._config import method, tuning
 from .._typing import Bools, Floats, Ints
-from .agreement import persistence
-from .drawing import drawn_rows
+from .agreement import persistence, rises_and_falls
+from .design_effect import effect_of_runs
 from .training_set import TrainingSet
+from .units import largest_unit
 
 _NUMERIC = np.full(1, -1, np.int32)
-_MOST_TICKS = 20_000  # that are compared, to know a clock
 
 
 class Order(IntEnum):
@@ -24,115 +25,81 @@ class Order(IntEnum):
     PERIODS = 2  # long ones, so that one part of the table may differ from another
 
 
-def find_order(data: TrainingSet, rows: Ints, residuals: Callable[[], Floats]) -> Order:
-    """``rows`` are those that differ from the one before; copies are judged apart.
+class _Sort(NamedTuple):
+    throughout: Ints  # the features that are sorted from the first row to the last
+    others: Bools  # those that vary, and are not even sorted among ties
+    is_by_target: bool
+
+
+def find_order(
+    data: TrainingSet, rows: Ints, residuals: Callable[[], Floats]
+) -> tuple[Order, float]:
+    """Return the order of ``rows``, and its design effect. None of them is a copy of another.
 
     Neighbours must be alike in their columns, by which a tree could learn them, and in their
     residuals. What a mere sort of the table explains does not count.
     """
+    independent = Order.NONE, 1.0
     if data.cells.is_sparse:
-        return Order.NONE
+        return independent
     matrix, n_levels = data.cells.matrix, data.encoding.n_levels
     alike = persistence(matrix, n_levels, rows, len(rows) // 2, tuning.ORDER_TRIALS)
     if alike.max() < method.ORDER_ERRORS:
-        return Order.NONE
-    key, is_clock, first = _sort_key(data, rows)
-    if data.family.classes is None and first == [len(key) - 1]:
-        return Order.NONE  # folds of adjacent rows would each be a range of the target
-    others = ~key[:-1] & (matrix[rows[:: 1 + len(rows) // tuning.ORDER_TRIALS]] != matrix[0]).any(
-        axis=0
-    )
-    if (
-        not others.any()
-        or _runs_score(errors := residuals().take(rows, 0)) < method.CONFIRMING_ERRORS
-    ):
-        return Order.NONE
+        return independent
+    sort = _find_sort(data, rows)
+    if not sort.others.any() or (sort.is_by_target and data.family.classes is None):
+        return independent
+    if (n_levels[sort.throughout] * largest_unit(len(rows)) > len(rows)).any():
+        return independent  # a feature names the runs, so new rows will come from them too
     # A sort makes rows that are a little apart as alike as neighbours; time and people do not.
     lag = math.isqrt(len(rows)) // 2 + 1
     briefly = persistence(matrix, n_levels, rows, lag, tuning.ORDER_TRIALS)
-    if key.any() and not is_clock:
-        line = np.ascontiguousarray(errors[:, :1])
-        of_errors = persistence(line, _NUMERIC, data.rows[: len(rows)], lag, tuning.ORDER_TRIALS)[0]
-        if max(briefly[others].max(), of_errors) < method.ORDER_ERRORS:
-            return Order.NONE
-    return Order.PERIODS if (alike - briefly).max() > method.ORDER_ERRORS else Order.RUNS
+    is_sorted = sort.is_by_target or len(sort.throughout)
+    if is_sorted and not any(_is_clock(data, feature, rows) for feature in sort.throughout):
+        errors = np.ascontiguousarray(residuals()[:, :1])
+        of_errors = persistence(errors, _NUMERIC, rows, lag, tuning.ORDER_TRIALS)[0]
+        if max(briefly[sort.others].max(), of_errors) < method.ORDER_ERRORS:
+            return independent
+    effect = effect_of_runs(data, rows, residuals())
+    if effect < method.LEAST_DESIGN_EFFECT:
+        return independent
+    return Order.PERIODS if (alike - briefly).max() > method.ORDER_ERRORS else Order.RUNS, effect
 
 
-def _runs_score(errors: Floats) -> float:
-    """How alike residuals are within runs, short or long, in standard errors.
+def _find_sort(data: TrainingSet, rows: Ints) -> _Sort:
+    """Find the columns by which ``rows`` are sorted: throughout, or among the ties of others.
 
-    Rare events are seldom next to each other, yet may crowd into a period.
+    The target counts as a last column. Levels are sorted if each comes in one run.
     """
-    n_rows, squares = len(errors), (errors**2).sum(axis=0)
-    scores = []
-    for length in {method.SHORT_RUN, math.isqrt(n_rows) + 1, n_rows // method.N_PERIODS + 2}:
-        sums = np.add.reduceat(errors, np.arange(0, n_rows, length))
-        spread = math.sqrt(2 * (length - 1) / n_rows * (squares @ squares) + 1e-300)
-        scores.append(((sums**2).sum() - squares.sum()) / spread)
-    return float(max(scores))
+    matrix, target = data.cells.matrix, data.targets.values[:, None]
+    n_levels = np.append(data.encoding.n_levels, data.targets.n_classes)
+    earlier, later = rows[:-1], rows[1:]  # the neighbours that are tied so far
+    throughout = None
+    while True:
+        rises, falls = np.hstack([rises_and_falls(x, earlier, later) for x in (matrix, target)])
+        changes, n_blocks = rises + falls, len(rows) - len(earlier)
+        in_runs = changes <= np.minimum((n_levels - 1) * n_blocks, len(earlier) / 2)
+        is_sorted = (changes > 0) & ((rises == 0) | (falls == 0) | in_runs)
+        if throughout is None:
+            throughout, others = is_sorted, (changes > 0) & ~is_sorted
+        if not is_sorted.any():
+            return _Sort(np.flatnonzero(throughout[:-1]), others[:-1], bool(throughout[-1]))
+        # Among few ties any column may ascend by chance, so only the slowest is taken.
+        slowest = np.where(is_sorted, changes, np.inf).argmin()
+        others[slowest] = False
+        column = target[:, 0] if slowest == matrix.shape[1] else matrix[:, slowest]
+        is_tied = column[earlier] == column[later]
+        earlier, later = earlier[is_tied], later[is_tied]
 
 
-def _sort_key(data: TrainingSet, rows: Ints) -> tuple[Bools, bool, list[int]]:
-    """The columns by which the rows are sorted, with the target last; if one is a clock; and those
-    that are sorted throughout.
-    """
-    matrix = data.cells.matrix
-    columns = [*matrix.T, data.targets.values]
-    are_levels = [*(data.encoding.n_levels >= 0), data.family.classes is not None]
-    key, is_clock, first = np.zeros(len(columns), dtype=bool), False, []
-    tied = np.ones(len(rows) - 1, dtype=bool)  # neighbours that the key so far does not part
-    while tied.any():
-        changes = {
-            j: found
-            for j in np.flatnonzero(~key).tolist()
-            if (found := _sorted_changes(columns[j], are_levels[j], rows, tied)) is not None
-        }
-        if not changes:
-            break
-        if key.any():  # among few ties, any column may ascend by chance
-            slowest = min(changes, key=lambda j: np.count_nonzero(changes[j]))
-            changes = {slowest: changes[slowest]}
-        else:
-            first = list(changes)
-            numeric = (j for j in changes if j < len(key) - 1 and not are_levels[j])
-            is_clock = any(_is_clock(data, j, rows, changes[j]) for j in numeric)
-        for j, changed in changes.items():
-            key[j], tied = True, tied & ~changed
-    return key, is_clock, first
-
-
-def _sorted_changes(column: Floats, is_levels: bool, rows: Ints, tied: Bools) -> Bools | None:
-    """Where a column changes between tied neighbours, if it is sorted among them."""
-    for n_rows in sorted(
-        {min(len(rows), tuning.ORDER_TRIALS), len(rows)}
-    ):  # most fail at the first few
-        values = column[rows[:n_rows]] if n_rows < len(column) else column.copy()
-        among = tied[: n_rows - 1]
-        rises, falls = (values[1:] > values[:-1]) & among, (values[1:] < values[:-1]) & among
-        changes = rises | falls
-        if rises.any() and falls.any() and not (is_levels and _in_runs(values, among, changes)):
-            return None
-    return changes if changes.any() else None
-
-
-def _in_runs(codes: Floats, tied: Bools, changes: Bools) -> bool:
-    """Whether no level comes back after another, among tied rows."""
-    starts = np.concatenate([[True], changes | ~tied])
-    group = np.concatenate([[0], (~tied).cumsum()])[starts]
-    runs = group * (codes.max() + 2) + codes[starts]
-    return len(np.unique(runs)) == len(runs)
-
-
-def _is_clock(data: TrainingSet, feature: int, rows: Ints, changes: Bools) -> bool:
+def _is_clock(data: TrainingSet, feature: int, rows: Ints) -> bool:
     """A sorted sample has gaps and ties of any size; a clock's steps are nearly all alike."""
-    ticks = np.flatnonzero(changes) + 1
-    if len(ticks) < method.FEWEST_TICKS:
+    if data.encoding.n_levels[feature] >= 0:
         return False
-    chosen = data.rows[: len(ticks) - 1]
-    if len(chosen) > _MOST_TICKS:
-        chosen = drawn_rows(chosen, np.array([_MOST_TICKS / len(chosen)]), data.targets.values, 0)
-    starts, ends = ticks[chosen], ticks[chosen + 1]
-    lengths = ends - starts
-    steps = data.column(feature, rows[ends]) / 2 - data.column(feature, rows[starts]) / 2
+    halves = data.column(feature, rows) / 2  # whose differences cannot overflow
+    ticks = np.flatnonzero(halves[1:] != halves[:-1]) + 1
+    if len(ticks) < method.FEWEST_PERIODS:
+        return False
+    lengths, steps = np.diff(ticks), np.diff(halves[ticks])
     even = np.isclose(steps, np.median(steps), rtol=0.05, atol=0) & (lengths == np.median(lengths))
     return bool(even.mean() > 0.5)

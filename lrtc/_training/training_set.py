@@ -36,6 +36,7 @@ class TrainingSet:
     scale: float = 1.0  # what the user's weights, or ones, have been divided by
     overlap: float = 1.0  # the part of that which is for units and order, and not for copies
     row_weight: float = 1.0  # what one row of a leaf minimum weighs
+    weighs_means: bool = False  # a row's count may be of the rows whose mean its target is
     given_codes: Mapping[int, Floats] = field(default_factory=dict)  # the user's special values
     no_codes: frozenset[tuple[int, float]] = frozenset()  # far values that are quantities
 

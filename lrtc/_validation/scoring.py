@@ -43,8 +43,7 @@ def score_rows(
         ends, nodes = np.zeros(len(outcomes.observed), np.int32), np.empty(0, np.intp)
     if true_risk:
         outcomes = without_class_weights(View(model), outcomes)
-    labels = outcomes.observed if outcomes.classes else None
-    weights = read_weights(model, sample_weight, len(ends), matrix, labels)
+    weights = read_weights(model, sample_weight, len(ends), matrix, outcomes.observed)
     if weights.values is not None:
         outcomes = outcomes._replace(weights=weights.values)
     return Scored(outcomes, weights, ends, nodes)

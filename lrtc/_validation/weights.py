@@ -25,7 +25,10 @@ class Weights(NamedTuple):
 def read_weights(
     model: Any, sample_weight: Any, n_rows: int, matrix: Matrix | None, labels: np.ndarray | None
 ) -> Weights:
-    """As ``fit`` would read them. The rows and their classes can show a frequency table."""
+    """As ``fit`` would read them. The rows and their ``labels`` can show a frequency table.
+
+    Labels are class codes if they are integers, and else a numeric target.
+    """
     given = checked_weights(sample_weight, n_rows)
     if given is None:
         return Weights()
@@ -35,7 +38,9 @@ def read_weights(
         kind = "relative"
     weighing = Weighing.read(given[kept], kind)
     if weighing.may_be_table and weighing.belief < 1 and matrix is not None:
-        weighing = weighing.seeing(Cells(matrix[kept]), None if labels is None else labels[kept])
+        are_classes = labels is not None and labels.dtype.kind != "f"
+        target = None if labels is None else labels[kept]
+        weighing = weighing.seeing(Cells(matrix[kept]), target, are_classes)
     if weighing.belief >= 0.5 or (given[kept] == 1).all():
         return Weights(given)
     unit = math.ldexp(0.5, math.frexp(weighing.mean)[1])  # a power of two rounds nothing

@@ -25,7 +25,7 @@ from sklearn.model_selection import (
 import lrtc
 from lrtc import LinearModelTree, LogisticModelTree
 from lrtc._native.cells import Cells
-from lrtc._training.agreement import Anchors
+from lrtc._training.agreement import Probes
 
 MODEL_TREES = [LogisticModelTree, LinearModelTree]
 
@@ -179,6 +179,103 @@ def test_columns_that_follow_from_each_other_are_no_key():
     assert is_independent(LinearModelTree().fit(X, y))
 
 
+def states(seed):
+    """Each state has a level of its own, and a shock that fades over the years."""
+    rng = np.random.default_rng(seed)
+    income, shock = lfilter([0.45], [1, -0.9], rng.normal(size=(2, 50, 24))).reshape(2, -1)
+    state, year = np.divmod(np.arange(1200), 24)
+    names = rng.permutation([f"s{k}" for k in range(50)])
+    X = pd.DataFrame({"state": names[state], "year": year, "income": income})
+    y = 5 * rng.normal(size=50)[state] + year / 10 + income + shock / 2
+    return X, y
+
+
+@pytest.mark.parametrize("holdout", ["random rows", "later years"])
+def test_a_table_sorted_by_a_feature_s_levels_is_fitted_as_if_shuffled(holdout):
+    X, y = states(0)
+    is_new = X["year"] >= 20 if holdout == "later years" else np.arange(1200) % 5 == 2
+    rows, new = np.flatnonzero(~is_new), (X[is_new], y[is_new])
+    shuffled = np.random.default_rng(0).permutation(rows)
+    model, peer = (LinearModelTree().fit(X.iloc[each], y[each]) for each in (rows, shuffled))
+    assert is_independent(model)
+    assert held_out_loss(model, *new) < 1.1 * held_out_loss(peer, *new)
+    assert model.score(*new) > 0.97
+
+
+def test_the_state_of_each_city_is_no_key():
+    rng = np.random.default_rng(0)
+    city, x = rng.integers(300, size=6000), rng.normal(size=6000)
+    X = pd.DataFrame({"city": city.astype(str), "state": (city // 10).astype(str), "x": x})
+    y = 2 * rng.normal(size=300)[city] + x * rng.normal(1, 0.5, 300)[city] + rng.normal(size=6000)
+    errors = []
+    for columns in ["city", "x"], ["city", "state", "x"]:
+        model = LinearModelTree().fit(X[columns][:3000], y[:3000])
+        assert is_independent(model)
+        errors.append(np.std(model.predict(X[columns][3000:]) - y[3000:]))
+    assert errors[1] < 1.03 * errors[0]
+
+
+def test_a_date_of_birth_alone_is_a_key():
+    X, y, _ = panel(LinearModelTree(), 300, 0)
+    order = np.random.default_rng(0).permutation(len(y))
+    assert LinearModelTree().fit(X[["age", "dose"]].iloc[order], y[order]).folds_.key == ("age",)
+
+
+def test_rows_that_differ_in_few_flags_have_no_key():
+    rng = np.random.default_rng(0)
+    X = rng.random((3000, 24)) < 0.02
+    X ^= rng.random((12, 24))[rng.integers(12, size=3000)] < 0.5
+    X[:, :7] = rng.random((3000, 7)) < 0.5
+    y = X[:, :5].sum(axis=1) % 2
+    assert LogisticModelTree(max_depth=0).fit(X, y).folds_.key == ()
+
+
+@pytest.mark.parametrize("table", ["panel", "copies", "series", "states"])
+def test_what_is_found_does_not_depend_on_a_shuffle_or_on_units(table):
+    X, y = states(0) if table == "states" else panel(LinearModelTree(), 200, 0)[:2]
+    if table == "copies":
+        rows = np.random.default_rng(0).integers(len(y), size=2000)
+        X, y = X.iloc[rows], y[rows] + (rows % 7 == 0) * np.arange(2000) % 3
+    elif table == "series":
+        columns, y = series(1500, 0)
+        X = pd.DataFrame(columns.round(1), columns=["dose", "b", "c"])
+    found = []
+    for seed in range(6):
+        order = np.random.default_rng(seed).permutation(len(y))
+        scaled = X.apply(lambda x, seed=seed: x if x.name in ("sex", "state") else x * 8.0**seed)
+        found.append(LinearModelTree(max_depth=0).fit(scaled.iloc[order], y[order]).folds_)
+    assert {(each.kind, each.key) for each in found} == {(found[0].kind, found[0].key)}
+    assert [each.redundancy for each in found] == pytest.approx([found[0].redundancy] * 6, 1e-6)
+    assert (found[0].redundancy == 1) == (table in ("series", "states"))
+
+
+@pytest.mark.parametrize("n_visits", [3, 10])
+def test_the_design_effect_of_groups_is_kish_s(n_visits):
+    rng, person = np.random.default_rng(0), np.arange(1500).repeat(n_visits)
+    X = rng.normal(size=(1500, 4))[person] + 0.01 * rng.normal(size=(len(person), 4))
+    y = X[:, 0] + rng.normal(size=1500)[person] + rng.normal(size=len(person))
+    found = LinearModelTree(max_depth=0).fit(X, y, groups=person).folds_.redundancy
+    assert found == pytest.approx(1 + (n_visits - 1) / 2, rel=0.1)
+
+
+def test_a_slow_drift_is_measured_in_long_periods():
+    """Columns and errors that keep 0.998 of their value have a design effect in the hundreds."""
+    noise = np.random.default_rng(0).normal(size=(4, 10_000))
+    *columns, errors = lfilter([1], [1, -0.998], noise)
+    model = LinearModelTree(max_depth=0).fit(np.column_stack(columns), columns[0] + errors)
+    assert model.folds_.redundancy > 150  # runs of the root of all rows could show only 100
+
+
+def test_an_oversampled_class_gives_no_more_evidence():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(22_000, 6))
+    y = target_for(LogisticModelTree(), X[:, 0] - 3.3)
+    rows = rng.permutation(np.arange(2000).repeat(np.where(y[:2000], 16, 1)))
+    model = LogisticModelTree().fit(X[rows], y[rows])
+    assert model.folds_.redundancy > 4 * model.folds_.copies
+    assert model.get_n_leaves() == 1
+
+
 def test_people_who_share_a_site_are_no_copies():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 3))[rng.integers(400, size=4000)]
@@ -233,14 +330,14 @@ def test_what_was_found_is_said_and_stored(tmp_path):
 
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.integers(1, 80), st.integers(1, 6))
-def test_anchors_count_what_brute_force_does(seed, n_rows, width):
+def test_probes_count_what_brute_force_does(seed, n_rows, width):
     rng = np.random.default_rng(seed)
     X = rng.choice([0.0, -0.0, 1.5, 1e300, np.nan], (n_rows, width))
-    rows, weights = rng.integers(n_rows, size=32, dtype=np.int32), rng.uniform(1, 2, n_rows)
-    same = (X[rows, None] == X) | (np.isnan(X[rows, None]) & np.isnan(X))
-    anchors, misses = Anchors(Cells(X), rows, weights), (~same).sum(axis=2, keepdims=True)
-    np.testing.assert_allclose(anchors.frequencies(), weights @ same)
-    expected = weights @ np.concatenate([~same & (misses == 1), misses == 0], axis=2)
-    np.testing.assert_allclose(anchors.neighbours(np.arange(width, dtype=np.int32)), expected)
-    closest = anchors.closest(np.ones((32, width))).sum(axis=1)
-    assert (closest == (same.sum(axis=2) * (misses[:, :, 0] > 0)).max(axis=1)).all()
+    rows, chosen = np.arange(n_rows, dtype=np.int32), rng.integers(n_rows, size=32, dtype=np.int32)
+    same = (X[chosen, None] == X) | (np.isnan(X[chosen, None]) & np.isnan(X))
+    probes = Probes(Cells(X), rows, chosen)
+    np.testing.assert_array_equal(probes.frequencies(), same.sum(axis=1))
+    n_same = same.sum(axis=2) * (chosen[:, None] != rows)
+    closest = probes.closest(np.ones((32, width)))
+    found = np.where(closest < 0, 0, n_same[np.arange(32), closest])
+    np.testing.assert_array_equal(found, n_same.max(axis=1))

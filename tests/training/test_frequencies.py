@@ -1,5 +1,7 @@
 """Weights that count the rows of a frequency table, and weights that do not."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,6 +45,43 @@ def test_a_frequency_table_gives_the_interactions_of_its_rows(noise):
     expected = LogisticModelTree().fit(X, y).predict_proba(X)
     assert np.abs(model.predict_proba(X) - expected).max() < 0.04
     assert model.tree_.weight[0] == 20_000
+
+
+def cell_means(most_rows, seed):
+    """Of pure noise, in every cell of three factors."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(itertools.product("abcd", repeat=3), columns=["district", "car", "age"])
+    counts = rng.integers(1, most_rows, 64)
+    return X, rng.normal(size=64) / np.sqrt(counts), counts
+
+
+@pytest.mark.parametrize("most_rows", [8, 20, 3000])
+def test_counts_of_the_rows_in_a_mean_are_no_repeats(most_rows):
+    X, y, counts = cell_means(most_rows, 0)
+    model = LinearModelTree().fit(X, y, counts)
+    relative = LinearModelTree(weight_kind="relative").fit(X, y, counts)
+    assert model.get_n_leaves() == 1
+    assert model.score(X, y, counts) < relative.score(X, y, counts) + 0.03 < 0.3
+
+
+def test_intervals_take_the_means_of_cells_for_one_row_each():
+    X, y, counts = cell_means(3000, 0)
+    X["size"] = np.arange(64) % 4
+    X, y = X.drop(columns="age"), y + X["size"]
+    errors = [
+        LinearModelTree(weight_kind=kind).fit(X, y, counts).leaf_inference(X, y, counts)
+        for kind in ("auto", "relative")
+    ]
+    np.testing.assert_allclose(*(table["standard_error"] for table in errors))
+
+
+def test_a_frequency_table_of_a_numeric_target_counts_its_rows():
+    rng = np.random.default_rng(0)
+    X = rng.integers(3, size=(20_000, 2))
+    table, counts = np.unique(np.c_[X, rng.poisson(1 + X[:, 0])], axis=0, return_counts=True)
+    model = LinearModelTree().fit(table[:, :-1], table[:, -1], counts)
+    assert (model.tree_.weight[0], model.folds_.redundancy) == (pytest.approx(20_000), 1)
+    assert model.predict([[0, 1], [2, 1]]) == pytest.approx([1, 3], abs=0.05)
 
 
 @pytest.mark.parametrize("make", [LogisticModelTree, LinearModelTree])

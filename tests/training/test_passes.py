@@ -8,7 +8,7 @@ from lrtc import LinearModelTree
 from lrtc._data.hashing import hash_rows
 from lrtc._native.cells import Cells
 from lrtc._native.team import Team
-from lrtc._training.agreement import Anchors
+from lrtc._training.agreement import Probes
 from lrtc._training.dealing import deal_in_chunks, deal_in_runs, part_rows
 from lrtc._training.drawing import are_drawn, drawn_rows
 from lrtc._training.numbering import are_mixed, dissolved, first_rows, number_rows
@@ -86,13 +86,14 @@ def test_columns_are_scanned(rng):
     np.testing.assert_allclose(found, weights @ (X[:, features] == values))
 
 
-def test_anchors_find_the_first_closest_row_of_a_large_table(rng):
-    X, rows = rng.integers(9, size=(N // 3, 10)) * 1.0, np.arange(32, dtype=np.int32) * 999
-    same = X[rows, None] == X
-    counts, anchors = same.sum(axis=2), Anchors(Cells(X), rows)
-    expected = same[np.arange(32), (counts * (counts < 10)).argmax(axis=1)]
-    np.testing.assert_array_equal(anchors.closest(np.ones((32, 10))), expected)
-    np.testing.assert_array_equal(anchors.frequencies(), same.sum(axis=1))
+def test_probes_find_the_closest_row_of_a_large_table(rng):
+    X, rows = rng.integers(9, size=(N // 3, 10)) * 1.0, np.arange(N // 3, dtype=np.int32)
+    chosen, worth = rows[: 32 * 999 : 999].copy(), rng.uniform(1, 2, (32, 10))
+    same, probes = X[chosen, None] == X, Probes(Cells(X), rows, chosen)
+    closeness = np.einsum("pij,pj->pi", same, worth) * (chosen[:, None] != rows)
+    found = closeness[np.arange(32), probes.closest(worth)]
+    np.testing.assert_allclose(found, closeness.max(axis=1), rtol=1e-3)
+    np.testing.assert_array_equal(probes.frequencies(), same.sum(axis=1))
 
 
 def test_a_large_table_keeps_a_feature_that_its_sample_lacks(rng):

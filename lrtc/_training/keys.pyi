@@ -1,6 +1,0 @@
-from .._typing import Bools, Floats, Ints
-
-def best_key(agrees: Bools, surprise: Floats, least: float) -> tuple[Ints, float]: ...
-def expected_strangers(
-    neighbours: Floats, chances: Floats, key: Ints, total: float
-) -> tuple[Floats, Bools]: ...

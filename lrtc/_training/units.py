@@ -1,0 +1,171 @@
+"""Finds rows that agree on all columns or on some, more often than chance would have them."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._config import method, tuning
+from .._data.hashing import hash_rows
+from .._data.scatter import scatter
+from .._typing import Bools, Floats, Ints
+from .agreement import MOST_PROBES, Probes, projections
+from .numbering import dissolved, first_rows, number_rows, totals_by_code
+from .spacing import occupancy
+from .training_set import TrainingSet
+
+
+class Units(NamedTuple):
+    of_row: Ints  # rows with the same code belong together; codes follow first appearance
+    key: tuple[int, ...] = ()  # the columns on which they agree, unless that is all
+
+    @property
+    def n_units(self) -> int:
+        return int(self.of_row.max()) + 1
+
+
+def largest_unit(n_rows: float) -> float:
+    """A unit has fewer rows than there are units. Larger sets are cells of a population."""
+    return max(math.sqrt(n_rows), method.LARGEST_UNIT)
+
+
+class UnitSearch:
+    """The searches of one table. ``sizes`` is how many rows each stands for, or None for one."""
+
+    def __init__(self, data: TrainingSet, sizes: Floats | None) -> None:
+        self.data = data
+        self.sizes = sizes
+        self.total = float(data.cells.n_rows if sizes is None else sizes.sum())
+        self.limit = largest_unit(self.total)
+        self.cell_of_row, n_cells = number_rows(hash_rows(data.cells))
+        are_distinct = n_cells == data.cells.n_rows
+        self.distinct_rows = data.rows if are_distinct else first_rows(self.cell_of_row)
+
+    def copies(self) -> tuple[Units, bool] | None:
+        """Return the sets of equal rows that may be copies, and whether the columns prove it.
+
+        Where unrelated rows are often equal too, copies still make the sets' sizes uneven. But so
+        do related columns, and only the target can tell which it is.
+        """
+        data, rows = self.data, self.distinct_rows
+        if self.total - len(rows) <= method.NEGLIGIBLE_SHARE * self.total:
+            return None
+        counts = totals_by_code(self.cell_of_row, self.sizes)
+        is_repeated = (counts > 1) & (counts < self.limit)
+        share = counts[is_repeated].sum() / self.total
+        if share <= method.NEGLIGIBLE_SHARE:
+            return None
+        # The many columns of a sparse table leave nothing to chance.
+        is_proven = data.cells.is_sparse or self._chance_of_a_twin(rows[is_repeated]) < share / 2
+        if not is_proven:
+            columns = (data.column(feature, rows) for feature in range(data.cells.n_columns))
+            if share < method.MATCHED_SHARE or (
+                scatter(columns, rows, counts, method.NEGLIGIBLE_SHARE) < method.COPIES_SCATTER
+            ):
+                return None
+        return Units(self._without_large(self.cell_of_row, counts)), is_proven
+
+    def _chance_of_a_twin(self, rows: Ints) -> float:
+        """Return the mean chance that some unrelated row equals one of ``rows``.
+
+        It is judged from the frequencies of the row's values, as if the columns were independent.
+        They seldom are, so it is at least the chance that the closest row had of being equal.
+        """
+        rows = self._spread(rows)
+        probes = Probes(self.data.cells, self.distinct_rows, rows)
+        surprise = self._surprise(probes.frequencies())
+        differs = ~self._agreement(rows, probes.closest(surprise))
+        if_independent = -np.expm1(-self.total * np.exp(-surprise.sum(axis=1)))
+        of_closest = np.exp(-(surprise * differs).sum(axis=1))
+        return float(np.maximum(if_independent, of_closest).mean())
+
+    def keyed(self) -> Units | None:
+        """Return the sets of rows that agree on a key, as a person's do on sex and birth date."""
+        cells, n_rows = self.data.cells, len(self.distinct_rows)
+        if cells.is_sparse or cells.n_columns < 2:
+            return None
+        rows = self._spread(self.distinct_rows)
+        probes = Probes(cells, self.distinct_rows, rows)
+        counts = probes.frequencies()
+        surprise = self._surprise(counts) * (counts > 1)
+        could_match = surprise.sum(axis=1) > math.log(n_rows)
+        if np.count_nonzero(could_match) < method.MATCHED_SHARE * len(rows):
+            return None
+        key = _propose_key(self._agreement(rows, probes.closest(surprise)), surprise, n_rows)
+        if key is None:
+            return None
+        cell_of_row, n_cells = number_rows(hash_rows(cells, key))
+        if self.data.encoding.n_levels[key].max() >= n_cells / 2:
+            return None  # a feature names these groups, so new rows will come from them too
+        if not self._holds_up(key, cell_of_row, rows, np.exp(-surprise)):
+            return None
+        units = self._without_large(cell_of_row, totals_by_code(cell_of_row, self.sizes))
+        return Units(units, tuple(key.tolist()))
+
+    def _holds_up(self, key: Ints, cell_of_row: Ints, rows: Ints, chances: Floats) -> bool:
+        """Return whether ``rows`` have matches on the key that related columns cannot explain.
+
+        The rows that miss by one column show how many unrelated rows would match.
+        """
+
+        def n_matches(codes: Ints) -> Floats:
+            return totals_by_code(codes[self.distinct_rows], None)[codes[rows]] - 1
+
+        matches = n_matches(cell_of_row)
+        real = np.where(matches < self.limit, matches, 0)
+        for feature in key[::-1]:
+            if np.mean(real / np.maximum(matches, 1)) < method.MATCHED_SHARE:
+                return False
+            rest = number_rows(hash_rows(self.data.cells, key[key != feature]))[0]
+            odds = chances[:, feature] / np.maximum(1 - chances[:, feature], 1e-9)
+            real = np.clip(matches - (n_matches(rest) - matches) * odds, 0, real)
+        return bool(np.mean(real / np.maximum(matches, 1)) >= method.MATCHED_SHARE)
+
+    def _spread(self, rows: Ints) -> Ints:
+        """Choose probes among ``rows`` by their values, so that a shuffle chooses the same."""
+        rows = np.ascontiguousarray(rows[:: 1 + len(rows) // tuning.ROWS_MEASURED])
+        count = min(len(rows), MOST_PROBES)
+        places = np.arange(len(rows), 2 * count * len(rows), 2 * len(rows)) // (2 * count)
+        return rows[projections(self.data.cells, rows).argsort()[places]]
+
+    def _surprise(self, counts: Floats) -> Floats:
+        """Return minus the log of the chance that an unrelated row has each of these values.
+
+        A rare value's count overstates that, if the column's precision allows many more values.
+        """
+        counts = np.where(counts < self.limit, counts * self._occupancy, counts)
+        return np.log(len(self.distinct_rows) / counts)
+
+    @cached_property
+    def _occupancy(self) -> Floats:
+        sample, shares = self.data.sorted_sample, np.ones(self.data.cells.n_columns)
+        shares[sample.features] = occupancy(sample.values)
+        return shares
+
+    def _agreement(self, rows: Ints, others: Ints) -> Bools:
+        """Return the columns on which each row agrees with its other row; none if that is -1."""
+        own, other = self.data.cells.matrix[rows], self.data.cells.matrix[others]
+        return ((own == other) | (np.isnan(own) & np.isnan(other))) & (others >= 0)[:, None]
+
+    def _without_large(self, cell_of_row: Ints, counts: Floats) -> Ints:
+        is_large = counts >= self.limit
+        return dissolved(cell_of_row, is_large) if is_large.any() else cell_of_row
+
+
+def _propose_key(agrees: Bools, surprise: Floats, n_rows: int) -> Ints | None:
+    """Return the columns on which most probes agree with their closest rows, beyond chance.
+
+    Both arrays are (n_probes, n_columns). The columns that lose the fewest matches for their
+    surprise come first, and are added for as long as that gains a real match.
+    """
+    losses = np.log((len(agrees) + 1) / (agrees.sum(axis=0) + 0.5))
+    ranked = np.argsort(-surprise.sum(axis=0) / losses, kind="stable")
+    matches = np.logical_and.accumulate(agrees[:, ranked], axis=1)
+    by_chance = n_rows * np.exp(-surprise[:, ranked].cumsum(axis=1))  # unrelated rows that match
+    n_real = (matches / (1 + by_chance)).sum(axis=0)
+    if n_real.max() < method.MATCHED_SHARE * len(agrees):
+        return None
+    return np.sort(ranked[: np.argmax(n_real > n_real.max() - 1) + 1]).astype(np.int32)
