@@ -23,6 +23,7 @@ SUITES = {
     "shapes": 60,
     "interfaces": 0,
     "simulations": 0,
+    "published": 0,
     "monotone": 0,
     "scorecard": 0,
     "shapley": 0,
@@ -36,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks", description="Time lrtc and its peers.")
     add = parser.add_argument
     add("suite", choices=SUITES)
-    add("folder", nargs="?", type=Path, help="Parquet sets, each with a column named target")
+    add("folder", nargs="?", type=Path, help="Parquet sets; for published, a CSV listing")
     add("--sets", nargs="+", metavar="SET", help="only these sets, real or made up")
     add("--without", nargs="+", default=[], metavar="MODEL", help="leave these models out")
     add("--scale", type=float, default=1.0, help="multiplies the size of made-up data")
@@ -51,7 +52,10 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = _parser()
     options = parser.parse_args(arguments)
-    if options.suite not in _WITHOUT_FOLDER and not (
+    if options.suite == "published":
+        if not (options.folder and options.folder.is_file()):
+            parser.error("the published suite needs the path of a CSV file that lists its tables")
+    elif options.suite not in _WITHOUT_FOLDER and not (
         options.folder and any(options.folder.glob("*.parquet"))
     ):
         parser.error(f"the {options.suite} suite needs a folder that holds Parquet files")
