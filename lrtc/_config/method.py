@@ -124,3 +124,34 @@ WORST_ROUNDING = 1.5
 BIN_SLICES = 40
 # Added to a row's p (1 - p), so that bins follow the curve where the classes are separate too.
 LEAST_BIN_CURVATURE = 1e-4
+
+# The joint model. A price is the squared z-score that a coefficient must reach.
+import os as _os
+def _t(name, default): return eval(_os.environ.get(name, repr(default)))
+BASE_PRICE = _t("BASE_PRICE", 0.5)
+CHANGE_PRICE = _t("CHANGE_PRICE", 2.5)
+RAMP_PRICE = _t("RAMP_PRICE", 0.75)
+FIRST_BEND_PRICE = _t("FIRST_BEND_PRICE", 8.0)
+STEP_PRICE = _t("STEP_PRICE", 12.0)
+START_VARIANCES = _t("START_VARIANCES", (1.0, 3.0, 0.5, 1.0))
+REGRESSION_UNIT = _t("REGRESSION_UNIT", 0.05)
+MOST_VARIANCE = _t("MOST_VARIANCE", 300.0)
+PULLS = _t("PULLS", (1.0, 1.0, 0.5))
+LEAST_SCALE = _t("LEAST_SCALE", 0.05)
+NOISE_ROWS = _t("NOISE_ROWS", 20)
+SEARCH_PRICE = _t("SEARCH_PRICE", 2.0)
+SEARCH_SLOPES = _t("SEARCH_SLOPES", 48)
+SEARCH_CUTS = _t("SEARCH_CUTS", 31)
+COEFFICIENT_CHARGE = _t("COEFFICIENT_CHARGE", 0.5)
+CHOICE_CHARGE = _t("CHOICE_CHARGE", 0.75)
+LOWEST_MULTIPLIER = _t("LOWEST_MULTIPLIER", 0.6)
+SURE_SPLITS = _t("SURE_SPLITS", 3.0)
+GROWTH_SHARE = _t("GROWTH_SHARE", 0.3)
+OFFERED = _t("OFFERED", 12)
+JOINT_LEVELS = _t("JOINT_LEVELS", 2)
+FAILURES = _t("FAILURES", 2)
+DROP_Z = _t("DROP_Z", 0.5)
+MERGE_Z = _t("MERGE_Z", 1.0)
+FAR_Z = _t("FAR_Z", 4.0)
+GROWTH_TOL = _t("GROWTH_TOL", 2.0)
+X1 = _t("X1", 0); X2 = _t("X2", 0); X3 = _t("X3", 0)

@@ -86,7 +86,7 @@ RULES: dict[str, Rule] = {
     "binned": _BOOL,
     "clip": _BOOL,
     "smoothing": _AMOUNT,
-    "prune": one_of("cv")
+    "prune": one_of("auto", "cv")
     | Rule("a number of at least 0", lambda x: _is_number(x) and x >= 0)
     | _NONE,
     "cv": whole(2) | _SPLITS | _NONE,

@@ -37,11 +37,17 @@ class LeafSettings:
     special_values: Any = None
     max_iter: int = 100
     tol: float = method.ROUGH_TOL
+    has_joint_model: bool = False  # as the model trees do
 
     @property
     def is_additive(self) -> bool:
         """Whether the model is a base and its changes, with one range for each feature."""
         return self.selects or self.n_hinges is None
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether all nodes are fitted together, as one sparse model."""
+        return self.has_joint_model and self.is_pooled and self.alpha is None
 
     @property
     def is_adaptive(self) -> bool:
@@ -70,6 +76,7 @@ class SizeSettings:
     multiplier: float | None = None
     n_folds: int | None = None  # that the fit cuts
     splits: Any = None  # the user's own
+    by_evidence: bool = False  # the joint model chooses its own multiplier
 
     @property
     def validates(self) -> bool:
@@ -77,7 +84,7 @@ class SizeSettings:
 
     @property
     def prunes(self) -> bool:
-        return self.validates or self.multiplier is not None
+        return self.validates or self.by_evidence or self.multiplier is not None
 
 
 @dataclass(frozen=True)
@@ -95,7 +102,7 @@ class FitSettings:
 
 def resolve(parameters: Mapping[str, Any]) -> FitSettings:
     """``parameters`` have been checked one by one."""
-    given = {**_ABSENT, **parameters}
+    given = {**_ABSENT, **parameters, "has_joint_model": "select_terms" in parameters}
     same = [
         "categorical_features",
         "class_weight",
@@ -104,8 +111,9 @@ def resolve(parameters: Mapping[str, Any]) -> FitSettings:
         "random_state",
         "verbose",
     ]
-    size = _size(given["prune"], given["cv"])
-    return FitSettings(_leaves(given), _growth(given), size, *(given[name] for name in same))
+    leaves = _leaves(given)
+    size = _size(given["prune"], given["cv"], leaves.is_joint)
+    return FitSettings(leaves, _growth(given), size, *(given[name] for name in same))
 
 
 def _leaves(given: Mapping[str, Any]) -> LeafSettings:
@@ -134,6 +142,7 @@ def _leaves(given: Mapping[str, Any]) -> LeafSettings:
         alpha=alpha,
         n_hinges=(None if by_evidence else 0) if given["n_hinges"] == "auto" else given["n_hinges"],
         selects=by_evidence and bool(given["select_terms"]),
+        has_joint_model=given["has_joint_model"],
         binned=bool(given["binned"]),
         clip=bool(given["clip"]),
         features=given["leaf_features"],
@@ -157,7 +166,11 @@ def _growth(given: Mapping[str, Any]) -> GrowthSettings:
     )
 
 
-def _size(prune: Any, cv: Any) -> SizeSettings:
-    if prune != "cv":
+def _size(prune: Any, cv: Any, is_joint: bool) -> SizeSettings:
+    if not isinstance(prune, str):
         return SizeSettings(multiplier=prune)
-    return SizeSettings(n_folds=cv or 5) if cv is None or is_whole(cv) else SizeSettings(splits=cv)
+    if cv is not None and not is_whole(cv):
+        return SizeSettings(splits=cv)
+    if prune == "auto" and is_joint:
+        return SizeSettings(by_evidence=True)
+    return SizeSettings(n_folds=cv or 5)

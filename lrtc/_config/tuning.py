@@ -32,3 +32,13 @@ RARE_CLASSES_SHARE = 0.2  # of its size, that the classes other than the commone
 RARE_LEVELS_SHARE = 0.1  # that rare levels may add, and far numbers too
 FAR_DEVIATIONS = 10.0  # from its column's mean, at the least, for a row to be drawn more often
 ROWS_OF_A_RARE_LEVEL = 300
+
+from .method import _t
+FACTOR_WORK, FACTOR_WORK_PER_ROW = _t("FACTOR_WORK", 4e6), _t("FACTOR_WORK_PER_ROW", 16.0)
+MOST_TIED, MOST_IN_A_BLOCK = _t("MOST_TIED", 160), _t("MOST_IN_A_BLOCK", 256)
+NEGLIGIBLE_CHANGE = _t("NEGLIGIBLE_CHANGE", 0.05)
+HESSIAN_DRIFT = _t("HESSIAN_DRIFT", 0.1)
+FORCING, MOST_PRODUCTS = _t("FORCING", 0.01), _t("MOST_PRODUCTS", 15)
+NEAR_DECREMENT, NEAR_SHARE = _t("NEAR_DECREMENT", 4), _t("NEAR_SHARE", 0.1)
+MOST_DENSE_LEVELS = _t("MOST_DENSE_LEVELS", 8)
+ROWS_FOR_CURVES = _t("ROWS_FOR_CURVES", 50000)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._model.tree import LEAF, NO_CHANGES, PLANE, STOP, Equations, Terms, Tree
+from .._model.tree import LEAF, NO_CHANGES, PLANE, STOP, Changes, Equations, Terms, Tree
 from .._training.scans import has_gap
 from .._training.terms import NO_TERMS
 from .._training.training_set import TrainingSet
-from .._typing import Floats, Ints
+from .._typing import Bools, Floats, Ints
 from .changes import base_and_changes
 from .leaf_models import LeafModels
 from .node import Node
@@ -23,40 +24,57 @@ _NO_PLANES = Equations(NO_TERMS, np.empty((0, 1)), np.empty((0, 1, 0)), *np.empt
 
 def assemble(root: Node, rule: SplitRule, share: float) -> Tree:
     """``share`` of its ancestors' equation is blended into each leaf."""
-    nodes, leaves, family = list(root.walk()), rule.leaves, rule.data.family
-    splits = [node.split if node.children else None for node in nodes]
+    nodes, leaves = list(root.walk()), rule.leaves
     can_end = [rule.rows_can_stop or not node.children for node in nodes]
-    ends = [(index, node) for index, node in enumerate(nodes) if can_end[index]]
-    tables = [split.level_branch if split else None for split in splits]
+    ends = [node for node, is_end in zip(nodes, can_end, strict=True) if is_end]
     if leaves.settings.is_additive:
         equations, changes = base_and_changes(nodes, leaves, share)
     else:
-        equations, changes = _leaf_equations(root, [n for _, n in ends], leaves, share), NO_CHANGES
+        equations, changes = _leaf_equations(root, ends, leaves, share), NO_CHANGES
+    models = [node.model if is_end else None for node, is_end in zip(nodes, can_end, strict=True)]
+    histories = [model and model.history for model in models]
+    converged = np.array([model.converged if model else True for model in models])
+    tree = frozen_tree(nodes, rule.data, equations, histories, converged, changes, rule.gain_unit)
+    planes = [node.split for node in nodes if node.children and node.split.feature == PLANE]
+    return replace(tree, planes=_planes(planes, rule.plane_terms)) if len(rule.plane_terms) else tree
+
+
+def frozen_tree(
+    nodes: list[Node],
+    data: TrainingSet,
+    equations: Equations,
+    histories: Sequence[list[tuple[float, float]] | None],
+    converged: Bools,
+    changes: Changes,
+    gain_unit: float = 1.0,
+) -> Tree:
+    """A tree without planes, of ``nodes`` in breadth-first order.
+
+    Rows can end at the nodes that have a history of their solver, and an equation.
+    """
+    family = data.family
+    splits = [node.split if node.children else None for node in nodes]
+    tables = [split.level_branch if split else None for split in splits]
+    history = [(index, *step) for index, steps in enumerate(histories) for step in steps or ()]
     return Tree(
         first_child=_starts([len(node.children) for node in nodes], first=1),
         n_children=np.array([len(node.children) for node in nodes], np.int32),
         feature=np.array([split.feature if split else LEAF for split in splits], np.int32),
         threshold=np.array([split.threshold if split else 0.0 for split in splits]),
-        fallback=np.array([_fallback(node, leaves.data) for node in nodes], np.int32),
+        fallback=np.array([_fallback(node, data) for node in nodes], np.int32),
         level_start=_starts([0 if table is None else len(table) for table in tables]),
         level_branch=np.concatenate([np.empty(0, np.int32), *(t for t in tables if t is not None)]),
         plane=_starts([split is not None and split.feature == PLANE for split in splits]),
-        equation=_starts(can_end),
+        equation=_starts([steps is not None for steps in histories]),
         leaves=equations,
         changes=changes,
-        planes=_planes([s for s in splits if s and s.feature == PLANE], rule.plane_terms),
+        planes=_NO_PLANES,
         class_offset=family.offset,
-        weight=_weights(nodes, leaves.data.scale),
+        weight=_weights(nodes, data.scale),
         value=family.constant_fits(np.array([node.totals for node in nodes])),
-        gain=np.array([node.gain if node.children else 0.0 for node in nodes]) * rule.gain_unit,
-        converged=np.array(
-            [
-                node.model.converged if end else True
-                for node, end in zip(nodes, can_end, strict=True)
-            ]
-        ),
-        history=np.array([(index, *step) for index, node in ends for step in node.model.history])
-        * (1, family.units.squared, family.units.squared),
+        gain=np.array([node.gain if node.children else 0.0 for node in nodes]) * gain_unit,
+        converged=converged,
+        history=np.array(history) * (1, family.units.squared, family.units.squared),
         attribute_scores=_attribute_scores(nodes),
     )
 
@@ -104,8 +122,6 @@ def _leaf_equations(root: Node, nodes: list[Node], leaves: LeafModels, share: fl
 
 
 def _planes(splits: list[Any], terms: Terms) -> Equations:
-    if not len(terms):
-        return _NO_PLANES
     models = [split.model for split in splits]
     return Equations(
         terms,

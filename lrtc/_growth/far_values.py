@@ -26,7 +26,7 @@ def with_caps_in_order(data: TrainingSet, orders: Sequence[Order]) -> TrainingSe
         for value in data.far_codes.get(order.feature, np.empty(0)).tolist()
         if not (_CODE.fullmatch(f"{value:.15g}") or _refutes(data, order, value))
     )
-    return replace(data, no_codes=caps) if caps else data
+    return replace(data, no_codes=data.no_codes | caps) if caps else data
 
 
 def warn_of_found_codes(tree: Tree, data: TrainingSet, orders: Sequence[Order]) -> None:

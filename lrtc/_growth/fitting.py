@@ -31,6 +31,7 @@ from .binning import bin_model, refuse_sparse
 from .budget import within_budget
 from .far_values import warn_of_found_codes, with_caps_in_order
 from .grower import Grower
+from .joint import fit_joint_model, with_confirmed_codes
 from .leaf_models import LeafModels
 from .node import Node
 from .pruning import prune
@@ -80,9 +81,12 @@ class Fit:
         self.settings, self._intake = settings, intake
         self.data, self.dependence = intake.data, self._find_dependence()
         copies, redundancy = self.dependence.copies, self.dependence.redundancy
-        if redundancy > 1:
+        # The joint model counts copies once, and raises its prices for all other dependence.
+        self.is_joint = settings.leaves.is_joint and intake.data.targets.n_classes != 1
+        discount = copies if self.is_joint else redundancy
+        if discount > 1:
             row_weight = 1 / copies if settings.weight_kind == "count" else 1.0
-            self.data = intake.data.discounted(redundancy, redundancy / copies, row_weight)
+            self.data = intake.data.discounted(discount, discount / copies, row_weight)
 
     def _find_dependence(self) -> Dependence:
         """A numeric ``alpha`` takes the rows as they are, and needs this only for its folds."""
@@ -94,14 +98,19 @@ class Fit:
         sizes = data.targets.weights if weighing and weighing.belief else None
         residuals = partial(root_residuals, data)
         is_series = size.splits is not None and _goes_forward(size.splits)
-        found = find_dependence(data, sizes, codes, residuals, bool(size.n_folds), is_series)
+        found = find_dependence(data, sizes, codes, residuals, self._searches, is_series)
         return found if is_adaptive else found._replace(copies=1.0, redundancy=1.0)
+
+    @property
+    def _searches(self) -> bool:
+        """Whether keys and order are sought: not if the user has chosen the folds or the size."""
+        return bool(self.settings.size.n_folds or self.settings.size.by_evidence)
 
     @property
     def record(self) -> FoldRecord:
         found, size = self.dependence, self.settings.size
         key = tuple(self.data.encoding.labels[j] for j in (found.units.key if found.units else ()))
-        if not size.n_folds:
+        if not self._searches:
             kind = "given" if size.validates else "none"
         elif self._intake.groups is not None:
             kind = "groups"
@@ -117,11 +126,28 @@ class Fit:
         pieces = self._intake.weighing and self._intake.weighing.pieces
         if settings.size.n_folds and pieces is not None and self.dependence.units is None:
             data, fold_of_row = share_out(data, pieces, settings.size.n_folds)
-        leaves = leaf_models(data, replace(settings.leaves, signs=self.orders), self._caution)
         folds = cache(partial(self._folds, data, fold_of_row, X))
-        grown = partial(self._tree, make_rule, leaves, folds)
+        if self.is_joint:
+            design_effect = self.dependence.redundancy / self.dependence.copies
+            grown = partial(self._joint_tree, data, design_effect, folds)
+        else:
+            own = replace(settings.leaves, signs=self.orders)
+            if own.is_adaptive and not own.is_constant:
+                data = with_confirmed_codes(data, own)
+            grown = partial(self._tree, make_rule, leaf_models(data, own, self._caution), folds)
         grow = MonotoneGrowth(grown, data, self.orders).best if self.orders else grown
         return grow(settings)
+
+    def _joint_tree(
+        self,
+        data: TrainingSet,
+        design_effect: float,
+        folds: Callable[[], Folds],
+        settings: FitSettings,
+    ) -> tuple[Tree, Pruning | None]:
+        settings = replace(settings, leaves=replace(settings.leaves, signs=self.orders))
+        with _progress(settings) as on_level:
+            return fit_joint_model(data, settings, design_effect, folds, on_level)
 
     def _tree(
         self,
@@ -136,7 +162,7 @@ class Fit:
                 return tree, None
             if team_size() > 1:
                 _ = leaves.data.seed  # drawn once, before threads can race for it
-            segments = lay_out_segments(rule, settings.growth)
+            segments = lay_out_segments(rule.data, settings.growth, rule.best_cut)
             root, pruning = self._grow(Grower(rule, settings, on_level, segments), folds)
             if pruning and curves_mimic_splits(root, rule.leaves):
                 rule = make_rule(rule.leaves.without_curves(), settings)

@@ -10,7 +10,7 @@ from .._solver.residuals import Residuals
 from .._splitter import best_splits
 from .._typing import Floats, Ints
 from .node import Bud, Node
-from .sampling import sample_rows
+from .sampling import sample_rows, sampled_leaf_minimum
 from .split_rule import Proposal, SplitRule
 from .trials import best_trial
 
@@ -42,7 +42,7 @@ class ModelRule(SplitRule):
             or model.dispersion < method.LEAST_NOISE
         ):
             return None
-        rows, boost = sample_rows(self.data, node)
+        rows, boost = sample_rows(self.data, node.rows)
         if rows is not node.rows:
             return self._propose_from_sample(node, rows, boost) if len(rows) else None
         residuals = self.leaves.residuals(model, rows, None, node.parent_model)
@@ -52,8 +52,7 @@ class ModelRule(SplitRule):
         """A cut at the sample's leaf minimum may fall short on all rows; then ask for more."""
         model = self.leaves.residuals(node.model, rows, boost, node.parent_model)
         columns = self.sort(rows)
-        scaled = self.min_leaf * model.total_count / node.weight
-        min_leaf = max(scaled, min(self.min_leaf, tuning.FEWEST_SAMPLED))
+        min_leaf = sampled_leaf_minimum(self.min_leaf, model.total_count / node.weight)
         weights = self.data.targets.weights
         for attempt in range(1, tuning.SAMPLE_ATTEMPTS + 1):
             best = self._best(node, columns, model, min_leaf)

@@ -7,29 +7,33 @@ import numpy as np
 from .._config import tuning
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
-from .node import Node
 
 
-def sample_rows(data: TrainingSet, node: Node) -> tuple[Ints, Floats | None]:
+def sample_rows(data: TrainingSet, rows: Ints) -> tuple[Ints, Floats | None]:
     """The rows to search, and each class's factor on their weights.
 
     Rare classes are kept whole. The factors restore the class shares, and are scaled so that
     the sample claims as much evidence as it holds.
     """
-    n_rows = len(node.rows)
+    n_rows = len(rows)
     size = min(
         max(tuning.SAMPLE_ROWS, n_rows // tuning.ROWS_PER_SAMPLED_ROW), tuning.MOST_SAMPLE_ROWS
     )
     if n_rows <= 1.25 * size or not data.is_large:
-        return node.rows, None
-    shares = data.family.shares(node.totals)
+        return rows, None
+    shares = data.family.shares(data.targets.totals(rows))
     if len(shares) == 1:
-        return data.sample(node.rows, size / n_rows), None
+        return data.sample(rows, size / n_rows), None
     rate = np.minimum(_quota(shares, size / n_rows) / np.maximum(shares, 1e-300), 1)
     # Wherever its rows are drawn at this rate, a class's residuals are 1 / rate times as noisy.
     variance = shares * (1 - shares) ** 2
     boost = variance.sum() / (variance / rate).sum() / rate
-    return data.sample(node.rows, rate), boost
+    return data.sample(rows, rate), boost
+
+
+def sampled_leaf_minimum(min_leaf: float, share: float) -> float:
+    """The least weight of a leaf in a sample that holds ``share`` of a node's weight."""
+    return max(min_leaf * share, min(min_leaf, tuning.FEWEST_SAMPLED))
 
 
 def _quota(shares: Floats, budget: float) -> float:

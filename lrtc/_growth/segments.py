@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,11 +13,11 @@ from .._config.settings import GrowthSettings
 from .._config.warning import warn_caller
 from .._search.parting import split_rows
 from .._search.split import Split
-from .._solver.node_model import NodeModel
 from .._training.divisions import Bands, BestCut, Division, Groups, read_divisions
+from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
-from .node import Bud, Node
-from .split_rule import SplitRule
+
+CutFinder = Callable[[Ints, int], Split | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,18 +41,21 @@ class TooManySegments(ValueError):
     pass
 
 
-def lay_out_segments(rule: SplitRule, growth: GrowthSettings) -> Imposed | None:
+def lay_out_segments(
+    data: TrainingSet, growth: GrowthSettings, best_cut: CutFinder
+) -> Imposed | None:
+    """The splits of ``segments``. ``best_cut`` finds that of some rows on a feature, if any."""
     if growth.segments is None:
         return None
-    divisions = read_divisions(growth.segments, rule.data.encoding)
-    top = _Layout(rule, growth.max_depth).divide(rule.data.rows, divisions, 0, None)
+    divisions = read_divisions(growth.segments, data.encoding)
+    top = _Layout(data, best_cut, growth.max_depth).divide(data.rows, divisions, 0)
     if top and growth.max_leaves is not None and top.n_splits >= growth.max_leaves:
         raise TooManySegments(
             f"segments makes {top.n_splits + 1} leaves, but max_leaf_nodes is {growth.max_leaves}."
         )
     splits = [each.split for each in top.walk()] if top else []
     for division in divisions:
-        for lack in _left_out(division, splits, rule.data.encoding.labels[division.feature]):
+        for lack in _left_out(division, splits, data.encoding.labels[division.feature]):
             warn_caller(f"segments makes no {lack}.")
     return top
 
@@ -70,18 +73,14 @@ def _left_out(division: Division, splits: list[Split], name: str) -> Iterator[st
 
 
 class _Layout:
-    def __init__(self, rule: SplitRule, max_depth: int) -> None:
-        self._rule, self._data, self._max_depth = rule, rule.data, max_depth
+    def __init__(self, data: TrainingSet, best_cut: CutFinder, max_depth: int) -> None:
+        self._data, self._find_cut, self._max_depth = data, best_cut, max_depth
         self._columns: dict[int, Floats] = {}
 
-    def divide(
-        self, rows: Ints, divisions: Sequence[Division], depth: int, model: NodeModel | None
-    ) -> Imposed | None:
-        """``model`` is the last that a search has fitted on the way to these rows."""
+    def divide(self, rows: Ints, divisions: Sequence[Division], depth: int) -> Imposed | None:
         for index, division in enumerate(divisions):
             if isinstance(division, BestCut):
-                node = self._fitted(rows, model)
-                split, model = self._best_cut(node, division.feature), node.model
+                split = self._best_cut(rows, division.feature)
             else:
                 split = division.halve(*self._values(division.feature, rows))
             if split is not None:
@@ -89,7 +88,7 @@ class _Layout:
                 # Bands and groups are halved again, until each stands alone.
                 left = divisions[index + isinstance(division, BestCut) :]
                 parts = split_rows(rows, split.route(self._data.cells, rows), 2)
-                return Imposed(split, [self.divide(own, left, depth + 1, model) for own in parts])
+                return Imposed(split, [self.divide(own, left, depth + 1) for own in parts])
         return None
 
     def _check_depth(self, depth: int) -> None:
@@ -107,22 +106,13 @@ class _Layout:
         weights = self._data.targets.weights
         return self._columns[feature][rows], None if weights is None else weights[rows]
 
-    def _fitted(self, rows: Ints, above: NodeModel | None) -> Node:
-        node, leaves = Node.of_rows(rows, self._data), self._rule.leaves
-        if not self._rule.needs_models:
-            return node
-        node.model = above or leaves.root(self._data.rows)
-        if len(rows) < self._data.cells.n_rows:
-            node.parent_model, node.model = node.model, leaves.fit_child(rows, node.model)
-        return node
-
-    def _best_cut(self, node: Node, feature: int) -> Split | None:
+    def _best_cut(self, rows: Ints, feature: int) -> Split | None:
         """Where the rule has no cut to offer, as in a pure or tiny node, the most even one."""
-        found = None if node.is_pure else self._rule.only_on(feature).propose(Bud(node))
-        values, weights = self._values(feature, node.rows)
+        found = self._find_cut(rows, feature)
+        values, weights = self._values(feature, rows)
         if found and np.isnan(values).any():
-            return found.split  # with the side that suits the missing rows
-        cut = found.split.threshold if found else _most_even_cut(values, weights)
+            return found  # with the side that suits the missing rows
+        cut = found.threshold if found else _most_even_cut(values, weights)
         return Bands(feature, np.array([cut])).halve(values, weights)
 
 

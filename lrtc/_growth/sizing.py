@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -223,21 +223,15 @@ def _is_beyond_doubt(node: Node) -> bool:
 
 
 def _choose(trees: list[HeldOutTree], plan: Plan) -> Pruning:
-    """The first choice within a fraction of a paired standard error of the best."""
+    """The multiplier and share that held-out rows favour."""
     folds, multipliers, shares, *_ = plan
     sizes = np.array([tree.rows.total_weight for tree in trees])
-    total = sizes.sum()
-    mean = sum(tree.sums()[0] for tree in trees) / total
-    cost = mean * _size_factors(trees).repeat(len(shares)) if plan.counts_size else mean
-    best = int(cost.argmin())
-    by_fold = np.array([tree.sums(best) for tree in trees])
-    excess, squares = by_fold.sum(axis=0) / total
-    margin = method.STANDARD_ERRORS * np.sqrt(np.maximum(squares - excess**2, 0) / total)
-    if any(folds.caution) and len(trees) > 2:
-        errors = np.where(np.arange(len(mean)) < len(shares), *folds.caution)
-        margin = np.maximum(margin, errors * _error_between_folds(by_fold[:, 0].T, sizes))
-    margin += 1e-10 * abs(mean[best])
-    row, column = divmod(int((cost - cost[best] <= margin).argmax()), len(shares))
+
+    def sums(reference: int) -> Floats:
+        return np.array([tree.sums(reference) for tree in trees])
+
+    choice, mean = simplest_near_best(sums, sizes, folds.caution, len(shares))
+    row, column = divmod(choice, len(shares))
     row = max(row, sum(min(each, 4) > folds.most_multiplier for each in multipliers))
     curve = mean.reshape(len(multipliers), len(shares))
     can_blend = row or any(t.root.is_imposed or t.root.ancestry is not None for t in trees)
@@ -245,10 +239,26 @@ def _choose(trees: list[HeldOutTree], plan: Plan) -> Pruning:
     return Pruning(float(multipliers[row]), share, np.array(multipliers), shares, curve)
 
 
-def _size_factors(trees: list[HeldOutTree]) -> Floats:
-    """By multiplier, what the loss is weighed by: a longer model must be that much better."""
-    counts = np.sum([tree.n_coefficients() for tree in trees], axis=0)
-    return (counts / counts[0]) ** method.SIZE_POWER
+def simplest_near_best(
+    sums: Callable[[int], Floats], sizes: Floats, caution: tuple[float, float], n_unsplit: int
+) -> tuple[int, Floats]:
+    """The first choice within a fraction of a paired standard error of the best, and all losses.
+
+    ``sums`` gives the sums of the losses and of their squares, less those of one choice or of none
+    (-1), with shape (n_folds, 2, n_choices). ``sizes`` are the folds' weights, and the first
+    ``n_unsplit`` choices have no splits.
+    """
+    total = sizes.sum()
+    mean = sums(-1)[:, 0].sum(axis=0) / total
+    best = int(mean.argmin())
+    by_fold = sums(best)
+    excess, squares = by_fold.sum(axis=0) / total
+    margin = method.STANDARD_ERRORS * np.sqrt(np.maximum(squares - excess**2, 0) / total)
+    if any(caution) and len(sizes) > 2:
+        errors = np.where(np.arange(len(mean)) < n_unsplit, *caution)
+        margin = np.maximum(margin, errors * _error_between_folds(by_fold[:, 0].T, sizes))
+    margin += 1e-10 * abs(mean[best])
+    return int((mean - mean[best] <= margin).argmax()), mean
 
 
 def _error_between_folds(excess: Floats, sizes: Floats) -> Floats:

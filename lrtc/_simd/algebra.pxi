@@ -174,6 +174,24 @@ cdef void gather_rows(pack* out, intp out_stride, pack* rows, intp n_rows, intp 
                        item_size(out))
 
 
+cdef void square_root(double* x, intp n) noexcept nogil:
+    cdef intp i
+    for i in range(n):
+        x[i] = sqrt(x[i])
+
+
+cdef void subtract_outer(double** rows, intp n, const double* v, double factor) noexcept nogil:
+    """Subtract factor * v v' from a lower triangle. Rows and v are padded to whole registers."""
+    cdef intp i, j
+    cdef double own
+    cdef double* row
+    for i in range(n):
+        own, row = factor * v[i], rows[i]
+        if own != 0:
+            for j from 0 <= j <= i by WIDTH:
+                store(row + j, load(row + j) - load(v + j) * own)
+
+
 cdef void invert_cholesky(double* matrix, intp stride, intp p) noexcept nogil:
     """Turn [H | I] into [U | V] by row operations, where H = U'U and so inverse(H) = V'V.
 

@@ -38,6 +38,29 @@ cdef void standardise(pack* out, const double* x, intp n, const Scaling* shared)
         store_narrowed(out, i, standardised(load(x + i), &scaling, &held))
 
 
+cdef void ramp(pack* out, const double* x, intp n, const Ramp* shared) noexcept nogil:
+    cdef Ramp own = shared[0]
+    cdef lanes value
+    cdef intp i
+    for i from 0 <= i < n by WIDTH:
+        value = (load(x + i) * 0.5 - own.half_low) * own.over_half_width
+        value = choose(same(value, value), value, splat(own.fill))
+        value = at_most(at_least(value, splat(own.floor)), splat(own.ceiling))
+        store_narrowed(out, i, value - own.shift)
+
+
+cdef void indicate(pack* out, const double* x, intp n, double wanted, double shift) noexcept nogil:
+    """1 - shift where x is `wanted`, which may be NaN, and -shift elsewhere."""
+    cdef lanes value, yes = splat(1 - shift), no = splat(-shift)
+    cdef intp i
+    for i from 0 <= i < n by WIDTH:
+        value = load(x + i)
+        if wanted == wanted:
+            store_narrowed(out, i, choose(same(value, splat(wanted)), yes, no))
+        else:
+            store_narrowed(out, i, choose(same(value, value), no, yes))
+
+
 cdef void add_derivatives(double* linear, double* squared, const double* x,
                           const double* derivatives, intp stride, intp n) noexcept nogil:
     """For one output: the sums of both derivatives times x, and of the second times its square."""

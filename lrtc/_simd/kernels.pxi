@@ -2,12 +2,12 @@
 
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport ceil, sqrt
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from lrtc._simd.table cimport (
     GINI, LOGISTIC, ONE_OUTPUT, SCORE_TEST, SOFTMAX, SQUARED, TILE_ROWS, Entries, Kernels, Offsets,
-    Precision, Scaling, Scan, Tally, Tile, beats, intp, offsets_of, prefetch, round_up,
+    Precision, Ramp, Scaling, Scan, Tally, Tile, beats, intp, offsets_of, prefetch, round_up,
 )
 
 include "lanes.pxi"
@@ -29,6 +29,8 @@ cdef void list_kernels(Precision* kernels, pack* kind) noexcept:
     (<void**>&kernels.convert)[0] = <void*>convert[pack]
     (<void**>&kernels.gather_rows)[0] = <void*>gather_rows[pack]
     (<void**>&kernels.standardise)[0] = <void*>standardise[pack]
+    (<void**>&kernels.ramp)[0] = <void*>ramp[pack]
+    (<void**>&kernels.indicate)[0] = <void*>indicate[pack]
     (<void**>&kernels.add_sparse_scores)[0] = <void*>add_sparse_scores[pack]
     (<void**>&kernels.add_sparse_sums)[0] = <void*>add_sparse_sums[pack]
 
@@ -41,6 +43,9 @@ table.dot = dot
 table.total = add_up
 table.keep_large = keep_large
 table.invert_cholesky = invert_cholesky
+table.subtract_outer = subtract_outer
+table.square_root = square_root
+table.add_by_bin = add_by_bin
 table.add_by_term = add_by_term
 table.measure_column = measure_column
 table.add_derivatives = add_derivatives

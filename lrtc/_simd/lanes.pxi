@@ -30,6 +30,7 @@ cdef extern from *:
       #define as_lanes(x) ((lanes)(x))
       #define splat(x) ((double)(x) - (lanes){0})
       #define less(a, b) ((bits)((a) < (b)))
+      #define same(a, b) ((bits)((a) == (b)))
       #if defined(__AVX512F__)
         #include <immintrin.h>
         #define at_least(x, bound) _mm512_max_pd(x, bound)
@@ -66,6 +67,7 @@ cdef extern from *:
       #define evens(a, b) (a)
       #define odds(a, b) (b)
       #define less(a, b) (0ULL - (bits)((a) < (b)))
+      #define same(a, b) (0ULL - (bits)((a) == (b)))
     #endif
     #if !defined(HAS_PAIRED_ADDS)
       #define HAS_PAIRED_ADDS 0
@@ -90,6 +92,7 @@ cdef extern from *:
     lanes as_lanes(bits x) noexcept nogil
     lanes splat(double x) noexcept nogil
     bits less(lanes a, lanes b) noexcept nogil
+    bits same(lanes a, lanes b) noexcept nogil
     lanes at_least(lanes x, lanes bound) noexcept nogil  # the larger; the bound if x is NaN
     lanes at_most(lanes x, lanes bound) noexcept nogil
     lanes evens(lanes a, lanes b) noexcept nogil  # a's, then b's

@@ -182,11 +182,14 @@ cdef inline double score_test(const Tally* tally, const double* left,
             ra, ha = load(left + place.ra + i), load(left + place.ha + i)
             a = load(left + place.haa + i)
             hb, b = load(total + place.ha + i) - ha, load(total + place.haa + i) - a
-            score += two_ratios(
+            ra = two_ratios(
                 ra - ha * mean_a, a - ha * ha * over_a + tally.slope_ridge,
                 load(total + place.ra + i) - ra - hb * mean_b,
                 b - hb * hb * over_b + tally.slope_ridge,
             )
+            if tally.uncut:
+                ra = at_least(ra - load(tally.uncut + i) - tally.slope_price, splat(0))
+            score += ra
     return sum_lanes(score)
 
 

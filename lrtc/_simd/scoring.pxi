@@ -6,10 +6,8 @@ from lrtc._simd.packed cimport CENTRES, COEFS, HIGHS, IF_CODE, IF_MISSING, LOWS,
 cdef extern from *:
     """
     #if WIDTH == 1
-      #define same(a, b) (0ULL - (bits)((a) == (b)))
       #define gather(x, i) ((x)[*(i)])
     #else
-      #define same(a, b) ((bits)((a) == (b)))
       #define GATHER_2(x, i) (x)[(i)[0]], (x)[(i)[1]]
       #define GATHER_4(x, i) GATHER_2(x, i), GATHER_2(x, (i) + 2)
       #if WIDTH == 2
@@ -21,7 +19,6 @@ cdef extern from *:
       #endif
     #endif
     """
-    bits same(lanes a, lanes b) noexcept nogil
     lanes gather(const double* x, const int32_t* index) noexcept nogil
     lanes gather_far "gather"(const double* x, const intp* index) noexcept nogil
 

@@ -147,3 +147,18 @@ cdef void add_by_term(double* out, const double* vectors, intp padded, const int
             for e in range(start[rows[i]], start[rows[i] + 1]):
                 target = out + term[e] * padded + k
                 store(target, load(target) + own)
+
+
+cdef void add_by_bin(double* sums, const double* vectors, intp size, const uint8_t* bins,
+                     intp n) noexcept nogil:
+    """Add each row's vector, whose size is a multiple of 4, to the sums of its bin."""
+    cdef double[4] total
+    cdef intp i, j, b
+    cdef double* target
+    for i in range(n):
+        target = sums + bins[i] * size
+        for j from 0 <= j < size by 4:
+            for b in range(4):
+                total[b] = target[j + b] + vectors[i * size + j + b]
+            for b in range(4):
+                target[j + b] = total[b]

@@ -1,7 +1,7 @@
 # The kernels that are compiled once per instruction set, and the structs that they read.
 # Unless a kernel says otherwise, a length `n` is a multiple of `width`.
 
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from lrtc._simd.packed cimport Packed, Rows
 
@@ -46,6 +46,12 @@ cdef struct Scaling:
     double fill, start, stop, origin, factor
 
 
+# A column is clip((x - low) / width, floor, ceiling) - shift, with `fill` for the ratio of a NaN.
+# Halves are held, since the difference of two doubles may overflow.
+cdef struct Ramp:
+    double half_low, over_half_width, floor, ceiling, fill, shift
+
+
 cdef enum Kind:
     ONE_OUTPUT  # sums are (R, S)
     GINI  # sums are class weights
@@ -65,6 +71,8 @@ cdef struct Tally:
     intp n_terms
     double ridge
     double slope_ridge
+    double slope_price  # a slope adds to a cut's score only what it gains beyond this
+    const double* uncut  # by output and term: the slope's statistic without a cut
 
 
 cdef struct Scan:
@@ -94,6 +102,8 @@ cdef struct Precision:
     void (*convert)(void*, const double*, intp) noexcept nogil
     void (*gather_rows)(void*, intp, const void*, intp, intp, const int32_t*, intp) noexcept nogil
     void (*standardise)(void*, const double*, intp, const Scaling*) noexcept nogil
+    void (*ramp)(void*, const double*, intp, const Ramp*) noexcept nogil
+    void (*indicate)(void*, const double*, intp, double, double) noexcept nogil
     void (*add_sparse_scores)(double*, intp, intp, const double*, const Entries*,
                               const void*) noexcept nogil
     void (*add_sparse_sums)(double*, const void*, intp, intp, const Entries*) noexcept nogil
@@ -106,6 +116,9 @@ cdef struct Kernels:
     double (*total)(const double*, intp) noexcept nogil
     intp (*keep_large)(double*, const double*, double, intp, int32_t*) noexcept nogil
     void (*invert_cholesky)(double*, intp, intp) noexcept nogil
+    void (*subtract_outer)(double**, intp, const double*, double) noexcept nogil
+    void (*add_by_bin)(double*, const double*, intp, const uint8_t*, intp) noexcept nogil
+    void (*square_root)(double*, intp) noexcept nogil
     void (*add_by_term)(double*, const double*, intp, const int32_t*, intp, const int64_t*,
                         const int32_t*) noexcept nogil
     void (*measure_column)(double*, const double*, const double*, intp, const Scaling*, double*,

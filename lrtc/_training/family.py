@@ -19,8 +19,19 @@ class Family(ABC):
     classes: np.ndarray | None = None
     offset: Floats  # what class weights add to the scores of pooled leaves
     units = Units()
+    loss: str  # the name of its kernel
+    has_dispersion = False  # whether the noise has a variance of its own, to be estimated
+    variance_unit = 1.0  # of the priors of coefficients
     ridge_factor: float  # on the ridges below the root
     least_multiplier: float  # of its charge, that a split must gain to be grown
+
+    @abstractmethod
+    def link(self, totals: Floats) -> Floats:
+        """The scores of the best constant model, one for each output."""
+
+    @abstractmethod
+    def held_out_losses(self, y: Floats, scores: Floats, totals: Floats) -> Floats:
+        """Each row's loss, in a form that one confident mistake cannot dominate."""
 
     @abstractmethod
     def weigh(self, totals: Floats) -> tuple[float, bool]:
@@ -65,6 +76,17 @@ class Classes(Family):
 
     def __init__(self, classes: np.ndarray, offset: Floats) -> None:
         self.classes, self.offset = classes, offset
+        self.loss = "softmax" if len(classes) > 2 else "logistic"
+
+    def link(self, totals: Floats) -> Floats:
+        logs = np.log(np.maximum(totals, 1e-6 * totals.sum()))
+        return logs - logs.mean() if len(logs) > 2 else logs[1:] - logs[0]
+
+    def held_out_losses(self, y: Floats, scores: Floats, totals: Floats) -> Floats:
+        labels = y.astype(np.intp)
+        logits = scores if scores.shape[1] > 1 else np.column_stack([0 * scores, scores])
+        chances = softmax(logits, axis=1)[np.arange(len(y)), labels]
+        return -np.log(chances + self.floors(totals)[labels])
 
     def weigh(self, totals: Floats) -> tuple[float, bool]:
         values = totals.tolist()
@@ -94,7 +116,7 @@ class Classes(Family):
         places = np.arange(len(y)), y.astype(np.intp)
         return sparse.csr_array((weights, places), (len(y), len(self.classes)))
 
-    def floors(self, totals: Floats) -> Floats | None:
+    def floors(self, totals: Floats) -> Floats:
         return np.minimum(method.FLOOR, method.FLOOR_PER_SHARE * totals / totals.sum())
 
     def chi_square(self, sums: sparse.coo_array, sizes: np.ndarray, totals: Floats) -> float:
@@ -106,10 +128,18 @@ class Numbers(Family):
     """The target is fitted with mean 0 and variance 1."""
 
     offset = np.zeros(1)
+    loss, has_dispersion, variance_unit = "squared", True, method.REGRESSION_UNIT
     ridge_factor, least_multiplier = method.REGRESSION_FACTOR, method.LEAST_MULTIPLIERS[1]
 
     def __init__(self, units: Units) -> None:
         self.units = units
+
+    def link(self, totals: Floats) -> Floats:
+        return totals[1:2] / totals[0]
+
+    def held_out_losses(self, y: Floats, scores: Floats, totals: Floats) -> Floats:
+        errors = y - (scores[:, 0] - self.units.origin) / self.units.unit
+        return errors**2 * self.units.squared
 
     def weigh(self, totals: Floats) -> tuple[float, bool]:
         weight, first, second = totals.tolist()

@@ -96,20 +96,19 @@ cdef intp count_far(const double* end, intp inward, intp n) noexcept nogil:
     """How many of `n` distinct values, from one `end` on, lie beyond a far gap."""
     cdef intp count, n_rest, n_gaps
     cdef const double* rest
-    cdef double gap, usual, width
+    cdef double gap, usual
     for count in range(min(MOST_CODES, (n - 1) // 2), 0, -1):
         rest, n_rest = end + count * inward, n - count
         n_gaps = min(GAPS_BEFORE, n_rest // 2)
         gap = half_gap(rest[-inward], rest[0])
         usual = half_gap(rest[0], rest[n_gaps * inward]) / n_gaps
-        width = half_gap(rest[n_rest // 4 * inward], rest[(n_rest - 1 - n_rest // 4) * inward])
-        if gap / FAR > usual and gap / 2 > width:
+        if gap / FAR > usual:
             return count
     return 0
 
 
 def far_values(ordered):
-    """The (row, value) pairs of sorted rows that lie beyond a gap as wide as all the rest."""
+    """The (row, value) pairs of sorted rows that lie beyond a gap far wider than those before."""
     cdef intp j, i, n, width = ordered.shape[1]
     cdef const double* values = doubles_of(ordered)
     cdef Workspace space = Workspace()

@@ -49,6 +49,18 @@ def with_slopes(cells: Cells, terms: Terms, slopes: list[Slope]) -> TermTable:
     return TermTable(cells, shaped, None, least_spread, detail.astype(np.int32))
 
 
+def check_term_limits(
+    data: TrainingSet, used: Bools, codes: dict[int, Floats], n_hinges: int
+) -> None:
+    """Refuse a table whose ``used`` features would have too many terms."""
+    n_levels = data.encoding.n_levels
+    is_number = used & (n_levels < 0)
+    n_terms = np.count_nonzero(is_number) * (1 + n_hinges) + n_levels[used & (n_levels > 1)].sum()
+    n_terms += np.count_nonzero(is_number & data.has_gaps) + sum(map(len, codes.values()))
+    check_limit(int(n_terms), MAX_TERMS, "terms (features, hinges and levels)")
+    check_limit(int(n_terms) * data.targets.n_outputs, MAX_COEFFICIENTS, "terms times classes")
+
+
 def build_terms(
     data: TrainingSet, used: Bools, finds_codes: bool, n_hinges: int = 0, guards_lines: bool = False
 ) -> TermTable:
@@ -59,9 +71,7 @@ def build_terms(
     special = {j: each for j, each in data.codes(finds_codes).items() if used[j]}
     coded = [j for j, each in special.items() for _ in each]
     counts = n_levels * (used & (n_levels > 1))
-    n_terms = len(numeric) * (1 + n_hinges) + len(gaps) + len(coded) + int(counts.sum())
-    check_limit(n_terms, MAX_TERMS, "terms (features, hinges and levels)")
-    check_limit(n_terms * data.targets.n_outputs, MAX_COEFFICIENTS, "terms times classes")
+    check_term_limits(data, used, special, n_hinges)
     fill = np.full(len(used), np.nan)
     if len(gaps) or coded:
         filled = np.array(sorted({*gaps.tolist(), *coded})) if coded else gaps

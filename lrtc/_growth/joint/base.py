@@ -1,0 +1,172 @@
+"""A joint model's state, and its first step: the base, with its lines, levels and curves."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..._config import method
+from ..._config.settings import LeafSettings
+from ..._joint.changes import TermSums
+from ..._joint.curves import Curves
+from ..._joint.matrix import COEFFICIENT, Role, Segment, TermKind
+from ..._joint.priors import Priors
+from ..._joint.solver import Solver
+from ..._training.training_set import TrainingSet
+from ..._typing import Floats, Ints
+from .terms import PlainTerms
+
+_FREE_VARIANCE = 1e4  # of the base's intercepts
+
+
+class JointModel:
+    """A tree of segments under ``root``, whose scores are those of ``matrix``.
+
+    It starts as a regression on the plain terms, without selection. ``design_effect`` multiplies
+    the prices of curves, changes and splits.
+    """
+
+    def __init__(self, data: TrainingSet, settings: LeafSettings, design_effect: float = 1) -> None:
+        self.data, self.settings = data, settings
+        self.terms = PlainTerms(data, settings)
+        self.matrix = self.terms.matrix
+        unit = data.family.variance_unit
+        self.priors = Priors(unit, data.total_weight, self.terms.n_groups, design_effect)
+        self.root = Segment(0, data.cells.n_rows)
+        self.root.weight, self.root.coefficients = data.total_weight, self._first_coefficients()
+        self._curves: Curves | None = None
+        # While this holds, plain terms that the base leaves out remain its candidates.
+        self.keeps_plain_terms = True
+        self.solver = self.solve(n_updates=2, unscored=True)
+
+    def _first_coefficients(self) -> np.ndarray:
+        """One for each term and output. Those of many start at 0, until their variance is known."""
+        terms, n_outputs, unit = self.matrix.terms, self.matrix.n_outputs, self.priors.unit
+        every = np.arange(len(terms), dtype=np.int32)
+        centre, deviation = TermSums(self.matrix, self.root, every).moments()
+        own = np.zeros(len(terms), COEFFICIENT)
+        own["term"], own["centre"], own["leader"] = every, centre, -1
+        is_line = terms["kind"] == TermKind.LINE
+        own["scale"] = np.where(is_line, np.maximum(deviation, method.LEAST_SCALE), 0.5)
+        own["variance"] = method.START_VARIANCES[Role.BASE] * unit * (1 - terms["is_one_of_many"])
+        own[0] = (0, 0, 1, _FREE_VARIANCE, _FREE_VARIANCE, 0, 0, 0, 0, 0, 0, Role.FIXED, -1)
+        tails = own[self.matrix.n_plain :]
+        tails["role"], tails["slab"] = Role.FIXED, method.START_VARIANCES[Role.CURVE] * unit
+        own = own.repeat(n_outputs)
+        own["output"] = np.arange(len(own)) % n_outputs
+        own["value"][:n_outputs] = self.data.family.link(self.data.totals)
+        return own
+
+    def fit_base(self) -> None:
+        """Select the base's terms, and give each feature the curve that the evidence supports."""
+        if self.matrix.n_terms > self.matrix.n_plain:
+            self._extend_lines_through_tails()
+        own, terms = self.root.coefficients, self.terms
+        own["price"] = method.BASE_PRICE * self.settings.selects * (own["role"] == Role.BASE)
+        # At a ratio of 1, this is about the highest score of that many terms of noise.
+        self.priors.least_price = self.settings.l1_ratio**2 * 2 * math.log(self.matrix.n_plain + 1)
+        if self.settings.n_hinges is None and len(terms.lines):
+            sample, with_points = terms.sample, self.settings.max_coefficients is None
+            self._curves = Curves(
+                self.matrix, terms.lines, sample.values, sample.weights, terms.knots, with_points
+            )
+        for round_number in range(2):
+            if self.offer_curves() or not round_number:
+                self.solve(n_updates=1)
+
+    def _extend_lines_through_tails(self) -> None:
+        """A line goes on through a long tail, unless the tail's rows show that it does not."""
+        self.solver.describe()
+        terms, n_plain, own = self.matrix.terms, self.matrix.n_plain, self.root.coefficients
+        tails = terms[n_plain:]
+        lines = self.terms.lines[terms["feature"][self.terms.lines].searchsorted(tails["feature"])]
+        line = terms[lines]
+        reach = (tails["high"] / 2 - tails["low"] / 2) / (line["high"] / 2 - line["low"] / 2)
+        tested = np.arange(n_plain, len(terms))
+        straight, flat = (self.departures(tested, lines, k) for k in (reach, 0 * reach))
+        goes_on = straight < flat + 2
+        if self.settings.n_hinges is None:  # the tail can have a slope of its own instead
+            goes_on &= straight < method.FAR_Z * self.matrix.n_outputs
+        if method.X1: goes_on[:] = False
+        is_upper = tails["low"] == line["high"]
+        terms["ceiling"][lines[goes_on & is_upper]] += reach[goes_on & is_upper]
+        terms["floor"][lines[goes_on & ~is_upper]] -= reach[goes_on & ~is_upper]
+        self.root.coefficients = own[: n_plain * self.matrix.n_outputs]
+        self.solve(n_updates=0, unscored=True, selects=False)
+
+    def departures(self, tested: Ints, lines: Ints, reach: Floats) -> Floats:
+        """Test whether terms of the first fit have other effects than their lines would give.
+
+        Each term's rows lie ``reach`` widths along its line. Returns the squared z-scores, summed
+        over the outputs. The solver must have described the coefficients.
+        """
+        own = self.root.coefficients.reshape(-1, self.matrix.n_outputs)
+        term, line = own[tested], own[lines]
+        with np.errstate(all="ignore"):
+            factor = reach[:, None] * term["scale"] / line["scale"]
+            excess = term["slope"] - term["curvature"] * factor * line["value"]
+            doubt = factor**2 / (line["curvature"] + 1 / line["slab"])
+            squares = excess**2 / (term["curvature"] * (1 + term["curvature"] * doubt) + 1e-300)
+        return np.nan_to_num(squares, nan=np.inf, posinf=np.inf).sum(axis=1)
+
+    def offer_curves(self) -> int:
+        """Give the base more ramps as candidates, where the residuals ask. Return how many."""
+        return self._curves.offer(self.root, self.priors) if self._curves else 0
+
+    def solve(
+        self,
+        n_updates: int,
+        tops: Sequence[Segment] = (),
+        unscored: bool = False,
+        selects: bool = True,
+        tol: float = method.GROWTH_TOL,
+    ) -> Solver:
+        """Fit and select the coefficients of ``tops`` and all below them, or of the whole tree.
+
+        The arguments are as for ``Solver``. Candidates that are not selected are forgotten.
+        """
+        tops = tops or [self.root]
+        if unscored:
+            self.matrix.reset_scores()
+        solver = Solver(self.matrix, tops, self.priors, unscored)
+        solver.fit(n_updates, tol, self.settings.max_iter, selects)
+        if not (unscored and n_updates):  # the first fit's solver is still needed
+            for segment in (each for top in tops for each in top.walk()):
+                keeps = self.keeps_plain_terms and segment is self.root
+                segment.forget_unused(self.matrix.n_plain if keeps else 0)
+        return solver
+
+    def changeable_terms(self) -> Ints:
+        """The plain terms, and the ramps that some segment uses."""
+        n_plain, kinds = self.matrix.n_plain, self.matrix.terms["kind"]
+        is_wanted = np.arange(len(kinds)) < n_plain
+        if len(kinds) > n_plain:
+            for segment in self.root.walk():
+                is_wanted[segment.coefficients["term"]] = True
+        return (is_wanted & (kinds != TermKind.POINT)).nonzero()[0].astype(np.int32)
+
+
+def with_confirmed_codes(data: TrainingSet, settings: LeafSettings) -> TrainingSet:
+    """The same rows, in which a far value is a code only if its rows leave the feature's line."""
+    if not data.far_codes or data.targets.n_classes == 1:
+        return data
+    model = JointModel(data, replace(settings, n_hinges=0, clip=True, signs=None))
+    model.solver.describe()
+    terms = model.matrix.terms[: model.matrix.n_plain]
+    is_slope = np.isin(terms["kind"], (TermKind.LINE, TermKind.FLAG))
+    quantities = set(data.no_codes)
+    for feature, values in data.far_codes.items():
+        is_own = terms["feature"] == feature
+        for line in (is_own & is_slope).nonzero()[0]:
+            tested = (is_own & ~is_slope & np.isin(terms["low"], values)).nonzero()[0]
+            low, high, fill = (terms[name][line] / 2 for name in ("low", "high", "fill"))
+            reach = (terms["low"][tested] / 2 - fill) / (high - low)
+            squares = model.departures(tested, np.full(len(tested), line), reach)
+            is_on_line = squares < method.FAR_Z * model.matrix.n_outputs
+            quantities |= {(feature, value) for value in terms["low"][tested[is_on_line]].tolist()}
+    if quantities == data.no_codes:
+        return data
+    return replace(data, no_codes=frozenset(quantities))

@@ -1,0 +1,121 @@
+"""The last steps of a joint model: all coefficients together, and then only those worth reading."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..._config import method, tuning
+from ..._joint.changes import TermSums
+from ..._joint.matrix import Role, Segment, TermKind
+from ..._joint.solver import Solver
+from ..._native.team import map_calls
+from .base import JointModel
+from .growth import offer_changes
+
+
+def finish(model: JointModel, was_pruned: bool) -> Solver:
+    """Fit a pruned tree as a whole, offer every segment more, and drop what adds nothing.
+
+    Returns the solver of the last fit.
+    """
+    segments, settings = model.root.walk(), model.settings
+    if was_pruned or len(segments) > 1:
+        model.solve(n_updates=0, unscored=was_pruned)
+    model.offer_curves()
+    terms = model.changeable_terms()
+    map_calls(
+        lambda segment: offer_changes(model, segment, terms),
+        segments[1:],
+        lambda segment: 16.0 * segment.n_rows * len(terms),
+    )
+    if not settings.selects:
+        for segment in segments[1:]:
+            _offer_all_changes(model, segment)
+    model.keeps_plain_terms = False
+    model.solve(n_updates=2)
+    if settings.selects:
+        Solver(model.matrix, [model.root], model.priors).describe(method.DROP_Z)
+        if settings.max_coefficients is not None:
+            _meet_budget(model, settings.max_coefficients)
+        for segment in model.root.walk():
+            _merge_levels(model, segment)
+    return model.solve(n_updates=0, selects=False, tol=settings.tol, unscored=True)
+
+
+def _offer_all_changes(model: JointModel, segment: Segment) -> None:
+    """Offer a segment the plain terms free of charge, or the best of them if they are very many."""
+    plain = np.arange(model.matrix.n_plain, dtype=np.int32)
+    sums = TermSums(model.matrix, segment, plain, with_residuals=True)
+    sums.offer_changes(segment, model.priors, tuning.MOST_IN_A_BLOCK // 4, 1.0, price=0)
+    own = segment.coefficients
+    own["price"][own["term"] < len(plain)] = 0
+
+
+def _merge_levels(model: JointModel, segment: Segment) -> None:
+    """Let levels share a coefficient where theirs differ by less than their errors (Ward's rule)."""
+    own = segment.coefficients
+    terms = model.matrix.terms[own["term"]]
+    is_level = (terms["kind"] == TermKind.INDICATOR) & (own["variance"] > 0) & (terms["sign"] == 0)
+    is_level &= model.data.encoding.n_levels[terms["feature"]] > 2
+    if np.count_nonzero(is_level) < 2:
+        return
+    places = is_level.nonzero()[0]
+    key = (terms["feature"].astype(np.int64) * model.matrix.n_outputs + own["output"])[places]
+    order = np.lexsort((own["value"][places], key))
+    places, key = places[order], key[order]
+    weight = (own["precision"] + 1 / np.maximum(own["variance"], 1e-300))[places]
+    total, starts = weight * own["value"][places], np.arange(len(places))
+    while len(starts) > 1:
+        sizes, sums = np.add.reduceat(weight, starts), np.add.reduceat(total, starts)
+        cost = np.diff(sums / sizes) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1])
+        cost[key[starts[1:]] != key[starts[:-1]]] = np.inf
+        beside = np.concatenate([[np.inf], cost, [np.inf]])
+        merges = (cost < method.MERGE_Z) & (cost < beside[:-2]) & (cost <= beside[2:])
+        if not merges.any():
+            break
+        starts = starts[np.append(True, ~merges)]
+    if len(starts) == len(places):
+        return
+    # The solver finds a leader as the nearest coefficient before those that follow it.
+    sizes = np.diff(starts, append=len(places))
+    levels = own[places]
+    levels["leader"] = levels["term"][starts].repeat(sizes)
+    levels["leader"][starts] = -1
+    levels["variance"][starts] = np.add.reduceat(levels["variance"], starts) / sizes
+    levels["value"][starts] = np.add.reduceat(total, starts) / np.add.reduceat(weight, starts)
+    own[:] = np.concatenate([own[~is_level], levels])
+
+
+def _meet_budget(model: JointModel, most: int) -> None:
+    """Drop the weakest coefficients a few at a time, and the splits that are left without any."""
+    n_outputs = model.matrix.n_outputs
+    if most < n_outputs:
+        raise ValueError(f"max_coefficients is {most}, but {n_outputs} classes need one each.")
+    while True:
+        model.solve(n_updates=0, selects=False)
+        _prune_empty_splits(model.root)
+        excess = _count(model.root) - most
+        if excess <= 0:
+            return
+        solver = Solver(model.matrix, [model.root], model.priors)
+        solver.describe()
+        own = np.concatenate([segment.coefficients for segment in model.root.walk()])
+        own = own[own["role"] != Role.FIXED]
+        squares = np.sort(own["slope"] ** 2 / (own["curvature"] + 1 / own["variance"]))
+        solver.describe(squares[min(excess // 3, len(squares) - 1)] * (1 + 1e-6) + 1e-12)
+
+
+def _prune_empty_splits(root: Segment) -> None:
+    for segment in reversed(root.walk()):
+        if not segment.is_imposed and not any(c.children or c.n_used for c in segment.children):
+            segment.children = ()
+
+
+def _count(root: Segment) -> int:
+    """The coefficients as the finished model writes them: a split has an intercept by output."""
+    count = root.n_used
+    for segment in root.walk():
+        if segment.children:
+            own = np.concatenate([child.coefficients for child in segment.children])
+            count += np.count_nonzero(own["term"]) + len(set(own["output"].tolist()))
+    return int(count)

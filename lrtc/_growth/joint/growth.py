@@ -1,0 +1,266 @@
+"""Grows the tree of a joint model a level at a time, and prunes it. No rows are held out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._config import method
+from ..._config.settings import FitSettings
+from ..._joint.changes import CutTest, TermSums, noise_of
+from ..._joint.matrix import Role, Segment
+from ..._joint.solver import Solver
+from ..._native.team import map_calls
+from ..._search.sorted import SortedColumns
+from ..._search.split import Split
+from ..._search.statistics import Impurity
+from ..._splitter import best_splits
+from ..._typing import Ints
+from ..sampling import sample_rows, sampled_leaf_minimum
+from ..segments import Imposed
+from ..split_rule import SplitSpace
+from .base import JointModel
+
+
+class Trial(NamedTuple):
+    """A split, with its children and their candidates, and what it is expected to gain in nats."""
+
+    split: Split
+    branch: Ints
+    children: tuple[Segment, Segment]
+    net_gain: float
+
+
+class Growth:
+    """Splits the segments of a model whose base is fitted.
+
+    Each split records its ``gain`` in nats, and the ``charge`` that stands for what chance would
+    gain. ``multiplier`` is the share of its charge that the evidence asks a split to pay.
+    """
+
+    def __init__(self, model: JointModel, settings: FitSettings) -> None:
+        self.model, self.data, self.matrix = model, model.data, model.matrix
+        self._by_model = settings.growth.criterion == "model"
+        self._space = SplitSpace(
+            model.data, settings.growth, settings.size.prunes and not self._by_model
+        )
+        self._max_depth = min(settings.growth.max_depth, (settings.growth.max_leaves or 10**9) - 1)
+        self._is_patient = not (self._by_model or settings.size.prunes)
+        self._terms = model.changeable_terms()
+        self._sorted: dict[Segment, SortedColumns] = {}
+        self.multiplier, self._n_sure = 1.0, 0
+
+    def grow(self, segments: Imposed | None, on_level: Callable[[], object]) -> None:
+        """Make the user's segments, and split on until splits stop paying their charges."""
+        model = self.model
+        model.keeps_plain_terms = self.matrix.n_outputs == 1
+        frontier, n_levels = self._impose(segments), 0
+        while frontier := [leaf for leaf in frontier if self._can_split(leaf)]:
+            self._terms = model.changeable_terms()
+            trials = map_calls(self._best_trial, frontier, self._work_of)
+            parents = self._make_splits(frontier, trials, n_levels < method.JOINT_LEVELS)
+            self._sorted = {c: self._sorted[c] for p in parents for c in p.children if c in self._sorted}
+            self._n_sure += sum(parent.gain > parent.charge for parent in parents)
+            lowest = method.LOWEST_MULTIPLIER
+            self.multiplier = lowest + (1 - lowest) / (1 + self._n_sure / method.SURE_SPLITS)
+            frontier, n_levels = [child for p in parents for child in p.children], n_levels + 1
+            for child in frontier:
+                pays = child.parent.gain > self.multiplier * child.parent.charge
+                child.n_failures = 0 if pays or self._is_patient else child.parent.n_failures + 1
+            if n_levels < method.JOINT_LEVELS and any(not leaf.n_failures for leaf in frontier):
+                model.offer_curves()
+            on_level()
+        self._sorted.clear()
+
+    def _impose(self, segments: Imposed | None) -> list[Segment]:
+        """Make the user's splits, and return their leaves."""
+        level, leaves = [(self.model.root, segments)], []
+        while level:
+            trials, below = [], []
+            for leaf, imposed in level:
+                while imposed:
+                    branch = imposed.split.route(self.data.cells, self.matrix.order[leaf.rows])
+                    if 0 < np.count_nonzero(branch) < len(branch):
+                        break
+                    imposed = imposed.below[branch[0]]  # a fold lacks the other side
+                trials.append(imposed and self._try(leaf, imposed.split, branch))
+                if imposed:
+                    leaf.is_imposed = True
+                    below += zip(trials[-1].children, imposed.below, strict=True)
+                else:
+                    leaves.append(leaf)
+            self._make_splits([leaf for leaf, _ in level], trials, level[0][0].depth == 0)
+            level = below
+        return leaves
+
+    def _can_split(self, leaf: Segment) -> bool:
+        return (
+            leaf.depth < self._max_depth
+            and leaf.n_failures < method.FAILURES
+            and leaf.weight >= self._space.least_to_split
+            and leaf.loss > method.LEAST_LOSS * self.model.priors.dispersion
+        )
+
+    def _work_of(self, leaf: Segment) -> float:
+        return 64.0 * leaf.n_rows * (8 + self.data.cells.n_columns)
+
+    def best_cut(self, rows: Ints, feature: int) -> Split | None:
+        """The best cut on one feature of some rows, under the base. No split may be made yet."""
+        space, root = self._space.only_on(feature), self.model.root
+        part = Segment(0, len(rows), root, rows)
+        part.weight, part.loss = root.weight, root.loss
+        columns = SortedColumns(self.data.cells, rows, space.features, self.data.encoding.n_levels)
+        cuts = self._cuts(part, part, columns, space.min_leaf)
+        return cuts[0] if cuts else None
+
+    def _cuts(
+        self,
+        leaf: Segment,
+        sample: Segment,
+        columns: SortedColumns,
+        min_leaf: float,
+        boost: np.ndarray | None = None,
+    ) -> list[Split]:
+        """The cuts worth a trial: the two best by intercepts and slopes, and the best by intercepts."""
+        if not self._by_model:
+            impurity = Impurity(self.data.targets, columns.rows, self._space.criterion)
+            return best_splits(columns, impurity, min_leaf)
+        priors = self.model.priors
+        sums = TermSums(self.matrix, sample, self._terms, with_residuals=True)
+        test = CutTest(
+            self.matrix, leaf, sample, sums, priors, noise_of(leaf, self.matrix, priors), boost
+        )
+        if sample is not leaf:
+            min_leaf = sampled_leaf_minimum(min_leaf, test.total_count / leaf.weight)
+        cuts = best_splits(columns, test, min_leaf, n_best=2)
+        plain = best_splits(columns, test.without_slopes(), min_leaf)
+        return cuts + [cut for cut in plain if not any(map(cut.is_like, cuts))]
+
+    def _best_trial(self, leaf: Segment) -> Trial | None:
+        """Search a leaf, or a sample of a large one, and try the best cuts on all its rows."""
+        rows, min_leaf = self.matrix.order[leaf.rows].copy(), self._space.min_leaf
+        sampled, boost = sample_rows(self.data, rows) if self._by_model else (rows, None)
+        if sampled is rows:
+            sample, columns = leaf, self._sorted.pop(leaf, None) or self._space.sort(rows)
+        elif len(sampled):
+            positions = (leaf.rows.start + rows.searchsorted(sampled)).astype(np.int32)
+            sample, columns = Segment(0, len(sampled), None, positions), self._space.sort(sampled)
+        else:
+            return None
+        best = None
+        for margin in 1, 1.25, 2:  # a cut at a sample's leaf minimum may fall short on all rows
+            cuts = self._cuts(leaf, sample, columns, margin * min_leaf, boost)
+            trials = [self._try(leaf, cut, cut.route(self.data.cells, rows)) for cut in cuts]
+            allowed = [
+                trial
+                for trial in trials
+                if min(child.weight for child in trial.children) >= min_leaf * (1 - 1e-9)
+            ]
+            for trial in allowed:
+                if best is None or trial.net_gain > best.net_gain + 1e-9 * abs(best.net_gain):
+                    best = trial
+            if len(allowed) == len(trials):
+                break
+        if best is None or not self._is_worth_growing(best):
+            return None
+        if sample is leaf and self._space.can_inherit(columns):
+            parts = rows[best.branch == 0], rows[best.branch == 1]
+            halves = columns.partition(best.branch, *parts)
+            self._sorted.update(zip(best.children, halves, strict=True))
+        return best
+
+    def _is_worth_growing(self, trial: Trial) -> bool:
+        """The bar is low, because a weak split can lead to a strong one, and pruning follows."""
+        if self._by_model:
+            return trial.net_gain > method.GROWTH_SHARE * math.log(trial.split.n_cuts)
+        return True
+
+    def _try(self, leaf: Segment, split: Split, branch: Ints) -> Trial:
+        """Offer both sides their best changes, and select among them on the quadratic model."""
+        matrix, priors, n_outputs = self.matrix, self.model.priors, self.matrix.n_outputs
+        noise, count = noise_of(leaf, matrix, priors), method.OFFERED * min(n_outputs, 2)
+        children = matrix.sides(leaf, branch)
+        is_right_lighter = children[1].weight < children[0].weight * (1 - 1e-9)
+        for side, child in enumerate(children):
+            sums = TermSums(matrix, child, self._terms, with_residuals=True)
+            sums.offer_changes(child, priors, count, noise, side == is_right_lighter)
+
+        # The leaf's own intercepts may move too.
+        top = Segment(leaf.rows.start, leaf.n_rows, leaf)
+        top.add_intercepts(n_outputs, Role.SHIFT, 0)
+        top.children = children
+        gain = Solver(matrix, [top], priors).foresee() / noise / priors.design_effect
+        charge = self._coefficient_charge(children)
+        for child in children:
+            child.coefficients["variance"] = child.coefficients["slab"] = 0
+        return Trial(split, branch, children, gain - split.luck - charge / 2)
+
+    def _coefficient_charge(self, children: Sequence[Segment]) -> float:
+        """A price for each coefficient, and a share of the log of the ways to choose them."""
+        count = sum(child.n_used for child in children)
+        choices = max(2 * self.matrix.n_plain * self.matrix.n_outputs, 2 * count)
+        ways = math.lgamma(choices + 1) - math.lgamma(count + 1) - math.lgamma(choices - count + 1)
+        return method.COEFFICIENT_CHARGE * count + method.CHOICE_CHARGE * ways
+
+    def _make_splits(
+        self, leaves: Sequence[Segment], trials: Sequence[Trial | None], is_joint: bool
+    ) -> list[Segment]:
+        """Make the splits, fit them, and record their gains. Return the segments that were split.
+
+        Unless ``is_joint``, only those segments and their children move.
+        """
+        model, parents = self.model, []
+        for leaf, trial in zip(leaves, trials, strict=True):
+            if trial:
+                leaf.split, leaf.children = trial.split, trial.children
+                parents.append(leaf)
+        if not parents:
+            return parents
+        map_calls(self._prepare, parents, self._work_of)
+        before = [parent.loss for parent in parents]
+        model.solve(n_updates=1, tops=() if is_joint else parents)
+        for parent, loss in zip(parents, before, strict=True):
+            noise = model.priors.dispersion * noise_of(parent, self.matrix, model.priors)
+            drop = (loss - parent.loss) / noise / model.priors.design_effect
+            parent.gain = drop - parent.split.luck
+            parent.charge = math.log(parent.split.n_cuts) + self._coefficient_charge(parent.children)
+        return parents
+
+    def _prepare(self, parent: Segment) -> None:
+        """Part a segment's rows. It gets more candidates too, for what its children would share."""
+        self.matrix.partition(parent)
+        if parent.depth:
+            offer_changes(self.model, parent, self._terms)
+
+
+def offer_changes(model: JointModel, segment: Segment, terms: Ints) -> None:
+    """Give a segment a few more of ``terms`` as candidates."""
+    noise = noise_of(segment, model.matrix, model.priors)
+    sums = TermSums(model.matrix, segment, terms, with_residuals=True)
+    sums.offer_changes(segment, model.priors, method.OFFERED // 2, noise)
+
+
+def prune(root: Segment, multiplier: float) -> None:
+    """Keep the subtrees that gain more than ``multiplier`` times their charges, and imposed splits."""
+    worth: dict[Segment, float] = {}
+    for segment in reversed(root.walk()):
+        worth[segment] = 0.0
+        if segment.children and not segment.is_imposed:
+            own = segment.gain - multiplier * segment.charge
+            worth[segment] = max(own + sum(worth[child] for child in segment.children), 0)
+            if not worth[segment] > 0:
+                segment.children = ()
+
+
+def keep_best_splits(root: Segment, max_leaves: int) -> None:
+    """From the top, keep the splits that gain most until there are ``max_leaves`` leaves."""
+    leaves = [root]
+    while len(leaves) < max_leaves and (splits := [leaf for leaf in leaves if leaf.children]):
+        best = max(splits, key=lambda segment: (segment.is_imposed, segment.gain))
+        leaves.remove(best)
+        leaves += best.children
+    for leaf in leaves:
+        leaf.children = ()

@@ -1,0 +1,268 @@
+"""The plain terms of a joint model, before any curve: a line for each number, and indicators."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._config import method, tuning
+from ..._config.settings import LeafSettings
+from ..._joint.curves import knots_of
+from ..._joint.matrix import TERM, TermKind, TermMatrix
+from ..._training.quantiles import SortedSample, sort_columns, with_true_ends
+from ..._training.terms import check_term_limits
+from ..._training.training_set import TrainingSet
+from ..._typing import Bools, Floats, Ints
+
+LISTED = -1  # in place of a dense column
+
+_LEAST_WIDTH = 1e-280  # of a ramp: over less, a slope would overflow
+
+
+class Term(NamedTuple):
+    """A ``TERM`` record. ``lrtc/_joint/matrix.pxd`` explains the fields."""
+
+    low: float
+    high: float
+    floor: float
+    ceiling: float
+    fill: float
+    feature: int
+    kind: int
+    column: int
+    group: int
+    is_one_of_many: bool = False
+    sign: int = 0
+
+
+class PlainTerms:
+    """Chooses the terms of the features that leaves may use, and makes their ``matrix``.
+
+    By feature, ``least`` and ``greatest`` are a number's range, and ``fill`` stands in for its gaps
+    and ``codes``; all three are NaN where they do not apply. ``sample`` and ``knots`` describe the
+    numbers that may get a curve, whose lines are the terms ``lines``. The matrix has a term for
+    each long tail too, after the plain ones.
+    """
+
+    def __init__(self, data: TrainingSet, settings: LeafSettings) -> None:
+        self.data, self.settings = data, settings
+        n_levels = data.encoding.n_levels
+        self.used = data.select(settings.features, "leaf_features")
+        self.codes = {j: each for j, each in data.codes(True).items() if self.used[j]}
+        check_term_limits(data, self.used, self.codes, settings.n_hinges or 0)
+        self.least, self.greatest, self.fill = np.full((3, len(n_levels)), np.nan)
+        self.n_groups = 1
+        self._records = [Term(0, 1, 0, 1, 0, -1, TermKind.INTERCEPT, 0, 0)]
+        self._listed: list[np.ndarray] = []
+        self._tails: list[Term] = []
+        self._columns: list[int] = []
+        self._masked: dict[int, Floats] = {}
+        self._orders = {order.feature: order for order in settings.signs or ()}
+
+        is_number, is_sparse = self.used & (n_levels < 0), self._sparse_columns()
+        self._add_numbers((is_number & ~is_sparse).nonzero()[0])
+        entries = self._add_levels((self.used & (n_levels > 1)).nonzero()[0])
+        if (is_number & is_sparse).any():
+            entries = self._add_sparse_columns((is_number & is_sparse).nonzero()[0])
+
+        parts = [np.array(self._records, TERM), *self._listed, np.array(self._tails, TERM)]
+        terms = np.frombuffer(bytearray().join(part.data for part in parts), TERM)
+        is_single = data.is_large and settings.tol >= tuning.TOL_FOR_FLOATS
+        self.matrix = TermMatrix(
+            data.cells,
+            data.targets,
+            data.family,
+            terms,
+            len(terms) - len(self._tails),
+            np.array(self._columns, np.int32),
+            self._masked,
+            entries,
+            is_single,
+        )
+
+    def _sparse_columns(self) -> Bools:
+        """The columns of a wide sparse matrix that are mostly zeros, and have no codes."""
+        cells = self.data.cells
+        if not cells.is_sparse:
+            return np.zeros(cells.n_columns, dtype=bool)
+        counts = np.bincount(cells.matrix.indices, minlength=cells.n_columns)
+        is_sparse = counts <= cells.n_rows / 4
+        is_sparse[list(self.codes)] = False
+        return is_sparse
+
+    def _new_column(self, feature: int) -> int:
+        self._columns.append(feature)
+        return len(self._columns) - 1
+
+    def _new_group(self) -> int:
+        self.n_groups += 1
+        return self.n_groups - 1
+
+    def _sorted(self, features: Ints) -> SortedSample:
+        """The ordinary values of some numbers, with the true extremes at their ends."""
+        data, n_rows = self.data, self.data.cells.n_rows
+        if not data.cells.is_sparse and n_rows <= tuning.SORTED_ROWS and not self.codes:
+            return _rows_of(data.sorted_sample, data.sorted_sample.features.searchsorted(features))
+        most = n_rows if data.cells.is_sparse else tuning.ROWS_FOR_CURVES
+        sample = sort_columns(data.cells, data.targets.weights, features, most, self.codes)
+        if n_rows <= most:
+            return sample
+        sample = with_true_ends(sample, data.cells)
+        for place, feature in enumerate(features.tolist()):
+            values = sample.values[place]
+            if feature in self.codes or np.isnan(values[1]):  # its ends are codes, or unknown
+                column = data.column(feature, data.rows)
+                column = column[~(np.isnan(column) | np.isin(column, self.codes.get(feature, ())))]
+                if len(column):
+                    last = max(np.count_nonzero(values == values) - 1, 1)
+                    values[0], values[last] = column.min(), column.max()
+        return sample
+
+    def _add_numbers(self, features: Ints) -> None:
+        data, sample = self.data, self._sorted(features)
+        n_distinct, knots = knots_of(sample.values, sample.weights)
+        self.least[features], self.greatest[features] = knots[:, 0], knots[:, -1]
+        filled = [j for j in features.tolist() if data.has_gaps[j] or j in self.codes]
+        if filled:
+            self.fill[filled] = data.medians(np.array(filled), self.codes)
+            # A column may hold nothing but codes.
+            self.fill[list(self.codes)] = np.nan_to_num(self.fill[list(self.codes)])
+
+        # So many lines can fit anything, so they share a variance, and get no curves.
+        are_many = len(features) > method.MANY_TERMS
+        shared_group = self._new_group()
+        places, lines = [], []
+        for place, (feature, own) in enumerate(zip(features.tolist(), knots.tolist(), strict=True)):
+            if np.isnan(self.fill[feature]) and not n_distinct[place]:
+                continue
+            column, group = self._new_column(feature), self._new_group()
+            self._add_gap_and_codes(feature, column, group)
+            if not own[-1] / 2 - own[0] / 2 > _LEAST_WIDTH:
+                continue
+            order = self._orders.get(feature)
+            fill = own[0] if np.isnan(self.fill[feature]) else self.fill[feature]
+            line = Term(
+                *(own[0], own[-1], 0, 1, fill, feature),
+                TermKind.LINE if n_distinct[place] > 2 else TermKind.FLAG,
+                *(column, shared_group if are_many else group, are_many, order.sign if order else 0),
+            )
+            if line.kind == TermKind.FLAG or are_many:
+                self._records.append(line)
+            elif self.settings.n_hinges:
+                self._add_hinges(line, _rows_of(sample, np.array([place])))
+            else:
+                places.append(place)
+                lines.append(len(self._records))
+                self._add_line(line, own[1], own[-2])
+        self.sample, self.knots = _rows_of(sample, np.array(places, np.intp)), knots[places]
+        self.lines = np.array(lines, np.int32)
+
+    def _add_gap_and_codes(self, feature: int, column: int, group: int) -> None:
+        """A code is missing to the slopes, so its indicator reads a second copy of the column."""
+        values = [np.nan] if self.data.has_gaps[feature] else []
+        if feature in self.codes:
+            self._masked[column], column = self.codes[feature], self._new_column(feature)
+            values += self.codes[feature].tolist()
+        self._records += [_indicator(feature, value, column, group) for value in values]
+
+    def _add_line(self, line: Term, first_decile: float, last_decile: float) -> None:
+        """A line stops short of a long tail, in which a few rows could set the slope of all."""
+        width = last_decile - first_decile
+        low, high = line.low, line.high
+        if self.settings.clip and _LEAST_WIDTH < width < np.inf:
+            if first_decile - low > method.LONG_TAIL * width:
+                low = first_decile - width
+                self._tails.append(line._replace(high=low, kind=TermKind.TAIL))
+            if high - last_decile > method.LONG_TAIL * width:
+                high = last_decile + width
+                self._tails.append(line._replace(low=high, kind=TermKind.TAIL))
+        self._records.append(line._replace(low=low, high=high))
+
+    def _add_hinges(self, line: Term, sample: SortedSample) -> None:
+        """A line for each interval between the quantiles that the user asked for."""
+        shares = np.linspace(0, 1, (self.settings.n_hinges or 0) + 2)[1:-1]
+        knots = sorted({line.low, *sample.quantiles(shares)[:, 0].tolist(), line.high})
+        for low, high in pairwise(knots):
+            if high / 2 - low / 2 > _LEAST_WIDTH:
+                self._records.append(line._replace(low=low, high=high))
+
+    def _add_levels(self, features: Ints) -> tuple[Any, ...] | None:
+        """Few levels are compared with a column of codes. Return the entries of all others."""
+        n_levels = self.data.encoding.n_levels
+        is_listed = n_levels[features] > tuning.MOST_DENSE_LEVELS
+        for feature in features[~is_listed].tolist():
+            column, group = self._new_column(feature), self._new_group()
+            if n_levels[feature] > 2:
+                levels = range(n_levels[feature])
+                self._records += [_indicator(feature, level, column, group) for level in levels]
+            else:  # the first level is the reference
+                order = self._orders.get(feature)
+                sign = order.sign * (2 * order.levels[1] - 1) if order else 0
+                self._records.append(_indicator(feature, 1, column, group)._replace(sign=sign))
+        if not is_listed.any():
+            return None
+        features = features[is_listed]
+        for feature, count in zip(features.tolist(), n_levels[features].tolist(), strict=True):
+            term = _indicator(feature, 0, LISTED, self._new_group())
+            terms = _repeated(term._replace(is_one_of_many=count > method.MANY_LEVELS), count)
+            terms["low"] = np.arange(count)
+            self._listed.append(terms)
+        firsts = len(self._records) + n_levels[features].cumsum() - n_levels[features]
+        numbers = self.data.cells.matrix.take(features, axis=1).astype(np.int32)
+        numbers += firsts
+        return np.arange(len(numbers) + 1, dtype=np.int64) * len(features), numbers.ravel(), None
+
+    def _add_sparse_columns(self, features: Ints) -> tuple[Any, ...]:
+        """Add a slope for each, and an indicator for any gaps. Return their entries.
+
+        Columns with about as many entries share a variance.
+        """
+        table = self.data.cells.matrix
+        table = table if len(features) == table.shape[1] else table[:, features]
+        place, is_gap = table.indices, np.isnan(table.data)
+        values = np.where(is_gap, 0, table.data)
+        least, greatest = np.zeros((2, len(features)))
+        np.minimum.at(least, place, values)
+        np.maximum.at(greatest, place, values)
+        self.least[features], self.greatest[features] = least, greatest
+        counts = np.bincount(place, values != 0, len(features))
+        largest = np.maximum(np.maximum(greatest, -least), _LEAST_WIDTH)
+        squares = np.bincount(place, (values / largest[place]) ** 2, len(features))
+        unit = np.maximum(largest * np.sqrt(squares / counts.clip(1)), _LEAST_WIDTH)
+
+        slopes = _repeated(Term(0, 1, 0, 1, 0, 0, TermKind.FLAG, LISTED, 0, True), len(features))
+        slopes["feature"], slopes["high"] = features, unit
+        slopes["floor"], slopes["ceiling"] = least / unit, greatest / unit
+        size_class = np.unique(np.log2(counts + 1) // 2, return_inverse=True)[1]
+        slopes["group"] = self.n_groups + size_class
+        self.n_groups += int(size_class.max()) + 1
+        for feature, order in self._orders.items():
+            slopes["sign"][features == feature] = order.sign
+        gapped = self.data.has_gaps[features].nonzero()[0]
+        self.fill[features[gapped]] = 0
+        gaps = _repeated(_indicator(0, np.nan, LISTED, self._new_group()), len(gapped))
+        gaps["feature"], gaps["is_one_of_many"] = features[gapped], len(gapped) > method.MANY_LEVELS
+        self._listed += [slopes, gaps]
+
+        numbers = len(self._records) + place.astype(np.int32)
+        values /= unit[place]
+        numbers[is_gap] = len(self._records) + len(features) + gapped.searchsorted(place[is_gap])
+        values[is_gap] = 1
+        return table.indptr.astype(np.int64), numbers, values
+
+
+def _indicator(feature: int, value: float, column: int, group: int) -> Term:
+    return Term(value, 1, 0, 1, 0, feature, TermKind.INDICATOR, column, group)
+
+
+def _repeated(term: Term, count: int) -> np.ndarray:
+    return np.array([term], TERM).repeat(count)
+
+
+def _rows_of(sample: SortedSample, places: Ints) -> SortedSample:
+    if len(places) == len(sample.features):
+        return sample
+    weights = None if sample.weights is None else sample.weights[places]
+    return SortedSample(sample.features[places], sample.values[places], weights)

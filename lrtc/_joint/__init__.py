@@ -1,0 +1,1 @@
+"""The joint model: one sparse generalised linear model over the nodes of a tree."""

@@ -1,0 +1,404 @@
+"""Score tests at the current scores: of the changes that a segment could take, and of its cuts."""
+
+cimport cython
+from libc.math cimport fabs, sqrt
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy, memset
+
+from lrtc._joint.matrix cimport (
+    CHANGE, LINE, PADDING, POINT, SHIFT, Coefficient, Segment, Span, Term, TermMatrix, part_of,
+    position_of,
+)
+from lrtc._joint.priors cimport Priors
+from lrtc._native.cells cimport doubles_of, ints_of, optional_doubles
+from lrtc._native.sweep cimport Sweep, plan, run
+from lrtc._native.workspace cimport Workspace, fill
+from lrtc._search.statistics cimport Statistic
+from lrtc._simd.table cimport (
+    ONE_OUTPUT, SCORE_TEST, TILE_ROWS, Kernels, Offsets, Precision, Tile, beats, best_kernels, intp,
+    offsets_of, round_up,
+)
+
+import numpy as np
+
+from lrtc._config import method
+
+
+cdef const Kernels* simd = best_kernels()
+
+cdef double BASE_PRICE = method.BASE_PRICE, CHANGE_PRICE = method.CHANGE_PRICE
+cdef double LEAST_SCALE = method.LEAST_SCALE, NOISE_ROWS = method.NOISE_ROWS
+cdef double SEARCH_PRICE = method.SEARCH_PRICE
+cdef intp SEARCH_SLOPES = method.SEARCH_SLOPES, SEARCH_CUTS = method.SEARCH_CUTS
+cdef double LEAST_SCORE = 0.3  # under which a change is not worth offering
+
+
+def noise_of(Segment segment, TermMatrix matrix, Priors priors):
+    """A segment's residual variance over that of all rows; 1 for classes."""
+    if not matrix.has_dispersion:
+        return 1.0
+    return (2 * segment.loss / priors.dispersion + NOISE_ROWS) / (segment.weight + NOISE_ROWS)
+
+
+cdef void list_largest(const double* size, intp n, double least, int32_t* found,
+                       intp* count) noexcept nogil:
+    """The places of up to `count` sizes over `least`, largest first. Ties go to the earlier."""
+    cdef intp i, place, n_found = 0, most = count[0]
+    for i in range(n if most else 0):
+        if size[i] > least and (n_found < most or beats(size[i], size[found[most - 1]])):
+            place, n_found = min(n_found, most - 1), min(n_found + 1, most)
+            while place and beats(size[i], size[found[place - 1]]):
+                found[place], place = found[place - 1], place - 1
+            found[place] = i
+    count[0] = n_found
+
+
+@cython.final
+cdef class TermSums(Workspace):
+    """Sums over a segment's rows of some terms, and of their squares.
+
+    Each is taken with the weight w and, if `with_residuals`, for each output with the curvature h,
+    the squared residual v and the residual r. `terms` ascend, and start with the intercept.
+    """
+
+    cdef TermMatrix matrix
+    cdef Span rows
+    cdef const Precision* precision
+    cdef const int32_t* term
+    cdef int32_t* dense
+    cdef int32_t* place  # by term of the matrix: among the dense ones, then the listed ones; or -1
+    cdef double* shifts  # by place
+    cdef intp n_terms, n_dense, n_outputs, n_factors, n_squared, stride
+    cdef double* linear  # by place, then factor: w, then h, v and r by output
+    cdef double* squared
+
+    def __init__(self, TermMatrix matrix, Segment segment, terms, bint with_residuals=False):
+        cdef intp i, j, n_tiles, n_listed = 0
+        cdef Sweep sweep
+        self.keep(terms)
+        self.matrix, self.rows, self.term, self.n_terms = matrix, segment.span, ints_of(terms), len(terms)
+        self.precision = matrix.precision if with_residuals else &simd.doubles
+        self.n_outputs = matrix.n_outputs if with_residuals else 0
+        self.n_factors, self.n_squared = 1 + 3 * self.n_outputs, 1 + 2 * self.n_outputs
+        self.stride = min(round_up(self.rows.n, PADDING), TILE_ROWS)
+        with nogil:
+            self.dense, self.shifts = self.ints(self.n_terms), self.zeros(self.n_terms)
+            self.place = <int32_t*>memset(self.ints(matrix.n_terms), -1, 4 * matrix.n_terms)
+            for i in range(self.n_terms):
+                j = self.term[i]
+                if j == 0 or matrix.term[j].column >= 0:
+                    self.dense[self.n_dense], self.place[j] = j, self.n_dense
+                    # From a value among these rows, a term that is constant here is exactly 0.
+                    self.shifts[self.n_dense] = j and matrix.value_at(j, position_of(self.rows, 0))
+                    self.n_dense += 1
+            for i in range(self.n_terms):
+                if self.place[self.term[i]] < 0:
+                    self.place[self.term[i]] = self.n_dense + n_listed
+                    n_listed += 1
+            n_tiles = (self.rows.n - 1) // self.stride + 1
+            plan(&sweep, self, n_tiles, self.rows.n * (self.n_dense + 16.0) * (4 + self.n_factors),
+                 2 * self.n_terms * self.n_factors,
+                 (2 + matrix.n_outputs + 2 * self.n_factors + self.n_dense) * self.stride)
+            run(&sweep, sum_tiles, <void*>self)
+            self.linear, self.squared = sweep.sums, sweep.sums + self.n_terms * self.n_factors
+
+    cdef void _add_tile(self, Span rows, double* linear, double* scratch) noexcept nogil:
+        cdef const Precision* precision = self.precision
+        cdef intp i, k, stride = self.stride, step = self.stride * precision.item_size
+        cdef intp n_outputs = self.n_outputs
+        cdef double* squared = linear + self.n_terms * self.n_factors
+        cdef double* factors = scratch + (2 + self.matrix.n_outputs) * stride
+        cdef char* narrowed = <char*>(factors + self.n_factors * stride)
+        cdef char* columns = narrowed + self.n_factors * stride * sizeof(double)
+        cdef Tile tile = self.matrix.read_tile(rows, stride, scratch)
+        cdef double* gradient = factors + self.n_squared * stride
+        memcpy(factors, tile.weight, tile.n * sizeof(double))
+        if n_outputs:
+            simd.evaluate(&tile, gradient)
+            simd.curvature(&tile, factors + stride)
+        for k in range(n_outputs):
+            for i in range(tile.n):
+                gradient[k * stride + i] *= -1
+                factors[(1 + n_outputs + k) * stride + i] = (
+                    gradient[k * stride + i] ** 2 / (tile.weight[i] + 1e-300)
+                )
+        for k in range(self.n_factors):
+            precision.convert(narrowed + k * step, factors + k * stride, tile.n)
+        self.matrix.read_terms(rows, self.dense, self.shifts, self.n_dense, precision, stride,
+                               columns)
+        precision.add_inner(linear, self.n_factors, columns, self.n_dense, narrowed,
+                            self.n_factors, stride, tile.n, False)
+        for i in range(self.n_dense):
+            precision.multiply_rows(columns + i * step, columns + i * step, columns + i * step, 1,
+                                    stride, tile.n)
+        precision.add_inner(squared, self.n_factors, columns, self.n_dense, narrowed,
+                            self.n_squared, stride, tile.n, False)
+        if self.n_dense < self.n_terms:
+            self._add_entries(rows, factors, linear, squared)
+
+    cdef void _add_entries(self, Span rows, const double* factors, double* linear,
+                           double* squared) noexcept nogil:
+        """Indicators are their own squares, so only other values are added to `squared`."""
+        cdef const int64_t* start = self.matrix.entry_start
+        cdef const double* values = self.matrix.entry_value
+        cdef intp i, k, row, place, n = self.n_factors
+        cdef int64_t e
+        cdef double value
+        for i in range(rows.n):
+            row = self.matrix.source[position_of(rows, i)]
+            for e in range(start[row], start[row + 1]):
+                place, value = self.place[self.matrix.entry_term[e]], values[e] if values else 1
+                for k in range(n if place >= 0 else 0):
+                    linear[place * n + k] += value * factors[k * self.stride + i]
+                for k in range(self.n_squared if values and place >= 0 else 0):
+                    squared[place * n + k] += value * value * factors[k * self.stride + i]
+
+    cdef (double, double) about(self, intp place, intp factor, double centre) noexcept nogil:
+        """The sums of a factor times a term less `centre`, and times the square of that."""
+        cdef double total = self.linear[factor], first = self.linear[place * self.n_factors + factor]
+        cdef double second = first
+        if place < self.n_dense or self.matrix.entry_value:
+            second = self.squared[place * self.n_factors + factor]
+        centre -= self.shifts[place]
+        return first - centre * total, max(second - centre * (2 * first - centre * total), 0)
+
+    cdef (double, double) moments_of(self, intp place) noexcept nogil:
+        """A term's mean and standard deviation."""
+        cdef double mean = self.shifts[place] + self.linear[place * self.n_factors] / self.linear[0]
+        return mean, sqrt(self.about(place, 0, mean)[1] / self.linear[0])
+
+    def moments(self):
+        """Each term's mean and standard deviation, with shape (2, n_terms)."""
+        result = np.empty((2, self.n_terms))
+        cdef double* out = <double*>doubles_of(result)
+        cdef intp i
+        for i in range(self.n_terms):
+            out[i], out[self.n_terms + i] = self.moments_of(self.place[self.term[i]])
+        return result
+
+    def offer_changes(self, Segment segment, Priors priors, intp count, double noise,
+                      bint with_intercept=False, double price=CHANGE_PRICE):
+        """Give the segment, as candidates, the `count` changes with the highest score tests.
+
+        `noise` is as `noise_of` gives it. A price is raised by the sandwich variance of the test
+        over its model variance, so that a few wild rows cannot buy a change.
+        """
+        cdef intp i, k, j, n_outputs = self.n_outputs, size = self.n_terms * self.n_outputs
+        cdef double* score = self.zeros(size)
+        cdef double* factor = self.doubles(size)
+        cdef int32_t* best = self.ints(count)
+        cdef double centre, scale, ha, haa, ra, mean
+        cdef double ridge = priors.dispersion / priors.variance[<intp>CHANGE]
+        with nogil:
+            for i in range(1, self.n_terms):
+                j = self.place[self.term[i]]
+                centre, scale = self.moments_of(j)
+                if scale < 1e-6:
+                    continue
+                scale = scale_of(self.matrix.term + self.term[i], scale)
+                for k in range(n_outputs):
+                    ha, haa = self.about(j, 1 + k, centre)
+                    ra = self.about(j, self.n_squared + k, centre)[0]
+                    mean = ha / (self.linear[1 + k] + ridge)
+                    factor[i * n_outputs + k] = max(
+                        self.about(j, 1 + n_outputs + k, centre)[1]
+                        / (priors.dispersion * haa + 1e-300), noise
+                    )
+                    score[i * n_outputs + k] = (
+                        (ra - mean * self.linear[self.n_squared + k]) ** 2
+                        / (haa - mean * ha + ridge * scale * scale)
+                        / priors.dispersion * noise / factor[i * n_outputs + k]
+                    )
+            list_largest(score, size, LEAST_SCORE * (price > 0), best, &count)
+
+        cdef char* is_present = <char*>memset(self.take(size), 0, size)
+        for i in range(segment.n_coefficients):
+            j = self.place[segment.coefficient[i].term]
+            if j >= 0:
+                is_present[j * n_outputs + segment.coefficient[i].output] = True
+        for i in range(count):
+            j, k = self.term[best[i] // n_outputs], best[i] % n_outputs
+            if not is_present[self.place[j] * n_outputs + k]:
+                centre, scale = self.moments_of(self.place[j])
+                segment.append(j, k, centre, scale_of(self.matrix.term + j, scale), CHANGE,
+                               price * factor[best[i]] * priors.design_effect)
+        for k in range(n_outputs if with_intercept else 0):
+            if not is_present[k]:
+                segment.append(0, k, 0, 1, SHIFT, BASE_PRICE * (n_outputs > 1))
+
+
+cdef void sum_tiles(void* sums, intp first, intp end, double* totals,
+                    double* scratch) noexcept nogil:
+    cdef intp t, stride = (<TermSums>sums).stride
+    for t in range(first, end):
+        (<TermSums>sums)._add_tile(part_of((<TermSums>sums).rows, t * stride, stride), totals,
+                                   scratch)
+
+
+cdef inline double scale_of(const Term* term, double deviation) noexcept nogil:
+    """A line is standardised. All else is halved, or a rare level could take a huge effect."""
+    return max(deviation, LEAST_SCALE) if term.kind == LINE else 0.5
+
+
+@cython.final
+cdef class CutTest(Statistic):
+    """The score statistic of a cut of `rows`, which are those of `leaf` or a sample of them.
+
+    It tests a new intercept for each side, and new slopes for the dense terms that have the
+    largest effects in the leaf. `boost` is each class's factor on the weights of a sample, and
+    `noise` is as `noise_of` gives it. `without_slopes` gives the test of the intercepts alone.
+    """
+
+    cdef TermMatrix matrix
+    cdef Span rows
+    cdef const double* boost
+    cdef double over_noise
+    cdef intp tile_rows, n_slopes
+    cdef int32_t* outputs
+    cdef int32_t* terms  # by output
+    cdef double* centres
+    cdef double* factors
+
+    def __init__(self, TermMatrix matrix, Segment leaf, Segment rows, TermSums sums,
+                 Priors priors, double noise, boost=None):
+        cdef Offsets at
+        cdef Sweep sweep
+        cdef intp n = rows.span.n
+        self.matrix, self.rows, self.boost = matrix, rows.span, optional_doubles(boost)
+        self.over_noise, self.gain_unit = 1 / (priors.dispersion * noise), 1
+        self.tile_rows = min(round_up(n, PADDING), TILE_ROWS)
+        self.tally.ridge = 0.5 / priors.variance[<intp>CHANGE]
+        self.tally.slope_ridge, self.tally.slope_price = 2 * self.tally.ridge, SEARCH_PRICE
+        self._choose(leaf, sums)
+        self.tally.kind, self.tally.n_terms = SCORE_TEST, round_up(self.n_slopes, simd.width)
+        at = offsets_of(&self.tally, simd.width)
+        self.tally.width = at.end
+        with nogil:
+            self.tally.values = self.doubles(n * at.ha)
+            if matrix.weight or self.boost:
+                self.tally.count = self.doubles(n)
+            plan(&sweep, self, (n - 1) // self.tile_rows + 1, 8.0 * n * at.ha, 1,
+                 (2 + 3 * matrix.n_outputs + self.n_slopes) * self.tile_rows)
+            run(&sweep, list_tiles, <void*>self)
+        self.spacing = sweep.sums[0] / (SEARCH_CUTS + 1) * (1 - 1e-9)
+        self._add_up(n)
+        self._subtract_uncut()
+
+    @property
+    def total_count(self):
+        return self.total[self.tally.width]
+
+    cdef int _choose(self, Segment leaf, TermSums sums) except -1:
+        """Take the least certain outputs and, for each, the terms with the largest effects."""
+        cdef intp i, j, k, count, n_all = self.matrix.n_outputs, n = sums.n_dense
+        cdef double* size = self.zeros(n_all * n)
+        cdef double* deviation = self.doubles(n)
+        cdef const Coefficient* own
+        cdef const Term* term
+        cdef double* chosen
+        count = min(n_all, SEARCH_SLOPES // 8)
+        self.outputs = self.ints(count)
+        list_largest(sums.linear + 1, n_all, -1, self.outputs, &count)
+        self.tally.n_outputs = count
+        while leaf is not None:
+            for i in range(leaf.n_coefficients):
+                own = leaf.coefficient + i
+                if 0 < sums.place[own.term] < n:
+                    size[own.output * n + sums.place[own.term]] += own.value / own.scale
+            leaf = leaf.parent
+        for j in range(1, n):
+            deviation[j] = sums.moments_of(j)[1]
+            if deviation[j] < 1e-6 or sums.dense[j] >= self.matrix.n_plain:
+                deviation[j] = 0
+            self.n_slopes += deviation[j] > 0
+        self.n_slopes = min(self.n_slopes, SEARCH_SLOPES // count // 8 * 8)
+        self.terms = self.ints(count * self.n_slopes)
+        self.centres = self.doubles(count * self.n_slopes)
+        self.factors = self.doubles(count * self.n_slopes)
+        for k in range(self.tally.n_outputs):
+            chosen, count = size + self.outputs[k] * n, self.n_slopes
+            for j in range(1, n):
+                term = self.matrix.term + sums.dense[j]
+                chosen[j] = (fabs(chosen[j]) + 0.05 / scale_of(term, deviation[j])) * deviation[j]
+            list_largest(chosen, n, 0, self.terms + k * self.n_slopes, &count)
+            for i in range(k * self.n_slopes, (k + 1) * self.n_slopes):
+                j = self.terms[i]
+                self.terms[i], self.centres[i] = sums.dense[j], sums.moments_of(j)[0]
+                self.factors[i] = 1 / scale_of(self.matrix.term + sums.dense[j], deviation[j])
+        return 0
+
+    cdef double _list_tile(self, intp t, double* scratch) noexcept nogil:
+        """Write each row's r and h by output, and then its terms. Return the rows' count."""
+        cdef Offsets at = offsets_of(&self.tally, simd.width)
+        cdef intp i, j, k, stride = self.tile_rows, n_all = self.matrix.n_outputs, first
+        cdef Span rows = part_of(self.rows, t * stride, stride)
+        cdef Tile tile = self.matrix.read_tile(rows, stride, scratch)
+        cdef double* gradient = scratch + (2 + n_all) * stride
+        cdef double* curvature = gradient + n_all * stride
+        cdef double* columns = curvature + n_all * stride
+        cdef double* out = <double*>self.tally.values + t * stride * at.ha
+        for i in range(rows.n if self.boost else 0):
+            (<double*>tile.weight)[i] *= self.boost[<intp>tile.target[i]]
+        if self.tally.count:
+            memcpy(<double*>self.tally.count + t * stride, tile.weight, rows.n * sizeof(double))
+        simd.evaluate(&tile, gradient)
+        simd.curvature(&tile, curvature)
+        fill(out, rows.n * at.ha, 0)
+        for k in range(self.tally.n_outputs):
+            first = self.outputs[k] * stride
+            for i in range(rows.n):
+                out[i * at.ha + k] = -gradient[first + i] * self.over_noise
+                out[i * at.ha + at.h + k] = curvature[first + i] * self.over_noise
+            first = k * self.n_slopes
+            self.matrix.read_terms(rows, self.terms + first, self.centres + first, self.n_slopes,
+                                   &simd.doubles, stride, <char*>columns)
+            for j in range(self.n_slopes):
+                for i in range(rows.n):
+                    out[i * at.ha + at.ra + k * self.tally.n_terms + j] = (
+                        columns[j * stride + i] * self.factors[first + j]
+                    )
+        return simd.total(tile.weight, tile.n)
+
+    cdef int _subtract_uncut(self) except -1:
+        """From here on, a slope counts only by what a cut adds to its statistic, less its price."""
+        cdef Offsets at = offsets_of(&self.tally, simd.width)
+        cdef double* uncut = self.doubles(at.ha - at.ra)
+        cdef const double* total = self.total
+        cdef double h, ha
+        cdef intp i, k
+        for i in range(at.ha - at.ra):
+            k = i // self.tally.n_terms
+            h, ha = total[at.h + k] + self.tally.ridge, total[at.ha + i]
+            uncut[i] = ((total[at.ra + i] - ha * total[k] / h) ** 2
+                        / (total[at.haa + i] - ha * ha / h + self.tally.slope_ridge))
+        self.tally.uncut = uncut
+        self.base = simd.score_cut(&self.tally, self.total + self.stride, self.total)
+        return 0
+
+    def without_slopes(self):
+        cdef Statistic plain = Statistic()
+        cdef Offsets at = offsets_of(&self.tally, simd.width)
+        cdef intp i, n = self.rows.n
+        cdef double* values = plain.doubles(n * (2 if self.tally.n_outputs == 1 else at.ra))
+        plain.keep(self)
+        plain.tally, plain.gain_unit = self.tally, 1
+        plain.tally.values, plain.tally.n_terms, plain.tally.width = values, 0, at.ra
+        if self.tally.n_outputs == 1:
+            plain.tally.kind, plain.tally.width = ONE_OUTPUT, round_up(2, simd.width)
+            plain.tally.weight = values + n
+            for i in range(n):
+                values[i] = self.tally.values[i * at.ha]
+                values[n + i] = self.tally.values[i * at.ha + at.h]
+        else:
+            plain.spacing = self.spacing
+            for i in range(n):
+                memcpy(values + i * at.ra, self.tally.values + i * at.ha, at.ra * sizeof(double))
+        plain._add_up(n)
+        return plain
+
+
+cdef void list_tiles(void* test, intp first, intp end, double* sums,
+                     double* scratch) noexcept nogil:
+    cdef intp t
+    for t in range(first, end):
+        sums[0] += (<CutTest>test)._list_tile(t, scratch)

@@ -1,0 +1,555 @@
+"""Finds the ramps, steps and points that each feature's curve could use, from sums by bin."""
+
+cimport cython
+from libc.math cimport INFINITY, NAN, sqrt
+from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memcpy, memset
+
+from lrtc._joint.matrix cimport (
+    BEND, CURVE, LINE, POINT, TAIL, Coefficient, Segment, Span, Term, TermMatrix, part_of, value_of,
+)
+from lrtc._joint.priors cimport Priors
+from lrtc._native.cells cimport doubles_of, ints_of, optional_doubles
+from lrtc._native.sweep cimport Sweep, for_blocks, plan, run
+from lrtc._native.workspace cimport Workspace, fill
+from lrtc._simd.table cimport TILE_ROWS, Kernels, Tile, beats, best_kernels, intp
+
+import numpy as np
+
+from lrtc._config import method
+
+
+cdef const Kernels* simd = best_kernels()
+
+cdef double RAMP_PRICE = method.RAMP_PRICE, FIRST_BEND_PRICE = method.FIRST_BEND_PRICE
+cdef double STEP_PRICE = method.STEP_PRICE
+
+cdef enum:
+    N_KNOTS = 9
+    GAP_BIN = 255  # of missing numbers and codes; all other bins come before it
+    N_BINS = 256
+    MOST_RAMPS = N_KNOTS * (N_KNOTS - 1) // 2 + 2
+    MOST_CANDIDATES = MOST_RAMPS + 2 * N_BINS
+    OFFERED = 4  # to a feature and output at a time
+    MOST_KNOWN = 48  # of a curve's present terms, that candidates are judged beside
+
+# The inner knots as shares of the rows, and how fine each is.
+cdef double[N_KNOTS - 2] KNOT_SHARES = [0.1, 0.25, 0.375, 0.5, 0.625, 0.75, 0.9]
+cdef int[N_KNOTS - 2] FINENESS = [2, 1, 3, 0, 3, 1, 2]
+
+
+cdef struct Candidate:
+    double low, high, price
+    int32_t kind
+    int32_t first, end  # the bins in which it rises; for a point, the one in which it is 1
+
+
+cdef struct Interval:
+    double low, high
+
+
+cdef struct Menu:  # of one feature
+    intp line  # its term
+    intp n_bins, n_ramps, n_candidates
+    double[N_BINS] edge  # the highest value that each bin takes
+    double[N_BINS] low  # the values that it holds
+    double[N_BINS] high
+    double[N_BINS] mean
+    double[N_BINS] place  # of the mean: from 0 to 1 along the line, and 1 further along a tail
+    double[N_KNOTS] knot
+    Candidate[MOST_CANDIDATES] candidate  # the ramps come first
+    Interval[MOST_RAMPS] span  # of each ramp, in places
+    uint8_t* bin_of_row
+
+
+# One output's sums by bin, and each candidate's curvature beside the terms allowed for so far.
+cdef struct Bins:
+    double[N_BINS] r  # less what those terms explain
+    double[N_BINS] h
+    double[N_BINS] v
+    intp n_known
+    double[MOST_KNOWN][N_BINS] known  # those terms, made orthonormal under h
+    double[MOST_CANDIDATES] curvature
+    double[MOST_CANDIDATES] least  # under which a curvature is rounding
+
+
+cdef struct Offer:
+    intp candidate  # -1 for none
+    double centre, noise
+
+
+cdef intp list_distinct(const double* ordered, const double* weights, intp n, double* values,
+                        double* counts) noexcept nogil:
+    cdef intp i, count = 0
+    for i in range(n):
+        if ordered[i] != ordered[i]:
+            break
+        if not count or ordered[i] != values[count - 1]:
+            values[count], counts[count] = ordered[i], 0
+            count += 1
+        counts[count - 1] += weights[i] if weights else 1
+    return count
+
+
+cdef double cap_counts(double* counts, intp n, double share) noexcept nogil:
+    """Hold each count to a share of their sum, so that a heavy value cannot take every knot."""
+    cdef intp i
+    cdef double most = 0, total = 0
+    for i in range(n):
+        most += share * counts[i]
+    for i in range(n):
+        counts[i] = min(counts[i], most)
+        total += counts[i]
+    return total
+
+
+def knots_of(ordered, weights):
+    """Describe each row of `ordered`, whose numbers ascend and come before any NaN.
+
+    Returns the counts of distinct values; and the least value, the inner knots and the greatest
+    value, with shape (n_rows, 9).
+    """
+    cdef intp i, j, k, n, n_rows = len(ordered), width = ordered.shape[1]
+    cdef const double* given = doubles_of(ordered)
+    cdef const double* weight = optional_doubles(weights)
+    cdef Workspace space = Workspace()
+    cdef double* values = space.doubles(width)
+    cdef double* counts = space.doubles(width)
+    cdef double total, reached
+    n_distinct, knots = np.zeros(n_rows, np.int32), np.full((n_rows, N_KNOTS), np.nan)
+    cdef double* out = <double*>doubles_of(knots)
+    for j in range(n_rows):
+        n = list_distinct(given + j * width, weight + j * width if weight else NULL, width, values,
+                          counts)
+        (<int32_t*>ints_of(n_distinct))[j] = n
+        if n:
+            total, i = cap_counts(counts, n, 0.25), 0
+            reached = counts[0]
+            for k in range(N_KNOTS - 2):
+                while i + 1 < n and reached < KNOT_SHARES[k] * total * (1 - 1e-12):
+                    i += 1
+                    reached += counts[i]
+                out[j * N_KNOTS + 1 + k] = values[i]
+            out[j * N_KNOTS], out[j * N_KNOTS + N_KNOTS - 1] = values[0], values[n - 1]
+    return n_distinct, knots
+
+
+@cython.final
+cdef class Curves(Workspace):
+    """The candidates of the features whose lines are the terms `lines`.
+
+    `ordered` and `weights` are as for `knots_of`, and `knots` is its result, with a row for each
+    line. The matrix must still be in its first order.
+    """
+
+    cdef TermMatrix matrix
+    cdef Menu* menus
+    cdef intp n_menus, width
+    cdef bint with_points
+    cdef const double* ordered
+    cdef const double* weights
+    # During an offer.
+    cdef Segment root
+    cdef Priors priors
+    cdef double* residuals  # by source row and output: r, h, v and a spare
+    cdef double* first_price  # by menu
+    cdef Offer* offers  # by menu and output
+
+    def __init__(self, TermMatrix matrix, lines, ordered, weights, knots, bint with_points):
+        cdef intp j, n = matrix.n_rows
+        cdef Sweep sweep
+        self.matrix, self.n_menus, self.with_points = matrix, len(lines), with_points
+        self.menus = <Menu*>self.take(self.n_menus * sizeof(Menu))
+        self.ordered, self.weights = doubles_of(ordered), optional_doubles(weights)
+        self.width = ordered.shape[1]
+        for j in range(self.n_menus):
+            self.menus[j].line, self.menus[j].bin_of_row = ints_of(lines)[j], <uint8_t*>self.take(n)
+            memcpy(self.menus[j].knot, doubles_of(knots) + j * N_KNOTS, N_KNOTS * 8)
+        cdef Workspace space = Workspace()
+        with nogil:
+            plan(&sweep, space, self.n_menus, 32.0 * n * self.n_menus, 0, 2 * self.width)
+            run(&sweep, prepare_menus, <void*>self)
+
+    cdef void _cut(self, intp j, double* scratch) noexcept nogil:
+        """Bins of about equal weight. A value that would fill a bin alone gets one to itself."""
+        cdef Menu* menu = self.menus + j
+        cdef double* counts = scratch + self.width
+        cdef intp i, n = list_distinct(
+            self.ordered + j * self.width, self.weights + j * self.width if self.weights else NULL,
+            self.width, scratch, counts
+        )
+        cdef double left = cap_counts(counts, n, 1.0 / 16), held = 0, wanted
+        menu.n_bins = 0
+        for i in range(n - 1):
+            held += counts[i]
+            wanted = left / (GAP_BIN - menu.n_bins) * (1 - 1e-12)
+            if menu.n_bins + 1 < GAP_BIN and (
+                n - i <= GAP_BIN - menu.n_bins or max(held, counts[i + 1]) >= wanted
+            ):
+                menu.edge[menu.n_bins], left, held = scratch[i], left - held, 0
+                menu.n_bins += 1
+        fill(menu.edge + menu.n_bins, N_BINS - menu.n_bins, INFINITY)
+        menu.n_bins += 1
+
+    cdef void _place_rows(self, Menu* menu) noexcept nogil:
+        cdef const Term* line = self.matrix.term + menu.line
+        cdef const double* x = self.matrix.columns + line.column * self.matrix.stride
+        cdef const double* weight = self.matrix.weight
+        cdef intp i, k, half, first, n = self.matrix.n_rows
+        cdef intp[8] found
+        cdef double[N_BINS] count
+        fill(menu.low, N_BINS, INFINITY)
+        fill(menu.high, N_BINS, -INFINITY)
+        fill(menu.mean, N_BINS, 0)
+        fill(count, N_BINS, 0)
+        for first in range(0, n, 8):  # several searches at once, so that none waits for another
+            for k in range(8):
+                found[k] = 0
+            half = N_BINS // 2
+            while half:
+                for k in range(8):
+                    found[k] += half * (menu.edge[found[k] + half - 1] < x[first + k])
+                half //= 2
+            for i in range(first, min(first + 8, n)):
+                k = menu.bin_of_row[i] = found[i - first] if x[i] == x[i] else GAP_BIN
+                menu.low[k], menu.high[k] = min(menu.low[k], x[i]), max(menu.high[k], x[i])
+                count[k] += weight[i] if weight else 1
+                menu.mean[k] += (weight[i] if weight else 1) * place_of(line, menu, x[i])
+        for k in range(menu.n_bins):
+            menu.place[k] = menu.mean[k] / count[k]
+            menu.mean[k] = min(max(value_at(line, menu, menu.place[k]), menu.low[k]), menu.high[k])
+
+    cdef void _list_candidates(self, Menu* menu) noexcept nogil:
+        cdef const Term* line = self.matrix.term + menu.line
+        cdef double[N_KNOTS] knot
+        cdef int[N_KNOTS] fineness
+        cdef intp a, b, n = 1
+        knot[0], fineness[0] = line.low, 0
+        for a in range(N_KNOTS - 2):
+            if knot[n - 1] < menu.knot[a + 1] < line.high:
+                knot[n], fineness[n] = menu.knot[a + 1], FINENESS[a]
+                n += 1
+            elif menu.knot[a + 1] == knot[n - 1]:
+                fineness[n - 1] = min(fineness[n - 1], FINENESS[a])
+        knot[n], fineness[n], menu.n_candidates = line.high, 0, 0
+        for a in range(n):
+            for b in range(a + 1, n + 1):
+                if b - a < n or line.floor < 0 or line.ceiling > 1:
+                    add_ramp(menu, line, BEND, knot[a], knot[b],
+                             RAMP_PRICE * (1 + fineness[a] + fineness[b]))
+        if menu.knot[0] < line.low:
+            add_ramp(menu, line, BEND if line.floor < 0 else TAIL, menu.knot[0], line.low,
+                     RAMP_PRICE)
+        if line.high < menu.knot[N_KNOTS - 1]:
+            add_ramp(menu, line, BEND if line.ceiling > 1 else TAIL, line.high,
+                     menu.knot[N_KNOTS - 1], RAMP_PRICE)
+        menu.n_ramps = menu.n_candidates
+        for b in range(1, menu.n_bins):
+            if menu.low[b] / 2 - menu.high[b - 1] / 2 > 1e-280:
+                add(menu, Candidate(menu.high[b - 1], menu.low[b], STEP_PRICE, BEND, b, b))
+        # A point would escape its feature's sign. At either end, a step does its work.
+        for b in range(1, menu.n_bins - 1 if self.with_points and not line.sign else 0):
+            if menu.low[b] == menu.high[b]:
+                add(menu, Candidate(menu.low[b], menu.low[b], STEP_PRICE, POINT, b, b + 1))
+
+    def offer(self, Segment root, Priors priors):
+        """Give the root, as candidates, up to four more terms for each curve. Return how many.
+
+        A feature's first bend costs more, though less as other features prove to be curved.
+        """
+        cdef TermMatrix matrix = self.matrix
+        cdef intp i, j, n_curved = 0, n_before = root.n_coefficients, n_outputs = matrix.n_outputs
+        cdef intp n_tiles = (matrix.n_rows - 1) // TILE_ROWS + 1
+        cdef Workspace space = Workspace()
+        cdef Sweep sweep
+        cdef Segment segment
+        cdef const Term* used
+        cdef Term term
+        cdef const Offer* offer
+        cdef const Candidate* candidate
+        self.root, self.priors = root, priors
+        curved = set()
+        for segment in root.walk():
+            for i in range(segment.n_coefficients):
+                used = matrix.term + segment.coefficient[i].term
+                if used.kind >= BEND and segment.coefficient[i].variance:
+                    curved.add(used.feature)
+        self.first_price = space.doubles(self.n_menus)
+        for j in range(self.n_menus):
+            self.first_price[j] = (matrix.term[self.menus[j].line].feature not in curved) * (
+                FIRST_BEND_PRICE / (1 + len(curved))
+            )
+        self.offers = <Offer*>space.take(self.n_menus * n_outputs * OFFERED * sizeof(Offer))
+        self.residuals = space.doubles(4 * n_outputs * matrix.n_rows)
+        with nogil:
+            plan(&sweep, space, n_tiles, 32.0 * matrix.n_rows * n_outputs, 0,
+                 (2 + 3 * n_outputs) * TILE_ROWS)
+            run(&sweep, list_residuals, <void*>self)
+            plan(&sweep, space, self.n_menus,
+                 (8.0 * matrix.n_rows + 40_000) * n_outputs * self.n_menus, 0,
+                 4 * N_BINS * n_outputs + sizeof(Bins) // sizeof(double))
+            run(&sweep, search_menus, <void*>self)
+
+        for j in range(self.n_menus):
+            for i in range(n_outputs * OFFERED):
+                offer = self.offers + j * n_outputs * OFFERED + i
+                if offer.candidate >= 0:
+                    candidate = self.menus[j].candidate + offer.candidate
+                    term = term_of(matrix.term + self.menus[j].line, candidate)
+                    root.append(matrix.add_term(term), i // OFFERED, offer.centre, 0.5, CURVE,
+                                candidate.price * offer.noise * priors.design_effect)
+        self.root = None
+        return root.n_coefficients - n_before
+
+    cdef void _list_residuals(self, intp t, double* scratch) noexcept nogil:
+        cdef intp i, k, n_outputs = self.matrix.n_outputs
+        cdef Span rows = part_of(Span(0, self.matrix.n_rows, NULL), t * TILE_ROWS, TILE_ROWS)
+        cdef Tile tile = self.matrix.read_tile(rows, TILE_ROWS, scratch)
+        cdef double* gradient = scratch + (2 + n_outputs) * TILE_ROWS
+        cdef double* curvature = gradient + n_outputs * TILE_ROWS
+        cdef double* out
+        cdef double over_dispersion = 1 / self.priors.dispersion
+        simd.evaluate(&tile, gradient)
+        simd.curvature(&tile, curvature)
+        for i in range(rows.n):
+            for k in range(n_outputs):
+                out = self.residuals + 4 * (self.matrix.source[rows.first + i] * n_outputs + k)
+                out[0] = -gradient[k * TILE_ROWS + i] * over_dispersion
+                out[1] = curvature[k * TILE_ROWS + i] * over_dispersion
+                out[2], out[3] = out[0] * out[0] / (tile.weight[i] + 1e-300), 0
+
+    cdef void _search(self, intp j, double* sums) noexcept nogil:
+        """Sum the residuals by bin, and choose the offers of each output."""
+        cdef const Menu* menu = self.menus + j
+        cdef intp b, k, n_outputs = self.matrix.n_outputs
+        cdef Bins* bins = <Bins*>(sums + 4 * N_BINS * n_outputs)
+        fill(sums, 4 * n_outputs * menu.n_bins, 0)
+        fill(sums + 4 * n_outputs * GAP_BIN, 4 * n_outputs, 0)
+        simd.add_by_bin(sums, self.residuals, 4 * n_outputs, menu.bin_of_row, self.matrix.n_rows)
+        for k in range(n_outputs):
+            for b in range(menu.n_bins):
+                bins.r[b] = sums[4 * (b * n_outputs + k)]
+                bins.h[b] = sums[4 * (b * n_outputs + k) + 1]
+                bins.v[b] = sums[4 * (b * n_outputs + k) + 2]
+            self._choose(j, k, bins)
+
+    cdef void _choose(self, intp j, intp output, Bins* bins) noexcept nogil:
+        """Forward selection: each candidate is judged beside the curve's terms and those before."""
+        cdef const Menu* menu = self.menus + j
+        cdef const Term* line = self.matrix.term + menu.line
+        cdef const Term* term
+        cdef const Coefficient* own
+        cdef Offer* offers = self.offers + (j * self.matrix.n_outputs + output) * OFFERED
+        cdef double[N_BINS] values
+        cdef intp b, i
+        begin(bins, menu)
+        for i in range(self.root.n_coefficients):
+            own, term = self.root.coefficient + i, self.matrix.term + self.root.coefficient[i].term
+            if (own.output == output and term.column == line.column
+                    and (term.kind == LINE or term.kind >= TAIL)
+                    and (own.variance or not line.sign)):
+                for b in range(menu.n_bins):
+                    values[b] = value_of(term, menu.mean[b])
+                allow_for(bins, menu, values)
+        for i in range(OFFERED):
+            offers[i].candidate = -1
+        for i in range(OFFERED):
+            offers[i] = best_offer(bins, menu, line.sign, self.first_price[j],
+                                   0.25 / self.priors.variance[<intp>CURVE], self.priors.design_effect)
+            if offers[i].candidate < 0:
+                return
+            if menu.candidate[offers[i].candidate].kind != TAIL:
+                self.first_price[j] = 0
+            evaluate(menu, menu.candidate + offers[i].candidate, values)
+            allow_for(bins, menu, values)
+
+
+cdef inline double place_of(const Term* line, const Menu* menu, double x) noexcept nogil:
+    """From 0 to 1 along the line, from -1 to 0 along a lower tail, and 1 to 2 along an upper."""
+    if x < line.low:
+        return (x / 2 - line.low / 2) / (line.low / 2 - menu.knot[0] / 2)
+    if x > line.high:
+        return 1 + (x / 2 - line.high / 2) / (menu.knot[N_KNOTS - 1] / 2 - line.high / 2)
+    return (x / 2 - line.low / 2) / (line.high / 2 - line.low / 2)
+
+
+cdef inline double value_at(const Term* line, const Menu* menu, double place) noexcept nogil:
+    """The inverse of `place_of`."""
+    if place < 0:
+        return (1 + place) * line.low - place * menu.knot[0]
+    if place > 1:
+        return (2 - place) * line.high + (place - 1) * menu.knot[N_KNOTS - 1]
+    return (1 - place) * line.low + place * line.high
+
+
+cdef inline void add(Menu* menu, Candidate candidate) noexcept nogil:
+    menu.candidate[menu.n_candidates] = candidate
+    menu.n_candidates += 1
+
+
+cdef void add_ramp(Menu* menu, const Term* line, intp kind, double low, double high,
+                   double price) noexcept nogil:
+    cdef intp first = 0, end
+    cdef Interval span = Interval(place_of(line, menu, low), place_of(line, menu, high))
+    if not (high / 2 - low / 2 > 1e-280 and span.high - span.low > 1e-9):
+        return
+    while first < menu.n_bins and menu.place[first] <= span.low:
+        first += 1
+    end = first
+    while end < menu.n_bins and menu.place[end] < span.high:
+        end += 1
+    menu.span[menu.n_candidates] = span
+    add(menu, Candidate(low, high, price, kind, first, end))
+
+
+cdef inline Term term_of(const Term* line, const Candidate* candidate) noexcept nogil:
+    cdef Term term = line[0]
+    term.low, term.high, term.floor, term.ceiling = candidate.low, candidate.high, 0, 1
+    term.kind, term.is_one_of_many = candidate.kind, False
+    return term
+
+
+cdef void evaluate(const Menu* menu, const Candidate* candidate, double* out) noexcept nogil:
+    """A candidate's value in each bin."""
+    cdef intp b
+    cdef const Interval* span = menu.span + (candidate - menu.candidate)
+    fill(out, candidate.first, 0)
+    fill(out + candidate.end, menu.n_bins - candidate.end, candidate.kind != POINT)
+    for b in range(candidate.first, candidate.end):
+        out[b] = 1 if candidate.kind == POINT else (menu.place[b] - span.low) / (span.high - span.low)
+
+
+cdef void sum_products(const Menu* menu, const double* factor, bint squares,
+                       double* out) noexcept nogil:
+    """The sum over the bins of `factor` times each candidate, or its square, from running sums."""
+    cdef double[N_BINS + 1] zeroth
+    cdef double[N_BINS + 1] first
+    cdef double[N_BINS + 1] second
+    cdef intp b, c
+    cdef const Candidate* own
+    cdef double inside, low, width
+    zeroth[menu.n_bins] = first[menu.n_bins] = second[menu.n_bins] = 0
+    for b in reversed(range(menu.n_bins)):
+        zeroth[b] = zeroth[b + 1] + factor[b]
+        first[b] = first[b + 1] + factor[b] * menu.place[b]
+        second[b] = second[b + 1] + factor[b] * menu.place[b] * menu.place[b]
+    for c in range(menu.n_ramps):
+        own, low, width = menu.candidate + c, menu.span[c].low, menu.span[c].high - menu.span[c].low
+        inside = first[own.first] - first[own.end] - low * (zeroth[own.first] - zeroth[own.end])
+        if squares:
+            inside = (second[own.first] - second[own.end]
+                      - low * (first[own.first] - first[own.end] + inside)) / width
+        out[c] = inside / width + zeroth[own.end]
+    for c in range(menu.n_ramps, menu.n_candidates):
+        own = menu.candidate + c
+        out[c] = factor[own.first] if own.kind == POINT else zeroth[own.first]
+
+
+cdef void begin(Bins* bins, const Menu* menu) noexcept nogil:
+    """Start with the intercept as the only known term."""
+    cdef double[N_BINS] ones
+    cdef intp c
+    bins.n_known = 0
+    sum_products(menu, bins.h, True, bins.curvature)
+    for c in range(menu.n_candidates):
+        bins.least[c] = 1e-8 * bins.curvature[c] + 1e-300
+    fill(ones, menu.n_bins, 1)
+    allow_for(bins, menu, ones)
+
+
+cdef double project_out(const Bins* bins, intp n, double* values, double* weighted) noexcept nogil:
+    """Leave in `values` what the known terms do not span, and return its squared norm under h."""
+    cdef intp b, i
+    cdef double share
+    for b in range(n):
+        weighted[b] = values[b] * bins.h[b]
+    for i in range(bins.n_known):
+        share = simd.dot(weighted, bins.known[i], n)
+        for b in range(n):
+            values[b] -= share * bins.known[i][b]
+    for b in range(n):
+        weighted[b] = values[b] * bins.h[b]
+    return simd.dot(weighted, values, n)
+
+
+cdef void allow_for(Bins* bins, const Menu* menu, double* values) noexcept nogil:
+    """Make a term known, so that residuals and candidates count only by what it leaves."""
+    cdef double[N_BINS] weighted
+    cdef double[MOST_CANDIDATES] products
+    cdef intp b, c, n = menu.n_bins
+    cdef double before = 1e-300, share, norm
+    for b in range(n):
+        before += bins.h[b] * values[b] * values[b]
+    norm = project_out(bins, n, values, weighted)
+    if norm < 1e-8 * before or bins.n_known == MOST_KNOWN:
+        return
+    share = simd.dot(bins.r, values, n) / norm
+    for b in range(n):
+        bins.r[b] -= share * weighted[b]
+        bins.known[bins.n_known][b] = values[b] / sqrt(norm)
+    bins.n_known += 1
+    sum_products(menu, weighted, False, products)
+    for c in range(menu.n_candidates):
+        bins.curvature[c] -= products[c] * products[c] / norm
+
+
+cdef Offer best_offer(const Bins* bins, const Menu* menu, intp sign, double first_price,
+                      double ridge, double design_effect) noexcept nogil:
+    """The candidate whose robust score test is furthest beyond its price, if any is beyond it.
+
+    The sandwich variance only lowers a test, so it is found only for those that could still win.
+    """
+    cdef double[MOST_CANDIDATES] slope
+    cdef double[MOST_CANDIDATES] bound
+    cdef double[N_BINS] values
+    cdef double[N_BINS] weighted
+    cdef intp b, c, top, n = menu.n_bins
+    cdef double price, most = 0, noise, centre, excess
+    cdef Offer best = Offer(-1, 0, 1)
+    sum_products(menu, bins.r, False, slope)
+    for c in range(menu.n_candidates):
+        price = menu.candidate[c].price + first_price * (menu.candidate[c].kind != TAIL)
+        bound[c] = slope[c] * slope[c] / (bins.curvature[c] + ridge) / design_effect - price
+        if bins.curvature[c] < bins.least[c] or slope[c] * sign < 0:
+            bound[c] = 0
+    while True:
+        top, excess = -1, most
+        for c in range(menu.n_candidates):
+            if bound[c] > excess and beats(bound[c], excess):
+                top, excess = c, bound[c]
+        if top < 0:
+            return best
+        evaluate(menu, menu.candidate + top, values)
+        centre = simd.dot(values, bins.h, n) * bins.known[0][0] ** 2
+        noise = 0
+        excess = project_out(bins, n, values, weighted)
+        for b in range(n):
+            noise += bins.v[b] * values[b] * values[b]
+        noise = max(noise / (excess + 1e-300), 1)
+        price = menu.candidate[top].price + first_price * (menu.candidate[top].kind != TAIL)
+        excess, bound[top] = (bound[top] + price) / noise - price, 0
+        if beats(excess, most):
+            best, most = Offer(top, centre, noise), excess
+
+
+cdef void prepare_menus(void* curves, intp first, intp end, double* sums,
+                        double* scratch) noexcept nogil:
+    cdef intp j
+    for j in range(first, end):
+        (<Curves>curves)._cut(j, scratch)
+        (<Curves>curves)._place_rows((<Curves>curves).menus + j)
+        (<Curves>curves)._list_candidates((<Curves>curves).menus + j)
+
+
+cdef void list_residuals(void* curves, intp first, intp end, double* sums,
+                         double* scratch) noexcept nogil:
+    cdef intp t
+    for t in range(first, end):
+        (<Curves>curves)._list_residuals(t, scratch)
+
+
+cdef void search_menus(void* curves, intp first, intp end, double* sums,
+                       double* scratch) noexcept nogil:
+    cdef intp j
+    for j in range(first, end):
+        (<Curves>curves)._search(j, scratch)

@@ -1,0 +1,407 @@
+"""The normal approximation to the posterior of the coefficients, and their selection from it.
+
+Nothing here reads a row. Coefficients in different branches share no rows, so the Hessian is
+factored from the leaves upward, a block at a time, and every matrix is only as large as a path.
+The factor and the posterior are both held as swept matrices (Goodnight, 1979): for coefficients in
+the model they give the mean and covariance, and for the others the score test.
+"""
+
+cimport cython
+from libc.string cimport memcpy, memset
+
+from lrtc._joint.matrix cimport FIXED, Coefficient
+from lrtc._native.team cimport note_work
+from lrtc._native.workspace cimport fill
+from lrtc._simd.table cimport Kernels, beats, best_kernels, round_up
+
+from lrtc._config import tuning
+
+
+cdef const Kernels* simd = best_kernels()
+
+cdef double NEGLIGIBLE_CHANGE = tuning.NEGLIGIBLE_CHANGE
+
+
+cdef inline void read_column(double** rows, intp n, intp place, double* out) noexcept nogil:
+    """Of a symmetric matrix that is held as its lower triangle. Zeros pad the result."""
+    cdef intp i
+    memcpy(out, rows[place], (place + 1) * sizeof(double))
+    for i in range(place + 1, n):
+        out[i] = rows[i][place]
+    fill(out + n, simd.width, 0)
+
+
+cdef void sweep(double** rows, intp n, intp place, double sign, double* column) noexcept nogil:
+    """Bring a coefficient into the model (`sign` 1), or take it out again (-1)."""
+    cdef intp i
+    cdef double inverse = 1 / rows[place][place]
+    read_column(rows, n, place, column)
+    simd.subtract_outer(rows, n, column, inverse)
+    for i in range(place):
+        rows[place][i] = sign * inverse * column[i]
+    for i in range(place + 1, n):
+        rows[i][place] = sign * inverse * column[i]
+    rows[place][place] = -inverse
+
+
+@cython.final
+cdef class Posterior(Workspace):
+    """Of the unknowns of `likelihood`, under the prior variances of their coefficients."""
+
+    def __init__(self, Likelihood likelihood):
+        cdef intp j, k, node, n_nodes = likelihood.n_nodes, n = likelihood.n_unknowns
+        cdef intp longest = 1
+        cdef Block* block
+        self.likelihood = likelihood
+        self.n_blocks = n_nodes * (1 if likelihood.ties_outputs else likelihood.n_outputs)
+        self.blocks = <Block*>self.zeros(self.n_blocks * sizeof(Block) // sizeof(double))
+        cdef int32_t* block_of = self.ints(n)
+        for j in range(n):
+            k = 0 if likelihood.ties_outputs else likelihood.coefficient[j].output
+            block_of[j] = k * n_nodes + likelihood.nodes[likelihood.node_of[j]].block
+            self.blocks[block_of[j]].n_members += not likelihood.is_diagonal[j]
+
+        cdef int32_t* members = self.ints(2 * n)
+        for j in range(self.n_blocks):
+            block, node = self.blocks + j, likelihood.nodes[j % n_nodes].parent
+            block.parent = -1 if node < 0 else j - j % n_nodes + likelihood.nodes[node].block
+            block.offset = 1
+            if node >= 0:
+                block.offset = (self.blocks[block.parent].offset
+                                + self.blocks[block.parent].n_members)
+            block.members, block.included = members, members + n
+            members += block.n_members
+            longest = max(longest, block.offset + block.n_members)
+            if block.n_members:
+                block.rows = self.doubles(
+                    block.n_members * round_up(block.offset + block.n_members, simd.width)
+                )
+        for j in range(n):
+            if not likelihood.is_diagonal[j]:
+                block = self.blocks + block_of[j]
+                block.members[block.n] = j
+                block.n += 1
+
+        self.stride = round_up(longest, 2 * simd.width) + simd.width
+        self.place, self.row_of = self.ints(n), <double**>self.doubles(n)
+        self.path, self.path_unknowns = <double**>self.doubles(longest), self.ints(longest)
+        self.path[0] = self.zeros(self.stride)
+        self.slopes = self.doubles(n)
+        self.vector = self.doubles(self.stride + likelihood.n_all + likelihood.n_outputs)
+        self.links = <Link*>self.take(likelihood.n_all * sizeof(Link))
+        self.state, self.state_place = <double**>self.doubles(longest), self.ints(longest)
+        self.state[0] = self.zeros(longest * self.stride)
+        for j in range(longest):
+            self.state[j] = self.state[0] + j * self.stride
+        self.compact = self.doubles(longest * longest)
+        self.is_waiting = <char*>self.take(longest)
+
+    cdef int factorise(self, double dispersion, const double* values,
+                       const double* gradient) except -1 nogil:
+        """Factor the Hessian plus the prior precisions, for `solve`.
+
+        With the `values` and the loss's `gradient` there, it covers the candidates too, for `visit`.
+        """
+        cdef intp i, j, b, place
+        cdef const Block* block
+        cdef double variance
+        # Rounding must not make a Hessian indefinite where some terms add up to another.
+        cdef double rounding = 1e-6 if self.likelihood.matrix.is_single else 1e-13
+        self.over_dispersion = 1 / dispersion
+        self._lay_out(values != NULL)
+        for j in range(self.likelihood.n_leaves):
+            self._add_leaf(self.likelihood.leaves + j)
+        if values:
+            self.likelihood.multiply_blocks(values, self.slopes)
+        for j in range(self.likelihood.n_unknowns):
+            if values:
+                self.slopes[j] = (self.slopes[j] - gradient[j]) * self.over_dispersion
+            if self.place[j]:
+                self.row_of[j][0] = self.slopes[j] if values else 0
+                self.row_of[j][self.place[j]] *= 1 + rounding
+
+        for b in reversed(range(self.n_blocks)):
+            block = self.blocks + b
+            if block.n:
+                self._follow(block)
+                note_work(block.n * (block.offset + block.n) ** 2.0)
+            for i in range(block.n):
+                variance = self.likelihood.coefficient[block.included[i]].variance
+                if variance:
+                    place = block.offset + i
+                    self.path[place][place] = max(self.path[place][place], 0) + 1 / variance
+                    sweep(self.path, block.offset + block.n, place, 1, self.vector)
+        return 0
+
+    cdef void _lay_out(self, bint with_candidates) noexcept nogil:
+        """Give each unknown of the factor its place, and a row of zeros."""
+        cdef intp i, j, b
+        cdef Block* block
+        memset(self.place, 0, self.likelihood.n_unknowns * sizeof(int32_t))
+        for b in range(self.n_blocks):
+            block = self.blocks + b
+            block.n, block.offset = 0, 1
+            if block.parent >= 0:
+                block.offset = self.blocks[block.parent].offset + self.blocks[block.parent].n
+            for i in range(block.n_members):
+                j = block.members[i]
+                if with_candidates or self.likelihood.coefficient[j].variance:
+                    block.included[block.n], self.place[j] = j, block.offset + block.n
+                    block.n += 1
+            block.stride = round_up(block.offset + block.n, simd.width)
+            fill(block.rows, block.n * block.stride, 0)
+            for i in range(block.n):
+                self.row_of[block.included[i]] = block.rows + i * block.stride
+
+    cdef void _add_leaf(self, const Leaf* leaf) noexcept nogil:
+        """Add a leaf's Hessian, mapped from its columns to the unknowns on its path."""
+        cdef intp i, j, p, n = 0, first = 0, start = 0, end = leaf.n_pairs, place, other
+        cdef Link* links = self.links
+        cdef Link link
+        cdef const double* own
+        cdef const double* ones
+        cdef double* image = self.vector
+        cdef double entry
+        for i in range(leaf.n_links):
+            links[n] = leaf.links[i]
+            n += self.place[links[n].unknown] > 0
+        for i in range(n):
+            link, place = links[i], self.place[links[i].unknown]
+            if not self.likelihood.ties_outputs:
+                first = first if links[first].output == link.output else i
+                start, end = leaf.first_pair[link.output], leaf.first_pair[link.output + 1]
+            own = self.likelihood.hessian_row(leaf, link.output, link.pair)
+            ones = self.likelihood.hessian_row(leaf, link.output, leaf.first_pair[link.output])
+            for p in range(start, end):
+                image[p] = (link.factor * own[p] + link.constant * ones[p]) * self.over_dispersion
+            for j in range(first, i + 1):
+                entry = (links[j].factor * image[links[j].pair]
+                         + links[j].constant * image[leaf.first_pair[links[j].output]])
+                other = self.place[links[j].unknown]
+                if other < place:
+                    self.row_of[link.unknown][other] += entry
+                else:  # two links of one unknown meet twice
+                    self.row_of[links[j].unknown][place] += entry * (1 + (other == place and j < i))
+
+    cdef void _follow(self, const Block* block) noexcept nogil:
+        """Point `path` at the rows of a block and of all blocks above it."""
+        cdef intp i
+        while True:
+            for i in range(block.n):
+                self.path[block.offset + i] = block.rows + i * block.stride
+                self.path_unknowns[block.offset + i] = block.included[i]
+            if block.parent < 0:
+                return
+            block = self.blocks + block.parent
+
+    cdef void solve(self, const double* right, double* out) noexcept nogil:
+        """Solve for the coefficients in the model, by a factor without candidates. Others get 0."""
+        cdef intp i, j, b, place
+        cdef const Block* block
+        cdef const double* row
+        cdef double* vector = self.vector
+        cdef double* own = self.compact
+        cdef double variance
+        for j in range(self.likelihood.n_unknowns):
+            variance = self.likelihood.coefficient[j].variance
+            out[j] = right[j] if variance else 0
+            if variance and not self.place[j]:
+                out[j] /= self.likelihood.diagonal[j] * self.over_dispersion + 1 / variance
+
+        for b in reversed(range(self.n_blocks)):
+            block = self.blocks + b
+            if not block.n:
+                continue
+            self._follow(block)
+            fill(vector, block.offset + block.n, 0)
+            for i in range(block.n):
+                own[i] = out[block.included[i]]
+            for i in range(block.n):
+                row, place = self.path[block.offset + i], block.offset + i
+                for j in range(place):
+                    vector[j] -= row[j] * own[i]
+                vector[place] -= simd.dot(row + block.offset, own, i + 1)
+            for j in range(1, block.offset):
+                out[self.path_unknowns[j]] += vector[j]
+            for i in range(block.n):
+                out[block.included[i]] = vector[block.offset + i]
+
+        vector[0] = 0
+        for b in range(self.n_blocks):  # in this order, `vector` holds the path above each block
+            block = self.blocks + b
+            for i in range(block.n):
+                out[block.included[i]] -= simd.dot(block.rows + i * block.stride, vector,
+                                                   block.offset)
+                vector[block.offset + i] = out[block.included[i]]
+
+    cdef int visit(self, Visit task, double least_price) except -1 nogil:
+        """Go through the blocks from the top, with each one's exact posterior given all others.
+
+        That needs a factor with candidates. No price counts as lower than `least_price`, which
+        is also the threshold of DROP.
+        """
+        cdef intp i, j, b, first
+        cdef Block* block
+        cdef Coefficient* own
+        self.least_price = least_price
+        for b in range(self.n_blocks):
+            block = self.blocks + b
+            first = block.n_kept = 1 if block.parent < 0 else self.blocks[block.parent].n_kept
+            if not block.n:
+                continue
+            self._extend_state(block, first)
+            if task == SELECT:
+                self._select(block, first)
+            elif task == DROP:
+                self._drop(block, first)
+            for i in range(block.n):
+                self._describe(block.included[i], first + i)
+            self._keep_in_state(block, first)
+            note_work(block.n * (first + block.n) ** 2.0)
+
+        for j in range(self.likelihood.n_unknowns):
+            own = self.likelihood.coefficient[j]
+            own.precision = self.likelihood.diagonal[j] * self.over_dispersion
+            if self.likelihood.is_diagonal[j]:
+                own.curvature, own.slope = own.precision, self.slopes[j]
+                if task == SELECT:
+                    own.variance = self._shrunk_variance(j)
+                elif task == DROP and own.variance and squared_z(own) < least_price:
+                    own.variance = 0
+        return 0
+
+    cdef void _extend_state(self, const Block* block, intp first) noexcept nogil:
+        """Add a block's rows to the state, after the `first` rows of its ancestors."""
+        cdef intp i, j
+        cdef double** state = self.state
+        cdef const double* row
+        cdef double* compact = self.compact
+        if first > 1:
+            for i in range(first):
+                for j in range(i):
+                    state[j][i] = state[i][j]
+                fill(state[i] + first, 2 * simd.width - 1 - (first - 1) % (2 * simd.width), 0)
+            for i in range(block.n):
+                row = block.rows + i * block.stride
+                compact[i * first] = 0
+                for j in range(1, first):
+                    compact[i * first + j] = -row[self.state_place[j]]
+            state[0][0] = 0
+            simd.doubles.combine(state[first], block.n, compact, state[0], self.stride, first,
+                                 round_up(first, 2 * simd.width))
+        for i in range(block.n):
+            row = block.rows + i * block.stride
+            state[first + i][0] = row[0] + (state[first + i][0] if first > 1 else 0)
+            memcpy(state[first + i] + first, row + block.offset, (i + 1) * sizeof(double))
+            for j in range(i + 1 if first > 1 else 0):
+                state[first + i][first + j] += simd.dot(state[first + i], compact + j * first, first)
+
+    cdef void _keep_in_state(self, Block* block, intp first) noexcept nogil:
+        """Remove the block's candidates from the state, since no block below it needs them."""
+        cdef intp i, j, n = first
+        cdef int32_t* kept = self.path_unknowns
+        for i in range(block.n):
+            if self.likelihood.coefficient[block.included[i]].variance:
+                kept[n], self.state_place[n] = first + i, block.offset + i
+                if n < first + i:
+                    memcpy(self.state[n], self.state[first + i], first * sizeof(double))
+                    for j in range(first, n + 1):
+                        self.state[n][j] = self.state[first + i][kept[j]]
+                n += 1
+        block.n_kept = n
+
+    cdef void _describe(self, intp unknown, intp place) noexcept nogil:
+        """Record a coefficient's curvature and slope, as they would be without its own prior."""
+        cdef Coefficient* own = self.likelihood.coefficient[unknown]
+        cdef double precision
+        own.curvature, own.slope = self.state[place][place], self.state[place][0]
+        if own.variance:
+            precision = 1 / max(-own.curvature, 1e-300)
+            own.curvature, own.slope = precision - 1 / own.variance, own.slope * precision
+        own.curvature = max(own.curvature, 0)
+
+    cdef void _select(self, const Block* block, intp first) noexcept nogil:
+        """Twice: reconsider the coefficients in the model, then admit candidates, best first."""
+        cdef intp _, i, best, n = first + block.n
+        cdef const Coefficient* own
+        cdef double excess, most
+        for _ in range(2):
+            for i in reversed(range(block.n)):
+                self.is_waiting[i] = not self.likelihood.coefficient[block.included[i]].variance
+                if not self.is_waiting[i]:
+                    self._reconsider(block.included[i], first + i, n)
+            while True:
+                best, most = -1, 0
+                for i in range(block.n):
+                    if self.is_waiting[i]:
+                        self._describe(block.included[i], first + i)
+                        own = self.likelihood.coefficient[block.included[i]]
+                        excess = (own.slope ** 2 / (own.curvature + 1 / own.slab)
+                                  - max(own.price, self.least_price))
+                        if beats(excess, most):
+                            best, most = i, excess
+                if best < 0:
+                    break
+                self._reconsider(block.included[best], first + best, n)
+                self.is_waiting[best] = False
+
+    cdef void _drop(self, const Block* block, intp first) noexcept nogil:
+        """Leave out the weakest coefficient while it is under the threshold."""
+        cdef intp i, weakest
+        cdef const Coefficient* own
+        cdef double least
+        while True:
+            weakest, least = -1, self.least_price
+            for i in range(block.n):
+                own = self.likelihood.coefficient[block.included[i]]
+                if own.variance and own.role != FIXED:
+                    self._describe(block.included[i], first + i)
+                    if beats(least, squared_z(own)):
+                        weakest, least = i, squared_z(own)
+            if weakest < 0:
+                return
+            self._set_variance(block.included[weakest], first + weakest, first + block.n, 0)
+
+    cdef void _reconsider(self, intp unknown, intp place, intp n) noexcept nogil:
+        self._describe(unknown, place)
+        cdef double new = self._shrunk_variance(unknown)
+        if abs(new - self.likelihood.coefficient[unknown].variance) > NEGLIGIBLE_CHANGE * new:
+            self._set_variance(unknown, place, n, new)
+
+    cdef void _set_variance(self, intp unknown, intp place, intp n, double variance) noexcept nogil:
+        """Change a prior variance, and with it the `n` rows of the state, by a rank-one update."""
+        cdef Coefficient* own = self.likelihood.coefficient[unknown]
+        cdef double* diagonal = self.state[place] + place
+        cdef double change
+        if not own.variance:
+            diagonal[0] = max(diagonal[0], 0) + 1 / variance
+            sweep(self.state, n, place, 1, self.vector)
+        elif not variance:
+            sweep(self.state, n, place, -1, self.vector)
+            diagonal[0] -= 1 / own.variance
+        else:
+            change = 1 / variance - 1 / own.variance
+            read_column(self.state, n, place, self.vector)
+            simd.subtract_outer(self.state, n, self.vector,
+                                -change / max(1 - change * diagonal[0], 1e-12))
+        own.variance = variance
+
+    cdef double _shrunk_variance(self, intp unknown) noexcept nogil:
+        """The variance under which a coefficient keeps 1 - price / T of its ridge estimate.
+
+        T is its squared z-score under the slab. A coefficient of the wrong sign keeps nothing.
+        """
+        cdef const Coefficient* own = self.likelihood.coefficient[unknown]
+        if own.role == FIXED:
+            return own.slab
+        cdef double precision = own.curvature + 1 / own.slab
+        cdef double share = 1 - max(own.price, self.least_price) / max(
+            own.slope ** 2 / precision, 1e-300
+        )
+        if share <= 0 or own.slope * self.likelihood.matrix.term[own.term].sign < 0:
+            return 0
+        return share / (own.curvature * (1 - share) + 1 / own.slab)
+
+
+cdef inline double squared_z(const Coefficient* own) noexcept nogil:
+    return own.slope ** 2 / (own.curvature + 1 / own.variance)
