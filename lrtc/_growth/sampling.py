@@ -22,7 +22,7 @@ def sample_rows(data: TrainingSet, rows: Ints) -> tuple[Ints, Floats | None]:
     if n_rows <= 1.25 * size or not data.is_large:
         return rows, None
     shares = data.family.shares(data.targets.totals(rows))
-    if len(shares) == 1:
+    if np.count_nonzero(shares) == 1:
         return data.sample(rows, size / n_rows), None
     rate = np.minimum(_quota(shares, size / n_rows) / np.maximum(shares, 1e-300), 1)
     # Wherever its rows are drawn at this rate, a class's residuals are 1 / rate times as noisy.

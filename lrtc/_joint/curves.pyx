@@ -139,13 +139,13 @@ cdef class Curves(Workspace):
     """The candidates of the features whose lines are the terms `lines`.
 
     `ordered` and `weights` are as for `knots_of`, and `knots` is its result, with a row for each
-    line. The matrix must still be in its first order.
+    line. `finest` is the last kind of term on offer: TAIL, BEND or POINT. The matrix must still be in its first order.
     """
 
     cdef TermMatrix matrix
     cdef Menu* menus
     cdef intp n_menus, width
-    cdef bint with_points
+    cdef intp finest
     cdef const double* ordered
     cdef const double* weights
     # During an offer.
@@ -155,10 +155,10 @@ cdef class Curves(Workspace):
     cdef double* first_price  # by menu
     cdef Offer* offers  # by menu and output
 
-    def __init__(self, TermMatrix matrix, lines, ordered, weights, knots, bint with_points):
+    def __init__(self, TermMatrix matrix, lines, ordered, weights, knots, intp finest):
         cdef intp j, n = matrix.n_rows
         cdef Sweep sweep
-        self.matrix, self.n_menus, self.with_points = matrix, len(lines), with_points
+        self.matrix, self.n_menus, self.finest = matrix, len(lines), finest
         self.menus = <Menu*>self.take(self.n_menus * sizeof(Menu))
         self.ordered, self.weights = doubles_of(ordered), optional_doubles(weights)
         self.width = ordered.shape[1]
@@ -232,23 +232,24 @@ cdef class Curves(Workspace):
             elif menu.knot[a + 1] == knot[n - 1]:
                 fineness[n - 1] = min(fineness[n - 1], FINENESS[a])
         knot[n], fineness[n], menu.n_candidates = line.high, 0, 0
+        if menu.knot[0] < line.low:
+            add_ramp(menu, line, TAIL, menu.knot[0], line.low, RAMP_PRICE)
+        if line.high < menu.knot[N_KNOTS - 1]:
+            add_ramp(menu, line, TAIL, line.high, menu.knot[N_KNOTS - 1], RAMP_PRICE)
+        menu.n_ramps = menu.n_candidates
+        if self.finest < BEND:
+            return
         for a in range(n):
             for b in range(a + 1, n + 1):
-                if b - a < n or line.floor < 0 or line.ceiling > 1:
+                if b - a < n:
                     add_ramp(menu, line, BEND, knot[a], knot[b],
                              RAMP_PRICE * (1 + fineness[a] + fineness[b]))
-        if menu.knot[0] < line.low:
-            add_ramp(menu, line, BEND if line.floor < 0 else TAIL, menu.knot[0], line.low,
-                     RAMP_PRICE)
-        if line.high < menu.knot[N_KNOTS - 1]:
-            add_ramp(menu, line, BEND if line.ceiling > 1 else TAIL, line.high,
-                     menu.knot[N_KNOTS - 1], RAMP_PRICE)
         menu.n_ramps = menu.n_candidates
         for b in range(1, menu.n_bins):
             if menu.low[b] / 2 - menu.high[b - 1] / 2 > 1e-280:
                 add(menu, Candidate(menu.high[b - 1], menu.low[b], STEP_PRICE, BEND, b, b))
         # A point would escape its feature's sign. At either end, a step does its work.
-        for b in range(1, menu.n_bins - 1 if self.with_points and not line.sign else 0):
+        for b in range(1, menu.n_bins - 1 if self.finest == POINT and not line.sign else 0):
             if menu.low[b] == menu.high[b]:
                 add(menu, Candidate(menu.low[b], menu.low[b], STEP_PRICE, POINT, b, b + 1))
 

@@ -63,7 +63,7 @@ cdef class Segment:
     cdef Coefficient* coefficient
     cdef readonly intp n_coefficients, depth
     cdef public Segment parent
-    cdef public object children, split
+    cdef public object children, split, unsplit
     cdef public double weight, loss, gain, charge
     cdef public intp n_failures
     cdef public bint is_imposed
@@ -77,6 +77,7 @@ cdef class TermMatrix(Workspace):
     cdef readonly intp n_rows, n_outputs, n_terms, n_plain
     cdef readonly object order, scores, offset
     cdef readonly bint has_dispersion, is_single
+    cdef double rounding  # the relative error of a sum
     cdef object term_store
     cdef Term* term
     cdef Loss loss

@@ -82,6 +82,11 @@ cdef class Segment:
         self.coefficient = <Coefficient*>cnp.PyArray_DATA(self.store)
         self.n_coefficients = len(records)
 
+    def undo_split(self):
+        """Become a leaf again, with the coefficients that it had before the split."""
+        if self.children:
+            self.children, self.coefficients = (), self.unsplit.copy()
+
     def walk(self):
         """List this segment and all below it, breadth first."""
         cdef list found = [self]
@@ -141,21 +146,22 @@ cdef struct Parting:
 cdef class TermMatrix(Workspace):
     """The rows of `cells` with their terms, targets, weights and current scores.
 
-    `terms` are `TERM` records, of which the first is the intercept. The first `n_plain` are plain
-    terms, and curves add more. Dense column j is feature `features[j]`, in which the values of `masked[j]`
+    `terms` are `TERM` records, of which the first is the intercept. These are the plain terms;
+    curves add more. Dense column j is feature `features[j]`, in which the values of `masked[j]`
     count as missing. `entries` lists the other terms by row, as (start, term, value or None).
     `offset` has shape (n_outputs, n_rows), and is added to every score.
 
     `order` gives the row of `cells` at each place, and `scores` has shape (n_outputs, n_rows).
     """
 
-    def __init__(self, Cells cells, targets, family, terms, intp n_plain, features, masked,
-                 entries, bint is_single, offset=None):
+    def __init__(self, Cells cells, targets, family, terms, features, masked, entries,
+                 bint is_single, offset=None):
         cdef intp j, n = cells.n_rows
         self.n_rows, self.n_outputs, self.n_columns = n, targets.n_outputs, len(features)
         self.loss, self.has_dispersion = LOSSES[family.loss], family.has_dispersion
         self.is_single, self.precision = is_single, &simd.floats if is_single else &simd.doubles
-        self.term_store, self.n_terms, self.n_plain = terms, len(terms), n_plain
+        self.rounding = 1e-6 if is_single else 1e-13
+        self.term_store, self.n_terms, self.n_plain = terms, len(terms), len(terms)
         self.term = <Term*>cnp.PyArray_DATA(terms)
         self.order, self.offset = np.arange(n, dtype=np.int32), offset
         self.scores = np.zeros((self.n_outputs, n)) if offset is None else offset.copy()

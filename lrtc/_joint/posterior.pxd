@@ -34,6 +34,7 @@ cdef class Posterior(Workspace):
     cdef double** path  # the rows of a block and its ancestors, by place
     cdef int32_t* path_unknowns
     cdef double* slopes
+    cdef double* damping  # by unknown: more curvature, for `solve` alone
     cdef double* vector
     cdef Link* links
     # The posterior of the coefficients on a path, and the place of each in the factor.

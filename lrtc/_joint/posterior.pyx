@@ -86,7 +86,7 @@ cdef class Posterior(Workspace):
         self.place, self.row_of = self.ints(n), <double**>self.doubles(n)
         self.path, self.path_unknowns = <double**>self.doubles(longest), self.ints(longest)
         self.path[0] = self.zeros(self.stride)
-        self.slopes = self.doubles(n)
+        self.slopes, self.damping = self.doubles(n), self.zeros(n)
         self.vector = self.doubles(self.stride + likelihood.n_all + likelihood.n_outputs)
         self.links = <Link*>self.take(likelihood.n_all * sizeof(Link))
         self.state, self.state_place = <double**>self.doubles(longest), self.ints(longest)
@@ -105,8 +105,6 @@ cdef class Posterior(Workspace):
         cdef intp i, j, b, place
         cdef const Block* block
         cdef double variance
-        # Rounding must not make a Hessian indefinite where some terms add up to another.
-        cdef double rounding = 1e-6 if self.likelihood.matrix.is_single else 1e-13
         self.over_dispersion = 1 / dispersion
         self._lay_out(values != NULL)
         for j in range(self.likelihood.n_leaves):
@@ -118,7 +116,8 @@ cdef class Posterior(Workspace):
                 self.slopes[j] = (self.slopes[j] - gradient[j]) * self.over_dispersion
             if self.place[j]:
                 self.row_of[j][0] = self.slopes[j] if values else 0
-                self.row_of[j][self.place[j]] *= 1 + rounding
+                # Rounding must not make it indefinite where some terms add up to another.
+                self.row_of[j][self.place[j]] *= 1 + self.likelihood.matrix.rounding
 
         for b in reversed(range(self.n_blocks)):
             block = self.blocks + b
@@ -130,6 +129,7 @@ cdef class Posterior(Workspace):
                 if variance:
                     place = block.offset + i
                     self.path[place][place] = max(self.path[place][place], 0) + 1 / variance
+                    self.path[place][place] += 0 if values else self.damping[block.included[i]]
                     sweep(self.path, block.offset + block.n, place, 1, self.vector)
         return 0
 
@@ -206,7 +206,7 @@ cdef class Posterior(Workspace):
             variance = self.likelihood.coefficient[j].variance
             out[j] = right[j] if variance else 0
             if variance and not self.place[j]:
-                out[j] /= self.likelihood.diagonal[j] * self.over_dispersion + 1 / variance
+                out[j] /= self.likelihood.diagonal[j] * self.over_dispersion + 1 / variance + self.damping[j]
 
         for b in reversed(range(self.n_blocks)):
             block = self.blocks + b

@@ -1,7 +1,7 @@
 """Newton's method on the coefficients of some segments, with their selection between its steps."""
 
 cimport cython
-from libc.math cimport sqrt
+from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy
 
 from lrtc._joint.likelihood cimport Likelihood
@@ -16,11 +16,12 @@ from lrtc._config import tuning
 
 cdef const Kernels* simd = best_kernels()
 
-cdef double MOVE_TO_REMEASURE = tuning.HESSIAN_DRIFT
+cdef double HESSIAN_DRIFT = tuning.HESSIAN_DRIFT
+cdef double LONGEST_MOVE = tuning.LONGEST_STEP
 cdef double FORCING = tuning.FORCING
 cdef intp MOST_PRODUCTS = tuning.MOST_PRODUCTS
 cdef double NEAR_DECREMENT = tuning.NEAR_DECREMENT, NEAR_SHARE = tuning.NEAR_SHARE
-cdef double SHORTEST_STEP = 0.02
+cdef double SHORTEST_STEP = 1e-8
 
 
 @cython.final
@@ -206,6 +207,10 @@ cdef class Solver(Workspace):
         cdef double* image = self.scratch + 3 * n
         cdef double variance, size, first, curvature, length, previous = 0
         cdef double over_dispersion = 1 / self.priors.dispersion
+        cdef double* damping = self.posterior.damping
+        # Where rows are sure and wrong the loss is nearly straight, and a full step overshoots.
+        for j in range(0 if self.is_quadratic else n):
+            damping[j] = max(fabs(self.gradient[j]) / LONGEST_MOVE - self.likelihood.diagonal[j], 0)
         self.posterior.factorise(self.priors.dispersion, NULL, NULL)
         for j in range(n):
             self.step[j] = 0 if self.likelihood.coefficient[j].variance else -self.values[j]
@@ -228,7 +233,10 @@ cdef class Solver(Workspace):
             self.likelihood.multiply(direction, image)
             for j in range(n):
                 variance = self.likelihood.coefficient[j].variance
-                solved[j] = image[j] * over_dispersion + direction[j] / variance if variance else 0
+                solved[j] = 0
+                if variance:
+                    solved[j] = (image[j] * over_dispersion
+                                 + direction[j] * (1 / variance + damping[j]))
             curvature = simd.dot(direction, solved, n)
             if not curvature > 0:
                 break
@@ -250,23 +258,25 @@ cdef class Solver(Workspace):
         return total
 
     cdef double _take_step(self, double start, bint is_last) except? -1 nogil:
-        """Halve the step until it does no harm, and return its length.
+        """Take the step, shortened until it does no harm, and return its length.
 
-        Leaving a coefficient out may cost its price. The Hessian is measured again once the
-        scores have moved.
+        `start` is the objective before it. Leaving a coefficient out may cost its price. The
+        Hessian is measured again once the scores have moved.
         """
         cdef intp j
         cdef const Coefficient* own
         cdef double* moved = self.scratch
-        cdef double length = 1, allowed = start + 2
-        cdef double squared_move = simd.dot(self.step, self.product, self.n)
-        cdef double foreseen = self.loss + simd.dot(self.step, self.gradient, self.n) + squared_move / 2
+        cdef double length = 1, prices = 0, excess
+        cdef double squared_move = max(simd.dot(self.step, self.product, self.n), 0)
+        cdef double foreseen = self.loss + simd.dot(self.step, self.gradient, self.n)
+        foreseen += squared_move / 2
         for j in range(self.n):
             own = self.likelihood.coefficient[j]
             if self.values[j] and not own.variance:
-                allowed += max(own.price, self.priors.least_price)
+                prices += max(own.price, self.priors.least_price, 1)
+        cdef double allowed = start * (1 + self.likelihood.matrix.rounding) + prices
         if not self.is_quadratic:
-            self.drift += sqrt(max(squared_move, 0) / (self.likelihood.total_curvature + 1e-300))
+            self.drift += sqrt(squared_move / (self.likelihood.total_curvature + 1e-300))
 
         # A loss that falls a hundredfold has lost its digits, and must be summed again.
         if self.is_quadratic and not is_last and foreseen > self.likelihood.loss / 100:
@@ -277,10 +287,11 @@ cdef class Solver(Workspace):
             while True:
                 for j in range(self.n):
                     moved[j] = self.values[j] + length * self.step[j]
-                self._evaluate(moved, not is_last and (self.drift > MOVE_TO_REMEASURE or length < 1))
-                if self.is_quadratic or self._objective(length) <= allowed or length < SHORTEST_STEP:
+                self._evaluate(moved, length < 1 or not is_last and self.drift > HESSIAN_DRIFT)
+                excess = self._objective(length) - allowed
+                if self.is_quadratic or excess <= 0 or length < SHORTEST_STEP:
                     break
-                length /= 2
+                length *= 0.5 if excess < start else 0.2
         for j in range(self.n):
             self.values[j] += length * self.step[j]
         self._update_dispersion()

@@ -16,7 +16,7 @@ from ..._joint.matrix import COEFFICIENT, Role, Segment, TermKind
 from ..._joint.priors import Priors
 from ..._joint.solver import Solver
 from ..._training.training_set import TrainingSet
-from ..._typing import Floats, Ints
+from ..._typing import Ints
 from .terms import PlainTerms
 
 _FREE_VARIANCE = 1e4  # of the base's intercepts
@@ -53,8 +53,6 @@ class JointModel:
         own["scale"] = np.where(is_line, np.maximum(deviation, method.LEAST_SCALE), 0.5)
         own["variance"] = method.START_VARIANCES[Role.BASE] * unit * (1 - terms["is_one_of_many"])
         own[0] = (0, 0, 1, _FREE_VARIANCE, _FREE_VARIANCE, 0, 0, 0, 0, 0, 0, Role.FIXED, -1)
-        tails = own[self.matrix.n_plain :]
-        tails["role"], tails["slab"] = Role.FIXED, method.START_VARIANCES[Role.CURVE] * unit
         own = own.repeat(n_outputs)
         own["output"] = np.arange(len(own)) % n_outputs
         own["value"][:n_outputs] = self.data.family.link(self.data.totals)
@@ -62,55 +60,21 @@ class JointModel:
 
     def fit_base(self) -> None:
         """Select the base's terms, and give each feature the curve that the evidence supports."""
-        if self.matrix.n_terms > self.matrix.n_plain:
-            self._extend_lines_through_tails()
         own, terms = self.root.coefficients, self.terms
         own["price"] = method.BASE_PRICE * self.settings.selects * (own["role"] == Role.BASE)
         # At a ratio of 1, this is about the highest score of that many terms of noise.
         self.priors.least_price = self.settings.l1_ratio**2 * 2 * math.log(self.matrix.n_plain + 1)
-        if self.settings.n_hinges is None and len(terms.lines):
-            sample, with_points = terms.sample, self.settings.max_coefficients is None
+        if len(terms.lines):
+            # A point may take several coefficients to store, which a budget could not foresee.
+            finest = TermKind.POINT if self.settings.max_coefficients is None else TermKind.BEND
+            finest = finest if self.settings.n_hinges is None else TermKind.TAIL
+            sample = terms.sample
             self._curves = Curves(
-                self.matrix, terms.lines, sample.values, sample.weights, terms.knots, with_points
+                self.matrix, terms.lines, sample.values, sample.weights, terms.knots, finest
             )
         for round_number in range(2):
             if self.offer_curves() or not round_number:
                 self.solve(n_updates=1)
-
-    def _extend_lines_through_tails(self) -> None:
-        """A line goes on through a long tail, unless the tail's rows show that it does not."""
-        self.solver.describe()
-        terms, n_plain, own = self.matrix.terms, self.matrix.n_plain, self.root.coefficients
-        tails = terms[n_plain:]
-        lines = self.terms.lines[terms["feature"][self.terms.lines].searchsorted(tails["feature"])]
-        line = terms[lines]
-        reach = (tails["high"] / 2 - tails["low"] / 2) / (line["high"] / 2 - line["low"] / 2)
-        tested = np.arange(n_plain, len(terms))
-        straight, flat = (self.departures(tested, lines, k) for k in (reach, 0 * reach))
-        goes_on = straight < flat + 2
-        if self.settings.n_hinges is None:  # the tail can have a slope of its own instead
-            goes_on &= straight < method.FAR_Z * self.matrix.n_outputs
-        if method.X1: goes_on[:] = False
-        is_upper = tails["low"] == line["high"]
-        terms["ceiling"][lines[goes_on & is_upper]] += reach[goes_on & is_upper]
-        terms["floor"][lines[goes_on & ~is_upper]] -= reach[goes_on & ~is_upper]
-        self.root.coefficients = own[: n_plain * self.matrix.n_outputs]
-        self.solve(n_updates=0, unscored=True, selects=False)
-
-    def departures(self, tested: Ints, lines: Ints, reach: Floats) -> Floats:
-        """Test whether terms of the first fit have other effects than their lines would give.
-
-        Each term's rows lie ``reach`` widths along its line. Returns the squared z-scores, summed
-        over the outputs. The solver must have described the coefficients.
-        """
-        own = self.root.coefficients.reshape(-1, self.matrix.n_outputs)
-        term, line = own[tested], own[lines]
-        with np.errstate(all="ignore"):
-            factor = reach[:, None] * term["scale"] / line["scale"]
-            excess = term["slope"] - term["curvature"] * factor * line["value"]
-            doubt = factor**2 / (line["curvature"] + 1 / line["slab"])
-            squares = excess**2 / (term["curvature"] * (1 + term["curvature"] * doubt) + 1e-300)
-        return np.nan_to_num(squares, nan=np.inf, posinf=np.inf).sum(axis=1)
 
     def offer_curves(self) -> int:
         """Give the base more ramps as candidates, where the residuals ask. Return how many."""
@@ -140,13 +104,27 @@ class JointModel:
         return solver
 
     def changeable_terms(self) -> Ints:
-        """The plain terms, and the ramps that some segment uses."""
+        """The plain terms, and the bends that some segment uses."""
         n_plain, kinds = self.matrix.n_plain, self.matrix.terms["kind"]
         is_wanted = np.arange(len(kinds)) < n_plain
         if len(kinds) > n_plain:
             for segment in self.root.walk():
                 is_wanted[segment.coefficients["term"]] = True
-        return (is_wanted & (kinds != TermKind.POINT)).nonzero()[0].astype(np.int32)
+        return (is_wanted & (kinds != TermKind.POINT) & (kinds != TermKind.TAIL)).nonzero()[0].astype(np.int32)
+
+
+def departure(term: np.ndarray, line: np.ndarray, reach: float) -> float:
+    """Test whether a term's rows have another effect than a line would give them.
+
+    ``term`` and ``line`` are described coefficients, one for each output, and the term's rows lie
+    ``reach`` widths along the line. Returns the mean squared z-score.
+    """
+    with np.errstate(all="ignore"):
+        factor = reach * term["scale"] / line["scale"]
+        excess = term["slope"] - term["curvature"] * factor * line["value"]
+        doubt = factor**2 / (line["curvature"] + 1 / line["slab"])
+        squares = excess**2 / (term["curvature"] * (1 + term["curvature"] * doubt) + 1e-300)
+    return float(np.nan_to_num(squares.mean(), nan=np.inf))
 
 
 def with_confirmed_codes(data: TrainingSet, settings: LeafSettings) -> TrainingSet:
@@ -155,18 +133,18 @@ def with_confirmed_codes(data: TrainingSet, settings: LeafSettings) -> TrainingS
         return data
     model = JointModel(data, replace(settings, n_hinges=0, clip=True, signs=None))
     model.solver.describe()
-    terms = model.matrix.terms[: model.matrix.n_plain]
+    terms = model.matrix.terms
+    own = model.root.coefficients.reshape(len(terms), -1)
     is_slope = np.isin(terms["kind"], (TermKind.LINE, TermKind.FLAG))
     quantities = set(data.no_codes)
     for feature, values in data.far_codes.items():
         is_own = terms["feature"] == feature
         for line in (is_own & is_slope).nonzero()[0]:
-            tested = (is_own & ~is_slope & np.isin(terms["low"], values)).nonzero()[0]
             low, high, fill = (terms[name][line] / 2 for name in ("low", "high", "fill"))
-            reach = (terms["low"][tested] / 2 - fill) / (high - low)
-            squares = model.departures(tested, np.full(len(tested), line), reach)
-            is_on_line = squares < method.FAR_Z * model.matrix.n_outputs
-            quantities |= {(feature, value) for value in terms["low"][tested[is_on_line]].tolist()}
+            for code in (is_own & ~is_slope & np.isin(terms["low"], values)).nonzero()[0]:
+                value = float(terms["low"][code])
+                if departure(own[code], own[line], (value / 2 - fill) / (high - low)) < method.FAR_Z:
+                    quantities.add((feature, value))
     if quantities == data.no_codes:
         return data
     return replace(data, no_codes=frozenset(quantities))

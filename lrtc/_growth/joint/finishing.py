@@ -9,7 +9,7 @@ from ..._joint.changes import TermSums
 from ..._joint.matrix import Role, Segment, TermKind
 from ..._joint.solver import Solver
 from ..._native.team import map_calls
-from .base import JointModel
+from .base import JointModel, departure
 from .growth import offer_changes
 
 
@@ -33,6 +33,8 @@ def finish(model: JointModel, was_pruned: bool) -> Solver:
             _offer_all_changes(model, segment)
     model.keeps_plain_terms = False
     model.solve(n_updates=2)
+    if _straighten_tails(model):
+        model.solve(n_updates=0, selects=False, unscored=True)
     if settings.selects:
         Solver(model.matrix, [model.root], model.priors).describe(method.DROP_Z)
         if settings.max_coefficients is not None:
@@ -49,6 +51,40 @@ def _offer_all_changes(model: JointModel, segment: Segment) -> None:
     sums.offer_changes(segment, model.priors, tuning.MOST_IN_A_BLOCK // 4, 1.0, price=0)
     own = segment.coefficients
     own["price"][own["term"] < len(plain)] = 0
+
+
+def _straighten_tails(model: JointModel) -> bool:
+    """Let a line go on through its tail, in place of a ramp there that has much the same slope.
+
+    Only a feature without bends and changes is straightened. With ``n_hinges=0`` no such ramp may
+    stay, so its line goes on or stops, whichever fits better. Returns whether anything changed.
+    """
+    terms, own, is_straight = model.matrix.terms, model.root.coefficients, model.settings.n_hinges == 0
+    kind, feature = terms["kind"][own["term"]], terms["feature"][own["term"]]
+    if not (kind == TermKind.TAIL).any():
+        return False
+    used = np.concatenate([each.coefficients["term"] for each in model.root.walk()[1:]] + [own["term"][kind > TermKind.TAIL]])
+    shaped, n_before = set(terms["feature"][used].tolist()), model.root.n_used
+    for number in np.unique(own["term"][kind == TermKind.TAIL]).tolist():
+        tail, is_tail = terms[number], own["term"] == number
+        lines = own[(kind == TermKind.LINE) & (feature == tail["feature"])]
+        ramps, goes_on = own[is_tail], False
+        if np.array_equal(np.sort(lines["output"]), np.sort(ramps["output"])):
+            line = terms[lines["term"][0]]
+            reach = (tail["high"] / 2 - tail["low"] / 2) / (line["high"] / 2 - line["low"] / 2)
+            ramps, lines = np.sort(ramps, order="output"), np.sort(lines, order="output")
+            most = departure(ramps, lines, 0)
+            if not is_straight:
+                most = min(most, method.FAR_Z) * (tail["feature"] not in shaped)
+            goes_on = departure(ramps, lines, reach) < most
+        if goes_on and tail["low"] == line["high"]:
+            line["ceiling"] += reach
+        elif goes_on:
+            line["floor"] -= reach
+        if goes_on or is_straight:
+            own["variance"][is_tail] = 0
+    model.root.forget_unused()
+    return model.root.n_used < n_before
 
 
 def _merge_levels(model: JointModel, segment: Segment) -> None:

@@ -72,7 +72,7 @@ def _cut_back(
             gain = segment.split.gain * data.family.units.squared
             gain = segment.gain if growth.criterion == "model" else gain
             if gain < growth.min_gain * data.total_weight:
-                segment.children = ()
+                segment.undo_split()
     if multiplier is not None:
         prune(root, multiplier)
     if growth.max_leaves is not None:
@@ -124,7 +124,7 @@ def _cross_validate(
 
 def _copied(segment: Segment, parent: Segment | None) -> Segment:
     new = Segment(segment.rows.start, segment.n_rows, parent)
-    for name in ("split", "weight", "loss", "gain", "charge", "is_imposed"):
+    for name in ("split", "unsplit", "weight", "loss", "gain", "charge", "is_imposed"):
         setattr(new, name, getattr(segment, name))
     new.coefficients = segment.coefficients.copy()
     new.children = [_copied(child, new) for child in segment.children]

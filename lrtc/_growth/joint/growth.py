@@ -216,6 +216,7 @@ class Growth:
         for leaf, trial in zip(leaves, trials, strict=True):
             if trial:
                 leaf.split, leaf.children = trial.split, trial.children
+                leaf.unsplit = leaf.coefficients.copy()
                 parents.append(leaf)
         if not parents:
             return parents
@@ -252,7 +253,7 @@ def prune(root: Segment, multiplier: float) -> None:
             own = segment.gain - multiplier * segment.charge
             worth[segment] = max(own + sum(worth[child] for child in segment.children), 0)
             if not worth[segment] > 0:
-                segment.children = ()
+                segment.undo_split()
 
 
 def keep_best_splits(root: Segment, max_leaves: int) -> None:
@@ -263,4 +264,4 @@ def keep_best_splits(root: Segment, max_leaves: int) -> None:
         leaves.remove(best)
         leaves += best.children
     for leaf in leaves:
-        leaf.children = ()
+        leaf.undo_split()

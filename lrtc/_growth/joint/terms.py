@@ -42,8 +42,7 @@ class PlainTerms:
 
     By feature, ``least`` and ``greatest`` are a number's range, and ``fill`` stands in for its gaps
     and ``codes``; all three are NaN where they do not apply. ``sample`` and ``knots`` describe the
-    numbers that may get a curve, whose lines are the terms ``lines``. The matrix has a term for
-    each long tail too, after the plain ones.
+    numbers that may get a curve, whose lines are the terms ``lines``.
     """
 
     def __init__(self, data: TrainingSet, settings: LeafSettings) -> None:
@@ -56,7 +55,6 @@ class PlainTerms:
         self.n_groups = 1
         self._records = [Term(0, 1, 0, 1, 0, -1, TermKind.INTERCEPT, 0, 0)]
         self._listed: list[np.ndarray] = []
-        self._tails: list[Term] = []
         self._columns: list[int] = []
         self._masked: dict[int, Floats] = {}
         self._orders = {order.feature: order for order in settings.signs or ()}
@@ -67,7 +65,7 @@ class PlainTerms:
         if (is_number & is_sparse).any():
             entries = self._add_sparse_columns((is_number & is_sparse).nonzero()[0])
 
-        parts = [np.array(self._records, TERM), *self._listed, np.array(self._tails, TERM)]
+        parts = [np.array(self._records, TERM), *self._listed]
         terms = np.frombuffer(bytearray().join(part.data for part in parts), TERM)
         is_single = data.is_large and settings.tol >= tuning.TOL_FOR_FLOATS
         self.matrix = TermMatrix(
@@ -75,7 +73,6 @@ class PlainTerms:
             data.targets,
             data.family,
             terms,
-            len(terms) - len(self._tails),
             np.array(self._columns, np.int32),
             self._masked,
             entries,
@@ -174,10 +171,8 @@ class PlainTerms:
         if self.settings.clip and _LEAST_WIDTH < width < np.inf:
             if first_decile - low > method.LONG_TAIL * width:
                 low = first_decile - width
-                self._tails.append(line._replace(high=low, kind=TermKind.TAIL))
             if high - last_decile > method.LONG_TAIL * width:
                 high = last_decile + width
-                self._tails.append(line._replace(low=high, kind=TermKind.TAIL))
         self._records.append(line._replace(low=low, high=high))
 
     def _add_hinges(self, line: Term, sample: SortedSample) -> None:
