@@ -1,26 +1,21 @@
 cimport cython
-from libc.stdint cimport int32_t
 
-from lrtc._solver.admission cimport Admission
 from lrtc._solver.design cimport Design
 from lrtc._solver.evidence cimport Evidence
 from lrtc._solver.newton cimport Newton
 from lrtc._solver.node_model cimport Equation, NodeModel
 from lrtc._solver.objective cimport Objective
-from lrtc._solver.selection cimport Selection
 from lrtc._simd.table cimport intp
 from lrtc._native.workspace cimport Workspace
 
 
 @cython.final
 cdef class Settings:
-    cdef readonly bint constant, pooled, adaptive, is_tight, is_single, is_narrow
+    cdef readonly bint constant, pooled, adaptive, is_tight, is_single
     cdef readonly double ridge, intercept_ridge, lasso, smoothing, tol
-    cdef readonly intp max_iter, n_updates, n_warm, fewest_admitted
-    cdef object arrays
-    cdef const int32_t* partners
+    cdef readonly intp max_iter, n_updates
+    cdef object sign_array
     cdef const double* signs
-    cdef const double* least_scores
 
 
 @cython.final
@@ -31,13 +26,10 @@ cdef class Solver(Workspace):
     cdef Objective objective
     cdef Newton newton
     cdef Evidence evidence
-    cdef Selection selection
-    cdef Admission admission
     cdef Equation above, start
     cdef bint is_constant, has_begun, converged
-    cdef double start_loss
     cdef double* history
-    cdef intp n_history, n_skipped
+    cdef intp n_history
 
     cdef int _begin(self) except -1 nogil
     cdef int _hold_columns(self) except -1 nogil
@@ -48,13 +40,9 @@ cdef class Solver(Workspace):
     cdef double try_step(self) except? -1 nogil
     cdef void _record(self, double gradient_norm) noexcept nogil
     cdef int _iterate(self) except -1 nogil
-    cdef bint _may_glide(self) noexcept nogil
-    cdef bint _land(self) except -1 nogil
-    cdef double _survey(self) except? -1 nogil
+    cdef bint _step(self, double decrement) except -1 nogil
     cdef double _tol(self) noexcept nogil
     cdef double _aim(self, double estimate) except? -1 nogil
     cdef bint _is_near(self, double decrement) noexcept nogil
-    cdef int _weigh_evidence(self, intp n_before) except -1 nogil
+    cdef int _weigh_evidence(self) except -1 nogil
     cdef NodeModel _export(self)
-    cdef object _ridges(self)
-    cdef void _resume(self) noexcept nogil

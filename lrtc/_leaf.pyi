@@ -25,10 +25,6 @@ class Settings:
         smoothing: float = 1.0,
         tol: float = 1e-10,
         max_iter: int = 100,
-        least_scores: Floats | None = None,
-        n_warm: int = 0,
-        fewest_admitted: int = 0,
-        partners: Ints | None = None,
         is_single: bool = False,
     ) -> None: ...
 
@@ -41,6 +37,4 @@ class Solver:
         parent: NodeModel | None = None,
         start: NodeModel | None = None,
     ) -> None: ...
-    @property
-    def has_refused(self) -> bool: ...
     def solve(self) -> NodeModel: ...

@@ -13,36 +13,8 @@ MOST_CODES = 6  # at each end of a column
 FEWEST_ROWS_OF_A_CODE = 2.5  # fewer are outliers
 NEAREST_SHARES, REFUTING_ERRORS = (0.1, 0.01), 2.5  # for a signed feature's far value to be a code
 LONG_TAIL = 1.5  # times the width between the outer deciles: 5 sigma, were it normal
-LONG_COARSE_TAIL, FEWEST_STEPS = 4.0, 5  # the deciles of a small count understate its width
-CAP_EVIDENCE = 1.0  # nats by which a cap must fit better, so that a doubtful slope stays plain
 MOST_DOUBT = 0.5  # a regressor's slope that is this doubtful stops at its range
 DOUBT_POWER, LEAST_DOUBT = 3, 1e-3  # with a tenth of that doubt, it goes on for 1,000 widths
-
-# Curves and selection
-LINE, HALF, QUARTER, STEP = range(4)  # how fine a part of a curve a slope is
-DETAIL_SCALES = (1.0, 0.5, 0.3, 3.0)  # of a line, half, quarter, and a step, which has its evidence
-BEND_SCORE = 4.0  # two standard errors, so that a straight line is offered no bends
-STEP_GAIN = (14, 2)  # for the best of many cuts, and more for each further class
-STEP_RIDGE, MOST_STEPS = 1.0, 16  # so that a few sure rows make no step; per feature
-ROOT_SCORE, CHANGE_SCORE = 1.0, 3.0  # the squared z-score that keeps a term, and a change
-CLASS_SCORE = 2.0  # that keeps a change in one of several classes, which share its evidence
-STEP_SCORE = 6.0  # that keeps a step, which was the best of many and may stand in for another
-SELECTION_RISE = (0, 0, 0.25, 0.5, 1.0)  # the share of that at each update; more overfit
-CHANGE_RISE = (0, 0.5, 1.0)  # the same below the root, where admission has done a part
-ADMISSION_SCORE = 2.0  # on its own, for a coefficient that a node may change
-FEWEST_ADMITTED = (16, 24)  # whatever their scores: with one output, and with several
-MOST_ADMITTED = 96  # the Hessian grows with their square; deeper nodes can add more
-MOST_NARROW_CLASSES = 32  # more have so many changes that a node solves them all
-SECOND_ADMISSION = (0.5, 10)  # after changes that gain this share of the loss, and these nats
-CLOSE_CORRELATION = 0.8  # from which a slope that has evidence brings its closest in with it
-LEVEL_GAIN = 2.0  # one of many levels is judged by this multiple of its gain, once it is shrunk
-GLIDE_REACH = 2.0  # logits that a term may move any row on the quadratic model
-WARM_UPDATES, FOLD_UPDATES = 2, 1  # for a root that takes over an earlier one's ridges; a fold's
-SHARED_OPTIMISM = 0.001  # of its loss: a root that flatters itself less serves the fold too
-TOLERABLE_NATS, TOLERABLE_SHARE = 10, 0.02  # a rise in loss past both is mended before an update
-COEFFICIENT_NATS = 2.0  # what a coefficient must gain, when two fits of one tree are compared
-SIZE_POWER = 0.01  # a tree with twice the coefficients must have 0.7% less loss
-ORDER_CAUTION, ROWS_PER_CAUTION = 3, 100  # times the evidence for a curve, where rows are in order
 
 # Refitting a whole tree, and holding it monotone
 ENOUGH_TO_CALIBRATE = (30, 10)  # rows, and rows of a class, from which an intercept is not shrunk
@@ -54,6 +26,7 @@ MOST_REFIT_PASSES = 200
 MOST_PASSES = 12  # over a Dask collection
 SHARE_NOT_WORTH_A_PASS = 0.003  # of the loss: twice what further passes promise to gain
 FEWEST_SAMPLED_IN_A_LEAF = 10  # to which a leaf minimum is scaled down for a sample
+COEFFICIENT_NATS = 2.0  # what a coefficient must gain, when two fits of one tree are compared
 MOST_CONDITIONS = 10_000  # on the jumps between leaves, past which a smaller tree is grown
 
 # A node's model
@@ -70,7 +43,6 @@ NODE_PULL, FEATURE_PULL, TERM_PULL = 0.5, 1.0, 0.5  # coefficients' worth, towar
 LEAST_RIDGE, MOST_RIDGE = 1e-3, 1e6  # no coefficient is quite free, and none beyond return
 MANY_LEVELS = 16  # past it, a level's own variance is mostly noise, so they share one
 MANY_TERMS = 200  # past it, the usual starting ridge fits anything
-ROWS_PER_SLOPE = 20  # under it, even the root of that many terms is overconfident
 ALWAYS_SUPPORTED = 2.5  # log-odds that a level which lacks a class may always take
 ROWS_PER_LOGIT = 10  # of the absent class, expected among its rows, for each more
 
@@ -88,15 +60,11 @@ NOISE_LEVELS, NOISE_ERRORS = 30, 3  # CART would spend its splits on so many lev
 ENOUGH_ROWS, ENOUGH_MINORITY_ROWS = 1_500, 100  # held out; more seldom change the choice
 MULTIPLIERS = (math.inf, 3.0, 2.0, 1.5, 1.0, 0.75, 0.5, 0.35, 0.25, 0.15)  # simplest first
 SHARES = (0.5, 0.25, 0.0)  # of a leaf's equation that comes from its ancestors
-WIDE_SHARES = (0.9, 0.75)  # tried too where a root is blended with the class shares
 ANCESTORS_SHARE = 0.5  # of that, the share from above the parent
 STANDARD_ERRORS = 0.5  # a simpler tree wins if it is this close to the best
 GIVEN_FOLD_ERRORS = (1.0, 1.0)  # between folds, for one leaf and for more: sites may disagree
 PERIOD_ERRORS = (2.0, 0.0)  # splits must plainly last; how many is then judged as usual
 PATIENCE, LEAST_IMPROVEMENT = 2, 0.001  # levels that may fail: a useless split can lead on
-LEAST_SELECTED_IMPROVEMENT = 0.005  # a level that gains less would not pay for its coefficients
-CLEAR_MULTIPLE = 4.0  # of its charge: a level with such a split, that helps at all, has not failed
-CHANCE_MULTIPLES, CHANCE_SHARE = (0.85, 1.2), 0.18  # of charge and loss: what noise stays under
 FLOOR = 0.001  # on a held-out probability, so that one confident mistake cannot decide
 FLOOR_PER_SHARE = 0.05  # of a rare class's share instead, or its risks would all lie under it
 ROWS_PER_MULTIPLE = 16  # a handful of rows cannot overrule a split that pays its charge

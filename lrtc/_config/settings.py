@@ -40,11 +40,6 @@ class LeafSettings:
     has_joint_model: bool = False  # as the model trees do
 
     @property
-    def is_additive(self) -> bool:
-        """Whether the model is a base and its changes, with one range for each feature."""
-        return self.selects or self.n_hinges is None
-
-    @property
     def is_joint(self) -> bool:
         """Whether all nodes are fitted together, as one sparse model."""
         return self.has_joint_model and self.is_pooled and self.alpha is None

@@ -12,17 +12,9 @@ CELLS_AT_ONCE = 4_000_000  # that are sorted together, or kept from a node's fit
 MAX_CORE, MAX_CORE_CELLS = 200, 2_000_000  # of a Hessian's complete block
 FEWEST_COLUMNS_TO_THIN, NEGLIGIBLE_CURVATURE = 12, 0.1  # for leaving sure rows out of it
 POWER_ITERATIONS = 6  # for the direction along which levels are ordered
-HIGHEST_PRICE, PRICE_STRIDE, PRICE_PRECISION = 1e6, 6, 1.04  # of the search for max_coefficients
-CURVE_CELLS, FEWEST_CURVE_ROWS, CURVE_STEPS = (
-    50_000,
-    10_000,
-    25,
-)  # rows times outputs that try ramps
-MOST_BINS = 256  # in which a feature's residuals are summed
 LARGE_CELLS = 100_000  # from which nodes are sampled, and designs held in single precision
 TOL_FOR_FLOATS = 0.01  # a tighter tolerance needs doubles
 FEW_INDICATORS, COLUMNS_PER_ENTRY = 12, 4  # that are held dense; and more for each listed entry
-ROWS_FOR_PARTNERS, MOST_SLOPES_PAIRED = 2_000, 1_000  # for the correlations of all slopes
 BINNING_ROWS, BINNING_ROWS_OF_A_LEAF = 5_000, 30  # from which bins are chosen
 
 # The sample of a Dask collection

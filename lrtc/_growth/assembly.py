@@ -13,7 +13,6 @@ from .._training.scans import has_gap
 from .._training.terms import NO_TERMS
 from .._training.training_set import TrainingSet
 from .._typing import Bools, Floats, Ints
-from .changes import base_and_changes
 from .leaf_models import LeafModels
 from .node import Node
 from .split_rule import SplitRule
@@ -27,16 +26,17 @@ def assemble(root: Node, rule: SplitRule, share: float) -> Tree:
     nodes, leaves = list(root.walk()), rule.leaves
     can_end = [rule.rows_can_stop or not node.children for node in nodes]
     ends = [node for node, is_end in zip(nodes, can_end, strict=True) if is_end]
-    if leaves.settings.is_additive:
-        equations, changes = base_and_changes(nodes, leaves, share)
-    else:
-        equations, changes = _leaf_equations(root, ends, leaves, share), NO_CHANGES
+    equations = _leaf_equations(ends, leaves, share)
     models = [node.model if is_end else None for node, is_end in zip(nodes, can_end, strict=True)]
     histories = [model and model.history for model in models]
     converged = np.array([model.converged if model else True for model in models])
-    tree = frozen_tree(nodes, rule.data, equations, histories, converged, changes, rule.gain_unit)
+    tree = frozen_tree(
+        nodes, rule.data, equations, histories, converged, NO_CHANGES, rule.gain_unit
+    )
     planes = [node.split for node in nodes if node.children and node.split.feature == PLANE]
-    return replace(tree, planes=_planes(planes, rule.plane_terms)) if len(rule.plane_terms) else tree
+    return (
+        replace(tree, planes=_planes(planes, rule.plane_terms)) if len(rule.plane_terms) else tree
+    )
 
 
 def frozen_tree(
@@ -105,7 +105,7 @@ def _stack(items: Sequence[Any], name: str, *shape: int) -> Floats:
     return np.array([getattr(item, name) for item in items], np.float64).reshape(len(items), *shape)
 
 
-def _leaf_equations(root: Node, nodes: list[Node], leaves: LeafModels, share: float) -> Equations:
+def _leaf_equations(nodes: list[Node], leaves: LeafModels, share: float) -> Equations:
     terms, n_outputs = leaves.terms, leaves.data.targets.n_outputs
     models = [node.blended(share) for node in nodes]
     intercept = _stack(models, "intercept", n_outputs)
@@ -113,7 +113,7 @@ def _leaf_equations(root: Node, nodes: list[Node], leaves: LeafModels, share: fl
     centre = _stack(models, "centre", len(terms))
     low, high = (np.array(side) for side in zip(*map(leaves.bounds, models), strict=True))
     if follows_trends(leaves):
-        low, high = confirmed_ranges(leaves, nodes, models, root.model)
+        low, high = confirmed_ranges(leaves, nodes, models)
     # A slope whose input is held to one value does nothing, so readers need not see it.
     coef[:, :, : terms.n_slopes] *= (low < high)[:, None, :]
     coef += 0.0  # which turns -0.0 into 0.0

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._config import method
 from .._config.settings import FitSettings
 from .._config.warning import warn_caller
 from .._data.encoding import Encoding
@@ -28,16 +27,13 @@ from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints, Table
 from .assembly import assemble
 from .binning import bin_model, refuse_sparse
-from .budget import within_budget
 from .far_values import warn_of_found_codes, with_caps_in_order
 from .grower import Grower
 from .joint import fit_joint_model, with_confirmed_codes
-from .leaf_models import LeafModels
+from .leaf_models import LeafModels, root_residuals
 from .node import Node
 from .pruning import prune
-from .refitting import curves_mimic_splits
 from .segments import lay_out_segments
-from .shaping import leaf_models, root_residuals
 from .signs import MonotoneGrowth
 from .sizing import grow_by_cross_validation
 from .split_rule import SplitRule
@@ -134,7 +130,7 @@ class Fit:
             own = replace(settings.leaves, signs=self.orders)
             if own.is_adaptive and not own.is_constant:
                 data = with_confirmed_codes(data, own)
-            grown = partial(self._tree, make_rule, leaf_models(data, own, self._caution), folds)
+            grown = partial(self._tree, make_rule, LeafModels(data, own), folds)
         grow = MonotoneGrowth(grown, data, self.orders).best if self.orders else grown
         return grow(settings)
 
@@ -164,18 +160,7 @@ class Fit:
                 _ = leaves.data.seed  # drawn once, before threads can race for it
             segments = lay_out_segments(rule.data, settings.growth, rule.best_cut)
             root, pruning = self._grow(Grower(rule, settings, on_level, segments), folds)
-            if pruning and curves_mimic_splits(root, rule.leaves):
-                rule = make_rule(rule.leaves.without_curves(), settings)
-                root, pruning = self._grow(Grower(rule, settings, on_level, segments), folds)
-            if settings.leaves.max_coefficients is not None:
-                root = within_budget(root, rule.leaves, settings.leaves.max_coefficients)
         return assemble(root, rule, pruning.share if pruning else 0.0), pruning
-
-    @property
-    def _caution(self) -> float:
-        """A slow drift passes for a curve. Few rows cannot give much evidence for anything."""
-        most = method.ORDER_CAUTION if self.dependence.order else 1
-        return min(max(self.data.total_weight / method.ROWS_PER_CAUTION, 1), most)
 
     def _grow(self, grower: Grower, folds: Callable[[], Folds]) -> tuple[Node, Pruning | None]:
         size, data, pruning = self.settings.size, grower.data, None

@@ -11,7 +11,6 @@ from .._config import method
 from .._config.settings import FitSettings
 from .._native.team import map_calls
 from .._search.parting import split_rows
-from .._solver.node_model import NodeModel
 from .._typing import Ints
 from .node import Bud, Node
 from .segments import Imposed
@@ -35,13 +34,11 @@ class Grower:
         )
         self._work_per_row = 32 * (8 + data.cells.n_columns) * math.sqrt(data.targets.n_outputs)
 
-    def plant(self, rows: Ints, model: NodeModel | None = None) -> tuple[Node, list[Bud]]:
+    def plant(self, rows: Ints) -> tuple[Node, list[Bud]]:
         """A root, and the frontier below its segments."""
         bud = Bud(Node.of_rows(rows, self.data))
         if self._fits_every_node:
-            bud.node.model = model or self.leaves.root(rows)
-        if self.leaves.is_wide:
-            bud.node.ancestry = self.leaves.flat_model(rows)
+            bud.node.model = self.leaves.root(rows)
         return bud.node, self._impose(bud)
 
     def _impose(self, root: Bud) -> list[Bud]:
@@ -125,21 +122,13 @@ class Grower:
 
     def _fit_bud(self, bud: Bud) -> None:
         node, begun, bud.solver = bud.node, bud.solver, None
-        node.model = self.leaves.fit_child(node.rows, node.parent_model, begun)
+        node.model = (begun or self.leaves.solver(node.rows, node.parent_model)).solve()
 
     def refit(self, nodes: Sequence[Node]) -> None:
         """Fit each node to the rows that it has now, starting from any model that it has."""
 
         def fit(node: Node) -> None:
-            if not self.leaves.settings.is_additive:
-                solver = self.leaves.solver(node.rows, node.parent_model, start=node.model)
-                node.model = solver.solve()
-            elif node.depth:  # its old model made up for a parent that has moved
-                node.model = self.leaves.fit_child(node.rows, node.parent_model)
-            else:
-                node.model = self.leaves.root(node.rows, node.model)
-            for child in node.children if self.leaves.settings.is_additive else ():
-                child.parent_model = node.model
+            node.model = self.leaves.solver(node.rows, node.parent_model, start=node.model).solve()
 
         map_calls(fit, nodes, self.size_of)
 

@@ -1,9 +1,8 @@
-"""The default split rule: the cut that helps the children's models most."""
+"""The cut that helps the children's own models most, where each node is fitted by itself."""
 
 from __future__ import annotations
 
 from .._config import method, tuning
-from .._search.foresight import best_foreseen
 from .._search.sorted import SortedColumns
 from .._search.statistics import ScoreTest
 from .._solver.residuals import Residuals
@@ -25,15 +24,6 @@ class ModelRule(SplitRule):
         node.gain = node.loss_drop
         pays = node.gain > self.data.family.least_multiplier * node.charge
         return pays and super()._gains_enough(node)
-
-    def is_plainly_one_leaf(self, root: Node) -> bool:
-        """The first splits gain no more than splits of noise do."""
-        first, second = method.CHANCE_MULTIPLES
-        return not root.children or (
-            root.loss_drop < first * root.charge
-            and root.loss_drop < method.CHANCE_SHARE * root.model.loss / root.model.dispersion
-            and all(child.loss_drop <= second * child.charge for child in root.children)
-        )
 
     def propose(self, bud: Bud) -> Proposal | None:
         node, model = bud.node, bud.node.model
@@ -72,8 +62,8 @@ class ModelRule(SplitRule):
         self, node: Node, columns: SortedColumns, model: Residuals, min_leaf: float
     ) -> Proposal | None:
         slope_ridge, ridge = self.leaves.child_ridges
-        own, splits, slopes = self.leaves.settings, [], None
-        if not own.is_constant:
+        splits = []
+        if not self.leaves.settings.is_constant:
             slopes = ScoreTest(model, ridge, slope_ridge, method.MAX_SLOPES, method.MAX_CUTS)
             splits = best_splits(columns, slopes, min_leaf, n_best=2)
         intercepts = ScoreTest(model, ridge, max_cuts=method.MAX_CUTS)
@@ -81,8 +71,5 @@ class ModelRule(SplitRule):
         splits += [split for split in more if not any(map(split.is_like, splits))]
         if len(splits) < 2:
             return Proposal(splits[0]) if splits else None
-        is_smooth = not own.signs and not own.l1_ratio
-        if slopes and slopes.is_complete and own.selects and is_smooth:
-            return Proposal(*best_foreseen(splits, slopes))
         best = best_trial(splits, model, node.model, self.leaves.solver)
         return Proposal(best.split, best.branch, best.parts, best.solvers)

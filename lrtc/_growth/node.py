@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from .._leaf import Solver
 from .._search.sorted import SortedColumns
 from .._search.split import Split
@@ -42,19 +40,6 @@ class Node:
     @property
     def grown_depth(self) -> int:
         return self.depth - self.segment_depth
-
-    @property
-    def base(self) -> NodeModel:
-        """A root's model, with any ramps."""
-        return self.model.curved or self.model
-
-    @property
-    def n_changes(self) -> int:
-        """The coefficients that this node adds to its parent's model, intercepts included."""
-        model, parent = self.model, self.parent_model
-        if parent is None:
-            return len(model.intercept) + int(np.count_nonzero(self.base.coef))
-        return model.count_changes(parent)
 
     def blended(self, share: float) -> NodeModel:
         if self.ancestry is None or not share:

@@ -13,11 +13,10 @@ from .._model.records import Pruning
 from .._native.team import map_calls
 from .._search.parting import split_rows
 from .._solver.held_out import HeldOut, Visit
-from .._solver.node_model import NodeModel
 from .._training.folds import Fold, Folds
 from .._typing import Floats, Ints
 from .grower import Grower
-from .node import Bud, Node
+from .node import Node
 from .pruning import first_choices, prune
 
 
@@ -28,34 +27,23 @@ class Plan(NamedTuple):
     multipliers: Sequence[float]
     shares: Floats
     floors: Floats | None  # of the held-out log loss; None for squared errors
-    counts_size: bool  # whether coefficients weigh against the loss
-    looks_first: bool  # at two levels of all rows, which may show that no folds are needed
 
     @classmethod
     def of(cls, grower: Grower, folds: Folds) -> Plan:
-        leaves, data, own = grower.leaves, grower.data, grower.leaves.settings
-        shares = method.WIDE_SHARES * leaves.is_wide + method.SHARES
+        data, own = grower.data, grower.leaves.settings
         blends = own.is_pooled and not own.l1_ratio  # a blend would fill in the lasso's zeros
-        needs_folds = any(folds.caution) or leaves.is_wide or grower.max_leaves is not None
-        return cls(
-            folds,
-            grower.rule.multipliers,
-            np.array(shares if blends else (0.0,)),
-            None if own.is_constant else data.family.floors(data.totals),
-            own.selects,
-            grower.rule.needs_models and not needs_folds and not grower.segments,
-        )
+        shares = np.array(method.SHARES if blends else (0.0,))
+        floors = None if own.is_constant else data.family.floors(data.totals)
+        return cls(folds, grower.rule.multipliers, shares, floors)
 
 
 class HeldOutTree:
     """A fold's tree, with the loss of each held-out row at each node that it reaches."""
 
-    def __init__(self, grower: Grower, fold: Fold, plan: Plan, root: NodeModel | None) -> None:
+    def __init__(self, grower: Grower, fold: Fold, plan: Plan) -> None:
         self._rule, self._plan, data = grower.rule, plan, grower.data
-        self.root, self.frontier = grower.plant(fold.train, root)
-        curved = self.root.model.curved
-        ramps = grower.leaves.ramp_scores(curved, fold.test) if curved else None
-        self.rows = HeldOut(data.cells, data.targets, fold.test, ramps, plan.shares, plan.floors)
+        self.root, self.frontier = grower.plant(fold.train)
+        self.rows = HeldOut(data.cells, data.targets, fold.test, plan.shares, plan.floors)
         self._visits: dict[Node, Visit] = {}
         self._score(self.root, data.rows[: len(fold.test)])
         for node in self.root.walk():
@@ -102,79 +90,31 @@ class HeldOutTree:
         """Of the losses and their squares, by multiplier and share, less those of a reference."""
         return self.rows.add_up(self._spans, len(self._plan.multipliers), reference)
 
-    def n_coefficients(self) -> Floats:
-        """Those of the base and of the changes that each multiplier keeps."""
-        added = [self.root.n_changes] + [0] * (len(self._plan.multipliers) - 1)
-        for node, first in self._first_choices.items():
-            for child in node.children:
-                added[first] += child.n_changes
-        return np.cumsum(added, dtype=np.float64)
-
-
-class WholeTree:
-    """The tree of all rows, grown as deep as it is asked to be."""
-
-    def __init__(self, grower: Grower) -> None:
-        self._grower = grower
-        self._frontier: Sequence[Bud]
-        self.root, self._frontier = grower.plant(grower.data.rows)
-
-    def grow(self, depth: int) -> None:
-        self._frontier = self._grower.grow(self._frontier, depth)
-
-    def sized(self, pruning: Pruning, depth: int) -> Node:
-        self.grow(depth if pruning.multiplier < np.inf else 0)
-        prune(self.root, pruning.multiplier)
-        return self.root
-
-    def has_evidence_at(self, depth: int) -> bool:
-        """Whether some split of a node at that depth gains more than splits of noise do."""
-        self.grow(depth + 1)
-        level = (node for node in self.root.walk() if node.depth == depth and node.children)
-        return any(node.loss_drop > method.CHANCE_MULTIPLES[1] * node.charge for node in level)
-
 
 def grow_by_cross_validation(grower: Grower, folds: Folds) -> tuple[Node, Pruning]:
-    plan = Plan.of(grower, folds)
-    if folds.keeps_tree:
-        shared = _root_to_share(grower)
-        root, pruning, depth = _cross_validate(grower, plan, shared)
-        if not grower.has_all_segments(root):  # a tiny one was held out whole
-            return WholeTree(grower).sized(pruning, depth), pruning
+    """Choose a multiplier on the folds, and return the tree of all rows that it leaves.
+
+    If one large fold was enough, its tree is kept, and only the leaves are fitted again.
+    """
+    root, pruning, depth = _cross_validate(grower, Plan.of(grower, folds))
+    if folds.keeps_tree and grower.has_all_segments(root):  # a tiny one may be held out whole
         prune(root, pruning.multiplier)
-        _refit_on_all_rows(grower, root, grower.leaves.settings.is_additive and shared is None)
-        return root, pruning
-    whole = WholeTree(grower)
-    root = whole.root
-    if plan.looks_first:
-        whole.grow(method.PATIENCE)
-        if grower.rule.is_plainly_one_leaf(root):
-            root.children = ()
-            return root, Pruning(np.inf, 0.0, np.empty(0), np.empty(0), np.empty((0, 0)))
-    scout = whole if plan.looks_first else None
-    _, pruning, depth = _cross_validate(grower, plan, scout=scout)
-    return whole.sized(pruning, depth), pruning
+        _refit_on_all_rows(grower, root)
+    else:
+        root, frontier = grower.plant(grower.data.rows)
+        grower.grow(frontier, depth if pruning.multiplier < np.inf else 0)
+        prune(root, pruning.multiplier)
+    return root, pruning
 
 
-def _root_to_share(grower: Grower) -> NodeModel | None:
-    """The root of all rows, if it has learnt too little of any fold to flatter itself there."""
-    if not grower.leaves.is_narrow or grower.leaves.is_wide:
-        return None
-    model = grower.leaves.base.fit_root(grower.data.rows)
-    is_modest = model.dof * model.dispersion < method.SHARED_OPTIMISM * model.loss
-    return grower.leaves.root(grower.data.rows) if is_modest else None
-
-
-def _cross_validate(
-    grower: Grower, plan: Plan, root: NodeModel | None = None, scout: WholeTree | None = None
-) -> tuple[Node, Pruning, int]:
+def _cross_validate(grower: Grower, plan: Plan) -> tuple[Node, Pruning, int]:
     """The first fold's tree, the choice, and the depth that the folds' trees reached."""
     size = 64 * grower.data.cells.n_rows * grower.data.cells.n_columns
     trees = map_calls(
-        lambda fold: HeldOutTree(grower, fold, plan, root), plan.folds.folds, lambda _: size
+        lambda fold: HeldOutTree(grower, fold, plan), plan.folds.folds, lambda _: size
     )
     if grower.max_leaves is None:
-        depth = _deepen_while_useful(grower, trees, scout)
+        depth = _deepen_while_useful(grower, trees)
     else:
         depth = grower.max_depth
         for tree in trees:
@@ -187,39 +127,27 @@ def _cross_validate(
     return trees[0].root, pruning, depth
 
 
-def _deepen_while_useful(grower: Grower, trees: list[HeldOutTree], scout: WholeTree | None) -> int:
-    """Grow all folds' trees a level at a time. Returns the depth reached.
-
-    After a level that failed, a ``scout`` says whether the next is worth growing in every fold.
-    """
+def _deepen_while_useful(grower: Grower, trees: list[HeldOutTree]) -> int:
+    """Grow all folds' trees a level at a time, while that helps. Returns the depth reached."""
     owners = [(tree, bud.node) for tree in trees for bud in tree.frontier]
     frontier = [tree.frontier.pop(0) for tree, _ in owners]
-    best = loss = sum(tree.rows.latest_loss() for tree in trees)
+    best = sum(tree.rows.latest_loss() for tree in trees)
     depth = failures = 0
-    selects = grower.leaves.settings.selects
-    least = method.LEAST_SELECTED_IMPROVEMENT if selects else method.LEAST_IMPROVEMENT
     while frontier and depth < grower.max_depth and failures < method.PATIENCE:
-        if failures and scout and not scout.has_evidence_at(depth):
-            break
         frontier = grower.deepen(frontier)
         map_calls(
             lambda pair: pair[0].score_children(pair[1]),
             owners,
             lambda pair: 64 * len(pair[1].rows),
         )
-        loss, before = sum(tree.rows.latest_loss() for tree in trees), loss
-        if loss < best * (1 - least):
+        loss = sum(tree.rows.latest_loss() for tree in trees)
+        if loss < best * (1 - method.LEAST_IMPROVEMENT):
             best, failures = loss, 0
-        elif not (selects and loss < before and any(_is_beyond_doubt(n) for _, n in owners)):
+        else:
             failures += 1
         owners = [(tree, child) for tree, node in owners for child in node.children]
         depth += 1
     return depth
-
-
-def _is_beyond_doubt(node: Node) -> bool:
-    """Such a split may gain little, as at the tail of a chessboard, yet more is there to find."""
-    return bool(node.children) and node.loss_drop > method.CLEAR_MULTIPLE * node.charge
 
 
 def _choose(trees: list[HeldOutTree], plan: Plan) -> Pruning:
@@ -234,7 +162,7 @@ def _choose(trees: list[HeldOutTree], plan: Plan) -> Pruning:
     row, column = divmod(choice, len(shares))
     row = max(row, sum(min(each, 4) > folds.most_multiplier for each in multipliers))
     curve = mean.reshape(len(multipliers), len(shares))
-    can_blend = row or any(t.root.is_imposed or t.root.ancestry is not None for t in trees)
+    can_blend = row or any(tree.root.is_imposed for tree in trees)
     share = float(shares[column]) if can_blend else 0.0
     return Pruning(float(multipliers[row]), share, np.array(multipliers), shares, curve)
 
@@ -267,8 +195,8 @@ def _error_between_folds(excess: Floats, sizes: Floats) -> Floats:
     return np.sqrt((deviations**2).sum(axis=1) * len(sizes) / (len(sizes) - 1)) / sizes.sum()
 
 
-def _refit_on_all_rows(grower: Grower, root: Node, from_the_top: bool) -> None:
-    """Keep the splits, and refit wherever a row can end. If a base moves, so must all changes."""
+def _refit_on_all_rows(grower: Grower, root: Node) -> None:
+    """Keep the splits, and refit wherever a row can end."""
     data = grower.data
 
     def pass_rows_down(node: Node) -> None:
@@ -284,12 +212,5 @@ def _refit_on_all_rows(grower: Grower, root: Node, from_the_top: bool) -> None:
     level = [root]
     while level:
         map_calls(pass_rows_down, level, grower.size_of)
-        if from_the_top:
-            grower.refit(level)
         level = [child for node in level for child in node.children]
-    if not from_the_top:
-        ends = grower.rule.ends(root)
-        map_calls(
-            lambda end: grower.leaves.rewind(end.parent_model, end.rows), ends, grower.size_of
-        )
-        grower.refit(ends)
+    grower.refit(grower.rule.ends(root))

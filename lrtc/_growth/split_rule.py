@@ -106,13 +106,9 @@ class SplitRule(SplitSpace):
     def judge(self, node: Node, has_models: bool) -> bool:
         """Record what a split gains, and say whether it is worth growing."""
         if has_models:
-            before = after = dof = 0.0
-            for child in node.children:
-                model = child.model
-                before, after, dof = before + model.start_loss, after + model.loss, dof + model.dof
-            # Where children start from the parent's scores, that may be a root of more rows.
-            before = before if self.leaves.is_narrow else node.model.loss
-            node.loss_drop = (before - after) / node.model.dispersion - node.split.luck
+            after = sum(child.model.loss for child in node.children)
+            dof = sum(child.model.dof for child in node.children)
+            node.loss_drop = (node.model.loss - after) / node.model.dispersion - node.split.luck
             node.charge = dof + math.log(node.split.n_cuts)
         return self._gains_enough(node)
 
@@ -132,10 +128,6 @@ class SplitRule(SplitSpace):
     def _gains_enough(self, node: Node) -> bool:
         least = self.min_gain / self.gain_unit
         return not least or node.gain >= least * self.data.loss_weight
-
-    def is_plainly_one_leaf(self, root: Node) -> bool:
-        """Whether the first levels of a tree show that it needs no folds."""
-        return False
 
     def ends(self, root: Node) -> list[Node]:
         """The nodes at which a row can end."""

@@ -1,19 +1,14 @@
-"""Lets a regressor's slopes go on past the training range, as far as the rows vouch for them."""
+"""Lets the slopes of a regressor's single leaves go on past the range of their training rows."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from .._config import method, tuning
-from .._model.tree import Terms
-from .._native.team import map_calls
-from .._solver.extension import doubts
+from .._config import method
 from .._solver.node_model import NodeModel
 from .._typing import Floats, Ints
 from .leaf_models import LeafModels
 from .node import Node
-
-_SIDES = np.array([[0], [1]])
 
 
 def follows_trends(leaves: LeafModels) -> bool:
@@ -22,98 +17,55 @@ def follows_trends(leaves: LeafModels) -> bool:
     return own.clip and own.is_adaptive and is_dense and leaves.data.family.classes is None
 
 
+def trend_widths(doubt: Floats) -> Floats:
+    """For how many widths of its range a slope goes on, given its doubt as a share of itself."""
+    trust = method.MOST_DOUBT / np.maximum(doubt, method.LEAST_DOUBT)
+    return np.fmax(trust**method.DOUBT_POWER - 1, 0)
+
+
 def confirmed_ranges(
-    leaves: LeafModels, nodes: list[Node], models: list[NodeModel], root: NodeModel | None
+    leaves: LeafModels, nodes: list[Node], models: list[NodeModel]
 ) -> tuple[Floats, Floats]:
-    """Each leaf's bounds. A small leaf may borrow the root's word for a slope that they share."""
-    terms, weights = leaves.terms, [node.weight for node in nodes]
-    rows = [node.rows for node in nodes]
-    doubt = np.array([_doubts(leaves, *each) for each in zip(models, rows, strict=True)])
-    # One of many leaves is more likely a piece of a curve than a line.
-    doubt += method.MOST_DOUBT * (1 - np.array(weights) / sum(weights))[:, None, None]
+    """The low and high bounds of each leaf's slopes, with shape (n_leaves, n_slopes)."""
+    total = sum(node.weight for node in nodes)
+    lows, highs = [], []
     with np.errstate(all="ignore"):
-        ends = _widened(_ends(models), doubt)
-        if root is not None and len(models) > 1:
-            slopes = np.array([model.coef[: terms.n_slopes] for model in models])
-            change = np.abs(1 - root.coef[: terms.n_slopes] / slopes)[:, None]
-            doubt = _doubts(leaves, root, leaves.data.rows) + change
-            ends = np.where(
-                doubt < method.MOST_DOUBT, np.fmax(_widened(_ends([root]), doubt), ends), ends
+        for node, model in zip(nodes, models, strict=True):
+            # One of many leaves is more likely a piece of a curve than a line.
+            doubt = _doubts(leaves, model, node.rows) + method.MOST_DOUBT * (
+                1 - node.weight / total
             )
-    return np.fmax(-ends[:, 0], terms.start), np.fmin(ends[:, 1], terms.stop)
-
-
-def confirmed_range(
-    leaves: LeafModels, root: Node, ends: list[Node], slopes: Floats
-) -> tuple[Floats, Floats]:
-    """The one range of a base and its changes. ``slopes`` are each leaf's, on the base's terms."""
-    curves = _OuterSlopes(leaves.base.terms, root.base)
-    shares = np.array([node.weight for node in ends]) / sum(node.weight for node in ends)
-    outermost = _outermost(leaves.terms)
-
-    def work(node: Node) -> float:
-        return min(len(node.rows), tuning.SKETCH_ROWS) * (24 * leaves.terms.n_slopes + 64)
-
-    def doubts_of(nodes: list[Node], coef: Floats) -> Floats:
-        own = np.array(map_calls(lambda n: _residual_doubts(leaves, n.model, n.rows), nodes, work))
-        return own[:, _SIDES, outermost] + curves.bend(coef)
-
-    with np.errstate(all="ignore"):
-        outer = curves.at_ends(slopes)
-        size = np.einsum("m,msj->sj", shares, np.abs(outer))
-        own = np.einsum("m,msj->sj", shares, doubts_of(ends, slopes))
-        doubt = own / size + method.MOST_DOUBT * (1 - shares @ shares)
-        if len(ends) > 1:
-            shared = root.base.coef[None, : slopes.shape[1]]
-            change = np.abs(outer - curves.at_ends(shared)).max(axis=0)
-            doubt = np.fmin(doubt, (doubts_of([root], shared)[0] + change) / size)
-        widened = _widened(curves.ends[None], doubt)[0][:, curves.curve]
-    bounds = np.where(curves.is_open, np.maximum(widened, curves.own_ends), curves.own_ends)
-    return -bounds[0], bounds[1]
-
-
-def _outermost(terms: Terms) -> Ints:
-    """Each feature's first slope, and its last."""
-    features = terms.feature[: terms.n_slopes]
-    distinct = sorted(set(features.tolist()))
-    return np.array([features.searchsorted(distinct), features.searchsorted(distinct, "right") - 1])
-
-
-class _OuterSlopes:
-    """Reads rows of coefficients as each feature's slope below and above its range."""
-
-    def __init__(self, terms: Terms, base: NodeModel) -> None:
-        self.firsts, lasts = _outermost(terms)
-        self.curve = np.arange(len(lasts)).repeat(lasts - self.firsts + 1)
-        self.is_open = np.array([terms.start == -np.inf, terms.stop == np.inf])
-        self.own_ends = _ends([base])[0]
-        self.ends = np.maximum.reduceat(self.own_ends, self.firsts, axis=1)
-
-    def at_ends(self, coef: Floats) -> Floats:
-        return np.add.reduceat(coef[:, None] * self.is_open, self.firsts, axis=2)
-
-    def bend(self, coef: Floats) -> Floats:
-        """How far the slope has changed over the range, and may go on changing."""
-        rise = np.add.reduceat(coef[:, None] * self.own_ends.sum(axis=0), self.firsts, axis=2)
-        return 2 * np.abs(self.at_ends(coef) - rise / self.ends.sum(axis=0))
-
-
-def _residual_doubts(leaves: LeafModels, model: NodeModel, rows: Ints) -> Floats:
-    rows = leaves.data.sketch(rows)
-    return doubts(leaves.table, leaves.data.targets, model, rows, leaves.scores(model, rows))
+            reach = np.fmax(trend_widths(doubt) * (model.high - model.low), 0)
+            lows.append(model.low - reach[0])
+            highs.append(model.high + reach[1])
+    return np.fmax(lows, leaves.terms.start), np.fmin(highs, leaves.terms.stop)
 
 
 def _doubts(leaves: LeafModels, model: NodeModel, rows: Ints) -> Floats:
-    """As shares of the slopes."""
-    with np.errstate(all="ignore"):
-        return _residual_doubts(leaves, model, rows) / np.abs(model.coef[: leaves.terms.n_slopes])
+    """How far the rows under each term's mean, and those over it, leave its slope in doubt.
 
+    A doubt is any slope of the residuals there beyond two standard errors, plus half a standard
+    error, which is about that of the whole slope. It is given as a share of the slope.
+    """
+    data, terms, n = leaves.data, leaves.terms, leaves.terms.n_slopes
+    rows = data.sketch(rows)
+    weights = np.ones(len(rows)) if data.targets.weights is None else data.targets.weights[rows]
+    residuals = data.targets.values[rows] - leaves.scores(model, rows)[:, 0]
+    noise = np.average(residuals**2, weights=weights)
 
-def _ends(models: list[NodeModel]) -> Floats:
-    """Minus each low bound, and each high one, so that both sides grow alike."""
-    return np.array([(-model.low, model.high) for model in models])
+    values = data.cells.matrix[rows][:, terms.feature[:n]]
+    for feature, codes in terms.special_values.items():
+        values[np.isin(values, codes) & (terms.feature[:n] == feature)] = np.nan
+    values = np.where(np.isnan(values), terms.fill, values).clip(terms.start, terms.stop)
+    values = (values - model.centre[:n]) / model.scale[:n]
 
-
-def _widened(ends: Floats, doubt: Floats) -> Floats:
-    widths = (method.MOST_DOUBT / np.maximum(doubt, method.LEAST_DOUBT)) ** method.DOUBT_POWER - 1
-    return np.where(widths > 0, ends + widths * ends.sum(axis=1, keepdims=True), ends)
+    doubts = []
+    for is_on_side in values <= 1e-9, values > 1e-9:
+        own = weights[:, None] * is_on_side
+        centred = values - (own * values).sum(axis=0) / own.sum(axis=0)
+        squares = (own * centred**2).sum(axis=0)
+        error = np.sqrt(noise / squares)
+        bend = np.abs((own * centred * residuals[:, None]).sum(axis=0)) / squares
+        doubt = np.maximum(bend - 2 * error, 0) + error / 2
+        doubts.append(np.where(squares > 1e-9 * own.sum(axis=0), doubt, np.inf))
+    return np.array(doubts) / np.abs(model.coef[:n] * model.scale[:n])

@@ -21,7 +21,6 @@ cdef class Statistic(Workspace):
 @cython.final
 cdef class ScoreTest(Statistic):
     cdef Residuals residuals
-    cdef readonly bint is_complete  # the model has one output and few terms, all of them here
     cdef intp n_terms
     cdef int32_t* outputs
     cdef int32_t* terms  # by output

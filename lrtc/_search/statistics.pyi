@@ -9,7 +9,6 @@ class Impurity(Statistic):
     def __init__(self, targets: Targets, rows: Ints, criterion: str = "gini") -> None: ...
 
 class ScoreTest(Statistic):
-    is_complete: bool
     def __init__(
         self,
         residuals: Residuals,

@@ -148,7 +148,6 @@ cdef class ScoreTest(Statistic):
             if self.n_terms > max_slopes // 2:  # levels add less than numbers do
                 self.n_terms = min(self.n_terms, max(self._count_terms(residuals.table.n_dense) + 8,
                                                      max_slopes // 2))
-            self.is_complete = n_outputs == 1 and 0 < n_varying <= max_slopes // 2
         if max_cuts and (self.n_terms or n_outputs > 1):
             self.spacing = residuals.total_count / (max_cuts + 1) * (1 - 1e-9)
         self.tally.n_outputs, self.tally.n_terms = n_outputs, round_up(self.n_terms, simd.width)

@@ -1,5 +1,3 @@
-from libc.stdint cimport int32_t
-
 from lrtc._native.workspace cimport Workspace
 from lrtc._simd.table cimport intp
 from lrtc._solver.design cimport Design
@@ -11,7 +9,6 @@ cdef class Curvature(Workspace):
     cdef Design design
     cdef intp n_blocks, n_columns, n_core, factor_stride
     cdef bint is_exact
-    cdef int32_t* places  # of the one block's coefficients, if it spans several outputs
     cdef double* block
     cdef double* factors
     cdef double* total  # each output's curvature in its intercept
@@ -34,21 +31,7 @@ cdef class Curvature(Workspace):
 
     cdef inline intp place(self, intp b, intp i) noexcept nogil:
         """Of a block's i-th coefficient, among all."""
-        return self.places[i] if self.places else b * self.n_columns + i
+        return b * self.n_columns + i
 
     cdef inline double* factor(self, intp b) noexcept nogil:
         return self.factors + b * (self.n_core + 1) * self.factor_stride
-
-    cdef inline double diagonal(self, intp b, intp i) noexcept nogil:
-        """Without the ridge."""
-        return self.block[(b * self.n_core + i) * self.n_core + i]
-
-    cdef inline double covariance(self, intp b, intp i, intp j) noexcept nogil:
-        """An entry of a block's inverse."""
-        cdef const double* row
-        cdef double total = 0
-        cdef intp r
-        for r in range(max(i, j), self.n_core):
-            row = self.factor(b) + r * self.factor_stride + self.n_core
-            total += row[i] * row[j]
-        return total

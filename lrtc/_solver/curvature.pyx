@@ -72,13 +72,11 @@ cdef class Curvature(Workspace):
                 self.inverse[j] = 0 if held and held[j] else 1 / (self.variance[j] + ridge[j])
 
     cdef void solve(self, const double* residual, double* out) noexcept nogil:
-        """Apply the inverse. A coefficient that is in no block stays."""
+        """Apply the inverse."""
         cdef intp b, i, j, first, c = self.n_core, padded = round_up(self.n_core, simd.width)
         cdef double* given = self.vector
         cdef double* halfway = self.vector + self.factor_stride
         cdef double intercept
-        if self.places:
-            fill(out, self.objective.size, 0)
         for b in range(self.n_blocks):
             first, intercept = b * self.n_columns, residual[b * self.n_columns]
             for i in range(c):
@@ -99,8 +97,6 @@ cdef class Curvature(Workspace):
         cdef intp b, i, j, at, c = self.n_core
         cdef const double* row
         cdef double* own = self.vector + self.factor_stride
-        if self.places:
-            fill(gamma, self.objective.size, 0)
         for b in range(self.n_blocks):
             fill(own, c, 0)
             for i in range(c):

@@ -28,8 +28,7 @@ cdef class Design(Measures):
     cdef int hold_all(self, bint is_single) except -1 nogil
     cdef int hold_measured(self, bint is_single) except -1 nogil
     cdef bint _lists_pay(self) noexcept nogil
-    cdef int hold(self, const int32_t* terms, intp n_terms, bint is_single) except -1 nogil
-    cdef int _add_columns(self, const int32_t* terms, intp n_terms, intp room) except -1 nogil
+    cdef int _add_columns(self, intp n_terms) except -1 nogil
     cdef int _add_sparse_columns(self) except -1 nogil
     cdef int _fill(self, bint is_single) except -1 nogil
     cdef void _fill_dense(self, intp t) noexcept nogil
@@ -49,27 +48,18 @@ cdef class Design(Measures):
         return (<float*>entries.value)[e] if self.is_single else (<double*>entries.value)[e]
 
     cdef inline intp end_of_feature(self, intp column) noexcept nogil:
-        """The end of the run of one feature's slopes of one detail, or of its indicators."""
+        """The end of the run of one feature's slopes, or of its indicators."""
         cdef int32_t feature = self.table.feature[self.term[column]]
-        cdef intp end = self.table.n_slopes, detail = self.table.detail_of(self.term[column])
+        cdef intp end = self.table.n_slopes
         if self.term[column] >= end:
             end = self.table.n_terms
         while (column < self.n_columns and self.term[column] < end
-               and self.table.feature[self.term[column]] == feature
-               and self.table.detail_of(self.term[column]) == detail):
+               and self.table.feature[self.term[column]] == feature):
             column += 1
         return column
 
     cdef inline double deviation(self, intp column) noexcept nogil:
         return self.scale[self.term[column]] * self.factor[column]
-
-    cdef inline double reach(self, intp column) noexcept nogil:
-        """The largest size of a column's values; for an indicator, a bound on it."""
-        cdef intp j = self.term[column]
-        if not column or j >= self.table.n_slopes:
-            return self.factor[column]
-        return self.factor[column] * max(self.high[j] - self.centre[j],
-                                         self.centre[j] - self.low[j])
 
     cdef inline double pass_work(self, intp n_out) noexcept nogil:
         """Roughly the multiplications in one pass over the rows."""

@@ -45,10 +45,10 @@ cdef class Design(Measures):
     cdef int hold_measured(self, bint is_single) except -1 nogil:
         """A column for each term that has a spread."""
         if self._lists_pay():
-            self._add_columns(NULL, self.table.n_dense, self.table.n_terms)
+            self._add_columns(self.table.n_dense)
             self._add_sparse_columns()
         else:
-            self._add_columns(NULL, self.table.n_terms, self.table.n_terms)
+            self._add_columns(self.table.n_terms)
         return self._fill(is_single)
 
     cdef bint _lists_pay(self) noexcept nogil:
@@ -60,17 +60,12 @@ cdef class Design(Measures):
             FEW_INDICATORS + COLUMNS_PER_ENTRY * self.own_entries_per_row, 4 * FEW_INDICATORS
         )
 
-    cdef int hold(self, const int32_t* terms, intp n_terms, bint is_single) except -1 nogil:
-        """A dense column for each of a few terms, which are measured already."""
-        self._add_columns(terms, n_terms, n_terms)
-        return self._fill(is_single)
-
-    cdef int _add_columns(self, const int32_t* terms, intp n_terms, intp room) except -1 nogil:
-        cdef intp i, j
-        self.term, self.factor = self.ints(room + 1), self.doubles(room + 1)
+    cdef int _add_columns(self, intp n_terms) except -1 nogil:
+        """A dense column for the intercept, and for each of the first terms that varies."""
+        cdef intp j, room = self.table.n_terms + 1
+        self.term, self.factor = self.ints(room), self.doubles(room)
         self.n_dense, self.term[0], self.factor[0] = 1, -1, 1
-        for i in range(n_terms):
-            j = terms[i] if terms else i
+        for j in range(n_terms):
             if self.spread[j]:
                 self.term[self.n_dense], self.factor[self.n_dense] = j, 1 / self.spread[j]
                 self.n_dense += 1

@@ -1,6 +1,5 @@
 cimport cython
 
-from lrtc._solver.admission cimport Admission
 from lrtc._solver.design cimport Design
 from lrtc._solver.newton cimport Newton
 from lrtc._solver.objective cimport Objective
@@ -13,7 +12,6 @@ cdef class Evidence(Workspace):
     cdef Newton newton
     cdef Objective objective
     cdef Design design
-    cdef Admission admission  # if only some coefficients may change
     cdef double* gamma
     cdef double* event_sums  # of each column over the second class, once they are needed
     cdef double dispersion, prior_dispersion, dof
@@ -22,11 +20,7 @@ cdef class Evidence(Workspace):
     cdef void tighten_start(self) noexcept nogil
     cdef void count_freedom(self) noexcept nogil
     cdef void update_dispersion(self) noexcept nogil
-    cdef int update_ridge(self, double first_ridge, bint holds_flags,
-                          const char* is_weak) except -1 nogil
-    cdef inline double _fixed_ridge(self, intp output, intp column) noexcept nogil
-    cdef inline intp _detail(self, intp column) noexcept nogil
-    cdef void _node_variances(self, double guess, double* variance) noexcept nogil
+    cdef int update_ridge(self, double first_ridge, bint holds_flags) except -1 nogil
     cdef void scale_lasso(self, double lasso) noexcept nogil
     cdef double _holding_ridge(self, intp j) except? -1 nogil
     cdef double _square(self, intp j) noexcept nogil

@@ -18,9 +18,6 @@ cdef double ALWAYS_SUPPORTED = method.ALWAYS_SUPPORTED, ROWS_PER_LOGIT = method.
 cdef intp MANY_LEVELS = method.MANY_LEVELS, MANY_TERMS = method.MANY_TERMS
 cdef double LEAST_DISPERSION = 1e-12  # of a target with variance 1
 
-cdef enum:
-    N_DETAILS = 4
-
 
 @cython.final
 cdef class Evidence(Workspace):
@@ -37,6 +34,7 @@ cdef class Evidence(Workspace):
         """
         cdef intp j, k, last, first = 1, p = self.design.n_columns
         cdef double own, width = 0
+        cdef double* ridge = self.newton.ridge
         for j in range(self.design.table.n_terms):
             if self.design.spread[j]:
                 width += (self.design.scale[j] / self.design.spread[j]) ** 2
@@ -47,14 +45,8 @@ cdef class Evidence(Workspace):
                 own *= max(<double>(last - first) / MANY_LEVELS, 1)
             for k in range(self.objective.n_outputs):
                 for j in range(first, last):
-                    self.newton.ridge[k * p + j] = (self._fixed_ridge(k, j)
-                                                    or self.newton.ridge[k * p + j] * own)
+                    ridge[k * p + j] *= own
             first = last
-
-    cdef inline double _fixed_ridge(self, intp output, intp column) noexcept nogil:
-        if self.admission is None:
-            return 0
-        return self.admission.fixed_ridge[self.admission.place(output, self.design.term[column])]
 
     cdef void count_freedom(self) noexcept nogil:
         cdef intp j, n = self.objective.n_outputs
@@ -73,21 +65,15 @@ cdef class Evidence(Workspace):
             self.dispersion = max(squares / (max(self.design.total_count - self.dof, 0) + 2),
                                   LEAST_DISPERSION)
 
-    cdef int update_ridge(self, double first_ridge, bint holds_flags,
-                          const char* is_weak) except -1 nogil:
-        """MacKay's update. Each variance is drawn toward its feature's, and that to the node's.
-
-        A coefficient that `is_weak` is held at its prior.
-        """
+    cdef int update_ridge(self, double first_ridge, bint holds_flags) except -1 nogil:
+        """MacKay's update. Each variance is drawn toward its feature's, and that to the node's."""
         cdef intp j, k, at, first = 1, last, p = self.design.n_columns
-        cdef double[N_DETAILS] common
+        cdef double common = self._pooled_variance(1, p, NODE_PULL, 1 / first_ridge)
         cdef double variance, ridge, chance = 0
         cdef bint has_many
-        self._node_variances(1 / first_ridge, common)
         while first < p:
-            last, variance = self.design.end_of_feature(first), common[self._detail(first)]
-            has_many = (last - first > MANY_LEVELS and not self._detail(first)
-                        and self.admission is None)
+            last, variance = self.design.end_of_feature(first), common
+            has_many = last - first > MANY_LEVELS
             if has_many:
                 variance = self._excess_variance(first, last, variance)
                 chance = chance_deviance(last - first)
@@ -96,39 +82,19 @@ cdef class Evidence(Workspace):
             for k in range(self.objective.n_outputs):
                 for j in range(first, last):
                     at = k * p + j
-                    if is_weak and is_weak[at]:
-                        ridge = MOST_RIDGE
-                    elif has_many:
+                    if has_many:
                         ridge = 1 / level_variance(
                             self.gamma[at], self.newton.ridge[at], self._square(at), variance,
                             chance, 0 if self.objective.loss == SQUARED else self.design.factor[j],
                         )
                     else:
-                        ridge = self._fixed_ridge(k, j) or (
-                            (self.gamma[at] + TERM_PULL) / (self._square(at) + TERM_PULL * variance)
-                        )
+                        ridge = (self.gamma[at] + TERM_PULL) / (self._square(at) + TERM_PULL * variance)
                     if holds_flags and ridge < MOST_RIDGE:
                         ridge = max(ridge, self._holding_ridge(j))
                     self.newton.ridge[at] = min(max(ridge, LEAST_RIDGE), MOST_RIDGE)
             first = last
         self.newton.ridge_changed()
         return 0
-
-    cdef inline intp _detail(self, intp column) noexcept nogil:
-        return self.design.table.detail_of(self.design.term[column])
-
-    cdef void _node_variances(self, double guess, double* variance) noexcept nogil:
-        """Of the coefficients of each detail."""
-        cdef double[N_DETAILS] freedom
-        cdef intp j, k, detail
-        for detail in range(N_DETAILS):
-            freedom[detail], variance[detail] = NODE_PULL, NODE_PULL * guess
-        for k from 0 <= k < self.objective.size by self.design.n_columns:
-            for j in range(1, self.design.n_columns):
-                freedom[self._detail(j)] += self.gamma[k + j]
-                variance[self._detail(j)] += self._square(k + j)
-        for detail in range(N_DETAILS):
-            variance[detail] /= freedom[detail]
 
     cdef double _holding_ridge(self, intp j) except? -1 nogil:
         """The ridge that holds a level or flag whose rows lack a class to what they support.

@@ -12,7 +12,6 @@ class HeldOut:
         cells: Cells,
         targets: Targets,
         rows: Ints,
-        offsets: Floats | None,
         shares: Floats,
         floors: Floats | None,
     ) -> None: ...

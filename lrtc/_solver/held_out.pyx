@@ -53,13 +53,12 @@ cdef struct Spans:
 @cython.final
 cdef class HeldOut(Workspace):
     """A loss is the squared error, or the log loss with each class's floor added to its
-    probability, or without `floors` the Brier score. `offsets` are added to the rows' scores.
+    probability, or without `floors` the Brier score.
     """
 
     cdef Cells cells
     cdef Targets targets
     cdef const int32_t* row
-    cdef const double* offset
     cdef const double* share
     cdef const double* floor
     cdef double* target
@@ -68,11 +67,11 @@ cdef class HeldOut(Workspace):
     cdef readonly double total_weight
     cdef intp n_rows, n_shares
 
-    def __init__(self, Cells cells, Targets targets, rows, offsets, shares, floors):
+    def __init__(self, Cells cells, Targets targets, rows, shares, floors):
         cdef intp i, n = len(rows)
-        self.keep((rows, offsets, shares, floors))
+        self.keep((rows, shares, floors))
         self.cells, self.targets, self.row, self.n_rows = cells, targets, ints_of(rows), n
-        self.offset, self.floor = optional_doubles(offsets), optional_doubles(floors)
+        self.floor = optional_doubles(floors)
         self.share, self.n_shares = doubles_of(shares), len(shares)
         self.target, self.weight, self.latest = self.doubles(n), self.doubles(n), self.doubles(n)
         with nogil:
@@ -115,9 +114,6 @@ cdef class HeldOut(Workspace):
                 continue
             for i in range(n * n_out):
                 scratch[i] = (1 - self.share[s]) * own[i] + self.share[s] * above[i]
-            for i in range(n if self.offset else 0):
-                for k in range(n_out):
-                    scratch[i * n_out + k] += self.offset[place[i] * n_out + k]
             self._to_losses(place, n, scratch)
             for i in range(n):
                 losses[i * self.n_shares + s] = scratch[i]

@@ -45,4 +45,3 @@ cdef class Measures(Rows):
     cdef double _spread(self, double low, double high, double mean, double variance) noexcept nogil
     cdef double _entry_unit(self, intp j) noexcept nogil
     cdef double slope_of(self, intp output, intp term) noexcept nogil
-    cdef (double, double) score_of(self, intp output, intp term) noexcept nogil

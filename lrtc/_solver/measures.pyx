@@ -15,7 +15,6 @@ from lrtc._config import method
 cdef const Kernels* simd = best_kernels()
 
 cdef double RARE = method.RARE
-cdef double[4] DETAIL_SCALES = method.DETAIL_SCALES
 # The coefficient of a narrower term could overflow in the user's units.
 cdef double NARROWEST = 1e-280
 
@@ -196,7 +195,7 @@ cdef class Measures(Rows):
         if self.table.least_spread and not self.by_deviation:
             spread = max(spread, self.table.least_spread[j])
         self.scale[j] = half * sqrt(variance)
-        self.spread[j] = min(spread / DETAIL_SCALES[self.table.detail_of(j)], 1.7e308)
+        self.spread[j] = min(spread, 1.7e308)
         if high - centre < INFINITY and centre - low < INFINITY:
             self.centre[j] = centre
 
@@ -263,22 +262,6 @@ cdef class Measures(Rows):
             return own + (self.scalings[term].origin - self.centre[term]) * total
         own = self.sums.records[term * self.record_size + DERIVATIVES + output]
         return (own - self.share[term] * total) * self._entry_unit(term)
-
-    cdef (double, double) score_of(self, intp output, intp term) noexcept nogil:
-        """The loss's slope and curvature in a standardised term, if the intercept follows it."""
-        cdef intp k = self.n_scored
-        cdef const double* own = self.sums.linear + 2 * k * term
-        cdef double square, factor
-        if term < self.table.n_dense:
-            square = self.sums.squared[k * term + output]
-            factor = 1 / (self.spread[term] * self.scalings[term].factor)
-        else:
-            own = self.sums.records + term * self.record_size + DERIVATIVES
-            square = own[2 * k + 1 + output] if self.table.entry_value else own[k + output]
-            factor = self._entry_unit(term) / self.spread[term]
-        cdef double mean = own[k + output] / (self.sums.totals[k + output] + 1e-300)
-        return ((own[output] - mean * self.sums.totals[output]) * factor,
-                max(square - mean * own[k + output], 0) * factor * factor)
 
 
 cdef void add_tiles(void* measures, intp first, intp end, double* sums,

@@ -17,9 +17,8 @@ cdef class Newton(Workspace):
     cdef double* cost_up
     cdef double* cost_down
     cdef double loss, estimate, drift
-    cdef bint factor_is_current, is_gliding
+    cdef bint factor_is_current
     cdef double evaluated_loss
-    cdef double* evaluated  # the coefficients at which the rows were last visited
     cdef double* gradient
     cdef double* descent
     cdef double* direction
@@ -37,9 +36,7 @@ cdef class Newton(Workspace):
     cdef int remeasure(self) except -1 nogil
     cdef double find_direction(self, double forcing, intp max_steps) except? -1 nogil
     cdef bint take_step(self, double decrement) except -1 nogil
-    cdef bint glide(self, double decrement) noexcept nogil
-    cdef bint _stays_quadratic(self, double decrement) noexcept nogil
-    cdef bint land(self) except -1 nogil
+    cdef bint step_without_rows(self) noexcept nogil
     cdef void _precondition(self, const double* residual, double* out) noexcept nogil
     cdef void _remove_shift(self, double* change) noexcept nogil
     cdef double _evaluate(self) except? -1 nogil

@@ -13,12 +13,8 @@ from libc.string cimport memcpy
 from lrtc._native.workspace cimport fill
 from lrtc._simd.table cimport SOFTMAX, SQUARED, Kernels, best_kernels
 
-from lrtc._config import method
-
 
 cdef const Kernels* simd = best_kernels()
-
-cdef double GLIDE_DRIFT = method.ROUGH_DRIFT, GLIDE_REACH = method.GLIDE_REACH
 
 cdef enum:
     MAX_HALVINGS = 40
@@ -30,7 +26,7 @@ cdef class Newton(Workspace):
     cdef int prepare(self, bint kinked, bint tight) except -1 nogil:
         cdef intp n = self.objective.size
         self.curvature.prepare(tight)
-        self.size, self.evaluated = n, self.doubles(n)
+        self.size = n
         self.coef, self.prior, self.ridge = self.zeros(n), self.zeros(n), self.doubles(n)
         self.gradient, self.descent = self.doubles(n), self.doubles(n)
         self.direction, self.scratch = self.doubles(n), self.doubles(4 * n)
@@ -185,11 +181,11 @@ cdef class Newton(Workspace):
         self._evaluate()
         return False
 
-    cdef bint glide(self, double decrement) noexcept nogil:
-        """Take the step on the quadratic model, without a pass over the rows, if that is safe."""
+    cdef bint step_without_rows(self) noexcept nogil:
+        """Take a step of least squares by the Hessian alone. False if it needs a pass instead."""
         cdef double loss = self.loss
         cdef intp j
-        if self.held or not (self.curvature.is_exact and self._stays_quadratic(decrement)):
+        if self.held or self.objective.loss != SQUARED or not self.curvature.is_exact:
             return False
         for j in range(self.size):  # the step solves the model, so H d = descent - ridge d
             self.scratch[j] = self.descent[j] - self.ridge[j] * self.direction[j]
@@ -199,36 +195,11 @@ cdef class Newton(Workspace):
         for j in range(self.size):
             self.coef[j] += self.direction[j]
             self.gradient[j] += self.scratch[j]
-        self.loss, self.is_gliding = loss, self.objective.loss != SQUARED
-        self.drift += self._drift_of(decrement)
-        return True
-
-    cdef bint _stays_quadratic(self, double decrement) noexcept nogil:
-        """The typical logit must move little, and no term may move its farthest row far."""
-        cdef intp j, k, p = self.objective.design.n_columns
-        cdef double reach
-        if self.objective.loss == SQUARED:
-            return True
-        if self.drift + self._drift_of(decrement) > GLIDE_DRIFT:
-            return False
-        for j in range(p):
-            reach = self.objective.design.reach(j)
-            for k from j <= k < self.size by p:
-                if fabs(self.coef[k] + self.direction[k] - self.evaluated[k]) * reach > GLIDE_REACH:
-                    return False
-        return True
-
-    cdef bint land(self) except -1 nogil:
-        """Visit the rows again, if steps were taken without them. Returns whether any were."""
-        if not self.is_gliding:
-            return False
-        self._evaluate()
+        self.loss = loss
         return True
 
     cdef double _evaluate(self) except? -1 nogil:
         self.evaluated_loss = self.loss = self.objective.evaluate(self.coef, self.gradient)
-        memcpy(self.evaluated, self.coef, self.size * sizeof(double))
-        self.is_gliding = False
         return self.loss + self.penalty(self.coef)
 
     cdef double _extend(self, const double* start, double decrement) except? -1 nogil:

@@ -11,16 +11,14 @@ cdef struct Equation:  # a model's arrays, for code without the GIL; all NULL fo
     const double* coef
     const double* centre
     const double* present
-    const double* ridge
     double dispersion
 
 
 @cython.final
 cdef class NodeModel:
-    cdef readonly object intercept, coef, centre, scale, spread, low, high, present, offset, ridge
-    cdef readonly NodeModel curved
+    cdef readonly object intercept, coef, centre, scale, spread, low, high, present
     cdef readonly list history
-    cdef readonly double loss, start_loss, dof, dispersion
+    cdef readonly double loss, dof, dispersion
     cdef readonly bint converged
 
     cdef NodeModel _copy(self)

@@ -11,21 +11,16 @@ cdef class Objective(Workspace):
     cdef Design design
     cdef Loss loss
     cdef intp n_outputs, size
-    cdef const double* origin  # the coefficients that the offsets include already; or NULL
-    cdef double* change
     cdef double* fitted
     cdef double* raw_coef
     cdef intp n_raw
     cdef Sweep sweep
 
     cdef int prepare(self) except -1 nogil
-    cdef void _load(self, const double* coef) noexcept nogil
     cdef double evaluate(self, const double* coef, double* gradient) except? -1 nogil
     cdef void _evaluate_tile(self, intp t, double* sums, double* scratch) noexcept nogil
     cdef int multiply(self, const double* direction, double* product) except -1 nogil
     cdef void _multiply_tile(self, intp t, double* sums, double* scratch) noexcept nogil
-    cdef int move_offsets(self, const double* coef) except -1 nogil
-    cdef void _move_tile(self, intp t, double* scratch) noexcept nogil
 
     cdef inline Tile tile(self, intp t) noexcept nogil:
         return self.design.tile(t, self.fitted + t * self.design.stride * self.n_outputs)

@@ -18,20 +18,13 @@ cdef class Objective(Workspace):
         self.loss, self.n_outputs = self.design.loss, n_outputs
         self.size, self.n_raw = n_outputs * self.design.n_columns, self.design.raw_size(n_outputs)
         self.fitted = self.doubles(self.design.n_tiles * tile_size)
-        self.raw_coef, self.change = self.zeros(self.n_raw), self.doubles(self.size)
+        self.raw_coef = self.zeros(self.n_raw)
         return plan(&self.sweep, self, self.design.n_tiles, self.design.pass_work(n_outputs),
                     self.n_raw + 1, tile_size)
 
-    cdef void _load(self, const double* coef) noexcept nogil:
-        cdef intp j
-        if self.origin:
-            for j in range(self.size):
-                self.change[j] = coef[j] - self.origin[j]
-        self.design.to_raw(self.change if self.origin else coef, self.n_outputs, self.raw_coef)
-
     cdef double evaluate(self, const double* coef, double* gradient) except? -1 nogil:
         """The loss, and its gradient. Leaves the predictions in `fitted`."""
-        self._load(coef)
+        self.design.to_raw(coef, self.n_outputs, self.raw_coef)
         run(&self.sweep, evaluate_tiles, <void*>self)
         self.design.from_raw(self.sweep.sums, self.n_outputs, gradient)
         return self.sweep.sums[self.n_raw]
@@ -56,20 +49,6 @@ cdef class Objective(Workspace):
         simd.apply_curvature(&tile, scratch)
         self.design.add_sums(t, scratch, self.n_outputs, sums)
 
-    cdef int move_offsets(self, const double* coef) except -1 nogil:
-        """Make the offsets that the design was given the scores of these coefficients."""
-        self._load(coef)
-        return run(&self.sweep, move_tiles, <void*>self)
-
-    cdef void _move_tile(self, intp t, double* scratch) noexcept nogil:
-        cdef intp i, k, output, stride = self.design.stride
-        self.design.scores(t, self.raw_coef, self.n_outputs, scratch)
-        self.design.add_offsets(t, scratch)
-        for k in range(self.n_outputs):
-            output = self.design.output(k)
-            for i in range(self.design.tile_rows(t)):
-                self.design.offsets_of(t * stride + i)[output] = scratch[k * stride + i]
-
 
 cdef void evaluate_tiles(void* objective, intp first, intp end, double* sums,
                          double* scratch) noexcept nogil:
@@ -83,10 +62,3 @@ cdef void multiply_tiles(void* objective, intp first, intp end, double* sums,
     cdef intp t
     for t in range(first, end):
         (<Objective>objective)._multiply_tile(t, sums, scratch)
-
-
-cdef void move_tiles(void* objective, intp first, intp end, double* sums,
-                     double* scratch) noexcept nogil:
-    cdef intp t
-    for t in range(first, end):
-        (<Objective>objective)._move_tile(t, scratch)

@@ -55,7 +55,6 @@ cdef class TermTable(Workspace):
     cdef const int32_t* entry_term
     cdef const double* entry_value
     cdef const double* least_spread
-    cdef const int32_t* detail
     cdef const double* unit
     cdef const double* shift
     cdef int32_t* implied
@@ -81,9 +80,6 @@ cdef class TermTable(Workspace):
         while term < self.n_terms and self.feature[term] == feature:
             term += 1
         return term
-
-    cdef inline intp detail_of(self, intp term) noexcept nogil:
-        return self.detail[term] if self.detail and term < self.n_slopes else 0
 
     cdef int _point_at(self, terms) except -1
     cdef int _list_indicators(self) except -1

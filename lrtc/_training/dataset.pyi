@@ -31,6 +31,5 @@ class TermTable:
         terms: Terms,
         entries: tuple[Ints | Floats, ...] | None = None,
         least_spread: Floats | None = None,
-        details: Ints | None = None,
     ) -> None: ...
     def with_bounds(self, terms: Terms) -> TermTable: ...

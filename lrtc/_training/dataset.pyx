@@ -84,14 +84,11 @@ cdef class TermTable(Workspace):
     entries, by row, which number them from the first such term.
     A column's commonest level has no entries: it is `implied` by the others.
     `entries` gives the lists of a sparse table as (start, term, (value - shift) / unit), followed
-    by the unit and the shift of each term. `least_spread` is a floor on what a slope is scaled by,
-    and `details` says how fine a part of a curve it is.
+    by the unit and the shift of each term. `least_spread` is a floor on what a slope is scaled by.
     """
 
-    def __init__(self, Cells cells, terms, entries=None, least_spread=None, details=None):
-        self.keep((least_spread, details))
-        if details is not None:
-            self.detail = ints_of(details)
+    def __init__(self, Cells cells, terms, entries=None, least_spread=None):
+        self.keep(least_spread)
         self.least_spread = optional_doubles(least_spread)
         self.cells, self.codes = cells, Codes(terms)
         self._point_at(terms)

@@ -14,8 +14,7 @@ from lrtc._config import method
 
 cdef double FAR = method.FAR_GAP
 cdef intp GAPS_BEFORE = method.GAPS_BEFORE, MOST_CODES = method.MOST_CODES
-cdef intp WINDOW = method.OCCUPANCY_WINDOW, FEWEST_STEPS = method.FEWEST_STEPS
-cdef double LONG_TAIL = method.LONG_TAIL, LONG_COARSE_TAIL = method.LONG_COARSE_TAIL
+cdef intp WINDOW = method.OCCUPANCY_WINDOW
 
 
 def sorted_quantiles(ordered, weights, shares):
@@ -46,33 +45,6 @@ cdef intp count_under(const double* ordered, intp n, double limit) noexcept nogi
         middle = (low + n) // 2
         low, n = (middle + 1, n) if ordered[middle] < limit else (low, middle)
     return low
-
-
-def without_long_tails(deciles, starts, stops):
-    """The slopes' starts and stops, at the outer deciles where a long tail lies beyond them.
-
-    `deciles` has a column for each slope, from the least value to the greatest. None if no tail is
-    long.
-    """
-    cdef intp j, k, n_steps, n = len(starts)
-    cdef const double* decile = doubles_of(deciles)
-    starts, stops = starts.copy(), stops.copy()
-    cdef double* start = <double*>doubles_of(starts)
-    cdef double* stop = <double*>doubles_of(stops)
-    cdef double low, high, reach
-    cdef bint is_capped = False
-    for j in range(n):
-        low, high, n_steps = decile[n + j], decile[9 * n + j], 0
-        for k in range(1, 9):
-            n_steps += decile[(k + 1) * n + j] > decile[k * n + j]
-        # In eighths, which cannot overflow.
-        reach = (LONG_COARSE_TAIL if n_steps < FEWEST_STEPS else LONG_TAIL) * (high / 8 - low / 8)
-        if reach > 0 and start[j] < high and stop[j] > low:
-            if low / 8 - decile[j] / 8 > reach and start[j] == -INFINITY:
-                start[j], is_capped = low, True
-            if decile[10 * n + j] / 8 - high / 8 > reach and stop[j] == INFINITY:
-                stop[j], is_capped = high, True
-    return (starts, stops) if is_capped else None
 
 
 cdef intp list_distinct(const double* ordered, intp n, double* distinct,

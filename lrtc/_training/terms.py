@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -18,35 +17,6 @@ from .training_set import TrainingSet
 
 _NO_INTS, _NO_FLOATS = np.empty(0, np.int32), np.empty(0)
 NO_TERMS = Terms(_NO_INTS, _NO_INTS, _NO_FLOATS, _NO_FLOATS, _NO_FLOATS, _NO_FLOATS)
-_OUTER_DECILES = np.array([0.1, 0.9 + 1e-11])
-
-
-class Slope(NamedTuple):
-    feature: int
-    start: float
-    stop: float
-    detail: int = 0
-
-
-def lines_of(terms: Terms) -> list[Slope]:
-    return list(map(Slope, terms.feature.tolist(), terms.start.tolist(), terms.stop.tolist()))
-
-
-def with_slopes(cells: Cells, terms: Terms, slopes: list[Slope]) -> TermTable:
-    """The same indicators after other slopes, of the same features."""
-    feature, start, stop, detail = map(np.array, zip(*slopes, strict=True))
-    old, indicators = terms.feature[: terms.n_slopes], slice(terms.n_slopes, None)
-    shaped = Terms(
-        np.concatenate([feature, terms.feature[indicators]], dtype=np.int32),
-        np.concatenate([np.full(len(slopes), SLOPE), terms.level[indicators]], dtype=np.int32),
-        start,
-        stop,
-        terms.fill[old.searchsorted(feature)],
-        terms.special,
-    )
-    widths = stop / 2 - start / 2
-    least_spread = np.where(np.isfinite(widths) & (detail > 0), method.SLIVER * widths, 0)
-    return TermTable(cells, shaped, None, least_spread, detail.astype(np.int32))
 
 
 def check_term_limits(
@@ -61,10 +31,8 @@ def check_term_limits(
     check_limit(int(n_terms) * data.targets.n_outputs, MAX_COEFFICIENTS, "terms times classes")
 
 
-def build_terms(
-    data: TrainingSet, used: Bools, finds_codes: bool, n_hinges: int = 0, guards_lines: bool = False
-) -> TermTable:
-    """The terms of the features that are ``used``. ``guards_lines`` gives lines a least spread."""
+def build_terms(data: TrainingSet, used: Bools, finds_codes: bool, n_hinges: int = 0) -> TermTable:
+    """The terms of the features that are ``used``."""
     n_levels = data.encoding.n_levels
     numeric = (used & (n_levels < 0)).nonzero()[0]
     gaps = numeric[data.has_gaps[numeric]]
@@ -79,7 +47,7 @@ def build_terms(
         fill[coded] = np.nan_to_num(fill[coded])  # a column may hold nothing but codes
         numeric = numeric[~(data.has_gaps & np.isnan(fill))[numeric]]
         gaps = gaps[~np.isnan(fill[gaps])]
-    sloped, start, stop, least_spread = _slopes(data, numeric, n_hinges, special, guards_lines)
+    sloped, start, stop, least_spread = _slopes(data, numeric, n_hinges, special)
     levelled = np.arange(len(used)).repeat(counts)
     codes = np.arange(len(levelled)) - (counts.cumsum() - counts)[levelled]
     kinds = np.array([SLOPE, MISSING, SPECIAL]).repeat([len(sloped), len(gaps), len(coded)])
@@ -96,19 +64,15 @@ def build_terms(
 
 
 def _slopes(
-    data: TrainingSet, numeric: Ints, n_hinges: int, special: dict[int, Floats], guards_lines: bool
+    data: TrainingSet, numeric: Ints, n_hinges: int, special: dict[int, Floats]
 ) -> tuple[Ints, Floats, Floats, Floats | None]:
     """Each slope's feature, start and stop, and the least spread that it is scaled by.
 
-    A split may leave a sliver of an interval in a node, which must not get a huge slope. A
-    line's interval is that between its outer deciles.
+    A split may leave a sliver of an interval in a node, which must not get a huge slope.
     """
     if not n_hinges or not len(numeric):
-        endless, least = np.full(len(numeric), np.inf), None
-        if guards_lines and len(numeric) and not data.cells.is_sparse:
-            low, high = data.sampled_quantiles(numeric, _OUTER_DECILES, special)
-            least = method.SLIVER * np.nan_to_num(high / 2 - low / 2)
-        return numeric, -endless, endless, least
+        endless = np.full(len(numeric), np.inf)
+        return numeric, -endless, endless, None
     if data.cells.is_sparse:
         raise ValueError("n_hinges must be 0 for a wide sparse matrix.")
     shares = np.linspace(0, 1, n_hinges + 2)

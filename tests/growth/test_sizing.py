@@ -121,7 +121,7 @@ def test_a_larger_multiplier_gives_a_subtree(estimator):
 @pytest.mark.parametrize("make", [LogisticModelTree, LinearModelTree])
 def test_blending_mixes_in_the_parents_scores(make, monkeypatch):
     X, y = numeric_data(make())
-    model = make(max_depth=1, clip=False, cv=KFold(3))
+    model = make(alpha=1.0, max_depth=1, clip=False, cv=KFold(3))
     monkeypatch.setattr("lrtc._config.method.SHARES", (0.25, 0.25))
     blended, leaves, root = (
         clone(model).set_params(**params).fit(X, y)

@@ -184,6 +184,6 @@ def test_an_error_in_one_node_ends_the_fit_and_its_threads(monkeypatch, error, n
 
     monkeypatch.setattr(Grower, "_fit_bud", fail_once)
     with pytest.raises(error, match="in one node"):
-        model.set_params(n_jobs=3, prune=None).fit(X, y)
+        model.set_params(n_jobs=3, alpha=1.0, prune=None).fit(X, y)
     assert threading.enumerate() == before
     assert not hasattr(model, "tree_")

@@ -43,7 +43,7 @@ def test_signs_hold_in_every_leaf(make, params, sign):
 @pytest.mark.parametrize("n_hinges", [0, 2])
 def test_signs_hold_after_blending(make, n_hinges, monkeypatch):
     monkeypatch.setattr("lrtc._config.method.SHARES", (0.5, 0.25))
-    model = make(coef_signs={1: 1}, n_hinges=n_hinges, split_features=[0])
+    model = make(alpha=1.0, coef_signs={1: 1}, n_hinges=n_hinges, split_features=[0])
     model.fit(*numeric_data(model, 1000))
     assert model.get_n_leaves() > 1
     assert model.pruning_.share > 0

@@ -1,4 +1,4 @@
-"""A child solves only the changes that a score test admits. The true ones must be among them."""
+"""The changes of a segment must be the true ones, however many terms could change."""
 
 import numpy as np
 import pytest
