@@ -19,8 +19,6 @@ DOUBT_POWER, LEAST_DOUBT = 3, 1e-3  # with a tenth of that doubt, it goes on for
 # Refitting a whole tree, and holding it monotone
 ENOUGH_TO_CALIBRATE = (30, 10)  # rows, and rows of a class, from which an intercept is not shrunk
 STIFFNESS_STEP, MOST_STIFFNESS = 4, 64  # between the ridges tried; the most is worth some 300 rows
-LONGEST_MOVE = 4.0  # of a standardised coefficient in one step, where the loss is nearly straight
-MOVE_TO_REMEASURE = 0.25  # after which the Hessian is measured again
 REFIT_TOL = 1e-4  # of the Newton decrement, times the root of the number of coefficients
 MOST_REFIT_PASSES = 200
 MOST_PASSES = 12  # over a Dask collection

@@ -14,7 +14,7 @@ from .._model.fitted import FittedModel
 from .._refit.census import described
 from .._refit.intake import new_rows
 from .._refit.moves import Moves
-from .._refit.refitting import InMemory, Summable, descended, descent_of
+from .._refit.refitting import Summable, solved
 from .._training.training_set import TrainingSet, drawn_seed
 from .parameters import check_early, marked_columns
 from .partitions import Partitions, Rows
@@ -57,7 +57,7 @@ def partitions_to_refit(model: FittedModel, rows: Rows) -> tuple[Summable, Train
     sample = take_sample(partitions, hasattr(model, "classes_"), marked, 0)
     data, y = new_rows(model, *sample.rows[:3]), sample.rows.y
     if sample.is_whole:
-        return InMemory(model.tree_, data), data, y
+        return Summable(model.tree_, data), data, y
     reading, likeness = reading_of_all_rows(data, sample, 1.0), weighted_to_all(data, sample, 1.0)
     return Partitioned(partitions, reading, model.tree_, likeness), likeness, y
 
@@ -75,9 +75,10 @@ def _on_all_rows(
     check_unchanged(sample.survey.n_rows, census.n_rows)
     moves = moves.on(described(tree, census, data.family, likeness.scale))
     tilt, ridge = penalties(moves, fitted, settings)
-    descent = descent_of(moves, table, fitted.orders, census.weight.sum())
-    limits = descent.limits._replace(tol=settings.tol)
-    tree = descended(moves, replace(descent, tilt=tilt, ridge=ridge, limits=limits))
+    guide = table.guide(moves, fitted.orders)
+    guide.tilt, guide.ridge = tilt, ridge
+    guide.limits = guide.limits._replace(tol=settings.tol)
+    tree = solved(guide)
     warn_of_unconverged_leaves(tree, f"{method.MOST_PASSES} passes over the partitions")
     counts = None if census.counts is None else census.counts * likeness.scale
     return fitted._replace(tree=tree, data=likeness, folds=folds, counts=counts)

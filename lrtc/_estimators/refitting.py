@@ -17,7 +17,7 @@ from .._model.fitted import FittedModel, fitted_tree
 from .._model.records import Summary
 from .._native.threads import team_for
 from .._refit.intake import new_rows
-from .._refit.refitting import InMemory, Summable, refitted
+from .._refit.refitting import Summable, refitted
 from .._training.training_set import TrainingSet
 from .._typing import Table
 
@@ -89,7 +89,7 @@ def _summable(model: FittedModel, rows: Rows) -> tuple[Summable, TrainingSet, An
     if is_lazy(rows.X):
         return partitions_to_refit(model, rows)
     data = new_rows(model, rows.X, rows.y, rows.sample_weight)
-    return InMemory(model.tree_, data), data, rows.y
+    return Summable(model.tree_, data), data, rows.y
 
 
 def _continued(old: Summary, new: Summary) -> Summary:

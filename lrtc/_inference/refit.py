@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 from scipy.special import log_softmax
 
+from .._joint.derivatives import step_matrix
+from .._joint.matrix import COEFFICIENT, TERM, Role, Segment, TermKind, TermMatrix
+from .._joint.priors import Priors
+from .._joint.solver import Solver
+from .._native.cells import Cells
 from .._typing import Bools, Floats, Ints
 
 _ALIASED = 1e-10  # the share of a column's variance that earlier columns may leave unexplained
@@ -26,7 +32,7 @@ class Estimate(NamedTuple):
 
 def independent_columns(design: Floats, weights: Floats) -> Bools:
     """Which columns are no combination of earlier ones, by a Cholesky that skips the others."""
-    gram = _gram(design, weights)
+    gram = design.T @ (design * weights[:, None])
     factor, kept = np.zeros_like(gram), np.zeros(len(gram), dtype=bool)
     for j in range(len(gram)):
         rest = gram[j:, j] - factor[j:, :j] @ factor[j, :j]
@@ -36,24 +42,15 @@ def independent_columns(design: Floats, weights: Floats) -> Bools:
     return kept
 
 
-def _gram(design: Floats, weights: Floats) -> Floats:
-    return design.T @ (design * weights[:, None])
-
-
 def fit_linear(design: Floats, y: Floats, weights: Floats, robust: bool) -> Estimate:
     """The first column is all ones. ``robust`` gives the sandwich covariance."""
-    inverse = linalg.inv(_gram(design, weights))
-    coef = np.zeros(design.shape[1])
-    coef[0] = np.average(y, weights=weights)
-    for _ in range(2):  # the second pass wins back the digits that the normal equations lose
-        coef += inverse @ (design.T @ (weights * (y - design @ coef)))
-    residual = y - design @ coef
-    freedom = (len(y) if robust else weights.sum()) - len(coef)
+    coef, _, hessian = _most_likely(design, y, weights, 0)
+    inverse, residual = linalg.inv(hessian), y - design @ coef[0]
+    freedom = (len(y) if robust else weights.sum()) - design.shape[1]
     if robust:
-        covariance = inverse @ _gram(design, (weights * residual) ** 2) @ inverse * len(y) / freedom
-    else:
-        covariance = inverse * (weights @ residual**2 / freedom)
-    return Estimate(coef[None], covariance[None], freedom)
+        covariance = _covariance(design, (weights * residual)[:, None], inverse, robust)
+        return Estimate(coef, covariance * len(y) / freedom, freedom)
+    return Estimate(coef, inverse[None] * (weights @ residual**2 / freedom), freedom)
 
 
 def fit_logistic(design: Floats, y: Ints, weights: Floats, robust: bool) -> Estimate | None:
@@ -62,39 +59,67 @@ def fit_logistic(design: Floats, y: Ints, weights: Floats, robust: bool) -> Esti
     Newton's steps shrink fast near a maximum. Without one, they keep their length until the
     likelihood is flat.
     """
+    coef, has_settled, hessian = _most_likely(design, y, weights, int(y.max()) + 1)
+    if not has_settled:
+        return None
+    curvature, directions = linalg.eigh(hessian)
+    if curvature[0] <= _FLAT * curvature[-1]:
+        return None
+    logs = log_softmax(np.column_stack([np.zeros(len(design)), design @ coef.T]), axis=1)
     is_class = y[:, None] == np.arange(y.max() + 1)
-    coef = np.zeros((y.max(), design.shape[1]))
-    logs = _log_probabilities(design, coef)
-    for _ in range(_MAX_STEPS):
-        residual = (weights[:, None] * np.where(is_class, -np.expm1(logs), -np.exp(logs)))[:, 1:]
-        curvature, directions = linalg.eigh(_hessian(design, logs[:, 1:], weights))
-        if curvature[0] <= _FLAT * curvature[-1]:
-            return None
-        inverse = directions / curvature @ directions.T
-        step = (inverse @ (residual.T @ design).ravel()).reshape(coef.shape)
-        if np.abs(step).max() < _SETTLED_STEP * max(1, np.abs(coef).max()):
-            covariance = _covariance(design, residual, inverse, robust)
-            doubt = 4 * weights @ (np.exp(logs) * -np.expm1(logs))
-            return Estimate(coef + step, covariance, rows_in_doubt=float(doubt.min()))
-        least = weights @ logs[is_class] * (1 + 1e-12)
-        while weights @ (logs := _log_probabilities(design, coef + step))[is_class] < least:
-            step /= 2
-        coef += step
-    return None
+    residual = (weights[:, None] * np.where(is_class, -np.expm1(logs), -np.exp(logs)))[:, 1:]
+    covariance = _covariance(design, residual, directions / curvature @ directions.T, robust)
+    doubt = 4 * weights @ (np.exp(logs) * -np.expm1(logs))
+    return Estimate(coef, covariance, rows_in_doubt=float(doubt.min()))
 
 
-def _log_probabilities(design: Floats, coef: Floats) -> Floats:
-    return log_softmax(np.column_stack([np.zeros(len(design)), design @ coef.T]), axis=1)
+def _most_likely(
+    design: Floats, y: np.ndarray, weights: Floats, n_classes: int
+) -> tuple[Floats, bool, Floats]:
+    """Solve with infinite prior variances. ``n_classes`` is 0 for numbers.
+
+    Returns the coefficients by equation, whether they settled, and the Hessian there.
+    """
+    n_rows, size = design.shape
+    terms = np.zeros(size, TERM)
+    terms["high"], terms["floor"], terms["ceiling"] = 1, -np.inf, np.inf
+    terms["kind"][1:], terms["column"][1:] = TermKind.LINE, np.arange(size - 1)
+    n_outputs = n_classes if n_classes > 2 else 1
+    targets = SimpleNamespace(values=y.astype(np.float64), weights=weights, n_outputs=n_outputs)
+    loss = "softmax" if n_classes > 2 else "logistic" if n_classes else "squared"
+    family = SimpleNamespace(loss=loss, has_dispersion=False)
+    cells, columns = Cells(np.ascontiguousarray(design)), np.arange(1, size, dtype=np.int32)
+    matrix = TermMatrix(cells, targets, family, terms, columns, {}, None, False)
+
+    outputs = np.arange(1, n_classes) if n_classes > 2 else np.zeros(1)
+    own = np.zeros(len(outputs) * size, COEFFICIENT)
+    own["term"], own["output"] = np.arange(len(own)) % size, outputs.repeat(size)
+    own["scale"], own["variance"], own["slab"] = 1, np.inf, np.inf
+    own["role"], own["leader"] = Role.FIXED, -1
+    root, guide = Segment(0, n_rows), _UntilSettled()
+    root.coefficients = own
+    solver = Solver(matrix, [root], Priors(1.0, weights.sum(), 1), ties_outputs=True)
+    solver.follow(guide)
+    hessian = step_matrix(solver.posterior).toarray()
+    return guide.coef.reshape(-1, size), guide.has_settled, hessian
 
 
-def _hessian(design: Floats, logs: Floats, weights: Floats) -> Floats:
-    shares, blocks = np.exp(logs), {}
-    classes = range(logs.shape[1])
-    for k in classes:
-        for other in range(k + 1):
-            rest = np.expm1(logs[:, k]) if other == k else shares[:, other]
-            blocks[k, other] = blocks[other, k] = _gram(design, -weights * shares[:, k] * rest)
-    return np.block([[blocks[k, other] for other in classes] for k in classes])
+class _UntilSettled:
+    """A guide for ``Solver.follow``, which lets plain Newton steps go on until they are tiny."""
+
+    insists, remeasures = False, True
+
+    def start(self, gradient: Floats) -> None:
+        self._n_steps = 0
+
+    def amend_sums(self, values: Floats, gradient: Floats, loss: float) -> float:
+        return loss
+
+    def amend_step(self, values: Floats, gradient: Floats, step: Floats) -> bool:
+        self.coef, length = values + step, np.abs(step).max()
+        self.has_settled = bool(length < _SETTLED_STEP * max(1, np.abs(values).max()))
+        self._n_steps += 1
+        return bool(np.isfinite(length)) and not self.has_settled and self._n_steps < _MAX_STEPS
 
 
 def _covariance(design: Floats, residual: Floats, inverse: Floats, robust: bool) -> Floats:

@@ -35,10 +35,11 @@ cdef class Likelihood(Workspace):
     must include the unknowns' values too, unless they are `unscored`.
 
     The Hessian is exact where that is cheap. With many classes it leaves out the entries between
-    classes, and of many base terms it keeps only the diagonal. Its products are always exact.
+    classes, unless it is told to tie outputs, and of many base terms it keeps only the diagonal.
+    Its products are always exact.
     """
 
-    def __init__(self, TermMatrix matrix, tops, bint unscored=False):
+    def __init__(self, TermMatrix matrix, tops, bint unscored=False, bint ties_outputs=False):
         cdef Segment top
         cdef intp j, n_nodes = 0
         self.matrix, self.segments, self.n_outputs = matrix, [], matrix.n_outputs
@@ -50,6 +51,7 @@ cdef class Likelihood(Workspace):
         for top in tops:
             self._list_nodes(top, -1)
         self._list_unknowns()
+        self.ties_outputs = ties_outputs
         self._choose_blocks()
         cdef int32_t* column_of = self.ints(matrix.n_terms)
         memset(column_of, -1, matrix.n_terms * sizeof(int32_t))
@@ -83,7 +85,10 @@ cdef class Likelihood(Workspace):
         return 0
 
     cdef int _list_unknowns(self) except -1:
-        """Coefficients that share a value are one unknown. Their leader comes first."""
+        """Coefficients that share a value are one unknown. Their leader comes first.
+
+        A `leader` of -2 - j names unknown j itself, which may be of any segment above.
+        """
         cdef intp node, i, leader
         cdef Coefficient* own
         cdef int32_t* unknown_of
@@ -93,6 +98,9 @@ cdef class Likelihood(Workspace):
             own = (<Segment>self.nodes[node].segment).coefficient
             unknown_of = self.unknown_of + self.nodes[node].first
             for i in range(self.nodes[node].n):
+                if own[i].leader < -1:
+                    unknown_of[i] = -2 - own[i].leader
+                    continue
                 if own[i].leader < 0:
                     self.coefficient[self.n_unknowns], self.node_of[self.n_unknowns] = own + i, node
                     unknown_of[i] = self.n_unknowns
@@ -114,7 +122,7 @@ cdef class Likelihood(Workspace):
             count[j] = self.nodes[j].n
             count[j] += count[self.nodes[j].parent] if self.nodes[j].parent >= 0 else 0
             longest = max(longest, count[j])
-        self.ties_outputs = self.n_outputs == 1 or longest <= MOST_TIED
+        self.ties_outputs |= self.n_outputs == 1 or longest <= MOST_TIED
         self.is_exact = self.ties_outputs
         self.is_diagonal = <char*>memset(self.take(self.n_unknowns), 0, self.n_unknowns)
         if self.n_outputs > 1 and self.ties_outputs:

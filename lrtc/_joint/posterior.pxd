@@ -29,6 +29,7 @@ cdef class Posterior(Workspace):
     cdef Block* blocks  # parents come before their children
     cdef intp n_blocks, stride
     cdef double over_dispersion, least_price
+    cdef double log_determinant  # of what has been factored
     cdef int32_t* place  # by unknown: on its path; 0 if it is not in the factor
     cdef double** row_of  # by unknown
     cdef double** path  # the rows of a block and its ancestors, by place

@@ -7,6 +7,7 @@ the model they give the mean and covariance, and for the others the score test.
 """
 
 cimport cython
+from libc.math cimport log
 from libc.string cimport memcpy, memset
 
 from lrtc._joint.matrix cimport FIXED, Coefficient
@@ -105,7 +106,7 @@ cdef class Posterior(Workspace):
         cdef intp i, j, b, place
         cdef const Block* block
         cdef double variance
-        self.over_dispersion = 1 / dispersion
+        self.over_dispersion, self.log_determinant = 1 / dispersion, 0
         self._lay_out(values != NULL)
         for j in range(self.likelihood.n_leaves):
             self._add_leaf(self.likelihood.leaves + j)
@@ -130,6 +131,7 @@ cdef class Posterior(Workspace):
                     place = block.offset + i
                     self.path[place][place] = max(self.path[place][place], 0) + 1 / variance
                     self.path[place][place] += 0 if values else self.damping[block.included[i]]
+                    self.log_determinant += log(self.path[place][place])
                     sweep(self.path, block.offset + block.n, place, 1, self.vector)
         return 0
 

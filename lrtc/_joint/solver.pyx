@@ -1,7 +1,7 @@
 """Newton's method on the coefficients of some segments, with their selection between its steps."""
 
 cimport cython
-from libc.math cimport fabs, sqrt
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy
 
 from lrtc._joint.likelihood cimport Likelihood
@@ -10,6 +10,8 @@ from lrtc._joint.posterior cimport DESCRIBE, DROP, SELECT, Posterior
 from lrtc._joint.priors cimport Priors
 from lrtc._native.workspace cimport Workspace, fill
 from lrtc._simd.table cimport SQUARED, Kernels, best_kernels, intp
+
+import numpy as np
 
 from lrtc._config import tuning
 
@@ -34,7 +36,8 @@ cdef class Solver(Workspace):
     """
 
     cdef Likelihood likelihood
-    cdef Posterior posterior
+    cdef readonly Posterior posterior
+    cdef object guide
     cdef Priors priors
     cdef intp n
     cdef double* values
@@ -48,9 +51,10 @@ cdef class Solver(Workspace):
     cdef readonly list history
     cdef readonly bint converged
 
-    def __init__(self, TermMatrix matrix, tops, Priors priors, bint unscored=False):
+    def __init__(self, TermMatrix matrix, tops, Priors priors, bint unscored=False,
+                 bint ties_outputs=False):
         cdef intp j
-        self.likelihood, self.priors = Likelihood(matrix, tops, unscored), priors
+        self.likelihood, self.priors = Likelihood(matrix, tops, unscored, ties_outputs), priors
         self.posterior = Posterior(self.likelihood)
         self.n, self.is_whole = self.likelihood.n_unknowns, (<Segment>tops[0]).parent is None
         self.is_quadratic = matrix.loss == SQUARED
@@ -92,6 +96,38 @@ cdef class Solver(Workspace):
         with nogil:
             self._end()
         self.likelihood.copy_out(self.values)
+
+    def follow(self, guide):
+        """Take steps without selection, as `guide` amends them, until it stops them.
+
+        After each pass, `guide.amend_sums(values, gradient, loss)` returns the loss to use, and
+        may overwrite the gradient. `guide.start(gradient)` may then set the variances, once.
+        `guide.amend_step(values, gradient, step)` may overwrite a step, and returns whether to
+        take it. It is taken in full if `guide.insists`, and the Hessian is measured after it if
+        `guide.remeasures`. The coefficients' records keep their values.
+        """
+        cdef double start
+        values, gradient = self._view(self.values), self._view(self.gradient)
+        step = self._view(self.step)
+        self.guide, self.history = guide, []
+        with nogil:
+            self._begin()
+        guide.start(gradient)
+        while True:
+            self._record()
+            with nogil:
+                self._find_step()
+            if not guide.amend_step(values, gradient, step):
+                return
+            start = INFINITY if guide.insists else self._objective(0)
+            if guide.remeasures and not self.is_quadratic:
+                self.drift = INFINITY
+            with nogil:
+                self.likelihood.multiply_blocks(self.step, self.product)
+                self._take_step(start, False)
+
+    cdef object _view(self, const double* vector):
+        return np.asarray(<double[:self.n]>vector)
 
     def describe(self, double least_z=0):
         """Record each coefficient's curvature and slope, and leave out those under a squared z-score.
@@ -146,6 +182,10 @@ cdef class Solver(Workspace):
     cdef int _evaluate(self, const double* values, bint with_hessian) except -1 nogil:
         self.likelihood.evaluate(values, self.gradient, with_hessian)
         self.loss, self.is_scored = self.likelihood.loss, True
+        if self.guide is not None:
+            with gil:
+                self.loss = self.guide.amend_sums(self._view(values), self._view(self.gradient),
+                                                  self.loss)
         if with_hessian:
             self.drift = 0
         return 0
@@ -267,6 +307,7 @@ cdef class Solver(Workspace):
         cdef const Coefficient* own
         cdef double* moved = self.scratch
         cdef double length = 1, prices = 0, excess
+        cdef bint is_foreseeable = self.is_quadratic and self.guide is None
         cdef double squared_move = max(simd.dot(self.step, self.product, self.n), 0)
         cdef double foreseen = self.loss + simd.dot(self.step, self.gradient, self.n)
         foreseen += squared_move / 2
@@ -279,7 +320,7 @@ cdef class Solver(Workspace):
             self.drift += sqrt(squared_move / (self.likelihood.total_curvature + 1e-300))
 
         # A loss that falls a hundredfold has lost its digits, and must be summed again.
-        if self.is_quadratic and not is_last and foreseen > self.likelihood.loss / 100:
+        if is_foreseeable and not is_last and foreseen > self.likelihood.loss / 100:
             self.loss, self.is_scored = foreseen, False
             for j in range(self.n):
                 self.gradient[j] += self.product[j]
@@ -289,7 +330,7 @@ cdef class Solver(Workspace):
                     moved[j] = self.values[j] + length * self.step[j]
                 self._evaluate(moved, length < 1 or not is_last and self.drift > HESSIAN_DRIFT)
                 excess = self._objective(length) - allowed
-                if self.is_quadratic or excess <= 0 or length < SHORTEST_STEP:
+                if is_foreseeable or excess <= 0 or length < SHORTEST_STEP:
                     break
                 length *= 0.5 if excess < start else 0.2
         for j in range(self.n):

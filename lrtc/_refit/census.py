@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._data.pooling import pooled
+from .._joint.changes import TermSums
 from .._model.counting import count_bins, has_bins
 from .._model.terms import with_reference_children
 from .._model.tree import NEXT_TO_NOTHING, Tree
 from .._native.team import map_calls
-from .._solver.node_model import NodeModel
 from .._training.family import Family
 from .._typing import Floats
-from .leaf_rows import LeafRows
+from .tree_rows import TreeRows
+
+_ROUNDING = 1e-6  # of a standard deviation over a mean, if squares are summed about 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,28 +39,36 @@ class Census:
         return Census(self.totals + other.totals, weight, centre, scale, n_rows, counts)
 
 
-def take_census(rows: LeafRows) -> Census:
-    leaves, targets, spelling = rows.tree.leaves, rows.data.targets, rows.spelling
+def take_census(rows: TreeRows, with_terms: bool = True) -> Census:
+    """Unless it is ``with_terms``, the centres and scales are the tree's own."""
+    leaves, targets = rows.tree.leaves, rows.data.targets
     totals = np.array([targets.totals(own) for own in rows.rows])
     weight = totals.sum(axis=1) if targets.n_classes else totals[:, 0]
-    centre, scale = leaves.centre.copy(), leaves.scale.copy()
-    is_open = spelling.unseen >= 0
-
-    def measure(leaf: int) -> None:
-        design, shift = rows.design(leaf)
-        found = NodeModel.measuring(design)
-        unseen = found.centre[spelling.unseen[is_open]] * centre[leaf, is_open]
-        centre[leaf], scale[leaf] = (
-            found.centre[spelling.place] + shift,
-            found.scale[spelling.place],
-        )
-        centre[leaf, is_open] += unseen
-
-    if spelling.n_terms:
-        map_calls(measure, rows.held, lambda leaf: len(rows.rows[leaf]) * (8 * spelling.n_terms))
+    centre, scale = leaves.centre, leaves.scale
+    if with_terms and len(leaves.terms):
+        centre, scale = _moments(rows)
     tree, cells = rows.tree, rows.data.cells
     counts = count_bins(tree, cells, targets.values, targets.weights) if has_bins(tree) else None
     return Census(totals, weight, centre, scale, cells.n_rows, counts)
+
+
+def _moments(rows: TreeRows) -> tuple[Floats, Floats]:
+    """Each term's mean and standard deviation in each leaf. A leaf without rows keeps its own."""
+    leaves, columns = rows.tree.leaves, rows.columns(rows.tree, with_class_weights=False)
+    every, n_terms = np.arange(columns.matrix.n_terms, dtype=np.int32), len(leaves.terms)
+    held = [leaf for leaf, own in enumerate(rows.rows) if len(own)]
+    found = map_calls(
+        lambda leaf: TermSums(columns.matrix, rows.segment(leaf), every).moments(),
+        held,
+        lambda leaf: 8 * len(rows.rows[leaf]) * n_terms,
+    )
+    means, deviations = np.stack(found, axis=1)
+    deviations[:, 1:][columns.is_listed & (deviations < _ROUNDING * np.abs(means))[:, 1:]] = 0
+    unseen = means[:, columns.unseen] * (columns.unseen > 0) * leaves.centre[held]
+    centre, scale = leaves.centre.copy(), leaves.scale.copy()
+    centre[held] = means[:, 1 : 1 + n_terms] * columns.unit + columns.at_zero[held] + unseen
+    scale[held] = deviations[:, 1 : 1 + n_terms] * columns.unit
+    return centre, scale
 
 
 def described(tree: Tree, census: Census, family: Family, weight_unit: float = 1.0) -> Tree:

@@ -22,6 +22,7 @@ from .programme import least_to_zero, least_within
 _MARGIN = 1e-5
 _NEARLY_ZERO = 1e-7  # within the precision of an interior point
 _ROUNDING = 1e-13
+_DAMPING = 1e-6  # of the Hessian's diagonal, so that it can be factored without pivoting
 
 
 class Constraints:
@@ -54,6 +55,7 @@ class Constraints:
         """From ``x`` to the least of that quadratic among the monotone trees."""
         slack, (rows, can_move) = self._start + self._matrix @ x, self._lifted
         slack[self._jumps] -= self._margin
+        hessian = hessian + sparse.diags_array(_DAMPING * hessian.diagonal())
         step = least_within(hessian, gradient, rows, slack[can_move]) if rows.nnz else 0 * x
         return step + self._to_exact_zeros(x + step)
 

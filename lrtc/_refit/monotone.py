@@ -11,13 +11,11 @@ from .._config import method
 from .._config.settings import LeafSettings
 from .._model.records import Order
 from .._model.tree import Tree
-from .._solver.node_model import NodeModel
 from .._training.training_set import TrainingSet
 from .constraints import Constraints
-from .descent import Descent, Limits
-from .leaf_rows import LeafRows
-from .loss import Loss
+from .guide import Guide, Limits
 from .moves import Moves
+from .tree_rows import TreeRows
 
 
 def splits_on(tree: Tree, orders: Sequence[Order]) -> bool:
@@ -40,36 +38,38 @@ def made_monotone(
     constraints = Constraints(moves, data.encoding, orders, most)
     if constraints.allow(np.zeros(len(moves))):
         return tree
-    rows, is_regression = LeafRows(tree, data), data.family.classes is None
-    if has_borders and is_regression and settings.clip:
-        moves = moves.on(_without_trends(rows))
-        rows = LeafRows(moves.tree, data)
+    if has_borders and data.family.has_dispersion and settings.clip:
+        moves = moves.on(_without_trends(tree, data))
         constraints = Constraints(moves, data.encoding, orders)
-    loss, n_noisy = Loss(rows, moves).at, data.total_weight * is_regression
-    tilt = loss(np.zeros(len(moves)), False).gradient
-    return moves.made(
-        Descent(loss, moves.ridge, constraints, n_noisy, Limits(method.ROUGH_TOL), tilt).run()
-    )
+    rows, limits = TreeRows(moves.tree, data), Limits(method.ROUGH_TOL)
+    return moves.made(Guide(moves, rows, moves.ridge, constraints, limits, tilt=None).run())
 
 
 def cost(tree: Tree, data: TrainingSet) -> float:
     """The training loss in nats, with a charge for each coefficient."""
-    moves = Moves.of(tree, data.family.units.unit, with_terms=False)
-    loss = float(Loss(LeafRows(tree, data), moves).at(np.zeros(len(moves)), False).losses.sum())
-    if data.family.classes is None:
+    loss = TreeRows(tree, data).sums(Moves.of(tree, data.family.units.unit, with_terms=False)).loss
+    if data.family.has_dispersion:
         loss = data.total_weight / 2 * np.log(max(loss, 1e-300))
     return loss + method.COEFFICIENT_NATS * tree.n_coefficients
 
 
-def _without_trends(rows: LeafRows) -> Tree:
+def _without_trends(tree: Tree, data: TrainingSet) -> Tree:
     """Two leaves' lines cross somewhere, so an order beyond the training range would cost them."""
-    tree, leaves = rows.tree, rows.tree.leaves
-    low, high = leaves.low.copy(), leaves.high.copy()
-    for leaf in rows.held if leaves.terms.n_slopes and not rows.data.cells.is_sparse else ():
-        found = NodeModel.measuring(rows.design(leaf)[0])
-        low[leaf], high[leaf] = found.low, found.high
-    if tree.changes:
-        low[:], high[:] = low.min(axis=0), high.max(axis=0)
+    leaves, terms = tree.leaves, tree.leaves.terms
+    if data.cells.is_sparse or not terms.n_slopes:
+        return tree
+    features, firsts, place = np.unique(
+        terms.feature[: terms.n_slopes], return_index=True, return_inverse=True
+    )
+    cells = data.cells.matrix.take(features, axis=1)
+    for column, feature in enumerate(features.tolist()):
+        if data.has_gaps[feature] or feature in terms.special_values:
+            x, codes = cells[:, column], terms.special_values.get(feature, ())
+            x[np.isnan(x) | np.isin(x, codes)] = terms.fill[firsts[column]]
+    # A base has one range for all leaves.
+    parts = [cells] if tree.changes else (cells[rows] for rows in TreeRows(tree, data).rows)
+    ends = np.stack([(own.min(axis=0), own.max(axis=0)) for own in parts], axis=1)
+    low, high = np.ascontiguousarray(ends[:, :, place].clip(leaves.low, leaves.high))
     return replace(tree, leaves=replace(leaves, low=low, high=high))
 
 

@@ -20,7 +20,6 @@ INTERCEPT = -1
 _LEVEL_SPREAD = 0.5
 # Of a standardised coefficient: what is left where a constraint holds it at zero.
 _ROUNDING = 1e-11
-_MOST_FOR_A_HESSIAN, _MOST_HESSIAN_CELLS = 1_500, 50_000_000
 
 
 class Moves:
@@ -37,14 +36,14 @@ class Moves:
     def __init__(
         self, tree: Tree, node: Ints, output: Ints, term: Ints, unit: float, descend: bool = True
     ) -> None:
-        order = np.lexsort((term, output, -node))  # children first, so a factor has no fill
+        order = np.lexsort((term, output, _depth_first(tree)[node]))  # the solver's order
         self.tree, self.unit = tree, unit
         node, output, term = node[order], output[order], term[order]
         first = _first_sharers(tree, node, output, term)
         firsts, move = np.unique(first, return_inverse=True)
         self.node, self.output, self.term = node[firsts], output[firsts], term[firsts]
         self.members = move, term  # each move, with each of its terms
-        self._descend = descend
+        self.descend = descend
         self.origin, spread = self._measures()
         self.size = unit / spread
 
@@ -78,7 +77,7 @@ class Moves:
     def pairs(self) -> tuple[Ints, Ints, Ints]:
         """Each leaf, with each move that reaches it, once for each of the move's terms."""
         move, term = self.members
-        if not self._descend:
+        if not self.descend:
             return self.tree.equation[self.node[move]].astype(np.intp), move, term
         leaf, member = _memberships(self.tree, self.node[move])
         return leaf, move[member], term[member]
@@ -114,18 +113,6 @@ class Moves:
     def ridge(self) -> Floats:
         ridges = np.array([method.ROOT_RIDGES, method.CHILD_RIDGES])
         return ridges[np.sign(self.node), (~self.is_of_term).astype(np.intp)]
-
-    @cached_property
-    def is_wide(self) -> bool:
-        """Whether the leaves' Hessians are too large to hold."""
-        n_outputs = len(self.tree.class_offset)
-        places = self.leaf * n_outputs + self.output[self.move]
-        counts = np.bincount(places, minlength=self.tree.leaves.intercept.size)
-        largest = counts.reshape(-1, n_outputs).max(axis=1).astype(np.float64)
-        return (
-            largest.max() > _MOST_FOR_A_HESSIAN
-            or n_outputs * largest @ largest > _MOST_HESSIAN_CELLS
-        )
 
     def _measures(self) -> tuple[Floats, Floats]:
         """Each term's mean and spread in its node. One that is constant there gets no move."""
@@ -186,6 +173,15 @@ class Moves:
         at_centre = np.einsum("mkj,mj->mk", coef, leaves.centre - changes.centre)
         leaves = replace(leaves, intercept=path_sums(tree, intercept) + at_centre, coef=coef)
         return replace(tree, leaves=leaves, changes=changes)
+
+
+def _depth_first(tree: Tree) -> Ints:
+    """Each node's place, if every node is followed by all that are below it."""
+    order, stack = [], [0]
+    while stack:
+        order.append(stack.pop())
+        stack += reversed(tree.children(order[-1]))
+    return np.argsort(order)
 
 
 def _drop_rounding(coef: Floats, places: tuple[Ints, ...], rounding: Floats) -> None:

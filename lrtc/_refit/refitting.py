@@ -4,91 +4,72 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 
 from .._config import method
-from .._data.encoding import Encoding
 from .._data.targets import Units
 from .._model.records import Order
 from .._model.tree import Tree
-from .._training.family import Family
 from .._training.training_set import TrainingSet
 from .._typing import Floats
 from .census import Census, described, take_census
 from .constraints import Constraints
-from .descent import Descent, Limits
-from .leaf_rows import LeafRows
-from .loss import Loss, Point
+from .guide import Guide, Limits
 from .moves import INTERCEPT, Moves
+from .tree_rows import Sums, TreeRows
 
 _NO_RIDGE = 1e-9
 _PASSES_TO_CALIBRATE = 2
 
 
-class Summable(Protocol):
-    """Rows that can be summed by the leaves of trees that all have the same splits."""
+class Summable:
+    """Rows in memory, to be summed by the leaves of trees that all have the same splits.
 
-    encoding: Encoding
-    family: Family
+    A subclass may hold only a sample as its ``rows``, and sum all rows elsewhere.
+    """
+
+    def __init__(self, tree: Tree, data: TrainingSet) -> None:
+        self.rows, self.family = TreeRows(tree, data), data.family
 
     @property
     def limits(self) -> Limits:
         """For the passes that are left."""
+        return Limits(method.REFIT_TOL)
 
-    def census(self) -> Census: ...
+    def census(self, with_terms: bool) -> Census:
+        return take_census(self.rows, with_terms)
 
-    def loss(self, moves: Moves) -> Callable[[Floats, bool], Point]: ...
+    def all_rows(self, moves: Moves) -> Callable[[Floats], Sums] | None:
+        """What gives the sums of all rows after any moves, if ``rows`` are a sample."""
+        return None
 
-
-class InMemory:
-    limits = Limits(method.REFIT_TOL)
-
-    def __init__(self, tree: Tree, data: TrainingSet) -> None:
-        self.encoding, self.family, self._rows = data.encoding, data.family, LeafRows(tree, data)
-
-    def census(self) -> Census:
-        return take_census(self._rows)
-
-    def loss(self, moves: Moves) -> Callable[[Floats, bool], Point]:
-        self._rows.tree = moves.tree
-        return Loss(self._rows, moves).at
+    def guide(self, moves: Moves, orders: Sequence[Order]) -> Guide:
+        constraints = Constraints(moves, self.rows.data.encoding, orders) if orders else None
+        return Guide(moves, self.rows, moves.ridge, constraints, self.limits, self.all_rows(moves))
 
 
 def refitted(
     tree: Tree, table: Summable, orders: Sequence[Order], with_terms: bool
 ) -> tuple[Tree, Census]:
     """Coefficients are drawn toward their old values, and keep them where no row tells."""
-    census, unit = table.census(), table.family.units.unit
-    if not with_terms:  # gaps and unseen levels are scored at the means, and must not move
-        census = replace(census, centre=tree.leaves.centre, scale=tree.leaves.scale)
+    # Gaps and unseen levels are scored at the means, so intercepts alone must leave those.
+    census, unit = table.census(with_terms), table.family.units.unit
     moves = Moves.of(tree, unit, with_terms)  # the old rows vary in every term, as the new may not
     moves = moves.on(described(tree, census, table.family))
-    descent = descent_of(moves, table, orders, census.weight.sum())
-    is_shift = ~moves.is_of_term
-    descent.may_stiffen = is_shift & (moves.node == 0), ~is_shift, is_shift & (moves.node > 0)
-    descent.limits = table.limits._replace(passes=table.limits.passes - _PASSES_TO_CALIBRATE)
-    return _calibrated(descended(moves, descent), table, orders, census), census
+    guide, is_shift = table.guide(moves, orders), ~moves.is_of_term
+    guide.may_stiffen = is_shift & (moves.node == 0), ~is_shift, is_shift & (moves.node > 0)
+    guide.limits = guide.limits._replace(passes=guide.limits.passes - _PASSES_TO_CALIBRATE)
+    return _calibrated(solved(guide), table, orders, census), census
 
 
-def descent_of(moves: Moves, table: Summable, orders: Sequence[Order], weight: float) -> Descent:
-    constraints = Constraints(moves, table.encoding, orders) if orders else None
-    n_noisy = weight if table.family.classes is None else 0.0
-    return Descent(table.loss(moves), moves.ridge, constraints, n_noisy, table.limits)
-
-
-def descended(moves: Moves, descent: Descent) -> Tree:
-    """With the descent as its history."""
-    tree = moves.made(descent.run())
-    losses, norms = map(np.array, zip(*descent.history, strict=True))
+def solved(guide: Guide) -> Tree:
+    """The tree after its best moves. Every leaf has the history of the steps."""
+    tree = guide.moves.made(guide.run())
     nodes = np.flatnonzero(tree.equation >= 0)
-    columns = nodes.repeat(len(norms)), losses.T.ravel(), np.tile(norms, len(nodes))
-    squared = Units(unit=moves.unit).squared
-    converged = (tree.equation < 0) | descent.converged
-    return replace(
-        tree, history=np.column_stack(columns) * (1, squared, squared), converged=converged
-    )
+    steps = np.array(guide.history) * Units(unit=guide.moves.unit).squared
+    history = np.column_stack([nodes.repeat(len(steps)), np.tile(steps, (len(nodes), 1))])
+    return replace(tree, history=history, converged=(tree.equation < 0) | guide.converged)
 
 
 def _calibrated(tree: Tree, table: Summable, orders: Sequence[Order], census: Census) -> Tree:
@@ -108,7 +89,7 @@ def _calibrated(tree: Tree, table: Summable, orders: Sequence[Order], census: Ce
         return tree
     node = np.flatnonzero(tree.equation >= 0)[leaf]
     moves = Moves(tree, node, output, np.full_like(node, INTERCEPT), table.family.units.unit, False)
-    descent = descent_of(moves, table, orders, census.weight.sum())
-    descent.ridge = np.full(len(moves), _NO_RIDGE)
-    descent.limits = Limits(method.TIGHT_TOL, table.limits.passes)
-    return moves.made(descent.run())
+    guide = table.guide(moves, orders)
+    guide.ridge = np.full(len(moves), _NO_RIDGE)
+    guide.limits = Limits(method.TIGHT_TOL, guide.limits.passes)
+    return moves.made(guide.run())

@@ -7,16 +7,15 @@ from numpy.testing import assert_allclose
 from scipy import sparse, special
 
 from lrtc import LinearModelTree, LogisticModelTree
-from lrtc._refit.gradient import at_start
 from lrtc._refit.intake import new_rows
-from lrtc._refit.leaf_rows import LeafRows
 from lrtc._refit.moves import Moves
+from lrtc._refit.tree_rows import TreeRows
 
 FORMS = [{}, {"n_hinges": 0, "select_terms": False}, {"binned": True}]
 
 
 def loss_of(tree, data):
-    scores, y = LeafRows(tree, data).scores(tree), data.targets.values
+    scores, y = TreeRows(tree, data).scores(tree), data.targets.values
     if data.family.classes is None:
         return data.targets.weights @ (scores[:, 0] - y) ** 2 / 2
     if scores.shape[1] == 1:
@@ -31,8 +30,8 @@ def assert_matches_differences(model, X, y):
     moves = Moves.of(model.tree_, data.family.units.unit)
     x = rng.normal(0, 0.05, len(moves))
     moved = moves.made(x)
-    point = at_start(LeafRows(moved, data), moves.on(moved))
-    assert point.losses.sum() == pytest.approx(loss_of(moved, data), rel=1e-9)
+    point = TreeRows(model.tree_, data).sums(moves, x)
+    assert point.loss == pytest.approx(loss_of(moved, data), rel=1e-9)
     for step in 1e-5 * rng.standard_normal((4, len(moves))):
         rise = loss_of(moves.made(x + step), data) - loss_of(moves.made(x - step), data)
         assert_allclose(point.gradient @ step, rise / 2, rtol=1e-5)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from ..._joint.changes import TermSums
 from ..._joint.matrix import COEFFICIENT, Segment, TermKind
 from ..._joint.solver import Solver
 from ..._model.tree import MISSING, SLOPE, SPECIAL, Changes, Equations, Terms, Tree
 from ..._native.team import map_calls
-from ..._solver.measures import Measures
-from ..._solver.node_model import NodeModel
-from ..._training.dataset import TermTable
-from ..._training.terms import sparse_entries
 from ..._typing import Floats, Ints
 from ..assembly import frozen_tree
 from ..node import Node
@@ -27,7 +26,7 @@ def assemble(model: JointModel, solver: Solver, criterion: str) -> Tree:
     terms, place, low, high = _stored_terms(model, own["term"])
     nodes = _as_nodes(model, segments, criterion)
     leaves = [each for each in nodes if not each.children]
-    centres, scales = _measure(model, terms, low, high, leaves)
+    centres, scales = _measure(model, terms, place, low, high)
     shares = np.array([leaf.weight for leaf in leaves]) / nodes[0].weight
     centre = centres[0] + shares @ (centres - centres[0])
 
@@ -86,7 +85,7 @@ def _stored_terms(model: JointModel, in_use: Ints) -> tuple[Terms, Ints, Floats,
     is_kept = np.arange(len(records)) < model.matrix.n_plain
     is_kept[in_use], is_kept[0] = True, False
     is_indicator = (records["kind"] == TermKind.INDICATOR) | (records["kind"] == TermKind.POINT)
-    n_levels, place = data.encoding.n_levels, np.zeros(len(records), np.intp)
+    n_levels, place = data.encoding.n_levels, np.full(len(records), -1)
 
     ramps = records[is_kept & ~is_indicator]
     opens_down = (ramps["floor"] < 0) | (ramps["low"] <= plain.least[ramps["feature"]])
@@ -137,22 +136,43 @@ def _stored_terms(model: JointModel, in_use: Ints) -> tuple[Terms, Ints, Floats,
 
 
 def _measure(
-    model: JointModel, terms: Terms, low: Floats, high: Floats, leaves: list[Node]
+    model: JointModel, terms: Terms, place: Ints, low: Floats, high: Floats
 ) -> tuple[Floats, Floats]:
-    """Each term's mean and standard deviation in each leaf."""
-    data = model.data
-    if data.cells.is_sparse:
-        from ..._refit.leaf_rows import _sparse_table
-        from dataclasses import replace
-        table, shift = _sparse_table(data.cells.matrix, replace(terms, start=low, stop=high))
-    else:
-        table, shift = TermTable(data.cells, terms), 0.0
+    """Each term's mean and standard deviation in each leaf, from the sums of the matrix's terms.
 
-    def measure(leaf: Node) -> NodeModel:
-        return NodeModel.measuring(Measures(table, data.targets, leaf.rows))
+    The arguments are as ``_stored_terms`` returns them, with -1 as the place of a term not stored.
+    """
+    own = np.flatnonzero(place >= 0)
+    records, stored = model.matrix.terms[own], place[own]
+    numbers = np.append(0, own).astype(np.int32)
+    leaves = [each for each in model.root.walk() if not each.children]
+    found = map_calls(
+        lambda leaf: TermSums(model.matrix, leaf, numbers).moments()[:, 1:],
+        leaves,
+        lambda leaf: 8 * leaf.n_rows * len(numbers),
+    )
+    mean, deviation = np.stack(found, axis=1)
+    deviation[(records["column"] < 0) & (deviation < 1e-6 * np.abs(mean))] = 0  # mere rounding
+    is_ramp = stored < terms.n_slopes
+    half_low = np.where(is_ramp, records["low"] / 2, 0)
+    half_width = np.where(is_ramp, records["high"] / 2 - half_low, 0.5)
+    centre, scale = np.zeros((2, len(leaves), len(terms)))
+    centre[:, stored] = 2 * (half_low + half_width * mean)
+    scale[:, stored] = 2 * (half_width * deviation)
+    centre[:, : terms.n_slopes] = centre[:, : terms.n_slopes].clip(low, high)
+    firsts = np.flatnonzero((terms.level == 0) & (model.data.encoding.n_levels[terms.feature] == 2))
+    centre[:, firsts] = 1 - centre[:, firsts + 1]
 
-    found = map_calls(measure, leaves, lambda leaf: len(leaf.rows) * (8 * terms.n_slopes + 64))
-    return np.array([each.centre + shift for each in found]), np.array([e.scale for e in found])
+    # At a point, the stored slopes read their fill, and the matrix's do not.
+    for term, slopes, at_point, at_fill in _points(model, terms, low, high):
+        share, old = centre[:, [term]], centre[:, slopes]
+        unit = np.maximum(high[slopes] / 2 - low[slopes] / 2, 1e-300)
+        before, after = (at_point / 2 - old / 2) / unit, (at_fill / 2 - old / 2) / unit
+        shift = share * (after - before)
+        square = (scale[:, slopes] / 2 / unit) ** 2 + share * (after**2 - before**2) - shift**2
+        centre[:, slopes] = 2 * (old / 2 + shift * unit)
+        scale[:, slopes] = 2 * (np.sqrt(square.clip(0)) * unit)
+    return centre, scale
 
 
 def _add_coefficients(
@@ -187,14 +207,22 @@ def _make_up_for_points(
     coef: Floats,
 ) -> None:
     """A stored point is a special value, at which slopes read their fill. It takes on the rest."""
+    for term, slopes, at_point, at_fill in _points(model, terms, *bounds):
+        rest = coef[:, :, slopes] @ (at_point - at_fill)
+        coef[:, :, term] += rest
+        intercept += rest * centre[term]
+
+
+def _points(
+    model: JointModel, terms: Terms, low: Floats, high: Floats
+) -> Iterator[tuple[int, Ints, Floats, Floats]]:
+    """Each point's term, its feature's slopes, and their values at the point and at their fill."""
     for term in np.flatnonzero(terms.level == SPECIAL).tolist():
         feature, value = int(terms.feature[term]), terms.code[term]
         if value not in model.terms.codes.get(feature, ()):
             slopes = np.flatnonzero(terms.feature[: terms.n_slopes] == feature)
-            low, high = (side[slopes] for side in bounds)
-            rest = coef[:, :, slopes] @ (np.clip(value, low, high) - terms.fill[slopes].clip(low, high))
-            coef[:, :, term] += rest
-            intercept += rest * centre[term]
+            bounds = low[slopes], high[slopes]
+            yield term, slopes, np.clip(value, *bounds), terms.fill[slopes].clip(*bounds)
 
 
 def _lift_intercepts(nodes: list[Node], parents: Ints, intercept: Floats) -> None:

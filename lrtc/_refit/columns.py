@@ -1,0 +1,196 @@
+"""A fitted model's terms on any rows, as the solver's ``TermMatrix``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._config import tuning
+from .._data.encoding import UNSEEN
+from .._joint.matrix import TERM, Segment, TermKind, TermMatrix
+from .._model.tree import MISSING, SLOPE, Equations
+from .._training.dataset import Targets
+from .._training.training_set import TrainingSet
+from .._typing import Bools, Floats, Ints
+
+_LISTED = -1  # in place of a dense column
+_LEAST_UNIT = 1e-280  # the inverse of a smaller one could overflow
+_INTERCEPT = np.array([(0, 1, 0, 1, 0, -1, TermKind.INTERCEPT, 0, 0, 0, 0)], TERM)
+
+
+class Columns:
+    """``matrix`` has the rows of ``data`` in the order of ``rows``, which lists them by leaf.
+
+    Term j of ``leaves`` is ``unit[j]`` times term 1 + j of the matrix, plus ``at_zero[leaf, j]``.
+    But a level that training never saw has the leaf's share of each level. Such rows are indicated
+    by the matrix's term ``unseen[j]``, which is 0 where there are none.
+    """
+
+    def __init__(
+        self, leaves: Equations, data: TrainingSet, targets: Targets, rows: list[Ints]
+    ) -> None:
+        self._leaves, self._data, self._rows = leaves, data, rows
+        terms, n_slopes = leaves.terms, leaves.terms.n_slopes
+        self._stand_in = np.where(
+            np.isnan(terms.fill),
+            leaves.centre[:, :n_slopes],
+            terms.fill.clip(leaves.low, leaves.high),
+        )
+        self.unit, self.at_zero = np.ones(len(terms)), np.zeros(leaves.centre.shape)
+        self.unseen = np.zeros(len(terms), np.intp)
+        records = self._records()
+        self.is_listed = self._are_listed(records["feature"])
+        records["is_one_of_many"] = self.is_listed
+        if not self.is_listed.any():
+            entries = None
+        elif data.cells.is_sparse:
+            entries = self._sparse_entries()
+        else:
+            entries = self._level_entries(records)
+        uneven = self._uneven_slopes()
+        features, masked = self._choose_columns(records, uneven)
+        records = np.concatenate([_INTERCEPT, records])
+        self.matrix = TermMatrix(
+            data.cells, targets, data.family, records, features, masked, entries, False
+        )
+        order_by_leaf(self.matrix, rows)
+        self._write_by_leaf(uneven, records["column"][1:])
+        self._set_ramps(records[1 : 1 + n_slopes], uneven)
+
+    def _records(self) -> np.ndarray:
+        """The model's terms, and an indicator for each feature that has unseen levels."""
+        terms, cells = self._leaves.terms, self._data.cells
+        levelled = terms.feature[terms.level == 0]
+        if len(levelled):
+            levelled = levelled[(cells.matrix[:, levelled] == UNSEEN).sum(axis=0) > 0]
+        for place, feature in enumerate(levelled.tolist()):
+            self.unseen[terms.feature == feature] = 1 + len(terms) + place
+        records = np.zeros(len(terms) + len(levelled), TERM)
+        records["feature"] = np.append(terms.feature, levelled)
+        records["low"] = np.append(terms.code, np.full(len(levelled), UNSEEN))
+        records["kind"] = TermKind.INDICATOR
+        records["kind"][: terms.n_slopes] = TermKind.LINE
+        return records
+
+    def _are_listed(self, features: Ints) -> Bools:
+        """Many levels, or the plain numbers of a sparse matrix that are mostly zeros."""
+        cells, n_levels = self._data.cells, self._data.encoding.n_levels
+        if not cells.is_sparse:
+            return n_levels[features] > tuning.MOST_DENSE_LEVELS
+        counts = np.bincount(cells.matrix.indices, minlength=cells.n_columns)
+        is_listed = (counts <= cells.n_rows / 4) & (n_levels < 0)
+        is_listed[list(self._leaves.terms.special_values)] = False
+        return is_listed[features]
+
+    def _level_entries(self, records: np.ndarray) -> tuple[Any, ...]:
+        """Each row has one entry for each listed feature."""
+        firsts = np.flatnonzero(self.is_listed & (records["low"] == 0))
+        codes = self._data.cells.matrix.take(records["feature"][firsts], axis=1).astype(np.int32)
+        numbers = np.where(codes == UNSEEN, self.unseen[firsts], codes + firsts + 1)
+        starts = np.arange(len(codes) + 1, dtype=np.int64) * len(firsts)
+        return starts, numbers.astype(np.int32).ravel(), None
+
+    def _sparse_entries(self) -> tuple[Any, ...]:
+        """Each stored cell's terms, less their values at 0."""
+        leaves, terms = self._leaves, self._leaves.terms
+        listed = np.flatnonzero(self.is_listed)
+        table = self._data.cells.matrix[:, terms.feature[listed]]
+        leaf_of_row = np.empty(table.shape[0], np.intp)
+        for leaf, rows in enumerate(self._rows):
+            leaf_of_row[rows] = leaf
+        slopes = listed[listed < terms.n_slopes]
+        self.at_zero[:, slopes] = np.clip(0, leaves.low[:, slopes], leaves.high[:, slopes])
+
+        term, is_gap = listed[table.indices], np.isnan(table.data)
+        is_slope, values = terms.level[term] != MISSING, 1.0 * is_gap
+        at = leaf_of_row.repeat(np.diff(table.indptr))[is_slope], term[is_slope]
+        clipped = table.data[is_slope].clip(leaves.low[at], leaves.high[at])
+        values[is_slope] = np.where(is_gap[is_slope], self._stand_in[at], clipped)
+        values[is_slope] -= self.at_zero[at]
+        largest = np.zeros(len(terms))
+        np.maximum.at(largest, term, np.abs(values))
+        self.unit[slopes] = _power_of_two(np.maximum(largest, leaves.scale.max(axis=0))[slopes])
+        return table.indptr.astype(np.int64), (1 + term).astype(np.int32), values / self.unit[term]
+
+    def _uneven_slopes(self) -> Ints:
+        """The dense ones that the leaves read differently: by their own ranges or stand-ins."""
+        leaves, terms = self._leaves, self._leaves.terms
+        differs = ((leaves.low != leaves.low[0]) | (leaves.high != leaves.high[0])).any(axis=0)
+        differs |= has_new_gaps(leaves, self._data)
+        return np.flatnonzero(differs & ~self.is_listed[: terms.n_slopes])
+
+    def _choose_columns(self, records: np.ndarray, uneven: Ints) -> tuple[Ints, dict[int, Floats]]:
+        """Give each dense term a column. Return their features, and the values that are masked.
+
+        A feature's terms share one, except that slopes read special values as missing, and that
+        an uneven slope has its own.
+        """
+        terms, n_features = self._leaves.terms, self._data.encoding.n_features
+        version = np.zeros(len(records), np.int64)
+        is_coded = np.isin(terms.feature, list(terms.special_values))
+        version[: len(terms)] = is_coded & (terms.level == SLOPE)
+        version[uneven] = 2 + uneven
+        keys = (version * n_features + records["feature"])[~self.is_listed]
+        keys, column = np.unique(keys, return_inverse=True)
+        records["column"] = _LISTED
+        records["column"][~self.is_listed] = column
+        features = (keys % n_features).astype(np.int32)
+        masked = {
+            j: terms.special_values[features[j]]
+            for j in np.flatnonzero(keys >= n_features).tolist()
+            if features[j] in terms.special_values
+        }
+        return features, masked
+
+    def _write_by_leaf(self, uneven: Ints, column: Ints) -> None:
+        leaves, sizes = self._leaves, [len(rows) for rows in self._rows]
+        for slope in uneven.tolist():
+            values = self.matrix.column(column[slope])
+            low, high = leaves.low[:, slope].repeat(sizes), leaves.high[:, slope].repeat(sizes)
+            values.clip(low, high, out=values)
+            if (is_gap := np.isnan(values)).any():
+                values[is_gap] = self._stand_in[:, slope].repeat(sizes)[is_gap]
+
+    def _set_ramps(self, records: np.ndarray, uneven: Ints) -> None:
+        """A ramp is a clipped number over a power of two, which is exact and cannot overflow."""
+        leaves, n_slopes = self._leaves, len(records)
+        low, high = leaves.low.min(axis=0), leaves.high.max(axis=0)
+        largest = np.maximum(np.abs(low), np.abs(high))
+        is_dense = ~self.is_listed[:n_slopes]
+        for slope in np.flatnonzero(np.isinf(largest) & is_dense).tolist():
+            values = self.matrix.column(records["column"][slope])
+            ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+            ends = np.append(ends.clip(low[slope], high[slope]), self._stand_in[:, slope])
+            largest[slope] = np.nanmax(np.append(np.abs(ends), leaves.scale[:, slope]))
+        unit = self.unit[:n_slopes]
+        unit[is_dense] = _power_of_two(largest[is_dense])
+        low[uneven], high[uneven] = -np.inf, np.inf
+        records["low"], records["high"], records["fill"] = 0, unit, self._stand_in[0]
+        records["floor"], records["ceiling"] = low / unit, high / unit
+
+
+def has_new_gaps(leaves: Equations, data: TrainingSet) -> Bools:
+    """By slope, whether these rows have gaps and training had none. Each leaf fills in its mean."""
+    terms = leaves.terms
+    return data.has_gaps[terms.feature[: terms.n_slopes]] & np.isnan(terms.fill)
+
+
+def without_terms(data: TrainingSet, targets: Targets, rows: list[Ints]) -> TermMatrix:
+    """As ``Columns.matrix``, for intercepts alone."""
+    no_features = np.empty(0, np.int32)
+    matrix = TermMatrix(data.cells, targets, data.family, _INTERCEPT, no_features, {}, None, False)
+    order_by_leaf(matrix, rows)
+    return matrix
+
+
+def order_by_leaf(matrix: TermMatrix, rows: list[Ints]) -> None:
+    if len(rows) > 1:
+        whole = Segment(0, matrix.n_rows)
+        whole.children = [Segment(0, matrix.n_rows, positions=np.concatenate(rows))]
+        matrix.partition(whole)
+
+
+def _power_of_two(sizes: Floats) -> Floats:
+    """The greatest that is not above each size."""
+    return np.ldexp(0.5, np.frexp(np.maximum(sizes, _LEAST_UNIT))[1])

@@ -1,0 +1,157 @@
+"""A table's rows by the leaves of a fitted tree, and the tree's moves as the solver's unknowns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._config import tuning
+from .._data.encoding import refuse_infinity
+from .._joint.derivatives import sums_at
+from .._joint.likelihood import Likelihood
+from .._joint.matrix import COEFFICIENT, Role, Segment, TermMatrix
+from .._model.predictor import Output
+from .._model.tree import Tree
+from .._search.parting import split_rows
+from .._training.dataset import Targets
+from .._training.training_set import TrainingSet
+from .._typing import Floats, Ints
+from .columns import Columns, has_new_gaps, without_terms
+from .moves import Moves
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """Those of two tables add up to those of both."""
+
+    loss: float
+    gradient: Floats  # by move
+    hessians: Floats | None  # of the leaves, as ``sums_at`` gives them
+
+    def __add__(self, other: Sums) -> Sums:
+        own, others = self.hessians, other.hessians
+        hessians = None if own is None or others is None else own + others
+        return Sums(self.loss + other.loss, self.gradient + other.gradient, hessians)
+
+
+class Problem(NamedTuple):
+    """Unknown i is move i, whose record is ``records[places[i]]``. All values start at 0."""
+
+    matrix: TermMatrix
+    root: Segment
+    records: np.ndarray
+    places: Ints
+
+
+class TreeRows:
+    """``rows`` lists the rows that end at each equation, in any tree with these splits."""
+
+    def __init__(self, tree: Tree, data: TrainingSet) -> None:
+        self.tree, self.data = tree, data
+        nodes = np.empty(data.cells.n_rows, np.int32)
+        if not tree.predictor.run(Output.NODES, data.cells, nodes):
+            refuse_infinity(data.cells.matrix, data.encoding)
+        self.rows = split_rows(data.rows, tree.equation[nodes], len(tree.leaves.intercept))
+        self._starts = np.cumsum([0, *map(len, self.rows)]).tolist()
+        self._columns: Columns | None = None
+        self._for_loss = targets = data.targets
+        if targets.class_weights is not None:
+            weights = targets.class_weights[targets.values.astype(np.intp)]
+            weights *= 1 if targets.weights is None else targets.weights
+            self._for_loss = Targets(targets.values, targets.n_classes, weights)
+
+    def segment(self, leaf: int) -> Segment:
+        """The rows of an equation, in any matrix of these rows."""
+        return Segment(self._starts[leaf], len(self.rows[leaf]))
+
+    def columns(self, tree: Tree, with_class_weights: bool = True) -> Columns:
+        """They are built once, unless they depend on the leaves' means or need other weights."""
+        targets = self.data.targets
+        if not with_class_weights and targets.class_weights is not None:
+            unweighted = Targets(targets.values, targets.n_classes, targets.weights)
+            return Columns(tree.leaves, self.data, unweighted, self.rows)
+        if self._columns is None or has_new_gaps(tree.leaves, self.data).any():
+            self._columns = Columns(tree.leaves, self.data, self._for_loss, self.rows)
+        return self._columns
+
+    def scores(self, tree: Tree) -> Floats:
+        """In the units of the targets, without class weights. Shape (n_rows, n_outputs)."""
+        units = self.data.family.units
+        scores = np.empty((self.data.cells.n_rows, len(tree.class_offset)))
+        tree.predictor.run(Output.SCORES, self.data.cells, scores)
+        scores -= tree.class_offset + units.origin
+        scores /= units.unit
+        return scores
+
+    def sums(self, moves: Moves, x: Floats | None = None, with_hessians: bool = False) -> Sums:
+        """After the moves ``x``, or before any."""
+        problem = self.problem(moves)
+        likelihood = Likelihood(problem.matrix, [problem.root], ties_outputs=not moves.descend)
+        return Sums(*sums_at(likelihood, np.zeros(len(moves)) if x is None else x, with_hessians))
+
+    def problem(self, moves: Moves) -> Problem:
+        """The matrix starts from the tree's scores. An earlier problem may share it, and ends."""
+        columns = self.columns(moves.tree) if moves.is_of_term.any() else None
+        matrix = columns.matrix if columns else without_terms(self.data, self._for_loss, self.rows)
+        matrix.scores[:] = self.scores(moves.tree).take(matrix.order, axis=0).T
+        records, slot = _records(moves, columns)
+        order = slot.argsort(kind="stable")
+        places = order.argsort()[: len(moves)]
+        records = records[order]
+        ends = slot[order].searchsorted(np.arange(2 * moves.tree.n_nodes + 1)).tolist()
+        return Problem(matrix, self._segments(moves.tree, records, ends), records, places)
+
+    def _segments(self, tree: Tree, records: np.ndarray, ends: list[int]) -> Segment:
+        """Return the root. Slot i of the ``records`` runs from ``ends[i]`` to ``ends[i + 1]``."""
+        made: dict[int, Segment] = {}
+        for node, leaf in reversed(list(enumerate(tree.equation.tolist()))):
+            own = Segment(0, 0)
+            own.coefficients = records[ends[2 * node] : ends[2 * node + 1]]
+            own.children = [made[child] for child in tree.children(node)]
+            if leaf >= 0:
+                own.children.insert(0, self.segment(leaf))
+                own.children[0].coefficients = records[ends[2 * node + 1] : ends[2 * node + 2]]
+            # Siblings are factored as one dense block, and may be many. So each is an only child.
+            made[node] = Segment(0, 0)
+            made[node].children = [own]
+        return made[0]
+
+
+def _records(moves: Moves, columns: Columns | None) -> tuple[np.ndarray, Ints]:
+    """A coefficient for each move, in order, and then those that share one, with their slots.
+
+    Slot 2 n is for all rows below node n, and slot 2 n + 1 for those that end there.
+    """
+    tree, (move, term) = moves.tree, moves.members
+    order = np.argsort(term != moves.term[move], kind="stable")
+    move, term = move[order], term[order]
+    slot = 2 * moves.node[move] + (not moves.descend)
+    records = np.zeros(len(move), COEFFICIENT)
+    records["term"], records["output"], records["leader"] = 1 + term, moves.output[move], -2 - move
+    with np.errstate(divide="ignore"):  # a term that is constant has a move of size 0
+        spread = moves.unit / moves.size
+    records["scale"], records["slab"], records["role"] = spread[move], 1, Role.FIXED
+    if columns:
+        is_of_term = moves.is_of_term[move]
+        own, term = move[is_of_term], term[is_of_term]
+        origin = moves.origin[own] - columns.at_zero[tree.equation[moves.node[own]], term]
+        records["centre"][is_of_term] = origin / columns.unit[term]
+        records["scale"][is_of_term] /= columns.unit[term]
+        # Of the terms of a base, the solver may keep only the diagonal of the Hessian.
+        group = moves.node * len(tree.class_offset) + moves.output
+        is_one_of_many = np.bincount(group)[group] > tuning.MOST_IN_A_BLOCK
+        records["role"][is_of_term & is_one_of_many[move]] = Role.BASE
+    if columns and columns.unseen.any():
+        leaf, move, term = moves.pairs
+        share = tree.leaves.centre[leaf, term]
+        is_open = moves.is_of_term[move] & (columns.unseen[term] > 0) & (share > 0)
+        leaf, move, term = leaf[is_open], move[is_open], term[is_open]
+        more = records[move]
+        more["term"], more["centre"] = columns.unseen[term], 0
+        more["scale"] = spread[move] / share[is_open]
+        records = np.append(records, more)
+        slot = np.append(slot, 2 * np.flatnonzero(tree.equation >= 0)[leaf] + 1)
+    records["leader"][: len(moves)] = -1
+    return records, slot
