@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
@@ -47,25 +48,39 @@ def effect_of_units(
     return _variance_ratio(summing @ scores, weights @ scores**2, totals @ totals, totals.sum())
 
 
-def effect_of_runs(data: TrainingSet, rows: Ints, residuals: Floats) -> float:
-    """Return the design effect of runs of ``rows``, at the length of run where it is largest."""
-    scores = _scores(data, rows, residuals, np.ones(len(rows)))
+def effect_of_runs(
+    data: TrainingSet, rows: Ints, residuals: Floats, features: Sequence[int] = ()
+) -> float:
+    """Return the design effect of runs of ``rows``, at the length of run where it is largest.
+
+    It is for the slopes of ``features``, if any are given.
+    """
+    most = tuning.CELLS_AT_ONCE // tuning.FEATURES_MEASURED
+    if len(rows) > most:
+        # One stretch shows the short runs. Every k-th row shows a k-th of the long ones' excess.
+        step = math.ceil(len(rows) / most)
+        of_short = effect_of_runs(data, rows[-tuning.ROWS_MEASURED :], residuals, features)
+        of_long = effect_of_runs(data, rows[::step], residuals, features)
+        return max(of_short, 1 + step * (of_long - 1))
+    scores = _scores(data, rows, residuals, np.ones(len(rows)), features)
     squares = np.einsum("ij,ij->j", scores, scores)
     sums, length, effect = scores, 1, 1.0
-    while len(sums) >= 2 * method.FEWEST_PERIODS:
+    while len(sums) >= 2 * method.FEWEST_RUNS:
         sums, length = np.add.reduceat(sums, np.arange(0, len(sums), 2)), 2 * length
         effect = max(effect, _variance_ratio(sums, squares, length * len(rows), len(rows)))
     return effect
 
 
-def _scores(data: TrainingSet, rows: Ints, residuals: Floats, weights: Floats) -> Floats:
+def _scores(
+    data: TrainingSet, rows: Ints, residuals: Floats, weights: Floats, features: Sequence[int] = ()
+) -> Floats:
     """Return what each row says of some slopes, as (n_rows, n_slopes).
 
     A feature counts as 1 in its upper half and 0 in its lower, so that its units and its outliers
     do not matter. Scores are centred by class, so that a sort by class shows nothing.
     """
     n_columns = data.cells.n_columns
-    features = range(0, n_columns, 1 + n_columns // tuning.FEATURES_MEASURED)
+    features = features or range(0, n_columns, 1 + n_columns // tuning.FEATURES_MEASURED)
     halves = np.array([_upper_half(data.column(feature, rows)) for feature in features])
     halves = halves - (halves @ weights / weights.sum())[:, None]
     scores = (halves[:, None] * residuals[rows].T).reshape(-1, len(rows))

@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._config import method, tuning
+from .._data.hashing import hash_rows
 from .._typing import Bools, Floats, Ints
 from .agreement import persistence, rises_and_falls
-from .design_effect import effect_of_runs
+from .design_effect import effect_of_runs, have_own_levels
+from .numbering import number_rows
 from .training_set import TrainingSet
-from .units import largest_unit
+from .units import Units, largest_unit
 
 _NUMERIC = np.full(1, -1, np.int32)
 
@@ -29,6 +31,7 @@ class _Sort(NamedTuple):
     throughout: Ints  # the features that are sorted from the first row to the last
     others: Bools  # those that vary, and are not even sorted among ties
     is_by_target: bool
+    is_nested: bool  # whether the ties are sorted by a further feature
 
 
 def find_order(
@@ -49,8 +52,8 @@ def find_order(
     sort = _find_sort(data, rows)
     if not sort.others.any() or (sort.is_by_target and data.family.classes is None):
         return independent
-    if (n_levels[sort.throughout] * largest_unit(len(rows)) > len(rows)).any():
-        return independent  # a feature names the runs, so new rows will come from them too
+    if any(_names_groups(data, feature, sort, residuals) for feature in sort.throughout):
+        return independent
     # A sort makes rows that are a little apart as alike as neighbours; time and people do not.
     lag = math.isqrt(len(rows)) // 2 + 1
     briefly = persistence(matrix, n_levels, rows, lag, tuning.ORDER_TRIALS)
@@ -61,6 +64,9 @@ def find_order(
         if max(briefly[sort.others].max(), of_errors) < method.ORDER_ERRORS:
             return independent
     effect = effect_of_runs(data, rows, residuals())
+    if times := [feature for feature in sort.throughout.tolist() if n_levels[feature] < 0]:
+        # By a time a tree could learn every period, even if no other feature drifts.
+        effect = max(effect, effect_of_runs(data, rows, residuals(), times))
     if effect < method.LEAST_DESIGN_EFFECT:
         return independent
     return Order.PERIODS if (alike - briefly).max() > method.ORDER_ERRORS else Order.RUNS, effect
@@ -74,22 +80,47 @@ def _find_sort(data: TrainingSet, rows: Ints) -> _Sort:
     matrix, target = data.cells.matrix, data.targets.values[:, None]
     n_levels = np.append(data.encoding.n_levels, data.targets.n_classes)
     earlier, later = rows[:-1], rows[1:]  # the neighbours that are tied so far
-    throughout = None
-    while True:
+    throughout = others = np.zeros(len(n_levels), dtype=bool)
+    is_nested = False
+    for depth in range(len(rows).bit_length() + 1):  # each column of a sort halves the ties
         rises, falls = np.hstack([rises_and_falls(x, earlier, later) for x in (matrix, target)])
         changes, n_blocks = rises + falls, len(rows) - len(earlier)
         in_runs = changes <= np.minimum((n_levels - 1) * n_blocks, len(earlier) / 2)
         is_sorted = (changes > 0) & ((rises == 0) | (falls == 0) | in_runs)
-        if throughout is None:
+        if not depth:
             throughout, others = is_sorted, (changes > 0) & ~is_sorted
         if not is_sorted.any():
-            return _Sort(np.flatnonzero(throughout[:-1]), others[:-1], bool(throughout[-1]))
+            break
         # Among few ties any column may ascend by chance, so only the slowest is taken.
         slowest = np.where(is_sorted, changes, np.inf).argmin()
+        is_nested |= bool(others[slowest])
         others[slowest] = False
         column = target[:, 0] if slowest == matrix.shape[1] else matrix[:, slowest]
         is_tied = column[earlier] == column[later]
         earlier, later = earlier[is_tied], later[is_tied]
+    return _Sort(np.flatnonzero(throughout[:-1]), others[:-1], bool(throughout[-1]), is_nested)
+
+
+def _names_groups(
+    data: TrainingSet, feature: int, sort: _Sort, residuals: Callable[[], Floats]
+) -> bool:
+    """Return whether a sorted feature names groups, such as states, that new rows will share.
+
+    Levels do if their runs are short, or are each sorted in turn, as by year. Numbers do if they
+    are few, and each has an effect that the next one lacks. Others may be people's ids, or a time.
+    """
+    n_rows, n_levels = data.cells.n_rows, data.encoding.n_levels[feature]
+    if n_levels >= 0:
+        is_panel = sort.is_nested and n_levels >= method.FEWEST_TICKS
+        return bool(is_panel or n_levels * largest_unit(n_rows) > n_rows)
+    if not sort.is_nested:
+        return False
+    key = np.array([feature], np.int32)
+    codes, n_codes = number_rows(hash_rows(data.cells, key))
+    if not method.LARGEST_UNIT <= n_codes < 2 * math.sqrt(n_rows):
+        return False
+    signs = np.sign(residuals())  # so that a few far groups do not hide the rest
+    return have_own_levels(data, Units(codes, (feature,)), signs - signs.mean(axis=0), None)
 
 
 def _is_clock(data: TrainingSet, feature: int, rows: Ints) -> bool:
@@ -98,7 +129,7 @@ def _is_clock(data: TrainingSet, feature: int, rows: Ints) -> bool:
         return False
     halves = data.column(feature, rows) / 2  # whose differences cannot overflow
     ticks = np.flatnonzero(halves[1:] != halves[:-1]) + 1
-    if len(ticks) < method.FEWEST_PERIODS:
+    if len(ticks) < method.FEWEST_TICKS:
         return False
     lengths, steps = np.diff(ticks), np.diff(halves[ticks])
     even = np.isclose(steps, np.median(steps), rtol=0.05, atol=0) & (lengths == np.median(lengths))

@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -109,6 +110,17 @@ def test_a_panel_is_fitted_as_if_its_groups_were_given(make, shuffled):
     assert found < 1.03 * told < 0.95 * naive
 
 
+@pytest.mark.parametrize("make", [lrtc.ObliqueLogisticTree, partial(LogisticModelTree, prune="cv")])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_folds_keep_the_people_of_a_panel_apart(make, shuffled):
+    X, y, _ = panel(LogisticModelTree(), 300, 0, n_visits=8)
+    order = np.random.default_rng(0).permutation(len(y)) if shuffled else np.arange(len(y))
+    model, naive = make(), make(cv=KFold(5, shuffle=True, random_state=0))
+    new = panel(LogisticModelTree(), 2000, 100)[:2]
+    losses = [held_out_loss(each.fit(X.iloc[order], y[order]), *new) for each in (model, naive)]
+    assert losses[0] < 0.95 * losses[1]
+
+
 @pytest.mark.parametrize("make", MODEL_TREES)
 def test_a_series_does_no_worse_than_one_leaf(make):
     losses = []
@@ -179,27 +191,42 @@ def test_columns_that_follow_from_each_other_are_no_key():
     assert is_independent(LinearModelTree().fit(X, y))
 
 
-def states(seed):
+def states(n_states=50, n_years=24):
     """Each state has a level of its own, and a shock that fades over the years."""
-    rng = np.random.default_rng(seed)
-    income, shock = lfilter([0.45], [1, -0.9], rng.normal(size=(2, 50, 24))).reshape(2, -1)
-    state, year = np.divmod(np.arange(1200), 24)
-    names = rng.permutation([f"s{k}" for k in range(50)])
+    rng = np.random.default_rng(0)
+    shocks = rng.normal(size=(2, n_states, n_years))
+    income, shock = lfilter([0.45], [1, -0.9], shocks).reshape(2, -1)
+    state, year = np.divmod(np.arange(n_states * n_years), n_years)
+    names = rng.permutation([f"s{k}" for k in range(n_states)])
     X = pd.DataFrame({"state": names[state], "year": year, "income": income})
-    y = 5 * rng.normal(size=50)[state] + year / 10 + income + shock / 2
-    return X, y
+    return X, 5 * rng.normal(size=n_states)[state] + 2 * np.abs(income) + year / 10 + shock / 2
 
 
 @pytest.mark.parametrize("holdout", ["random rows", "later years"])
-def test_a_table_sorted_by_a_feature_s_levels_is_fitted_as_if_shuffled(holdout):
-    X, y = states(0)
-    is_new = X["year"] >= 20 if holdout == "later years" else np.arange(1200) % 5 == 2
+@pytest.mark.parametrize("form", ["names", "long series", "numeric codes"])
+def test_a_table_sorted_by_state_is_fitted_as_if_shuffled(form, holdout):
+    X, y = states(12, 150) if form == "long series" else states(48, 40)
+    if form == "numeric codes":
+        X["state"] = pd.factorize(X["state"])[0]
+    is_later = X["year"] > X["year"].quantile(0.85)
+    is_new = is_later if holdout == "later years" else np.arange(len(y)) % 7 == 2
     rows, new = np.flatnonzero(~is_new), (X[is_new], y[is_new])
     shuffled = np.random.default_rng(0).permutation(rows)
     model, peer = (LinearModelTree().fit(X.iloc[each], y[each]) for each in (rows, shuffled))
     assert is_independent(model)
     assert held_out_loss(model, *new) < 1.1 * held_out_loss(peer, *new)
-    assert model.score(*new) > 0.97
+    assert model.score(*new) > 0.7
+
+
+@pytest.mark.parametrize("numbered", ["people", "days"])
+def test_a_sorted_number_of_a_person_or_a_day_names_no_groups(numbered):
+    if numbered == "people":
+        X, y = states(400, 5)
+        X["state"] = pd.factorize(X["state"])[0]
+    else:
+        X, y = series(1920, 0)
+        X = np.column_stack([*np.divmod(np.arange(1920), 40), X])
+    assert LinearModelTree().fit(X, y).folds_.kind == "adjacent"
 
 
 def test_the_state_of_each_city_is_no_key():
@@ -221,18 +248,17 @@ def test_a_date_of_birth_alone_is_a_key():
     assert LinearModelTree().fit(X[["age", "dose"]].iloc[order], y[order]).folds_.key == ("age",)
 
 
-def test_rows_that_differ_in_few_flags_have_no_key():
-    rng = np.random.default_rng(0)
-    X = rng.random((3000, 24)) < 0.02
-    X ^= rng.random((12, 24))[rng.integers(12, size=3000)] < 0.5
-    X[:, :7] = rng.random((3000, 7)) < 0.5
-    y = X[:, :5].sum(axis=1) % 2
-    assert LogisticModelTree(max_depth=0).fit(X, y).folds_.key == ()
+@pytest.mark.parametrize("seed", range(4))
+def test_related_flags_are_no_key(seed):
+    rng = np.random.default_rng(seed)
+    flags = np.tile(rng.random((3000, 6)) < 0.5, 4) ^ (rng.random((3000, 24)) < 0.05)
+    X, y = np.column_stack([flags, rng.normal(size=3000)]), flags[:, :6].sum(axis=1) % 2
+    assert is_independent(LogisticModelTree(max_depth=0).fit(X, y))
 
 
 @pytest.mark.parametrize("table", ["panel", "copies", "series", "states"])
 def test_what_is_found_does_not_depend_on_a_shuffle_or_on_units(table):
-    X, y = states(0) if table == "states" else panel(LinearModelTree(), 200, 0)[:2]
+    X, y = states() if table == "states" else panel(LinearModelTree(), 200, 0)[:2]
     if table == "copies":
         rows = np.random.default_rng(0).integers(len(y), size=2000)
         X, y = X.iloc[rows], y[rows] + (rows % 7 == 0) * np.arange(2000) % 3
@@ -264,6 +290,18 @@ def test_a_slow_drift_is_measured_in_long_periods():
     *columns, errors = lfilter([1], [1, -0.998], noise)
     model = LinearModelTree(max_depth=0).fit(np.column_stack(columns), columns[0] + errors)
     assert model.folds_.redundancy > 150  # runs of the root of all rows could show only 100
+
+
+@pytest.mark.parametrize(("keep", "expected"), [(0.8, 3.3), (0.995, 120)])
+def test_the_design_effect_of_a_huge_table_is_found_in_samples(keep, expected, monkeypatch):
+    noise = np.random.default_rng(0).normal(size=(4, 120_000))
+    *columns, errors = lfilter([1], [1, -keep], noise)
+    X, y, found = np.column_stack(columns), columns[0] + errors, []
+    for cells in 4_000_000, 400_000:
+        monkeypatch.setattr("lrtc._config.tuning.CELLS_AT_ONCE", cells)
+        found.append(LinearModelTree(max_depth=0).fit(X, y).folds_.redundancy)
+    assert found[0] != found[1]
+    assert expected < min(found) < max(found) < 2 * expected
 
 
 def test_an_oversampled_class_gives_no_more_evidence():
