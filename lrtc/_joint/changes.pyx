@@ -40,6 +40,32 @@ def noise_of(Segment segment, TermMatrix matrix, Priors priors):
     return (2 * segment.loss / priors.dispersion + NOISE_ROWS) / (segment.weight + NOISE_ROWS)
 
 
+def noise_of_move(Segment segment, TermMatrix matrix, before):
+    """The residual variance of the rows whose scores have moved since `before`, for one output.
+
+    It is the sandwich variance of that move over its model variance, times the dispersion.
+    """
+    cdef const double* old = doubles_of(before)
+    cdef double[3 * TILE_ROWS] memory
+    cdef double[TILE_ROWS] gradient
+    cdef double[TILE_ROWS] curvature
+    cdef double squared_move, sandwich = 0, model = 1e-300
+    cdef intp i, first
+    cdef Span rows
+    cdef Tile tile
+    with nogil:
+        for first from 0 <= first < segment.span.n by TILE_ROWS:
+            rows = part_of(segment.span, first, TILE_ROWS)
+            tile = matrix.read_tile(rows, TILE_ROWS, memory)
+            simd.evaluate(&tile, gradient)
+            simd.curvature(&tile, curvature)
+            for i in range(rows.n):
+                squared_move = (matrix.score[rows.first + i] - old[rows.first + i]) ** 2
+                sandwich += squared_move * gradient[i] ** 2 / tile.weight[i]
+                model += squared_move * curvature[i]
+    return sandwich / model
+
+
 cdef void list_largest(const double* size, intp n, double least, int32_t* found,
                        intp* count) noexcept nogil:
     """The places of up to `count` sizes over `least`, largest first. Ties go to the earlier."""

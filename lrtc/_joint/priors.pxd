@@ -9,6 +9,7 @@ from lrtc._simd.table cimport intp
 @cython.final
 cdef class Priors(Workspace):
     cdef double[FIXED] variance  # by role
+    cdef double[FIXED] start  # what those are drawn toward
     cdef readonly double unit, total_weight
     cdef public double dispersion, least_price, design_effect
     cdef double loss  # of the whole model

@@ -38,8 +38,15 @@ cdef class Priors(Workspace):
         self.unit, self.total_weight, self.n_groups = unit, total_weight, n_groups
         self.dispersion, self.design_effect = 1, design_effect
         for role in range(FIXED):
-            self.variance[role] = START_VARIANCES[role] * unit
+            self.start[role] = self.variance[role] = START_VARIANCES[role] * unit
         self.sums = self.doubles(2 * FIXED * (n_groups + 1))
+
+    def scale_to_base(self):
+        """Expect curves and changes to be as much larger or smaller as the base has proved to be."""
+        cdef double factor = self.variance[<intp>BASE] / self.start[<intp>BASE]
+        cdef intp role
+        for role in range(BASE + 1, FIXED):
+            self.start[role] = self.variance[role] = factor * self.start[role]
 
     @property
     def variances(self):
@@ -88,7 +95,7 @@ cdef class Priors(Workspace):
                 of_role[2 * own.role + 1] += freedom
         for role in range(FIXED):
             if of_role[2 * role + 1]:
-                self.variance[role] = drawn_toward(START_VARIANCES[role] * self.unit, ROLE_PULL,
+                self.variance[role] = drawn_toward(self.start[role], ROLE_PULL,
                                                    of_role[2 * role], of_role[2 * role + 1])
         for j in range(likelihood.n_unknowns):
             own, term = likelihood.coefficient[j], likelihood.matrix.term

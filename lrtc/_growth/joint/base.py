@@ -41,6 +41,10 @@ class JointModel:
         # While this holds, plain terms that the base leaves out remain its candidates.
         self.keeps_plain_terms = True
         self.solver = self.solve(n_updates=2, unscored=True)
+        # Where the classes are nearly separable, score tests understate the evidence.
+        unexplained = self.root.loss / max(self.solver.history[0][0], 1e-300)
+        self._discount = 1.0 if self.matrix.has_dispersion else min(method.X4 * unexplained, 1) ** 0.5
+        self._is_discounted = False
 
     def _first_coefficients(self) -> np.ndarray:
         """One for each term and output. Those of many start at 0, until their variance is known."""
@@ -62,12 +66,15 @@ class JointModel:
         """Select the base's terms, and give each feature the curve that the evidence supports."""
         own, terms = self.root.coefficients, self.terms
         own["price"] = method.BASE_PRICE * self.settings.selects * (own["role"] == Role.BASE)
+        self.priors.scale_to_base()
+        own["price"] *= self._discount
         # At a ratio of 1, this is about the highest score of that many terms of noise.
         self.priors.least_price = self.settings.l1_ratio**2 * 2 * math.log(self.matrix.n_plain + 1)
         if len(terms.lines):
             # A point may take several coefficients to store, which a budget could not foresee.
             finest = TermKind.POINT if self.settings.max_coefficients is None else TermKind.BEND
             finest = finest if self.settings.n_hinges is None else TermKind.TAIL
+            finest = TermKind.BEND if method.X5 else finest
             sample = terms.sample
             self._curves = Curves(
                 self.matrix, terms.lines, sample.values, sample.weights, terms.knots, finest
@@ -75,6 +82,20 @@ class JointModel:
         for round_number in range(2):
             if self.offer_curves() or not round_number:
                 self.solve(n_updates=1)
+            if self.n_curved:
+                self.lower_prices()
+
+    @property
+    def n_curved(self) -> int:
+        """How many features have a bend or a point in the base."""
+        terms = self.matrix.terms[self.root.coefficients["term"]]
+        return len(set(terms["feature"][terms["kind"] > TermKind.TAIL].tolist()))
+
+    def lower_prices(self) -> None:
+        """Discount further curves, changes and splits, once the table has proved not to be linear."""
+        if not self._is_discounted:
+            self.priors.design_effect *= self._discount
+            self._is_discounted = True
 
     def offer_curves(self) -> int:
         """Give the base more ramps as candidates, where the residuals ask. Return how many."""
@@ -110,7 +131,7 @@ class JointModel:
         if len(kinds) > n_plain:
             for segment in self.root.walk():
                 is_wanted[segment.coefficients["term"]] = True
-        return (is_wanted & (kinds != TermKind.POINT) & (kinds != TermKind.TAIL)).nonzero()[0].astype(np.int32)
+        return (is_wanted & (kinds != TermKind.POINT) & ((kinds != TermKind.TAIL) | bool(method.X3))).nonzero()[0].astype(np.int32)
 
 
 def departure(term: np.ndarray, line: np.ndarray, reach: float) -> float:
@@ -122,8 +143,11 @@ def departure(term: np.ndarray, line: np.ndarray, reach: float) -> float:
     with np.errstate(all="ignore"):
         factor = reach * term["scale"] / line["scale"]
         excess = term["slope"] - term["curvature"] * factor * line["value"]
-        doubt = factor**2 / (line["curvature"] + 1 / line["slab"])
-        squares = excess**2 / (term["curvature"] * (1 + term["curvature"] * doubt) + 1e-300)
+        # The errors are added, since the two estimates may err in opposite directions.
+        error = np.sqrt(term["curvature"]) + np.abs(factor) * term["curvature"] / np.sqrt(
+            line["curvature"] + 1 / line["slab"]
+        )
+        squares = (excess / (error + 1e-300)) ** 2
     return float(np.nan_to_num(squares.mean(), nan=np.inf))
 
 

@@ -32,11 +32,11 @@ def finish(model: JointModel, was_pruned: bool) -> Solver:
         for segment in segments[1:]:
             _offer_all_changes(model, segment)
     model.keeps_plain_terms = False
-    model.solve(n_updates=2)
+    model.solve(n_updates=2 + method.X2)
     if _straighten_tails(model):
         model.solve(n_updates=0, selects=False, unscored=True)
     if settings.selects:
-        Solver(model.matrix, [model.root], model.priors).describe(method.DROP_Z)
+        Solver(model.matrix, [model.root], model.priors).describe(method.DROP_Z + method.X6 * 2 * (model.priors.total_weight if model.matrix.has_dispersion else model.root.loss) / model.priors.design_effect / _count(model.root))
         if settings.max_coefficients is not None:
             _meet_budget(model, settings.max_coefficients)
         for segment in model.root.walk():
@@ -54,35 +54,41 @@ def _offer_all_changes(model: JointModel, segment: Segment) -> None:
 
 
 def _straighten_tails(model: JointModel) -> bool:
-    """Let a line go on through its tail, in place of a ramp there that has much the same slope.
+    """Replace a tail's ramp by a line that goes on or stops, whichever fits better.
 
-    Only a feature without bends and changes is straightened. With ``n_hinges=0`` no such ramp may
-    stay, so its line goes on or stops, whichever fits better. Returns whether anything changed.
+    The ramp stays if its feature has bends or changes, or if it beats both by the price of a first
+    bend. With ``n_hinges=0`` it never stays. Returns whether anything changed.
     """
-    terms, own, is_straight = model.matrix.terms, model.root.coefficients, model.settings.n_hinges == 0
+    terms, own = model.matrix.terms, model.root.coefficients
     kind, feature = terms["kind"][own["term"]], terms["feature"][own["term"]]
     if not (kind == TermKind.TAIL).any():
         return False
-    used = np.concatenate([each.coefficients["term"] for each in model.root.walk()[1:]] + [own["term"][kind > TermKind.TAIL]])
-    shaped, n_before = set(terms["feature"][used].tolist()), model.root.n_used
+    shaped = set(feature[kind > TermKind.TAIL].tolist())
+    for segment in model.root.walk()[1:]:
+        shaped.update(terms["feature"][segment.coefficients["term"]].tolist())
+    price = method.FIRST_BEND_PRICE / (1 + model.n_curved)
+    if model.settings.n_hinges == 0:
+        shaped, price = set(), np.inf
+
+    n_before = model.root.n_used
     for number in np.unique(own["term"][kind == TermKind.TAIL]).tolist():
-        tail, is_tail = terms[number], own["term"] == number
-        lines = own[(kind == TermKind.LINE) & (feature == tail["feature"])]
-        ramps, goes_on = own[is_tail], False
-        if np.array_equal(np.sort(lines["output"]), np.sort(ramps["output"])):
+        tail, ramps = terms[number], np.sort(own[own["term"] == number], order="output")
+        lines = np.sort(own[(kind == TermKind.LINE) & (feature == tail["feature"])], order="output")
+        has_line = np.array_equal(lines["output"], ramps["output"])
+        if tail["feature"] in shaped or (len(lines) and not has_line and price < np.inf):
+            continue
+        noise = max(ramps["price"].mean() / method.RAMP_PRICE, 1)
+        stops, goes_on = departure(ramps, ramps, 0), np.inf
+        if has_line:
             line = terms[lines["term"][0]]
             reach = (tail["high"] / 2 - tail["low"] / 2) / (line["high"] / 2 - line["low"] / 2)
-            ramps, lines = np.sort(ramps, order="output"), np.sort(lines, order="output")
-            most = departure(ramps, lines, 0)
-            if not is_straight:
-                most = min(most, method.FAR_Z) * (tail["feature"] not in shaped)
-            goes_on = departure(ramps, lines, reach) < most
-        if goes_on and tail["low"] == line["high"]:
-            line["ceiling"] += reach
-        elif goes_on:
-            line["floor"] -= reach
-        if goes_on or is_straight:
-            own["variance"][is_tail] = 0
+            goes_on = departure(ramps, lines, reach)
+        if min(stops, goes_on) <= price * noise:
+            own["variance"][own["term"] == number] = 0
+            if goes_on < stops and tail["low"] == line["high"]:
+                line["ceiling"] += reach
+            elif goes_on < stops:
+                line["floor"] -= reach
     model.root.forget_unused()
     return model.root.n_used < n_before
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._config import method
 from ..._config.settings import FitSettings
-from ..._joint.changes import CutTest, TermSums, noise_of
+from ..._joint.changes import CutTest, TermSums, noise_of, noise_of_move
 from ..._joint.matrix import Role, Segment
 from ..._joint.solver import Solver
 from ..._native.team import map_calls
@@ -64,13 +64,15 @@ class Growth:
             parents = self._make_splits(frontier, trials, n_levels < method.JOINT_LEVELS)
             self._sorted = {c: self._sorted[c] for p in parents for c in p.children if c in self._sorted}
             self._n_sure += sum(parent.gain > parent.charge for parent in parents)
+            if self._n_sure:
+                model.lower_prices()
             lowest = method.LOWEST_MULTIPLIER
             self.multiplier = lowest + (1 - lowest) / (1 + self._n_sure / method.SURE_SPLITS)
             frontier, n_levels = [child for p in parents for child in p.children], n_levels + 1
             for child in frontier:
                 pays = child.parent.gain > self.multiplier * child.parent.charge
                 child.n_failures = 0 if pays or self._is_patient else child.parent.n_failures + 1
-            if n_levels < method.JOINT_LEVELS and any(not leaf.n_failures for leaf in frontier):
+            if n_levels < method.JOINT_LEVELS + method.X8 and any(not leaf.n_failures for leaf in frontier):
                 model.offer_curves()
             on_level()
         self._sorted.clear()
@@ -222,9 +224,12 @@ class Growth:
             return parents
         map_calls(self._prepare, parents, self._work_of)
         before = [parent.loss for parent in parents]
+        scores = self.matrix.scores.copy() if self.matrix.has_dispersion else None
         model.solve(n_updates=1, tops=() if is_joint else parents)
         for parent, loss in zip(parents, before, strict=True):
             noise = model.priors.dispersion * noise_of(parent, self.matrix, model.priors)
+            if scores is not None:
+                noise = max(noise, noise_of_move(parent, self.matrix, scores))
             drop = (loss - parent.loss) / noise / model.priors.design_effect
             parent.gain = drop - parent.split.luck
             parent.charge = math.log(parent.split.n_cuts) + self._coefficient_charge(parent.children)
