@@ -43,7 +43,7 @@ class JointModel:
         self.solver = self.solve(n_updates=2, unscored=True)
         # Where the classes are nearly separable, score tests understate the evidence.
         unexplained = self.root.loss / max(self.solver.history[0][0], 1e-300)
-        self._discount = 1.0 if self.matrix.has_dispersion else min(method.X4 * unexplained, 1) ** 0.5
+        self._discount = 1.0 if self.matrix.has_dispersion else min(method.CLEAN * unexplained, 1) ** 0.5
         self._is_discounted = False
 
     def _first_coefficients(self) -> np.ndarray:
@@ -74,7 +74,6 @@ class JointModel:
             # A point may take several coefficients to store, which a budget could not foresee.
             finest = TermKind.POINT if self.settings.max_coefficients is None else TermKind.BEND
             finest = finest if self.settings.n_hinges is None else TermKind.TAIL
-            finest = TermKind.BEND if method.X5 else finest
             sample = terms.sample
             self._curves = Curves(
                 self.matrix, terms.lines, sample.values, sample.weights, terms.knots, finest
@@ -125,13 +124,13 @@ class JointModel:
         return solver
 
     def changeable_terms(self) -> Ints:
-        """The plain terms, and the bends that some segment uses."""
+        """The plain terms, and the ramps that some segment uses."""
         n_plain, kinds = self.matrix.n_plain, self.matrix.terms["kind"]
         is_wanted = np.arange(len(kinds)) < n_plain
         if len(kinds) > n_plain:
             for segment in self.root.walk():
                 is_wanted[segment.coefficients["term"]] = True
-        return (is_wanted & (kinds != TermKind.POINT) & ((kinds != TermKind.TAIL) | bool(method.X3))).nonzero()[0].astype(np.int32)
+        return (is_wanted & (kinds != TermKind.POINT)).nonzero()[0].astype(np.int32)
 
 
 def departure(term: np.ndarray, line: np.ndarray, reach: float) -> float:

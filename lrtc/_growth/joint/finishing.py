@@ -32,16 +32,27 @@ def finish(model: JointModel, was_pruned: bool) -> Solver:
         for segment in segments[1:]:
             _offer_all_changes(model, segment)
     model.keeps_plain_terms = False
-    model.solve(n_updates=2 + method.X2)
+    model.solve(n_updates=2)
     if _straighten_tails(model):
         model.solve(n_updates=0, selects=False, unscored=True)
     if settings.selects:
-        Solver(model.matrix, [model.root], model.priors).describe(method.DROP_Z + method.X6 * 2 * (model.priors.total_weight if model.matrix.has_dispersion else model.root.loss) / model.priors.design_effect / _count(model.root))
+        Solver(model.matrix, [model.root], model.priors).describe(_least_worth_reading(model))
         if settings.max_coefficients is not None:
             _meet_budget(model, settings.max_coefficients)
         for segment in model.root.walk():
             _merge_levels(model, segment)
     return model.solve(n_updates=0, selects=False, tol=settings.tol, unscored=True)
+
+
+def _least_worth_reading(model: JointModel) -> float:
+    """The squared z-score under which a coefficient is dropped.
+
+    Beyond a floor, one per cent more coefficients must take ``SIZE_POWER`` per cent off the log
+    loss, or off the root mean squared error, in which each row counts for one nat.
+    """
+    priors = model.priors
+    nats = priors.total_weight if model.matrix.has_dispersion else model.root.loss
+    return method.DROP_Z + 2 * method.WORTH * nats / priors.design_effect / _count(model.root)
 
 
 def _offer_all_changes(model: JointModel, segment: Segment) -> None:

@@ -72,7 +72,7 @@ class Growth:
             for child in frontier:
                 pays = child.parent.gain > self.multiplier * child.parent.charge
                 child.n_failures = 0 if pays or self._is_patient else child.parent.n_failures + 1
-            if n_levels < method.JOINT_LEVELS + method.X8 and any(not leaf.n_failures for leaf in frontier):
+            if n_levels < method.JOINT_LEVELS and any(not leaf.n_failures for leaf in frontier):
                 model.offer_curves()
             on_level()
         self._sorted.clear()

@@ -169,10 +169,7 @@ class PlainTerms:
         width = last_decile - first_decile
         low, high = line.low, line.high
         if self.settings.clip and _LEAST_WIDTH < width < np.inf:
-            if first_decile - low > (method.X1 or method.LONG_TAIL) * width:
-                low = first_decile - width
-            if high - last_decile > (method.X1 or method.LONG_TAIL) * width:
-                high = last_decile + width
+            low, high = max(low, first_decile - width), min(high, last_decile + width)
         self._records.append(line._replace(low=low, high=high))
 
     def _add_hinges(self, line: Term, sample: SortedSample) -> None:
