@@ -12,7 +12,7 @@ from .._config import method
 from .._data.tables import factorize
 from .._typing import Bools, Floats, Ints
 from .design_effect import effect_of_copies, effect_of_units, have_own_levels
-from .numbering import are_mixed
+from .numbering import first_rows
 from .order import Order, find_order
 from .training_set import TrainingSet
 from .units import Units, UnitSearch
@@ -65,16 +65,18 @@ def _find_copies(search: UnitSearch, fits: _Residuals) -> Dependence:
     if found is None:
         return Dependence()
     units, is_proven = found
-    if not are_mixed(units.of_row, data.targets.values).any():
+    copies, y = search.total / units.n_units, data.targets.values
+    if (y == y[first_rows(units.of_row)][units.of_row]).all():
         if not is_proven:
             return Dependence()  # a target that the columns fix cannot confirm anything
-        copies = search.total / units.n_units
         effect = effect_of_copies(data, units, sizes)
         return Dependence(units, Order.NONE, copies, max(copies, effect))
+    if copies < method.LEAST_DESIGN_EFFECT:
+        return Dependence(units)  # too few to be worth a regression
     if not is_proven and not have_own_levels(data, units, fits.of_all(), sizes):
         return Dependence()
     effect = effect_of_units(data, units, fits.of_all(), sizes)
-    return Dependence(units, Order.NONE, min(search.total / units.n_units, effect), effect)
+    return Dependence(units, Order.NONE, min(copies, effect), effect)
 
 
 def read_groups(groups: np.ndarray, for_folds: bool) -> Ints:

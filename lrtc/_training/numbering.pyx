@@ -143,21 +143,6 @@ def totals_by_code(code_of_row, weights):
     return result
 
 
-def are_mixed(code_of_row, values):
-    """By code, whether its rows differ in their values."""
-    cdef Coded rows = Coded(code_of_row)
-    cdef const double* value = doubles_of(values)
-    result, last_values = np.zeros(rows.n_codes, bool), new_doubles(rows.n_codes)
-    cdef uint8_t* is_mixed = <uint8_t*>cnp.PyArray_DATA(result)
-    cdef double* last = <double*>doubles_of(last_values)
-    cdef intp i
-    for i in range(rows.n_rows):
-        last[rows.code[i]] = value[i]
-    for i in range(rows.n_rows):
-        is_mixed[rows.code[i]] |= last[rows.code[i]] != value[i]
-    return result
-
-
 def dissolved(code_of_row, is_dissolved):
     """The codes anew, where each row of a code that `is_dissolved` has one to itself."""
     cdef Coded rows = Coded(code_of_row)

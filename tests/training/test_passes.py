@@ -11,7 +11,7 @@ from lrtc._native.team import Team
 from lrtc._training.agreement import Probes
 from lrtc._training.dealing import deal_in_chunks, deal_in_runs, part_rows
 from lrtc._training.drawing import are_drawn, drawn_rows
-from lrtc._training.numbering import are_mixed, dissolved, first_rows, number_rows
+from lrtc._training.numbering import dissolved, first_rows, number_rows
 from lrtc._training.scans import column_extremes, gather_columns, weights_of_values
 
 N = 300_001
@@ -39,9 +39,8 @@ def test_equal_rows_get_one_code_in_order_of_appearance(rng, n_rows, n_values):
     np.testing.assert_array_equal(first_rows(codes), np.unique(expected, return_index=True)[1])
 
 
-def test_codes_are_summed_up_and_dissolved(rng):
-    codes, y = pd.factorize(rng.integers(300, size=900))[0], rng.integers(2, size=900) * 1.0
-    np.testing.assert_array_equal(are_mixed(codes, y), pd.Series(y).groupby(codes).nunique() > 1)
+def test_large_codes_are_dissolved(rng):
+    codes = pd.factorize(rng.integers(300, size=900))[0]
     is_large = np.bincount(codes) > 3
     expected = pd.factorize(np.where(is_large[codes], -1 - np.arange(900), codes))[0]
     np.testing.assert_array_equal(dissolved(codes, is_large), expected)
