@@ -16,7 +16,7 @@ from lrtc._native.workspace cimport Workspace, fill
 from lrtc._search.statistics cimport Statistic
 from lrtc._simd.table cimport (
     ONE_OUTPUT, SCORE_TEST, TILE_ROWS, Kernels, Offsets, Precision, Tile, beats, best_kernels, intp,
-    offsets_of, round_up,
+    offsets_of, prefetch, round_up,
 )
 
 import numpy as np
@@ -99,34 +99,61 @@ cdef class TermSums(Workspace):
     cdef double* squared
 
     def __init__(self, TermMatrix matrix, Segment segment, terms, bint with_residuals=False):
-        cdef intp i, j, n_tiles, n_listed = 0
-        cdef Sweep sweep
+        cdef intp i, j, n_listed = 0
         self.keep(terms)
-        self.matrix, self.rows, self.term, self.n_terms = matrix, segment.span, ints_of(terms), len(terms)
+        self.matrix, self.term, self.n_terms = matrix, ints_of(terms), len(terms)
         self.precision = matrix.precision if with_residuals else &simd.doubles
         self.n_outputs = matrix.n_outputs if with_residuals else 0
         self.n_factors, self.n_squared = 1 + 3 * self.n_outputs, 1 + 2 * self.n_outputs
-        self.stride = min(round_up(self.rows.n, PADDING), TILE_ROWS)
+        self.dense, self.shifts = self.ints(self.n_terms), self.zeros(self.n_terms)
+        self.place = <int32_t*>memset(self.ints(matrix.n_terms), -1, 4 * matrix.n_terms)
+        for i in range(self.n_terms):
+            j = self.term[i]
+            if j == 0 or matrix.term[j].column >= 0:
+                self.dense[self.n_dense], self.place[j] = j, self.n_dense
+                # From a value among these rows, a term that is constant here is exactly 0.
+                self.shifts[self.n_dense] = j and matrix.value_at(j, position_of(segment.span, 0))
+                self.n_dense += 1
+        for i in range(self.n_terms):
+            if self.place[self.term[i]] < 0:
+                self.place[self.term[i]] = self.n_dense + n_listed
+                n_listed += 1
+        self._sum(segment.span)
+
+    cdef int _sum(self, Span rows) except -1:
+        cdef Workspace space = Workspace()
+        cdef intp size = self.n_terms * self.n_factors
+        cdef Sweep sweep
+        self.rows, self.stride = rows, min(round_up(rows.n, PADDING), TILE_ROWS)
         with nogil:
-            self.dense, self.shifts = self.ints(self.n_terms), self.zeros(self.n_terms)
-            self.place = <int32_t*>memset(self.ints(matrix.n_terms), -1, 4 * matrix.n_terms)
-            for i in range(self.n_terms):
-                j = self.term[i]
-                if j == 0 or matrix.term[j].column >= 0:
-                    self.dense[self.n_dense], self.place[j] = j, self.n_dense
-                    # From a value among these rows, a term that is constant here is exactly 0.
-                    self.shifts[self.n_dense] = j and matrix.value_at(j, position_of(self.rows, 0))
-                    self.n_dense += 1
-            for i in range(self.n_terms):
-                if self.place[self.term[i]] < 0:
-                    self.place[self.term[i]] = self.n_dense + n_listed
-                    n_listed += 1
-            n_tiles = (self.rows.n - 1) // self.stride + 1
-            plan(&sweep, self, n_tiles, self.rows.n * (self.n_dense + 16.0) * (4 + self.n_factors),
-                 2 * self.n_terms * self.n_factors,
-                 (2 + matrix.n_outputs + 2 * self.n_factors + self.n_dense) * self.stride)
+            plan(&sweep, space, (rows.n - 1) // self.stride + 1,
+                 rows.n * (self.n_dense + 16.0) * (4 + self.n_factors), 2 * size,
+                 (2 + self.matrix.n_outputs + 2 * self.n_factors + self.n_dense) * self.stride)
             run(&sweep, sum_tiles, <void*>self)
-            self.linear, self.squared = sweep.sums, sweep.sums + self.n_terms * self.n_factors
+            self.linear = <double*>memcpy(self.doubles(2 * size), sweep.sums, 2 * size * 8)
+            self.squared = self.linear + size
+        return 0
+
+    def parted(self, Segment first, Segment second):
+        """The sums of two segments that share out these rows. Only the first one's are read."""
+        cdef TermSums own = self._alike(), rest = self._alike()
+        cdef intp i, size = self.n_terms * self.n_factors
+        own._sum(first.span)
+        rest.linear = rest.doubles(2 * size)
+        rest.squared = rest.linear + size
+        for i in range(2 * size):
+            rest.linear[i] = self.linear[i] - own.linear[i]
+        return own, rest
+
+    cdef TermSums _alike(self):
+        """For the same terms, without any sums."""
+        cdef TermSums other = TermSums.__new__(TermSums)
+        other.keep(self)
+        other.matrix, other.precision, other.term = self.matrix, self.precision, self.term
+        other.dense, other.place, other.shifts = self.dense, self.place, self.shifts
+        other.n_terms, other.n_dense, other.n_outputs = self.n_terms, self.n_dense, self.n_outputs
+        other.n_factors, other.n_squared = self.n_factors, self.n_squared
+        return other
 
     cdef void _add_tile(self, Span rows, double* linear, double* scratch) noexcept nogil:
         cdef const Precision* precision = self.precision
@@ -160,10 +187,10 @@ cdef class TermSums(Workspace):
         precision.add_inner(squared, self.n_factors, columns, self.n_dense, narrowed,
                             self.n_squared, stride, tile.n, False)
         if self.n_dense < self.n_terms:
-            self._add_entries(rows, factors, linear, squared)
+            self._add_entries(rows, factors, linear, squared, <double*>narrowed)
 
-    cdef void _add_entries(self, Span rows, const double* factors, double* linear,
-                           double* squared) noexcept nogil:
+    cdef void _add_entries(self, Span rows, const double* factors, double* linear, double* squared,
+                           double* vector) noexcept nogil:
         """Indicators are their own squares, so only other values are added to `squared`."""
         cdef const int64_t* start = self.matrix.entry_start
         cdef const double* values = self.matrix.entry_value
@@ -171,13 +198,26 @@ cdef class TermSums(Workspace):
         cdef int64_t e
         cdef double value
         for i in range(rows.n):
+            row = self.matrix.source[position_of(rows, min(i + 16, rows.n - 1))]
+            prefetch(start + row)
+            row = self.matrix.source[position_of(rows, min(i + 8, rows.n - 1))]
+            prefetch(self.matrix.entry_term + start[row])
             row = self.matrix.source[position_of(rows, i)]
+            for k in range(n):
+                vector[k] = factors[k * self.stride + i]
             for e in range(start[row], start[row + 1]):
-                place, value = self.place[self.matrix.entry_term[e]], values[e] if values else 1
-                for k in range(n if place >= 0 else 0):
-                    linear[place * n + k] += value * factors[k * self.stride + i]
-                for k in range(self.n_squared if values and place >= 0 else 0):
-                    squared[place * n + k] += value * value * factors[k * self.stride + i]
+                place = self.place[self.matrix.entry_term[e]]
+                if place < 0:
+                    continue
+                value = values[e] if values else 1
+                if n == 4:  # one output: the usual case, which the compiler can unroll
+                    for k in range(4):
+                        linear[place * 4 + k] += value * vector[k]
+                else:
+                    for k in range(n):
+                        linear[place * n + k] += value * vector[k]
+                for k in range(self.n_squared if values else 0):
+                    squared[place * n + k] += value * value * vector[k]
 
     cdef (double, double) about(self, intp place, intp factor, double centre) noexcept nogil:
         """The sums of a factor times a term less `centre`, and times the square of that."""
@@ -219,7 +259,7 @@ cdef class TermSums(Workspace):
             for i in range(1, self.n_terms):
                 j = self.place[self.term[i]]
                 centre, scale = self.moments_of(j)
-                if scale < 1e-6:
+                if scale < 1e-6 + 4 * sqrt(self.matrix.rounding) * fabs(centre - self.shifts[j]):
                     continue
                 scale = scale_of(self.matrix.term + self.term[i], scale)
                 for k in range(n_outputs):
@@ -232,7 +272,7 @@ cdef class TermSums(Workspace):
                     )
                     score[i * n_outputs + k] = (
                         (ra - mean * self.linear[self.n_squared + k]) ** 2
-                        / (haa - mean * ha + ridge * scale * scale)
+                        / (max(haa - mean * ha, 0) + ridge * scale * scale)
                         / priors.dispersion * noise / factor[i * n_outputs + k]
                     )
             list_largest(score, size, LEAST_SCORE * (price > 0), best, &count)

@@ -21,7 +21,7 @@ cdef struct Link:
 
 
 cdef struct Places:  # where each kind of sum starts; the loss is first
-    intp gradient, linear, squared, own, cross, end
+    intp gradient, linear, squared, own, mixed, cross, end
 
 
 cdef struct Leaf:
@@ -33,12 +33,15 @@ cdef struct Leaf:
     Link* links  # in order of output
     int32_t* pair_column
     intp* first_pair  # by output, and one more. An output's first pair is of the intercept.
+    intp* n_dense_pairs  # by output; they come before the listed ones
     intp* first_own  # by output: the start of its block of the Hessian
+    intp* first_mixed  # by output: the start of its listed columns' sums with its dense ones
     Entries* entries  # by tile
     double* coefficients  # by output and dense column, then by listed column and output
     void* dense_coefficients  # the first part of those, in the matrix's precision
     double* fitted  # by tile, where products with the Hessian are needed
     bint has_diagonal
+    bint is_by_pair  # each output uses so few of the columns that it reads only those
     Places places
     intp first_batch, n_batches
 
@@ -47,6 +50,17 @@ cdef struct Batch:  # some tiles of one leaf: the unit of work of a thread
     Leaf* leaf
     intp first_tile, end_tile
     double* sums
+
+
+cdef struct Scratch:  # one thread's memory, for one tile of a leaf
+    Tile tile
+    const Entries* entries  # NULL if the leaf has no listed columns
+    double* factors  # by output and row: a change of the scores, or a derivative
+    char* narrowed  # the same, in the matrix's precision
+    char* columns
+    char* weighted  # some columns, times a factor by row
+    int32_t* pair_of  # by listed column: its place among one output's pairs, or 0
+    int32_t* chosen  # room for the entries of one output's pairs
 
 
 cdef struct Node:
@@ -61,8 +75,8 @@ cdef class Likelihood(Workspace):
     cdef TermMatrix matrix
     cdef list segments
     cdef intp n_nodes, n_leaves, n_batches, n_unknowns, n_all, n_outputs, padded_outputs
-    cdef intp stride, widest, most_pairs, most_listed, scratch_size
-    cdef bint ties_outputs, is_exact
+    cdef intp stride, widest, most_pairs, most_listed, most_entries, scratch_size
+    cdef bint ties_outputs, is_exact, thins
     cdef double work, hessian_work, loss, weight, total_curvature
     cdef Node* nodes  # parents come before their children
     cdef Leaf* leaves
@@ -93,16 +107,18 @@ cdef class Likelihood(Workspace):
     cdef void multiply_blocks(self, const double* direction, double* product) noexcept nogil
     cdef void _complete_hessian(self, const Leaf* leaf) noexcept nogil
     cdef void _measure_diagonal(self) noexcept nogil
-    cdef void _sum_batch(self, const Batch* batch, double* scratch) noexcept nogil
-    cdef void _add_sums(self, const Leaf* leaf, const Tile* tile, const char* columns,
-                        const Entries* entries, const double* factors, char* narrowed,
-                        double* sums) noexcept nogil
-    cdef void _add_hessian(self, const Leaf* leaf, const Tile* tile, char* columns,
-                           const Entries* entries, double* factors, char* narrowed, char* weighted,
-                           double* sums) noexcept nogil
-    cdef void _weigh_pairs(self, const Leaf* leaf, intp output, const char* columns,
-                           const Entries* entries, double* squares, intp n, char* narrowed,
+    cdef void _sum_batch(self, const Batch* batch, double* memory) noexcept nogil
+    cdef void _combine(self, const Leaf* leaf, Scratch* own) noexcept nogil
+    cdef void _add_sums(self, const Leaf* leaf, Scratch* own, double* sums) noexcept nogil
+    cdef void _add_own_block(self, const Leaf* leaf, intp output, Scratch* own,
+                             double* sums) noexcept nogil
+    cdef void _add_listed(self, const Leaf* leaf, intp output, Scratch* own,
+                          double* sums) noexcept nogil
+    cdef void _add_cross_blocks(self, const Leaf* leaf, Scratch* own, double* sums) noexcept nogil
+    cdef void _add_diagonal(self, const Leaf* leaf, Scratch* own, double* sums) noexcept nogil
+    cdef void _weigh_dense(self, const Leaf* leaf, intp output, Scratch* own, const double* factor,
                            char* out) noexcept nogil
+    cdef void _place_listed(self, const Leaf* leaf, intp output, Scratch* own) noexcept nogil
     cdef void copy_out(self, const double* values) noexcept
 
     cdef inline const double* sums_of(self, const Leaf* leaf) noexcept nogil:

@@ -25,6 +25,7 @@ cdef intp MOST_TIED = tuning.MOST_TIED, MOST_IN_A_BLOCK = tuning.MOST_IN_A_BLOCK
 cdef enum:
     MOST_SUMS = 1 << 22  # in all batches of a leaf
     MOST_BATCHES = 64
+    WORK_TO_THIN = 16 * 128  # dense columns times rows of a tile
 
 
 @cython.final
@@ -43,7 +44,7 @@ cdef class Likelihood(Workspace):
         cdef Segment top
         cdef intp j, n_nodes = 0
         self.matrix, self.segments, self.n_outputs = matrix, [], matrix.n_outputs
-        self.padded_outputs = 1 if self.n_outputs == 1 else round_up(self.n_outputs, simd.width)
+        self.padded_outputs = padded_width(self.n_outputs)
         for top in tops:
             n_nodes += len(top.walk())
         self.nodes = <Node*>self.take(n_nodes * sizeof(Node))
@@ -53,6 +54,7 @@ cdef class Likelihood(Workspace):
         self._list_unknowns()
         self.ties_outputs = ties_outputs
         self._choose_blocks()
+        self.thins = matrix.is_single and self.n_outputs > 1 and not self.ties_outputs
         cdef int32_t* column_of = self.ints(matrix.n_terms)
         memset(column_of, -1, matrix.n_terms * sizeof(int32_t))
         for j in range(self.n_leaves):
@@ -203,14 +205,18 @@ cdef class Likelihood(Workspace):
             leaf.has_diagonal |= self.is_diagonal[link.unknown]
             pair_of[link.output * n_columns + link.column] |= not self.is_diagonal[link.unknown]
         leaf.pair_column = self.ints(leaf.n_links + self.n_outputs)
-        leaf.first_pair = <intp*>self.take(2 * (self.n_outputs + 1) * sizeof(intp))
+        leaf.first_pair = <intp*>self.zeros(4 * self.n_outputs + 1)
         leaf.first_own = leaf.first_pair + self.n_outputs + 1
+        leaf.first_mixed = leaf.first_own + self.n_outputs
+        leaf.n_dense_pairs = leaf.first_mixed + self.n_outputs
         for k in range(self.n_outputs):
             leaf.first_pair[k] = leaf.n_pairs
             for i in range(n_columns):
                 if i == 0 or pair_of[k * n_columns + i]:
                     pair_of[k * n_columns + i], leaf.pair_column[leaf.n_pairs] = leaf.n_pairs, i
                     leaf.n_pairs += 1
+                    leaf.n_dense_pairs[k] += i < leaf.n_dense
+        leaf.is_by_pair = not leaf.has_diagonal and 3 * leaf.n_pairs < self.n_outputs * leaf.n_dense
         leaf.first_pair[self.n_outputs] = leaf.n_pairs
         for i in range(leaf.n_links):
             link = leaf.links + i
@@ -262,7 +268,7 @@ cdef class Likelihood(Workspace):
                         elif value:
                             (<double*>values)[n] = value[e]
                         n += slots[n] >= 0
-                starts[rows.n] = n
+                starts[rows.n], self.most_entries = n, max(self.most_entries, n)
                 leaf.entries[t] = Entries(rows.n, starts, places, slots, NULL)
                 if value:
                     leaf.entries[t].value = values
@@ -281,12 +287,17 @@ cdef class Likelihood(Workspace):
             size = round_up(leaf.n_coefficients, simd.width)
             at.gradient, at.linear = simd.width, simd.width + size
             at.squared = at.linear + size * leaf.has_diagonal
-            at.own = at.cross = at.squared + size * leaf.has_diagonal
+            at.own = at.mixed = at.squared + size * leaf.has_diagonal
             for k in range(self.n_outputs):
                 size = leaf.first_pair[k + 1] - leaf.first_pair[k]
-                leaf.first_own[k] = at.cross
-                at.cross += size * size
-                self.most_pairs = max(self.most_pairs, size)
+                leaf.first_own[k] = at.mixed
+                at.mixed += size * size
+                self.most_pairs = max(self.most_pairs, leaf.n_dense_pairs[k])
+            at.cross = at.mixed
+            for k in range(self.n_outputs):
+                size = leaf.first_pair[k + 1] - leaf.first_pair[k] - leaf.n_dense_pairs[k]
+                leaf.first_mixed[k] = at.cross
+                at.cross += size * padded_width(leaf.n_dense_pairs[k])
             at.end = at.cross
             if self.n_outputs > 1 and self.ties_outputs:
                 at.end += leaf.n_pairs * leaf.n_pairs
@@ -315,7 +326,7 @@ cdef class Likelihood(Workspace):
                     self.doubles(leaf.places.end),
                 )
         self.scratch_size = (2 + 3 * self.n_outputs + self.widest + self.most_pairs) * self.stride
-        self.scratch_size += round_up(self.most_listed, PADDING)
+        self.scratch_size += round_up(self.most_listed + 2 * self.most_entries + self.stride, PADDING)
         self.scratch = self.doubles(self.scratch_size * n_seats(self.hessian_work))
         return 0
 
@@ -420,12 +431,18 @@ cdef class Likelihood(Workspace):
 
     cdef void _complete_hessian(self, const Leaf* leaf) noexcept nogil:
         """Fill in the rows that `hessian_row` gives, from the upper triangles that were summed."""
-        cdef intp i, j, k, first, n
+        cdef intp i, j, k, first, n, n_dense
         cdef double* own
+        cdef const double* mixed
         cdef double* whole = <double*>self.sums_of(leaf) + leaf.places.cross
         for k in range(self.n_outputs):
             own = <double*>self.sums_of(leaf) + leaf.first_own[k]
             first, n = leaf.first_pair[k], leaf.first_pair[k + 1] - leaf.first_pair[k]
+            n_dense = leaf.n_dense_pairs[k]
+            mixed = self.sums_of(leaf) + leaf.first_mixed[k]
+            for i in range(n_dense, n):
+                for j in range(n_dense):
+                    own[j * n + i] = mixed[(i - n_dense) * padded_width(n_dense) + j]
             for i in range(n):
                 for j in range(i):
                     own[i * n + j] = own[j * n + i]
@@ -460,141 +477,232 @@ cdef class Likelihood(Workspace):
                     + link.constant * link.constant * total, 0
                 )
 
-    cdef void _sum_batch(self, const Batch* batch, double* scratch) noexcept nogil:
+    cdef void _sum_batch(self, const Batch* batch, double* memory) noexcept nogil:
         cdef const Leaf* leaf = batch.leaf
-        cdef const Precision* precision = self.matrix.precision
         cdef intp i, k, t, stride = self.stride, n_outputs = self.n_outputs
-        cdef double* factors = scratch + (2 + n_outputs) * stride
-        cdef char* narrowed = <char*>(factors + n_outputs * stride)
-        cdef char* columns = <char*>(factors + 2 * n_outputs * stride)
-        cdef char* weighted = columns + self.widest * stride * sizeof(double)
-        cdef const Entries* entries = NULL
         cdef double* score
         cdef Span rows
-        cdef Tile tile
+        cdef Scratch own
+        own.factors = memory + (2 + n_outputs) * stride
+        own.narrowed = <char*>(own.factors + n_outputs * stride)
+        own.columns = <char*>(own.factors + 2 * n_outputs * stride)
+        own.weighted = own.columns + self.widest * stride * sizeof(double)
+        own.pair_of = <int32_t*>(own.weighted + self.most_pairs * stride * sizeof(double))
+        own.chosen = own.pair_of + round_up(self.most_listed, 2)
         fill(batch.sums, leaf.places.end if self.task == HESSIAN else leaf.places.linear, 0)
         for t in range(batch.first_tile, batch.end_tile):
-            rows = part_of(leaf.rows, t * stride, stride)
-            tile = self.matrix.read_tile(rows, stride, scratch)
-            self.matrix.read_terms(rows, leaf.terms, leaf.shifts, leaf.n_dense, precision, stride,
-                                   columns)
-            precision.combine(factors, n_outputs, leaf.dense_coefficients, columns, stride,
-                              leaf.n_dense, tile.n)
+            rows, own.entries = part_of(leaf.rows, t * stride, stride), NULL
             if leaf.n_listed:
-                entries = leaf.entries + t
-                precision.add_sparse_scores(factors, stride, n_outputs,
-                                            leaf.coefficients + n_outputs * leaf.n_dense, entries,
-                                            entries.value)
+                own.entries = leaf.entries + t
+            own.tile = self.matrix.read_tile(rows, stride, memory)
+            self.matrix.read_terms(rows, leaf.terms, leaf.shifts, leaf.n_dense,
+                                   self.matrix.precision, stride, own.columns)
+            self._combine(leaf, &own)
             if self.task == PRODUCT:
-                tile.fitted = leaf.fitted + t * stride * n_outputs
-                simd.apply_curvature(&tile, factors)
+                own.tile.fitted = leaf.fitted + t * stride * n_outputs
+                simd.apply_curvature(&own.tile, own.factors)
             else:
                 for k in range(n_outputs):
-                    score = tile.fitted + k * stride
+                    score = own.tile.fitted + k * stride
                     for i in range(rows.n):
-                        score[i] += factors[k * stride + i]
+                        score[i] += own.factors[k * stride + i]
                     if not rows.positions:  # a split on trial is never moved
                         memcpy(self.matrix.score + k * self.matrix.n_rows + rows.first, score,
                                rows.n * sizeof(double))
-                batch.sums[0] += simd.evaluate(&tile, factors)
+                batch.sums[0] += simd.evaluate(&own.tile, own.factors)
                 if leaf.fitted:
-                    memcpy(leaf.fitted + t * stride * n_outputs, tile.fitted,
+                    memcpy(leaf.fitted + t * stride * n_outputs, own.tile.fitted,
                            stride * n_outputs * sizeof(double))
-            self._add_sums(leaf, &tile, columns, entries, factors, narrowed,
-                           batch.sums + leaf.places.gradient)
+            self._add_sums(leaf, &own, batch.sums + leaf.places.gradient)
             if self.task == HESSIAN:
-                self._add_hessian(leaf, &tile, columns, entries, factors, narrowed, weighted,
-                                  batch.sums)
+                simd.curvature(&own.tile, own.factors)
+                for k in range(n_outputs):
+                    self._add_own_block(leaf, k, &own, batch.sums)
+                if leaf.places.end > leaf.places.cross:
+                    self._add_cross_blocks(leaf, &own, batch.sums + leaf.places.cross)
+                if leaf.has_diagonal:
+                    self._add_diagonal(leaf, &own, batch.sums)
 
-    cdef void _add_sums(self, const Leaf* leaf, const Tile* tile, const char* columns,
-                        const Entries* entries, const double* factors, char* narrowed,
-                        double* sums) noexcept nogil:
+    cdef void _combine(self, const Leaf* leaf, Scratch* own) noexcept nogil:
+        """Set `factors` to what the leaf's coefficients add to each output."""
+        cdef const Precision* precision = self.matrix.precision
+        cdef intp k
+        if not leaf.is_by_pair:
+            precision.combine(own.factors, self.n_outputs, leaf.dense_coefficients, own.columns,
+                              self.stride, leaf.n_dense, own.tile.n)
+        for k in range(self.n_outputs if leaf.is_by_pair else 0):
+            precision.combine_some(
+                own.factors + k * self.stride,
+                <char*>leaf.dense_coefficients + k * leaf.n_dense * precision.item_size, own.columns,
+                self.stride, leaf.pair_column + leaf.first_pair[k], leaf.n_dense_pairs[k], own.tile.n
+            )
+        if own.entries:
+            precision.add_sparse_scores(own.factors, self.stride, self.n_outputs,
+                                        leaf.coefficients + self.n_outputs * leaf.n_dense,
+                                        own.entries, own.entries.value)
+
+    cdef void _add_sums(self, const Leaf* leaf, Scratch* own, double* sums) noexcept nogil:
         """Add each column times each output's `factors`, which are left in `narrowed`."""
         cdef const Precision* precision = self.matrix.precision
-        cdef intp k, stride = self.stride
+        cdef intp k, stride = self.stride, step = self.stride * precision.item_size
         for k in range(self.n_outputs):
-            precision.convert(narrowed + k * stride * precision.item_size, factors + k * stride,
-                              tile.n)
-        precision.add_inner(sums, leaf.n_dense, narrowed, self.n_outputs, columns, leaf.n_dense,
-                            stride, tile.n, False)
-        if entries:
-            precision.add_sparse_sums(sums + self.n_outputs * leaf.n_dense, narrowed, stride,
-                                      self.n_outputs, entries)
+            precision.convert(own.narrowed + k * step, own.factors + k * stride, own.tile.n)
+            if leaf.is_by_pair:
+                precision.add_inner_some(sums + k * leaf.n_dense, own.narrowed + k * step,
+                                         own.columns, stride, leaf.pair_column + leaf.first_pair[k],
+                                         leaf.n_dense_pairs[k], own.tile.n)
+        if not leaf.is_by_pair:
+            precision.add_inner(sums, leaf.n_dense, own.narrowed, self.n_outputs, own.columns,
+                                leaf.n_dense, stride, own.tile.n, False)
+        if own.entries:
+            precision.add_sparse_sums(sums + self.n_outputs * leaf.n_dense, own.narrowed, stride,
+                                      self.n_outputs, own.entries)
 
-    cdef void _add_hessian(self, const Leaf* leaf, const Tile* tile, char* columns,
-                           const Entries* entries, double* factors, char* narrowed, char* weighted,
-                           double* sums) noexcept nogil:
-        cdef const Precision* precision = self.matrix.precision
-        cdef intp i, k, size, stride = self.stride, step = self.stride * precision.item_size
-        cdef double[TILE_ROWS] squares
-        simd.curvature(tile, factors)
-        for k in range(self.n_outputs):
-            size = leaf.first_pair[k + 1] - leaf.first_pair[k]
-            memcpy(squares, factors + k * stride, tile.n * sizeof(double))
-            self._weigh_pairs(leaf, k, columns, entries, squares, tile.n, narrowed, weighted)
-            precision.add_inner(sums + leaf.first_own[k], size, weighted, size, weighted, size,
-                                stride, tile.n, True)
-
-        if leaf.places.end > leaf.places.cross:  # between classes, it is minus w p p'
-            for k in range(self.n_outputs):
-                for i in range(tile.n):
-                    squares[i] = tile.weight[i] * tile.fitted[k * stride + i] ** 2
-                self._weigh_pairs(leaf, k, columns, entries, squares, tile.n, narrowed,
-                                  weighted + leaf.first_pair[k] * step)
-            for k in range(self.n_outputs - 1):
-                i, size = leaf.first_pair[k], leaf.first_pair[k + 1]
-                precision.add_inner(sums + leaf.places.cross + i * leaf.n_pairs + size,
-                                    leaf.n_pairs, weighted + i * step, size - i,
-                                    weighted + size * step, leaf.n_pairs - size, stride, tile.n,
-                                    False)
-
-        if leaf.has_diagonal:
-            self._add_sums(leaf, tile, columns, entries, factors, narrowed,
-                           sums + leaf.places.linear)
-            for i in range(leaf.n_dense):
-                precision.multiply_rows(columns + i * step, columns + i * step, columns + i * step,
-                                        1, stride, tile.n)
-            precision.add_inner(sums + leaf.places.squared, leaf.n_dense, narrowed, self.n_outputs,
-                                columns, leaf.n_dense, stride, tile.n, False)
-            if entries:
-                add_squares(sums + leaf.places.squared + self.n_outputs * leaf.n_dense, factors,
-                            stride, self.n_outputs, self.padded_outputs, entries,
-                            self.matrix.is_single)
-
-    cdef void _weigh_pairs(self, const Leaf* leaf, intp output, const char* columns,
-                           const Entries* entries, double* squares, intp n, char* narrowed,
-                           char* out) noexcept nogil:
-        """Write the columns of an output's pairs, times the root of `squares`, side by side."""
+    cdef void _add_own_block(self, const Leaf* leaf, intp output, Scratch* own,
+                             double* sums) noexcept nogil:
+        """Add the upper triangle of one output's block, whose curvatures are in `factors`."""
         cdef const Precision* precision = self.matrix.precision
         cdef const int32_t* column = leaf.pair_column + leaf.first_pair[output]
+        cdef intp j, size = leaf.first_pair[output + 1] - leaf.first_pair[output]
+        cdef intp n = own.tile.n, n_kept = n, n_dense = leaf.n_dense_pairs[output]
+        cdef intp step = self.stride * precision.item_size
+        cdef double* curvature = own.factors + output * self.stride
+        cdef double[TILE_ROWS] roots
+        cdef int32_t[TILE_ROWS] kept
+        if self.thins and n_dense * n >= WORK_TO_THIN:
+            n_kept = thin(curvature, n, kept, roots)
+        if n_kept < n:
+            n = round_up(n_kept, PADDING)
+            fill(roots + n_kept, n - n_kept, 0)
+            for j in range(n_kept, n):
+                kept[j] = 0
+            for j in range(n_dense):
+                precision.gather_rows(own.weighted + j * step, 0, own.columns + column[j] * step, 1,
+                                      0, kept, n)
+            simd.square_root(roots, n)
+            precision.convert(own.narrowed, roots, n)
+            precision.multiply_rows(own.weighted, own.weighted, own.narrowed, n_dense, self.stride, n)
+        else:
+            memcpy(roots, curvature, n * sizeof(double))
+            simd.square_root(roots, n)
+            self._weigh_dense(leaf, output, own, roots, own.weighted)
+        precision.add_inner(sums + leaf.first_own[output], size, own.weighted, n_dense,
+                            own.weighted, n_dense, self.stride, n, True)
+        if size > n_dense:
+            self._add_listed(leaf, output, own, sums)
+
+    cdef void _add_listed(self, const Leaf* leaf, intp output, Scratch* own,
+                          double* sums) noexcept nogil:
+        """Add the products of an output's listed columns with each other and with its dense ones."""
+        cdef const Precision* precision = self.matrix.precision
+        cdef const Entries* entries = own.entries
+        cdef const double* curvature = own.factors + output * self.stride
         cdef intp size = leaf.first_pair[output + 1] - leaf.first_pair[output]
-        cdef intp e, j = 0, end, step = self.stride * precision.item_size
+        cdef intp i, e, other, n = 0, n_dense = leaf.n_dense_pairs[output]
+        cdef double* block = sums + leaf.first_own[output] + n_dense * (size + 1)
+        cdef double product
+        cdef bint is_single = self.matrix.is_single
+
+        # Keep the entries of this output's pairs, in the rows that have any curvature.
+        cdef char* values = <char*>own.chosen
+        cdef int32_t* rows = own.chosen + 2 * self.most_entries
+        cdef int32_t* slots = rows + self.most_entries
+        cdef int32_t* starts = slots + self.most_entries
+        cdef Entries chosen = Entries(entries.n_rows, starts, rows, slots, NULL)
+        if entries.value:
+            chosen.value = values
+        self._place_listed(leaf, output, own)
+        for i in range(entries.n_rows):
+            starts[i] = n
+            for e in range(entries.start[i], entries.start[i + 1] if curvature[i] else 0):
+                if own.pair_of[entries.slot[e]]:
+                    rows[n], slots[n] = i, own.pair_of[entries.slot[e]] - n_dense
+                    if entries.value:
+                        memcpy(values + n * precision.item_size,
+                               <char*>entries.value + e * precision.item_size, precision.item_size)
+                    product = curvature[i] * entry_value(&chosen, n, is_single)
+                    for other in range(starts[i], n + 1):
+                        block[min(slots[other], slots[n]) * size + max(slots[other], slots[n])] += (
+                            product * entry_value(&chosen, other, is_single)
+                        )
+                    n += 1
+        starts[entries.n_rows] = n
+        self._weigh_dense(leaf, output, own, curvature, own.weighted)
+        precision.add_sparse_sums(sums + leaf.first_mixed[output], own.weighted, self.stride,
+                                  n_dense, &chosen)
+
+    cdef void _add_cross_blocks(self, const Leaf* leaf, Scratch* own, double* sums) noexcept nogil:
+        """Add the blocks between classes, without their sign: they are minus w p p'."""
+        cdef const Precision* precision = self.matrix.precision
+        cdef const Entries* entries = own.entries
+        cdef intp i, k, e, first, end, stride = self.stride, step = stride * precision.item_size
+        cdef double[TILE_ROWS] roots
+        cdef double[TILE_ROWS] factor
         cdef double value
-        simd.square_root(squares, n)
-        precision.convert(narrowed, squares, n)
-        while j < size and column[j] < leaf.n_dense:
+        memcpy(roots, own.tile.weight, own.tile.n * sizeof(double))
+        simd.square_root(roots, own.tile.n)
+        for k in range(self.n_outputs):
+            first, end = leaf.first_pair[k], leaf.first_pair[k + 1]
+            for i in range(own.tile.n):
+                factor[i] = roots[i] * own.tile.fitted[k * stride + i]
+            self._weigh_dense(leaf, k, own, factor, own.weighted + first * step)
+            if first + leaf.n_dense_pairs[k] == end:
+                continue
+            memset(own.weighted + (first + leaf.n_dense_pairs[k]) * step, 0,
+                   (end - first - leaf.n_dense_pairs[k]) * step)
+            self._place_listed(leaf, k, own)
+            for e in range(entries.start[entries.n_rows]):
+                if own.pair_of[entries.slot[e]]:
+                    i = (first + own.pair_of[entries.slot[e]]) * stride + entries.row[e]
+                    value = factor[entries.row[e]] * entry_value(entries, e, self.matrix.is_single)
+                    if self.matrix.is_single:
+                        (<float*>own.weighted)[i] = value
+                    else:
+                        (<double*>own.weighted)[i] = value
+        for k in range(self.n_outputs - 1):
+            first, end = leaf.first_pair[k], leaf.first_pair[k + 1]
+            precision.add_inner(sums + first * leaf.n_pairs + end, leaf.n_pairs,
+                                own.weighted + first * step, end - first, own.weighted + end * step,
+                                leaf.n_pairs - end, stride, own.tile.n, False)
+
+    cdef void _add_diagonal(self, const Leaf* leaf, Scratch* own, double* sums) noexcept nogil:
+        """Add each column, and its square, times the curvatures. This overwrites the columns."""
+        cdef const Precision* precision = self.matrix.precision
+        cdef intp j, step = self.stride * precision.item_size
+        cdef char* column
+        self._add_sums(leaf, own, sums + leaf.places.linear)
+        for j in range(leaf.n_dense):
+            column = own.columns + j * step
+            precision.multiply_rows(column, column, column, 1, self.stride, own.tile.n)
+        precision.add_inner(sums + leaf.places.squared, leaf.n_dense, own.narrowed, self.n_outputs,
+                            own.columns, leaf.n_dense, self.stride, own.tile.n, False)
+        if own.entries:
+            add_squares(sums + leaf.places.squared + self.n_outputs * leaf.n_dense, own.factors,
+                        self.stride, self.n_outputs, self.padded_outputs, own.entries,
+                        self.matrix.is_single)
+
+    cdef void _weigh_dense(self, const Leaf* leaf, intp output, Scratch* own, const double* factor,
+                           char* out) noexcept nogil:
+        """Write the dense columns of an output's pairs side by side, each times `factor`."""
+        cdef const Precision* precision = self.matrix.precision
+        cdef const int32_t* column = leaf.pair_column + leaf.first_pair[output]
+        cdef intp j = 0, end, step = self.stride * precision.item_size
+        precision.convert(own.narrowed, factor, own.tile.n)
+        while j < leaf.n_dense_pairs[output]:
             end = j + 1
-            while end < size and column[end] == column[end - 1] + 1 < leaf.n_dense:
+            while end < leaf.n_dense_pairs[output] and column[end] == column[end - 1] + 1:
                 end += 1
-            precision.multiply_rows(out + j * step, columns + column[j] * step, narrowed, end - j,
-                                    self.stride, n)
+            precision.multiply_rows(out + j * step, own.columns + column[j] * step, own.narrowed,
+                                    end - j, self.stride, own.tile.n)
             j = end
-        if j == size:
-            return
-        cdef int32_t* place = <int32_t*>(
-            columns + (self.widest + self.most_pairs) * self.stride * sizeof(double)
-        )
-        memset(out + j * step, 0, (size - j) * step)
-        memset(place, 0, leaf.n_listed * sizeof(int32_t))
-        for e in range(j, size):
-            place[column[e] - leaf.n_dense] = e
-        for e in range(entries.start[entries.n_rows]):
-            j = place[entries.slot[e]]
-            value = squares[entries.row[e]] * entry_value(entries, e, self.matrix.is_single)
-            if j and self.matrix.is_single:
-                (<float*>out)[j * self.stride + entries.row[e]] = value
-            elif j:
-                (<double*>out)[j * self.stride + entries.row[e]] = value
+
+    cdef void _place_listed(self, const Leaf* leaf, intp output, Scratch* own) noexcept nogil:
+        cdef const int32_t* column = leaf.pair_column + leaf.first_pair[output]
+        cdef intp j
+        memset(own.pair_of, 0, leaf.n_listed * sizeof(int32_t))
+        for j in range(leaf.n_dense_pairs[output],
+                       leaf.first_pair[output + 1] - leaf.first_pair[output]):
+            own.pair_of[column[j] - leaf.n_dense] = j
 
     cdef void copy_out(self, const double* values) noexcept:
         """Write the unknowns' values to their coefficients, and to those that share them."""
@@ -614,6 +722,35 @@ cdef void sum_batch(void* likelihood, intp index, intp seat) noexcept nogil:
         (<Likelihood>likelihood).batches + index,
         (<Likelihood>likelihood).scratch + seat * (<Likelihood>likelihood).scratch_size,
     )
+
+
+cdef inline intp padded_width(intp n) noexcept nogil:
+    """Of the sums of a listed column with n factors, as the sparse kernels lay them out."""
+    return 1 if n == 1 else round_up(n, simd.width)
+
+
+cdef intp thin(double* curvature, intp n, int32_t* kept, double* own) noexcept nogil:
+    """Let one row in each run of nearly sure rows carry the curvature of all, if that halves them.
+
+    Returns how many rows are left, which `kept` lists and whose curvatures are in `own`. If that
+    is all n, nothing has changed.
+    """
+    cdef double least = simd.total(curvature, n) / n, held = least / 2
+    cdef intp i, n_kept = 0
+    cdef bint is_small, is_due
+    for i in range(n):
+        is_small = curvature[i] < least
+        held += curvature[i] if is_small else 0
+        is_due = held >= least
+        held -= least if is_due else 0
+        kept[n_kept], own[n_kept] = i, max(curvature[i], least)
+        n_kept += is_due | (not is_small)
+    if not 0 < 2 * n_kept < n:
+        return n
+    fill(curvature, n, 0)
+    for i in range(n_kept):
+        curvature[kept[i]] = own[i]
+    return n_kept
 
 
 cdef inline double entry_value(const Entries* entries, intp e, bint is_single) noexcept nogil:

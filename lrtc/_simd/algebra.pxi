@@ -129,6 +129,41 @@ cdef void add_inner(double* out, intp out_stride, pack* u, intp n_u, pack* v, in
                 add_inner_block(3, own, out_stride, left, right, n_v - b, stride, n)
 
 
+cdef void combine_some(double* out, pack* coef, pack* rows, intp stride, const int32_t* which,
+                       intp n_rows, intp n) noexcept nogil:
+    """out = sum over the j of `which` of coef[j] * rows[j]."""
+    cdef pack total[4]
+    cdef intp place[4]
+    cdef intp i, j, b, width = n_packed(rows)
+    for i from 0 <= i < n by 4 * width:
+        for b in range(4):
+            total[b] = zero_of(rows)
+            place[b] = min(i + b * width, n - width)
+        for j in range(n_rows):
+            for b in range(4):
+                total[b] += times(at(rows, which[j] * stride + place[b])[0], coef, which[j])
+        for b in range(4):
+            store_widened(out + place[b], total[b])
+
+
+cdef void add_inner_some(double* out, pack* u, pack* rows, intp stride, const int32_t* which,
+                         intp n_rows, intp n) noexcept nogil:
+    """out[j] += u . rows[j], for the j of `which`."""
+    cdef pack total[4]
+    cdef pack* own[4]
+    cdef double sums[4]
+    cdef intp i, j, b, width = n_packed(rows)
+    for j in range(0, n_rows, 4):
+        for b in range(4):
+            total[b], own[b] = zero_of(rows), at(rows, which[min(j + b, n_rows - 1)] * stride)
+        for i from 0 <= i < n by width:
+            for b in range(4):
+                total[b] += at(u, i)[0] * at(own[b], i)[0]
+        sum_packs(sums, total[0], total[1], total[2], total[3])
+        for b in range(min(4, n_rows - j)):
+            out[which[j + b]] += sums[b]
+
+
 cdef void multiply_rows(pack* out, pack* rows, pack* factor, intp n_rows, intp stride,
                         intp n) noexcept nogil:
     cdef intp i, j, width = n_packed(out)

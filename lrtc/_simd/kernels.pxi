@@ -25,6 +25,8 @@ cdef void list_kernels(Precision* kernels, pack* kind) noexcept:
     kernels.item_size = item_size(kind)
     (<void**>&kernels.combine)[0] = <void*>combine[pack]
     (<void**>&kernels.add_inner)[0] = <void*>add_inner[pack]
+    (<void**>&kernels.combine_some)[0] = <void*>combine_some[pack]
+    (<void**>&kernels.add_inner_some)[0] = <void*>add_inner_some[pack]
     (<void**>&kernels.multiply_rows)[0] = <void*>multiply_rows[pack]
     (<void**>&kernels.convert)[0] = <void*>convert[pack]
     (<void**>&kernels.gather_rows)[0] = <void*>gather_rows[pack]

@@ -98,6 +98,10 @@ cdef struct Precision:
     void (*combine)(double*, intp, const void*, const void*, intp, intp, intp) noexcept nogil
     void (*add_inner)(double*, intp, const void*, intp, const void*, intp, intp, intp,
                       bint) noexcept nogil
+    void (*combine_some)(double*, const void*, const void*, intp, const int32_t*, intp,
+                         intp) noexcept nogil
+    void (*add_inner_some)(double*, const void*, const void*, intp, const int32_t*, intp,
+                           intp) noexcept nogil
     void (*multiply_rows)(void*, const void*, const void*, intp, intp, intp) noexcept nogil
     void (*convert)(void*, const double*, intp) noexcept nogil
     void (*gather_rows)(void*, intp, const void*, intp, intp, const int32_t*, intp) noexcept nogil

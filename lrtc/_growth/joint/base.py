@@ -150,11 +150,24 @@ def departure(term: np.ndarray, line: np.ndarray, reach: float) -> float:
     return float(np.nan_to_num(squares.mean(), nan=np.inf))
 
 
+def first_fit(data: TrainingSet, settings: LeafSettings, design_effect: float) -> JointModel:
+    """A new model, in which a far value is a code only if its rows leave the feature's line."""
+    if settings.n_hinges or not data.far_codes:
+        return JointModel(with_confirmed_codes(data, settings), settings, design_effect)
+    model = JointModel(data, settings, design_effect)
+    confirmed = _confirmed_by(model)
+    return model if confirmed is data else JointModel(confirmed, settings, design_effect)
+
+
 def with_confirmed_codes(data: TrainingSet, settings: LeafSettings) -> TrainingSet:
-    """The same rows, in which a far value is a code only if its rows leave the feature's line."""
+    """The same rows, without the far values that lie on their feature's line among the codes."""
     if not data.far_codes or data.targets.n_classes == 1:
         return data
-    model = JointModel(data, replace(settings, n_hinges=0, clip=True, signs=None))
+    return _confirmed_by(JointModel(data, replace(settings, n_hinges=0)))
+
+
+def _confirmed_by(model: JointModel) -> TrainingSet:
+    data = model.data
     model.solver.describe()
     terms = model.matrix.terms
     own = model.root.coefficients.reshape(len(terms), -1)

@@ -22,12 +22,8 @@ def finish(model: JointModel, was_pruned: bool) -> Solver:
     if was_pruned or len(segments) > 1:
         model.solve(n_updates=0, unscored=was_pruned)
     model.offer_curves()
-    terms = model.changeable_terms()
-    map_calls(
-        lambda segment: offer_changes(model, segment, terms),
-        segments[1:],
-        lambda segment: 16.0 * segment.n_rows * len(terms),
-    )
+    if len(segments) > 1:
+        _offer_more_changes(model)
     if not settings.selects:
         for segment in segments[1:]:
             _offer_all_changes(model, segment)
@@ -42,6 +38,23 @@ def finish(model: JointModel, was_pruned: bool) -> Solver:
         for segment in model.root.walk():
             _merge_levels(model, segment)
     return model.solve(n_updates=0, selects=False, tol=settings.tol, unscored=True)
+
+
+def _offer_more_changes(model: JointModel) -> None:
+    """Offer them to every segment. A heavier child's sums are its parent's less its sibling's."""
+    matrix, terms = model.matrix, model.changeable_terms()
+
+    def offer_to_children(pair: tuple[Segment, TermSums]) -> list[tuple[Segment, TermSums]]:
+        children = sorted(pair[0].children, key=lambda child: child.n_rows)
+        pairs = list(zip(children, pair[1].parted(*children), strict=True))
+        for child, sums in pairs:
+            offer_changes(model, child, sums)
+        return [(child, sums) for child, sums in pairs if child.children]
+
+    level = [(model.root, TermSums(matrix, model.root, terms, with_residuals=True))]
+    while level:
+        found = map_calls(offer_to_children, level, lambda pair: 8.0 * pair[0].n_rows * len(terms))
+        level = [pair for pairs in found for pair in pairs]
 
 
 def _least_worth_reading(model: JointModel) -> float:

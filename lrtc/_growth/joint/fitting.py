@@ -21,7 +21,7 @@ from ..._typing import Floats
 from ..segments import Imposed, lay_out_segments
 from ..sizing import simplest_near_best
 from .assembly import assemble
-from .base import JointModel, with_confirmed_codes
+from .base import JointModel, first_fit
 from .finishing import finish
 from .growth import Growth, keep_best_splits, prune
 
@@ -51,7 +51,7 @@ def fit_joint_model(
 
 
 def _with_base(data: TrainingSet, settings: FitSettings, design_effect: float) -> Growth:
-    model = JointModel(with_confirmed_codes(data, settings.leaves), settings.leaves, design_effect)
+    model = first_fit(data, settings.leaves, design_effect)
     model.fit_base()
     return Growth(model, settings)
 

@@ -32,6 +32,7 @@ class Trial(NamedTuple):
     branch: Ints
     children: tuple[Segment, Segment]
     net_gain: float
+    sums: TermSums  # of the segment that is split
 
 
 class Growth:
@@ -88,7 +89,7 @@ class Growth:
                     if 0 < np.count_nonzero(branch) < len(branch):
                         break
                     imposed = imposed.below[branch[0]]  # a fold lacks the other side
-                trials.append(imposed and self._try(leaf, imposed.split, branch))
+                trials.append(imposed and self._try(leaf, self._sums(leaf), imposed.split, branch))
                 if imposed:
                     leaf.is_imposed = True
                     below += zip(trials[-1].children, imposed.below, strict=True)
@@ -115,12 +116,16 @@ class Growth:
         part = Segment(0, len(rows), root, rows)
         part.weight, part.loss = root.weight, root.loss
         columns = SortedColumns(self.data.cells, rows, space.features, self.data.encoding.n_levels)
-        cuts = self._cuts(part, part, columns, space.min_leaf)
+        cuts = self._cuts(part, self._sums(part), part, columns, space.min_leaf)
         return cuts[0] if cuts else None
+
+    def _sums(self, segment: Segment) -> TermSums:
+        return TermSums(self.matrix, segment, self._terms, with_residuals=True)
 
     def _cuts(
         self,
         leaf: Segment,
+        sums: TermSums,
         sample: Segment,
         columns: SortedColumns,
         min_leaf: float,
@@ -131,7 +136,6 @@ class Growth:
             impurity = Impurity(self.data.targets, columns.rows, self._space.criterion)
             return best_splits(columns, impurity, min_leaf)
         priors = self.model.priors
-        sums = TermSums(self.matrix, sample, self._terms, with_residuals=True)
         test = CutTest(
             self.matrix, leaf, sample, sums, priors, noise_of(leaf, self.matrix, priors), boost
         )
@@ -152,10 +156,10 @@ class Growth:
             sample, columns = Segment(0, len(sampled), None, positions), self._space.sort(sampled)
         else:
             return None
-        best = None
+        best, sums = None, self._sums(leaf)
         for margin in 1, 1.25, 2:  # a cut at a sample's leaf minimum may fall short on all rows
-            cuts = self._cuts(leaf, sample, columns, margin * min_leaf, boost)
-            trials = [self._try(leaf, cut, cut.route(self.data.cells, rows)) for cut in cuts]
+            cuts = self._cuts(leaf, sums, sample, columns, margin * min_leaf, boost)
+            trials = [self._try(leaf, sums, cut, cut.route(self.data.cells, rows)) for cut in cuts]
             allowed = [
                 trial
                 for trial in trials
@@ -180,15 +184,16 @@ class Growth:
             return trial.net_gain > method.GROWTH_SHARE * math.log(trial.split.n_cuts)
         return True
 
-    def _try(self, leaf: Segment, split: Split, branch: Ints) -> Trial:
+    def _try(self, leaf: Segment, sums: TermSums, split: Split, branch: Ints) -> Trial:
         """Offer both sides their best changes, and select among them on the quadratic model."""
         matrix, priors, n_outputs = self.matrix, self.model.priors, self.matrix.n_outputs
         noise, count = noise_of(leaf, matrix, priors), method.OFFERED * min(n_outputs, 2)
         children = matrix.sides(leaf, branch)
         is_right_lighter = children[1].weight < children[0].weight * (1 - 1e-9)
-        for side, child in enumerate(children):
-            sums = TermSums(matrix, child, self._terms, with_residuals=True)
-            sums.offer_changes(child, priors, count, noise, side == is_right_lighter)
+        lighter, heavier = children[::-1] if is_right_lighter else children
+        of_lighter, of_heavier = sums.parted(lighter, heavier)
+        of_lighter.offer_changes(lighter, priors, count, noise, with_intercept=True)
+        of_heavier.offer_changes(heavier, priors, count, noise)
 
         # The leaf's own intercepts may move too.
         top = Segment(leaf.rows.start, leaf.n_rows, leaf)
@@ -198,7 +203,7 @@ class Growth:
         charge = self._coefficient_charge(children)
         for child in children:
             child.coefficients["variance"] = child.coefficients["slab"] = 0
-        return Trial(split, branch, children, gain - split.luck - charge / 2)
+        return Trial(split, branch, children, gain - split.luck - charge / 2, sums)
 
     def _coefficient_charge(self, children: Sequence[Segment]) -> float:
         """A price for each coefficient, and a share of the log of the ways to choose them."""
@@ -219,10 +224,12 @@ class Growth:
             if trial:
                 leaf.split, leaf.children = trial.split, trial.children
                 leaf.unsplit = leaf.coefficients.copy()
+                if leaf.depth:  # more candidates, for what its children would share
+                    offer_changes(model, leaf, trial.sums)
                 parents.append(leaf)
         if not parents:
             return parents
-        map_calls(self._prepare, parents, self._work_of)
+        map_calls(self.matrix.partition, parents, self._work_of)
         before = [parent.loss for parent in parents]
         scores = self.matrix.scores.copy() if self.matrix.has_dispersion else None
         model.solve(n_updates=1, tops=() if is_joint else parents)
@@ -235,17 +242,10 @@ class Growth:
             parent.charge = math.log(parent.split.n_cuts) + self._coefficient_charge(parent.children)
         return parents
 
-    def _prepare(self, parent: Segment) -> None:
-        """Part a segment's rows. It gets more candidates too, for what its children would share."""
-        self.matrix.partition(parent)
-        if parent.depth:
-            offer_changes(self.model, parent, self._terms)
 
-
-def offer_changes(model: JointModel, segment: Segment, terms: Ints) -> None:
-    """Give a segment a few more of ``terms`` as candidates."""
+def offer_changes(model: JointModel, segment: Segment, sums: TermSums) -> None:
+    """Give a segment a few more candidates, from its own ``sums``."""
     noise = noise_of(segment, model.matrix, model.priors)
-    sums = TermSums(model.matrix, segment, terms, with_residuals=True)
     sums.offer_changes(segment, model.priors, method.OFFERED // 2, noise)
 
 
