@@ -1,17 +1,8 @@
-from ._solver.design import Design
-from ._solver.node_model import NodeModel
-from ._typing import Floats, Ints
+from ._nodes.design import Design
+from ._nodes.model import NodeModel
+from ._typing import Floats
 
-class Settings:
-    constant: bool
-    pooled: bool
-    adaptive: bool
-    ridge: float
-    intercept_ridge: float
-    lasso: float
-    smoothing: float
-    tol: float
-    max_iter: int
+class NodeSettings:
     def __init__(
         self,
         *,
@@ -28,13 +19,12 @@ class Settings:
         is_single: bool = False,
     ) -> None: ...
 
-class Solver:
-    design: Design
+class NodeSolver:
     def __init__(
         self,
         design: Design,
-        settings: Settings,
+        settings: NodeSettings,
         parent: NodeModel | None = None,
         start: NodeModel | None = None,
     ) -> None: ...
-    def solve(self) -> NodeModel: ...
+    def fit(self) -> NodeModel: ...

@@ -1,34 +1,48 @@
-"""The node solver: fits one node's linear model. `docs/method.md` has the equations."""
+"""Fits the linear model of one node by itself: a leaf, or the plane of an oblique split.
+
+The steps are those of `Newton`, and `Priors` learns the ridges, as in the joint model. The loss is
+summed over a `Design`, which holds the node's standardised terms for the few passes that it needs.
+"""
 
 cimport cython
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, log, sqrt
+from libc.string cimport memset
 
+from lrtc._joint.matrix cimport BASE, FIXED, Coefficient, Term
 from lrtc._native.cells cimport doubles_of, optional_doubles
 from lrtc._native.workspace cimport fill
-from lrtc._simd.table cimport LOGISTIC, SQUARED
-from lrtc._solver.by_output cimport ByOutput
-from lrtc._solver.curvature cimport Curvature
-from lrtc._solver.node_model cimport add_to, copy_of, equation_of
+from lrtc._nodes.model cimport add_to, copy_of, equation_of
+from lrtc._simd.table cimport SOFTMAX, SQUARED
 
-from lrtc._config import method
+from lrtc._config import method, tuning
 
 
-cdef double LEAST_SHARE = 1e-15
 cdef intp N_UPDATES = method.N_UPDATES
-cdef intp ROUGH_STEPS = method.ROUGH_STEPS, TIGHT_STEPS = method.TIGHT_STEPS
-cdef double ROUGH_FORCING = method.ROUGH_FORCING, SLOW_PROGRESS = method.SLOW_PROGRESS
-cdef double ROUGH_DRIFT = method.ROUGH_DRIFT, TIGHT_DRIFT = method.TIGHT_DRIFT
+cdef intp MANY_LEVELS = method.MANY_LEVELS, MANY_TERMS = method.MANY_TERMS
+cdef double FORCING = tuning.FORCING, ROUGH_DRIFT, TIGHT_DRIFT
+ROUGH_DRIFT, TIGHT_DRIFT = tuning.NODE_DRIFTS
+cdef double SLOW_PROGRESS = 0.2  # of the last decrement: with more left, the Hessian is too old
+cdef intp MOST_PRODUCTS = tuning.MOST_PRODUCTS
+cdef double NEAR_DECREMENT = tuning.NEAR_DECREMENT, NEAR_SHARE = tuning.NEAR_SHARE
+cdef double LEAST_SHARE = 1e-15  # of a class, so that its logit is finite
+cdef double LEAST_NOISE = 1e-12  # of a target with variance 1
 
 cdef enum:
-    MAX_RECORDED = 1000
+    MOST_TIGHT_PRODUCTS = 200
+
+
+cdef inline intp n_many_slopes(Design design) noexcept nogil:
+    """The number of slopes if they are so many that they share one ridge, and else 0."""
+    return design.table.n_slopes if design.table.n_slopes > MANY_TERMS else 0
 
 
 @cython.final
-cdef class Settings:
-    """`adaptive` lets the evidence move the ridge, and puts `lasso` in standard errors.
+cdef class NodeSettings:
+    """How a node is penalised, and when its fit stops: at a Newton decrement under `tol`.
 
-    `signs` has -1, 1, 0 (free) or NaN (held at zero) per term. The solver stops at a Newton
-    decrement under `tol`.
+    A `pooled` node is shrunk toward its parent's model, or a root toward the constant. `adaptive`
+    lets the evidence move the `ridge`, and puts `lasso` in standard errors. `signs` has -1, 1,
+    0 (free) or NaN (held at zero) for each term. `smoothing` is the Laplace count of a constant.
     """
 
     def __init__(self, *, constant=False, pooled=False, adaptive=False, ridge=1.0,
@@ -38,75 +52,103 @@ cdef class Settings:
         self.ridge, self.intercept_ridge = max(ridge, 1e-10), max(intercept_ridge, 1e-10)
         self.lasso, self.smoothing, self.tol, self.max_iter = lasso, smoothing, tol, max_iter
         self.sign_array, self.signs = signs, optional_doubles(signs)
-        self.n_updates = N_UPDATES * adaptive
         self.is_tight, self.is_single = tol < 1e-4, is_single
 
 
 @cython.final
-cdef class Solver(Workspace):
-    """Starts from `start`, or else the parent's model, toward which a pooled model is shrunk.
+cdef class NodeSolver(Newton):
+    """Fits the rows of `design`, starting from `start` or else from the `parent`'s model.
 
-    This only makes its parts. The work is done without the GIL, when it is first needed.
+    Coefficients are laid out by output, then by column of the design. Ridges weigh against the
+    plain loss, so a regression's `noise` variance is kept apart, and `dispersion` stays 1. The work
+    is done without the GIL, when it is first needed.
     """
 
-    def __init__(self, Design design, Settings settings, NodeModel parent=None,
+    def __init__(self, Design design, NodeSettings settings, NodeModel parent=None,
                  NodeModel start=None):
-        cdef Curvature curvature = ByOutput.__new__(ByOutput)
         self.design, self.settings, self.parent = design, settings, parent
         self.above = equation_of(parent)
         self.start = self.above if start is None else equation_of(start)
         self.keep(start)
-        self.objective = Objective.__new__(Objective)
-        self.objective.design = design
-        curvature.objective, curvature.design = self.objective, design
-        self.newton, self.evidence = Newton.__new__(Newton), Evidence.__new__(Evidence)
-        self.newton.objective, self.newton.curvature = self.objective, curvature
-        self.evidence.newton, self.evidence.objective = self.newton, self.objective
-        self.evidence.design = design
-        self.objective.host = curvature.host = self.newton.host = self.evidence.host = <void*>self
+        self.noise = self.start.dispersion
+        self.likelihood = NodeLoss.__new__(NodeLoss)
+        self.hessian = BlockHessian.__new__(BlockHessian)
+        self.likelihood.design = self.hessian.design = design
+        self.hessian.likelihood = self.likelihood
+        self.likelihood.host = self.hessian.host = <void*>self
+        if settings.adaptive:
+            most_groups = 1 + design.table.n_terms - n_many_slopes(design)
+            self.priors = Priors(1 / settings.ridge, 0, most_groups)
+
+    def fit(self):
+        """Fit to the tolerance, and return the `NodeModel`."""
+        with nogil:
+            self._begin()
+            if not self.is_constant:
+                self._iterate()
+                self._count_freedom()
+            self._update_noise()
+        return self._export()
+
+    cdef double try_step(self) except? -1 nogil:
+        """Take one step, to judge a split. Return loss + penalty + dof / 2, in nats."""
+        self._begin()
+        if self.is_constant:
+            return self.loss / self.noise + self.dof / 2
+        self.record()
+        self.estimate_decrement()
+        self._step()
+        self._count_freedom()
+        return self.objective(self.values) / self.noise + self.dof / 2
 
     cdef int _begin(self) except -1 nogil:
+        """Read the rows, set the penalty and the start, and make the first pass.
+
+        Absent classes get no output, except that a pooled node turns down its parent's.
+        """
+        cdef intp n_classes = self.design.targets.n_classes
+        cdef bint pooled = self.settings.pooled
         if self.has_begun:
             return 0
         self.has_begun = True
-        self._hold_columns()
-        self.objective.prepare()
-        self.newton.prepare(self.settings.lasso > 0 or self.settings.signs != NULL,
-                            self.settings.is_tight)
-        self.history = self.doubles(2 * (min(self.settings.max_iter, MAX_RECORDED) + 2))
-        cdef bint starts_flat = self.is_constant or not self.start.coef
-        self._load(NULL if starts_flat else &self.start, self.newton.coef)
-        self._load(&self.above if self.above.coef and self.settings.pooled else NULL,
-                   self.newton.prior)
-        self.evidence.prepare(self.start.dispersion)
-        self._set_penalty()
-        if self.is_constant:
-            self.newton.loss = self.objective.evaluate(self.newton.coef, self.newton.gradient)
-            self.evidence.dof, self.converged = max(self.design.n_present - 1, 1), True
-            return 0
-        self.newton.begin(starts_flat)
-        if self.settings.adaptive:
-            self.evidence.scale_lasso(self.settings.lasso)
-        return 0
-
-    cdef int _hold_columns(self) except -1 nogil:
-        """Absent classes get no output, except that a pooled node turns down its parent's."""
-        cdef intp n_classes = self.design.targets.n_classes
-        cdef bint pooled = self.settings.pooled
         self.design.read()
         self.is_constant = self.settings.constant or n_classes == 1 or (
             n_classes > 0 and self.design.n_present < 2 and not pooled
         )
         self.design.choose_outputs(self.is_constant or pooled and not self.above.coef,
                                    self.above.present if pooled else NULL, not pooled)
-        return self.design.hold_all(self.settings.is_single)
+        self.design.hold_all(self.settings.is_single)
+        self.likelihood.prepare()
+        self.allocate(self.likelihood.size, self.settings.lasso > 0 or self.settings.signs != NULL)
+        cdef bint starts_flat = self.is_constant or not self.start.coef
+        self._load(NULL if starts_flat else &self.start, self.values)
+        if self.is_constant:
+            self.dof, self.converged = max(self.design.n_present - 1, 1), True
+            return self.evaluate(self.values, False)
+
+        self.hessian.prepare(self.settings.is_tight)
+        self.is_quadratic, self.is_exact = self.design.loss == SQUARED, self.hessian.is_exact
+        self.rounding = 1e-6 if self.settings.is_single else 1e-13
+        self.factored, self.freedom = self.doubles(self.n), self.doubles(self.n)
+        if self.design.loss == SOFTMAX and not self.cost_up:
+            self.shares = self.doubles(self.n + self.design.n_columns)
+        self._load(&self.above if self.above.coef and pooled else NULL, self.mean)
+        self._set_penalty()
+        self.evaluate(self.values, False)
+        self._measure_hessian(starts_flat)
+        if self.settings.adaptive:
+            self._list_unknowns()
+            self._learn_ridges(True)
+        self._note_new_ridges()
+        return 0
 
     cdef void _load(self, const Equation* equation, double* coef) noexcept nogil:
+        """Write an equation, or else the best constant, as coefficients of the design."""
         cdef intp k
         if not equation:
             self._load_constant(coef)
             return
-        for k in range(self.objective.n_outputs):
+        for k in range(self.design.n_outputs):
             add_to(equation, self.design, self.design.output(k), 1,
                    coef + k * self.design.n_columns)
         if self.design.reference >= 0:
@@ -114,9 +156,9 @@ cdef class Solver(Workspace):
 
     cdef void _load_constant(self, double* coef) noexcept nogil:
         """The mean, or the logits of the smoothed class shares, summing to zero."""
-        cdef intp k, n = self.objective.n_outputs, p = self.design.n_columns
+        cdef intp k, n = self.design.n_outputs, p = self.design.n_columns
         cdef double base = 0
-        if self.objective.loss == SQUARED:
+        if self.design.loss == SQUARED:
             coef[0] = self.design.present[1] / self.design.present[0]
         elif self.design.targets.n_classes > 1:
             for k in range(n):
@@ -137,121 +179,227 @@ cdef class Solver(Workspace):
         cdef const double* signs = self.settings.signs
         cdef double lasso = self.settings.lasso, sign
         cdef intp j, k, p = self.design.n_columns
-        fill(self.newton.ridge, self.objective.size, self.settings.ridge)
-        if self.settings.adaptive:
-            self.evidence.tighten_start()
-        for k from 0 <= k < self.objective.size by p:
-            self.newton.ridge[k] = self.settings.intercept_ridge
-            if self.newton.held:
-                for j in range(1, p):
-                    sign = signs[self.design.term[j]] if signs else 0
-                    self.newton.cost_up[k + j] = lasso if sign >= 0 else INFINITY
-                    self.newton.cost_down[k + j] = lasso if sign <= 0 else INFINITY
+        fill(self.precision, self.n, self.settings.ridge)
+        for k from 0 <= k < self.n by p:
+            self.precision[k] = self.settings.intercept_ridge
+            for j in range(1, p if self.cost_up else 0):
+                sign = signs[self.design.term[j]] if signs else 0
+                self.cost_up[k + j] = lasso if sign >= 0 else INFINITY
+                self.cost_down[k + j] = lasso if sign <= 0 else INFINITY
 
-    cdef double try_step(self) except? -1 nogil:
-        """Take one Newton step. Returns loss + penalty + dof / 2, in nats."""
-        cdef double decrement
-        self._begin()
-        if self.is_constant:
-            return self.newton.loss / self.evidence.dispersion + self.evidence.dof / 2
-        self._record(self.newton.find_descent())
-        self.newton.estimate_decrement()
-        decrement = self.newton.find_direction(ROUGH_FORCING, ROUGH_STEPS)
-        self._step(decrement)
-        self.evidence.count_freedom()
-        return ((self.newton.loss + self.newton.penalty(self.newton.coef))
-                / self.evidence.dispersion + self.evidence.dof / 2)
+    cdef void _note_new_ridges(self) noexcept nogil:
+        """Adding the same to all classes' logits changes no probability: take the least penalty."""
+        cdef intp j, k, p = self.design.n_columns
+        cdef double* total = self.scratch
+        cdef double* values = self.values
+        self.needs_factor = True
+        if not self.shares:
+            return
+        fill(total, p, 0)
+        for k from 0 <= k < self.n by p:
+            for j in range(p):
+                total[j] += self.precision[k + j]
+        for k from 0 <= k < self.n by p:
+            for j in range(p):
+                self.shares[k + j] = self.precision[k + j] / total[j]
+                values[k + j] -= self.mean[k + j]
+        self._remove_shift(values)
+        for j in range(self.n):
+            values[j] += self.mean[j]
 
-    def solve(self):
-        """Fit to the tolerance."""
-        with nogil:
-            self._begin()
-            if not self.is_constant:
-                self._iterate()
-                self.evidence.count_freedom()
-            self.evidence.update_dispersion()
-        return self._export()
+    cdef void _remove_shift(self, double* change) noexcept nogil:
+        """Take from each column's coefficients their mean over classes, weighted by the ridges."""
+        cdef intp j, k, p = self.design.n_columns
+        cdef double* shift = self.shares + self.n
+        fill(shift, p, 0)
+        for k in range(self.design.n_outputs):
+            for j in range(p):
+                shift[j] += self.shares[k * p + j] * change[k * p + j]
+        for k in range(self.design.n_outputs):
+            for j in range(p):
+                change[k * p + j] -= shift[j]
 
-    cdef bint _step(self, double decrement) except -1 nogil:
-        """Move along the Newton direction. False if no step lowers the objective."""
-        if not self.settings.is_tight and self.newton.step_without_rows():
-            return True
-        return self.newton.take_step(decrement)
+    cdef int sum_rows(self, const double* values, bint with_hessian) except -1 nogil:
+        """The Hessian has a pass of its own, in `_measure_hessian`."""
+        self.loss = self.likelihood.evaluate(values, self.gradient)
+        return 0
 
-    cdef void _record(self, double gradient_norm) noexcept nogil:
-        cdef double* entry = self.history + 2 * min(self.n_history, MAX_RECORDED)
-        entry[0], entry[1] = self.newton.loss + self.newton.penalty(self.newton.coef), gradient_norm
-        self.n_history += 1
+    cdef int multiply(self, const double* direction, double* product) except -1 nogil:
+        if not self.is_exact:
+            return self.likelihood.multiply(direction, product)
+        self.hessian.multiply(direction, product)
+        return 0
+
+    cdef int factorise(self) except -1 nogil:
+        cdef intp j
+        cdef double least = 0
+        if not (self.needs_factor or self.cost_up):
+            return 0
+        if self.cost_up:
+            # A pure lasso has flat directions; damping that fades with the gradient bounds steps.
+            least = min(1e-9 + 0.1 * self.find_descent() / sqrt(self.n), 1.0)
+        for j in range(self.n):
+            self.factored[j] = max(self.precision[j], least)
+            self.damping[j] = self.factored[j] - self.precision[j]
+        self.needs_factor = False
+        return self.hessian.factorise(self.factored, self.is_held if self.cost_up else NULL)
+
+    cdef void solve(self, const double* right, double* out) noexcept nogil:
+        self.hessian.solve(right, out)
+        if self.shares:
+            self._remove_shift(out)
 
     cdef int _iterate(self) except -1 nogil:
-        """Take steps until the decrement is small. The first near ones update the ridges."""
-        cdef double estimate, decrement, previous = INFINITY
-        cdef intp n_updates = 0, most_updates = self.settings.n_updates
+        """Take steps until the decrement is small. From near the optimum, some learn the ridges."""
+        cdef double decrement, previous = INFINITY
+        cdef intp n_updates = 0, most_updates = N_UPDATES * self.settings.adaptive
         while True:
-            self._record(self.newton.find_descent())
-            if self.newton.drift > (TIGHT_DRIFT if self.settings.is_tight else ROUGH_DRIFT):
-                self.newton.remeasure()
-            estimate = self.newton.estimate_decrement()
-            self.converged = estimate < self._tol() and n_updates >= min(most_updates, 1)
-            if self.converged or self.n_history > self.settings.max_iter:
+            self.record()
+            if self.drift > (TIGHT_DRIFT if self.settings.is_tight else ROUGH_DRIFT):
+                self._measure_hessian(False)
+            self.estimate_decrement()
+            self.converged = self.estimate < self._tol() and n_updates >= min(most_updates, 1)
+            if self.converged or self.n_records > self.settings.max_iter:
                 return 0
-            if self.newton.drift > 0 and estimate > SLOW_PROGRESS * previous:
-                self.newton.remeasure()
-                estimate = self.newton.estimate_decrement()
-            decrement, previous = self._aim(estimate), estimate
-            if not self._step(decrement):  # which may be down to rounding
-                self.converged = estimate < self._tol() + self.newton.loss * (
-                    1e-5 if self.settings.is_single else 1e-9
-                )
-                return 0
-            if n_updates < most_updates and (n_updates or self._is_near(decrement)):
-                self._weigh_evidence()
+            if self.drift and self.estimate > SLOW_PROGRESS * previous:
+                self._measure_hessian(False)
+                self.estimate_decrement()
+            previous = self.estimate
+            decrement = self._step()
+            if n_updates < most_updates and (
+                n_updates or self.is_quadratic
+                or decrement < max(NEAR_DECREMENT, NEAR_SHARE * self.loss)
+            ):
+                self._count_freedom()
+                self._update_noise()
+                self._learn_ridges(False)
+                self._note_new_ridges()
                 n_updates, previous = n_updates + 1, INFINITY
+
+    cdef int _measure_hessian(self, bint is_flat) except -1 nogil:
+        """Measure it at the last pass. It is kept until the scores have drifted from there."""
+        self.total_curvature = self.hessian.measure(is_flat)
+        self.drift, self.needs_factor = 0, True
+        return 0
 
     cdef double _tol(self) noexcept nogil:
         cdef double rounding = 1e-12 * self.design.total_count * self.settings.is_single
-        return self.settings.tol * self.evidence.dispersion + rounding
+        return self.settings.tol * self.noise + rounding
 
-    cdef double _aim(self, double estimate) except? -1 nogil:
-        """Find the direction of a step, no more exactly than is needed. Returns its decrement."""
-        if not self.settings.is_tight:
-            return self.newton.find_direction(ROUGH_FORCING, ROUGH_STEPS)
-        return self.newton.find_direction(max(min(0.04, estimate), 0.3 * self._tol() / estimate),
-                                          TIGHT_STEPS)
+    cdef double _step(self) except? -1 nogil:
+        """Find a step, no more exactly than the tolerance needs, and take it.
 
-    cdef bint _is_near(self, double decrement) noexcept nogil:
-        """Whether the coefficients are close enough to their optimum to show their evidence."""
-        return self.objective.loss == SQUARED or decrement < max(2, 0.05 * self.newton.loss)
+        Returns its decrement.
+        """
+        cdef double decrement, forcing, length
+        if self.settings.is_tight:
+            forcing = max(min(4 * FORCING, self.estimate), 0.3 * self._tol() / self.estimate)
+            decrement = self.find_step(forcing, MOST_TIGHT_PRODUCTS)
+        else:
+            decrement = self.find_step(FORCING, MOST_PRODUCTS)
+        if not self.settings.is_tight and self.step_without_rows():
+            return decrement
+        length = self.search_line(self.objective(self.values), False)
+        if length == 1:
+            length = self.extend_step(decrement)
+        self.drift += length * self.typical_move(decrement)
+        return decrement
 
-    cdef int _weigh_evidence(self) except -1 nogil:
-        self.evidence.count_freedom()
-        self.evidence.update_dispersion()
-        self.evidence.update_ridge(self.settings.ridge,
-                                   self.settings.pooled and self.objective.loss == LOGISTIC)
-        self.evidence.scale_lasso(self.settings.lasso)
+    cdef void _count_freedom(self) noexcept nogil:
+        cdef intp j, n_outputs = self.design.n_outputs
+        self.hessian.freedom(self.factored, self.freedom)
+        self.dof = 0
+        for j in range(self.n):
+            self.dof += self.freedom[j]
+        if n_outputs > 1:  # each class's block overlooks that only differences matter
+            self.dof *= (n_outputs - 1.0) / n_outputs
+
+    cdef void _update_noise(self) noexcept nogil:
+        """A regression's residual variance, with that of the start counted as two more rows."""
+        cdef double squares = 2 * self.loss + 2 * min(self.start.dispersion, 2 * self.loss)
+        if self.design.loss == SQUARED:
+            self.noise = max(squares / (max(self.design.total_count - self.dof, 0) + 2),
+                             LEAST_NOISE)
+
+    cdef int _list_unknowns(self) except -1 nogil:
+        """Describe the coefficients to the priors.
+
+        A feature's slopes are a group, and so are its indicators. Very many slopes are one group.
+        """
+        cdef intp j, k, end, first = 1, n_groups = 1, p = self.design.n_columns
+        cdef Term* terms = <Term*>memset(self.take(p * sizeof(Term)), 0, p * sizeof(Term))
+        cdef Coefficient* own = <Coefficient*>self.zeros(self.n * sizeof(Coefficient) // 8)
+        while first < p:
+            end = self.design.end_of_feature(first)
+            for j in range(first, end):
+                if self.design.term[first] < n_many_slopes(self.design):
+                    terms[j].is_one_of_many = True
+                else:
+                    terms[j].group, terms[j].is_one_of_many = n_groups, end - first > MANY_LEVELS
+            n_groups += terms[first].group > 0
+            first = end
+        self.unknowns = Unknowns(self.n, <Coefficient**>self.doubles(self.n), terms,
+                                 self.is_quadratic)
+        for k from 0 <= k < self.n by p:
+            for j in range(p):
+                own[k + j].term, own[k + j].role = j, BASE if j else FIXED
+                own[k + j].scale, own[k + j].slab = 0.5, 1 / self.precision[k + j]
+                self.unknowns.coefficient[k + j] = own + k + j
         return 0
 
+    cdef void _learn_ridges(self, bint is_start) noexcept nogil:
+        """Let the priors set each ridge, from the coefficient's curvature and slope.
+
+        At the start, only many terms get theirs, by a score test of each one alone: under the
+        usual ridge they would fit anything. All is in units of the noise.
+        """
+        cdef intp j, k, p = self.design.n_columns
+        cdef double change, freedom, cost, over_deviation = 1 / sqrt(self.noise)
+        cdef Coefficient* own
+        if is_start:
+            self.hessian.read_diagonal(self.freedom)
+        for j in range(self.n):
+            own, change = self.unknowns.coefficient[j], self.values[j] - self.mean[j]
+            if is_start:
+                own.curvature = self.freedom[j]
+                own.slope = (own.curvature * change - self.gradient[j]) * over_deviation
+            else:
+                freedom = min(self.freedom[j], 1 - 1e-12)
+                own.curvature = self.precision[j] * freedom / (1 - freedom)
+                own.slope = (own.curvature + self.precision[j]) * change * over_deviation
+        if is_start:
+            self.priors.learn_of_many(self.unknowns)
+        else:
+            self.priors.learn(self.unknowns)
+        for j in range(self.n):
+            self.precision[j] = 1 / self.unknowns.coefficient[j].slab
+
+        # The lasso is in units of a noise term's gradient, which shrinks as the fit improves.
+        for k in range(self.design.n_outputs if self.settings.lasso else 0):
+            cost = self.settings.lasso * sqrt(self.hessian.total[k] * self.noise)
+            for j in range(k * p + 1, (k + 1) * p):
+                self.cost_up[j] = cost if self.cost_up[j] < INFINITY else INFINITY
+                self.cost_down[j] = cost if self.cost_down[j] < INFINITY else INFINITY
+
     cdef NodeModel _export(self):
+        """The fitted equation, in the units of the terms and for all classes."""
         cdef NodeModel model = NodeModel()
-        cdef intp i, k, n_outputs = self.design.targets.n_outputs
-        cdef const double* coef = self.newton.coef
+        cdef intp k, n_outputs = self.design.targets.n_outputs
+        cdef const double* coef = self.values
         cdef double share = 1 if self.design.reference < 0 else 0.5
         cdef double absent = max(self.settings.smoothing / self.design.total_count, LEAST_SHARE)
         model.start_from(self.design, self.parent if self.settings.pooled else None)
         if n_outputs > 1 and not self.settings.pooled:
             # The other logits sum to zero, so this keeps an absent class under its Laplace share.
             fill(<double*>doubles_of(model.intercept), n_outputs, log(min(absent, 1)))
-        for k in range(self.objective.n_outputs):
+        for k in range(self.design.n_outputs):
             model.set_from(self.design, self.design.output(k), share,
                            coef + k * self.design.n_columns)
         if self.design.reference >= 0:
             model.set_from(self.design, self.design.reference, -0.5, coef)
         model.present = copy_of(self.design.present, max(self.design.targets.n_classes, 2))
         model.converged = self.converged
-        model.loss, model.dof = self.newton.loss, self.evidence.dof
-        model.dispersion = self.evidence.dispersion
-        model.history = [
-            (self.history[2 * i], self.history[2 * i + 1])
-            for i in range(min(self.n_history, MAX_RECORDED + 1))
-        ] or [(model.loss, 0.0)]
+        model.loss, model.dof = self.loss, self.dof
+        model.dispersion = self.noise
+        model.history = self.history or [(model.loss, 0.0)]
         return model

@@ -12,7 +12,6 @@ FAR_GAP, GAPS_BEFORE = 20, 4  # so that doses which rise tenfold are no codes, b
 MOST_CODES = 6  # at each end of a column
 FEWEST_ROWS_OF_A_CODE = 2.5  # fewer are outliers
 NEAREST_SHARES, REFUTING_ERRORS = (0.1, 0.01), 2.5  # for a signed feature's far value to be a code
-LONG_TAIL = 1.5  # times the width between the outer deciles: 5 sigma, were it normal
 MOST_DOUBT = 0.5  # a regressor's slope that is this doubtful stops at its range
 DOUBT_POWER, LEAST_DOUBT = 3, 1e-3  # with a tenth of that doubt, it goes on for 1,000 widths
 
@@ -33,16 +32,9 @@ CHILD_RIDGES = (2.0, 0.25)  # a change is likely smaller than an effect
 PLANE_RIDGE = 1.0  # of an oblique split, as of a root
 REGRESSION_FACTOR = 4.0  # a row tells this much more about a mean than about a logit
 ROUGH_TOL, TIGHT_TOL = 0.02, 1e-10  # far under a standard error; and scikit-learn's answer
-# The ridges are updated between steps, so the path of the steps shapes the model too.
-ROUGH_STEPS, TIGHT_STEPS, ROUGH_FORCING = 15, 200, 0.01  # of conjugate gradients
-ROUGH_DRIFT, TIGHT_DRIFT, SLOW_PROGRESS = 0.4, 1.0, 0.2  # after which the Hessian is measured anew
 N_UPDATES = 4  # of the ridges, by the evidence; eight overfit small sets
-NODE_PULL, FEATURE_PULL, TERM_PULL = 0.5, 1.0, 0.5  # coefficients' worth, toward the variance above
-LEAST_RIDGE, MOST_RIDGE = 1e-3, 1e6  # no coefficient is quite free, and none beyond return
 MANY_LEVELS = 16  # past it, a level's own variance is mostly noise, so they share one
 MANY_TERMS = 200  # past it, the usual starting ridge fits anything
-ALWAYS_SUPPORTED = 2.5  # log-odds that a level which lacks a class may always take
-ROWS_PER_LOGIT = 10  # of the absent class, expected among its rows, for each more
 
 # A split
 MAX_SLOPES, MAX_CUTS = 64, 31  # in the score statistic; more find the same features

@@ -11,6 +11,7 @@ ROWS_MEASURED, FEATURES_MEASURED, UNITS_COMPARED, ORDER_TRIALS = 20_000, 16, 1_0
 CELLS_AT_ONCE = 4_000_000  # that are sorted together, or kept from a node's fit for its search
 MAX_CORE, MAX_CORE_CELLS = 200, 2_000_000  # of a Hessian's complete block
 FEWEST_COLUMNS_TO_THIN, NEGLIGIBLE_CURVATURE = 12, 0.1  # for leaving sure rows out of it
+NODE_DRIFTS = (0.4, 1.0)  # of a typical logit, that age a node's Hessian: rough fits, tight fits
 POWER_ITERATIONS = 6  # for the direction along which levels are ordered
 LARGE_CELLS = 100_000  # from which nodes are sampled, and designs held in single precision
 TOL_FOR_FLOATS = 0.01  # a tighter tolerance needs doubles

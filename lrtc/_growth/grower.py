@@ -122,13 +122,13 @@ class Grower:
 
     def _fit_bud(self, bud: Bud) -> None:
         node, begun, bud.solver = bud.node, bud.solver, None
-        node.model = (begun or self.leaves.solver(node.rows, node.parent_model)).solve()
+        node.model = (begun or self.leaves.solver(node.rows, node.parent_model)).fit()
 
     def refit(self, nodes: Sequence[Node]) -> None:
         """Fit each node to the rows that it has now, starting from any model that it has."""
 
         def fit(node: Node) -> None:
-            node.model = self.leaves.solver(node.rows, node.parent_model, start=node.model).solve()
+            node.model = self.leaves.solver(node.rows, node.parent_model, start=node.model).fit()
 
         map_calls(fit, nodes, self.size_of)
 

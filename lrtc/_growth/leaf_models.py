@@ -7,14 +7,14 @@ from functools import cached_property
 
 from .._config import method, tuning
 from .._config.settings import LeafSettings
-from .._leaf import Settings, Solver
+from .._leaf import NodeSettings, NodeSolver
 from .._model.scorer import Layout, Scorer
+from .._nodes.design import Design
+from .._nodes.model import NodeModel
+from .._nodes.residuals import Residuals
 from .._refit.orders import term_signs
-from .._solver.design import Design
-from .._solver.node_model import NodeModel
-from .._solver.residuals import Residuals
 from .._training.dataset import TermTable
-from .._training.terms import NO_TERMS, build_terms
+from .._training.terms import NO_TERMS, build_terms, without_long_tails
 from .._training.training_set import TrainingSet
 from .._typing import Bools, Floats, Ints
 
@@ -22,6 +22,7 @@ from .._typing import Bools, Floats, Ints
 class LeafModels:
     """Chooses the leaves' terms, and fits and scores a node's model on them.
 
+    ``terms`` are those of ``table`` with their long tails, which each leaf's range then leaves out.
     ``child_ridges`` are the starting ridge of a pooled child's slopes, and that of its intercept.
     """
 
@@ -33,6 +34,8 @@ class LeafModels:
         else:
             self.table = build_terms(data, used, settings.is_adaptive, settings.n_hinges or 0)
         self.terms = self.table.terms
+        if settings.clip and settings.is_adaptive and data.targets.n_classes:
+            self.table = without_long_tails(data, self.table)
         self._signs = term_signs(settings.signs or (), data.encoding, self.terms)
         slopes, intercept = method.CHILD_RIDGES
         self.child_ridges = slopes * data.family.ridge_factor, intercept * data.family.ridge_factor
@@ -41,10 +44,10 @@ class LeafModels:
         if settings.is_pooled:
             self._for_child = self._solver_settings(*self.child_ridges)
 
-    def _solver_settings(self, ridge: float, intercept_ridge: float) -> Settings:
+    def _solver_settings(self, ridge: float, intercept_ridge: float) -> NodeSettings:
         own = self.settings
         if own.is_constant:
-            return Settings(constant=True, smoothing=own.smoothing)
+            return NodeSettings(constant=True, smoothing=own.smoothing)
         if own.alpha is None:
             # At a ratio of 1, about the largest of that many slopes that are pure noise.
             lasso = own.l1_ratio * math.sqrt(2 * math.log(self.table.n_terms + 1))
@@ -52,7 +55,7 @@ class LeafModels:
             alpha = self.data.penalty(own.alpha)
             ridge = alpha * (1 - own.l1_ratio)
             lasso = alpha * own.l1_ratio / self.data.family.units.unit
-        return Settings(
+        return NodeSettings(
             pooled=own.is_pooled,
             adaptive=own.is_adaptive,
             ridge=ridge,
@@ -71,17 +74,17 @@ class LeafModels:
         parent: NodeModel | None,
         boost: Floats | None = None,
         start: NodeModel | None = None,
-    ) -> Solver:
+    ) -> NodeSolver:
         """Prepare the fit of a node's rows, which begins at ``start`` or else at ``parent``.
 
         ``boost`` is each class's factor on the weights of a sample.
         """
         by_deviation = not (self.settings.is_pooled or self.settings.is_adaptive)
         design = Design(self.table, self.data.targets, rows, by_deviation, boost)
-        return Solver(design, self._for_child if parent else self._for_root, parent, start)
+        return NodeSolver(design, self._for_child if parent else self._for_root, parent, start)
 
     def root(self, rows: Ints) -> NodeModel:
-        return self.solver(rows, None).solve()
+        return self.solver(rows, None).fit()
 
     def residuals(
         self, model: NodeModel, rows: Ints, boost: Floats | None, parent: NodeModel | None
@@ -104,7 +107,7 @@ class LeafModels:
         return self.scorer(model, bounds).score_rows(self.data.cells, rows)
 
     def scorer(self, model: NodeModel, bounds: tuple[Floats, Floats] | None = None) -> Scorer:
-        low, high = bounds or (self.terms.start, self.terms.stop)
+        low, high = bounds or (self.table.terms.start, self.table.terms.stop)
         return Scorer(self._layout, model.intercept, model.coef, model.centre, low, high)
 
     @cached_property
@@ -114,8 +117,8 @@ class LeafModels:
 
 def root_residuals(data: TrainingSet, used: Bools) -> Floats:
     """Every row's residuals under one plain regression on the features that are ``used``."""
-    settings = LeafSettings(alpha=None, max_iter=tuning.RESIDUAL_STEPS, features=used)
+    settings = LeafSettings(alpha=None, clip=False, max_iter=tuning.RESIDUAL_STEPS, features=used)
     leaves = LeafModels(data, settings)
     model = leaves.root(data.sketch(data.rows, tuning.RESIDUAL_ROWS))
-    scores = leaves.scores(model, data.rows, leaves.bounds(model))
+    scores = leaves.scores(model, data.rows, (model.low, model.high))
     return data.family.residuals(data.targets.values, scores, data.totals)

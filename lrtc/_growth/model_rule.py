@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from .._config import method, tuning
+from .._nodes.residuals import Residuals
 from .._search.sorted import SortedColumns
 from .._search.statistics import ScoreTest
-from .._solver.residuals import Residuals
 from .._splitter import best_splits
 from .._typing import Floats, Ints
 from .node import Bud, Node

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .._leaf import Solver
+from .._leaf import NodeSolver
+from .._nodes.model import NodeModel
 from .._search.sorted import SortedColumns
 from .._search.split import Split
-from .._solver.node_model import NodeModel
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
 
@@ -59,5 +59,5 @@ class Bud:
     """A node on the frontier, with any solver that its trial has begun, and its sorted rows."""
 
     node: Node
-    solver: Solver | None = None
+    solver: NodeSolver | None = None
     columns: SortedColumns | None = None

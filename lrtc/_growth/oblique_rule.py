@@ -11,15 +11,15 @@ import numpy as np
 from .._config import method
 from .._config.params import is_whole
 from .._config.settings import FitSettings
-from .._leaf import Settings, Solver
+from .._leaf import NodeSettings, NodeSolver
 from .._model.scorer import Layout, Scorer
 from .._model.tree import PLANE
 from .._native.cells import Cells
+from .._nodes.design import Design
+from .._nodes.model import NodeModel
 from .._search.sorted import SortedColumns
 from .._search.split import Split
 from .._search.statistics import Impurity
-from .._solver.design import Design
-from .._solver.node_model import NodeModel
 from .._splitter import best_splits
 from .._training.dataset import Targets
 from .._training.terms import build_terms
@@ -78,10 +78,10 @@ class ObliqueRule(SplitRule):
         self.used[signed] = False
         self.features = self.used.nonzero()[0].astype(np.int32)
 
-    def _settings(self, signs: Floats | None) -> Settings:
+    def _settings(self, signs: Floats | None) -> NodeSettings:
         own = self.leaves.settings
         ridge = method.PLANE_RIDGE if own.alpha is None else self.data.penalty(own.alpha)
-        return Settings(
+        return NodeSettings(
             ridge=ridge,
             adaptive=self._is_auto,
             signs=signs,
@@ -153,14 +153,14 @@ class ObliqueRule(SplitRule):
     def _fit(self, targets: Targets, rows: Ints) -> NodeModel:
         """With ``max_features``, drops the weaker half of the features until few enough remain."""
         design = self._design(targets, rows)
-        model = Solver(design, self._free).solve()
+        model = NodeSolver(design, self._free).fit()
         feature, n_kept = self.plane_terms.feature, int(self.used.sum())
         while n_kept > self.max_features:
             n_kept = max(n_kept // 2, self.max_features)
             size = np.bincount(feature, (model.coef * model.scale) ** 2, len(self.used))
             signs = np.full(len(size), np.nan)
             signs[np.argsort(-size, kind="stable")[:n_kept]] = 0
-            model = Solver(design, self._settings(signs[feature])).solve()
+            model = NodeSolver(design, self._settings(signs[feature])).fit()
         return model
 
     def _cut(self, model: NodeModel, node: Node, impurity: Impurity) -> PlaneSplit | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._config import method
 from .._config.settings import FitSettings, GrowthSettings
-from .._leaf import Solver
+from .._leaf import NodeSolver
 from .._model.tree import Tree
 from .._search.sorted import SortedColumns
 from .._search.split import Split
@@ -33,7 +33,7 @@ class Proposal(NamedTuple):
     split: Split
     branch: Ints | None = None
     parts: Sequence[Ints] = ()
-    solvers: Sequence[Solver] = ()
+    solvers: Sequence[NodeSolver] = ()
 
 
 class SplitSpace:

@@ -2,9 +2,9 @@
 
 cimport cython
 
-from lrtc._leaf cimport Solver
+from lrtc._leaf cimport NodeSolver
+from lrtc._nodes.rows cimport Rows
 from lrtc._search.split cimport Split
-from lrtc._solver.rows cimport Rows
 
 from lrtc._native.team import map_calls
 from lrtc._search.parting import split_rows
@@ -17,7 +17,7 @@ cdef class Trial:
     cdef double cost, work
 
     def run(self):
-        cdef Solver left = self.solvers[0], right = self.solvers[1]
+        cdef NodeSolver left = self.solvers[0], right = self.solvers[1]
         with nogil:
             self.cost = left.try_step() + right.try_step()
         self.cost += self.split.luck

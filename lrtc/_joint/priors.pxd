@@ -1,9 +1,15 @@
 cimport cython
 
-from lrtc._joint.likelihood cimport Likelihood
-from lrtc._joint.matrix cimport FIXED
+from lrtc._joint.matrix cimport FIXED, Coefficient, Term
 from lrtc._native.workspace cimport Workspace
 from lrtc._simd.table cimport intp
+
+
+cdef struct Unknowns:  # the coefficients that are being fitted
+    intp n
+    Coefficient** coefficient
+    const Term* term
+    bint has_dispersion
 
 
 @cython.final
@@ -17,6 +23,6 @@ cdef class Priors(Workspace):
     cdef double* sums
 
     cdef void update_dispersion(self) noexcept nogil
-    cdef bint give_slabs(self, Likelihood likelihood) noexcept nogil
-    cdef void learn(self, Likelihood likelihood) noexcept nogil
-    cdef void learn_of_many(self, Likelihood likelihood) noexcept nogil
+    cdef bint give_slabs(self, Unknowns unknowns) noexcept nogil
+    cdef void learn(self, Unknowns unknowns) noexcept nogil
+    cdef void learn_of_many(self, Unknowns unknowns) noexcept nogil

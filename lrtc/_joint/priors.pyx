@@ -62,19 +62,19 @@ cdef class Priors(Workspace):
         cdef double freedom = max(self.total_weight - self.n_used, self.total_weight / 2)
         self.dispersion = max(2 * self.loss / freedom, LEAST_DISPERSION)
 
-    cdef bint give_slabs(self, Likelihood likelihood) noexcept nogil:
+    cdef bint give_slabs(self, Unknowns unknowns) noexcept nogil:
         """Start each new candidate from its role's variance. Return whether any is one of many."""
         cdef intp j
         cdef bint has_many = False
         cdef Coefficient* own
-        for j in range(likelihood.n_unknowns):
-            own = likelihood.coefficient[j]
+        for j in range(unknowns.n):
+            own = unknowns.coefficient[j]
             if not own.slab:
                 own.slab = 2 * self.variance[<intp>CHANGE] if own.role == SHIFT else self.variance[own.role]
-                has_many |= is_pooled(own, likelihood.matrix.term + own.term)
+                has_many |= is_pooled(own, unknowns.term + own.term)
         return has_many
 
-    cdef void learn(self, Likelihood likelihood) noexcept nogil:
+    cdef void learn(self, Unknowns unknowns) noexcept nogil:
         """MacKay's update. A slab is drawn toward its feature's variance, and that to its role's."""
         cdef intp j, role
         cdef Coefficient* own
@@ -83,8 +83,8 @@ cdef class Priors(Workspace):
         cdef const Term* term
         cdef double square, freedom, above
         fill(self.sums, 2 * FIXED * (self.n_groups + 1), 0)
-        for j in range(likelihood.n_unknowns):
-            own, term = likelihood.coefficient[j], likelihood.matrix.term
+        for j in range(unknowns.n):
+            own, term = unknowns.coefficient[j], unknowns.term
             term += own.term
             if own.role != FIXED and not is_pooled(own, term):
                 square, freedom = evidence_of(own)
@@ -97,8 +97,8 @@ cdef class Priors(Workspace):
             if of_role[2 * role + 1]:
                 self.variance[role] = drawn_toward(self.start[role], ROLE_PULL,
                                                    of_role[2 * role], of_role[2 * role + 1])
-        for j in range(likelihood.n_unknowns):
-            own, term = likelihood.coefficient[j], likelihood.matrix.term
+        for j in range(unknowns.n):
+            own, term = unknowns.coefficient[j], unknowns.term
             term += own.term
             if own.role != FIXED and not is_pooled(own, term):
                 of_group = self.sums + 2 * (FIXED * term.group + own.role)
@@ -106,9 +106,9 @@ cdef class Priors(Workspace):
                 square, freedom = evidence_of(own)
                 own.slab = min(drawn_toward(above, TERM_PULL, square, freedom),
                                MOST_VARIANCE * self.unit)
-        self.learn_of_many(likelihood)
+        self.learn_of_many(unknowns)
 
-    cdef void learn_of_many(self, Likelihood likelihood) noexcept nogil:
+    cdef void learn_of_many(self, Unknowns unknowns) noexcept nogil:
         """Give each group of many base terms one variance: what they vary beyond their noise.
 
         It is found by Fisher scoring, since MacKay's update takes dozens of steps to switch off a
@@ -124,8 +124,8 @@ cdef class Priors(Workspace):
         for step in range(SCORING_STEPS):
             for group in range(self.n_groups):
                 fill(self.sums + 4 * group + 1, 3, 0)
-            for j in range(likelihood.n_unknowns):
-                own, term = likelihood.coefficient[j], likelihood.matrix.term
+            for j in range(unknowns.n):
+                own, term = unknowns.coefficient[j], unknowns.term
                 term += own.term
                 if is_pooled(own, term):
                     sums = self.sums + 4 * term.group
@@ -142,13 +142,13 @@ cdef class Priors(Workspace):
                 if step == SCORING_STEPS - 1:
                     sums[0] -= sqrt(2 / (sums[2] + 1e-300))  # a standard error
                 sums[0] = min(max(sums[0], NO_VARIANCE), MOST_VARIANCE * self.unit)
-        for j in range(likelihood.n_unknowns):
-            own, term = likelihood.coefficient[j], likelihood.matrix.term
+        for j in range(unknowns.n):
+            own, term = unknowns.coefficient[j], unknowns.term
             term += own.term
             if is_pooled(own, term):
                 sums = self.sums + 4 * term.group
                 own.slab = sums[0] + excess_variance(own, sums[0], sums[3],
-                                                     not likelihood.matrix.has_dispersion)
+                                                     not unknowns.has_dispersion)
                 own.slab = min(own.slab, MOST_VARIANCE * self.unit)
 
 

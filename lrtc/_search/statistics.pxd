@@ -1,9 +1,9 @@
 cimport cython
 from libc.stdint cimport int32_t
 
-from lrtc._solver.residuals cimport Residuals
-from lrtc._simd.table cimport Tally, intp
 from lrtc._native.workspace cimport Workspace
+from lrtc._nodes.residuals cimport Residuals
+from lrtc._simd.table cimport Tally, intp
 
 
 cdef class Statistic(Workspace):

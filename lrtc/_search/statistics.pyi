@@ -1,4 +1,4 @@
-from .._solver.residuals import Residuals
+from .._nodes.residuals import Residuals
 from .._training.dataset import Targets
 from .._typing import Ints
 

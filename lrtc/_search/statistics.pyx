@@ -12,7 +12,7 @@ from lrtc._simd.table cimport (
     ENTROPY, GINI, ONE_OUTPUT, SCORE_TEST, TILE_ROWS, Kernels, Kind, Offsets, Scaling,
     beats, best_kernels, offsets_of, round_up,
 )
-from lrtc._solver.reader cimport Reader, move_to, read_term, scaling_of
+from lrtc._nodes.reader cimport Reader, move_to, read_term, scaling_of
 from lrtc._training.dataset cimport Targets
 
 

@@ -7,9 +7,9 @@ cdef inline lanes standardised(lanes x, const Scaling* scaling, lanes* held) noe
     return (held[0] - scaling.origin) * scaling.factor
 
 
-cdef void measure_column(double* out, const double* x, const double* weight, intp n,
-                         const Scaling* shared, double* ends, double* moments) noexcept nogil:
-    """Standardise x, and add the weighted sum and sum of squares of the result.
+cdef void measure_column(const double* x, const double* weight, intp n, const Scaling* shared,
+                         double* ends, double* moments) noexcept nogil:
+    """Add the weighted sum and sum of squares of the standardised x.
 
     `ends` are the least of the held values, and minus the greatest.
     """
@@ -22,7 +22,6 @@ cdef void measure_column(double* out, const double* x, const double* weight, int
         least, most = at_most(least, held), at_least(most, held)
         first += u * load(weight + i)
         second += u * load(weight + i) * u
-        store(out + i, u)
     for i in range(WIDTH):
         ends[0] = min(ends[0], (<double*>&least)[i])
         ends[1] = min(ends[1], -(<double*>&most)[i])
@@ -59,18 +58,3 @@ cdef void indicate(pack* out, const double* x, intp n, double wanted, double shi
             store_narrowed(out, i, choose(same(value, splat(wanted)), yes, no))
         else:
             store_narrowed(out, i, choose(same(value, value), no, yes))
-
-
-cdef void add_derivatives(double* linear, double* squared, const double* x,
-                          const double* derivatives, intp stride, intp n) noexcept nogil:
-    """For one output: the sums of both derivatives times x, and of the second times its square."""
-    cdef lanes weighted, first = splat(0), second = splat(0), third = splat(0)
-    cdef intp i
-    for i from 0 <= i < n by WIDTH:
-        weighted = load(x + i) * load(derivatives + stride + i)
-        first += load(x + i) * load(derivatives + i)
-        second += weighted
-        third += weighted * load(x + i)
-    linear[0] += sum_lanes(first)
-    linear[1] += sum_lanes(second)
-    squared[0] += sum_lanes(third)

@@ -125,15 +125,12 @@ cdef struct Kernels:
     void (*square_root)(double*, intp) noexcept nogil
     void (*add_by_term)(double*, const double*, intp, const int32_t*, intp, const int64_t*,
                         const int32_t*) noexcept nogil
-    void (*measure_column)(double*, const double*, const double*, intp, const Scaling*, double*,
+    void (*measure_column)(const double*, const double*, intp, const Scaling*, double*,
                            double*) noexcept nogil
-    void (*add_derivatives)(double*, double*, const double*, const double*, intp,
-                            intp) noexcept nogil
     double (*evaluate)(const Tile*, double*) noexcept nogil
     void (*curvature)(const Tile*, double*) noexcept nogil
     void (*apply_curvature)(const Tile*, double*) noexcept nogil
     void (*minus_log)(double*, intp) noexcept nogil
-    void (*add_run)(const Tally*, double*, const uint32_t*, intp) noexcept nogil
     void (*add_rows)(const Tally*, double*, const uint32_t*, intp) noexcept nogil
     void (*add_by_code)(const Tally*, double*, intp, const uint32_t*, intp,
                         uint32_t) noexcept nogil

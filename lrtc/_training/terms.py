@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -17,6 +18,7 @@ from .training_set import TrainingSet
 
 _NO_INTS, _NO_FLOATS = np.empty(0, np.int32), np.empty(0)
 NO_TERMS = Terms(_NO_INTS, _NO_INTS, _NO_FLOATS, _NO_FLOATS, _NO_FLOATS, _NO_FLOATS)
+_OUTER_DECILES = np.array([0.1, 0.9 + 1e-11])
 
 
 def check_term_limits(
@@ -61,6 +63,22 @@ def build_terms(data: TrainingSet, used: Bools, finds_codes: bool, n_hinges: int
     )
     entries = sparse_entries(data.cells, terms) if data.cells.is_sparse else None
     return TermTable(data.cells, terms, entries, least_spread)
+
+
+def without_long_tails(data: TrainingSet, table: TermTable) -> TermTable:
+    """The same terms, with each slope stopped one decile range past its outer deciles.
+
+    A few rows in a long tail could otherwise set the slope of all.
+    """
+    terms = table.terms
+    if not terms.n_slopes or data.cells.is_sparse:
+        return table
+    features = terms.feature[: terms.n_slopes]
+    low, high = data.sampled_quantiles(features, _OUTER_DECILES, terms.special_values)
+    with np.errstate(over="ignore", invalid="ignore"):
+        width = np.where(high > low, high - low, np.inf)
+        start, stop = np.fmax(low - width, terms.start), np.fmin(high + width, terms.stop)
+    return table.with_bounds(replace(terms, start=start, stop=stop))
 
 
 def _slopes(

@@ -11,8 +11,8 @@ from libc.string cimport memcpy
 from lrtc._native.cells cimport doubles_of, new_doubles
 from lrtc._native.sweep cimport Sweep, for_blocks, plan, run
 from lrtc._native.workspace cimport fill
+from lrtc._nodes.reader cimport Reader, move_to, read_term, scaling_of
 from lrtc._simd.table cimport Kernels, Scaling, best_kernels, round_up
-from lrtc._solver.reader cimport Reader, move_to, read_term, scaling_of
 
 from lrtc._config import tuning
 
@@ -20,12 +20,6 @@ from lrtc._config import tuning
 cdef const Kernels* simd = best_kernels()
 
 cdef double FEW_INDICATORS = tuning.FEW_INDICATORS, COLUMNS_PER_ENTRY = tuning.COLUMNS_PER_ENTRY
-
-
-cdef struct Members:
-    void* design
-    const double* classes
-    intp n_classes
 
 
 cdef inline intp lanes_for(intp n_out) noexcept nogil:
@@ -39,11 +33,7 @@ cdef class Design(Measures):
         """A column for each term that varies. Several solvers may ask for that."""
         if self.dense:
             return 0
-        self.measure(False)
-        return self.hold_measured(is_single)
-
-    cdef int hold_measured(self, bint is_single) except -1 nogil:
-        """A column for each term that has a spread."""
+        self.measure()
         if self._lists_pay():
             self._add_columns(self.table.n_dense)
             self._add_sparse_columns()
@@ -141,26 +131,16 @@ cdef class Design(Measures):
 
     def class_sums(self, bint is_single):
         """Each class's weighted sum of each column, with shape (n_classes, n_columns)."""
-        cdef intp k, n_classes = self.targets.n_classes
-        cdef double* classes = self.doubles(n_classes)
-        for k in range(n_classes):
-            classes[k] = k
+        cdef intp n_classes = self.targets.n_classes
+        cdef Sweep sweep
         with nogil:
             self.hold_all(is_single)
+            plan(&sweep, self, self.n_tiles, self.pass_work(n_classes), self.raw_size(n_classes),
+                 n_classes * self.stride)
+            run(&sweep, add_members, <void*>self)
         result = new_doubles(n_classes * self.n_columns)
-        cdef double* sums = <double*>doubles_of(result)
-        with nogil:
-            self.sum_classes(classes, n_classes, sums)
+        self.from_raw(sweep.sums, n_classes, <double*>doubles_of(result))
         return result.reshape(n_classes, self.n_columns)
-
-    cdef int sum_classes(self, const double* classes, intp n_classes, double* out) except -1 nogil:
-        cdef Members members = Members(<void*>self, classes, n_classes)
-        cdef Sweep sweep
-        plan(&sweep, self, self.n_tiles, self.pass_work(n_classes), self.raw_size(n_classes),
-             n_classes * self.stride)
-        run(&sweep, add_members, &members)
-        self.from_raw(sweep.sums, n_classes, out)
-        return 0
 
     cdef Entries entries(self, intp t) noexcept nogil:
         cdef int64_t first = self.first_entry[t]
@@ -244,16 +224,16 @@ cdef void fill_tiles(void* design, intp first, intp end, double* sums,
             (<Design>design)._fill_sparse(t)
 
 
-cdef void add_members(void* context, intp first, intp end, double* sums,
+cdef void add_members(void* design, intp first, intp end, double* sums,
                       double* scratch) noexcept nogil:
-    cdef Members* members = <Members*>context
-    cdef intp t, k, i, stride = (<Design>members.design).stride
+    cdef intp n_classes = (<Design>design).targets.n_classes
+    cdef intp t, k, i, stride = (<Design>design).stride
     cdef const double* target
     cdef const double* weight
     for t in range(first, end):
-        target = (<Design>members.design).target + t * stride
-        weight = (<Design>members.design).weights(t)
-        for k in range(members.n_classes):
+        target = (<Design>design).target + t * stride
+        weight = (<Design>design).weights(t)
+        for k in range(n_classes):
             for i in range(stride):
-                scratch[k * stride + i] = weight[i] if target[i] == members.classes[k] else 0
-        (<Design>members.design).add_sums(t, scratch, members.n_classes, sums)
+                scratch[k * stride + i] = weight[i] if target[i] == k else 0
+        (<Design>design).add_sums(t, scratch, n_classes, sums)

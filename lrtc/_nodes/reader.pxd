@@ -3,8 +3,8 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
+from lrtc._nodes.rows cimport Rows
 from lrtc._simd.table cimport TILE_ROWS, Scaling, intp, prefetch
-from lrtc._solver.rows cimport Rows
 from lrtc._training.dataset cimport TermTable
 
 

@@ -7,8 +7,8 @@ from lrtc._model.scorer cimport BLOCK_ROWS, to_probabilities
 from lrtc._native.cells cimport Cells, doubles_of, ints_of, new_doubles, new_ints, optional_doubles
 from lrtc._native.sweep cimport Sweep, plan, run
 from lrtc._native.workspace cimport Workspace, fill
+from lrtc._nodes.model cimport copy_of
 from lrtc._simd.table cimport Kernels, best_kernels, intp, round_up
-from lrtc._solver.node_model cimport copy_of
 from lrtc._training.dataset cimport Targets
 
 
@@ -102,7 +102,7 @@ cdef class HeldOut(Workspace):
         return visit
 
     cdef void _score_block(self, const Scores* given, intp start, double* scratch) noexcept nogil:
-        cdef intp s, i, k, n = min(BLOCK_ROWS, given.n - start), n_out = self.targets.n_outputs
+        cdef intp s, i, n = min(BLOCK_ROWS, given.n - start), n_out = self.targets.n_outputs
         cdef const int32_t* place = given.place + start
         cdef const double* own = given.own + start * n_out
         cdef const double* above = given.above + start * n_out

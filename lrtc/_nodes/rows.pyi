@@ -6,6 +6,5 @@ class Rows:
     targets: Targets
     rows: Ints
     boost: Floats | None
-    offsets: Floats | None
     n_rows: int
     total_count: float

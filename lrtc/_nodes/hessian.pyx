@@ -1,13 +1,15 @@
-"""Measures a block of the Hessian for each output.
+"""The Hessian of a node's loss, or a cheap stand-in that preconditions the Newton steps.
 
-The core is all columns where that is cheaper than the conjugate-gradient steps that it saves; else
-the dense ones; or just the intercept if even they are too many.
+It has a block for each output, which is complete for a `core` of columns. The core is all columns
+where that is cheaper than the conjugate-gradient steps that it saves; else the dense ones; or just
+the intercept if even they are too many. A column outside the core is centred under the row
+curvatures h, and keeps only its diagonal entry, sum(h (a - mean)^2).
 """
 
 cimport cython
 from libc.string cimport memcpy, memset
 
-from lrtc._native.sweep cimport plan, run
+from lrtc._native.sweep cimport for_blocks, plan, run
 from lrtc._native.workspace cimport fill
 from lrtc._simd.table cimport Entries, Kernels, Tile, best_kernels, round_up
 
@@ -20,18 +22,29 @@ cdef intp MAX_CORE = tuning.MAX_CORE, MAX_CORE_CELLS = tuning.MAX_CORE_CELLS
 cdef intp FEWEST_COLUMNS_TO_THIN = tuning.FEWEST_COLUMNS_TO_THIN
 cdef double NEGLIGIBLE = tuning.NEGLIGIBLE_CURVATURE  # of the mean curvature of a row
 
+# Of the diagonal: covers the rounding of floats, by which equal columns could make it indefinite.
+cdef double SINGLE_ROUNDING = 2e-7
+
+
+cdef struct Penalty:
+    void* hessian
+    const double* ridge
+    const char* held
+
 
 @cython.final
-cdef class ByOutput(Curvature):
+cdef class BlockHessian(Workspace):
+    """`measure` sums it over the rows, and `factorise` adds the ridges and inverts it."""
 
     cdef int prepare(self, bint tight) except -1 nogil:
-        return self.prepare_core(self._core_size(tight))
-
-    cdef int prepare_core(self, intp c) except -1 nogil:
-        cdef intp n_out = self.objective.n_outputs
-        cdef intp size = self.objective.size, n_tiles = self.design.n_tiles
+        """Choose the core, and make room. A `tight` fit takes more steps, and so a larger core."""
+        cdef intp n_out = self.likelihood.n_outputs, c = self._core_size(tight)
+        cdef intp size = self.likelihood.size, n_tiles = self.design.n_tiles
         cdef double n_entries = self.design.own_entries_per_row * (c > self.design.n_dense)
-        self._make_room(n_out, c)
+        self.n_blocks, self.n_core, self.n_columns = n_out, c, self.design.n_columns
+        self.factor_stride = round_up(2 * c + simd.width, 8)
+        self.factors = self.doubles(n_out * (c + 1) * self.factor_stride)
+        self.vector, self.total = self.zeros(2 * self.factor_stride), self.doubles(n_out)
         self.n_dense, self.has_tail = min(c, self.design.n_dense), c < self.n_columns
         self.is_exact = n_out == 1 and not self.has_tail
         self.thins = n_out > 1 and c >= FEWEST_COLUMNS_TO_THIN
@@ -57,7 +70,7 @@ cdef class ByOutput(Curvature):
 
     cdef intp _core_size(self, bint tight) noexcept nogil:
         """Rows are counted by weight, so that count weights and repeated rows choose alike."""
-        cdef double k = self.objective.n_outputs, p = self.design.n_columns
+        cdef double k = self.likelihood.n_outputs, p = self.design.n_columns
         cdef double n = self.design.total_count, per_row = self.design.own_entries_per_row
         cdef intp n_dense = self.design.n_dense
         # In cycles, roughly.
@@ -71,8 +84,13 @@ cdef class ByOutput(Curvature):
             return self.design.n_columns
         return n_dense
 
-    cdef int measure(self, bint is_flat) except -1 nogil:
+    cdef double measure(self, bint is_flat) except? -1 nogil:
+        """Sum it at the point where the loss was last evaluated. Return the intercepts' total.
+
+        If that model `is_flat`, with no slopes, all outputs' blocks are multiples of the first.
+        """
         cdef intp i, k, c = self.n_core
+        cdef double total = 0
         self.n_measured = 1 if is_flat else self.n_blocks
         if self.n_blocks > 1:
             run(&self.totals_sweep, add_up_tiles, <void*>self)
@@ -89,7 +107,9 @@ cdef class ByOutput(Curvature):
             self.total[0] = max(self.block[0], 1e-100)
         if self.has_tail:
             self._finish_tail()
-        return 0
+        for k in range(self.n_blocks):
+            total += self.total[k]
+        return total
 
     cdef void _add_tiles(self, intp first, intp end, double* sums, double* memory) noexcept nogil:
         cdef intp t, k, stride = self.wide_stride
@@ -105,7 +125,7 @@ cdef class ByOutput(Curvature):
 
     cdef void _add_core(self, intp t, intp k, double* sums, Scratch* scratch) noexcept nogil:
         """Of several classes, most rows are sure about any one, and are left out of its block."""
-        cdef Tile tile = self.objective.tile(t)
+        cdef Tile tile = self.likelihood.tile(t)
         cdef double* block = sums + k * self.n_core * self.n_core
         cdef intp n_kept = tile.n
         cdef Entries entries
@@ -218,7 +238,7 @@ cdef class ByOutput(Curvature):
         fill(centred, n, 0)
 
     cdef void _add_tail(self, intp t, double* sums, double* h) noexcept nogil:
-        cdef Tile tile = self.objective.tile(t)
+        cdef Tile tile = self.likelihood.tile(t)
         cdef intp i, k, e, step = 1 if self.n_blocks == 1 else round_up(self.n_blocks, simd.width)
         cdef double* plain = h + self.n_blocks * tile.stride
         cdef double* squares = sums + self.squares_at
@@ -257,18 +277,132 @@ cdef class ByOutput(Curvature):
                 square = squares[s * step + k] if self.design.entry_value else share * total
                 self.variance[at] = max(square - share * share * total, 0) * factor[s] * factor[s]
 
+    cdef int factorise(self, const double* ridge, const char* held) except -1 nogil:
+        """Add the ridge and invert. Coefficients that are `held` are left out."""
+        cdef Penalty penalty = Penalty(<void*>self, ridge, held)
+        cdef double c = self.n_core
+        return for_blocks(factorise_blocks, &penalty, self.n_blocks,
+                          self.n_blocks * (c * c * c + 8 * self.n_columns))
 
-cdef void add_tiles(void* curvature, intp first, intp end, double* sums,
+    cdef void _factorise_block(self, intp b, const double* ridge, const char* held) noexcept nogil:
+        cdef intp i, j, c = self.n_core, stride = self.factor_stride, first = b * self.n_columns
+        cdef double* factor = self.factor(b)
+        cdef double raised = 1 + SINGLE_ROUNDING * self.design.is_single
+        fill(factor, c * stride, 0)
+        for i in range(c):
+            memcpy(factor + i * stride + i, self.block + (b * c + i) * c + i,
+                   (c - i) * sizeof(double))
+            factor[i * stride + i] = factor[i * stride + i] * raised + ridge[self.place(b, i)]
+            factor[i * stride + c + i] = 1
+        for i in range(c if held else 0):
+            if held[self.place(b, i)]:
+                for j in range(c):
+                    factor[i * stride + j] = factor[j * stride + i] = i == j
+                factor[i * stride + c + i] = 0
+        simd.invert_cholesky(factor, stride, c)
+        if self.has_tail:
+            for j in range(first + c, first + self.n_columns):
+                self.inverse[j] = 0 if held and held[j] else 1 / (self.variance[j] + ridge[j])
+
+    cdef void solve(self, const double* residual, double* out) noexcept nogil:
+        """Apply the inverse."""
+        cdef intp b, i, j, first, c = self.n_core, padded = round_up(self.n_core, simd.width)
+        cdef double* given = self.vector
+        cdef double* halfway = self.vector + self.factor_stride
+        cdef double intercept
+        for b in range(self.n_blocks):
+            first, intercept = b * self.n_columns, residual[b * self.n_columns]
+            for i in range(c):
+                given[i], halfway[i] = residual[self.place(b, i)], 0
+            simd.doubles.add_inner(halfway, 0, given, 1, self.factor(b) + c, c, self.factor_stride,
+                                   padded, False)
+            simd.doubles.combine(given, 1, halfway, self.factor(b) + c, self.factor_stride, c,
+                                 padded)
+            for i in range(c):
+                out[self.place(b, i)] = given[i]
+            if self.has_tail:
+                for j in range(first + c, first + self.n_columns):
+                    out[j] = (residual[j] - self.mean[j] * intercept) * self.inverse[j]
+                out[first] -= simd.dot(self.mean + first + c, out + first + c, self.n_columns - c)
+
+    cdef void multiply(self, const double* direction, double* product) noexcept nogil:
+        """Multiply by a Hessian that `is_exact`, and so is one block."""
+        cdef intp i, j, c = self.n_core
+        cdef const double* row
+        fill(product, c, 0)
+        for i in range(c):
+            row = self.block + i * c
+            product[i] += simd.dot(row + i, direction + i, c - i)
+            for j in range(i + 1, c):
+                product[j] += row[j] * direction[i]
+
+    cdef void read_diagonal(self, double* out) noexcept nogil:
+        """Write the diagonal, without the ridge, laid out as the coefficients are."""
+        cdef intp b, j, c = self.n_core
+        for b in range(self.n_blocks):
+            for j in range(c):
+                out[self.place(b, j)] = self.block[(b * c + j) * c + j]
+            for j in range(self.place(b, c), self.place(b + 1, 0)):
+                out[j] = self.variance[j]
+
+    cdef void freedom(self, const double* ridge, double* gamma) noexcept nogil:
+        """gamma = 1 - ridge * diag(inverse(H)): the share of a coefficient that the data set."""
+        cdef intp b, i, j, at, c = self.n_core
+        cdef const double* row
+        cdef double* own = self.vector + self.factor_stride
+        for b in range(self.n_blocks):
+            fill(own, c, 0)
+            for i in range(c):
+                row = self.factor(b) + i * self.factor_stride + c
+                for j in range(i + 1):
+                    own[j] += row[j] * row[j]
+            for j in range(c):
+                at = self.place(b, j)
+                gamma[at] = max(1 - ridge[at] * own[j], 0) if own[j] else 0
+            if self.has_tail:
+                self._tail_freedom(b, ridge + b * self.n_columns, gamma + b * self.n_columns)
+
+    cdef void _tail_freedom(self, intp k, const double* ridge, double* gamma) noexcept nogil:
+        """The diagonal alone credits each column with all the rows' information.
+
+        Of n effective rows, a model with d degrees of freedom leaves the share 1 - d / n for
+        any one more column, so the diagonal is scaled by that share, found by iteration.
+        """
+        cdef const double* variance = self.variance + k * self.n_columns
+        cdef const double* inverse = self.inverse + k * self.n_columns
+        cdef double effective_rows = self.total[k] ** 2 / max(self.total_squares[k], 1e-300)
+        cdef double dof = 0, spare = 1
+        cdef intp j, _
+        for _ in range(3):
+            for j in range(self.n_core, self.n_columns):
+                gamma[j] = spare * variance[j] / (spare * variance[j] + ridge[j])
+            dof = 0
+            for j in range(self.n_columns):
+                dof += gamma[j]
+            spare = 1 / (1 + dof / (spare * effective_rows))
+        for j in range(self.n_core, self.n_columns):
+            gamma[j] = gamma[j] if inverse[j] else 0
+
+
+cdef void factorise_blocks(void* context, intp first, intp end, double* sums,
+                           double* scratch) noexcept nogil:
+    cdef Penalty* penalty = <Penalty*>context
+    cdef intp b
+    for b in range(first, end):
+        (<BlockHessian>penalty.hessian)._factorise_block(b, penalty.ridge, penalty.held)
+
+
+cdef void add_tiles(void* hessian, intp first, intp end, double* sums,
                     double* scratch) noexcept nogil:
-    (<ByOutput>curvature)._add_tiles(first, end, sums, scratch)
+    (<BlockHessian>hessian)._add_tiles(first, end, sums, scratch)
 
 
-cdef void add_up_tiles(void* curvature, intp first, intp end, double* sums,
+cdef void add_up_tiles(void* hessian, intp first, intp end, double* sums,
                        double* scratch) noexcept nogil:
     cdef Tile tile
     cdef intp t, k
     for t in range(first, end):
-        tile = (<ByOutput>curvature).objective.tile(t)
+        tile = (<BlockHessian>hessian).likelihood.tile(t)
         simd.curvature(&tile, scratch)
         for k in range(tile.n_outputs):
             sums[k] += simd.total(scratch + k * tile.stride, tile.n)

@@ -1,5 +1,4 @@
-from .._typing import Floats, Ints
-from .measures import Measures
+from .._typing import Floats
 
 class NodeModel:
     intercept: Floats
@@ -16,6 +15,4 @@ class NodeModel:
     dispersion: float
     converged: bool
     def blended(self, other: NodeModel, share: float) -> NodeModel: ...
-    @staticmethod
-    def measuring(measures: Measures) -> NodeModel: ...
     def along(self, term: int) -> NodeModel: ...

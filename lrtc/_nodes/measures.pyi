@@ -10,5 +10,4 @@ class Measures(Rows):
         rows: Ints,
         by_deviation: bool = ...,
         boost: Floats | None = ...,
-        offsets: Floats | None = ...,
     ) -> None: ...

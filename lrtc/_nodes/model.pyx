@@ -45,14 +45,6 @@ cdef class NodeModel:
             (<double*>doubles_of(self.intercept))[k] = score_at(&above, k, measures.centre)
         return 0
 
-    @staticmethod
-    def measuring(Measures measures):
-        cdef NodeModel model = NodeModel()
-        with nogil:
-            measures.measure(False)
-        model.start_from(measures, None)
-        return model
-
     cdef NodeModel _copy(self):
         cdef NodeModel model = NodeModel.__new__(NodeModel)
         model.intercept, model.coef, model.centre = self.intercept, self.coef, self.centre

@@ -1,4 +1,4 @@
-"""A node's targets, weights and offsets, in tiles of rows that fit the cache."""
+"""A node's targets and weights, in tiles of rows that fit the cache."""
 
 from lrtc._native.cells cimport ints_of, optional_doubles
 from lrtc._native.sweep cimport Sweep, plan, run
@@ -15,17 +15,14 @@ cdef enum:
 
 
 cdef class Rows(Workspace):
-    """`boost` multiplies each class's weights, for a sample that was drawn by class. `offsets` are
-    added to the scores, and have a row for each of these rows, or for each of the whole table's.
+    """`boost` multiplies each class's weights, for a sample that was drawn by class.
 
     Nothing is read until it is needed, without the GIL. Rows that pad a tile weigh nothing.
     """
 
-    cdef int point_at(self, TermTable table, Targets targets, rows, boost, offsets) except -1:
+    cdef int point_at(self, TermTable table, Targets targets, rows, boost) except -1:
         self.table, self.targets, self.rows, self.boost = table, targets, rows, boost
         self.row, self.n_rows, self.boosts = ints_of(rows), len(rows), optional_doubles(boost)
-        self.offsets, self.given = offsets, <double*>optional_doubles(offsets)
-        self.offsets_are_own = offsets is not None and len(offsets) == self.n_rows
         self.is_weighted, self.padding = targets.weight or self.boosts, 2 * simd.width
         self.n_tiles = (self.n_rows + TILE_ROWS - 1) // TILE_ROWS
         self.stride = min(round_up(self.n_rows, self.padding), TILE_ROWS)
@@ -44,8 +41,6 @@ cdef class Rows(Workspace):
             fill(self.count + k, self.stride - k, 0)
         if self.targets.class_weight:
             self.weight = self.doubles(n)
-        if self.given:
-            self.offset = self.doubles(n * self.targets.n_outputs)
         plan(&sweep, self, self.n_tiles, n * (16.0 + 4 * self.targets.n_outputs), n_sums + 1, 0)
         run(&sweep, read_tiles, <void*>self)
         self.total_count, self.present = sweep.sums[0], sweep.sums + 1
@@ -54,11 +49,8 @@ cdef class Rows(Workspace):
         return 0
 
     cdef void _read_tile(self, intp t) noexcept nogil:
-        cdef intp i, k, first = t * self.stride, n = self.tile_rows(t)
-        cdef intp n_outputs = self.targets.n_outputs, last = self.n_rows - 1 - first
+        cdef intp i, first = t * self.stride, n = self.tile_rows(t), last = self.n_rows - 1 - first
         cdef const int32_t* row = self.row + first
-        cdef double* offset = self.offset + first * n_outputs
-        cdef const double* own
         for i in range(n):
             prefetch(self.targets.value + row[min(i + ROWS_AHEAD, last)])
             self.target[first + i] = self.targets.label(row[i])
@@ -71,12 +63,6 @@ cdef class Rows(Workspace):
             for i in range(n):
                 self.weight[first + i] = self.counts(t)[i] * self.targets.cost(row[i])
             fill(self.weight + first + n, self.stride - n, 0)
-        if self.given:
-            for i in range(self.padded_rows(t)):
-                prefetch(self.offsets_of(first + min(i + ROWS_AHEAD, last)))
-                own = self.offsets_of(first + min(i, last))
-                for k in range(n_outputs):
-                    offset[k * self.stride + i] = own[k]
 
     cdef void _add_up_classes(self, intp t, double* sums) noexcept nogil:
         """The count, and then `present`."""
@@ -122,27 +108,6 @@ cdef class Rows(Workspace):
             self.loss, self.reference, classes[0], n = LOGISTIC, <intp>classes[0], classes[1], 1
         self.classes, self.n_outputs = classes, n
         return 0
-
-    cdef void add_offsets(self, intp t, double* scores) noexcept nogil:
-        cdef const double* offset
-        cdef intp i, k, n = self.padded_rows(t), stride = self.stride
-        for k in range(self.n_outputs if self.offset else 0):
-            offset = self.offset + (t * self.targets.n_outputs + self.output(k)) * stride
-            for i in range(n):
-                scores[k * stride + i] += offset[i]
-
-    cdef double derivatives(self, intp t, double* out) noexcept nogil:
-        """Of the loss at the offsets: a row per output of the first, and then of the second.
-
-        `out` has room for as many rows again. Returns the loss.
-        """
-        cdef intp size = self.n_outputs * self.stride
-        cdef Tile tile = self.tile(t, out + 2 * size)
-        fill(tile.fitted, size, 0)
-        self.add_offsets(t, tile.fitted)
-        cdef double loss = simd.evaluate(&tile, out)
-        simd.curvature(&tile, out + size)
-        return loss
 
 
 cdef void read_tiles(void* rows, intp first, intp end, double* sums,

@@ -1,10 +1,9 @@
 from .._training.dataset import Targets, TermTable
 from .._typing import Floats, Ints
-from .node_model import NodeModel
+from .model import NodeModel
 from .rows import Rows
 
 class Residuals(Rows):
-    total_loss: float
     def __init__(
         self,
         table: TermTable,

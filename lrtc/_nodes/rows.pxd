@@ -8,19 +8,17 @@ from lrtc._training.dataset cimport Targets, TermTable
 cdef class Rows(Workspace):
     cdef readonly TermTable table
     cdef readonly Targets targets
-    cdef readonly object rows, boost, offsets
+    cdef readonly object rows, boost
     cdef readonly intp n_rows
     cdef const int32_t* row
     cdef const double* boosts
-    cdef double* given  # the offsets as they were passed
-    cdef bint offsets_are_own, is_weighted
+    cdef bint is_weighted
     cdef intp stride, n_tiles, padding
     # Once they are read.
     cdef readonly double total_count
     cdef double* target
     cdef double* count
     cdef double* weight
-    cdef double* offset
     cdef double* present  # each class's weight; for regression, the weight and the weighted sum
     cdef intp n_present
     # Once they are chosen.
@@ -28,14 +26,12 @@ cdef class Rows(Workspace):
     cdef intp n_outputs, reference
     cdef double* classes
 
-    cdef int point_at(self, TermTable table, Targets targets, rows, boost, offsets) except -1
+    cdef int point_at(self, TermTable table, Targets targets, rows, boost) except -1
     cdef int read(self) except -1 nogil
     cdef void _read_tile(self, intp t) noexcept nogil
     cdef void _add_up_classes(self, intp t, double* sums) noexcept nogil
     cdef int choose_outputs(self, bint keeps_all, const double* inherited,
                             bint may_pair) except -1 nogil
-    cdef void add_offsets(self, intp t, double* scores) noexcept nogil
-    cdef double derivatives(self, intp t, double* out) noexcept nogil
 
     cdef inline intp tile_rows(self, intp t) noexcept nogil:
         return min(self.stride, self.n_rows - t * self.stride)
@@ -54,11 +50,6 @@ cdef class Rows(Workspace):
     cdef inline intp output(self, intp k) noexcept nogil:
         """Which of the whole model's outputs the k-th here is."""
         return <intp>self.classes[k] if self.targets.n_outputs > 1 else 0
-
-    cdef inline double* offsets_of(self, intp place) noexcept nogil:
-        return self.given + self.targets.n_outputs * (
-            place if self.offsets_are_own else self.row[place]
-        )
 
     cdef inline Tile tile(self, intp t, double* fitted) noexcept nogil:
         return Tile(self.loss, self.padded_rows(t), self.stride, self.n_outputs, self.classes,

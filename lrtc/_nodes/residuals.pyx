@@ -1,11 +1,11 @@
-"""All that a search for splits or curves may know of a node's model."""
+"""All that a search for splits may know of a node's model."""
 
 cimport cython
 from libc.math cimport sqrt
 
-from lrtc._native.cells cimport optional_doubles
+from lrtc._native.cells cimport doubles_of, optional_doubles
 from lrtc._native.sweep cimport Sweep, plan, run
-from lrtc._simd.table cimport Kernels, best_kernels
+from lrtc._simd.table cimport Kernels, Tile, best_kernels
 from lrtc._training.dataset cimport Targets, TermTable
 
 
@@ -24,23 +24,32 @@ cdef class Residuals(Rows):
                  inherited):
         cdef const double* present = optional_doubles(inherited)
         cdef Sweep sweep
-        self.point_at(table, targets, rows, boost, scores)
+        self.point_at(table, targets, rows, boost)
+        self.keep(scores)
+        self.score = doubles_of(scores)
         self.model, self.over_noise = model, 1 / sqrt(model.dispersion)
         with nogil:
             self.read()
             self.choose_outputs(present == NULL, present, False)
             self.values = self.doubles(2 * self.n_outputs * self.n_rows)
             plan(&sweep, self, self.n_tiles, 32.0 * self.n_rows * self.n_outputs,
-                 self.n_outputs + 1, 3 * self.n_outputs * self.stride)
+                 self.n_outputs, 3 * self.n_outputs * self.stride)
             run(&sweep, list_tiles, <void*>self)
-        self.total_loss, self.uncertainty = sweep.sums[0], sweep.sums + 1
+        self.uncertainty = sweep.sums
 
     cdef void _list_tile(self, intp t, double* sums, double* scratch) noexcept nogil:
         cdef intp i, k, n_out = self.n_outputs, stride = self.stride
         cdef double* out = self.values + 2 * n_out * t * stride
-        sums[0] += self.derivatives(t, scratch)
+        cdef intp n_all = self.targets.n_outputs, last = self.tile_rows(t) - 1
+        cdef const double* score = self.score + t * stride * n_all
+        cdef Tile tile = self.tile(t, scratch + 2 * n_out * stride)
         for k in range(n_out):
-            sums[1 + k] += simd.total(scratch + (n_out + k) * stride, self.padded_rows(t))
+            for i in range(tile.n):
+                tile.fitted[k * stride + i] = score[min(i, last) * n_all + self.output(k)]
+        simd.evaluate(&tile, scratch)
+        simd.curvature(&tile, scratch + n_out * stride)
+        for k in range(n_out):
+            sums[k] += simd.total(scratch + (n_out + k) * stride, self.padded_rows(t))
             for i in range(self.tile_rows(t)):
                 out[2 * n_out * i + k] = -self.over_noise * scratch[k * stride + i]
                 out[2 * n_out * i + n_out + k] = scratch[(n_out + k) * stride + i]

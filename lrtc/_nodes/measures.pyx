@@ -1,12 +1,12 @@
-"""Each term's centre, spread and range in a node's rows, and its pull on their loss."""
+"""Each term's centre, spread and range in a node's rows."""
 
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 
-from lrtc._native.sweep cimport plan, run
+from lrtc._native.sweep cimport Sweep, plan, run
 from lrtc._native.workspace cimport fill
+from lrtc._nodes.reader cimport Reader, move_to, read_term, scaling_of
 from lrtc._simd.table cimport Kernels, best_kernels, round_up
-from lrtc._solver.reader cimport Reader, move_to, read_term, scaling_of
 from lrtc._training.dataset cimport Targets, TermTable
 
 from lrtc._config import method
@@ -18,15 +18,12 @@ cdef double RARE = method.RARE
 # The coefficient of a narrower term could overflow in the user's units.
 cdef double NARROWEST = 1e-280
 
-cdef enum:
-    COLUMNS_AT_ONCE = 6
-
-# A sparse term's record has the sums of these times its value, and then those of the derivatives.
-# Where values are not all 1, the sums with their squares follow, of the count and the curvatures.
+# A sparse term's record counts its entries, and sums their weighted values and squares.
 cdef enum:
     N_ENTRIES
     COUNT
-    DERIVATIVES
+    SQUARES  # only where the values are not all 1
+    RECORD_SIZE
 
 
 cdef class Measures(Rows):
@@ -35,20 +32,16 @@ cdef class Measures(Rows):
     instead, so that a rare level or word cannot take a huge effect.
     """
 
-    def __init__(self, TermTable table, Targets targets, rows, bint by_deviation=False, boost=None,
-                 offsets=None):
+    def __init__(self, TermTable table, Targets targets, rows, bint by_deviation=False, boost=None):
         self.by_deviation = by_deviation
-        self.point_at(table, targets, rows, boost, offsets)
+        self.point_at(table, targets, rows, boost)
 
-    cdef int measure(self, bint with_derivatives) except -1 nogil:
-        """Derivatives are taken at the offsets, once the outputs are chosen."""
+    cdef int measure(self) except -1 nogil:
+        """Set each term's `centre`, `scale` and `spread`, and each slope's `low` and `high`."""
         cdef intp j, n_terms = self.table.n_terms, p = self.table.n_dense
-        cdef intp k = self.n_outputs if with_derivatives else 0
         cdef Sweep sweep
         self.read()
-        self.n_scored, self.record_size = k, DERIVATIVES + 2 * k
-        self.record_size = round_up(self.record_size + (1 + k if self.table.entry_value else 0),
-                                    simd.width)
+        self.record_size = round_up(RECORD_SIZE if self.table.entry_value else SQUARES, simd.width)
         self.scalings = <Scaling*>self.take(p * sizeof(Scaling))
         self.tile_entries = <int64_t*>self.take(self.n_tiles * sizeof(int64_t))
         for j in range(p):  # one row's values are near enough to the mean to spare the variance
@@ -56,9 +49,8 @@ cdef class Measures(Rows):
             self.scalings[j].origin = min(max(self.table.filled(self.row[0], j),
                                               self.table.start[j]), self.table.stop[j])
         plan(&sweep, self, self.n_tiles,
-             self.n_rows * (p * (8.0 + 2 * k) + (self.table.entries_per_row + 2) * (10 + 6 * k)),
-             self._lay_out(NULL, &self.sums),
-             self.stride * (3 * k + max(2 * COLUMNS_AT_ONCE, self.record_size)),
+             self.n_rows * (8.0 * p + 10 * (self.table.entries_per_row + 2)),
+             self._lay_out(NULL, &self.sums), self.stride * self.record_size,
              2 * self.table.n_slopes)
         self._lay_out(sweep.sums, &self.sums)
         run(&sweep, add_tiles, <void*>self)
@@ -75,15 +67,10 @@ cdef class Measures(Rows):
         return 0
 
     cdef intp _lay_out(self, double* memory, Sums* sums) noexcept nogil:
-        """Returns the size."""
-        cdef intp p = self.table.n_dense, k = self.n_scored
-        cdef intp head = round_up(2 * self.table.n_slopes + 2 * p + 2 * k + 3 * k * p + 1, 8)
+        """Point `sums` into the memory, if there is any. Returns the size that they need."""
+        cdef intp p = self.table.n_dense, head = round_up(2 * self.table.n_slopes + 2 * p, 8)
         if memory:
             sums.ends, sums.moments = memory, memory + 2 * self.table.n_slopes
-            sums.totals = sums.moments + 2 * p
-            sums.linear = sums.totals + 2 * k
-            sums.squared = sums.linear + 2 * k * p
-            sums.loss = sums.squared + k * p
             sums.records = memory + head - p * self.record_size
         return head + (self.table.n_terms - p) * self.record_size
 
@@ -100,67 +87,42 @@ cdef class Measures(Rows):
         return found
 
     cdef void _add_tile(self, intp t, double* memory, double* scratch) noexcept nogil:
-        cdef intp k, n_scored = self.n_scored
-        cdef double* rest = scratch + 3 * n_scored * self.stride
         cdef Sums sums
         self._lay_out(memory, &sums)
-        if n_scored:
-            sums.loss[0] += self.derivatives(t, scratch)
-        for k in range(2 * n_scored):
-            sums.totals[k] += simd.total(scratch + k * self.stride, self.padded_rows(t))
         if self.table.n_dense:
-            self._add_dense(t, &sums, scratch, rest)
+            self._add_dense(t, &sums)
         if self.table.entry_start:
-            self._add_entries(t, &sums, scratch, rest)
+            self._add_entries(t, &sums, scratch)
 
-    cdef void _add_dense(self, intp t, Sums* sums, const double* derivatives,
-                         double* scratch) noexcept nogil:
-        cdef intp first, j, size, k = self.n_scored, stride = self.stride, n = self.padded_rows(t)
-        cdef double* squares = scratch + COLUMNS_AT_ONCE * stride
-        cdef double* own
+    cdef void _add_dense(self, intp t, Sums* sums) noexcept nogil:
+        cdef intp j
         cdef Reader reader
         move_to(&reader, self, t, self.table.n_dense)
-        for first from 0 <= first < self.table.n_dense by COLUMNS_AT_ONCE:
-            size = min(<intp>COLUMNS_AT_ONCE, self.table.n_dense - first)
-            for j in range(first, first + size):
-                own = scratch + (j - first) * stride
-                simd.measure_column(own, read_term(&reader, self.table, j), self.counts(t), n,
-                                    self.scalings + j, sums.ends + 2 * j, sums.moments + 2 * j)
-                if k == 1:
-                    simd.add_derivatives(sums.linear + 2 * j, sums.squared + j, own, derivatives,
-                                         stride, n)
-                elif k:
-                    simd.doubles.multiply_rows(squares + (j - first) * stride, own, own, 1, 0, n)
-            if k > 1:
-                simd.doubles.add_inner(sums.linear + 2 * k * first, 2 * k, scratch, size,
-                                       derivatives, 2 * k, stride, n, False)
-                simd.doubles.add_inner(sums.squared + k * first, k, squares, size,
-                                       derivatives + k * stride, k, stride, n, False)
+        for j in range(self.table.n_dense):
+            simd.measure_column(read_term(&reader, self.table, j), self.counts(t), reader.n,
+                                self.scalings + j, sums.ends + 2 * j, sums.moments + 2 * j)
 
-    cdef void _add_entries(self, intp t, Sums* sums, const double* derivatives,
-                           double* vectors) noexcept nogil:
+    cdef void _add_entries(self, intp t, Sums* sums, double* vectors) noexcept nogil:
         cdef const int32_t* rows = self.row + t * self.stride
         cdef const int64_t* start = self.table.entry_start
         cdef const double* count = self.counts(t)
-        cdef intp i, k, n = self.tile_rows(t), size = self.record_size, stride = self.stride
+        cdef intp i, n = self.tile_rows(t), size = self.record_size
         cdef int64_t n_entries = 0
-        fill(vectors, n * size if size > DERIVATIVES + 2 * self.n_scored else 0, 0)
+        for i in range(n):
+            n_entries += start[rows[i] + 1] - start[rows[i]]
+        self.tile_entries[t] = n_entries
+        if self.table.entry_value:
+            for i in range(n):
+                self._add_values(rows[i], count[i], sums)
+            return
+        fill(vectors, n * size, 0)
         for i in range(n):
             vectors[i * size + N_ENTRIES], vectors[i * size + COUNT] = 1, count[i]
-            n_entries += start[rows[i] + 1] - start[rows[i]]
-        for k in range(2 * self.n_scored):
-            for i in range(n):
-                vectors[i * size + DERIVATIVES + k] = derivatives[k * stride + i]
-        self.tile_entries[t] = n_entries
-        if not self.table.entry_value:
-            simd.add_by_term(sums.records + self.table.n_dense * size, vectors, size, rows, n,
-                             start, self.table.entry_term)
-            return
-        for i in range(n):
-            self._add_values(rows[i], sums, vectors + i * size)
+        simd.add_by_term(sums.records + self.table.n_dense * size, vectors, size, rows, n, start,
+                         self.table.entry_term)
 
-    cdef void _add_values(self, intp row, Sums* sums, const double* vector) noexcept nogil:
-        cdef intp j, k, n_scored = self.n_scored, end = DERIVATIVES + 2 * self.n_scored
+    cdef void _add_values(self, intp row, double count, Sums* sums) noexcept nogil:
+        cdef intp j
         cdef double* own
         cdef double value
         cdef int64_t e
@@ -168,12 +130,8 @@ cdef class Measures(Rows):
             j, value = self.table.entry_term[e], self.table.entry_value[e]
             own = sums.records + j * self.record_size
             own[N_ENTRIES] += 1
-            own[COUNT] += vector[COUNT] * value
-            own[end] += vector[COUNT] * value * value
-            for k in range(n_scored):
-                own[DERIVATIVES + k] += vector[DERIVATIVES + k] * value
-                own[end - n_scored + k] += vector[end - n_scored + k] * value
-                own[end + 1 + k] += vector[end - n_scored + k] * value * value
+            own[COUNT] += count * value
+            own[SQUARES] += count * value * value
             if j < self.table.n_slopes:
                 sums.ends[2 * j] = min(sums.ends[2 * j], value)
                 sums.ends[2 * j + 1] = min(sums.ends[2 * j + 1], -value)
@@ -213,8 +171,6 @@ cdef class Measures(Rows):
                 continue
             own[N_ENTRIES] += self.n_rows
             own[COUNT] += self.total_count
-            for k in range(2 * self.n_scored):
-                own[DERIVATIVES + k] += self.sums.totals[k]
 
     cdef void _describe_sparse(self, intp j) noexcept nogil:
         cdef const double* own = self.sums.records + j * self.record_size
@@ -228,7 +184,7 @@ cdef class Measures(Rows):
             low, high = self.sums.ends[2 * j], -self.sums.ends[2 * j + 1]
             if own[N_ENTRIES] < self.n_rows:
                 low, high = min(low, 0), max(high, 0)
-            variance = own[DERIVATIVES + 2 * self.n_scored] / self.total_count - mean * mean
+            variance = own[SQUARES] / self.total_count - mean * mean
             varies = unit * high > unit * low + NARROWEST and variance > 1e-12 * mean * mean
             self.centre[j] = unit * min(max(mean, low), high) + self.table.shift[j]
             self.low[j] = unit * low + self.table.shift[j]
@@ -253,15 +209,6 @@ cdef class Measures(Rows):
         if variance > RARE * off_edge * off_edge:
             return min(variance / off_edge, high - low) / 2
         return sqrt(variance)
-
-    cdef double slope_of(self, intp output, intp term) noexcept nogil:
-        """The loss's slope in the coefficient of a term's value less its centre."""
-        cdef double total = self.sums.totals[output], own
-        if term < self.table.n_dense:
-            own = self.sums.linear[2 * self.n_scored * term + output] / self.scalings[term].factor
-            return own + (self.scalings[term].origin - self.centre[term]) * total
-        own = self.sums.records[term * self.record_size + DERIVATIVES + output]
-        return (own - self.share[term] * total) * self._entry_unit(term)
 
 
 cdef void add_tiles(void* measures, intp first, intp end, double* sums,

@@ -10,7 +10,7 @@ cdef const Kernels* simd = best_kernels()
 
 
 @cython.final
-cdef class Objective(Workspace):
+cdef class NodeLoss(Workspace):
     """Coefficients and gradients are laid out by output, then by column of the design."""
 
     cdef int prepare(self) except -1 nogil:
@@ -32,7 +32,6 @@ cdef class Objective(Workspace):
     cdef void _evaluate_tile(self, intp t, double* sums, double* scratch) noexcept nogil:
         cdef Tile tile = self.tile(t)
         self.design.scores(t, self.raw_coef, self.n_outputs, tile.fitted)
-        self.design.add_offsets(t, tile.fitted)
         sums[self.n_raw] += simd.evaluate(&tile, scratch)
         self.design.add_sums(t, scratch, self.n_outputs, sums)
 
@@ -50,15 +49,15 @@ cdef class Objective(Workspace):
         self.design.add_sums(t, scratch, self.n_outputs, sums)
 
 
-cdef void evaluate_tiles(void* objective, intp first, intp end, double* sums,
+cdef void evaluate_tiles(void* likelihood, intp first, intp end, double* sums,
                          double* scratch) noexcept nogil:
     cdef intp t
     for t in range(first, end):
-        (<Objective>objective)._evaluate_tile(t, sums, scratch)
+        (<NodeLoss>likelihood)._evaluate_tile(t, sums, scratch)
 
 
-cdef void multiply_tiles(void* objective, intp first, intp end, double* sums,
+cdef void multiply_tiles(void* likelihood, intp first, intp end, double* sums,
                          double* scratch) noexcept nogil:
     cdef intp t
     for t in range(first, end):
-        (<Objective>objective)._multiply_tile(t, sums, scratch)
+        (<NodeLoss>likelihood)._multiply_tile(t, sums, scratch)

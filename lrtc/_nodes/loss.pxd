@@ -2,12 +2,12 @@ cimport cython
 
 from lrtc._native.sweep cimport Sweep
 from lrtc._native.workspace cimport Workspace
+from lrtc._nodes.design cimport Design
 from lrtc._simd.table cimport Loss, Tile, intp
-from lrtc._solver.design cimport Design
 
 
 @cython.final
-cdef class Objective(Workspace):
+cdef class NodeLoss(Workspace):
     cdef Design design
     cdef Loss loss
     cdef intp n_outputs, size

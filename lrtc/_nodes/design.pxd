@@ -1,8 +1,8 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
+from lrtc._nodes.measures cimport Measures
 from lrtc._simd.table cimport Entries, Precision, intp
-from lrtc._solver.measures cimport Measures
 
 
 @cython.final
@@ -26,14 +26,12 @@ cdef class Design(Measures):
     cdef char* entry_value
 
     cdef int hold_all(self, bint is_single) except -1 nogil
-    cdef int hold_measured(self, bint is_single) except -1 nogil
     cdef bint _lists_pay(self) noexcept nogil
     cdef int _add_columns(self, intp n_terms) except -1 nogil
     cdef int _add_sparse_columns(self) except -1 nogil
     cdef int _fill(self, bint is_single) except -1 nogil
     cdef void _fill_dense(self, intp t) noexcept nogil
     cdef void _fill_sparse(self, intp t) noexcept nogil
-    cdef int sum_classes(self, const double* classes, intp n_classes, double* out) except -1 nogil
     cdef Entries entries(self, intp t) noexcept nogil
     cdef intp raw_size(self, intp n_out) noexcept nogil
     cdef void to_raw(self, const double* coef, intp n_out, double* raw) noexcept nogil

@@ -1,8 +1,8 @@
 cimport cython
 
+from lrtc._nodes.design cimport Design
+from lrtc._nodes.measures cimport Measures
 from lrtc._simd.table cimport intp
-from lrtc._solver.design cimport Design
-from lrtc._solver.measures cimport Measures
 
 
 cdef struct Equation:  # a model's arrays, for code without the GIL; all NULL for no model

@@ -1,0 +1,4 @@
+class Newton:
+    converged: bool
+    @property
+    def history(self) -> list[tuple[float, float]]: ...

@@ -1,1 +1,0 @@
-"""The parts of the solver of one node's equation."""
