@@ -1,11 +1,12 @@
-"""The default method of docs/method.md in plain NumPy, for the engine to be held to.
+"""The trees that fit each node by itself, in plain NumPy, for the engine to be held to.
 
-It shares no code and no constant with lrtc. The ridges are updated between Newton steps, so the
-path of those steps shapes the model, and is followed here too.
+It covers pooled leaves with a numeric alpha, and independent leaves with alpha="auto". It shares no
+code and no constant with lrtc. Ridges are learnt between Newton steps, so the path of those steps
+shapes the model, and is followed here too.
 
 It leaves out what small, tame tables never reach: weights, dependent rows, codes, long tails,
 trends, wide tables, samples, blocks of the Hessian that are cut short, the cap on the slopes in the
-split statistic, and a class that is absent from both a node and its parent.
+split statistic, and a class that is absent from an independent node, or from a pooled node's parent.
 """
 
 from dataclasses import dataclass
@@ -20,9 +21,13 @@ MIN_LEAF = 10
 
 
 class Table:
-    """A frame's features and terms. A text column has levels, and a float target is regressed."""
+    """A frame's features and terms. A text column has levels, and a float target is regressed.
 
-    def __init__(self, X, y, tol=0.02):
+    A numeric ``alpha`` stands for pooled leaves, and None for independent ones that learn ridges.
+    """
+
+    def __init__(self, X, y, alpha=None, tol=0.02):
+        self.alpha, self.is_pooled = alpha, alpha is not None
         self.is_regression, self.tol = y.dtype.kind == "f", tol
         self.is_number = [X[name].dtype.kind == "f" for name in X]
         self.features, blocks = [], [np.ones((len(y), 1))]
@@ -75,11 +80,12 @@ def spread(x):
 
 
 class Model:
-    """A node's scores are its parent's plus A w. An equation is in the units of the terms."""
+    """A node's scores are those of its prior plus A w. An equation is in the units of the terms."""
 
     def __init__(self, table, rows, parent=None, start=None):
         self.table, self.rows, terms = table, rows, table.terms[rows]
-        self.prior = parent.equation if parent else table.constant(rows)
+        above = parent.equation if parent else table.constant(rows)
+        self.prior = above if table.is_pooled else 0 * above
         self.noise = self.prior_noise = (start or parent).noise if start or parent else 1
         self.used = np.r_[0, np.flatnonzero(np.ptp(terms, axis=0))]
         self.standardise = np.eye(terms.shape[1])[:, self.used]
@@ -87,15 +93,19 @@ class Model:
             self.standardise[[0, self.used[j]], j] = np.array([-x.mean(), 1]) / spread(x)
         self.A, block = terms @ self.standardise, table.block[self.used]
         self.blocks = [np.flatnonzero(block == each) for each in np.unique(block[1:])]
-        self.w = np.zeros((len(self.used), table.n_outputs))
-        self.first_ridge, intercept_ridge = table.child_ridges if parent else (1, 0.01)
-        self.ridge = np.full_like(self.w, intercept_ridge)
-        for block in self.blocks:
-            self.ridge[block] = self.first_ridge * max(len(block) / 16, 1)
-        if start:
-            change = np.linalg.lstsq(self.standardise, start.equation - self.prior, rcond=None)[0]
-            self.w = self.without_shift(change)
+        self.ridge = np.full((len(self.used), table.n_outputs), table.alpha or 1.0)
+        self.ridge[0] = 1e-10 if not table.is_pooled else table.child_ridges[1] if parent else 0.01
+        self.w = self.coefficients_of((start.equation if start else above) - self.prior)
         self.measure()
+        if not table.is_pooled:
+            self.start_many_levels()
+        self.w = self.without_shift(self.w)
+
+    def coefficients_of(self, equation):
+        """Those that give the same scores in these rows."""
+        w = equation[self.used] / self.standardise[self.used, np.arange(len(self.used))][:, None]
+        w[0] = self.table.terms[self.rows].mean(axis=0) @ equation
+        return w
 
     @property
     def equation(self):
@@ -152,8 +162,10 @@ class Model:
             search = self.precondition(residual) + size / previous * search
         return direction
 
-    def step(self, forcing):
+    def step(self):
         """Halved until it helps, and lengthened if it falls short. Returns its decrement."""
+        tol, estimate = self.table.tol, self.decrement()
+        forcing = max(min(0.04, estimate), 0.3 * tol / (estimate or 1)) if tol < 1e-4 else 0.01
         direction, length, before = self.direction(forcing), 1, self.objective(self.w)
         decrement = np.vdot(self.descent(self.w), direction)
         while self.objective(self.w + length * direction) > before * (1 + 1e-13):
@@ -167,26 +179,25 @@ class Model:
         return decrement
 
     def try_step(self):
-        self.decrement()
-        self.step(0.01)
+        self.step()
         return self.objective(self.w) / self.noise + self.dof / 2
 
     def fit(self):
-        """Newton's method. Once it is near, four steps are each followed by an update."""
+        """Newton's method. Once it is near, four steps may each be followed by an update."""
         tol, is_tight, updates, previous = self.table.tol, self.table.tol < 1e-4, 0, np.inf
+        n_updates = 0 if self.table.is_pooled else 4
         while True:
             if self.drift > (1 if is_tight else 0.4):
                 self.measure()
             decrement = self.decrement()
-            if updates and decrement < tol * self.noise:
+            if (updates or not n_updates) and decrement < tol * self.noise:
                 self.update_noise()
                 return self
             if decrement > 0.2 * previous:  # slow progress
                 self.measure()
             previous = self.decrement()
-            forcing = max(min(0.04, previous), 0.3 * tol / (previous or 1)) if is_tight else 0.01
-            is_near = self.step(forcing) < max(2, 0.05 * self.loss)
-            if updates < 4 and (updates or is_near or self.table.is_regression):
+            is_near = self.step() < max(4, 0.1 * self.loss)
+            if updates < n_updates and (updates or is_near or self.table.is_regression):
                 self.update_noise()
                 self.update_ridges()
                 updates, previous, self.w = updates + 1, np.inf, self.without_shift(self.w)
@@ -198,46 +209,41 @@ class Model:
             self.noise = squares / (max(len(self.rows) - self.dof, 0) + 2)
 
     def update_ridges(self):
+        """MacKay's update, with each variance drawn toward its feature's and that to the node's."""
         square, gamma, ridge = self.w**2 / self.noise, self.gamma, self.ridge.copy()
-        of_node = (square[1:].sum() + 0.5 / self.first_ridge) / (gamma[1:].sum() + 0.5)
+        few = [f for f in self.blocks if len(f) <= 16]
+        of_node = (sum(square[f].sum() for f in few) + 1) / (sum(gamma[f].sum() for f in few) + 1)
         for f in self.blocks:
             of_feature = (square[f].sum() + of_node) / (gamma[f].sum() + 1)
-            ridge[f] = (gamma[f] + 0.5) / (square[f] + 0.5 * of_feature)
+            variance = (square[f] + 0.5 * of_feature) / (gamma[f] + 0.5)
             if len(f) > 16:
-                ridge[f] = 1 / self.level_variances(square[f], gamma[f], self.ridge[f], of_node)
-        if self.table.n_outputs == 1 and not self.table.is_regression:
-            ridge[1:, 0] = [max(ridge[j, 0], self.holding_ridge(j)) for j in range(1, len(ridge))]
-        self.ridge[1:] = ridge[1:].clip(1e-3, 1e6)
+                curvature = ridge[f] * gamma[f] / (1 - gamma[f])
+                slope = (curvature + ridge[f]) * self.w[f] / np.sqrt(self.noise)
+                variance = self.level_variances(curvature, slope, of_node)
+            self.ridge[f] = 1 / np.minimum(variance, 300)
 
-    def level_variances(self, square, gamma, ridge, of_node):
+    def start_many_levels(self):
+        """Their first variances come from a score test of each level alone."""
+        curvature = np.einsum("kjj->jk", self.hessians)
+        slope = ((curvature + self.ridge) * self.w + self.descent(self.w)) / np.sqrt(self.noise)
+        for f in self.blocks:
+            if len(f) > 16:
+                self.ridge[f] = 1 / np.minimum(self.level_variances(curvature[f], slope[f], 1), 300)
+
+    def level_variances(self, curvature, slope, shared):
         """One variance by Fisher scoring, and more for a level that stands out."""
-        precision = gamma * ridge
-        total = (precision**2).sum()
-        excess = (ridge**2 * square - precision * (1 - gamma)).sum() / total
-        error = np.sqrt(2 / total)
-        shared = max(excess - error, min(of_node, 0.03 * error))
-        information, unshrunk = precision / (1 - gamma), square / gamma**2
-        deviance, effect = information * unshrunk, 2 * np.sqrt(unshrunk)
+        for is_last in False, False, False, True:
+            shrink = 1 / (1 + curvature * shared)
+            information = ((shrink * curvature) ** 2).sum()
+            shared = (shrink**2 * (slope**2 - curvature)).sum() / information
+            shared = np.clip(shared - is_last * np.sqrt(2 / information), 1e-12, 300)
+        estimate, deviance = slope / curvature, slope**2 / curvature
+        chance = (2 * np.log(slope.size) + 4) * (1 + curvature * shared)
         if not self.table.is_regression:  # as for a count of events
+            effect = 2 * np.abs(estimate)
             deviance *= 2 * ((1 + effect) * np.log1p(effect) - effect) / effect**2
-        chance = (2 * np.log(len(square)) + 4) * (1 + information * shared)
-        return shared + unshrunk * (1 - chance / np.maximum(deviance, chance))
-
-    def holding_ridge(self, j):
-        """For a flag whose rarer side lacks a class; else 0."""
-        term, y = self.used[j], self.table.y[self.rows]
-        x = self.table.terms[self.rows, term]
-        is_high = x == x.max()
-        flagged, size = (is_high, np.ptp(x)) if is_high.mean() <= 0.5 else (~is_high, -np.ptp(x))
-        effect, prior = size * self.equation[term, 0], size * self.prior[term, 0]
-        is_absent = y == (effect < 0)
-        is_rising = abs(effect) >= 1.25 and (effect - prior) * effect > 0
-        if not is_rising or is_absent[flagged].any() or len(np.unique(x)) > 2:
-            return 0
-        odds = is_absent.sum() / (~is_absent).sum()
-        bound = max(flagged.sum() * is_absent.mean() / 10 + np.log(max(odds, 1)), 2.5)
-        bound *= np.sign(effect)
-        return self.ridge[j, 0] * (effect - prior) / bound / max(1 - prior / bound, 1e-3)
+            estimate = np.log1p(effect) / 2
+        return shared + estimate**2 * (1 - chance / np.maximum(deviance, chance))
 
 
 class Cut(NamedTuple):
@@ -412,11 +418,6 @@ def deepen(level):
     return [child for node in level for child in node.split()]
 
 
-def is_plainly_one_leaf(root):
-    is_weak = root.gain < min(0.85 * root.charge, 0.18 * root.model.loss / root.model.noise)
-    return not root.children or (is_weak and all(c.gain <= 1.2 * c.charge for c in root.children))
-
-
 def deal(table):
     """As many of five stratified folds as hold out enough rows. The shuffle is that of seed 0."""
     order, fold = np.random.default_rng(0).permutation(table.rows), np.empty_like(table.rows)
@@ -438,24 +439,11 @@ def held_out(table, roots, folds, multiplier, share):
     )
 
 
-def has_evidence(node, depth):
-    """Whether a split that far below gains more than splits of noise do."""
-    children = node.split()
-    if not depth:
-        return node.gain > 1.2 * node.charge
-    return any(has_evidence(child, depth - 1) for child in children)
-
-
-def grow_folds(table, folds, max_depth, whole=None):
-    """The folds' trees and their depth, once two levels fail to beat the last that improved.
-
-    After one, they go on only if the next level of the ``whole`` table's tree has evidence.
-    """
+def grow_folds(table, folds, max_depth):
+    """The folds' trees and their depth, once two levels fail to beat the last that improved."""
     level = roots = [grow(table, 0, train) for train, _ in folds]
     best, depth, failures = held_out(table, roots, folds, 0, 0.25).sum(), 0, 0
     while level and depth < max_depth and failures < 2:
-        if failures and whole and not has_evidence(whole, depth):
-            break
         level, depth = deepen(level), depth + 1
         loss = held_out(table, roots, folds, 0, 0.25).sum()
         best, failures = (loss, 0) if loss < 0.999 * best else (best, failures + 1)
@@ -491,20 +479,17 @@ def refit_leaves(table, node, rows, multiplier, parent=None):
 
 
 def size(table, given=None, max_depth=10):
-    """The tree of ``prune="cv"``, to be read with its multiplier and share."""
+    """The tree of ``prune="cv"`` with pooled leaves, to be read with its multiplier and share."""
     folds = given or deal(table)
-    looks_first = not given and len(folds) > 1
-    if looks_first and is_plainly_one_leaf(root := grow(table, min(2, max_depth))):
-        return Sized(root, np.inf, 0, np.empty(0))
-    roots, depth = grow_folds(table, folds, max_depth, root if looks_first else None)
+    roots, depth = grow_folds(table, folds, max_depth)
     pairs = [(multiplier, share) for multiplier in MULTIPLIERS for share in SHARES]
     losses = np.array([held_out(table, roots, folds, *pair) for pair in pairs])
     multiplier, share = pairs[choose(losses, [len(test) for _, test in folds], bool(given))]
     if not given and len(table.rows) < 64:
         most = max(len(table.rows) / 16, 1)
         multiplier = max(each for each in MULTIPLIERS if each <= min(multiplier, most))
-    if given or looks_first:
-        root = grow(table, min(max(depth, 2 * looks_first), max_depth))
+    if len(folds) > 1:
+        root = grow(table, depth)
     else:
         refit_leaves(table, root := roots[0], table.rows, multiplier)
     return Sized(root, multiplier, share if multiplier < np.inf else 0, losses.mean(axis=1))
