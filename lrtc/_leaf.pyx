@@ -26,9 +26,9 @@ cdef intp MOST_PRODUCTS = tuning.MOST_PRODUCTS
 cdef double NEAR_DECREMENT = tuning.NEAR_DECREMENT, NEAR_SHARE = tuning.NEAR_SHARE
 cdef double LEAST_SHARE = 1e-15  # of a class, so that its logit is finite
 cdef double LEAST_NOISE = 1e-12  # of a target with variance 1
-
-cdef enum:
-    MOST_TIGHT_PRODUCTS = 200
+# A tight fit solves for each step more exactly as it nears the optimum, and so converges fast.
+cdef double MOST_TIGHT_FORCING = 0.04
+cdef intp MOST_TIGHT_PRODUCTS = 200
 
 
 cdef inline intp n_many_slopes(Design design) noexcept nogil:
@@ -293,7 +293,7 @@ cdef class NodeSolver(Newton):
         """
         cdef double decrement, forcing, length
         if self.settings.is_tight:
-            forcing = max(min(4 * FORCING, self.estimate), 0.3 * self._tol() / self.estimate)
+            forcing = max(min(MOST_TIGHT_FORCING, self.estimate), 0.3 * self._tol() / self.estimate)
             decrement = self.find_step(forcing, MOST_TIGHT_PRODUCTS)
         else:
             decrement = self.find_step(FORCING, MOST_PRODUCTS)

@@ -165,7 +165,7 @@ class Model:
     def step(self):
         """Halved until it helps, and lengthened if it falls short. Returns its decrement."""
         tol, estimate = self.table.tol, self.decrement()
-        forcing = max(min(0.04, estimate), 0.3 * tol / (estimate or 1)) if tol < 1e-4 else 0.01
+        forcing = max(min(0.04, estimate), 0.3 * tol / (estimate or 1)) if tol < 1e-4 else 0.03
         direction, length, before = self.direction(forcing), 1, self.objective(self.w)
         decrement = np.vdot(self.descent(self.w), direction)
         while self.objective(self.w + length * direction) > before * (1 + 1e-13):

@@ -28,7 +28,7 @@ def assemble(root: Node, rule: SplitRule, share: float) -> Tree:
     ends = [node for node, is_end in zip(nodes, can_end, strict=True) if is_end]
     equations = _leaf_equations(ends, leaves, share)
     models = [node.model if is_end else None for node, is_end in zip(nodes, can_end, strict=True)]
-    histories = [model and model.history for model in models]
+    histories = [model.history if model else None for model in models]
     converged = np.array([model.converged if model else True for model in models])
     tree = frozen_tree(
         nodes, rule.data, equations, histories, converged, NO_CHANGES, rule.gain_unit
