@@ -151,11 +151,12 @@ cdef class TermMatrix(Workspace):
     count as missing. `entries` lists the other terms by row, as (start, term, value or None).
     `offset` has shape (n_outputs, n_rows), and is added to every score.
 
-    `order` gives the row of `cells` at each place, and `scores` has shape (n_outputs, n_rows).
+    `order` gives the row of `cells` at each place; it may be given to start from. `scores` has
+    shape (n_outputs, n_rows).
     """
 
     def __init__(self, Cells cells, targets, family, terms, features, masked, entries,
-                 bint is_single, offset=None):
+                 bint is_single, offset=None, order=None):
         cdef intp j, n = cells.n_rows
         self.n_rows, self.n_outputs, self.n_columns = n, targets.n_outputs, len(features)
         self.loss, self.has_dispersion = LOSSES[family.loss], family.has_dispersion
@@ -163,16 +164,18 @@ cdef class TermMatrix(Workspace):
         self.rounding = 1e-6 if is_single else 1e-13
         self.term_store, self.n_terms, self.n_plain = terms, len(terms), len(terms)
         self.term = <Term*>cnp.PyArray_DATA(terms)
-        self.order, self.offset = np.arange(n, dtype=np.int32), offset
-        self.scores = np.zeros((self.n_outputs, n)) if offset is None else offset.copy()
+        self.order, self.offset = np.arange(n, dtype=np.int32) if order is None else order, offset
+        self.scores = np.zeros((self.n_outputs, n))
+        if offset is not None:
+            self.reset_scores()
         self.source = <int32_t*>ints_of(self.order)
         self.score = <double*>doubles_of(self.scores)
         self.classes = self.doubles(self.n_outputs)
         for j in range(self.n_outputs):
             self.classes[j] = j if self.n_outputs > 1 else 1
-        self.target = <double*>memcpy(self.doubles(n), doubles_of(targets.values), 8 * n)
+        self.target = gathered(self.doubles(n), doubles_of(targets.values), self.source, n)
         if targets.weights is not None:
-            self.weight = <double*>memcpy(self.doubles(n), doubles_of(targets.weights), 8 * n)
+            self.weight = gathered(self.doubles(n), doubles_of(targets.weights), self.source, n)
         if entries is not None:
             self.keep(entries)
             self.entry_start = <const int64_t*>cnp.PyArray_DATA(entries[0])
@@ -198,6 +201,12 @@ cdef class TermMatrix(Workspace):
         """A dense column, in the matrix's order. It is valid as long as the matrix is."""
         cdef cnp.npy_intp n = self.n_rows
         return cnp.PyArray_SimpleNewFromData(1, &n, cnp.NPY_FLOAT64, self.columns + j * self.stride)
+
+    def dense_columns(self):
+        """All of them, as `column` gives each, with shape (n_columns, n_rows)."""
+        cdef cnp.npy_intp[2] shape = [self.n_columns, self.stride]
+        padded = cnp.PyArray_SimpleNewFromData(2, shape, cnp.NPY_FLOAT64, self.columns)
+        return padded[:, :self.n_rows]
 
     cdef intp add_term(self, Term term) except -1:
         """Return the number of a ramp or point, after adding it if it is new."""
@@ -316,17 +325,28 @@ cdef inline void copy_padded(double* out, const double* values, Span rows) noexc
     fill(out + rows.n, round_up(rows.n, PADDING) - rows.n, 0)
 
 
+cdef double* gathered(double* out, const double* values, const int32_t* rows, intp n) noexcept:
+    cdef intp i
+    for i in range(n):
+        out[i] = values[rows[i]]
+    return out
+
+
 cdef void copy_rows(void* context, intp first, intp end, double* sums,
                     double* scratch) noexcept nogil:
     """Transpose a few rows at a time, which stay in the cache for all columns."""
     cdef Copying* own = <Copying*>context
     cdef intp i, j, start
+    cdef const int32_t* source = (<TermMatrix>own.matrix).source
     cdef double* out
     for start in range(first, end, 64):
         for j in range((<TermMatrix>own.matrix).n_columns):
             out = (<TermMatrix>own.matrix).columns + j * (<TermMatrix>own.matrix).stride
+            if j % 8 == 0:  # rows in a given order lie far apart
+                for i in range(start + 64, min(start + 128, end)):
+                    (<Cells>own.cells).fetch(source[i], own.features[j])
             for i in range(start, min(start + 64, end)):
-                out[i] = (<Cells>own.cells).at(i, own.features[j])
+                out[i] = (<Cells>own.cells).at(source[i], own.features[j])
 
 
 ctypedef fused number:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._config import tuning
 from .._data.encoding import UNSEEN
-from .._joint.matrix import TERM, Segment, TermKind, TermMatrix
+from .._joint.matrix import TERM, TermKind, TermMatrix
 from .._model.tree import MISSING, SLOPE, Equations
 from .._training.dataset import Targets
 from .._training.training_set import TrainingSet
@@ -28,7 +28,12 @@ class Columns:
     """
 
     def __init__(
-        self, leaves: Equations, data: TrainingSet, targets: Targets, rows: list[Ints]
+        self,
+        leaves: Equations,
+        data: TrainingSet,
+        targets: Targets,
+        rows: list[Ints],
+        is_single: bool,
     ) -> None:
         self._leaves, self._data, self._rows = leaves, data, rows
         terms, n_slopes = leaves.terms, leaves.terms.n_slopes
@@ -52,10 +57,12 @@ class Columns:
         features, masked = self._choose_columns(records, uneven)
         records = np.concatenate([_INTERCEPT, records])
         self.matrix = TermMatrix(
-            data.cells, targets, data.family, records, features, masked, entries, False
+            *(data.cells, targets, data.family, records, features, masked, entries),
+            is_single=is_single,
+            order=np.concatenate(rows),
         )
-        order_by_leaf(self.matrix, rows)
-        self._write_by_leaf(uneven, records["column"][1:])
+        if len(uneven):
+            self._write_by_leaf(uneven)
         self._set_ramps(records[1 : 1 + n_slopes], uneven)
 
     def _records(self) -> np.ndarray:
@@ -143,14 +150,16 @@ class Columns:
         }
         return features, masked
 
-    def _write_by_leaf(self, uneven: Ints, column: Ints) -> None:
-        leaves, sizes = self._leaves, [len(rows) for rows in self._rows]
-        for slope in uneven.tolist():
-            values = self.matrix.column(column[slope])
-            low, high = leaves.low[:, slope].repeat(sizes), leaves.high[:, slope].repeat(sizes)
-            values.clip(low, high, out=values)
-            if (is_gap := np.isnan(values)).any():
-                values[is_gap] = self._stand_in[:, slope].repeat(sizes)[is_gap]
+    def _write_by_leaf(self, uneven: Ints) -> None:
+        """Clip and fill the columns of these slopes, which are the last."""
+        leaves, terms, end = self._leaves, self._leaves.terms, 0
+        columns, features = self.matrix.dense_columns()[-len(uneven) :], terms.feature[uneven]
+        has_gaps = self._data.has_gaps[features].any() or len(terms.special)
+        for leaf, rows in enumerate(self._rows):
+            own, end = columns[:, end : end + len(rows)], end + len(rows)
+            own.clip(leaves.low[leaf, uneven, None], leaves.high[leaf, uneven, None], out=own)
+            if has_gaps:
+                np.copyto(own, self._stand_in[leaf, uneven, None], where=np.isnan(own))
 
     def _set_ramps(self, records: np.ndarray, uneven: Ints) -> None:
         """A ramp is a clipped number over a power of two, which is exact and cannot overflow."""
@@ -178,17 +187,9 @@ def has_new_gaps(leaves: Equations, data: TrainingSet) -> Bools:
 
 def without_terms(data: TrainingSet, targets: Targets, rows: list[Ints]) -> TermMatrix:
     """As ``Columns.matrix``, for intercepts alone."""
-    no_features = np.empty(0, np.int32)
-    matrix = TermMatrix(data.cells, targets, data.family, _INTERCEPT, no_features, {}, None, False)
-    order_by_leaf(matrix, rows)
-    return matrix
-
-
-def order_by_leaf(matrix: TermMatrix, rows: list[Ints]) -> None:
-    if len(rows) > 1:
-        whole = Segment(0, matrix.n_rows)
-        whole.children = [Segment(0, matrix.n_rows, positions=np.concatenate(rows))]
-        matrix.partition(whole)
+    no_columns = _INTERCEPT, np.empty(0, np.int32), {}, None
+    order = np.concatenate(rows)
+    return TermMatrix(data.cells, targets, data.family, *no_columns, is_single=False, order=order)
 
 
 def _power_of_two(sizes: Floats) -> Floats:

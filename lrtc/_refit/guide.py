@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,10 @@ from .moves import Moves
 from .stiffness import likeliest_ridges
 from .tree_rows import Sums, TreeRows
 
-_SLOW = 0.3  # a Newton decrement over the one before
+# A Newton decrement over the one before, past which the Hessian is stale, and passes gain slowly.
+_STALE, _SLOW = 0.01, 0.3
+# A Newton decrement over the loss: one that rounding can cause, and one that needs several steps.
+_ROUNDING, _FAR = 1e-12, 0.1
 
 
 class Limits(NamedTuple):
@@ -108,11 +111,22 @@ class Guide:
             self._x, self.remeasures = x + step, False
             return True
         before, self._decrement = self._decrement, float(-slopes @ step)
-        if self._decrement < limits.tol * len(x) ** 0.5:
+        share = self._decrement * dispersion / max(self._loss, 1e-300)
+        if self._decrement < limits.tol * len(x) ** 0.5 or share < _ROUNDING:
             self._x, self.converged = x + step, True
             return False
-        self._x, is_slow = x.copy(), self._decrement > _SLOW * before
-        self.converged = self._decrement * dispersion < limits.share * self._loss
-        # A Hessian costs little if it is of a sample, or of intercepts alone.
-        self.remeasures = is_slow or bool(self.all_rows) or not self.moves.is_of_term.any()
-        return not (self.converged and is_slow)
+        if self.all_rows and self._n_passes == 1 and share > _FAR:
+            far = self._best_for_sample()
+            if -slopes @ far > self._decrement / 2:  # or else the sample lacks the rows that pull
+                step[:] = far
+        self._x = x.copy()
+        self.converged = share < limits.share
+        is_cheap = self.all_rows is not None or not self.moves.is_of_term.any()
+        self.remeasures = is_cheap or self._decrement > _STALE * before
+        return not (self.converged and self._decrement > _SLOW * before)
+
+    def _best_for_sample(self) -> Floats:
+        """The best moves for the sample alone, whose steps cost no pass over all rows."""
+        rows = TreeRows(self.rows.tree, self.rows.data)
+        limits = Limits(self.limits.tol)
+        return replace(self, rows=rows, limits=limits, all_rows=None, may_stiffen=()).run()

@@ -41,7 +41,7 @@ def made_monotone(
     if has_borders and data.family.has_dispersion and settings.clip:
         moves = moves.on(_without_trends(tree, data))
         constraints = Constraints(moves, data.encoding, orders)
-    rows, limits = TreeRows(moves.tree, data), Limits(method.ROUGH_TOL)
+    rows, limits = TreeRows(moves.tree, data, may_round=True), Limits(method.ROUGH_TOL)
     return moves.made(Guide(moves, rows, moves.ridge, constraints, limits, tilt=None).run())
 
 

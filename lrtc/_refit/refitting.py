@@ -30,7 +30,7 @@ class Summable:
     """
 
     def __init__(self, tree: Tree, data: TrainingSet) -> None:
-        self.rows, self.family = TreeRows(tree, data), data.family
+        self.rows, self.family = TreeRows(tree, data, may_round=True), data.family
 
     @property
     def limits(self) -> Limits:

@@ -46,10 +46,13 @@ class Problem(NamedTuple):
 
 
 class TreeRows:
-    """``rows`` lists the rows that end at each equation, in any tree with these splits."""
+    """``rows`` lists the rows that end at each equation, in any tree with these splits.
 
-    def __init__(self, tree: Tree, data: TrainingSet) -> None:
-        self.tree, self.data = tree, data
+    If it ``may_round``, the terms of a large table are multiplied in single precision.
+    """
+
+    def __init__(self, tree: Tree, data: TrainingSet, may_round: bool = False) -> None:
+        self.tree, self.data, self._is_single = tree, data, may_round and data.is_large
         nodes = np.empty(data.cells.n_rows, np.int32)
         if not tree.predictor.run(Output.NODES, data.cells, nodes):
             refuse_infinity(data.cells.matrix, data.encoding)
@@ -71,9 +74,11 @@ class TreeRows:
         targets = self.data.targets
         if not with_class_weights and targets.class_weights is not None:
             unweighted = Targets(targets.values, targets.n_classes, targets.weights)
-            return Columns(tree.leaves, self.data, unweighted, self.rows)
+            return Columns(tree.leaves, self.data, unweighted, self.rows, False)
         if self._columns is None or has_new_gaps(tree.leaves, self.data).any():
-            self._columns = Columns(tree.leaves, self.data, self._for_loss, self.rows)
+            self._columns = Columns(
+                tree.leaves, self.data, self._for_loss, self.rows, self._is_single
+            )
         return self._columns
 
     def scores(self, tree: Tree) -> Floats:

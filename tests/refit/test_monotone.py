@@ -181,7 +181,9 @@ def test_ordered_levels_are_pooled_where_they_break_the_order(library):
     X = pd.DataFrame({"grade": pd.Categorical(cells, GRADES, ordered=True)})
     if library == "polars":
         X = pl.DataFrame({"grade": pl.Series(cells.tolist(), dtype=pl.Enum(GRADES))})
-    model = LogisticModelTree(coef_signs={"grade": 1}, max_depth=0).fit(X, y[order])
+    # Selection may let levels with near rates share one, and the rates here are those of each.
+    model = LogisticModelTree(coef_signs={"grade": 1}, max_depth=0, select_terms=False)
+    model.fit(X, y[order])
     rates = model.predict_proba(pd.DataFrame({"grade": GRADES}))[:, 1]
     np.testing.assert_allclose(rates, [0.1, 0.35, 0.35, 0.6], atol=0.004)
 

@@ -197,8 +197,8 @@ def test_a_class_that_the_new_rows_lack_keeps_a_chance(parts):
 def test_a_refitted_card_counts_the_rows_of_a_new_level():
     X, y = lrtc.datasets.make_loans(4000)
     model = LogisticModelTree(binned=True, max_depth=0).fit(X, y)
-    new = model.refit(X.assign(housing=X["housing"].astype(str).mask(X.index < 600, "a boat")), y)
-    lines = lrtc.scorecard(new, target="default").table.query("feature == 'housing'")
+    new = model.refit(X.assign(purpose=X["purpose"].astype(str).mask(X.index < 600, "a boat")), y)
+    lines = lrtc.scorecard(new, target="default").table.query("feature == 'purpose'")
     assert lines["rows"].sum() == len(X)
 
 
@@ -311,3 +311,11 @@ def test_a_model_of_format_version_1_is_refitted_unless_it_had_signs(estimator):
     model.coef_signs = {0: 1}
     with pytest.raises(ValueError, match="only within each leaf"):
         model.refit(X, y)
+
+
+def test_huge_counts_end_at_the_rounding_of_the_loss():
+    X, y = numeric_data(LogisticModelTree(), 30_000, 0, 4)
+    model = LogisticModelTree(max_depth=1, weight_kind="count").fit(X[:2000], y[:2000])
+    new = model.refit(X, y, np.full(len(y), 10**9))
+    assert new.n_iter_ < 10
+    assert_allclose(output(new, X).mean(axis=0), np.bincount(y) / len(y), atol=1e-9)
