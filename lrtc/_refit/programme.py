@@ -12,7 +12,7 @@ _MOST_STEPS = 80
 _GAP, _INFEASIBLE = 1e-10, 1e-8
 _TOWARD_THE_EDGE = 0.9995
 # These keep the system solvable without pivoting. They damp the steps, and do not move the answer.
-_FREE_DAMPING, _PRICE_DAMPING = 1e-3, 1e-9
+_FREE_DAMPING, _PRICE_DAMPING, _TIE_DAMPING = 1e-3, 1e-9, 1e-8
 
 
 def factorised(matrix: sparse.csc_array, ordering: str = "NATURAL") -> SuperLU:
@@ -69,13 +69,12 @@ def _pattern(damped: sparse.csr_array, rows: sparse.csr_array) -> sparse.csc_arr
 def least_to_zero(rows: sparse.csr_array, values: Floats) -> Floats:
     """The shortest ``x`` with ``rows @ x + values == 0``, to rounding. Rows may repeat."""
     rows, values = _of_unit_length(rows, values)
-    products = rows @ rows.T + _PRICE_DAMPING * sparse.eye_array(len(values))
-    solve, x = (
-        factorised(sparse.csc_array(products), "MMD_AT_PLUS_A").solve,
-        np.zeros(rows.shape[1]),
-    )
+    # Many rows hold a coefficient of the base, so their products with each other would be dense.
+    products = rows.T @ rows + _TIE_DAMPING * sparse.eye_array(rows.shape[1])
+    solve = factorised(sparse.csc_array(products), "MMD_AT_PLUS_A").solve
+    x = np.zeros(rows.shape[1])
     for _ in range(3):
-        x -= rows.T @ solve(rows @ x + values)
+        x -= solve(rows.T @ (rows @ x + values))
     return x
 
 
