@@ -3,22 +3,44 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import linprog
 
-from .._model.tree import Terms
-from .._typing import Bools, Floats, Ints
+from .._model.tree import SPECIAL, Equations, Terms
+from .._typing import Bools, Floats, Ints, Matrix
 from .refit import independent_columns
 
 _UNDETERMINED = 1e-6  # the part of a contrast, as a share of its largest entry, that rows may miss
 _ROUNDING, _MOVED = 1e-12, 1e-6  # changes of score, by ramps that each run from 0 to 1
 
 
-def straightened(terms: Terms) -> Terms:
-    """With one endless slope for each feature that has any."""
+def straightened(terms: Terms, is_point: Bools) -> Terms:
+    """With one endless slope for each feature that has any, and without the points."""
     firsts = np.unique(terms.feature[: terms.n_slopes], return_index=True)[1]
-    kept, endless = np.r_[firsts, terms.n_slopes : len(terms)], np.full(len(firsts), np.inf)
-    fill = terms.fill[firsts]
-    return Terms(terms.feature[kept], terms.level[kept], -endless, endless, fill, terms.special)
+    kept = np.append(firsts, terms.n_slopes + np.flatnonzero(~is_point[terms.n_slopes :]))
+    endless, special = (
+        np.full(len(firsts), np.inf),
+        terms.special[~is_point[terms.level == SPECIAL]],
+    )
+    return Terms(
+        terms.feature[kept], terms.level[kept], -endless, endless, terms.fill[firsts], special
+    )
+
+
+def find_points(leaves: Equations, matrix: Matrix, features: Ints) -> Bools:
+    """The terms of these features for special values that are no codes, but points of a curve.
+
+    A point lies within the range of its feature's slopes, and near its other values.
+    """
+    terms, is_point = leaves.terms, np.zeros(len(leaves.terms), dtype=bool)
+    for term in np.flatnonzero((terms.level == SPECIAL) & np.isin(terms.feature, features)):
+        feature, value = int(terms.feature[term]), terms.code[term]
+        x = matrix[:, [feature]].toarray() if sparse.issparse(matrix) else matrix[:, feature]
+        x = x[~(np.isnan(x) | np.isin(x, terms.special_values[feature]))]
+        slopes = terms.feature[: terms.n_slopes] == feature
+        if len(x) and np.abs(x - value).min() <= np.ptp(x):
+            is_point[term] = leaves.low[0, slopes].min() <= value <= leaves.high[0, slopes].max()
+    return is_point
 
 
 def has_hinges(terms: Terms) -> bool:

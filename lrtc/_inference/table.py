@@ -11,15 +11,16 @@ import pandas as pd
 from scipy import stats
 
 from .._config.limits import MAX_DENSIFIED_CELLS, check_limit
+from .._config.params import feature_indices
 from .._explain.calibration import read_outcomes
 from .._explain.reader import Reader
 from .._explain.training_rows import are_training_rows
 from .._explain.wording import listing
 from .._model.fitted import FittedModel
-from .._model.tree import SPECIAL, Terms
-from .._typing import Floats, Ints, Matrix, Table
+from .._model.tree import SLOPE, SPECIAL, Terms
+from .._typing import Bools, Floats, Ints, Matrix, Table
 from .._validation.weights import check_confidence, read_weights
-from .curves import has_hinges, straightened
+from .curves import find_points, has_hinges, straightened
 from .leaf_rows import LeafRows, standardised
 from .lines import Design, Line
 from .refit import Estimate, fit_linear, fit_logistic
@@ -88,7 +89,8 @@ def _fair_terms(reader: Reader, matrix: Matrix, y: np.ndarray, weights: Floats |
     Selection needs no care: a refit also takes the terms that the model held at zero.
     """
     terms, choice = reader.tree.leaves.terms, _chosen_by_rows(reader)
-    has_knots = np.isfinite([terms.start, terms.stop]).any()
+    is_point = _points(reader, matrix)
+    has_knots = np.isfinite([terms.start, terms.stop]).any() or is_point.any()
     if not (choice or has_knots) or not are_training_rows(reader, matrix, y, weights):
         return terms
     if choice:
@@ -96,14 +98,24 @@ def _fair_terms(reader: Reader, matrix: Matrix, y: np.ndarray, weights: Floats |
             f"These are the rows that chose the {choice}, so their intervals and p-values "
             "would be too optimistic. Pass rows that were held out of fit."
         )
-    features, counts = np.unique(terms.feature[: terms.n_slopes], return_counts=True)
+    features, counts = np.unique(
+        terms.feature[(terms.level == SLOPE) | is_point], return_counts=True
+    )
     if names := [reader.name(feature) for feature in features[counts > 1]]:
         warnings.warn(
             f"These are the rows that chose the curves of {listing(names[:5], len(names))}, so "
             "each is refitted as a straight line. For its pieces, pass rows held out of fit.",
             stacklevel=4,
         )
-    return straightened(terms)
+    return straightened(terms, is_point)
+
+
+def _points(reader: Reader, matrix: Matrix) -> Bools:
+    """The special values that the target chose. Only a base with changes has any."""
+    encoding, given = reader.encoding, getattr(reader.model, "special_values", None) or ()
+    named = feature_indices(given, encoding.names, encoding.n_features, "special_values")
+    others = np.setdiff1d(np.arange(encoding.n_features), named)
+    return find_points(reader.tree.leaves, matrix, others if reader.tree.changes else others[:0])
 
 
 def _chosen_by_rows(reader: Reader) -> str:

@@ -18,7 +18,7 @@ from lrtc._model.records import Summary
 from lrtc._model.tree import NO_CHANGES, SLOPE, Equations, Terms
 
 NUMBERS = ["coefficient", "standard_error", "lower", "upper", "p_value"]
-STRAIGHT = {"n_hinges": 0}  # so that a reference knows the terms
+STRAIGHT = {"n_hinges": 0, "clip": False}  # so that a reference knows the terms
 pytestmark = pytest.mark.filterwarnings("ignore:These are the rows that chose the curves")
 both = pytest.mark.parametrize("make", [LogisticModelTree, LinearModelTree])
 
@@ -313,7 +313,7 @@ def test_wild_coefficients_never_come_without_a_note():
 
 @both
 def test_a_special_value_is_refitted_as_a_term_of_its_own(make):
-    model = make(max_depth=0, **STRAIGHT)
+    model = make(max_depth=0, special_values={1: [-999]}, **STRAIGHT)
     (X, y), (X_new, y_new) = numeric_data(model), numeric_data(model, seed=1)
     X[::7, 1] = X_new[::7, 1] = -999
     table = model.fit(X, y).leaf_inference(X_new, y_new)
@@ -410,6 +410,17 @@ def test_rows_that_chose_curves_get_a_line_for_every_feature(make):
         table = model.set_params(n_hinges=2).leaf_inference(X[::-1], y[::-1])
     assert table["term"].tolist() == ["intercept", "x", "grade", "z"]
     assert_matches(table, reference_fit(model, y, X))
+
+
+@both
+def test_rows_that_chose_a_point_keep_only_codes(make):
+    X, y = bent_data(make(), 0)
+    X["z"] += y / 2  # a clear slope, from which a code departs
+    X.loc[::10, "z"] = -999
+    model = make(max_depth=0, special_values={"x": [1]}).fit(X, y)
+    assert model.tree_.leaves.terms.special.tolist() == [1, 6, -999]
+    terms = model.leaf_inference(X, y)["term"].tolist()
+    assert terms == ["intercept", "x", "grade", "z", "x = 1", "z = -999"]
 
 
 def test_a_piece_without_rows_or_of_one_class_spoils_only_itself():
