@@ -23,7 +23,10 @@ def penalties(moves: Moves, fitted: Fitted, settings: LeafSettings) -> tuple[Flo
     own = moves.on(fitted.tree)
     start = TreeRows(fitted.tree, fitted.data).sums(own)
     factors = _restandardising(moves)
-    return start.gradient * factors, _ridges(own, start, fitted.data, settings) * factors
+    tilt = start.gradient * factors
+    if fitted.tree.changes:  # a child's intercept was shrunk or left out on the sample's evidence
+        tilt[~moves.is_of_term] = 0
+    return tilt, _ridges(own, start, fitted.data, settings) * factors
 
 
 def _ridges(moves: Moves, start: Sums, data: TrainingSet, settings: LeafSettings) -> Floats:

@@ -137,7 +137,8 @@ def _draw(given: Rows, index: int, plan: _Plan) -> tuple[Rows, Floats] | None:
             is_witness[places[np.unique(slots[places], return_index=True)[1]]] = True
     chance = np.minimum(np.array([plan.rates[label] for label in labels])[codes] * boost, 1)
     # A row's luck depends on its place in the table, however that is partitioned.
-    luck = np.random.Generator(np.random.PCG64(plan.seed).advance(start)).random(n_rows)
+    # Without the jump, a table that was simulated from the same seed would be drawn by its values.
+    luck = np.random.Generator(np.random.PCG64(plan.seed).jumped().advance(start)).random(n_rows)
     drawn = np.flatnonzero((luck < chance) | is_witness)
     return rows.take(drawn), np.where(is_witness, 1.0, chance)[drawn]
 

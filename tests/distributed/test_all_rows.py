@@ -16,6 +16,8 @@ from sklearn.preprocessing import StandardScaler
 
 import lrtc
 from lrtc import LinearModelTree, LogisticModelTree
+from lrtc._distributed.partitions import Partitions, Rows
+from lrtc._distributed.sampling import take_sample
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 KINDS = [(LogisticModelTree, 2), (LogisticModelTree, 3), (LinearModelTree, 2)]
@@ -192,3 +194,26 @@ def test_a_refit_is_that_in_memory(estimator):
     expected = model.refit(X, y, weights, parts=parts)
     assert_allclose(found.tree_.weight, expected.tree_.weight)
     assert np.abs(output(found, X) - output(expected, X)).mean() < 0.003
+
+
+@pytest.mark.parametrize(("make", "n_classes"), KINDS)
+def test_a_refit_to_the_opposite_truth_needs_few_passes(make, n_classes):
+    def read(frame):
+        reads[frame.index[0]] += 1
+        return frame
+
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(N_ROWS, 3)), columns=[*"abc"])
+    signal, reads = 3 * X["a"] - 2 * X["b"], Counter()
+    model = make(max_depth=0).fit(X, target_for(make(), signal, 0, n_classes))
+    y = target_for(model, -signal, 1, n_classes)
+    table = from_frames([X.assign(y=y)[:3000], X.assign(y=y)[3000:]], read)
+    found = model.refit(table[list(X)], table["y"])
+    assert reads[0] <= 9
+    assert_allclose(output(found, X), output(model.refit(X, y), X), atol=0.01)
+
+
+def test_a_table_simulated_from_the_fits_own_seed_is_sampled_fairly():
+    X = np.random.default_rng(0).random((N_ROWS, 1))
+    y = X[:, 0]
+    sample = take_sample(Partitions(Rows(*in_parts(3, X, y))), False, np.zeros(1, bool), 0)
+    assert sample.rows.X.mean() == pytest.approx(0.5, abs=0.03)
