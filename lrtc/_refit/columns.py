@@ -57,8 +57,14 @@ class Columns:
         features, masked = self._choose_columns(records, uneven)
         records = np.concatenate([_INTERCEPT, records])
         self.matrix = TermMatrix(
-            *(data.cells, targets, data.family, records, features, masked, entries),
-            is_single=is_single,
+            data.cells,
+            targets,
+            data.family,
+            records,
+            features,
+            masked,
+            entries,
+            is_single,
             order=np.concatenate(rows),
         )
         if len(uneven):
@@ -187,9 +193,10 @@ def has_new_gaps(leaves: Equations, data: TrainingSet) -> Bools:
 
 def without_terms(data: TrainingSet, targets: Targets, rows: list[Ints]) -> TermMatrix:
     """As ``Columns.matrix``, for intercepts alone."""
-    no_columns = _INTERCEPT, np.empty(0, np.int32), {}, None
-    order = np.concatenate(rows)
-    return TermMatrix(data.cells, targets, data.family, *no_columns, is_single=False, order=order)
+    features, order = np.empty(0, np.int32), np.concatenate(rows)
+    return TermMatrix(
+        data.cells, targets, data.family, _INTERCEPT, features, {}, None, False, order=order
+    )
 
 
 def _power_of_two(sizes: Floats) -> Floats:
