@@ -12,12 +12,15 @@ from lrtc._joint.matrix cimport BASE, FIXED, Coefficient, Term
 from lrtc._native.cells cimport doubles_of, optional_doubles
 from lrtc._native.workspace cimport fill
 from lrtc._nodes.model cimport add_to, copy_of, equation_of
-from lrtc._simd.table cimport SOFTMAX, SQUARED
+from lrtc._simd.table cimport SOFTMAX, SQUARED, Kernels, best_kernels
 
 from lrtc._config import method, tuning
 
 
+cdef const Kernels* simd = best_kernels()
+
 cdef intp N_UPDATES = method.N_UPDATES
+cdef double MOST_RIDGE_RISE = method.MOST_RIDGE_RISE
 cdef intp MANY_LEVELS = method.MANY_LEVELS, MANY_TERMS = method.MANY_TERMS
 cdef double FORCING = tuning.FORCING, ROUGH_DRIFT, TIGHT_DRIFT
 ROUGH_DRIFT, TIGHT_DRIFT = tuning.NODE_DRIFTS
@@ -294,9 +297,10 @@ cdef class NodeSolver(Newton):
         cdef double decrement, forcing, length
         if self.settings.is_tight:
             forcing = max(min(MOST_TIGHT_FORCING, self.estimate), 0.3 * self._tol() / self.estimate)
-            decrement = self.find_step(forcing, MOST_TIGHT_PRODUCTS)
+            self.find_step(forcing, MOST_TIGHT_PRODUCTS)
         else:
-            decrement = self.find_step(FORCING, MOST_PRODUCTS)
+            self.find_step(FORCING, MOST_PRODUCTS)
+        decrement = simd.dot(self.descent, self.step, self.n)
         if not self.settings.is_tight and self.step_without_rows():
             return decrement
         length = self.search_line(self.objective(self.values), False)
@@ -371,8 +375,13 @@ cdef class NodeSolver(Newton):
             self.priors.learn_of_many(self.unknowns)
         else:
             self.priors.learn(self.unknowns)
-        for j in range(self.n):
-            self.precision[j] = 1 / self.unknowns.coefficient[j].slab
+        for k from 0 <= k < self.n by p:
+            for j in range(k, k + p):
+                own = self.unknowns.coefficient[j]
+                # A diagonal overstates what correlated columns tell, and would switch them all off.
+                if own.term >= self.hessian.n_core and not is_start:
+                    own.slab = max(own.slab, 1 / (MOST_RIDGE_RISE * self.precision[j]))
+                self.precision[j] = 1 / own.slab
 
         # The lasso is in units of a noise term's gradient, which shrinks as the fit improves.
         for k in range(self.design.n_outputs if self.settings.lasso else 0):

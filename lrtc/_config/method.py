@@ -29,15 +29,14 @@ MOST_CONDITIONS = 10_000  # on the jumps between leaves, past which a smaller tr
 # A node's model
 ROOT_RIDGES = (1.0, 0.01)  # the starting ridge of slopes, and the ridge of the intercept
 CHILD_RIDGES = (2.0, 0.25)  # a change is likely smaller than an effect
-PLANE_RIDGE = 1.0  # of an oblique split, as of a root
 REGRESSION_FACTOR = 4.0  # a row tells this much more about a mean than about a logit
 ROUGH_TOL, TIGHT_TOL = 0.02, 1e-10  # far under a standard error; and scikit-learn's answer
 N_UPDATES = 4  # of the ridges, by the evidence; eight overfit small sets
+MOST_RIDGE_RISE = 4.0  # in one update, for a column of which only the curvature is known
 MANY_LEVELS = 16  # past it, a level's own variance is mostly noise, so they share one
 MANY_TERMS = 200  # past it, the usual starting ridge fits anything
 
 # A split
-MAX_SLOPES, MAX_CUTS = 64, 31  # in the score statistic; more find the same features
 FINER_CUTS = 8  # in each further round, around the best
 MAX_COUNTED_CUTS = 32  # per feature, in the charge: closer cuts are hardly other trials
 MAX_LEVELS_FOR_ALL_SUBSETS = 10  # 511 divisions

@@ -15,7 +15,10 @@ from .trials import best_trial
 
 
 class ModelRule(SplitRule):
-    """Cheap statistics name a few candidates; one Newton step in their children decides."""
+    """Cheap statistics name a few candidates; one Newton step in their children decides.
+
+    A score test takes the slopes one at a time, so alone it can prefer the wrong feature.
+    """
 
     needs_models = True
     multipliers, gain_unit = method.MULTIPLIERS, 1.0
@@ -64,9 +67,9 @@ class ModelRule(SplitRule):
         slope_ridge, ridge = self.leaves.child_ridges
         splits = []
         if not self.leaves.settings.is_constant:
-            slopes = ScoreTest(model, ridge, slope_ridge, method.MAX_SLOPES, method.MAX_CUTS)
+            slopes = ScoreTest(model, ridge, slope_ridge, method.SEARCH_SLOPES, method.SEARCH_CUTS)
             splits = best_splits(columns, slopes, min_leaf, n_best=2)
-        intercepts = ScoreTest(model, ridge, max_cuts=method.MAX_CUTS)
+        intercepts = ScoreTest(model, ridge, max_cuts=method.SEARCH_CUTS)
         more = best_splits(columns, intercepts, min_leaf)
         splits += [split for split in more if not any(map(split.is_like, splits))]
         if len(splits) < 2:

@@ -80,7 +80,7 @@ class ObliqueRule(SplitRule):
 
     def _settings(self, signs: Floats | None) -> NodeSettings:
         own = self.leaves.settings
-        ridge = method.PLANE_RIDGE if own.alpha is None else self.data.penalty(own.alpha)
+        ridge = method.ROOT_RIDGES[0] if own.alpha is None else self.data.penalty(own.alpha)
         return NodeSettings(
             ridge=ridge,
             adaptive=self._is_auto,

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWa
 
 N_ROWS, N_FEATURES = 6500, 8
 
+every_leaf = pytest.mark.parametrize("leaf_model", ["pooled", "independent"])
 every_target = pytest.mark.parametrize(
     ("make", "n_classes"), [(LinearModelTree, 0), (LogisticModelTree, 2), (LogisticModelTree, 3)]
 )
@@ -38,19 +39,21 @@ def assert_floats_suffice(model, X, y, weights=None):
     assert_same_model(model, X, exact, X, atol=1e-4 * output(exact, X).std())
 
 
+@every_leaf
 @every_target
 @pytest.mark.parametrize("columns", COLUMNS)
-def test_any_columns(make, n_classes, columns):
+def test_any_columns(make, n_classes, columns, leaf_model):
     X, y = numeric_data(make(), N_ROWS, n_classes=n_classes, n_features=N_FEATURES)
-    assert_floats_suffice(make(max_depth=2), COLUMNS[columns](X), y)
+    assert_floats_suffice(make(max_depth=2, leaf_model=leaf_model), COLUMNS[columns](X), y)
 
 
+@every_leaf
 @every_target
 @pytest.mark.parametrize("powers", [(-6, 6), (-60, -59), (59, 60)], ids=str)
-def test_extreme_weights(make, n_classes, powers):
+def test_extreme_weights(make, n_classes, powers, leaf_model):
     X, y = numeric_data(make(), N_ROWS, n_classes=n_classes, n_features=N_FEATURES)
     weights = 10 ** np.random.default_rng(1).uniform(*powers, N_ROWS)
-    assert_floats_suffice(make(max_depth=1), X, y, weights)
+    assert_floats_suffice(make(max_depth=1, leaf_model=leaf_model), X, y, weights)
 
 
 @pytest.mark.parametrize("columns", COLUMNS)

@@ -8,6 +8,7 @@ from ..._config import method
 from ..._joint.matrix import TermKind
 from ..._model.tree import Terms
 from ..._typing import Floats
+from ..trends import trend_widths
 from .base import JointModel
 
 
@@ -37,8 +38,7 @@ def with_trends(
         # Splits on the feature make each leaf a piece of a curve.
         split_on = [each.split.feature for each in model.root.walk() if each.children]
         doubt += method.MOST_DOUBT * (1 - shares @ shares) * np.isin(features, split_on)
-        trust = method.MOST_DOUBT / np.maximum(doubt, method.LEAST_DOUBT)
-        reach = np.nan_to_num((trust**method.DOUBT_POWER - 1) * width, nan=0, neginf=0).clip(0)
+        reach = np.nan_to_num(trend_widths(doubt) * width).clip(0)
         reach = reach[:, curve] * is_open
         return np.nan_to_num(low - reach[0]), np.nan_to_num(high + reach[1])
 
