@@ -22,13 +22,15 @@ from lrtc._config import method
 cdef const Kernels* simd = best_kernels()
 
 cdef double RAMP_PRICE = method.RAMP_PRICE, FIRST_BEND_PRICE = method.FIRST_BEND_PRICE
-cdef double STEP_PRICE = method.STEP_PRICE
+cdef double SHORT_RAMP_PRICE = method.SHORT_RAMP_PRICE, STEP_PRICE = method.STEP_PRICE
+cdef double HEAVY_SHARE = 1.0 / 16  # of the rows: no value counts for more when bins are cut
 
 cdef enum:
     N_KNOTS = 9
     GAP_BIN = 255  # of missing numbers and codes; all other bins come before it
     N_BINS = 256
-    MOST_RAMPS = N_KNOTS * (N_KNOTS - 1) // 2 + 2
+    N_PARTS = 32  # of the bins, between which short ramps run
+    MOST_RAMPS = N_KNOTS * (N_KNOTS - 1) // 2 + 2 + 2 * N_PARTS
     MOST_CANDIDATES = MOST_RAMPS + 2 * N_BINS
     OFFERED = 4  # to a feature and output at a time
     MOST_KNOWN = 48  # of a curve's present terms, that candidates are judged beside
@@ -54,6 +56,7 @@ cdef struct Menu:  # of one feature
     double[N_BINS] edge  # the highest value that each bin takes
     double[N_BINS] low  # the values that it holds
     double[N_BINS] high
+    double[N_BINS] count
     double[N_BINS] mean
     double[N_BINS] place  # of the mean: from 0 to 1 along the line, and 1 further along a tail
     double[N_KNOTS] knot
@@ -178,7 +181,7 @@ cdef class Curves(Workspace):
             self.ordered + j * self.width, self.weights + j * self.width if self.weights else NULL,
             self.width, scratch, counts
         )
-        cdef double left = cap_counts(counts, n, 1.0 / 16), held = 0, wanted
+        cdef double left = cap_counts(counts, n, HEAVY_SHARE), held = 0, wanted
         menu.n_bins = 0
         for i in range(n - 1):
             held += counts[i]
@@ -197,7 +200,7 @@ cdef class Curves(Workspace):
         cdef const double* weight = self.matrix.weight
         cdef intp i, k, half, first, n = self.matrix.n_rows
         cdef intp[8] found
-        cdef double[N_BINS] count
+        cdef double* count = menu.count
         fill(menu.low, N_BINS, INFINITY)
         fill(menu.high, N_BINS, -INFINITY)
         fill(menu.mean, N_BINS, 0)
@@ -223,7 +226,7 @@ cdef class Curves(Workspace):
         cdef const Term* line = self.matrix.term + menu.line
         cdef double[N_KNOTS] knot
         cdef int[N_KNOTS] fineness
-        cdef intp a, b, n = 1
+        cdef intp a, b, length, n = 1
         knot[0], fineness[0] = line.low, 0
         for a in range(N_KNOTS - 2):
             if knot[n - 1] < menu.knot[a + 1] < line.high:
@@ -244,10 +247,15 @@ cdef class Curves(Workspace):
                 if b - a < n:
                     add_ramp(menu, line, BEND, knot[a], knot[b],
                              RAMP_PRICE * (1 + fineness[a] + fineness[b]))
+        # Without short ramps, a steep part of a smooth curve would become a staircase.
+        for length in range(2, 5 if menu.n_bins > N_PARTS else 0, 2):
+            for a in range(N_PARTS + 1 - length):
+                add_ramp(menu, line, BEND,
+                         max(menu.high[a * (menu.n_bins - 1) // N_PARTS], line.low),
+                         min(menu.high[(a + length) * (menu.n_bins - 1) // N_PARTS], line.high),
+                         SHORT_RAMP_PRICE)
         menu.n_ramps = menu.n_candidates
-        for b in range(1, menu.n_bins):
-            if menu.low[b] / 2 - menu.high[b - 1] / 2 > 1e-280:
-                add(menu, Candidate(menu.high[b - 1], menu.low[b], STEP_PRICE, BEND, b, b))
+        add_steps(menu)
         # A point would escape its feature's sign. At either end, a step does its work.
         for b in range(1, menu.n_bins - 1 if self.finest == POINT and not line.sign else 0):
             if menu.low[b] == menu.high[b]:
@@ -266,6 +274,7 @@ cdef class Curves(Workspace):
         cdef Segment segment
         cdef const Term* used
         cdef Term term
+        cdef double centre
         cdef const Offer* offer
         cdef const Candidate* candidate
         self.root, self.priors = root, priors
@@ -297,7 +306,10 @@ cdef class Curves(Workspace):
                 if offer.candidate >= 0:
                     candidate = self.menus[j].candidate + offer.candidate
                     term = term_of(matrix.term + self.menus[j].line, candidate)
-                    root.append(matrix.add_term(term), i // OFFERED, offer.centre, 0.5, CURVE,
+                    centre = offer.centre
+                    if candidate.kind == POINT:  # its share of the rows bounds its effect
+                        centre = self.menus[j].count[candidate.first] / root.weight
+                    root.append(matrix.add_term(term), i // OFFERED, centre, 0.5, CURVE,
                                 candidate.price * offer.noise * priors.design_effect)
         self.root = None
         return root.n_coefficients - n_before
@@ -401,6 +413,25 @@ cdef void add_ramp(Menu* menu, const Term* line, intp kind, double low, double h
         end += 1
     menu.span[menu.n_candidates] = span
     add(menu, Candidate(low, high, price, kind, first, end))
+
+
+cdef void add_steps(Menu* menu) noexcept nogil:
+    """A step rises between neighbouring values. Beside a heavy value, such as a balance of 0, it
+    rises at once, so that this value's effect does not spread to values that training lacks.
+    """
+    cdef intp b
+    cdef double low, high, heavy = 0, resolution = INFINITY
+    for b in range(menu.n_bins):
+        heavy += HEAVY_SHARE * menu.count[b]
+        resolution = min(resolution, menu.low[b] - menu.high[b - 1]) if b else resolution
+    for b in range(1, menu.n_bins):
+        low, high = menu.high[b - 1], menu.low[b]
+        if menu.count[b - 1] > max(heavy, 4 * menu.count[b]) and low + 2 * resolution < high:
+            high = low + resolution if low + resolution > low else high
+        elif menu.count[b] > max(heavy, 4 * menu.count[b - 1]) and low + 2 * resolution < high:
+            low = high - resolution if high - resolution < high else low
+        if high / 2 - low / 2 > 1e-280:
+            add(menu, Candidate(low, high, STEP_PRICE, BEND, b, b))
 
 
 cdef inline Term term_of(const Term* line, const Candidate* candidate) noexcept nogil:

@@ -161,7 +161,7 @@ cdef class TermMatrix(Workspace):
         self.n_rows, self.n_outputs, self.n_columns = n, targets.n_outputs, len(features)
         self.loss, self.has_dispersion = LOSSES[family.loss], family.has_dispersion
         self.is_single, self.precision = is_single, &simd.floats if is_single else &simd.doubles
-        self.rounding = 1e-6 if is_single else 1e-13
+        self.rounding, self.log_odds = 1e-6 if is_single else 1e-13, np.nan
         self.term_store, self.n_terms, self.n_plain = terms, len(terms), len(terms)
         self.term = <Term*>cnp.PyArray_DATA(terms)
         self.order, self.offset = np.arange(n, dtype=np.int32) if order is None else order, offset

@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t
 
 from lrtc._joint.likelihood cimport Leaf, Likelihood, Link
+from lrtc._joint.matrix cimport Coefficient, Term
 from lrtc._native.workspace cimport Workspace
 from lrtc._simd.table cimport intp
 
@@ -51,11 +52,14 @@ cdef class Posterior(Workspace):
     cdef void _follow(self, const Block* block) noexcept nogil
     cdef void solve(self, const double* right, double* out) noexcept nogil
     cdef int visit(self, Visit task, double least_price) except -1 nogil
+    cdef int _select_diagonal(self, Visit task) except -1 nogil
     cdef void _extend_state(self, const Block* block, intp first) noexcept nogil
     cdef void _keep_in_state(self, Block* block, intp first) noexcept nogil
     cdef void _describe(self, intp unknown, intp place) noexcept nogil
     cdef void _select(self, const Block* block, intp first) noexcept nogil
+    cdef double _excess(self, intp unknown, intp place) noexcept nogil
     cdef void _drop(self, const Block* block, intp first) noexcept nogil
     cdef void _reconsider(self, intp unknown, intp place, intp n) noexcept nogil
     cdef void _set_variance(self, intp unknown, intp place, intp n, double variance) noexcept nogil
     cdef double _shrunk_variance(self, intp unknown) noexcept nogil
+    cdef double _supported(self, const Coefficient* own, const Term* term) noexcept nogil

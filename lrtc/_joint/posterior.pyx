@@ -7,19 +7,21 @@ the model they give the mean and covariance, and for the others the score test.
 """
 
 cimport cython
-from libc.math cimport log
+from libc.math cimport INFINITY, fabs, log
 from libc.string cimport memcpy, memset
 
-from lrtc._joint.matrix cimport FIXED, Coefficient
+from lrtc._joint.matrix cimport CURVE, FIXED, FLAG, is_indicator
 from lrtc._native.team cimport note_work
 from lrtc._native.workspace cimport fill
 from lrtc._simd.table cimport Kernels, beats, best_kernels, round_up
 
-from lrtc._config import tuning
+from lrtc._config import method, tuning
 
 
 cdef const Kernels* simd = best_kernels()
 
+cdef double ALWAYS_SUPPORTED = method.ALWAYS_SUPPORTED
+cdef double CORRELATED = 3  # times what terms carry apart, that they carry together
 cdef double NEGLIGIBLE_CHANGE = tuning.NEGLIGIBLE_CHANGE
 
 
@@ -266,10 +268,41 @@ cdef class Posterior(Workspace):
             own.precision = self.likelihood.diagonal[j] * self.over_dispersion
             if self.likelihood.is_diagonal[j]:
                 own.curvature, own.slope = own.precision, self.slopes[j]
-                if task == SELECT:
-                    own.variance = self._shrunk_variance(j)
-                elif task == DROP and own.variance and squared_z(own) < least_price:
-                    own.variance = 0
+        if task != DESCRIBE and not self.likelihood.is_exact:
+            self._select_diagonal(task)
+        return 0
+
+    cdef int _select_diagonal(self, Visit task) except -1 nogil:
+        """Decide on all unknowns outside the blocks at once.
+
+        Correlated terms each look needless beside the others. So if those that would go carry
+        far more together than they do apart, only the weaker of them go.
+        """
+        cdef intp j, n_going = 0, n = self.likelihood.n_unknowns
+        cdef double* going = self.zeros(2 * n)
+        cdef Coefficient* own
+        cdef double variance, apart = 0, most = INFINITY
+        for j in range(n):
+            own = self.likelihood.coefficient[j]
+            if not self.likelihood.is_diagonal[j]:
+                continue
+            if task == SELECT:
+                variance = self._shrunk_variance(j)
+            elif own.variance and squared_z(own) >= self.least_price:
+                variance = own.variance
+            else:
+                variance = 0
+            if own.variance and not variance:
+                going[j], n_going = self.likelihood.scored[j], n_going + 1
+                apart += going[j] ** 2 * self.likelihood.diagonal[j]
+            own.variance = own.variance if going[j] else variance
+        if apart:
+            self.likelihood.multiply(going, going + n)
+            if simd.dot(going, going + n, n) > CORRELATED * apart:
+                most = apart / n_going
+        for j in range(n):
+            if going[j] and going[j] ** 2 * self.likelihood.diagonal[j] <= most:
+                self.likelihood.coefficient[j].variance = 0
         return 0
 
     cdef void _extend_state(self, const Block* block, intp first) noexcept nogil:
@@ -323,29 +356,42 @@ cdef class Posterior(Workspace):
         own.curvature = max(own.curvature, 0)
 
     cdef void _select(self, const Block* block, intp first) noexcept nogil:
-        """Twice: reconsider the coefficients in the model, then admit candidates, best first."""
-        cdef intp _, i, best, n = first + block.n
-        cdef const Coefficient* own
+        """Twice: reconsider the coefficients in the model, weakest first; then admit candidates,
+        best first. So the order of the columns has no say.
+        """
+        cdef intp _, i, chosen, n = first + block.n
+        cdef double* weakness = self.compact
         cdef double excess, most
         for _ in range(2):
-            for i in reversed(range(block.n)):
+            for i in range(block.n):
                 self.is_waiting[i] = not self.likelihood.coefficient[block.included[i]].variance
-                if not self.is_waiting[i]:
-                    self._reconsider(block.included[i], first + i, n)
+                weakness[i] = -self._excess(block.included[i], first + i)
+                weakness[i] = -INFINITY if self.is_waiting[i] else weakness[i]
             while True:
-                best, most = -1, 0
+                chosen, most = -1, -1e300
                 for i in range(block.n):
-                    if self.is_waiting[i]:
-                        self._describe(block.included[i], first + i)
-                        own = self.likelihood.coefficient[block.included[i]]
-                        excess = (own.slope ** 2 / (own.curvature + 1 / own.slab)
-                                  - max(own.price, self.least_price))
-                        if beats(excess, most):
-                            best, most = i, excess
-                if best < 0:
+                    if weakness[i] > most and beats(weakness[i], most):
+                        chosen, most = i, weakness[i]
+                if chosen < 0:
                     break
-                self._reconsider(block.included[best], first + best, n)
-                self.is_waiting[best] = False
+                self._reconsider(block.included[chosen], first + chosen, n)
+                weakness[chosen] = -INFINITY
+            while True:
+                chosen, most = -1, 0
+                for i in range(block.n):
+                    excess = self._excess(block.included[i], first + i) if self.is_waiting[i] else 0
+                    if beats(excess, most):
+                        chosen, most = i, excess
+                if chosen < 0:
+                    break
+                self._reconsider(block.included[chosen], first + chosen, n)
+                self.is_waiting[chosen] = False
+
+    cdef double _excess(self, intp unknown, intp place) noexcept nogil:
+        """How far a coefficient's squared z-score under its slab is beyond its price."""
+        cdef const Coefficient* own = self.likelihood.coefficient[unknown]
+        self._describe(unknown, place)
+        return own.slope ** 2 / (own.curvature + 1 / own.slab) - max(own.price, self.least_price)
 
     cdef void _drop(self, const Block* block, intp first) noexcept nogil:
         """Leave out the weakest coefficient while it is under the threshold."""
@@ -391,7 +437,8 @@ cdef class Posterior(Workspace):
     cdef double _shrunk_variance(self, intp unknown) noexcept nogil:
         """The variance under which a coefficient keeps 1 - price / T of its ridge estimate.
 
-        T is its squared z-score under the slab. A coefficient of the wrong sign keeps nothing.
+        T is its squared z-score under the slab. A coefficient of the wrong sign keeps nothing,
+        and one of the base no more than its term's rows can support.
         """
         cdef const Coefficient* own = self.likelihood.coefficient[unknown]
         if own.role == FIXED:
@@ -400,9 +447,26 @@ cdef class Posterior(Workspace):
         cdef double share = 1 - max(own.price, self.least_price) / max(
             own.slope ** 2 / precision, 1e-300
         )
-        if share <= 0 or own.slope * self.likelihood.matrix.term[own.term].sign < 0:
+        cdef const Term* term = self.likelihood.matrix.term + own.term
+        if share <= 0 or own.slope * term.sign < 0:
             return 0
+        share = min(share, self._supported(own, term) * precision / (fabs(own.slope) + 1e-300))
         return share / (own.curvature * (1 - share) + 1 / own.slab)
+
+    cdef double _supported(self, const Coefficient* own, const Term* term) noexcept nogil:
+        """The largest size that the rows of an indicator of a two-class base can support.
+
+        Rows of one class have no finite best effect. By Laplace's rule, n of them give odds of
+        n + 1 at most.
+        """
+        cdef double log_odds = self.likelihood.matrix.log_odds
+        cdef bint is_flag = is_indicator(term) or term.kind == FLAG and term.column >= 0
+        if own.role > CURVE or not is_flag or log_odds != log_odds:
+            return INFINITY
+        cdef double n_rows = min(own.centre, 1 - own.centre) * self.likelihood.weight
+        if (own.slope > 0) != (own.centre < 0.5):
+            log_odds = -log_odds
+        return max(log(n_rows + 1) - log_odds, ALWAYS_SUPPORTED) * own.scale
 
 
 cdef inline double squared_z(const Coefficient* own) noexcept nogil:

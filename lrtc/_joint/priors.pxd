@@ -20,6 +20,7 @@ cdef class Priors(Workspace):
     cdef public double dispersion, least_price, design_effect
     cdef double loss  # of the whole model
     cdef intp n_used, n_groups
+    cdef double* shared  # by group of many terms: their variance
     cdef double* sums
 
     cdef void update_dispersion(self) noexcept nogil

@@ -22,6 +22,7 @@ cdef double NO_VARIANCE = 1e-12
 
 cdef enum:
     SCORING_STEPS = 4
+    LARGEST_FALL = 4  # of a shared variance in one update, since correlated terms hide each other
 
 
 @cython.final
@@ -39,6 +40,7 @@ cdef class Priors(Workspace):
         self.dispersion, self.design_effect = 1, design_effect
         for role in range(FIXED):
             self.start[role] = self.variance[role] = START_VARIANCES[role] * unit
+        self.shared = self.zeros(n_groups)
         self.sums = self.doubles(2 * FIXED * (n_groups + 1))
 
     def scale_to_base(self):
@@ -58,9 +60,14 @@ cdef class Priors(Workspace):
         self.variance = values
 
     cdef void update_dispersion(self) noexcept nogil:
-        """The residual variance, allowing for the coefficients in use."""
-        cdef double freedom = max(self.total_weight - self.n_used, self.total_weight / 2)
-        self.dispersion = max(2 * self.loss / freedom, LEAST_DISPERSION)
+        """The residual variance, allowing for the coefficients in use.
+
+        Many coefficients can fit any target. So each beyond one for two rows is taken to hide
+        as much as one row of the target varies.
+        """
+        cdef double excess = max(self.n_used - self.total_weight / 2, 0)
+        cdef double freedom = self.total_weight - self.n_used + 2 * excess
+        self.dispersion = max((2 * self.loss + excess) / freedom, LEAST_DISPERSION)
 
     cdef bint give_slabs(self, Unknowns unknowns) noexcept nogil:
         """Start each new candidate from its role's variance. Return whether any is one of many."""
@@ -141,14 +148,17 @@ cdef class Priors(Workspace):
                 sums[0] = sums[1] / (sums[2] + 1e-300)
                 if step == SCORING_STEPS - 1:
                     sums[0] -= sqrt(2 / (sums[2] + 1e-300))  # a standard error
-                sums[0] = min(max(sums[0], NO_VARIANCE), MOST_VARIANCE * self.unit)
+                sums[0] = min(max(sums[0], NO_VARIANCE, self.shared[group] / LARGEST_FALL),
+                              MOST_VARIANCE * self.unit)
+        for group in range(self.n_groups):
+            self.shared[group] = self.sums[4 * group]
         for j in range(unknowns.n):
             own, term = unknowns.coefficient[j], unknowns.term
             term += own.term
             if is_pooled(own, term):
                 sums = self.sums + 4 * term.group
                 own.slab = sums[0] + excess_variance(own, sums[0], sums[3],
-                                                     not unknowns.has_dispersion)
+                                                     term.column < 0 and not unknowns.has_dispersion)
                 own.slab = min(own.slab, MOST_VARIANCE * self.unit)
 
 
@@ -175,7 +185,7 @@ cdef inline double excess_variance(const Coefficient* own, double shared, double
     if own.curvature < 1e-9:
         return 0
     cdef double estimate = own.slope / own.curvature, deviance = estimate * own.slope
-    cdef double chance = (2 * log(n_terms) + 4) * (1 + own.curvature * shared), effect
+    cdef double chance = (2 * log(n_terms) + 1) * (1 + own.curvature * shared), effect
     if deviance > chance and counts_events:  # a few events are not normal, but Poisson
         effect = fabs(estimate) / own.scale
         deviance *= 2 * ((1 + effect) * log(1 + effect) - effect) / (effect * effect)

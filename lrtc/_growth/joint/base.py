@@ -33,6 +33,8 @@ class JointModel:
         self.data, self.settings = data, settings
         self.terms = PlainTerms(data, settings)
         self.matrix = self.terms.matrix
+        if data.targets.n_classes == 2:
+            self.matrix.log_odds = data.family.link(data.totals)[0]
         unit = data.family.variance_unit
         self.priors = Priors(unit, data.total_weight, self.terms.n_groups, design_effect)
         self.root = Segment(0, data.cells.n_rows)
@@ -71,9 +73,7 @@ class JointModel:
         # At a ratio of 1, this is about the highest score of that many terms of noise.
         self.priors.least_price = self.settings.l1_ratio**2 * 2 * math.log(self.matrix.n_plain + 1)
         if len(terms.lines):
-            # A point may take several coefficients to store, which a budget could not foresee.
-            finest = TermKind.POINT if self.settings.max_coefficients is None else TermKind.BEND
-            finest = finest if self.settings.n_hinges is None else TermKind.TAIL
+            finest = TermKind.POINT if self.settings.n_hinges is None else TermKind.TAIL
             sample = terms.sample
             self._curves = Curves(
                 self.matrix, terms.lines, sample.values, sample.weights, terms.knots, finest
@@ -124,13 +124,14 @@ class JointModel:
         return solver
 
     def changeable_terms(self) -> Ints:
-        """The plain terms, and the ramps that some segment uses."""
-        n_plain, kinds = self.matrix.n_plain, self.matrix.terms["kind"]
-        is_wanted = np.arange(len(kinds)) < n_plain
-        if len(kinds) > n_plain:
+        """The plain terms and the ramps in use. Of many levels, only those that are in use."""
+        terms = self.matrix.terms
+        is_wanted = (np.arange(len(terms)) < self.matrix.n_plain) & (terms["is_one_of_many"] == 0)
+        if not is_wanted.all():
             for segment in self.root.walk():
-                is_wanted[segment.coefficients["term"]] = True
-        return (is_wanted & (kinds != TermKind.POINT)).nonzero()[0].astype(np.int32)
+                own = segment.coefficients
+                is_wanted[own["term"][(own["variance"] > 0) | (own["role"] != Role.BASE)]] = True
+        return (is_wanted & (terms["kind"] != TermKind.POINT)).nonzero()[0].astype(np.int32)
 
 
 def departure(term: np.ndarray, line: np.ndarray, reach: float) -> float:

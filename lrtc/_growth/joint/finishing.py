@@ -61,11 +61,13 @@ def _least_worth_reading(model: JointModel) -> float:
     """The squared z-score under which a coefficient is dropped.
 
     Beyond a floor, one per cent more coefficients must take ``SIZE_POWER`` per cent off the log
-    loss, or off the root mean squared error, in which each row counts for one nat.
+    loss, or off the root mean squared error, in which each row counts for one nat. A significant
+    coefficient always stays.
     """
     priors = model.priors
     nats = priors.total_weight if model.matrix.has_dispersion else model.root.loss
-    return method.DROP_Z + 2 * method.WORTH * nats / priors.design_effect / _count(model.root)
+    worth = 2 * method.WORTH * nats / priors.design_effect / _count(model)
+    return min(method.DROP_Z + worth, method.SURE_Z)
 
 
 def _offer_all_changes(model: JointModel, segment: Segment) -> None:
@@ -157,10 +159,13 @@ def _meet_budget(model: JointModel, most: int) -> None:
     n_outputs = model.matrix.n_outputs
     if most < n_outputs:
         raise ValueError(f"max_coefficients is {most}, but {n_outputs} classes need one each.")
-    while True:
+    least = n_outputs * (1 + sum(segment.is_imposed for segment in model.root.walk()))
+    if most < least:
+        raise ValueError(f"max_coefficients is {most}, but segments needs {least} intercepts.")
+    while _count(model) > most:
         model.solve(n_updates=0, selects=False)
         _prune_empty_splits(model.root)
-        excess = _count(model.root) - most
+        excess = _count(model) - most
         if excess <= 0:
             return
         solver = Solver(model.matrix, [model.root], model.priors)
@@ -177,11 +182,22 @@ def _prune_empty_splits(root: Segment) -> None:
             segment.children = ()
 
 
-def _count(root: Segment) -> int:
-    """The coefficients as the finished model writes them: a split has an intercept by output."""
-    count = root.n_used
-    for segment in root.walk():
+def _count(model: JointModel) -> int:
+    """At most how many coefficients the finished model has.
+
+    A split has an intercept for each output that it changes. A point is stored apart from its
+    feature's slopes, so it needs a coefficient wherever they have one.
+    """
+    segments, terms = model.root.walk(), model.matrix.terms
+    count = model.root.n_used
+    for segment in segments:
         if segment.children:
-            own = np.concatenate([child.coefficients for child in segment.children])
-            count += np.count_nonzero(own["term"]) + len(set(own["output"].tolist()))
+            own = [child.coefficients[child.coefficients["variance"] > 0] for child in segment.children]
+            count += sum(np.count_nonzero(each["term"]) for each in own)
+            count += len({output for each in own for output in each["output"].tolist()})
+    in_base = terms[model.root.coefficients["term"]]
+    points = np.unique(model.root.coefficients["term"][in_base["kind"] == TermKind.POINT])
+    n_points = np.bincount(terms["feature"][points], minlength=model.data.cells.n_columns + 1)
+    for segment in segments[model.matrix.n_outputs == 1 :] if len(points) else ():
+        count += n_points[terms["feature"][segment.coefficients["term"]]].sum()
     return int(count)

@@ -51,6 +51,8 @@ class Growth:
         self._max_depth = min(settings.growth.max_depth, (settings.growth.max_leaves or 10**9) - 1)
         self._is_patient = not (self._by_model or settings.size.prunes)
         self._terms = model.changeable_terms()
+        n_plain = int(self._terms.searchsorted(self.matrix.n_plain))
+        self._n_choices = n_plain * self.matrix.n_outputs
         self._sorted: dict[Segment, SortedColumns] = {}
         self.multiplier, self._n_sure = 1.0, 0
 
@@ -208,7 +210,7 @@ class Growth:
     def _coefficient_charge(self, children: Sequence[Segment]) -> float:
         """A price for each coefficient, and a share of the log of the ways to choose them."""
         count = sum(child.n_used for child in children)
-        choices = max(2 * self.matrix.n_plain * self.matrix.n_outputs, 2 * count)
+        choices = max(2 * self._n_choices, 2 * count)
         ways = math.lgamma(choices + 1) - math.lgamma(count + 1) - math.lgamma(choices - count + 1)
         return method.COEFFICIENT_CHARGE * count + method.CHOICE_CHARGE * ways
 

@@ -128,7 +128,7 @@ class PlainTerms:
             self.fill[list(self.codes)] = np.nan_to_num(self.fill[list(self.codes)])
 
         # So many lines can fit anything, so they share a variance, and get no curves.
-        are_many = len(features) > method.MANY_TERMS
+        are_many = len(features) > np.clip(data.total_weight / 2, method.MANY_LEVELS, method.MANY_TERMS)
         shared_group = self._new_group()
         places, lines = [], []
         for place, (feature, own) in enumerate(zip(features.tolist(), knots.tolist(), strict=True)):
