@@ -21,6 +21,9 @@ from .._typing import Floats, Ints
 from .columns import Columns, has_new_gaps, without_terms
 from .moves import Moves
 
+# Dense terms may be strongly correlated, so that the diagonal of their Hessian says little.
+_MOST_DENSE_IN_A_BLOCK = 1_500
+
 
 @dataclass(frozen=True, eq=False)
 class Sums:
@@ -146,8 +149,9 @@ def _records(moves: Moves, columns: Columns | None) -> tuple[np.ndarray, Ints]:
         records["scale"][is_of_term] /= columns.unit[term]
         # Of the terms of a base, the solver may keep only the diagonal of the Hessian.
         group = moves.node * len(tree.class_offset) + moves.output
-        is_one_of_many = np.bincount(group)[group] > tuning.MOST_IN_A_BLOCK
-        records["role"][is_of_term & is_one_of_many[move]] = Role.BASE
+        most = np.where(columns.is_listed[term], tuning.MOST_IN_A_BLOCK, _MOST_DENSE_IN_A_BLOCK)
+        is_one_of_many = np.bincount(group)[group[own]] > most
+        records["role"][is_of_term] = np.where(is_one_of_many, Role.BASE, Role.FIXED)
     if columns and columns.unseen.any():
         leaf, move, term = moves.pairs
         share = tree.leaves.centre[leaf, term]

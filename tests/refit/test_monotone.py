@@ -330,3 +330,14 @@ def test_the_work_for_a_grid_of_segments_grows_about_as_its_leaves(monkeypatch):
         per_leaf.append(max(sizes, default=0) / model.get_n_leaves())
         assert len(sizes) < 100
     assert per_leaf[1] <= 2 * per_leaf[0]
+
+
+def test_a_refit_converges_under_signs_on_many_correlated_features():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 300)) + rng.normal(size=(3000, 1))
+    signal = X @ rng.normal(size=300) / 10
+    model = LogisticModelTree(alpha=1.0, max_depth=0, coef_signs=dict.fromkeys(range(30), 1))
+    new = model.fit(X, target_for(model, signal)).refit(X, target_for(model, -signal, 1))
+    assert new.tree_.converged.all()
+    assert new.n_iter_ < 20
+    assert new.tree_.leaves.coef[0, 0, :30].min() == 0
