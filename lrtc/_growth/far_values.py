@@ -18,13 +18,17 @@ from .._typing import Bools
 _CODE = re.compile(r"-[1-9]|-?(?:9+[6-9](?:\.9+)?|([78])\1+)")  # such as -1, 98, -999 and 8888
 
 
+def is_spelled_like_a_code(value: float) -> bool:
+    return bool(_CODE.fullmatch(f"{value:.15g}"))
+
+
 def with_caps_in_order(data: TrainingSet, orders: Sequence[Order]) -> TrainingSet:
     """A code escapes the sign, so a far value must be spelled like one, or its rows refute it."""
     caps = frozenset(
         (order.feature, value)
         for order in orders
         for value in data.far_codes.get(order.feature, np.empty(0)).tolist()
-        if not (_CODE.fullmatch(f"{value:.15g}") or _refutes(data, order, value))
+        if not (is_spelled_like_a_code(value) or _refutes(data, order, value))
     )
     return replace(data, no_codes=data.no_codes | caps) if caps else data
 

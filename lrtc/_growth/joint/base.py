@@ -17,6 +17,7 @@ from ..._joint.priors import Priors
 from ..._joint.solver import Solver
 from ..._training.training_set import TrainingSet
 from ..._typing import Ints
+from ..far_values import is_spelled_like_a_code
 from .terms import PlainTerms
 
 _FREE_VARIANCE = 1e4  # of the base's intercepts
@@ -178,9 +179,14 @@ def _confirmed_by(model: JointModel) -> TrainingSet:
         is_own = terms["feature"] == feature
         for line in (is_own & is_slope).nonzero()[0]:
             low, high, fill = (terms[name][line] / 2 for name in ("low", "high", "fill"))
+            has_slope = departure(own[line], own[line], 0) > method.FAR_Z
             for code in (is_own & ~is_slope & np.isin(terms["low"], values)).nonzero()[0]:
                 value = float(terms["low"][code])
-                if departure(own[code], own[line], (value / 2 - fill) / (high - low)) < method.FAR_Z:
+                reach = (value / 2 - fill) / (high - low)
+                # A line that may be flat cannot vouch for a value such as -999.
+                is_plausible = abs(reach) < method.FARTHEST_QUANTITY
+                is_plausible &= has_slope or not is_spelled_like_a_code(value)
+                if is_plausible and departure(own[code], own[line], reach) < method.FAR_Z:
                     quantities.add((feature, value))
     if quantities == data.no_codes:
         return data
