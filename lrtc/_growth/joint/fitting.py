@@ -23,7 +23,8 @@ from ..sizing import simplest_near_best
 from .assembly import assemble
 from .base import JointModel, first_fit
 from .finishing import finish
-from .growth import Growth, keep_best_splits, prune
+from .growth import keep_best_splits, prune
+from .segments import SegmentedGrowth
 
 
 def fit_joint_model(
@@ -39,7 +40,7 @@ def fit_joint_model(
     """
     growth = _with_base(data, settings, design_effect)
     segments = lay_out_segments(data, settings.growth, growth.best_cut)
-    growth.grow(segments, on_level)
+    growth.grow(growth.impose(segments), on_level)
 
     multiplier, pruning = settings.size.multiplier, None
     if settings.size.by_evidence:
@@ -50,10 +51,10 @@ def fit_joint_model(
     return _finished(growth.model, settings, multiplier), pruning
 
 
-def _with_base(data: TrainingSet, settings: FitSettings, design_effect: float) -> Growth:
+def _with_base(data: TrainingSet, settings: FitSettings, design_effect: float) -> SegmentedGrowth:
     model = first_fit(data, settings.leaves, design_effect)
     model.fit_base()
-    return Growth(model, settings)
+    return SegmentedGrowth(model, settings)
 
 
 def _finished(model: JointModel, settings: FitSettings, multiplier: float | None) -> Tree:
@@ -92,7 +93,7 @@ def _cross_validate(
     def held_out_losses(fold: Fold) -> Floats:
         train = data.parts_of(fold.train, np.ones(len(fold.train)))
         growth = _with_base(train, settings, design_effect)
-        growth.grow(segments, on_level)
+        growth.grow(growth.impose(segments), on_level)
         cells, y = Cells(data.cells.matrix[fold.test]), data.targets.values[fold.test]
         scores = np.empty((len(y), data.targets.n_outputs))
         by_size: dict[int, Floats] = {}

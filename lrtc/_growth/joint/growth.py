@@ -20,7 +20,6 @@ from ..._search.statistics import Impurity
 from ..._splitter import best_splits
 from ..._typing import Ints
 from ..sampling import sample_rows, sampled_leaf_minimum
-from ..segments import Imposed
 from ..split_rule import SplitSpace
 from .base import JointModel
 
@@ -55,12 +54,11 @@ class Growth:
         self._n_choices = n_plain * self.matrix.n_outputs
         self._sorted: dict[Segment, SortedColumns] = {}
         self.multiplier, self._n_sure = 1.0, 0
-
-    def grow(self, segments: Imposed | None, on_level: Callable[[], object]) -> None:
-        """Make the user's segments, and split on until splits stop paying their charges."""
-        model = self.model
         model.keeps_plain_terms = self.matrix.n_outputs == 1
-        frontier, n_levels = self._impose(segments), 0
+
+    def grow(self, frontier: list[Segment], on_level: Callable[[], object]) -> None:
+        """Split the leaves of ``frontier``, and go on until splits stop paying their charges."""
+        model, n_levels = self.model, 0
         while frontier := [leaf for leaf in frontier if self._can_split(leaf)]:
             self._terms = model.changeable_terms()
             trials = map_calls(self._best_trial, frontier, self._work_of)
@@ -80,27 +78,6 @@ class Growth:
             on_level()
         self._sorted.clear()
 
-    def _impose(self, segments: Imposed | None) -> list[Segment]:
-        """Make the user's splits, and return their leaves."""
-        level, leaves = [(self.model.root, segments)], []
-        while level:
-            trials, below = [], []
-            for leaf, imposed in level:
-                while imposed:
-                    branch = imposed.split.route(self.data.cells, self.matrix.order[leaf.rows])
-                    if 0 < np.count_nonzero(branch) < len(branch):
-                        break
-                    imposed = imposed.below[branch[0]]  # a fold lacks the other side
-                trials.append(imposed and self._try(leaf, self._sums(leaf), imposed.split, branch))
-                if imposed:
-                    leaf.is_imposed = True
-                    below += zip(trials[-1].children, imposed.below, strict=True)
-                else:
-                    leaves.append(leaf)
-            self._make_splits([leaf for leaf, _ in level], trials, level[0][0].depth == 0)
-            level = below
-        return leaves
-
     def _can_split(self, leaf: Segment) -> bool:
         return (
             leaf.depth < self._max_depth
@@ -111,15 +88,6 @@ class Growth:
 
     def _work_of(self, leaf: Segment) -> float:
         return 64.0 * leaf.n_rows * (8 + self.data.cells.n_columns)
-
-    def best_cut(self, rows: Ints, feature: int) -> Split | None:
-        """The best cut on one feature of some rows, under the base. No split may be made yet."""
-        space, root = self._space.only_on(feature), self.model.root
-        part = Segment(0, len(rows), root, rows)
-        part.weight, part.loss = root.weight, root.loss
-        columns = SortedColumns(self.data.cells, rows, space.features, self.data.encoding.n_levels)
-        cuts = self._cuts(part, self._sums(part), part, columns, space.min_leaf)
-        return cuts[0] if cuts else None
 
     def _sums(self, segment: Segment) -> TermSums:
         return TermSums(self.matrix, segment, self._terms, with_residuals=True)
