@@ -101,7 +101,7 @@ PARAMETERS = {
     "select_terms": ("X", "drop terms and changes without evidence: true, false or auto"),
     "max_coefficients": ("N", "the most coefficients in the whole model"),
     "max_features": ("N", "the most columns in one split of an oblique tree"),
-    "prune": ("X", "cv, none, or a number: higher gives a smaller tree"),
+    "prune": ("X", "auto, cv, none, or a number: higher gives a smaller tree"),
     "class_weight": ("balanced", "give rare classes the weight of common ones"),
     "n_jobs": ("N", "threads; by default, the cores that the process may use"),
 }
@@ -366,7 +366,7 @@ def _add_training_options(parser: _Parser) -> None:
     )
     group.add_argument("--match-case", action="store_true", help="keep 'Yes' and 'yes' apart")
     _add_knowledge_options(parser)
-    group = parser.add_argument_group("held-out rows, for pruning and for the score")
+    group = parser.add_argument_group("time, groups and held-out rows")
     group.add_argument("--time", metavar="COLUMN", help="test only on later rows")
     group.add_argument("--date-format", metavar="FORMAT", help="of --time, such as %%d/%%m/%%Y")
     group.add_argument("--group", metavar="COLUMN", help="keep rows with one value together")

@@ -27,6 +27,7 @@ from .large.engine import pieces_if_needed
 from .large.recipe import PartitionedDataset
 from .outputs import PICTURES, check_output, draw, write_text
 from .training import (
+    CHOOSES_SIZE,
     Score,
     classes_of,
     cross_validate,
@@ -72,7 +73,7 @@ def run(options: Namespace) -> None:
 def _obstacle(options: Namespace) -> str | None:
     if options.tree in ("oblique", "multiway"):
         return f"--tree {options.tree} needs all rows at every node. Choose logistic or linear."
-    if options.time is not None and getattr(options, "prune", "cv") == "cv":
+    if options.time is not None and getattr(options, "prune", "auto") in CHOOSES_SIZE:
         return "--time needs all rows in order, to size the tree. Use --drop, or give --prune 1."
     return None
 

@@ -22,6 +22,7 @@ from .columns.dataset import Dataset
 from .console import progress
 from .folds import Folds, Split
 
+CHOOSES_SIZE = ("auto", "cv")  # the values of ``prune`` that leave the size to the fit
 _LEAST_PROBABILITY = 1e-6
 _ESTIMATORS = {
     ("logistic", True): "LogisticModelTree",
@@ -54,9 +55,9 @@ def make_tree(tree: str | None, folds: Folds, **parameters: Any) -> FittedModel:
 
 
 def fit_tree(template: FittedModel, folds: Folds) -> FittedModel:
-    """A fitted copy, whose size was chosen on folds that respect time and groups."""
+    """A fitted copy, which knows the groups. With times, its size is chosen on later periods."""
     data, model = folds.data, clone(template)
-    if model.prune == "cv" and (data.times is not None or data.groups is not None):
+    if model.prune in CHOOSES_SIZE and (data.times is not None or data.groups is not None):
         if not (splits := folds.splits()):
             model.set_params(prune=1.0)  # nothing can be held out, so splits pay their charge
         elif data.times is not None:

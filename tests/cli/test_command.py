@@ -97,6 +97,23 @@ def test_parameters_reach_the_tree(run, model):
     assert "Held out" not in result.out
 
 
+@pytest.mark.parametrize(
+    ("options", "prune", "uses_folds"),
+    [
+        ("", "auto", False),
+        ("--prune auto", "auto", False),
+        ("--prune auto --group who", "auto", False),
+        ("--prune auto --time day", "auto", True),
+        ("--prune cv", "cv", True),
+    ],
+)
+def test_folds_choose_the_size_only_if_asked_or_by_time(run, options, prune, uses_folds):
+    TABLE.assign(day=np.arange(150) % 30, who=np.arange(150) % 25).to_csv("data.csv", index=False)
+    run("fit", "data.csv", "--target=churn", "--no-score", "-o", "model.json", *options.split())
+    saved = lrtc.load("model.json")
+    assert (saved.prune, saved.cv, not saved.cv_results_.empty) == (prune, 5, uses_folds)
+
+
 @pytest.mark.parametrize("options", ["--time=day", "--group=who", "--time=day --group=who"])
 def test_pruning_and_score_respect_time_and_groups(run, monkeypatch, options):
     rng = np.random.default_rng(0)
