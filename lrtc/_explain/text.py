@@ -102,8 +102,8 @@ def _shows_changes(reader: Reader, form: str | None) -> bool:
         raise ValueError(f"form must be 'changes', 'full' or None, not {form!r}.")
     if form == "changes" and not changes:
         raise ValueError(
-            "This model has no base and changes: only a model tree with pooled leaves that has "
-            "curves or selected terms is fitted as such. Its form is 'full'."
+            "This model has no base and changes: only a model tree with pooled leaves and "
+            "alpha='auto' is fitted as such. Its form is 'full'."
         )
     if form == "full" or not changes or (reader.tree.n_nodes == 1 and not len(changes.coef)):
         return False

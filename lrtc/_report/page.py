@@ -322,15 +322,17 @@ class _Review:
             yield element("p", "Every leaf converged.")
         history = self.model.convergence_
         summary = history[history["leaf"].isin(self.shown)].groupby("leaf", as_index=False)
-        yield table(
-            summary.agg(
-                iterations=("iteration", "max"),
-                first_loss=("loss", "first"),
-                last_loss=("loss", "last"),
-                last_gradient_norm=("gradient_norm", "last"),
-                converged=("converged", lambda flags: "yes" if flags.all() else "no"),
-            )
+        fits = summary.agg(
+            iterations=("iteration", "max"),
+            first_loss=("loss", "first"),
+            last_loss=("loss", "last"),
+            last_gradient_norm=("gradient_norm", "last"),
+            converged=("converged", lambda flags: "yes" if flags.all() else "no"),
         )
+        # Leaves that were fitted together share one history.
+        if len(fits) > 1 and len(fits.drop(columns="leaf").drop_duplicates()) == 1:
+            fits = fits.head(1).assign(leaf="all")
+        yield table(fits)
 
     def settings(self) -> Iterator[str]:
         if pruning := self.model.pruning_:
@@ -349,7 +351,9 @@ class _Review:
         tree, share = self.reader.tree, number(pruning.share, 3)
         if tree.n_nodes == 1:
             return "a single leaf"
-        blend = f"blended a share of {share} of its parent into each leaf"
-        if tree.changes:
-            blend = f"shrank each leaf's changes by a share of {share}"
-        return f"a pruning multiplier of {number(pruning.multiplier, 3)}, and {blend}"
+        multiplier = f"a pruning multiplier of {number(pruning.multiplier, 3)}"
+        if not pruning.share:
+            return multiplier
+        if tree.changes:  # in a model that an earlier release stored
+            return f"{multiplier}, and shrank each leaf's changes by a share of {share}"
+        return f"{multiplier}, and blended a share of {share} of its parent into each leaf"

@@ -188,6 +188,25 @@ def test_unconverged_leaves_are_named(tmp_path):
     assert "These leaves did not converge: 0." in page_of(tmp_path, model, X, y).text
 
 
+def test_cross_validation_is_named_only_if_it_chose_the_size(tmp_path):
+    model, X, y = fitted("default")
+    text = page_of(tmp_path, model, X[:300], y[:300]).text + export_text(model)
+    assert not re.search(r"(?i)\bfolds?\b|cross-valid", text)
+    model = clone(model).set_params(prune="cv").fit(X, y)
+    sentence = r"Cross-validation chose a pruning multiplier of ([\d.]*\d)\.(?!\d)"
+    chosen = re.search(sentence, page_of(tmp_path, model, X, y).text)
+    assert float(chosen[1]) == model.prune_multiplier_
+
+
+@pytest.mark.parametrize(("name", "is_joint"), [("pooled", True), ("independent", False)])
+def test_leaves_that_were_fitted_together_have_one_line_of_convergence(name, is_joint, tmp_path):
+    model, X, y = fitted(name)
+    rows = page_of(tmp_path, model, X, y).rows
+    leaves = [row[0] for row in rows if len(row) == 6 and row[-1] == "yes"]
+    assert model.get_n_leaves() > 1
+    assert leaves == (["all"] if is_joint else [str(leaf) for leaf in model.tree_.leaf_nodes])
+
+
 def test_a_failure_leaves_the_old_page_whole(tmp_path):
     model, X, y = fitted("pooled")
     (tmp_path / "page.html").write_text("old")
@@ -258,16 +277,19 @@ def test_the_page_opens_with_true_sentences_on_what_matters(target, tmp_path):
     X, y = make_loans(4000)
     model = LogisticModelTree(max_depth=0).fit(X, y)
     page = page_of(tmp_path, model, X, y, target=target)
-    ranked = X.columns[np.argsort(-model.feature_importances_)]
-    assert [row[0] for row in page.rows[:7]] == ["feature", *ranked]
+    importances = model.feature_importances_
+    ranked = X.columns[np.argsort(-importances)[: np.count_nonzero(importances)]]
+    lines = page.rows[1 : len(ranked) + 1]
+    assert len(ranked) >= 5
+    assert [row[0] for row in page.rows[: len(ranked) + 2]] == ["feature", *ranked, "metric"]
     value = "(?:at |for “)(.+?)”?"
     sentence = rf"The odds of {target} are (\S+) times as high {value} as {value}\.$"
-    for name, _, action in page.rows[1:7]:
+    for name, _, action in lines:
         ratio, *values = re.search(sentence, action).groups()
         pair = X.iloc[[0, 0]].assign(**{name: pd.array(values).astype(X[name].dtype)})
         p = model.predict_proba(pair)[:, list(model.classes_).index(target)]
         assert float(ratio) == pytest.approx(p[0] / (1 - p[0]) * (1 - p[1]) / p[1], rel=0.05)
-    trends = {name: action.split(".")[0] for name, _, action in page.rows[1:7]}
+    trends = {name: action.split(".")[0] for name, _, action in lines}
     assert trends["age"] == "Rises and falls"
     assert trends["income (k)"] == ("Falls" if target == "default" else "Rises")
     other = "current" if target == "default" else "default"
