@@ -18,6 +18,8 @@ from lrtc import (
 )
 
 GROWN = {"prune": None, "max_depth": 3, "min_samples_leaf": 25}
+# CART's splits fill every level, and do not depend on the leaves, which are then replaced.
+CART = {"criterion": "gini", **GROWN}
 LEVELS_ONLY = {"split_features": ["region", "owner"]}
 MODELS = {
     "pooled": (LogisticModelTree(**GROWN), 2),
@@ -42,14 +44,14 @@ MODELS = {
     "curves with codes": (LinearModelTree(**GROWN), 0),
     "curves unclipped": (LinearModelTree(clip=False, **GROWN), 0),
     "curves unselected": (LogisticModelTree(select_terms=False, **GROWN), 2),
-    "random changes": (LogisticModelTree(**GROWN), 2),
-    "random changes of three classes": (LogisticModelTree(**GROWN), 3),
-    "random changes of a number": (LinearModelTree(**GROWN), 0),
+    "random changes": (LogisticModelTree(**CART), 2),
+    "random changes of three classes": (LogisticModelTree(**CART), 3),
+    "random changes of a number": (LinearModelTree(**CART | {"criterion": "squared_error"}), 0),
     "binned codes": (LogisticModelTree(binned=True, **GROWN), 2),
     "binned regression": (LinearModelTree(binned=True, max_depth=0), 0),
     "binned leaves": (LogisticModelTree(binned=True, alpha=1.0, **GROWN | {"max_depth": 1}), 3),
     "lines": (LogisticModelTree(n_hinges=0, select_terms=False, **GROWN), 2),
-    "full hinges": (LogisticModelTree(n_hinges=2, select_terms=False, **GROWN), 2),
+    "full hinges": (LogisticModelTree(n_hinges=2, alpha=1.0, **GROWN), 2),
 }
 CURVED = [name for name in MODELS if name.startswith("curves")]
 RANDOM = [name for name in MODELS if name.startswith("random")]

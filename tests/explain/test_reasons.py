@@ -179,7 +179,7 @@ def test_sparse_contributions_sum_to_the_score(estimator, n_classes):
 
 
 def test_a_huge_sparse_table_contributes_slope_times_value():
-    model = LinearModelTree(max_depth=0, clip=False)
+    model = LinearModelTree(max_depth=0, clip=False, select_terms=False)  # a column has one row
     rng = np.random.default_rng(0)
     places = np.arange(50_000), rng.integers(0, 100_000, 50_000)
     X = sparse.csr_array((rng.normal(size=50_000), places), shape=(50_000, 100_000))

@@ -257,8 +257,8 @@ def test_max_coefficients_counts_the_bins(most):
 
 def test_a_budget_that_the_splits_overrun_is_refused():
     x = np.arange(200.0)[:, None]
-    model = LinearModelTree(binned=True, max_coefficients=9, segments=[(0, [50, 100, 150])])
-    with pytest.raises(ValueError, match="max_coefficients is 9, but with binned=True"):
+    model = LinearModelTree(binned=True, max_coefficients=3, segments=[(0, [50, 100, 150])])
+    with pytest.raises(ValueError, match="max_coefficients is 3, but with binned=True"):
         model.fit(x, x[:, 0])
 
 

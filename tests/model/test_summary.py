@@ -23,7 +23,7 @@ def test_a_summary_has_the_means_and_shares_of_the_table_and_few_values():
     values, shares = np.split(value, start[1:-1]), np.split(share, start[1:-1])
     assert shares[0] @ values[0] == pytest.approx(X["age"].mean())
     assert len(values[0]) < len(X) / 10  # a base keeps a histogram for its pictures
-    lines = clone(model).set_params(n_hinges=0, select_terms=False).fit(X, y)
+    lines = clone(model).set_params(alpha=1.0).fit(X, y)
     assert lines.summary_.record.distributions.start[1] <= 3
     assert shares[2][np.isnan(values[2])] == pytest.approx([X["debt"].isna().mean()])
     assert shares[4] == pytest.approx([(X["owner"] == level).mean() for level in ("no", "yes")])

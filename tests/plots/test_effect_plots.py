@@ -76,7 +76,9 @@ def test_a_level_is_its_score_less_the_mean_beside_its_share():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"n_hinges": 0, "select_terms": False}], ids=["changes", "equations"]
+    "options",
+    [{"n_hinges": 0, "select_terms": False}, {"alpha": 1.0}],
+    ids=["changes", "equations"],
 )
 def test_a_segment_has_the_line_of_its_own_rows_and_is_named_by_its_rule(options):
     model, X, _ = by_housing(**options)
@@ -148,7 +150,7 @@ def test_many_levels_and_many_leaves_are_drawn_in_brief():
     rng = np.random.default_rng(0)
     code, x = rng.integers(0, 60, 4000), rng.normal(size=4000)
     X, y = pd.DataFrame({"shop": code.astype(str), "x": x}), np.sin(code) * (1 + x)
-    model = LinearModelTree(prune=None, max_leaf_nodes=120, n_hinges=0, select_terms=False)
+    model = LinearModelTree(prune=None, max_leaf_nodes=120, alpha=1.0)
     shop, curve = plot_effects(model.fit(X, y), features=["shop", "x"])
     assert model.get_n_leaves() > 40
     assert len(shop.get_yticklabels()) == 15
@@ -228,11 +230,12 @@ def test_the_boxes_of_the_tree_show_how_the_segments_differ(target, sign):
     shown = [
         float(words[i - 1].replace("−", "-")) for i, w in enumerate(words) if w == "× debt (%)"
     ]
-    rows = X.groupby(model.apply(X)).head(1).sort_index(key=lambda i: model.apply(X.loc[i]))
+    rows = X.groupby(model.apply(X)).head(1)
     slopes = [
         np.diff(scores(model, varied(rows[i : i + 1], "debt (%)", [20, 21])))[0] for i in (0, 1)
     ]
-    assert shown[0] - shown[1] == pytest.approx(sign * (slopes[0] - slopes[1]), rel=0.01)
+    assert len(shown) == 1  # debt matters for owners alone, and that is said once
+    assert shown[0] == pytest.approx(sign * np.ptp(slopes), rel=0.01)
     assert f"adds to the log-odds of {target or 'default'}:" in words
 
 
@@ -275,6 +278,7 @@ def test_a_binned_number_is_a_step_curve_on_its_own_axis():
     np.testing.assert_allclose(y - y[0], (expected - expected[0]).repeat(2), atol=1e-9)
     heights = np.array([bar.get_height() for bar in ax.patches])
     shares = np.bincount(edges.searchsorted(X["age"]))
+    shares = shares.clip(max=3 * np.sort(shares)[-2])  # a towering bar is cut short
     np.testing.assert_allclose(heights / heights.max(), shares / shares.max(), atol=0.05)
 
 

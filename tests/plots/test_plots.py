@@ -1,6 +1,7 @@
 """The pictures, checked by what is drawn and where."""
 
 import itertools
+import re
 import warnings
 
 import matplotlib.pyplot as plt
@@ -147,6 +148,10 @@ def test_the_grid_holds_the_coefficients_of_the_leaf_table(name):
     table = model.leaf_table().pivot(index="leaf", columns="term", values="coefficient").fillna(0)
     for term in (term for term in terms if ", mean over " in term):
         table[term] = mean_slopes(model, term)
+    for term in terms:
+        if joined := re.fullmatch(r"(\w+) in \{(.+)\}", term):
+            levels = table[[f"{joined[1]} = {level}" for level in joined[2].split(", ")]]
+            table[term] = levels.T.apply(lambda own: own[own.abs().idxmax()])  # 0 if out of reach
     shown = [float(word.replace("−", "-").replace("·", "0")) for word in words_of(ax)]
     np.testing.assert_allclose(shown, table.loc[leaves, terms].to_numpy().ravel(), rtol=0.01)
 

@@ -79,7 +79,7 @@ def test_the_textbook_scale():
 @pytest.mark.parametrize("name", ["binned", "independent", "constant", "multiway"])
 def test_rows_and_event_rates_are_those_of_training_by_weight_and_are_stored(name, tmp_path):
     model, X, y = fitted(name)
-    X, y, weights = X[:80], y[:80], np.arange(80) % 4 * 20
+    X, y, weights = X[:200], y[:200], np.arange(200) % 4 * 20
     model = clone(model).set_params(weight_kind="count").fit(X, y, weights)
     lrtc.save(model, tmp_path / "model.json")
     card = lrtc.scorecard(lrtc.load(tmp_path / "model.json"), target="fine")

@@ -219,7 +219,18 @@ def test_a_version_1_model_is_fitted_again_without_selection(name, form, through
     stored = json.loads(path.with_suffix(".json").read_bytes())["params"]
     for each in (model, through_file(model)):
         assert (each.n_hinges, each.select_terms) == (stored["n_hinges"], False)
-        assert not each.fit(*numeric_data(each)).tree_.changes
+        assert each.prune == stored["prune"]
+        X, y = numeric_data(each)
+        assert each.fit(X, y).tree_.leaves.coef.all()
+
+
+@pytest.mark.parametrize("prune", ["auto", "cv"])
+def test_a_model_keeps_how_its_size_was_chosen(round_trip, prune):
+    model = lrtc.LogisticModelTree(prune=prune)
+    restored = round_trip(model.fit(*numeric_data(model)))
+    assert restored.prune == prune
+    assert restored.cv_results_.equals(model.cv_results_)
+    assert restored.cv_results_.empty == (restored.prune_multiplier_ is None) == (prune == "auto")
 
 
 @pytest.mark.parametrize("estimator", [lrtc.LogisticModelTree, lrtc.LinearModelTree])
