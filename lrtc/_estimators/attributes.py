@@ -90,14 +90,15 @@ class AttributesMixin(FittedModel):
 
     @property
     def special_values_(self) -> dict[str, list[float]]:
-        """By feature, the codes that have terms of their own.
+        """By feature, the values that have terms of their own.
 
-        They are those of ``special_values``, and far ones such as -999 that were found unasked.
+        They are those of ``special_values``, and those whose rows were found to leave the feature's
+        line or curve: a far code such as -999, or in the joint model any single value.
 
         Returns
         -------
         dict
-            From a feature's name to a list of its codes.
+            From a feature's name to a list of those values.
 
         Examples
         --------
@@ -133,7 +134,7 @@ class AttributesMixin(FittedModel):
 
     @property
     def n_iter_(self) -> int:
-        """The most solver iterations that a leaf took.
+        """The Newton steps of the joint model's last fit, or else the most that a leaf took.
 
         Returns
         -------
@@ -153,6 +154,8 @@ class AttributesMixin(FittedModel):
     @property
     def convergence_(self) -> pd.DataFrame:
         """Each leaf's penalised loss and gradient norm, from its start and after each iteration.
+
+        The joint model fits all leaves together, so they all have the history of its last fit.
 
         Returns
         -------
@@ -184,18 +187,18 @@ class AttributesMixin(FittedModel):
 
     @property
     def prune_multiplier_(self) -> float | None:
-        """The multiple of the charge that ``prune="cv"`` chose.
+        """The multiple of the charge that cross-validation chose.
 
         Returns
         -------
         float or None
-            None if there was nothing to choose.
+            None if no folds were used, as in the model trees by default.
 
         Examples
         --------
         >>> import lrtc
         >>> X, y = lrtc.datasets.make_loans(1000)
-        >>> model = lrtc.LogisticModelTree().fit(X, y)
+        >>> model = lrtc.LogisticModelTree(prune="cv").fit(X, y)
         >>> model.prune_multiplier_ == model.cv_results_.query("chosen")["multiplier"].item()
         True
         """
@@ -204,21 +207,23 @@ class AttributesMixin(FittedModel):
 
     @property
     def cv_results_(self) -> pd.DataFrame:
-        """The held-out loss of every choice that ``prune="cv"`` tried.
+        """The held-out loss of every choice that cross-validation tried.
 
-        It is empty if no folds were run, as when the first splits were too weak to need them.
+        It is empty if no folds were used, as in the model trees by default: pass ``prune="cv"``.
+        Outside the joint model, it is also empty if the first splits were too weak to need folds.
 
         Returns
         -------
         DataFrame of shape (n_choices, 4)
             The ``multiplier`` of the charge, the ``parent_share`` that is blended into each node's
-            model, their mean ``held_out_loss``, and whether they were ``chosen``.
+            model, their mean ``held_out_loss``, and whether they were ``chosen``. The joint model
+            blends nothing, so its ``parent_share`` is 0.
 
         Examples
         --------
         >>> import lrtc
         >>> X, y = lrtc.datasets.make_loans(1000)
-        >>> model = lrtc.LogisticModelTree().fit(X, y)
+        >>> model = lrtc.LogisticModelTree(prune="cv").fit(X, y)
         >>> model.cv_results_.query("chosen").shape
         (1, 4)
         """

@@ -64,7 +64,9 @@ class BaseTree(AttributesMixin, ReadingMixin, RefittingMixin, ShippingMixin, Fit
         sample_weight : array-like of shape (n_samples,), default=None
             Read as ``weight_kind`` says. Rows of weight zero are dropped.
         groups : array-like of shape (n_samples,), default=None
-            Rows with the same value, such as a customer's, stay in one fold of ``cv``.
+            Rows with the same value, such as a customer's, are not taken as independent. As far as
+            they are alike, curves, changes and splits need more evidence. If folds are used, a
+            group stays in one of them. See :doc:`/dependence`.
 
         Returns
         -------

@@ -25,9 +25,10 @@ class _ModelTree(BaseTree):
 class LogisticModelTree(_ModelTree, TreeClassifier):
     """A small decision tree with a regularised logistic regression in each leaf.
 
-    The root learns a curve for each feature, and each segment changes a few terms. The defaults
-    choose the curves, splits and penalties from the data. Where one logistic regression is best,
-    the result is a single leaf.
+    The base has a curve for each feature, and each segment changes a few terms. With
+    ``alpha="auto"`` and pooled leaves, as by default, all of these are fitted together as one joint
+    model, whose curves, splits and penalties the evidence chooses. Where one logistic regression is
+    best, the result is a single leaf.
 
     Parameters
     ----------
@@ -39,18 +40,22 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
     alpha : "auto" or float, default="auto"
         The penalty on the summed loss, with features standardised in each node: ``1 / C`` of
         scikit-learn's ``LogisticRegression``, or ``alpha`` of its ``Ridge``. "auto" estimates one
-        for each coefficient.
+        for each coefficient. In a model tree with pooled leaves, "auto" also fits all nodes
+        together, as the joint model (see :doc:`/method`). Otherwise each node is fitted by itself.
     l1_ratio : float, default=0.0
         The lasso's share of the penalty, from 0 to 1. Above 0, it trades accuracy for coefficients
-        that are exactly zero, most of all with many classes.
+        that are exactly zero. In the joint model, it raises the squared z-score that every
+        coefficient must reach to ``l1_ratio**2 * 2 * log(1 + terms)``.
     n_hinges : "auto" or int, default="auto"
-        "auto" gives each numeric feature the bends and steps that the evidence supports (see
-        :doc:`/method`). It means 0 with a numeric ``alpha``, with leaves that are not pooled, or
-        with wide sparse input. A number lets every slope change at that many quantiles, so 0 keeps
-        straight lines.
+        In the joint model, "auto" gives each numeric feature the bends and steps that the evidence
+        supports, and a segment may change a bend (see :doc:`/method`). It means 0 in any other
+        model, and for the mostly empty columns of wide sparse input. A number lets every slope
+        change at that many quantiles, so 0 keeps straight lines.
     select_terms : "auto" or bool, default="auto"
         Keep only the terms, and the changes of each segment, that the rows give evidence for (see
-        :doc:`/method`). True needs ``alpha="auto"`` and pooled leaves, and "auto" is on with those.
+        :doc:`/method`). True needs the joint model, that is ``alpha="auto"`` and pooled leaves, and
+        "auto" is on with those. With False, lines and levels are shrunk but not dropped, and every
+        segment may change them all.
     max_coefficients : int or None, default=None
         The most that ``get_n_coefficients`` may give. The weakest terms and splits go first. It
         needs ``select_terms``.
@@ -58,24 +63,30 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
         With True, every curve becomes a step function, as a scorecard needs (see
         :doc:`/scorecard`).
     clip : bool, default=True
-        Hold inputs to the range of the training rows: all of them in a model with curves or
-        selected terms, and else the leaf's. With ``alpha="auto"``, that range leaves out a
-        feature's long tail, if the data show that the slope stops there. A regressor's range takes
-        in a trend as far as its rows confirm it.
+        Hold inputs to the range of the training rows: all of them in the joint model, and else the
+        leaf's. In the joint model, a line also stops short of a feature's long tail, unless the
+        rows there show that it goes on. With ``alpha="auto"``, a regressor's range takes in a trend
+        as far as its rows confirm it.
     smoothing : float, default=1.0
         The Laplace count of constant and single-class leaves: what is added to each class's rows.
-    prune : "cv", float or None, default="cv"
+    prune : {"auto", "cv"}, float or None, default="auto"
         A subtree stays if it gains more than this multiple of its charge, which is the price of its
-        size. "cv" chooses the multiple by cross-validation, and None keeps all that was grown.
+        size. None keeps all that was grown. "cv" chooses the multiple by cross-validation, with
+        everything fitted again in each fold. "auto" lets the joint model choose it from the
+        evidence, with no folds. It means "cv" if ``cv`` is a splitter or a list, and in any other
+        model: an oblique or multiway tree, or one with a numeric ``alpha`` or leaves that are not
+        pooled.
     cv : int, splitter or list of (train, test) indices, default=5
-        The folds on which ``prune="cv"`` chooses the multiple: a number of them, a scikit-learn
-        splitter, or the folds themselves. A number of folds is cut so as to respect any order,
-        repeated units or copies in the rows (see :doc:`/dependence`).
+        The folds on which cross-validation chooses the multiple of ``prune``: a number of them, a
+        scikit-learn splitter, or the folds themselves. A number of folds is cut so as to respect
+        any order, repeated units or copies in the rows (see :doc:`/dependence`). The joint model
+        reads a number only with ``prune="cv"``.
     max_depth : int or None, default=10
         The most splits on the way to a leaf. 0 gives a single leaf, and None goes as deep as lrtc
         allows (see :doc:`/limits`).
     max_leaf_nodes : int or None, default=None
-        Take the best splits first, up to this many leaves.
+        Take the best splits first, up to this many leaves. The joint model is grown and pruned
+        first, and then keeps its best splits, from the top down.
     min_samples_split : int or float, default=2
         The least sample weight in a node that is split: a count, or a fraction of the total. Copies
         of a row count once (see :doc:`/dependence`).
@@ -133,8 +144,9 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
 
         - A code without evidence of an effect, or without training rows, adds nothing to the score
           at the median.
-        - Codes far from all other values are still found unasked, and ``special_values_`` lists
-          both kinds.
+        - Other values get terms unasked, if their rows leave the feature's line or curve: one that
+          is far from all others, and in the joint model any single value. ``special_values_``
+          lists them with yours.
         - A split compares a code as the number that it is, so every rule can be read as it is
           printed. To give -1 a segment, cut at -1.
         - Codes are terms of the leaves: ``leaf_model="constant"`` refuses them, and those of a
@@ -146,16 +158,16 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
         Whether sample weights are repeated rows or are rescaled to mean 1. "auto" takes
         those of a frequency table, and small integers, as counts.
     max_iter : int, default=100
-        The most Newton steps per node.
+        The most Newton steps in one fit: of the joint model, or else of a node.
     tol : "auto" or float, default="auto"
-        The Newton decrement at which a node has converged. "auto" is 1e-10 if ``alpha`` is a
-        number, and else 0.02.
+        The Newton decrement at which the joint model's last fit, or else a node's, has converged.
+        "auto" is 1e-10 if ``alpha`` is a number, and else 0.02.
     n_jobs : int or None, default=None
         Threads for fitting and predicting. None uses the cores that the process may use, within
         ``OMP_NUM_THREADS`` and a joblib worker's share, and -1 all cores. The model does not depend
         on it. See :doc:`/scaling`.
     random_state : int, RandomState or None, default=0
-        Seeds the folds, and the samples of large nodes.
+        Seeds the samples of large tables and nodes, and any folds.
     verbose : int, default=0
         Above 0, show a progress bar.
 
@@ -170,7 +182,7 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
         How the rows were found to depend on each other (see :doc:`/dependence`). None in a model
         from a file of format version 1.
     pruning_ : Pruning or None
-        The arrays behind ``prune_multiplier_`` and ``cv_results_``, if there was a size to choose.
+        The arrays behind ``prune_multiplier_`` and ``cv_results_``. None if no folds were used.
     summary_ : Summary
         The name of the ``target``, and a ``record`` of the fit from which reasons and pictures are
         made. It holds no training rows. See :doc:`/file-format`.
@@ -203,7 +215,7 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
     Impose two segments, grow no others, and let debt only raise the risk.
 
     >>> model = lrtc.LogisticModelTree(
-    ...     segments=[("age", 30)], split_features=[], coef_signs={"debt (%)": 1}, prune=None
+    ...     segments=[("age", 30)], split_features=[], coef_signs={"debt (%)": 1}
     ... ).fit(X, y)
     >>> model.tree_.weight.tolist(), model.pruning_
     ([1000.0, 128.0, 872.0], None)
@@ -258,8 +270,9 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
 class LinearModelTree(_ModelTree, TreeRegressor):
     """A small decision tree with a ridge regression in each leaf.
 
-    The root learns a curve for each feature, and each segment changes a few terms. Where one
-    regression is best, the result is a single leaf.
+    The base has a curve for each feature, and each segment changes a few terms. With
+    ``alpha="auto"`` and pooled leaves, as by default, all of these are fitted together as one joint
+    model. Where one regression is best, the result is a single leaf.
 
     Parameters
     ----------
