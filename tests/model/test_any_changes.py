@@ -247,7 +247,9 @@ def test_a_refit_keeps_shared_levels_and_the_count(name, parts):
 
 @pytest.mark.parametrize("name", [TWO_CLASSES, NUMBERS])
 def test_mending_a_sign_keeps_shared_levels(name):
-    model, X, y = of_depth(name, 2, 0)
+    model, X, y = fitted(name)
+    model = clone(model).set_params(max_depth=2, segments=[("age", 0)]).fit(X, y)
+    model = with_random_changes(model, X, y)  # only a tree that splits on the feature is mended
     data, settings = new_rows(model, X, y, None), resolve(vars(model)).leaves
     new = copy.copy(model)
     new.tree_ = made_monotone(model.tree_, data, [Order(0, 1, ())], settings, 10_000)
@@ -288,7 +290,10 @@ def test_partitions_keep_shared_levels(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_inference_on_new_rows_finds_each_leafs_equation(seed):
-    model, X, _ = of_depth(NUMBERS, 1, seed)
+    model, X, y = fitted(NUMBERS)
+    # A split on a feature of few values would leave its terms aliased, and so not comparable.
+    model = clone(model).set_params(max_depth=1, split_features=["age"]).fit(X, y)
+    model = with_random_changes(model, X, y, seed)
     rows, _ = many_rows(model, X, 6000)
     y = model.predict(rows) + np.random.default_rng(1).normal(size=len(rows)) / 1000
     found = model.leaf_inference(rows, y).query("note == '' and term != 'intercept'")
