@@ -20,7 +20,6 @@ from lrtc._config import method, tuning
 cdef const Kernels* simd = best_kernels()
 
 cdef intp N_UPDATES = method.N_UPDATES
-cdef double MOST_RIDGE_RISE = method.MOST_RIDGE_RISE
 cdef intp MANY_LEVELS = method.MANY_LEVELS, MANY_TERMS = method.MANY_TERMS
 cdef double FORCING = tuning.FORCING, ROUGH_DRIFT, TIGHT_DRIFT
 ROUGH_DRIFT, TIGHT_DRIFT = tuning.NODE_DRIFTS
@@ -336,6 +335,7 @@ cdef class NodeSolver(Newton):
         while first < p:
             end = self.design.end_of_feature(first)
             for j in range(first, end):
+                terms[j].column = j if self.design.term[j] < self.design.table.n_dense else -1
                 if self.design.term[first] < n_many_slopes(self.design):
                     terms[j].is_one_of_many = True
                 else:
@@ -375,13 +375,8 @@ cdef class NodeSolver(Newton):
             self.priors.learn_of_many(self.unknowns)
         else:
             self.priors.learn(self.unknowns)
-        for k from 0 <= k < self.n by p:
-            for j in range(k, k + p):
-                own = self.unknowns.coefficient[j]
-                # A diagonal overstates what correlated columns tell, and would switch them all off.
-                if own.term >= self.hessian.n_core and not is_start:
-                    own.slab = max(own.slab, 1 / (MOST_RIDGE_RISE * self.precision[j]))
-                self.precision[j] = 1 / own.slab
+        for j in range(self.n):
+            self.precision[j] = 1 / self.unknowns.coefficient[j].slab
 
         # The lasso is in units of a noise term's gradient, which shrinks as the fit improves.
         for k in range(self.design.n_outputs if self.settings.lasso else 0):

@@ -96,6 +96,7 @@ class Model:
         self.ridge = np.full((len(self.used), table.n_outputs), table.alpha or 1.0)
         self.ridge[0] = 1e-10 if not table.is_pooled else table.child_ridges[1] if parent else 0.01
         self.w = self.coefficients_of((start.equation if start else above) - self.prior)
+        self.least_shared = 1e-12  # of the variance of many levels, which one feature may have
         self.measure()
         if not table.is_pooled:
             self.start_many_levels()
@@ -236,9 +237,10 @@ class Model:
             shrink = 1 / (1 + curvature * shared)
             information = ((shrink * curvature) ** 2).sum()
             shared = (shrink**2 * (slope**2 - curvature)).sum() / information
-            shared = np.clip(shared - is_last * np.sqrt(2 / information), 1e-12, 300)
+            shared = np.clip(shared - is_last * np.sqrt(2 / information), self.least_shared, 300)
+        self.least_shared = max(shared / 4, 1e-12)
         estimate, deviance = slope / curvature, slope**2 / curvature
-        chance = (2 * np.log(slope.size) + 4) * (1 + curvature * shared)
+        chance = (2 * np.log(slope.size) + 1) * (1 + curvature * shared)
         if not self.table.is_regression:  # as for a count of events
             effect = 2 * np.abs(estimate)
             deviance *= 2 * ((1 + effect) * np.log1p(effect) - effect) / effect**2

@@ -32,7 +32,6 @@ CHILD_RIDGES = (2.0, 0.25)  # a change is likely smaller than an effect
 REGRESSION_FACTOR = 4.0  # a row tells this much more about a mean than about a logit
 ROUGH_TOL, TIGHT_TOL = 0.02, 1e-10  # far under a standard error; and scikit-learn's answer
 N_UPDATES = 4  # of the ridges, by the evidence; eight overfit small sets
-MOST_RIDGE_RISE = 4.0  # in one update, for a column of which only the curvature is known
 MANY_LEVELS = 16  # past it, a level's own variance is mostly noise, so they share one
 MANY_TERMS = 200  # past it, the usual starting ridge fits anything
 
