@@ -25,6 +25,16 @@ def term_name(reader: Reader, terms: Terms, term: int) -> str:
         return bins_text(name, bins, np.array([level]))
     if level != SLOPE:
         return f"{name} = {reader.level(feature, level)}"
+    neighbours = terms.feature[max(term - 1, 0) : min(term + 2, terms.n_slopes)]
+    if np.count_nonzero(neighbours == feature) == 1:
+        return name  # its only slope, even if that stops short of a tail
+    return slope_name(reader, terms, term)
+
+
+def slope_name(reader: Reader, terms: Terms, term: int) -> str:
+    """The name of a slope's feature, with the ends of its interval that are not open."""
+    feature = terms.feature[term]
+    name = reader.name(feature)
     start, stop = terms.start[term], terms.stop[term]
     first, last = (reader.knot(feature, end, stop - start) for end in (start, stop))
     if start == -math.inf:

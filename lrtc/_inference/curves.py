@@ -39,7 +39,8 @@ def find_points(leaves: Equations, matrix: Matrix, features: Ints) -> Bools:
         x = x[~(np.isnan(x) | np.isin(x, terms.special_values[feature]))]
         slopes = terms.feature[: terms.n_slopes] == feature
         if len(x) and np.abs(x - value).min() <= np.ptp(x):
-            is_point[term] = leaves.low[0, slopes].min() <= value <= leaves.high[0, slopes].max()
+            low, high = leaves.low[0, slopes], leaves.high[0, slopes]
+        is_point[term] = (low <= value).any() and (value <= high).any()
     return is_point
 
 

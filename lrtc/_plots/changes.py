@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._explain.equations import shared_name
+from .._explain.equations import shared_name, slope_name
 from .._explain.ranges import bins_text
 from .._explain.reader import Reader
 from .._explain.wording import largest
@@ -34,10 +34,10 @@ class ChangeList:
         """A number, and what it is for. A ramp gives its whole rise, since it may be a step."""
         reader, terms, term = self.reader, self.terms, self.changes.term[entry]
         coef = reader.sign * self.changes.coef[entry]
-        name = self._name(self.changes.term[reader.tree.first_sharer == entry])
         if term >= terms.n_slopes:
-            return figure_text(coef), f"if {name}"
-        length = terms.stop[term] - terms.start[term]
+            sharing = self.changes.term[reader.tree.first_sharer == entry]
+            return figure_text(coef), f"if {self._name(sharing)}"
+        name, length = slope_name(reader, terms, term), terms.stop[term] - terms.start[term]
         if np.isinf(length):
             return figure_text(coef), f"× {name}"
         return figure_text(coef * length), f"over {name}"

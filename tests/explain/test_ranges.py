@@ -37,7 +37,8 @@ def test_bins_read_as_ranges(codes, text):
 @pytest.mark.parametrize("name", ["binned codes", "binned regression", "binned leaves"])
 def test_a_features_bins_stand_together_and_in_order(name):
     model = fitted(name)[0]
-    first = re.split(r"\n[| ]*\|--- ", lrtc.export_text(model).split("=\n", 1)[1])[0]
+    blocks = re.split(r"\n[| ]*\|--- ", lrtc.export_text(model).split("=\n", 1)[1])
+    first = next(block for block in blocks if "* [income <=" in block)
     terms = re.findall(r"\* \[(.*)\]", first)
     places = [i for i, term in enumerate(terms) if re.search("income (<=|>)", term)]
     tops = [float(re.search(r"income <= (\S+)", terms[i])[1]) for i in places[:-1]]

@@ -193,8 +193,10 @@ def test_the_text_may_give_the_odds_of_the_first_class(name):
 @pytest.mark.parametrize("name", CURVED)
 def test_rounding_leaves_the_rows_at_a_step_on_their_side(name):
     model, X, _ = fitted(name)
-    bounds = model.leaf_table().query("feature == 'debt'")[["low", "high"]].to_numpy().ravel()
-    rows = X[X["debt"].isin(bounds[np.isfinite(bounds)])]
+    pieces = model.leaf_table().groupby("feature")
+    knots = {name: [*own["low"].dropna(), *own["high"].dropna()] for name, own in pieces}
+    on_knots = X.isin(knots)
+    rows = pd.concat([X[on_knots["debt"]], X[on_knots["hours"]][:20]])
     assert len(rows) > 2
     assert_text_gives_predictions(model, X, rows, 0.01)
 
@@ -231,8 +233,19 @@ def test_either_of_two_levels_may_be_the_common_one(common):
         assert_text_gives_predictions(model, X, awkward_rows(X, 20), 0.01, form=form)
 
 
+def test_a_line_that_stops_short_of_a_tail_has_its_features_name():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(sigma=1.5, size=3000)
+    y = np.minimum(x, 12) / 2 + rng.logistic(size=3000) > 1
+    model = LogisticModelTree(max_depth=0, n_hinges=0).fit(x[:, None], y)
+    table = model.leaf_table().set_index("term")
+    assert table.index.tolist() == ["intercept", "x0"]
+    assert table.loc["x0", "high"] < x.max() / 2
+
+
 def test_a_special_value_is_shown_and_named():
-    model, X, _ = fitted("codes")
+    model, X, y = fitted("codes")
+    model = clone(model).fit(X, y | X["income"].isin([-999, 99999999]))  # so that they matter
     text = export_text(model)
     assert "* [income = -999]" in text
     assert "income missing or -999 or 99999999" in text.split(NOTES)[1]

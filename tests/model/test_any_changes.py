@@ -124,6 +124,8 @@ def test_a_slope_holds_wherever_its_words_say(seed):
     claims = [(c, name, None, None) for c, name in re.findall(r"(\S+)  \* \(?(\w+)[ \n]", text)]
     for piece in model.leaf_table().dropna(subset="low").itertuples():
         low, high = (re.search(rf"{word} (\S+)", piece.term) for word in ("from", "to"))
+        if piece.term == piece.feature:  # its only slope, whose range the table gives beside it
+            low = high = True
         claims.append((piece.coefficient, piece.feature, low and piece.low, high and piece.high))
     for coef, name, low, high in claims:
         numbers = X[name].dropna()
