@@ -21,7 +21,7 @@ from lrtc._config import method
 
 cdef const Kernels* simd = best_kernels()
 
-cdef double RAMP_PRICE = method.RAMP_PRICE, FIRST_BEND_PRICE = method.FIRST_BEND_PRICE
+cdef double RAMP_PRICE = method.RAMP_PRICE
 cdef double SHORT_RAMP_PRICE = method.SHORT_RAMP_PRICE, STEP_PRICE = method.STEP_PRICE
 cdef double HEAVY_SHARE = 1.0 / 16  # of the rows: no value counts for more when bins are cut
 
@@ -261,10 +261,10 @@ cdef class Curves(Workspace):
             if menu.low[b] == menu.high[b]:
                 add(menu, Candidate(menu.low[b], menu.low[b], STEP_PRICE, POINT, b, b + 1))
 
-    def offer(self, Segment root, Priors priors):
+    def offer(self, Segment root, Priors priors, double first_bend_price):
         """Give the root, as candidates, up to four more terms for each curve. Return how many.
 
-        A feature's first bend costs more, though less as other features prove to be curved.
+        A feature's first bend costs `first_bend_price` more. At infinity, only tails are offered.
         """
         cdef TermMatrix matrix = self.matrix
         cdef intp i, j, n_curved = 0, n_before = root.n_coefficients, n_outputs = matrix.n_outputs
@@ -286,9 +286,9 @@ cdef class Curves(Workspace):
                     curved.add(used.feature)
         self.first_price = space.doubles(self.n_menus)
         for j in range(self.n_menus):
-            self.first_price[j] = (matrix.term[self.menus[j].line].feature not in curved) * (
-                FIRST_BEND_PRICE / (1 + len(curved))
-            )
+            self.first_price[j] = first_bend_price
+            if matrix.term[self.menus[j].line].feature in curved:
+                self.first_price[j] = 0
         self.offers = <Offer*>space.take(self.n_menus * n_outputs * OFFERED * sizeof(Offer))
         self.residuals = space.doubles(4 * n_outputs * matrix.n_rows)
         with nogil:
@@ -309,7 +309,8 @@ cdef class Curves(Workspace):
                     centre = offer.centre
                     if candidate.kind == POINT:  # its share of the rows bounds its effect
                         centre = self.menus[j].count[candidate.first] / root.weight
-                    root.append(matrix.add_term(term), i // OFFERED, centre, 0.5, CURVE,
+                    root.append(matrix.add_term(term), i // OFFERED, centre,
+                                scale_of(&term, matrix.term + self.menus[j].line), CURVE,
                                 candidate.price * offer.noise * priors.design_effect)
         self.root = None
         return root.n_coefficients - n_before
@@ -434,6 +435,14 @@ cdef void add_steps(Menu* menu) noexcept nogil:
             add(menu, Candidate(low, high, STEP_PRICE, BEND, b, b))
 
 
+cdef inline double scale_of(const Term* term, const Term* line) noexcept nogil:
+    """A tail may rise as much further than its line as it is longer, up to ten times."""
+    if term.kind != TAIL:
+        return 0.5
+    cdef double reach = (term.high / 2 - term.low / 2) / (line.high / 2 - line.low / 2)
+    return 0.5 / min(max(reach, 1), 10)
+
+
 cdef inline Term term_of(const Term* line, const Candidate* candidate) noexcept nogil:
     cdef Term term = line[0]
     term.low, term.high, term.floor, term.ceiling = candidate.low, candidate.high, 0, 1
@@ -540,7 +549,7 @@ cdef Offer best_offer(const Bins* bins, const Menu* menu, intp sign, double firs
     cdef Offer best = Offer(-1, 0, 1)
     sum_products(menu, bins.r, False, slope)
     for c in range(menu.n_candidates):
-        price = menu.candidate[c].price + first_price * (menu.candidate[c].kind != TAIL)
+        price = menu.candidate[c].price + (0 if menu.candidate[c].kind == TAIL else first_price)
         bound[c] = slope[c] * slope[c] / (bins.curvature[c] + ridge) / design_effect - price
         if bins.curvature[c] < bins.least[c] or slope[c] * sign < 0:
             bound[c] = 0
@@ -558,7 +567,7 @@ cdef Offer best_offer(const Bins* bins, const Menu* menu, intp sign, double firs
         for b in range(n):
             noise += bins.v[b] * values[b] * values[b]
         noise = max(noise / (excess + 1e-300), 1)
-        price = menu.candidate[top].price + first_price * (menu.candidate[top].kind != TAIL)
+        price = menu.candidate[top].price + (0 if menu.candidate[top].kind == TAIL else first_price)
         excess, bound[top] = (bound[top] + price) / noise - price, 0
         if beats(excess, most):
             best, most = Offer(top, centre, noise), excess

@@ -83,6 +83,8 @@ cdef class Solver(Newton):
                 length = self._take_step(start, is_last or n_steps + 1 == max_steps)
                 is_near = self._is_solved() or decrement < max(NEAR_DECREMENT, NEAR_SHARE * start)
                 self.converged = is_last and (length == 1 or decrement < tol)
+                if self.priors.dispersion < self.dispersion / 2:  # the priors now weigh too much
+                    self.converged, n_updates = False, max(n_updates, <intp>selects)
                 n_steps += 1
             self._record()
             self._end()

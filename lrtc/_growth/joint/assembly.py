@@ -28,7 +28,7 @@ def assemble(model: JointModel, solver: Solver, criterion: str) -> Tree:
     leaves = [each for each in nodes if not each.children]
     centres, scales = _measure(model, terms, place, low, high)
     shares = np.array([leaf.weight for leaf in leaves]) / nodes[0].weight
-    centre = centres[0] + shares @ (centres - centres[0])
+    centre = 2 * (centres[0] / 2 + shares @ (centres / 2 - centres[0] / 2))
 
     intercept = np.zeros((len(nodes), model.matrix.n_outputs))
     coef = np.zeros((*intercept.shape, len(terms)))

@@ -18,7 +18,7 @@ from ..._joint.solver import Solver
 from ..._training.training_set import TrainingSet
 from ..._typing import Ints
 from ..far_values import is_spelled_like_a_code
-from .terms import PlainTerms
+from .terms import LISTED, PlainTerms
 
 _FREE_VARIANCE = 1e4  # of the base's intercepts
 
@@ -79,6 +79,9 @@ class JointModel:
             self._curves = Curves(
                 self.matrix, terms.lines, sample.values, sample.weights, terms.knots, finest
             )
+        # Tails come first, or bends would be taken to make up for them.
+        if self.terms.has_tails and self._curves and self._curves.offer(self.root, self.priors, np.inf):
+            self.solve(n_updates=0)
         for round_number in range(2):
             if self.offer_curves() or not round_number:
                 self.solve(n_updates=1)
@@ -91,6 +94,12 @@ class JointModel:
         terms = self.matrix.terms[self.root.coefficients["term"]]
         return len(set(terms["feature"][terms["kind"] > TermKind.TAIL].tolist()))
 
+    @property
+    def first_bend_price(self) -> float:
+        """It allows for how many curves could be found by chance, and falls as some prove real."""
+        n_curves = max(len(self.terms.lines), 1) * self.matrix.n_outputs
+        return (method.FIRST_BEND_PRICE + 2 * math.log(n_curves)) / (1 + self.n_curved)
+
     def lower_prices(self) -> None:
         """Discount further curves, changes and splits, once the table has proved not to be linear."""
         if not self._is_discounted:
@@ -99,7 +108,7 @@ class JointModel:
 
     def offer_curves(self) -> int:
         """Give the base more ramps as candidates, where the residuals ask. Return how many."""
-        return self._curves.offer(self.root, self.priors) if self._curves else 0
+        return self._curves.offer(self.root, self.priors, self.first_bend_price) if self._curves else 0
 
     def solve(
         self,
@@ -127,7 +136,8 @@ class JointModel:
     def changeable_terms(self) -> Ints:
         """The plain terms and the ramps in use. Of many levels, only those that are in use."""
         terms = self.matrix.terms
-        is_wanted = (np.arange(len(terms)) < self.matrix.n_plain) & (terms["is_one_of_many"] == 0)
+        is_wanted = (terms["is_one_of_many"] == 0) | (terms["column"] != LISTED)
+        is_wanted[self.matrix.n_plain :] = False
         if not is_wanted.all():
             for segment in self.root.walk():
                 own = segment.coefficients

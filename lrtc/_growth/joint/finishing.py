@@ -29,10 +29,13 @@ def finish(model: JointModel, was_pruned: bool) -> Solver:
             _offer_all_changes(model, segment)
     model.keeps_plain_terms = False
     model.solve(n_updates=2)
-    if _straighten_tails(model):
-        model.solve(n_updates=0, selects=False, unscored=True)
     if settings.selects:
         Solver(model.matrix, [model.root], model.priors).describe(_least_worth_reading(model))
+        for segment in segments:
+            segment.forget_unused()
+    if _straighten_tails(model) or settings.max_coefficients is not None:
+        model.solve(n_updates=0, selects=False, unscored=True)
+    if settings.selects:
         if settings.max_coefficients is not None:
             _meet_budget(model, settings.max_coefficients)
         for segment in model.root.walk():
@@ -92,7 +95,7 @@ def _straighten_tails(model: JointModel) -> bool:
     shaped = set(feature[kind > TermKind.TAIL].tolist())
     for segment in model.root.walk()[1:]:
         shaped.update(terms["feature"][segment.coefficients["term"]].tolist())
-    price = method.FIRST_BEND_PRICE / (1 + model.n_curved)
+    price = model.first_bend_price
     if model.settings.n_hinges == 0:
         shaped, price = set(), np.inf
 

@@ -53,7 +53,7 @@ class Growth:
         n_plain = int(self._terms.searchsorted(self.matrix.n_plain))
         self._n_choices = n_plain * self.matrix.n_outputs
         self._sorted: dict[Segment, SortedColumns] = {}
-        self.multiplier, self._n_sure = 1.0, 0
+        self.multiplier, self._n_sure = method.FIRST_MULTIPLIER, 0
         model.keeps_plain_terms = self.matrix.n_outputs == 1
 
     def grow(self, frontier: list[Segment], on_level: Callable[[], object]) -> None:
@@ -64,11 +64,11 @@ class Growth:
             trials = map_calls(self._best_trial, frontier, self._work_of)
             parents = self._make_splits(frontier, trials, n_levels < method.JOINT_LEVELS)
             self._sorted = {c: self._sorted[c] for p in parents for c in p.children if c in self._sorted}
-            self._n_sure += sum(parent.gain > parent.charge for parent in parents)
+            self._n_sure += sum(parent.gain > method.FIRST_MULTIPLIER * parent.charge for parent in parents)
             if self._n_sure:
                 model.lower_prices()
             lowest = method.LOWEST_MULTIPLIER
-            self.multiplier = lowest + (1 - lowest) / (1 + self._n_sure / method.SURE_SPLITS)
+            self.multiplier = lowest + (method.FIRST_MULTIPLIER - lowest) / (1 + self._n_sure / method.SURE_SPLITS)
             frontier, n_levels = [child for p in parents for child in p.children], n_levels + 1
             for child in frontier:
                 pays = child.parent.gain > self.multiplier * child.parent.charge

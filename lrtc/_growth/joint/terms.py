@@ -52,7 +52,7 @@ class PlainTerms:
         self.codes = {j: each for j, each in data.codes(True).items() if self.used[j]}
         check_term_limits(data, self.used, self.codes, settings.n_hinges or 0)
         self.least, self.greatest, self.fill = np.full((3, len(n_levels)), np.nan)
-        self.n_groups = 1
+        self.n_groups, self.has_tails = 1, False
         self._records = [Term(0, 1, 0, 1, 0, -1, TermKind.INTERCEPT, 0, 0)]
         self._listed: list[np.ndarray] = []
         self._columns: list[int] = []
@@ -169,7 +169,11 @@ class PlainTerms:
         width = last_decile - first_decile
         low, high = line.low, line.high
         if self.settings.clip and _LEAST_WIDTH < width < np.inf:
-            low, high = max(low, first_decile - width), min(high, last_decile + width)
+            if first_decile - low > method.LONG_TAIL * width:
+                low = first_decile - width
+            if high - last_decile > method.LONG_TAIL * width:
+                high = last_decile + width
+        self.has_tails |= (low, high) != (line.low, line.high)
         self._records.append(line._replace(low=low, high=high))
 
     def _add_hinges(self, line: Term, sample: SortedSample) -> None:
