@@ -65,8 +65,8 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
     clip : bool, default=True
         Hold inputs to the range of the training rows: all of them in the joint model, and else the
         leaf's. In the joint model, a line also stops short of a feature's long tail, unless the
-        rows there show that it goes on. With ``alpha="auto"``, a regressor's range takes in a trend
-        as far as its rows confirm it.
+        rows there show that it goes on. With ``alpha="auto"``, any other classifier's line always
+        stops there, and a regressor's range takes in a trend as far as its rows confirm it.
     smoothing : float, default=1.0
         The Laplace count of constant and single-class leaves: what is added to each class's rows.
     prune : {"auto", "cv"}, float or None, default="auto"
