@@ -6,7 +6,7 @@ shapes the model, and is followed here too.
 
 It leaves out what small, tame tables never reach: weights, dependent rows, codes, long tails,
 trends, wide tables, samples, blocks of the Hessian that are cut short, the cap on the slopes in the
-split statistic, and a class that is absent from an independent node, or from a pooled node's parent.
+split statistic, and a class absent from an independent node or from a pooled node's parent.
 """
 
 from dataclasses import dataclass
