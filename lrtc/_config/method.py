@@ -82,6 +82,9 @@ BIN_SLICES = 40
 # Added to a row's p (1 - p), so that bins follow the curve where the classes are separate too.
 LEAST_BIN_CURVATURE = 1e-4
 
+# Nats by which a selected coefficient flatters the training loss; one that is given has 1.
+OPTIMISM = 1.5
+
 # The joint model. A price is the squared z-score that a coefficient must reach.
 import os as _os
 def _t(name, default): return eval(_os.environ.get(name, repr(default)))

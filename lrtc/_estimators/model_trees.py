@@ -133,6 +133,12 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
         ``fit`` warns of a cut that is made nowhere and of a level that training lacks, and refuses
         an entry whose levels are all unknown.
 
+        Segments that do not differ cost little accuracy. A second tree is fitted to all rows and
+        repeated in each segment, and is kept if it is expected to predict better. That doubles the
+        time of a fit, and needs ``select_terms``, pruning and no ``min_impurity_decrease``. A
+        repeated split is left out of a segment in which it would break ``min_samples_leaf``, so
+        lower that if segments are small.
+
         A missing number follows the heavier side of your cut, unless ``np.nan`` gives it a segment.
         An unseen level goes with the rest, or with the heavier side if there is no rest.
     special_values : dict or None, default=None

@@ -36,6 +36,11 @@ class Imposed:
     def n_splits(self) -> int:
         return sum(1 for _ in self.walk())
 
+    @property
+    def depth(self) -> int:
+        """The most imposed splits above any segment."""
+        return 1 + max(side.depth if side else 0 for side in self.below)
+
 
 class TooManySegments(ValueError):
     pass

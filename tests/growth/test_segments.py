@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -181,6 +182,92 @@ def test_imposing_the_split_that_would_be_found_changes_nothing(model):
     assert_allclose(output(imposed, X), output(found, X), atol=1e-2)
 
 
+def with_splits(make, n_rows, seed=0, own_split=False):
+    """Two splits hold in every region. With ``own_split``, a third holds only in the north."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(n_rows, 6)), columns=list("abcdef"))
+    X["region"] = rng.choice(["east", "north", "south", "west", "zeta"], n_rows)
+    score = X.a + np.where(X.b > 0.3, 2 * X.c, np.where(X.d > 0, 2 * X.e - 1, 0))
+    score += own_split * ((X.region == "north") & (X.a > 0)) * (3 * X.f + 2)
+    if make is LinearModelTree:
+        return X, score + rng.normal(size=n_rows)
+    return X, np.digitize(score + rng.logistic(size=n_rows) / 2, [-1, 1])
+
+
+def held_out_loss(model, X, y):
+    if isinstance(model, LinearModelTree):
+        return np.sqrt(np.mean((model.predict(X) - y) ** 2))
+    return log_loss(y, model.predict_proba(X))
+
+
+@pytest.mark.parametrize("prune", ["auto", "cv", 1.0])
+@pytest.mark.parametrize("make", [LogisticModelTree, LinearModelTree])
+def test_segments_that_do_not_differ_cost_next_to_nothing(make, prune):
+    train, test = with_splits(make, 1000), with_splits(make, 10_000, seed=1)
+    plain = make(prune=prune).fit(*train)
+    model = make(prune=prune, segments=["region"]).fit(*train)
+    assert held_out_loss(model, *test) < 1.01 * held_out_loss(plain, *test)
+    assert_within_segments(model, test[0], test[0].region)
+    assert model.tree_.feature[0] == 6
+
+
+def test_segments_that_share_a_tree_still_get_their_own_slopes():
+    X, y = with_splits(LinearModelTree, 1000)
+    numbers = list("abcdef")
+    model = LinearModelTree(segments=["region"], split_features=numbers, leaf_features=numbers)
+    model.fit(X, y + (X.region == "north") * X.f)
+    slopes = model.predict(X.assign(f=1)) - model.predict(X.assign(f=0))
+    assert_allclose(slopes, X.region == "north", atol=0.25)
+    assert np.unique(model.tree_.threshold[model.tree_.feature == 1], return_counts=True)[1] == [5]
+
+
+def test_a_split_that_is_real_in_one_segment_is_found_there():
+    train = with_splits(LinearModelTree, 4000, own_split=True)
+    model = LinearModelTree(segments=["region"]).fit(*train)
+    X, _ = with_splits(LinearModelTree, 2000, seed=1)
+    slopes = model.predict(X.assign(f=1)) - model.predict(X.assign(f=0))
+    is_right = np.abs(slopes - 3 * ((X.region == "north") & (X.a > 0))) < 0.5
+    assert is_right[X.region == "north"].mean() > 0.95
+    assert is_right[X.region != "north"].mean() > 0.99
+
+
+def test_a_shared_split_that_the_segments_make_is_not_repeated():
+    X, y = with_splits(LinearModelTree, 1000)
+    X["b"] = X.b > 0.3
+    plain = LinearModelTree().fit(X, y)
+    model = LinearModelTree(segments=["region", "b"]).fit(X, y)
+    assert_allclose(model.predict(X), plain.predict(X))
+    assert np.count_nonzero(model.tree_.feature == 1) == 5
+    assert_allclose(*(each.tree_.gain[each.tree_.feature == 1].sum() for each in (model, plain)))
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"min_samples_leaf": 65},
+        {"min_samples_split": 125},
+        {"max_depth": 4},
+        {"max_leaf_nodes": 14},
+        {"max_coefficients": 15},
+        {"coef_signs": {"a": 1, "b": 1}},
+    ],
+    ids=str,
+)
+def test_a_shared_tree_keeps_the_limits(params):
+    X, y = with_splits(LinearModelTree, 1000)
+    model = LinearModelTree(segments=["region"], **params).fit(X, y)
+    tree = model.tree_
+    assert_within_segments(model, X, X.region)
+    assert np.bincount(model.apply(X))[tree.leaf_nodes].min() >= model.min_samples_leaf
+    assert tree.weight[tree.n_children > 0].min() >= model.min_samples_split
+    assert model.get_depth() <= model.max_depth
+    assert 5 < model.get_n_leaves() <= (model.max_leaf_nodes or np.inf)
+    assert model.get_n_coefficients() <= (model.max_coefficients or np.inf)
+    for feature in model.coef_signs or ():
+        raised = X.assign(**{feature: X[feature] + 0.5})
+        assert (model.predict(raised) >= model.predict(X) - 1e-9).all()
+
+
 def test_a_jump_below_the_segments_is_not_taken_for_a_curve():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 3))
@@ -207,7 +294,8 @@ def test_an_empty_side_is_left_out_and_a_cut_made_nowhere_is_reported():
         ({"segments": ["region"], "max_depth": 2}, "deeper tree than max_depth=2"),
         ({"segments": ["age"], "max_depth": 0}, "deeper tree than max_depth=0"),
         ({"segments": ["region"], "max_leaf_nodes": 4}, "5 leaves, but max_leaf_nodes is 4"),
-        ({"segments": ["region"], "max_coefficients": 4}, "segments needs 9 intercepts"),
+        # One for the base, and one for each of four splits.
+        ({"segments": ["region"], "max_coefficients": 4}, "segments needs 5 intercepts"),
         ({"segments": [("region", ["nroth", 3])]}, "'nroth'.*begin.*'east'"),
         ({"segments": [("region", [["east"], ["east"]])]}, "in two groups"),
         ({"segments": [("age", np.inf)]}, "not a finite number"),

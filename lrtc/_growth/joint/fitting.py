@@ -10,6 +10,7 @@ import numpy as np
 from ..._config import method
 from ..._config.settings import FitSettings
 from ..._joint.matrix import Segment
+from ..._joint.solver import Solver
 from ..._model.predictor import Output
 from ..._model.records import Pruning
 from ..._model.tree import Tree
@@ -24,7 +25,7 @@ from .assembly import assemble
 from .base import JointModel, first_fit
 from .finishing import finish
 from .growth import keep_best_splits, prune
-from .segments import SegmentedGrowth
+from .segments import SegmentedGrowth, optimism, training_loss
 
 
 def fit_joint_model(
@@ -37,18 +38,37 @@ def fit_joint_model(
     """Fit the base, grow the tree, prune it, and fit what is left as a whole.
 
     ``folds`` is called only if held-out rows are to choose the size; that choice is returned too.
+    With the user's segments, a tree grown below them competes with one that they all share.
     """
+
+    def grown_tree(
+        growth: SegmentedGrowth, settings: FitSettings, top: Imposed | None
+    ) -> tuple[Solver, Pruning | None]:
+        growth.grow(growth.impose(top), on_level)
+        multiplier, pruning = settings.size.multiplier, None
+        if settings.size.by_evidence:
+            multiplier = growth.multiplier
+        elif settings.size.validates and data.cells.n_rows > 1 and settings.growth.max_depth:
+            pruning = _cross_validate(data, settings, design_effect, top, folds(), on_level)
+            multiplier = pruning.multiplier
+        return _finish(growth.model, settings, multiplier), pruning
+
     growth = _with_base(data, settings, design_effect)
     segments = lay_out_segments(data, settings.growth, growth.best_cut)
-    growth.grow(growth.impose(segments), on_level)
+    solver, pruning = grown_tree(growth, settings, segments)
+    tree = assemble(growth.model, solver, settings.growth.criterion)
+    if not segments or not (shared_settings := growth.shared_settings(segments, settings)):
+        return tree, pruning
+    loss = training_loss(growth.model) / design_effect + optimism(growth.model.root)
 
-    multiplier, pruning = settings.size.multiplier, None
-    if settings.size.by_evidence:
-        multiplier = growth.multiplier
-    elif settings.size.validates and data.cells.n_rows > 1 and settings.growth.max_depth:
-        pruning = _cross_validate(data, settings, design_effect, segments, folds(), on_level)
-        multiplier = pruning.multiplier
-    return _finished(growth.model, settings, multiplier), pruning
+    growth = _with_base(data, shared_settings, design_effect)
+    solver, shared_pruning = grown_tree(growth, shared_settings, None)
+    shared_optimism = growth.repeat_under(segments)
+    if training_loss(growth.model) / design_effect + shared_optimism < loss - 1e-9 * abs(loss):
+        shared = assemble(growth.model, solver, settings.growth.criterion)
+        if shared.n_coefficients <= (settings.leaves.max_coefficients or np.inf):
+            return shared, shared_pruning
+    return tree, pruning
 
 
 def _with_base(data: TrainingSet, settings: FitSettings, design_effect: float) -> SegmentedGrowth:
@@ -57,11 +77,10 @@ def _with_base(data: TrainingSet, settings: FitSettings, design_effect: float) -
     return SegmentedGrowth(model, settings)
 
 
-def _finished(model: JointModel, settings: FitSettings, multiplier: float | None) -> Tree:
+def _finish(model: JointModel, settings: FitSettings, multiplier: float | None) -> Solver:
     n_grown = len(model.root.walk())
     _cut_back(model, model.root, settings, multiplier)
-    solver = finish(model, was_pruned=len(model.root.walk()) < n_grown or settings.size.validates)
-    return assemble(model, solver, settings.growth.criterion)
+    return finish(model, was_pruned=len(model.root.walk()) < n_grown or settings.size.validates)
 
 
 def _cut_back(
@@ -103,7 +122,8 @@ def _cross_validate(
             model.root, model.priors.variances = _copied(model.root, None), variances
             _cut_back(model, model.root, settings, multiplier)
             if (size := len(model.root.walk())) not in by_size:
-                tree = _finished(model, settings, None)
+                solver = _finish(model, settings, None)
+                tree = assemble(model, solver, settings.growth.criterion)
                 tree.predictor.run(Output.SCORES, cells, scores)
                 by_size[size] = data.family.held_out_losses(y, scores - tree.class_offset, data.totals)
             losses.append(by_size[size])
