@@ -188,16 +188,17 @@ def _prune_empty_splits(root: Segment) -> None:
 def _count(model: JointModel) -> int:
     """At most how many coefficients the finished model has.
 
-    A split has an intercept for each output that it changes. A point is stored apart from its
+    A split has an intercept for each output that changes below it. A point is stored apart from its
     feature's slopes, so it needs a coefficient wherever they have one.
     """
     segments, terms = model.root.walk(), model.matrix.terms
     count = model.root.n_used
-    for segment in segments:
-        if segment.children:
-            own = [child.coefficients[child.coefficients["variance"] > 0] for child in segment.children]
-            count += sum(np.count_nonzero(each["term"]) for each in own)
-            count += len({output for each in own for output in each["output"].tolist()})
+    changed: dict[Segment, set[int]] = {}  # the outputs, in a segment or below it
+    for segment in reversed(segments):
+        own = segment.coefficients[segment.coefficients["variance"] > 0]
+        below = {output for child in segment.children for output in changed[child]}
+        changed[segment] = below | set(own["output"].tolist())
+        count += len(below) + (np.count_nonzero(own["term"]) if segment.parent else 0)
     in_base = terms[model.root.coefficients["term"]]
     points = np.unique(model.root.coefficients["term"][in_base["kind"] == TermKind.POINT])
     n_points = np.bincount(terms["feature"][points], minlength=model.data.cells.n_columns + 1)
