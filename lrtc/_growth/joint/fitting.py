@@ -1,4 +1,4 @@
-"""The steps of a joint model's fit, and the choice of its size on held-out rows where that is asked."""
+"""The steps of a joint model's fit, and the choice of its size on held-out rows."""
 
 from __future__ import annotations
 
@@ -125,13 +125,15 @@ def _cross_validate(
                 solver = _finish(model, settings, None)
                 tree = assemble(model, solver, settings.growth.criterion)
                 tree.predictor.run(Output.SCORES, cells, scores)
-                by_size[size] = data.family.held_out_losses(y, scores - tree.class_offset, data.totals)
+                by_size[size] = data.family.held_out_losses(
+                    y, scores - tree.class_offset, data.totals
+                )
             losses.append(by_size[size])
         return np.array(losses)
 
     losses = map_calls(held_out_losses, folds.folds, lambda fold: 1e4 * len(fold.train))
-    weights = data.targets.weights
-    weights = [np.ones(len(f.test)) if weights is None else weights[f.test] for f in folds.folds]
+    of_row = data.targets.weights
+    weights = [np.ones(len(f.test)) if of_row is None else of_row[f.test] for f in folds.folds]
 
     def sums(reference: int) -> Floats:
         excess = [own - own[reference] if reference >= 0 else own for own in losses]

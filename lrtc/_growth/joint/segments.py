@@ -20,7 +20,7 @@ from ..._search.split import Split
 from ..._typing import Ints
 from ..segments import Imposed
 from .base import JointModel
-from .growth import Growth
+from .growth import Growth, Trial
 
 
 class SegmentedGrowth(Growth):
@@ -39,18 +39,21 @@ class SegmentedGrowth(Growth):
         """Make the user's splits, and return their leaves."""
         level, leaves = [(self.model.root, segments)], []
         while level:
-            trials, below = [], []
+            trials: list[Trial | None] = []
+            below: list[tuple[Segment, Imposed | None]] = []
             for leaf, imposed in level:
                 while imposed:
                     branch = imposed.split.route(self.data.cells, self.matrix.order[leaf.rows])
                     if 0 < np.count_nonzero(branch) < len(branch):
                         break
                     imposed = imposed.below[branch[0]]  # a fold lacks the other side
-                trials.append(imposed and self._try(leaf, self._sums(leaf), imposed.split, branch))
                 if imposed:
+                    trial = self._try(leaf, self._sums(leaf), imposed.split, branch)
+                    trials.append(trial)
                     leaf.is_imposed = True
-                    below += zip(trials[-1].children, imposed.below, strict=True)
+                    below += zip(trial.children, imposed.below, strict=True)
                 else:
+                    trials.append(None)
                     leaves.append(leaf)
             self._make_splits([leaf for leaf, _ in level], trials, level[0][0].depth == 0)
             level = below
