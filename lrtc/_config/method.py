@@ -116,7 +116,7 @@ FAR_Z = _t("FAR_Z", 4.0)
 GROWTH_TOL = _t("GROWTH_TOL", 2.0)
 CLEAN = _t("CLEAN", 1.5)
 WORTH = _t("WORTH", 0.02)
-X1 = _t("X1", 0); X2 = _t("X2", 0); X3 = _t("X3", 0)
+CURVE_REACH = 0.5
 SHORT_RAMP_PRICE = _t("SHORT_RAMP_PRICE", 8.0)
 SURE_Z = _t("SURE_Z", 4.0)
 ALWAYS_SUPPORTED = 2.5

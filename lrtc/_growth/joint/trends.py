@@ -39,6 +39,10 @@ def with_trends(
         split_on = [each.split.feature for each in model.root.walk() if each.children]
         doubt += method.MOST_DOUBT * (1 - shares @ shares) * np.isin(features, split_on)
         reach = np.nan_to_num(trend_widths(doubt) * width).clip(0)
+        # A curve goes on for a part of its last piece's length, which is little for a step.
+        lengths = np.where(is_open & coef[:, : terms.n_slopes].any(axis=0), high - low, np.inf)
+        last = np.minimum(np.minimum.reduceat(lengths, firsts, axis=1), width)
+        reach = np.fmax(reach, method.CURVE_REACH * last)
         reach = reach[:, curve] * is_open
         return np.nan_to_num(low - reach[0]), np.nan_to_num(high + reach[1])
 
