@@ -883,7 +883,7 @@ class Model:
         start = solver.objective(solver.values)
         solver.fit(2, method.GROWTH_TOL, selects=True)
         if not table.is_regression:  # score tests understate the evidence of separable classes
-            self.discount = min(method.CLEAN * self.loss(self.root) / start, 1) ** 0.5
+            self.discount = min(self.loss(self.root) / start, 1) ** 0.5
 
     def fit_base(self):
         self.priors.scale_to_base()
@@ -990,7 +990,7 @@ class Model:
         left[leaf.rows] = cut.left
         children = Segment(left, leaf), Segment(leaf.rows & ~left, leaf)
         for child in children:
-            self.offer_changes(child, terms, method.OFFERED * min(n_outputs, 2), noise)
+            self.offer_changes(child, terms, method.N_OFFERED * min(n_outputs, 2), noise)
         lighter = min(children, key=self.weight)
         lighter.coefficients += self.intercepts(method.BASE_PRICE * (n_outputs > 1))
         top = Segment(leaf.rows, leaf, self.intercepts(price=0), children)
@@ -1015,7 +1015,7 @@ class Model:
     def can_split(self, leaf):
         return (
             len(leaf.path) <= MAX_DEPTH
-            and leaf.n_failures < method.FAILURES
+            and leaf.n_failures < method.PATIENCE
             and self.weight(leaf) >= 2 * self.table.min_leaf
             and self.loss(leaf) > method.LEAST_LOSS * self.dispersion
         )
@@ -1029,7 +1029,7 @@ class Model:
             _, parent.cut, parent.children = trials[parent]
             parent.unsplit = [replace(own) for own in parent.coefficients]
             if parent is not self.root:
-                self.offer_changes(parent, terms, method.OFFERED // 2, self.noise(parent))
+                self.offer_changes(parent, terms, method.N_OFFERED // 2, self.noise(parent))
         if parents:
             self.solve(n_updates=1, tops=() if is_joint else parents)
         for parent in parents:
@@ -1082,7 +1082,7 @@ class Model:
         self.offer_curves(self.first_bend_price)
         terms = self.changeable_terms()
         for segment in self.root.walk()[1:]:
-            self.offer_changes(segment, terms, method.OFFERED // 2, self.noise(segment))
+            self.offer_changes(segment, terms, method.N_OFFERED // 2, self.noise(segment))
         self.keeps_plain_terms = False
         self.solve(n_updates=2)
         Solver(self, [self.root]).posterior().drop(self.least_worth_reading())
@@ -1132,8 +1132,8 @@ class Model:
         for segment in self.root.walk()[self.table.n_outputs == 1 :]:
             count += sum(pointed.count(own.term.feature) for own in segment.coefficients)
         nats = self.weight(self.root) if self.table.is_regression else self.loss(self.root)
-        worth = 2 * method.WORTH * nats / self.design_effect / count
-        return min(method.DROP_Z + worth, method.SURE_Z)
+        worth = 2 * method.LOSS_PER_SIZE * nats / self.design_effect / count
+        return min(method.DROP_PRICE + worth, method.SIGNIFICANT)
 
     def merge_levels(self, segment):
         """Ward's rule: the closest levels share a coefficient, while they differ by little."""
@@ -1155,7 +1155,7 @@ class Model:
                 alike.setdefault((own.term.feature, own.output), []).append([own])
         for groups in alike.values():
             while costs := [cost(*pair) for pair in pairwise(groups)]:
-                if min(costs) >= method.MERGE_Z:
+                if min(costs) >= method.MERGE_PRICE:
                     break
                 place = np.argmin(costs)
                 groups[place] += groups.pop(place + 1)

@@ -12,8 +12,41 @@ FAR_GAP, GAPS_BEFORE = 20, 4  # so that doses which rise tenfold are no codes, b
 MOST_CODES = 6  # at each end of a column
 FEWEST_ROWS_OF_A_CODE = 2.5  # fewer are outliers
 NEAREST_SHARES, REFUTING_ERRORS = (0.1, 0.01), 2.5  # for a signed feature's far value to be a code
+FARTHEST_QUANTITY = 100  # widths from the other values, past which a repeated value is a code
+LONG_TAIL = 1.5  # decile ranges past an outer decile, from which values get a slope of their own
+CURVE_REACH = 0.5  # of its last piece's length, for which a regressor's curve goes on
 MOST_DOUBT = 0.5  # a regressor's slope that is this doubtful stops at its range
 DOUBT_POWER, LEAST_DOUBT = 3, 1e-3  # with a tenth of that doubt, it goes on for 1,000 widths
+
+# Prices of the joint model: the squared z-score that a coefficient must reach
+BASE_PRICE, CHANGE_PRICE = 0.5, 2.5  # most features have some effect, and few differ by segment
+RAMP_PRICE = 0.75  # of the widest ramp; finer knots multiply it
+SHORT_RAMP_PRICE, STEP_PRICE = 8.0, 12.0  # each is the best of very many
+FIRST_BEND_PRICE = 5.0  # so that a straight truth seldom gets a curve
+DROP_PRICE, MERGE_PRICE = 0.4, 1.0  # to stay in the finished model, and apart from the next level
+LOSS_PER_SIZE = 0.04  # the share of the loss that is worth as much as a share of the coefficients
+SIGNIFICANT = 4.0  # a squared z-score of two standard errors
+
+# Its priors
+START_VARIANCES = (1.0, 3.0, 0.5, 1.0)  # of base terms, curves, changes, and a split's intercept
+MOST_VARIANCE = 300.0  # separable classes would raise it without end
+REGRESSION_UNIT = 0.05  # of the target's variance, which stands for a variance of 1 in logits
+PULLS = (1.0, 1.0, 0.5)  # in coefficients: on a role's variance, a feature's, and a term's
+LEAST_SCALE = 0.05  # of a line's width: a term that hardly varies must not get a huge slope
+ALWAYS_SUPPORTED = 2.5  # logits, that an indicator may have however few its rows
+NOISE_ROWS = 20  # of the table's noise, that are mixed into a segment's own
+
+# Its splits
+SEARCH_CUTS, SEARCH_SLOPES = 31, 48  # first tried for a feature; tested at each cut
+SEARCH_PRICE = 2.0  # of a slope in that test
+N_OFFERED = 12  # changes, to each side of a split
+COEFFICIENT_CHARGE, CHOICE_CHARGE = 0.5, 0.75  # nats; and a share of the log of the choices
+GROWTH_SHARE = 0.3  # of the charge for its cut, that a split must promise to be grown
+FIRST_MULTIPLIER, LOWEST_MULTIPLIER = 1.15, 0.5  # of the charge: before any split pays, and after
+SURE_SPLITS = 3.0  # that bring the multiplier halfway down
+JOINT_LEVELS = 2  # after which a split moves only its own segment, until the last fit
+GROWTH_TOL = 2.0  # of the Newton decrement: a growing tree needs no exact fit
+OPTIMISM = 1.5  # nats by which a selected coefficient flatters the training loss
 
 # Refitting a whole tree, and holding it monotone
 ENOUGH_TO_CALIBRATE = (30, 10)  # rows, and rows of a class, from which an intercept is not shrunk
@@ -81,45 +114,3 @@ WORST_ROUNDING = 1.5
 BIN_SLICES = 40
 # Added to a row's p (1 - p), so that bins follow the curve where the classes are separate too.
 LEAST_BIN_CURVATURE = 1e-4
-
-# Nats by which a selected coefficient flatters the training loss; one that is given has 1.
-OPTIMISM = 1.5
-
-# The joint model. A price is the squared z-score that a coefficient must reach.
-import os as _os
-def _t(name, default): return eval(_os.environ.get(name, repr(default)))
-BASE_PRICE = _t("BASE_PRICE", 0.5)
-CHANGE_PRICE = _t("CHANGE_PRICE", 2.5)
-RAMP_PRICE = _t("RAMP_PRICE", 0.75)
-FIRST_BEND_PRICE = _t("FIRST_BEND_PRICE", 5.0)
-STEP_PRICE = _t("STEP_PRICE", 12.0)
-START_VARIANCES = _t("START_VARIANCES", (1.0, 3.0, 0.5, 1.0))
-REGRESSION_UNIT = _t("REGRESSION_UNIT", 0.05)
-MOST_VARIANCE = _t("MOST_VARIANCE", 300.0)
-PULLS = _t("PULLS", (1.0, 1.0, 0.5))
-LEAST_SCALE = _t("LEAST_SCALE", 0.05)
-NOISE_ROWS = _t("NOISE_ROWS", 20)
-SEARCH_PRICE = _t("SEARCH_PRICE", 2.0)
-SEARCH_SLOPES = _t("SEARCH_SLOPES", 48)
-SEARCH_CUTS = _t("SEARCH_CUTS", 31)
-COEFFICIENT_CHARGE = _t("COEFFICIENT_CHARGE", 0.5)
-CHOICE_CHARGE = _t("CHOICE_CHARGE", 0.75)
-LOWEST_MULTIPLIER = _t("LOWEST_MULTIPLIER", 0.5)
-SURE_SPLITS = _t("SURE_SPLITS", 3.0)
-GROWTH_SHARE = _t("GROWTH_SHARE", 0.3)
-OFFERED = _t("OFFERED", 12)
-JOINT_LEVELS = _t("JOINT_LEVELS", 2)
-FAILURES = _t("FAILURES", 2)
-DROP_Z = _t("DROP_Z", 0.4)
-MERGE_Z = _t("MERGE_Z", 1.0)
-FAR_Z = _t("FAR_Z", 4.0)
-GROWTH_TOL = _t("GROWTH_TOL", 2.0)
-CLEAN = _t("CLEAN", 1.5)
-WORTH = _t("WORTH", 0.02)
-CURVE_REACH = 0.5
-SHORT_RAMP_PRICE = _t("SHORT_RAMP_PRICE", 8.0)
-SURE_Z = _t("SURE_Z", 4.0)
-ALWAYS_SUPPORTED = 2.5
-FARTHEST_QUANTITY = 100
-LONG_TAIL = _t("LONG_TAIL", 1.5)
-FIRST_MULTIPLIER = _t("FIRST_MULTIPLIER", 1.15)

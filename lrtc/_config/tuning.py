@@ -17,6 +17,17 @@ LARGE_CELLS = 100_000  # from which nodes are sampled, and designs held in singl
 TOL_FOR_FLOATS = 0.01  # a tighter tolerance needs doubles
 FEW_INDICATORS, COLUMNS_PER_ENTRY = 12, 4  # that are held dense; and more for each listed entry
 BINNING_ROWS, BINNING_ROWS_OF_A_LEAF = 5_000, 30  # from which bins are chosen
+ROWS_FOR_CURVES = 50_000  # among which ramps are sought
+MOST_DENSE_LEVELS = 8  # past it, a feature's levels are listed by row
+
+# Newton's method
+FORCING, MOST_PRODUCTS = 0.03, 15  # at which conjugate gradients stop
+HESSIAN_DRIFT = 0.3  # of a typical logit, that ages the joint model's Hessian
+LONGEST_STEP = 4.0  # in typical logits: the quadratic model does not hold so far
+NEAR_DECREMENT, NEAR_SHARE = 4, 0.1  # under which, or of the loss, priors may be updated
+NEGLIGIBLE_CHANGE = 0.05  # of a variance, that is not worth an update of the factor
+FACTOR_WORK, FACTOR_WORK_PER_ROW = 1e6, 16.0  # that a complete block of a Hessian may cost
+MOST_IN_A_BLOCK, MOST_TIED = 256, 100  # coefficients; and of all classes in one block
 
 # The sample of a Dask collection
 SAMPLE_CELLS = 24_000_000
@@ -25,14 +36,3 @@ RARE_CLASSES_SHARE = 0.2  # of its size, that the classes other than the commone
 RARE_LEVELS_SHARE = 0.1  # that rare levels may add, and far numbers too
 FAR_DEVIATIONS = 10.0  # from its column's mean, at the least, for a row to be drawn more often
 ROWS_OF_A_RARE_LEVEL = 300
-
-from .method import _t
-FACTOR_WORK, FACTOR_WORK_PER_ROW = _t("FACTOR_WORK", 1e6), _t("FACTOR_WORK_PER_ROW", 16.0)
-MOST_TIED, MOST_IN_A_BLOCK = _t("MOST_TIED", 100), _t("MOST_IN_A_BLOCK", 256)
-NEGLIGIBLE_CHANGE = _t("NEGLIGIBLE_CHANGE", 0.05)
-HESSIAN_DRIFT = _t("HESSIAN_DRIFT", 0.3)
-FORCING, MOST_PRODUCTS = _t("FORCING", 0.03), _t("MOST_PRODUCTS", 15)
-NEAR_DECREMENT, NEAR_SHARE = _t("NEAR_DECREMENT", 4), _t("NEAR_SHARE", 0.1)
-MOST_DENSE_LEVELS = _t("MOST_DENSE_LEVELS", 8)
-ROWS_FOR_CURVES = _t("ROWS_FOR_CURVES", 50000)
-LONGEST_STEP = _t("LONGEST_STEP", 4.0)

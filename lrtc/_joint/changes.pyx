@@ -287,7 +287,7 @@ cdef class TermSums(Workspace):
             if not is_present[self.place[j] * n_outputs + k]:
                 centre, scale = self.moments_of(self.place[j])
                 segment.append(j, k, centre, scale_of(self.matrix.term + j, scale), CHANGE,
-                               price * factor[best[i]] * priors.design_effect)
+                               price * factor[best[i]] * priors.price_factor)
         for k in range(n_outputs if with_intercept else 0):
             if not is_present[k]:
                 segment.append(0, k, 0, 1, SHIFT, BASE_PRICE * (n_outputs > 1))

@@ -311,7 +311,7 @@ cdef class Curves(Workspace):
                         centre = self.menus[j].count[candidate.first] / root.weight
                     root.append(matrix.add_term(term), i // OFFERED, centre,
                                 scale_of(&term, matrix.term + self.menus[j].line), CURVE,
-                                candidate.price * offer.noise * priors.design_effect)
+                                candidate.price * offer.noise * priors.price_factor)
         self.root = None
         return root.n_coefficients - n_before
 
@@ -369,7 +369,7 @@ cdef class Curves(Workspace):
             offers[i].candidate = -1
         for i in range(OFFERED):
             offers[i] = best_offer(bins, menu, line.sign, self.first_price[j],
-                                   0.25 / self.priors.variance[<intp>CURVE], self.priors.design_effect)
+                                   0.25 / self.priors.variance[<intp>CURVE], self.priors.price_factor)
             if offers[i].candidate < 0:
                 return
             if menu.candidate[offers[i].candidate].kind != TAIL:
@@ -535,7 +535,7 @@ cdef void allow_for(Bins* bins, const Menu* menu, double* values) noexcept nogil
 
 
 cdef Offer best_offer(const Bins* bins, const Menu* menu, intp sign, double first_price,
-                      double ridge, double design_effect) noexcept nogil:
+                      double ridge, double price_factor) noexcept nogil:
     """The candidate whose robust score test is furthest beyond its price, if any is beyond it.
 
     The sandwich variance only lowers a test, so it is found only for those that could still win.
@@ -550,7 +550,7 @@ cdef Offer best_offer(const Bins* bins, const Menu* menu, intp sign, double firs
     sum_products(menu, bins.r, False, slope)
     for c in range(menu.n_candidates):
         price = menu.candidate[c].price + (0 if menu.candidate[c].kind == TAIL else first_price)
-        bound[c] = slope[c] * slope[c] / (bins.curvature[c] + ridge) / design_effect - price
+        bound[c] = slope[c] * slope[c] / (bins.curvature[c] + ridge) / price_factor - price
         if bins.curvature[c] < bins.least[c] or slope[c] * sign < 0:
             bound[c] = 0
     while True:

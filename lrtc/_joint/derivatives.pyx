@@ -95,8 +95,12 @@ def step_matrix(Posterior posterior):
 
     for j in range(likelihood.n_unknowns):
         row[j] = column[j] = j
-        value[j] = (likelihood.diagonal[j] * posterior.over_dispersion
-                    + 1 / likelihood.coefficient[j].variance + posterior.damping[j])
+        value[j] = 1 / likelihood.coefficient[j].variance + posterior.damping[j]
+        # The likelihood's diagonal leaves out the products between levels that share an unknown.
+        if posterior.place[j]:
+            value[j] += posterior.row_of[j][posterior.place[j]]
+        else:
+            value[j] += likelihood.diagonal[j] * posterior.over_dispersion
     size = likelihood.n_unknowns
     for b in range(posterior.n_blocks):
         block = posterior.blocks + b

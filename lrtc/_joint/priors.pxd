@@ -17,7 +17,7 @@ cdef class Priors(Workspace):
     cdef double[FIXED] variance  # by role
     cdef double[FIXED] start  # what those are drawn toward
     cdef readonly double unit, total_weight
-    cdef public double dispersion, least_price, design_effect
+    cdef public double dispersion, least_price, price_factor
     cdef double loss  # of the whole model
     cdef intp n_used, n_groups
     cdef double* shared  # by group of many terms: their variance

@@ -30,14 +30,14 @@ cdef class Priors(Workspace):
     """The state that all solves of one fit share.
 
     `unit` multiplies the starting variances, and `n_groups` counts the groups of the terms. No
-    price counts as lower than `least_price`. `design_effect` multiplies the prices of curves,
+    price counts as lower than `least_price`. `price_factor` multiplies the prices of curves,
     changes and splits.
     """
 
-    def __init__(self, double unit, double total_weight, intp n_groups, double design_effect=1):
+    def __init__(self, double unit, double total_weight, intp n_groups, double price_factor=1):
         cdef intp role
         self.unit, self.total_weight, self.n_groups = unit, total_weight, n_groups
-        self.dispersion, self.design_effect = 1, design_effect
+        self.dispersion, self.price_factor = 1, price_factor
         for role in range(FIXED):
             self.start[role] = self.variance[role] = START_VARIANCES[role] * unit
         self.shared = self.zeros(n_groups)

@@ -131,7 +131,9 @@ def _stored_terms(model: JointModel, in_use: Ints) -> tuple[Terms, Ints, Floats,
         fill[sloped],
         value[value == value],
     )
-    least, greatest = (np.where(end == end, end, fill)[sloped] for end in (plain.least, plain.greatest))
+    least, greatest = (
+        np.where(end == end, end, fill)[sloped] for end in (plain.least, plain.greatest)
+    )
     return terms, place, np.maximum(start, least), np.minimum(stop, greatest)
 
 
@@ -186,7 +188,9 @@ def _add_coefficients(
 ) -> None:
     """Add the coefficients ``own`` to their nodes' equations, which are about ``centre``."""
     is_intercept = own["term"] == 0
-    np.add.at(intercept, (node[is_intercept], own["output"][is_intercept]), own["value"][is_intercept])
+    np.add.at(
+        intercept, (node[is_intercept], own["output"][is_intercept]), own["value"][is_intercept]
+    )
     own, node = own[~is_intercept], node[~is_intercept]
     records, stored = model.matrix.terms[own["term"]], place[own["term"]]
     is_ramp = (records["kind"] != TermKind.INDICATOR) & (records["kind"] != TermKind.POINT)

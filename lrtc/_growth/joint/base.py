@@ -43,10 +43,12 @@ class JointModel:
         self._curves: Curves | None = None
         # While this holds, plain terms that the base leaves out remain its candidates.
         self.keeps_plain_terms = True
-        self.solver = self.solve(n_updates=2, unscored=True)
+        self.matrix.reset_scores()
+        self.solver = Solver(self.matrix, [self.root], self.priors, True)
+        self.solver.fit(2, method.GROWTH_TOL, settings.max_iter, True)
         # Where the classes are nearly separable, score tests understate the evidence.
         unexplained = self.root.loss / max(self.solver.history[0][0], 1e-300)
-        self._discount = 1.0 if self.matrix.has_dispersion else min(method.CLEAN * unexplained, 1) ** 0.5
+        self._discount = 1.0 if self.matrix.has_dispersion else math.sqrt(min(unexplained, 1))
         self._is_discounted = False
 
     def _first_coefficients(self) -> np.ndarray:
@@ -80,7 +82,11 @@ class JointModel:
                 self.matrix, terms.lines, sample.values, sample.weights, terms.knots, finest
             )
         # Tails come first, or bends would be taken to make up for them.
-        if self.terms.has_tails and self._curves and self._curves.offer(self.root, self.priors, np.inf):
+        if (
+            self.terms.has_tails
+            and self._curves
+            and self._curves.offer(self.root, self.priors, np.inf)
+        ):
             self.solve(n_updates=0)
         for round_number in range(2):
             if self.offer_curves() or not round_number:
@@ -101,14 +107,16 @@ class JointModel:
         return (method.FIRST_BEND_PRICE + 2 * math.log(n_curves)) / (1 + self.n_curved)
 
     def lower_prices(self) -> None:
-        """Discount further curves, changes and splits, once the table has proved not to be linear."""
+        """Discount further curves, changes and splits, once the table has proved non-linear."""
         if not self._is_discounted:
-            self.priors.design_effect *= self._discount
+            self.priors.price_factor *= self._discount
             self._is_discounted = True
 
     def offer_curves(self) -> int:
         """Give the base more ramps as candidates, where the residuals ask. Return how many."""
-        return self._curves.offer(self.root, self.priors, self.first_bend_price) if self._curves else 0
+        return (
+            self._curves.offer(self.root, self.priors, self.first_bend_price) if self._curves else 0
+        )
 
     def solve(
         self,
@@ -127,10 +135,9 @@ class JointModel:
             self.matrix.reset_scores()
         solver = Solver(self.matrix, tops, self.priors, unscored)
         solver.fit(n_updates, tol, self.settings.max_iter, selects)
-        if not (unscored and n_updates):  # the first fit's solver is still needed
-            for segment in (each for top in tops for each in top.walk()):
-                keeps = self.keeps_plain_terms and segment is self.root
-                segment.forget_unused(self.matrix.n_plain if keeps else 0)
+        for segment in (each for top in tops for each in top.walk()):
+            keeps = self.keeps_plain_terms and segment is self.root
+            segment.forget_unused(self.matrix.n_plain if keeps else 0)
         return solver
 
     def changeable_terms(self) -> Ints:
@@ -189,14 +196,14 @@ def _confirmed_by(model: JointModel) -> TrainingSet:
         is_own = terms["feature"] == feature
         for line in (is_own & is_slope).nonzero()[0]:
             low, high, fill = (terms[name][line] / 2 for name in ("low", "high", "fill"))
-            has_slope = departure(own[line], own[line], 0) > method.FAR_Z
+            has_slope = departure(own[line], own[line], 0) > method.SIGNIFICANT
             for code in (is_own & ~is_slope & np.isin(terms["low"], values)).nonzero()[0]:
                 value = float(terms["low"][code])
                 reach = (value / 2 - fill) / (high - low)
                 # A line that may be flat cannot vouch for a value such as -999.
                 is_plausible = abs(reach) < method.FARTHEST_QUANTITY
                 is_plausible &= has_slope or not is_spelled_like_a_code(value)
-                if is_plausible and departure(own[code], own[line], reach) < method.FAR_Z:
+                if is_plausible and departure(own[code], own[line], reach) < method.SIGNIFICANT:
                     quantities.add((feature, value))
     if quantities == data.no_codes:
         return data

@@ -63,14 +63,14 @@ def _offer_more_changes(model: JointModel) -> None:
 def _least_worth_reading(model: JointModel) -> float:
     """The squared z-score under which a coefficient is dropped.
 
-    Beyond a floor, one per cent more coefficients must take ``SIZE_POWER`` per cent off the log
+    Beyond a floor, one per cent more coefficients must take ``LOSS_PER_SIZE`` per cent off the log
     loss, or off the root mean squared error, in which each row counts for one nat. A significant
     coefficient always stays.
     """
     priors = model.priors
     nats = priors.total_weight if model.matrix.has_dispersion else model.root.loss
-    worth = 2 * method.WORTH * nats / priors.design_effect / _count(model)
-    return min(method.DROP_Z + worth, method.SURE_Z)
+    worth = 2 * method.LOSS_PER_SIZE * nats / priors.price_factor / _count(model)
+    return min(method.DROP_PRICE + worth, method.SIGNIFICANT)
 
 
 def _offer_all_changes(model: JointModel, segment: Segment) -> None:
@@ -141,7 +141,7 @@ def _merge_levels(model: JointModel, segment: Segment) -> None:
         cost = np.diff(sums / sizes) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1])
         cost[key[starts[1:]] != key[starts[:-1]]] = np.inf
         beside = np.concatenate([[np.inf], cost, [np.inf]])
-        merges = (cost < method.MERGE_Z) & (cost < beside[:-2]) & (cost <= beside[2:])
+        merges = (cost < method.MERGE_PRICE) & (cost < beside[:-2]) & (cost <= beside[2:])
         if not merges.any():
             break
         starts = starts[np.append(True, ~merges)]

@@ -63,12 +63,18 @@ class Growth:
             self._terms = model.changeable_terms()
             trials = map_calls(self._best_trial, frontier, self._work_of)
             parents = self._make_splits(frontier, trials, n_levels < method.JOINT_LEVELS)
-            self._sorted = {c: self._sorted[c] for p in parents for c in p.children if c in self._sorted}
-            self._n_sure += sum(parent.gain > method.FIRST_MULTIPLIER * parent.charge for parent in parents)
+            self._sorted = {
+                c: self._sorted[c] for p in parents for c in p.children if c in self._sorted
+            }
+            self._n_sure += sum(
+                parent.gain > method.FIRST_MULTIPLIER * parent.charge for parent in parents
+            )
             if self._n_sure:
                 model.lower_prices()
             lowest = method.LOWEST_MULTIPLIER
-            self.multiplier = lowest + (method.FIRST_MULTIPLIER - lowest) / (1 + self._n_sure / method.SURE_SPLITS)
+            self.multiplier = lowest + (method.FIRST_MULTIPLIER - lowest) / (
+                1 + self._n_sure / method.SURE_SPLITS
+            )
             frontier, n_levels = [child for p in parents for child in p.children], n_levels + 1
             for child in frontier:
                 pays = child.parent.gain > self.multiplier * child.parent.charge
@@ -81,7 +87,7 @@ class Growth:
     def _can_split(self, leaf: Segment) -> bool:
         return (
             leaf.depth < self._max_depth
-            and leaf.n_failures < method.FAILURES
+            and leaf.n_failures < method.PATIENCE
             and leaf.weight >= self._space.least_to_split
             and leaf.loss > method.LEAST_LOSS * self.model.priors.dispersion
         )
@@ -101,7 +107,7 @@ class Growth:
         min_leaf: float,
         boost: np.ndarray | None = None,
     ) -> list[Split]:
-        """The cuts worth a trial: the two best by intercepts and slopes, and the best by intercepts."""
+        """The cuts worth a trial: the two best with slopes, and the best by intercepts alone."""
         if not self._by_model:
             impurity = Impurity(self.data.targets, columns.rows, self._space.criterion)
             return best_splits(columns, impurity, min_leaf)
@@ -157,7 +163,7 @@ class Growth:
     def _try(self, leaf: Segment, sums: TermSums, split: Split, branch: Ints) -> Trial:
         """Offer both sides their best changes, and select among them on the quadratic model."""
         matrix, priors, n_outputs = self.matrix, self.model.priors, self.matrix.n_outputs
-        noise, count = noise_of(leaf, matrix, priors), method.OFFERED * min(n_outputs, 2)
+        noise, count = noise_of(leaf, matrix, priors), method.N_OFFERED * min(n_outputs, 2)
         children = matrix.sides(leaf, branch)
         is_right_lighter = children[1].weight < children[0].weight * (1 - 1e-9)
         lighter, heavier = children[::-1] if is_right_lighter else children
@@ -169,7 +175,7 @@ class Growth:
         top = Segment(leaf.rows.start, leaf.n_rows, leaf)
         top.add_intercepts(n_outputs, Role.SHIFT, 0)
         top.children = children
-        gain = Solver(matrix, [top], priors).foresee() / noise / priors.design_effect
+        gain = Solver(matrix, [top], priors).foresee() / noise / priors.price_factor
         charge = self._coefficient_charge(children)
         for child in children:
             child.coefficients["variance"] = child.coefficients["slab"] = 0
@@ -207,20 +213,22 @@ class Growth:
             noise = model.priors.dispersion * noise_of(parent, self.matrix, model.priors)
             if scores is not None:
                 noise = max(noise, noise_of_move(parent, self.matrix, scores))
-            drop = (loss - parent.loss) / noise / model.priors.design_effect
+            drop = (loss - parent.loss) / noise / model.priors.price_factor
             parent.gain = drop - parent.split.luck
-            parent.charge = math.log(parent.split.n_cuts) + self._coefficient_charge(parent.children)
+            parent.charge = math.log(parent.split.n_cuts) + self._coefficient_charge(
+                parent.children
+            )
         return parents
 
 
 def offer_changes(model: JointModel, segment: Segment, sums: TermSums) -> None:
     """Give a segment a few more candidates, from its own ``sums``."""
     noise = noise_of(segment, model.matrix, model.priors)
-    sums.offer_changes(segment, model.priors, method.OFFERED // 2, noise)
+    sums.offer_changes(segment, model.priors, method.N_OFFERED // 2, noise)
 
 
 def prune(root: Segment, multiplier: float) -> None:
-    """Keep the subtrees that gain more than ``multiplier`` times their charges, and imposed splits."""
+    """Keep imposed splits, and subtrees that gain more than ``multiplier`` times their charges."""
     worth: dict[Segment, float] = {}
     for segment in reversed(root.walk()):
         worth[segment] = 0.0

@@ -128,7 +128,9 @@ class PlainTerms:
             self.fill[list(self.codes)] = np.nan_to_num(self.fill[list(self.codes)])
 
         # So many lines can fit anything, so they share a variance, and get no curves.
-        are_many = len(features) > np.clip(data.total_weight / 2, method.MANY_LEVELS, method.MANY_TERMS)
+        are_many = len(features) > np.clip(
+            data.total_weight / 2, method.MANY_LEVELS, method.MANY_TERMS
+        )
         shared_group = self._new_group()
         places, lines = [], []
         for place, (feature, own) in enumerate(zip(features.tolist(), knots.tolist(), strict=True)):
@@ -143,7 +145,12 @@ class PlainTerms:
             line = Term(
                 *(own[0], own[-1], 0, 1, fill, feature),
                 TermKind.LINE if n_distinct[place] > 2 else TermKind.FLAG,
-                *(column, shared_group if are_many else group, are_many, order.sign if order else 0),
+                *(
+                    column,
+                    shared_group if are_many else group,
+                    are_many,
+                    order.sign if order else 0,
+                ),
             )
             if line.kind == TermKind.FLAG or are_many:
                 self._records.append(line)

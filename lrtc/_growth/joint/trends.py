@@ -56,5 +56,7 @@ def _errors(model: JointModel) -> Floats:
     feature, plain = records["feature"], model.terms
     widths = (plain.greatest - plain.least)[feature] / (records["high"] - records["low"])
     errors = np.full(len(plain.least), np.inf)
-    np.minimum.at(errors, feature, widths / own["scale"] / np.sqrt(own["curvature"] + 1 / own["slab"]))
+    np.minimum.at(
+        errors, feature, widths / own["scale"] / np.sqrt(own["curvature"] + 1 / own["slab"])
+    )
     return errors
