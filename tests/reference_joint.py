@@ -527,6 +527,10 @@ class Solver:
                 self.coefficients += segment.coefficients
                 columns += [model.column(segment, own) for own in segment.coefficients]
             self.blocks.append(range(first, len(columns)))
+        if self.table.n_outputs > 1:
+            paths = [each.path[len(top.path) - 1 :] for top in tops for each in top.walk()]
+            longest = max(sum(len(each.coefficients) for each in path) for path in paths)
+            assert longest <= tuning.MOST_TIED, "The engine's Hessian is not exact on this table."
         self.design = np.column_stack(columns)
         self.outputs = np.array([own.output for own in self.coefficients])
         self.values = np.array([own.value for own in self.coefficients], float)
@@ -1124,8 +1128,10 @@ class Model:
         """The squared z-score under which a coefficient is dropped, by its share of the model."""
         count = self.root.n_used
         for segment in self.root.walk():
-            own = [each for child in segment.children for each in child.coefficients]
-            count += sum(c.term.kind != "intercept" for c in own) + len({c.output for c in own})
+            # A split has an intercept for each output that changes below it.
+            count += len({own.output for each in segment.walk()[1:] for own in each.coefficients})
+            if segment.parent:
+                count += sum(own.term.kind != "intercept" for own in segment.coefficients)
         # A point is stored apart from its feature's slopes, so it follows each of their changes.
         base = [own.term for own in self.root.coefficients]
         pointed = [term.feature for term in self.ramps if term.kind == "point" and term in base]

@@ -3,6 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import output
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from reference_joint import Model, Table
 from scipy.special import expit, softmax
 
@@ -39,6 +42,32 @@ def long_tails(rng):
     """The effect of a goes on along both tails, that of b stops, and that of c turns back."""
     X = pd.DataFrame(rng.standard_t(2, (700, 3)), columns=list("abc"))
     return X, 0.5 * X.a + 0.7 * X.b.clip(-4, 6) + X.c.clip(-5, 5) - 3 * (X.c - 5).clip(0, 5)
+
+
+def turning_tail(rng):
+    """A straight effect turns back in a tail that holds many rows."""
+    X = numbers(rng, 600, "ab")
+    X.loc[:44, "a"] = rng.uniform(6, 14, 45)
+    return X, X.a.clip(upper=5.5) - 1.5 * (X.a - 5.5).clip(0) + X.b
+
+
+def heavy_values(rng):
+    """Many rows have 0, which lies far from its neighbours. There is a step on either side."""
+    X = numbers(rng, 500, "ab")
+    X = X.where(X.abs() > 0.6, 0)
+    return X, 3 * (X.a > 0) - 3 * (X.b >= 0) + 1
+
+
+def faint_effects(rng):
+    """There are so many rows that a significant coefficient adds little."""
+    X = numbers(rng, 2000, "abcde")
+    return X, X.a + 0.05 * (X.b + X.c + X.d + X.e)
+
+
+def rare_levels(rng):
+    """A few rows of each rare level all have one class."""
+    X, region = numbers(rng, 400, "a"), rng.choice(4, 400, p=[0.5, 0.45, 0.025, 0.025])
+    return X.assign(region=text(region)), 3 * X.a + np.array([1, -1, 12, -12])[region]
 
 
 def gaps(rng):
@@ -88,6 +117,10 @@ TABLES = [
     bends,
     steps_and_points,
     long_tails,
+    turning_tail,
+    heavy_values,
+    faint_effects,
+    rare_levels,
     gaps,
     levels,
     many_levels,
@@ -161,6 +194,22 @@ def test_the_engine_fits_the_reference_model(make, kind):
     assert_same_fit(estimator_for(y).fit(X, y), Model(Table(X, y)).fit(), X)
 
 
+@pytest.mark.parametrize("make", [straight, bends, steps_and_points])
+def test_a_target_with_little_noise(make):
+    rng = np.random.default_rng(3)
+    X, signal = make(rng)
+    y = signal.to_numpy() + rng.normal(size=len(X)) / 20
+    assert_same_fit(estimator_for(y).fit(X, y), Model(Table(X, y)).fit(), X)
+
+
+@pytest.mark.parametrize("kind", KINDS[:2])
+def test_nearly_as_many_features_as_rows(kind):
+    rng = np.random.default_rng(4)
+    X = numbers(rng, 24, "abcdefghijklmno")
+    y = outcomes(X.sum(axis=1), kind, rng)
+    assert_same_fit(estimator_for(y).fit(X, y), Model(Table(X, y)).fit(), X)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("make", [gaps, levels])
 def test_count_weights(make, kind):
@@ -170,3 +219,25 @@ def test_count_weights(make, kind):
     copies, redundancy = fitted.folds_.copies, fitted.folds_.redundancy
     assert redundancy > copies > 1  # so a design effect is tested too
     assert_same_fit(fitted, Model(Table(X, y, counts, copies), redundancy / copies).fit(), X)
+
+
+QUICKLY = settings(max_examples=12, deadline=None, derandomize=True, database=None)
+SEEDS = st.integers(0, 2**16)
+
+
+@QUICKLY
+@given(st.sampled_from([bends, gaps, levels]), st.sampled_from(KINDS), st.integers(60, 250), SEEDS)
+def test_any_small_table(make, kind, n_rows, seed):
+    X, y = (each[:n_rows] for each in draw(make, kind, seed))
+    fitted = estimator_for(y).fit(X, y)
+    assert_same_fit(fitted, Model(Table(X, y), fitted.folds_.redundancy).fit(), X)
+
+
+@QUICKLY
+@given(st.sampled_from([gaps, levels, regimes]), st.sampled_from(KINDS[:2]), SEEDS)
+def test_the_order_of_rows_and_columns_has_no_say(make, kind, seed):
+    X, y = draw(make, kind, seed)
+    rng = np.random.default_rng(seed)
+    rows, columns = rng.permutation(len(y)), rng.permutation(X.columns)
+    first, second = estimator_for(y).fit(X, y), estimator_for(y).fit(X[columns].iloc[rows], y[rows])
+    np.testing.assert_allclose(output(first, X), output(second, X[columns]), rtol=0, atol=1e-6)
