@@ -795,11 +795,12 @@ class Model:
     """A tree of segments under ``root``. ``fit`` has the method from top to bottom."""
 
     def __init__(self, table, design_effect=1):
-        self.table, self.design_effect = table, design_effect
+        self.table = table
+        self.price_factor = design_effect  # on the prices of curves, changes and splits
         self.priors, self.dispersion = Priors(table), 1
         self.root = Segment(np.ones(len(table.Y), bool))
         self.ramps = []  # and points, in the order in which they were first offered
-        self.discount = 1  # on the prices of curves, changes and splits, until it has been granted
+        self.discount = 1  # that the price factor is still to get
         self.keeps_plain_terms = True  # as the base's candidates, where it has left them out
         self.n_choices = 0  # of plain coefficients that a child could take
 
@@ -903,7 +904,7 @@ class Model:
 
     def grant_discount(self):
         """The table has proved not to be linear."""
-        self.design_effect, self.discount = self.design_effect * self.discount, 1
+        self.price_factor, self.discount = self.price_factor * self.discount, 1
 
     def curved_features(self, segments):
         terms = [own.term for each in segments for own in each.coefficients if own.variance]
@@ -929,7 +930,7 @@ class Model:
                     known = [own.term for own in self.root.coefficients if own.output == output]
                     known = [t for t in known if t.feature in (-1, feature) and t.kind != "gap"]
                     tests, sandwich, centres = curve.tests(known, r, h, v / self.dispersion, ridge)
-                    factors = sandwich * self.design_effect
+                    factors = sandwich * self.price_factor
                     prices = curve.prices + np.where(is_bend, first_price, 0)
                     best = first_best(tests / factors - prices, 0)
                     if best is None:
@@ -968,7 +969,7 @@ class Model:
             slopes, curvatures = a @ r - adapted * r.sum(axis=0), a**2 @ h - adapted * (a @ h)
             sandwich = np.maximum(a**2 @ v / self.dispersion / (a**2 @ h), noise)
             tests += list(slopes**2 / (curvatures + ridge) * noise / sandwich)
-            for output, price in enumerate(method.CHANGE_PRICE * sandwich * self.design_effect):
+            for output, price in enumerate(method.CHANGE_PRICE * sandwich * self.price_factor):
                 offers.append(
                     Coefficient(term, output, "change", centre, term.scale(deviation), price)
                 )
@@ -998,7 +999,7 @@ class Model:
         lighter = min(children, key=self.weight)
         lighter.coefficients += self.intercepts(method.BASE_PRICE * (n_outputs > 1))
         top = Segment(leaf.rows, leaf, self.intercepts(price=0), children)
-        gain = Solver(self, [top]).foresee() / noise / self.design_effect
+        gain = Solver(self, [top]).foresee() / noise / self.price_factor
         net_gain = gain - cut.luck - self.coefficient_charge(children) / 2
         for own in children[0].coefficients + children[1].coefficients:
             own.variance = own.slab = 0
@@ -1043,7 +1044,7 @@ class Model:
                 _, h, v = self.residuals()
                 noise = max(noise, squares @ v[:, 0] / (squares @ h[:, 0] + 1e-300))
             drop = self.table.losses(before)[parent.rows].sum() - self.loss(parent)
-            parent.gain = drop / noise / self.design_effect - parent.cut.luck
+            parent.gain = drop / noise / self.price_factor - parent.cut.luck
             parent.charge = np.log(parent.cut.n_cuts) + self.coefficient_charge(parent.children)
         return parents
 
@@ -1138,7 +1139,7 @@ class Model:
         for segment in self.root.walk()[self.table.n_outputs == 1 :]:
             count += sum(pointed.count(own.term.feature) for own in segment.coefficients)
         nats = self.weight(self.root) if self.table.is_regression else self.loss(self.root)
-        worth = 2 * method.LOSS_PER_SIZE * nats / self.design_effect / count
+        worth = 2 * method.LOSS_PER_SIZE * nats / self.price_factor / count
         return min(method.DROP_PRICE + worth, method.SIGNIFICANT)
 
     def merge_levels(self, segment):

@@ -120,13 +120,7 @@ def test_levels_that_share_a_coefficient_are_one_unknown(kind):
     values = rng.normal(size=ties.shape[1]) / 5
     twin.matrix.reset_scores()
     likelihood = Likelihood(twin.matrix, [twin.root], unscored=True)
-    dense, (loss, gradient, _, evidence) = (
-        Dense(twin, values, ties=ties),
-        measured(likelihood, values),
-    )
-    assert_close(loss, dense.loss)
-    assert_close(gradient, dense.gradient)
-    assert_close(evidence, dense.evidence(dense.hessian + np.diag(dense.precisions)))
+    assert_matches(likelihood, values, Dense(twin, values, ties=ties))
 
 
 def with_blocks_by_class():

@@ -39,7 +39,7 @@ def test_moments_of_a_segment_and_of_its_sides_by_subtraction(listed):
 def test_both_sides_are_offered_their_best_changes(kind, is_single):
     rng = np.random.default_rng(1)
     model = random_model(random_table(kind, rng), rng, depth=1)
-    model.design_effect = 1.7
+    model.price_factor = 1.7
     twin = Twin(model, ("zeros", "town"), is_single)
     leaf, goes_right = a_leaf(twin), model.table.features[4] > 1  # so some terms are constant
     noise = noise_of(twin.of[leaf], twin.matrix, twin.priors)
@@ -93,7 +93,7 @@ def test_curves_are_offered_their_best_ramps_steps_and_points(kind, is_weighted)
     rng = np.random.default_rng(3)
     table = random_table(kind, rng, n_rows=1500, is_weighted=is_weighted)
     model = random_model(table, rng, depth=0)
-    model.design_effect = 1.3
+    model.price_factor = 1.3
     twin, lines = Twin(model), [curve.line for curve in table.curves]
     numbers = np.array([table.features[line.feature] for line in lines])
     ordered, weights = sort_rows(numbers, table.weights if is_weighted else None)

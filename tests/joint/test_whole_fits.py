@@ -143,13 +143,13 @@ def estimator_for(y, **params):
 def terms_of_engine(tree):
     """Each selected term as its node, output, feature and the range or level that it covers."""
     terms, changes, found = tree.leaves.terms, tree.changes, set()
-    for node, output, term in zip(changes.node, changes.output, changes.term, strict=True):
+    for node, k, term in zip(changes.node, changes.output, changes.term, strict=True):
         level, feature = terms.level[term], terms.feature[term]
         if level == SPECIAL:  # a stored point also makes up for the slopes of any node
             found.add((feature, terms.code[term]))
         else:
             cover = (terms.start[term], terms.stop[term]) if level == SLOPE else level
-            found.add((node, output, feature, cover))
+            found.add((node, k, feature, cover))
     return found
 
 
@@ -194,7 +194,7 @@ def test_the_engine_fits_the_reference_model(make, kind):
     assert_same_fit(estimator_for(y).fit(X, y), Model(Table(X, y)).fit(), X)
 
 
-@pytest.mark.parametrize("make", [straight, bends, steps_and_points])
+@pytest.mark.parametrize("make", [straight, bends, steps_and_points, heavy_values])
 def test_a_target_with_little_noise(make):
     rng = np.random.default_rng(3)
     X, signal = make(rng)

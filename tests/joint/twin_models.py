@@ -113,7 +113,7 @@ class Twin:
         self.root.weight, self.of = table.weights.sum(), {}
         self._copy(model.root, self.root)
         self.priors = Priors(
-            model.priors.unit, self.root.weight, len(table.features) + 1, model.design_effect
+            model.priors.unit, self.root.weight, len(table.features) + 1, model.price_factor
         )
         model.update_dispersion()
         self.priors.dispersion = model.dispersion
