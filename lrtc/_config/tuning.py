@@ -21,6 +21,7 @@ ROWS_FOR_CURVES = 50_000  # among which ramps are sought
 MOST_DENSE_LEVELS = 8  # past it, a feature's levels are listed by row
 
 # Newton's method
+ROWS_PER_STARTING_ROW, STARTING_TOL = 8, 20.0  # of the first steps on a tall table
 FORCING, MOST_PRODUCTS = 0.03, 15  # at which conjugate gradients stop
 HESSIAN_DRIFT = 0.3  # of a typical logit, that ages the joint model's Hessian
 LONGEST_STEP = 4.0  # in typical logits: the quadratic model does not hold so far

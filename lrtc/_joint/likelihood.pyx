@@ -336,7 +336,9 @@ cdef class Likelihood(Workspace):
         cdef intp j, node
         cdef double loss
         for j in range(self.n_unknowns):
-            self.change[j], self.scored[j] = values[j] - self.scored[j], values[j]
+            self.change[j] = values[j] - self.scored[j]
+            if not self.leaves[0].rows.positions:  # the scores of listed rows are never moved
+                self.scored[j] = values[j]
         self._run(HESSIAN if with_hessian else LOSS, self.change, gradient)
         self.loss = 0
         for j in range(self.n_nodes):

@@ -24,6 +24,10 @@ cdef intp MOST_PRODUCTS = tuning.MOST_PRODUCTS
 cdef double NEAR_DECREMENT = tuning.NEAR_DECREMENT, NEAR_SHARE = tuning.NEAR_SHARE
 
 
+cdef enum:
+    MOST_EFFORT = 8
+
+
 @cython.final
 cdef class Solver(Newton):
     """Moves the coefficients of `tops` and of the segments below them; all others stay as they are.
@@ -41,6 +45,7 @@ cdef class Solver(Newton):
     cdef double other_loss  # of the rows outside these segments
     cdef double drift  # of a typical score, since the Hessian was measured
     cdef intp n_other
+    cdef intp effort  # multiplies the work of conjugate gradients
     cdef bint is_whole, has_begun, has_new_groups
 
     def __init__(self, TermMatrix matrix, tops, Priors priors, bint unscored=False,
@@ -48,6 +53,7 @@ cdef class Solver(Newton):
         cdef intp j
         self.likelihood, self.priors = Likelihood(matrix, tops, unscored, ties_outputs), priors
         self.posterior = Posterior(self.likelihood)
+        self.effort = 1
         self.allocate(self.likelihood.n_unknowns, False)
         self.damping, self.rounding = self.posterior.damping, matrix.rounding
         self.is_quadratic, self.is_exact = matrix.loss == SQUARED, self.likelihood.is_exact
@@ -65,7 +71,7 @@ cdef class Solver(Newton):
         `n_updates` steps learn the slabs and select again.
         """
         cdef intp n_steps = 0
-        cdef double decrement, length, start
+        cdef double decrement = INFINITY, previous, length, start
         cdef bint is_near = False, is_last
         self.n_records, self.converged = 0, False
         with nogil:
@@ -77,7 +83,10 @@ cdef class Solver(Newton):
                 elif n_updates and is_near:
                     self._select(learns=True)
                     n_updates -= 1
-                decrement = self._find_step()
+                previous, decrement = decrement, self._find_step()
+                # Between strongly tied classes, conjugate gradients stop too soon to make headway.
+                if not n_updates and previous / 2 < decrement < NEAR_DECREMENT:
+                    self.effort = min(2 * self.effort, MOST_EFFORT)
                 is_last = not n_updates and (decrement < tol or self._is_solved())
                 start = self.objective(self.values)
                 length = self._take_step(start, is_last or n_steps + 1 == max_steps)
@@ -247,7 +256,7 @@ cdef class Solver(Newton):
             self._read_priors()
             self.find_descent()
             self.estimate_decrement()
-            decrement = self.find_step(FORCING, MOST_PRODUCTS)
+            decrement = self.find_step(FORCING / self.effort**3, MOST_PRODUCTS * self.effort)
             has_crossed = False
             for j in range(self.n):
                 own = self.likelihood.coefficient[j]

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import xlogy
 
-from ..._config import method
+from ..._config import method, tuning
 from ..._config.settings import LeafSettings
 from ..._joint.changes import TermSums
 from ..._joint.curves import Curves
@@ -27,10 +28,16 @@ class JointModel:
     """A tree of segments under ``root``, whose scores are those of ``matrix``.
 
     It starts as a regression on the plain terms, without selection. ``design_effect`` multiplies
-    the prices of curves, changes and splits.
+    the prices of curves, changes and splits. A ``similar`` model of the same rows saves steps.
     """
 
-    def __init__(self, data: TrainingSet, settings: LeafSettings, design_effect: float = 1) -> None:
+    def __init__(
+        self,
+        data: TrainingSet,
+        settings: LeafSettings,
+        design_effect: float = 1,
+        similar: JointModel | None = None,
+    ) -> None:
         self.data, self.settings = data, settings
         self.terms = PlainTerms(data, settings)
         self.matrix = self.terms.matrix
@@ -44,11 +51,17 @@ class JointModel:
         # While this holds, plain terms that the base leaves out remain its candidates.
         self.keeps_plain_terms = True
         self.matrix.reset_scores()
+        if similar:
+            self._start_from(similar)
+        elif data.cells.n_rows >= tuning.SKETCH_ROWS and not self.matrix.has_dispersion:
+            self._start_from_a_sample()
         self.solver = Solver(self.matrix, [self.root], self.priors, True)
         self.solver.fit(2, method.GROWTH_TOL, settings.max_iter, True)
         # Where the classes are nearly separable, score tests understate the evidence.
-        unexplained = self.root.loss / max(self.solver.history[0][0], 1e-300)
-        self._discount = 1.0 if self.matrix.has_dispersion else math.sqrt(min(unexplained, 1))
+        self._discount = 1.0
+        if not self.matrix.has_dispersion:
+            null_loss = -xlogy(data.totals, data.totals / data.total_weight).sum()
+            self._discount = math.sqrt(min(self.root.loss / max(null_loss, 1e-300), 1))
         self._is_discounted = False
 
     def _first_coefficients(self) -> np.ndarray:
@@ -66,6 +79,24 @@ class JointModel:
         own["output"] = np.arange(len(own)) % n_outputs
         own["value"][:n_outputs] = self.data.family.link(self.data.totals)
         return own
+
+    def _start_from_a_sample(self) -> None:
+        """Take the first Newton steps, which are far from the optimum, on evenly spaced rows."""
+        positions = np.arange(0, self.root.n_rows, tuning.ROWS_PER_STARTING_ROW, dtype=np.int32)
+        sample = Segment(0, len(positions), None, positions)
+        sample.coefficients = self.root.coefficients.copy()
+        solver = Solver(self.matrix, [sample], self.priors, True)
+        solver.fit(0, tuning.STARTING_TOL, self.settings.max_iter, False)
+        self.root.coefficients["value"] = sample.coefficients["value"]
+
+    def _start_from(self, similar: JointModel) -> None:
+        """Take the values of the terms that both models have."""
+        fields, n_outputs = ["feature", "kind", "low", "high"], self.matrix.n_outputs
+        place_of = {term: i for i, term in enumerate(similar.matrix.terms[fields].tolist())}
+        places = np.array([place_of.get(term, -1) for term in self.matrix.terms[fields].tolist()])
+        theirs = similar.root.coefficients.reshape(-1, n_outputs)[places[places >= 0]]
+        own = self.root.coefficients.reshape(-1, n_outputs)
+        own["value"][places >= 0] = theirs["value"]
 
     def fit_base(self) -> None:
         """Select the base's terms, and give each feature the curve that the evidence supports."""
@@ -175,7 +206,7 @@ def first_fit(data: TrainingSet, settings: LeafSettings, design_effect: float) -
         return JointModel(with_confirmed_codes(data, settings), settings, design_effect)
     model = JointModel(data, settings, design_effect)
     confirmed = _confirmed_by(model)
-    return model if confirmed is data else JointModel(confirmed, settings, design_effect)
+    return model if confirmed is data else JointModel(confirmed, settings, design_effect, model)
 
 
 def with_confirmed_codes(data: TrainingSet, settings: LeafSettings) -> TrainingSet:
