@@ -569,11 +569,9 @@ class Solver:
         self.drift = 0
 
     def posterior(self):
-        hessian, slopes = self.hessian, self.hessian @ self.values - self.gradient
-        dispersion = self.model.dispersion
-        return Posterior(
-            self.table, self.coefficients, self.blocks, hessian / dispersion, slopes / dispersion
-        )
+        hessian = self.hessian / self.model.dispersion
+        slopes = hessian @ self.values - self.gradient / self.model.dispersion
+        return Posterior(self.table, self.coefficients, self.blocks, hessian, slopes)
 
     def newton_step(self):
         """The step and its decrement. Coefficients that are left out go to 0."""
@@ -616,9 +614,8 @@ class Solver:
             self.drift += np.sqrt(abs(step @ self.hessian @ step) / self.total_curvature)
             if self.drift > tuning.HESSIAN_DRIFT or length < 1:
                 self.measure()
-            is_near = is_quadratic or decrement < max(
-                tuning.NEAR_DECREMENT, tuning.NEAR_SHARE * start
-            )
+            near = max(tuning.NEAR_DECREMENT, tuning.NEAR_SHARE * start)
+            is_near = is_quadratic or decrement < near
         self._move_to(self.values * (self.precisions > 0))
 
     def _select(self, learn):
@@ -631,10 +628,8 @@ class Solver:
     def _step_length(self, step, start):
         """Halve it until it does no harm. Leaving a coefficient out may cost its price."""
         leaving = [own for own in self.coefficients if own.value and not own.variance]
-        allowed, length = start + sum(max(own.price, 1) for own in leaving), 1
-        while (
-            self.objective(self.values + length * step) > allowed * (1 + 1e-13) and length >= 1e-8
-        ):
+        allowed, length = (start + sum(max(own.price, 1) for own in leaving)) * (1 + 1e-13), 1
+        while self.objective(self.values + length * step) > allowed and length >= 1e-8:
             length /= 2
         return length
 
@@ -682,9 +677,8 @@ class CutSearch:
             for term in terms:
                 centre, deviation = table.moments(term, leaf.rows)
                 columns.append((table.column(term)[leaf.rows] - centre) / term.scale(deviation))
-                effect = sum(
-                    c.value / c.scale for c in above if (c.term, c.output) == (term, output)
-                )
+                of_term = [own for own in above if own.term == term and own.output == output]
+                effect = sum(own.value / own.scale for own in of_term)
                 sizes.append((abs(effect) + 0.05 / term.scale(deviation)) * deviation)
             chosen = largest(sizes, method.SEARCH_SLOPES // table.n_outputs // 8 * 8, 0)
             by_output.append([np.ones(leaf.rows.sum()), *(columns[each] for each in chosen)])
@@ -695,17 +689,13 @@ class CutSearch:
         ra, ha, haa = np.moveaxis(sums, -3, 0)
         r, h = ra[..., :1], ha[..., :1] + self.ridge
         slopes = (ra - ha * r / h) ** 2 / (haa - ha**2 / h + 2 * self.ridge)
-        return r**2 / h, slopes[..., 1:]
+        return np.concatenate([r**2 / h, slopes[..., 1:]], axis=-1)
 
     def scores(self, lefts):
         """Of cuts, each a mask. A slope counts by what the cut adds to its test, less a price."""
         left, right = (np.tensordot(side * 1.0, self.parts, 1) for side in (lefts, ~lefts))
-        intercepts, slopes = (
-            first + second - uncut
-            for first, second, uncut in zip(
-                *map(self._tests, (left, right, self.total)), strict=True
-            )
-        )
+        tests = self._tests(left) + self._tests(right) - self._tests(self.total)
+        intercepts, slopes = tests[..., :1], tests[..., 1:]
         return intercepts.sum(axis=(1, 2)) + (slopes - method.SEARCH_PRICE).clip(0).sum(axis=(1, 2))
 
     def _best_prefix(self, key, spacing=0, near=0, reach=np.inf):
@@ -732,9 +722,8 @@ class CutSearch:
         """Levels are ordered by their mean residual, along its first principal direction."""
         codes = np.unique(self.table.features[feature][self.rows], return_inverse=True)[1]
         n_levels = codes.max() + 1
-        sums = np.array(
-            [*(self.parts[codes == c].sum(axis=0) for c in range(n_levels)), self.total]
-        )
+        by_level = [self.parts[codes == code].sum(axis=0) for code in range(n_levels)]
+        sums = np.array([*by_level, self.total])
         sizes = sums[:, 1, :, 0].sum(axis=1) + self.ridge
         means = sums[:, 0].reshape(len(sums), -1) / sizes[:, None]
         means, sizes = means[:-1] - means[-1], sizes[:-1]
@@ -843,9 +832,8 @@ class Model:
             freedom = self.weight(self.root) - sum(each.n_used for each in self.root.walk())
             # Each coefficient beyond one for two rows hides as much as a row of the target varies.
             excess = max(self.weight(self.root) / 2 - freedom, 0)
-            self.dispersion = max(
-                (2 * self.loss(self.root) + excess) / (freedom + 2 * excess), 1e-8
-            )
+            squares = 2 * self.loss(self.root) + excess
+            self.dispersion = max(squares / (freedom + 2 * excess), 1e-8)
 
     def noise(self, segment):
         """A segment's residual variance over that of all rows."""
@@ -881,9 +869,7 @@ class Model:
             centre, deviation = table.moments(term, self.root.rows)
             for output in range(table.n_outputs):
                 own.append(Coefficient(term, output, "base", centre, term.scale(deviation)))
-                own[-1].variance = self.priors.start["base"] * (
-                    not self.priors.is_one_of_many(own[-1])
-                )
+                own[-1].variance = 0 if table.is_one_of_many(term) else self.priors.start["base"]
         solver = Solver(self, [self.root])
         start = solver.objective(solver.values)
         solver.fit(2, method.GROWTH_TOL, selects=True)
@@ -936,11 +922,10 @@ class Model:
                     if best is None:
                         break
                     term, price = curve.candidates[best], curve.prices[best] * factors[best]
-                    offer = Coefficient(
-                        term, output, "curve", centres[best], curve.scale(term), price
-                    )
+                    centre = centres[best]
                     if term.kind == "point":  # its share of the rows bounds its effect
-                        offer.centre = self.table.moments(term, self.root.rows)[0]
+                        centre = self.table.moments(term, self.root.rows)[0]
+                    offer = Coefficient(term, output, "curve", centre, curve.scale(term), price)
                     self.root.coefficients.append(offer)
                     self.ramps += [term] * (term not in self.ramps)
                     first_price = 0 if is_bend[best] else first_price
@@ -964,15 +949,14 @@ class Model:
             centre, deviation = table.moments(term, segment.rows)
             if deviation < 1e-6:
                 continue
-            a = (table.column(term)[segment.rows] - centre) / term.scale(deviation)
+            scale = term.scale(deviation)
+            a = (table.column(term)[segment.rows] - centre) / scale
             adapted = a @ h / (h.sum(axis=0) + ridge)  # how far a new intercept makes up for it
             slopes, curvatures = a @ r - adapted * r.sum(axis=0), a**2 @ h - adapted * (a @ h)
             sandwich = np.maximum(a**2 @ v / self.dispersion / (a**2 @ h), noise)
             tests += list(slopes**2 / (curvatures + ridge) * noise / sandwich)
             for output, price in enumerate(method.CHANGE_PRICE * sandwich * self.price_factor):
-                offers.append(
-                    Coefficient(term, output, "change", centre, term.scale(deviation), price)
-                )
+                offers.append(Coefficient(term, output, "change", centre, scale, price))
         present = [(own.term, own.output) for own in segment.coefficients]
         best = [offers[each] for each in largest(tests, count, LEAST_SCORE)]
         segment.coefficients += [own for own in best if (own.term, own.output) not in present]
@@ -1152,9 +1136,8 @@ class Model:
             return sum(precision([own]) * own.value for own in group) / precision(group)
 
         def cost(first, second):
-            return (value(first) - value(second)) ** 2 / (
-                1 / precision(first) + 1 / precision(second)
-            )
+            variance = 1 / precision(first) + 1 / precision(second)
+            return (value(first) - value(second)) ** 2 / variance
 
         alike = {}
         for own in sorted(segment.coefficients, key=lambda own: own.value):
