@@ -870,11 +870,10 @@ class Model:
             for output in range(table.n_outputs):
                 own.append(Coefficient(term, output, "base", centre, term.scale(deviation)))
                 own[-1].variance = 0 if table.is_one_of_many(term) else self.priors.start["base"]
-        solver = Solver(self, [self.root])
-        start = solver.objective(solver.values)
-        solver.fit(2, method.GROWTH_TOL, selects=True)
+        null_loss = self.loss(self.root)
+        Solver(self, [self.root]).fit(2, method.GROWTH_TOL, selects=True)
         if not table.is_regression:  # score tests understate the evidence of separable classes
-            self.discount = min(self.loss(self.root) / start, 1) ** 0.5
+            self.discount = min(self.loss(self.root) / null_loss, 1) ** 0.5
 
     def fit_base(self):
         self.priors.scale_to_base()
