@@ -1031,6 +1031,27 @@ class Model:
             parent.charge = np.log(parent.cut.n_cuts) + self.coefficient_charge(parent.children)
         return parents
 
+    def move_threshold(self, parent):
+        """Hand the rows nearest a cut to the other child, if its equation fits them much better."""
+        feature = parent.cut.feature
+        if self.table.n_levels[feature]:
+            return False
+        x, (left, right) = self.table.features[feature], parent.children
+        least = np.log(parent.cut.n_cuts) * self.dispersion * self.noise(parent) * self.price_factor
+        count = max(parent.rows.sum() // method.SEARCH_CUTS, method.FEWEST_NEARBY)
+        was_left, best = left.rows, (self.loss(parent) - least, None)
+        for child, distance in (left, -x), (right, x):
+            own = was_left if child is left else parent.rows & ~was_left
+            near = np.sort(distance[own])[:count]
+            for bound in np.unique(near[~np.isnan(near)])[:-1]:
+                left.rows = was_left ^ (own & (distance <= bound))
+                right.rows = parent.rows & ~left.rows
+                if self.weight(child) >= self.table.min_leaf and self.loss(parent) < best[0]:
+                    best = self.loss(parent), left.rows
+        left.rows = was_left if best[1] is None else best[1]
+        right.rows = parent.rows & ~left.rows
+        return best[1] is not None
+
     def grow(self):
         """Split a level at a time. Return the share of its charge that a split must pay."""
         self.keeps_plain_terms = self.table.n_outputs == 1
@@ -1040,6 +1061,9 @@ class Model:
         leaves, n_levels, n_sure, multiplier = [self.root], 0, 0, first
         while leaves := list(filter(self.can_split, leaves)):
             parents = self.split_level(leaves, is_joint=n_levels < method.JOINT_LEVELS)
+            paying = [p for p in parents if p.gain > p.charge and n_levels < method.JOINT_LEVELS]
+            if sum(map(self.move_threshold, paying)):
+                self.solve(n_updates=0)
             n_sure += sum(parent.gain > first * parent.charge for parent in parents)
             if n_sure:
                 self.grant_discount()

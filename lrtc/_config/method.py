@@ -39,6 +39,7 @@ NOISE_ROWS = 20  # of the table's noise, that are mixed into a segment's own
 # Its splits
 SEARCH_CUTS, SEARCH_SLOPES = 31, 48  # first tried for a feature; tested at each cut
 SEARCH_PRICE = 2.0  # of a slope in that test
+FEWEST_NEARBY = 32  # rows on each side, across which a fitted threshold may move
 N_OFFERED = 12  # changes, to each side of a split
 COEFFICIENT_CHARGE, CHOICE_CHARGE = 0.5, 0.75  # nats; and a share of the log of the choices
 GROWTH_SHARE = 0.3  # of the charge for its cut, that a split must promise to be grown

@@ -468,3 +468,50 @@ cdef void list_tiles(void* test, intp first, intp end, double* sums,
     cdef intp t
     for t in range(first, end):
         sums[0] += (<CutTest>test)._list_tile(t, scratch)
+
+
+def crossing_costs(TermMatrix matrix, Segment child, positions):
+    """Give each of these rows of a leaf its sibling's coefficients in place of the leaf's own.
+
+    Returns what each row's loss would rise by, and what its scores would, by output and row.
+    """
+    cdef Segment sibling = child.parent.children[child is child.parent.children[0]]
+    cdef const int32_t* places = ints_of(positions)
+    cdef intp i, k, n = len(positions), n_outputs = matrix.n_outputs
+    costs, moves = np.empty(n), np.zeros((n_outputs, n))
+    cdef double* cost = <double*>doubles_of(costs)
+    cdef double* move = <double*>doubles_of(moves)
+    cdef Workspace space = Workspace()
+    cdef double* scratch = space.doubles((2 + 2 * n_outputs) * PADDING)
+    cdef double* gradient = scratch + (2 + n_outputs) * PADDING
+    cdef Tile tile
+    with nogil:
+        for i in range(n):
+            add_effects(matrix, sibling, places[i], 1, move + i, n)
+            add_effects(matrix, child, places[i], -1, move + i, n)
+            tile = matrix.read_tile(Span(i, 1, places), PADDING, scratch)
+            cost[i] = -simd.evaluate(&tile, gradient)
+            tile = matrix.read_tile(Span(i, 1, places), PADDING, scratch)
+            for k in range(n_outputs):
+                tile.fitted[k * PADDING] += move[k * n + i]
+            cost[i] += simd.evaluate(&tile, gradient)
+    return costs, moves
+
+
+cdef void add_effects(TermMatrix matrix, Segment segment, intp position, double factor,
+                      double* out, intp stride) noexcept nogil:
+    """Add `factor` times what a segment's own coefficients give a row, an output every `stride`."""
+    cdef intp j, e, row = matrix.source[position]
+    cdef const Coefficient* own
+    cdef double x
+    for j in range(segment.n_coefficients):
+        own, x = segment.coefficient + j, 0
+        if not own.term:
+            x = 1
+        elif matrix.term[own.term].column >= 0:
+            x = matrix.value_at(own.term, position)
+        else:
+            for e in range(matrix.entry_start[row], matrix.entry_start[row + 1]):
+                if matrix.entry_term[e] == own.term:
+                    x = matrix.entry_value[e] if matrix.entry_value else 1
+        out[own.output * stride] += factor * own.value * (x - own.centre) / own.scale

@@ -59,7 +59,8 @@ cdef struct Span:
 @cython.final
 cdef class Segment:
     cdef Span span
-    cdef object positions, store
+    cdef readonly object positions
+    cdef object store
     cdef Coefficient* coefficient
     cdef readonly intp n_coefficients, depth
     cdef public Segment parent

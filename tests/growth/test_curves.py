@@ -118,17 +118,18 @@ def test_the_count_is_of_the_intercepts_and_the_changes(make):
     model = make().fit(*mixed_data(make(), 2000))
     changes = model.tree_.changes
     assert changes.coef.all()
-    assert model.get_n_coefficients() == model.tree_.n_nodes + len(changes.coef)
+    # A split needs one intercept: that of its other side follows from its parent's.
+    assert model.get_n_coefficients() == model.get_n_leaves() + len(changes.coef)
 
 
 def test_a_budget_is_kept_and_spent_on_what_matters(make):
     X, y = mixed_data(make(), 6000)
-    budgets = (1, 4, 10, 16, None)
+    budgets = (1, 3, 5, 7, None)
     models = [make(max_coefficients=most).fit(X[:3000], y[:3000]) for most in budgets]
     counts = [model.get_n_coefficients() for model in models]
     losses = [held_out_loss(model, X[3000:], y[3000:]) for model in models]
     assert all(count <= most for count, most in zip(counts, budgets[:-1], strict=False))
-    assert counts[-1] > 16
+    assert counts[-1] > 7
     assert losses[0] > losses[1] > losses[3]
     assert losses[3] - losses[4] < 0.2 * (losses[0] - losses[4])
 

@@ -277,6 +277,17 @@ def test_a_jump_below_the_segments_is_not_taken_for_a_curve():
     assert model.get_n_leaves() == 4
 
 
+def test_a_threshold_lies_at_the_jump_to_within_a_row():
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(3000, 3))
+        side = X[:, 0] > -0.5
+        y = np.where(side, 1, -1) * (2 + X[:, 1] / 2) + X[:, 2] / 2 + rng.normal(size=3000) / 2
+        tree = LinearModelTree().fit(X, y).tree_
+        assert tree.feature[0] == 0
+        assert ((X[:, 0] > tree.threshold[0]) == side).all()
+
+
 def test_an_empty_side_is_left_out_and_a_cut_made_nowhere_is_reported():
     X, y = noise()
     X.loc[X.region == "north", "age"] = 20

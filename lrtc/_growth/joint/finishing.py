@@ -33,7 +33,8 @@ def finish(model: JointModel, was_pruned: bool) -> Solver:
         Solver(model.matrix, [model.root], model.priors).describe(_least_worth_reading(model))
         for segment in segments:
             segment.forget_unused()
-    if _straighten_tails(model) or settings.max_coefficients is not None:
+    is_over_budget = settings.max_coefficients and _count(model) > settings.max_coefficients
+    if _straighten_tails(model) or is_over_budget:
         model.solve(n_updates=0, selects=False, unscored=True)
     if settings.selects:
         if settings.max_coefficients is not None:

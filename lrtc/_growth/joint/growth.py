@@ -22,6 +22,7 @@ from ..._typing import Ints
 from ..sampling import sample_rows, sampled_leaf_minimum
 from ..split_rule import SplitSpace
 from .base import JointModel
+from .thresholds import move_threshold
 
 
 class Trial(NamedTuple):
@@ -63,6 +64,8 @@ class Growth:
             self._terms = model.changeable_terms()
             trials = map_calls(self._best_trial, frontier, self._work_of)
             parents = self._make_splits(frontier, trials, n_levels < method.JOINT_LEVELS)
+            if self._by_model and n_levels < method.JOINT_LEVELS:
+                self._move_thresholds(parents)
             self._sorted = {
                 c: self._sorted[c] for p in parents for c in p.children if c in self._sorted
             }
@@ -83,6 +86,13 @@ class Growth:
                 model.offer_curves()
             on_level()
         self._sorted.clear()
+
+    def _move_thresholds(self, parents: Sequence[Segment]) -> None:
+        """Of those that pay their charges. Moved rows call for another fit."""
+        paying = [parent for parent in parents if parent.gain > parent.charge]
+        moved = [move_threshold(self.model, parent, self._space.min_leaf) for parent in paying]
+        if any(moved):
+            self.model.solve(n_updates=0)
 
     def _can_split(self, leaf: Segment) -> bool:
         return (
