@@ -1067,7 +1067,7 @@ class Model:
             n_sure += sum(parent.gain > first * parent.charge for parent in parents)
             if n_sure:
                 self.grant_discount()
-            multiplier = lowest + (first - lowest) / (1 + n_sure / method.SURE_SPLITS)
+            multiplier = lowest + (first - lowest) / (1 + max(n_sure - 1, 0) / method.SURE_SPLITS)
             leaves, n_levels = [child for each in parents for child in each.children], n_levels + 1
             for leaf in leaves:
                 pays = leaf.parent.gain > multiplier * leaf.parent.charge

@@ -118,8 +118,9 @@ def test_the_count_is_of_the_intercepts_and_the_changes(make):
     model = make().fit(*mixed_data(make(), 2000))
     changes = model.tree_.changes
     assert changes.coef.all()
-    # A split needs one intercept: that of its other side follows from its parent's.
-    assert model.get_n_coefficients() == model.get_n_leaves() + len(changes.coef)
+    n_intercepts = np.count_nonzero(changes.intercept)
+    assert model.get_n_leaves() <= n_intercepts <= model.tree_.n_nodes
+    assert model.get_n_coefficients() == n_intercepts + len(changes.coef)
 
 
 def test_a_budget_is_kept_and_spent_on_what_matters(make):

@@ -39,7 +39,7 @@ class Growth:
     """Splits the segments of a model whose base is fitted.
 
     Each split records its ``gain`` in nats, and the ``charge`` that stands for what chance would
-    gain. ``multiplier`` is the share of its charge that the evidence asks a split to pay.
+    gain.
     """
 
     def __init__(self, model: JointModel, settings: FitSettings) -> None:
@@ -54,8 +54,14 @@ class Growth:
         n_plain = int(self._terms.searchsorted(self.matrix.n_plain))
         self._n_choices = n_plain * self.matrix.n_outputs
         self._sorted: dict[Segment, SortedColumns] = {}
-        self.multiplier, self._n_sure = method.FIRST_MULTIPLIER, 0
+        self._n_sure = 0  # splits that have paid the first multiplier
         model.keeps_plain_terms = self.matrix.n_outputs == 1
+
+    @property
+    def multiplier(self) -> float:
+        """The share of its charge that a split must pay. It falls as several prove real."""
+        first, lowest = method.FIRST_MULTIPLIER, method.LOWEST_MULTIPLIER
+        return lowest + (first - lowest) / (1 + max(self._n_sure - 1, 0) / method.SURE_SPLITS)
 
     def grow(self, frontier: list[Segment], on_level: Callable[[], object]) -> None:
         """Split the leaves of ``frontier``, and go on until splits stop paying their charges."""
@@ -74,10 +80,6 @@ class Growth:
             )
             if self._n_sure:
                 model.lower_prices()
-            lowest = method.LOWEST_MULTIPLIER
-            self.multiplier = lowest + (method.FIRST_MULTIPLIER - lowest) / (
-                1 + self._n_sure / method.SURE_SPLITS
-            )
             frontier, n_levels = [child for p in parents for child in p.children], n_levels + 1
             for child in frontier:
                 pays = child.parent.gain > self.multiplier * child.parent.charge
