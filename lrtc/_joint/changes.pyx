@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
 from lrtc._joint.matrix cimport (
-    CHANGE, LINE, PADDING, POINT, SHIFT, Coefficient, Segment, Span, Term, TermMatrix, part_of,
+    CHANGE, LINE, PADDING, SHIFT, Coefficient, Segment, Span, Term, TermMatrix, part_of,
     position_of,
 )
 from lrtc._joint.priors cimport Priors
@@ -221,7 +221,8 @@ cdef class TermSums(Workspace):
 
     cdef (double, double) about(self, intp place, intp factor, double centre) noexcept nogil:
         """The sums of a factor times a term less `centre`, and times the square of that."""
-        cdef double total = self.linear[factor], first = self.linear[place * self.n_factors + factor]
+        cdef double total = self.linear[factor]
+        cdef double first = self.linear[place * self.n_factors + factor]
         cdef double second = first
         if place < self.n_dense or self.matrix.entry_value:
             second = self.squared[place * self.n_factors + factor]

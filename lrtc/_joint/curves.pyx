@@ -1,16 +1,16 @@
 """Finds the ramps, steps and points that each feature's curve could use, from sums by bin."""
 
 cimport cython
-from libc.math cimport INFINITY, NAN, sqrt
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, uint8_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from lrtc._joint.matrix cimport (
     BEND, CURVE, LINE, POINT, TAIL, Coefficient, Segment, Span, Term, TermMatrix, part_of, value_of,
 )
 from lrtc._joint.priors cimport Priors
 from lrtc._native.cells cimport doubles_of, ints_of, optional_doubles
-from lrtc._native.sweep cimport Sweep, for_blocks, plan, run
+from lrtc._native.sweep cimport Sweep, plan, run
 from lrtc._native.workspace cimport Workspace, fill
 from lrtc._simd.table cimport TILE_ROWS, Kernels, Tile, beats, best_kernels, intp
 
@@ -142,7 +142,8 @@ cdef class Curves(Workspace):
     """The candidates of the features whose lines are the terms `lines`.
 
     `ordered` and `weights` are as for `knots_of`, and `knots` is its result, with a row for each
-    line. `finest` is the last kind of term on offer: TAIL, BEND or POINT. The matrix must still be in its first order.
+    line. `finest` is the last kind of term on offer: TAIL, BEND or POINT. The matrix must still be
+    in its first order.
     """
 
     cdef TermMatrix matrix
@@ -267,7 +268,7 @@ cdef class Curves(Workspace):
         A feature's first bend costs `first_bend_price` more. At infinity, only tails are offered.
         """
         cdef TermMatrix matrix = self.matrix
-        cdef intp i, j, n_curved = 0, n_before = root.n_coefficients, n_outputs = matrix.n_outputs
+        cdef intp i, j, n_before = root.n_coefficients, n_outputs = matrix.n_outputs
         cdef intp n_tiles = (matrix.n_rows - 1) // TILE_ROWS + 1
         cdef Workspace space = Workspace()
         cdef Sweep sweep
@@ -355,6 +356,7 @@ cdef class Curves(Workspace):
         cdef const Coefficient* own
         cdef Offer* offers = self.offers + (j * self.matrix.n_outputs + output) * OFFERED
         cdef double[N_BINS] values
+        cdef double ridge = 0.25 / self.priors.variance[<intp>CURVE]  # 0.25 is the scale, squared
         cdef intp b, i
         begin(bins, menu)
         for i in range(self.root.n_coefficients):
@@ -368,8 +370,8 @@ cdef class Curves(Workspace):
         for i in range(OFFERED):
             offers[i].candidate = -1
         for i in range(OFFERED):
-            offers[i] = best_offer(bins, menu, line.sign, self.first_price[j],
-                                   0.25 / self.priors.variance[<intp>CURVE], self.priors.price_factor)
+            offers[i] = best_offer(bins, menu, line.sign, self.first_price[j], ridge,
+                                   self.priors.price_factor)
             if offers[i].candidate < 0:
                 return
             if menu.candidate[offers[i].candidate].kind != TAIL:
@@ -457,7 +459,10 @@ cdef void evaluate(const Menu* menu, const Candidate* candidate, double* out) no
     fill(out, candidate.first, 0)
     fill(out + candidate.end, menu.n_bins - candidate.end, candidate.kind != POINT)
     for b in range(candidate.first, candidate.end):
-        out[b] = 1 if candidate.kind == POINT else (menu.place[b] - span.low) / (span.high - span.low)
+        if candidate.kind == POINT:
+            out[b] = 1
+        else:
+            out[b] = (menu.place[b] - span.low) / (span.high - span.low)
 
 
 cdef void sum_products(const Menu* menu, const double* factor, bint squares,

@@ -9,7 +9,7 @@ from libc.math cimport cbrt, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from lrtc._joint.matrix cimport BASE, INTERCEPT, PADDING, Term, part_of, position_of
+from lrtc._joint.matrix cimport BASE, PADDING, Term, part_of, position_of
 from lrtc._native.team cimport BLOCK_WORK, n_seats, share
 from lrtc._native.workspace cimport fill
 from lrtc._simd.table cimport TILE_ROWS, Kernels, Precision, best_kernels, round_up
@@ -278,7 +278,7 @@ cdef class Likelihood(Workspace):
 
     cdef int _plan(self) except -1:
         """Lay out each leaf's sums, and cut it into batches by its work alone."""
-        cdef intp i, j, k, size, n_tiles, n_sums
+        cdef intp i, j, k, size, n_tiles
         cdef double work, hessian_work
         cdef Leaf* leaf
         cdef Places* at
@@ -326,7 +326,8 @@ cdef class Likelihood(Workspace):
                     self.doubles(leaf.places.end),
                 )
         self.scratch_size = (2 + 3 * self.n_outputs + self.widest + self.most_pairs) * self.stride
-        self.scratch_size += round_up(self.most_listed + 2 * self.most_entries + self.stride, PADDING)
+        size = self.most_listed + 2 * self.most_entries + self.stride  # for `pair_of` and `chosen`
+        self.scratch_size += round_up(size, PADDING)
         self.scratch = self.doubles(self.scratch_size * n_seats(self.hessian_work))
         return 0
 
@@ -535,8 +536,9 @@ cdef class Likelihood(Workspace):
         for k in range(self.n_outputs if leaf.is_by_pair else 0):
             precision.combine_some(
                 own.factors + k * self.stride,
-                <char*>leaf.dense_coefficients + k * leaf.n_dense * precision.item_size, own.columns,
-                self.stride, leaf.pair_column + leaf.first_pair[k], leaf.n_dense_pairs[k], own.tile.n
+                <char*>leaf.dense_coefficients + k * leaf.n_dense * precision.item_size,
+                own.columns, self.stride, leaf.pair_column + leaf.first_pair[k],
+                leaf.n_dense_pairs[k], own.tile.n,
             )
         if own.entries:
             precision.add_sparse_scores(own.factors, self.stride, self.n_outputs,
@@ -583,7 +585,8 @@ cdef class Likelihood(Workspace):
                                       0, kept, n)
             simd.square_root(roots, n)
             precision.convert(own.narrowed, roots, n)
-            precision.multiply_rows(own.weighted, own.weighted, own.narrowed, n_dense, self.stride, n)
+            precision.multiply_rows(own.weighted, own.weighted, own.narrowed, n_dense,
+                                    self.stride, n)
         else:
             memcpy(roots, curvature, n * sizeof(double))
             simd.square_root(roots, n)
@@ -595,7 +598,7 @@ cdef class Likelihood(Workspace):
 
     cdef void _add_listed(self, const Leaf* leaf, intp output, Scratch* own,
                           double* sums) noexcept nogil:
-        """Add the products of an output's listed columns with each other and with its dense ones."""
+        """Add the products of an output's listed columns with all of its columns."""
         cdef const Precision* precision = self.matrix.precision
         cdef const Entries* entries = own.entries
         cdef const double* curvature = own.factors + output * self.stride

@@ -26,7 +26,8 @@ cdef const Kernels* simd = best_kernels()
 
 TERM = np.dtype(
     [(name, np.float64) for name in ("low", "high", "floor", "ceiling", "fill")]
-    + [(name, np.int32) for name in ("feature", "kind", "column", "group", "is_one_of_many", "sign")]
+    + [(name, np.int32) for name in ("feature", "kind", "column", "group")]
+    + [(name, np.int32) for name in ("is_one_of_many", "sign")]
 )
 COEFFICIENT = np.dtype(
     [(name, np.float64) for name in ("value", "centre", "scale", "variance", "slab", "price")]

@@ -103,7 +103,8 @@ cdef class Posterior(Workspace):
                        const double* gradient) except -1 nogil:
         """Factor the Hessian plus the prior precisions, for `solve`.
 
-        With the `values` and the loss's `gradient` there, it covers the candidates too, for `visit`.
+        Given the `values` and the loss's `gradient` there, it covers the candidates too, which
+        `visit` needs.
         """
         cdef intp i, j, b, place
         cdef const Block* block
@@ -210,7 +211,8 @@ cdef class Posterior(Workspace):
             variance = self.likelihood.coefficient[j].variance
             out[j] = right[j] if variance else 0
             if variance and not self.place[j]:
-                out[j] /= self.likelihood.diagonal[j] * self.over_dispersion + 1 / variance + self.damping[j]
+                out[j] /= (self.likelihood.diagonal[j] * self.over_dispersion + 1 / variance
+                           + self.damping[j])
 
         for b in reversed(range(self.n_blocks)):
             block = self.blocks + b
@@ -329,7 +331,9 @@ cdef class Posterior(Workspace):
             state[first + i][0] = row[0] + (state[first + i][0] if first > 1 else 0)
             memcpy(state[first + i] + first, row + block.offset, (i + 1) * sizeof(double))
             for j in range(i + 1 if first > 1 else 0):
-                state[first + i][first + j] += simd.dot(state[first + i], compact + j * first, first)
+                state[first + i][first + j] += simd.dot(
+                    state[first + i], compact + j * first, first
+                )
 
     cdef void _keep_in_state(self, Block* block, intp first) noexcept nogil:
         """Remove the block's candidates from the state, since no block below it needs them."""

@@ -44,7 +44,7 @@ cdef class Priors(Workspace):
         self.sums = self.doubles(2 * FIXED * (n_groups + 1))
 
     def scale_to_base(self):
-        """Expect curves and changes to be as much larger or smaller as the base has proved to be."""
+        """Scale the other roles' variances by the base's learnt variance over its starting one."""
         cdef double factor = self.variance[<intp>BASE] / self.start[<intp>BASE]
         cdef intp role
         for role in range(BASE + 1, FIXED):
@@ -77,12 +77,17 @@ cdef class Priors(Workspace):
         for j in range(unknowns.n):
             own = unknowns.coefficient[j]
             if not own.slab:
-                own.slab = 2 * self.variance[<intp>CHANGE] if own.role == SHIFT else self.variance[own.role]
+                if own.role == SHIFT:
+                    own.slab = 2 * self.variance[<intp>CHANGE]
+                else:
+                    own.slab = self.variance[own.role]
                 has_many |= is_pooled(own, unknowns.term + own.term)
         return has_many
 
     cdef void learn(self, Unknowns unknowns) noexcept nogil:
-        """MacKay's update. A slab is drawn toward its feature's variance, and that to its role's."""
+        """MacKay's update. Each slab is drawn toward its group's variance, and that toward
+        its role's.
+        """
         cdef intp j, role
         cdef Coefficient* own
         cdef double* of_role = self.sums + 2 * FIXED * self.n_groups
@@ -109,7 +114,8 @@ cdef class Priors(Workspace):
             term += own.term
             if own.role != FIXED and not is_pooled(own, term):
                 of_group = self.sums + 2 * (FIXED * term.group + own.role)
-                above = drawn_toward(self.variance[own.role], FEATURE_PULL, of_group[0], of_group[1])
+                above = drawn_toward(self.variance[own.role], FEATURE_PULL,
+                                     of_group[0], of_group[1])
                 square, freedom = evidence_of(own)
                 own.slab = min(drawn_toward(above, TERM_PULL, square, freedom),
                                MOST_VARIANCE * self.unit)
@@ -125,7 +131,8 @@ cdef class Priors(Workspace):
         cdef Coefficient* own
         cdef const Term* term
         cdef double* sums
-        cdef double shrink, error
+        cdef double shrink
+        cdef bint counts_events
         for group in range(self.n_groups):
             self.sums[4 * group], self.sums[4 * group + 3] = self.variance[<intp>BASE], 0
         for step in range(SCORING_STEPS):
@@ -157,8 +164,8 @@ cdef class Priors(Workspace):
             term += own.term
             if is_pooled(own, term):
                 sums = self.sums + 4 * term.group
-                own.slab = sums[0] + excess_variance(own, sums[0], sums[3],
-                                                     term.column < 0 and not unknowns.has_dispersion)
+                counts_events = term.column < 0 and not unknowns.has_dispersion
+                own.slab = sums[0] + excess_variance(own, sums[0], sums[3], counts_events)
                 own.slab = min(own.slab, MOST_VARIANCE * self.unit)
 
 
@@ -167,7 +174,7 @@ cdef inline bint is_pooled(const Coefficient* own, const Term* term) noexcept no
 
 
 cdef inline (double, double) evidence_of(const Coefficient* own) noexcept nogil:
-    """The square of a ridge estimate and its degrees of freedom, or zeros for a failed candidate."""
+    """A ridge estimate's square and its degrees of freedom, or zeros for a failed candidate."""
     cdef double shrunk = own.slab / (1 + own.curvature * own.slab)
     if not own.variance and own.role != BASE:
         return 0, 0

@@ -3,10 +3,11 @@ from typing import Any
 
 from .matrix import Segment, TermMatrix
 from .newton import Newton
+from .posterior import Posterior
 from .priors import Priors
 
 class Solver(Newton):
-    posterior: Any
+    posterior: Posterior
     def __init__(
         self,
         matrix: TermMatrix,

@@ -92,7 +92,7 @@ class Guide:
             return log_evidence(self._posterior, dispersion, gradient)
 
         dispersion, family = self._priors.dispersion, self.rows.data.family
-        most = method.MOST_STIFFNESS
+        most: float = method.MOST_STIFFNESS
         most *= method.REGRESSION_FACTOR / dispersion if family.has_dispersion else 1
         self.ridge = likeliest_ridges(evidence, self.ridge, self.may_stiffen, most)
         self._set_variances(self.ridge)

@@ -119,7 +119,7 @@ class TreeRows:
             own.coefficients = records[ends[2 * node] : ends[2 * node + 1]]
             own.children = [made[child] for child in tree.children(node)]
             if leaf >= 0:
-                own.children.insert(0, self.segment(leaf))
+                own.children = [self.segment(leaf), *own.children]
                 own.children[0].coefficients = records[ends[2 * node + 1] : ends[2 * node + 2]]
             # Siblings are factored as one dense block, and may be many. So each is an only child.
             made[node] = Segment(0, 0)

@@ -41,8 +41,8 @@ def assemble(model: JointModel, solver: Solver, criterion: str) -> Tree:
     units = data.family.units
     intercept[1:] *= units.unit
     intercept[0], coef = units.of_equation(intercept[0], coef)
-    places = [each.astype(np.int32) for each in coef.nonzero()]
-    changes = Changes(centre, intercept.copy(), *places, coef[tuple(places)])
+    node, output, term = (each.astype(np.int32) for each in coef.nonzero())
+    changes = Changes(centre, intercept.copy(), node, output, term, coef[node, output, term])
 
     for child, parent in enumerate(parents.tolist(), start=1):
         intercept[child] += intercept[parent]
@@ -62,10 +62,14 @@ def assemble(model: JointModel, solver: Solver, criterion: str) -> Tree:
 
 def _as_nodes(model: JointModel, segments: list[Segment], criterion: str) -> list[Node]:
     """The segments with their rows and totals. A gain is in nats, or else by CART's criterion."""
-    data, nodes = model.data, {}
+    data = model.data
+    nodes: dict[Segment, Node] = {}
     for segment in reversed(segments):
         rows, children = model.matrix.order[segment.rows], [nodes[c] for c in segment.children]
-        totals = sum(child.totals for child in children) if children else data.targets.totals(rows)
+        if children:
+            totals = sum((child.totals for child in children[1:]), children[0].totals)
+        else:
+            totals = data.targets.totals(rows)
         node = nodes[segment] = Node(rows, totals, *data.family.weigh(totals), segment.depth)
         node.split, node.children, node.is_imposed = segment.split, children, segment.is_imposed
         node.gain = max(segment.gain, 0.0)

@@ -199,7 +199,7 @@ def _count(model: JointModel) -> int:
         own = segment.coefficients[segment.coefficients["variance"] > 0]
         below = {output for child in segment.children for output in changed[child]}
         changed[segment] = below | set(own["output"].tolist())
-        count += len(below) + (np.count_nonzero(own["term"]) if segment.parent else 0)
+        count += len(below) + (int(np.count_nonzero(own["term"])) if segment.parent else 0)
     in_base = terms[model.root.coefficients["term"]]
     points = np.unique(model.root.coefficients["term"][in_base["kind"] == TermKind.POINT])
     n_points = np.bincount(terms["feature"][points], minlength=model.data.cells.n_columns + 1)

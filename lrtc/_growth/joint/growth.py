@@ -81,9 +81,10 @@ class Growth:
             if self._n_sure:
                 model.lower_prices()
             frontier, n_levels = [child for p in parents for child in p.children], n_levels + 1
-            for child in frontier:
-                pays = child.parent.gain > self.multiplier * child.parent.charge
-                child.n_failures = 0 if pays or self._is_patient else child.parent.n_failures + 1
+            for parent in parents:
+                pays = parent.gain > self.multiplier * parent.charge
+                for child in parent.children:
+                    child.n_failures = 0 if pays or self._is_patient else parent.n_failures + 1
             if n_levels < method.JOINT_LEVELS and any(not leaf.n_failures for leaf in frontier):
                 model.offer_curves()
             on_level()

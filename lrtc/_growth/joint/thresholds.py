@@ -54,6 +54,7 @@ def move_threshold(model: JointModel, parent: Segment, min_leaf: float) -> bool:
     children = matrix.sides(parent, split.route(model.data.cells, rows))
     for new, old in zip(children, parent.children, strict=True):
         new.coefficients = old.coefficients
+        assert new.positions is not None  # its rows have yet to move
         own = new.positions[new.rows]
         own[:] = own[np.argsort(rows[own - first])]  # a segment's rows stay in the table's order
     if not np.isnan(x).any():

@@ -1,0 +1,98 @@
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from typing import Any, Protocol
+
+import numpy as np
+
+from .._native.cells import Cells
+from .._native.workspace import Workspace
+from .._typing import Floats, Ints
+
+TERM: np.dtype[np.void]
+COEFFICIENT: np.dtype[np.void]
+
+class _Targets(Protocol):
+    values: Floats
+    weights: Floats | None
+    n_outputs: int
+
+class _Family(Protocol):
+    loss: str
+    has_dispersion: bool
+
+class TermKind(IntEnum):
+    INTERCEPT = 0
+    LINE = 1
+    FLAG = 2
+    INDICATOR = 3
+    TAIL = 4
+    BEND = 5
+    POINT = 6
+
+class Role(IntEnum):
+    BASE = 0
+    CURVE = 1
+    CHANGE = 2
+    SHIFT = 3
+    FIXED = 4
+
+class Segment:
+    positions: Ints | None
+    n_coefficients: int
+    depth: int
+    parent: Segment | None
+    children: Sequence[Segment]
+    split: Any  # what divides it between its children, as the caller describes that
+    coefficients: np.ndarray
+    unsplit: np.ndarray
+    weight: float
+    loss: float
+    gain: float
+    charge: float
+    n_failures: int
+    is_imposed: bool
+    def __init__(
+        self, first: int, n_rows: int, parent: Segment | None = None, positions: Ints | None = None
+    ) -> None: ...
+    @property
+    def rows(self) -> slice: ...
+    @property
+    def n_rows(self) -> int: ...
+    @property
+    def n_used(self) -> int: ...
+    def undo_split(self) -> None: ...
+    def walk(self) -> list[Segment]: ...
+    def add_intercepts(self, n_outputs: int, role: Role, slab: float) -> None: ...
+    def forget_unused(self, first_term: int = 0) -> None: ...
+
+class TermMatrix(Workspace):
+    n_rows: int
+    n_outputs: int
+    n_terms: int
+    n_plain: int
+    order: Ints
+    scores: Floats
+    offset: Floats | None
+    has_dispersion: bool
+    is_single: bool
+    log_odds: float
+    def __init__(
+        self,
+        cells: Cells,
+        targets: _Targets,
+        family: _Family,
+        terms: np.ndarray,
+        features: Ints,
+        masked: Mapping[int, Any],
+        entries: tuple[Ints, Ints, Floats | None] | None,
+        is_single: bool,
+        offset: Floats | None = None,
+        order: Ints | None = None,
+    ) -> None: ...
+    @property
+    def terms(self) -> np.ndarray: ...
+    def column(self, j: int) -> Floats: ...
+    def dense_columns(self) -> Floats: ...
+    def reset_scores(self) -> None: ...
+    def sides(self, segment: Segment, branch: Ints) -> tuple[Segment, Segment]: ...
+    def partition(self, segment: Segment) -> None: ...
