@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from lrtc._joint.likelihood import Likelihood
-from lrtc._joint.posterior import Posterior
 from twin_models import KINDS, Twin, random_model, random_table
 
 from lrtc._config import tuning
 from lrtc._joint.derivatives import log_evidence, step_matrix, sums_at
+from lrtc._joint.likelihood import Likelihood
+from lrtc._joint.posterior import Posterior
 from lrtc._joint.solver import Solver
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import reference_joint as reference
+from twin_models import KINDS, Twin, random_model, random_table
+
 from lrtc._joint.changes import CutTest, TermSums, noise_of
 from lrtc._joint.curves import Curves, knots_of
 from lrtc._joint.matrix import TermKind
-from twin_models import KINDS, Twin, random_model, random_table
-
 from lrtc._search.sorted import SortedColumns
 from lrtc._splitter import best_splits
 from lrtc._training.quantiles import sort_rows

@@ -41,8 +41,8 @@ def assemble(model: JointModel, solver: Solver, criterion: str) -> Tree:
     units = data.family.units
     intercept[1:] *= units.unit
     intercept[0], coef = units.of_equation(intercept[0], coef)
-    node, output, term = (each.astype(np.int32) for each in coef.nonzero())
-    changes = Changes(centre, intercept.copy(), node, output, term, coef[node, output, term])
+    owner, output, term = (each.astype(np.int32) for each in coef.nonzero())
+    changes = Changes(centre, intercept.copy(), owner, output, term, coef[owner, output, term])
 
     for child, parent in enumerate(parents.tolist(), start=1):
         intercept[child] += intercept[parent]

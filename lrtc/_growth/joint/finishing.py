@@ -124,7 +124,7 @@ def _straighten_tails(model: JointModel) -> bool:
 
 
 def _merge_levels(model: JointModel, segment: Segment) -> None:
-    """Let levels share a coefficient where theirs differ by less than their errors (Ward's rule)."""
+    """Merge levels whose coefficients differ by less than their errors, by Ward's rule."""
     own = segment.coefficients
     terms = model.matrix.terms[own["term"]]
     is_level = (terms["kind"] == TermKind.INDICATOR) & (own["variance"] > 0) & (terms["sign"] == 0)
