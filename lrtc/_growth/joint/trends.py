@@ -43,6 +43,9 @@ def with_trends(
         lengths = np.where(is_open & coef[:, : terms.n_slopes].any(axis=0), high - low, np.inf)
         last = np.minimum(np.minimum.reduceat(lengths, firsts, axis=1), width)
         reach = np.fmax(reach, method.CURVE_REACH * last)
+        # A feature with two values has no trend, and the exports know a flag by its range.
+        records = model.matrix.terms
+        reach *= np.isin(features, records["feature"][records["kind"] == TermKind.LINE])
         reach = reach[:, curve] * is_open
         return np.nan_to_num(low - reach[0]), np.nan_to_num(high + reach[1])
 
