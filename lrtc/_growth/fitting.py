@@ -81,8 +81,10 @@ class Fit:
         self.is_joint = settings.leaves.is_joint and intake.data.targets.n_classes != 1
         discount = copies if self.is_joint else redundancy
         if discount > 1:
-            row_weight = 1 / copies if settings.weight_kind == "count" else 1.0
-            self.data = intake.data.discounted(discount, discount / copies, row_weight)
+            # Only units and order may raise a leaf minimum; copies may not, however uneven.
+            of_copies = min(copies * self.dependence.unevenness, discount)
+            row_weight = (1 if settings.weight_kind == "count" else copies) / of_copies
+            self.data = intake.data.discounted(discount, discount / of_copies, row_weight)
 
     def _find_dependence(self) -> Dependence:
         """A numeric ``alpha`` takes the rows as they are, and needs this only for its folds."""
@@ -90,7 +92,7 @@ class Fit:
         is_adaptive = self.settings.leaves.is_adaptive
         if not is_adaptive and not size.validates:
             return Dependence()
-        codes = None if groups is None else read_groups(groups[kept], bool(size.n_folds))
+        codes = None if groups is None else read_groups(groups[kept], self._searches)
         sizes = data.targets.weights if weighing and weighing.belief else None
         residuals = partial(root_residuals, data)
         is_series = size.splits is not None and _goes_forward(size.splits)

@@ -23,6 +23,7 @@ class Dependence(NamedTuple):
     order: Order = Order.NONE
     copies: float = 1.0  # how many rows repeat one observation
     redundancy: float = 1.0  # how many hold one row's worth of evidence, copies included
+    unevenness: float = 1.0  # the factor of that which is due to copies being unequal in number
 
 
 def find_dependence(
@@ -40,14 +41,14 @@ def find_dependence(
     also if the user has said that the table ``is_series``.
     """
     search, fits = UnitSearch(data, sizes), _Residuals(data, residuals)
-    units, order, copies, redundancy = _find_copies(search, fits)
+    units, order, copies, redundancy, unevenness = _find_copies(search, fits)
     if data.weighs_means:
         copies = max(copies, search.total / data.cells.n_rows)
         redundancy = max(redundancy, copies)
     if groups is not None:
         units = Units(groups)
         effect = effect_of_units(data, units, fits.without_levels_of(units), sizes)
-        return Dependence(units, order, copies, max(redundancy, effect))
+        return Dependence(units, order, copies, max(redundancy, effect), unevenness)
     keyed = search.keyed() if searches else None
     if keyed and have_own_levels(data, keyed, fits.of_all(), sizes):
         effect = effect_of_units(data, keyed, fits.of_all(), sizes)
@@ -56,7 +57,7 @@ def find_dependence(
     if searches or is_series:
         order, effect = find_order(data, search.distinct_rows, fits.of_all)
         redundancy = max(redundancy, copies * effect)
-    return Dependence(units, order, copies, redundancy)
+    return Dependence(units, order, copies, redundancy, unevenness)
 
 
 def _find_copies(search: UnitSearch, fits: _Residuals) -> Dependence:
@@ -69,8 +70,8 @@ def _find_copies(search: UnitSearch, fits: _Residuals) -> Dependence:
     if (y == y[first_rows(units.of_row)][units.of_row]).all():
         if not is_proven:
             return Dependence()  # a target that the columns fix cannot confirm anything
-        effect = effect_of_copies(data, units, sizes)
-        return Dependence(units, Order.NONE, copies, max(copies, effect))
+        effect = max(copies, effect_of_copies(data, units, sizes))
+        return Dependence(units, Order.NONE, copies, effect, effect / copies)
     if copies < method.LEAST_DESIGN_EFFECT:
         return Dependence(units)  # too few to be worth a regression
     if not is_proven and not have_own_levels(data, units, fits.of_all(), sizes):
@@ -79,13 +80,13 @@ def _find_copies(search: UnitSearch, fits: _Residuals) -> Dependence:
     return Dependence(units, Order.NONE, min(copies, effect), effect)
 
 
-def read_groups(groups: np.ndarray, for_folds: bool) -> Ints:
+def read_groups(groups: np.ndarray, sizes_tree: bool) -> Ints:
     """Return the user's groups as codes from 0."""
     codes = factorize(groups)[0]
     if codes.min() < 0:
         raise ValueError(f"groups has a missing value in row {codes.argmin()}.")
-    if for_folds and not codes.any():
-        raise ValueError("groups has one distinct value, but cross-validation needs two or more.")
+    if sizes_tree and not codes.any():
+        raise ValueError("groups has one distinct value, but sizing the tree needs two or more.")
     return codes
 
 
