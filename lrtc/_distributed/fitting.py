@@ -66,7 +66,10 @@ def _on_all_rows(
     fitted: Fitted, partitions: Partitions, sample: Sample, settings: LeafSettings
 ) -> Fitted:
     data, folds = fitted.data, folds_of_all_rows(fitted.folds, sample.share)
-    discount = folds.redundancy / fitted.folds.redundancy
+    if settings.is_joint:  # whose weights are divided for copies alone, as in memory
+        discount = folds.copies / fitted.folds.copies
+    else:
+        discount = folds.redundancy / fitted.folds.redundancy
     tree = at_true_rates(fitted.tree, data, sample)
     likeness = weighted_to_all(data, sample, discount)
     table = Partitioned(partitions, reading_of_all_rows(data, sample, discount), tree, likeness)
