@@ -79,7 +79,7 @@ cdef class TermMatrix(Workspace):
     cdef readonly object order, scores, offset
     cdef readonly bint has_dispersion, is_single
     cdef public double log_odds  # of the second of two classes, if effects are bounded; or NaN
-    cdef double rounding  # the relative error of a sum
+    cdef readonly double rounding  # the relative error of a sum
     cdef object term_store
     cdef Term* term
     cdef Loss loss

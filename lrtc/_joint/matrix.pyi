@@ -76,6 +76,7 @@ class TermMatrix(Workspace):
     has_dispersion: bool
     is_single: bool
     log_odds: float
+    rounding: float
     def __init__(
         self,
         cells: Cells,

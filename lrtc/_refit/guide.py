@@ -120,7 +120,7 @@ class Guide:
             if -slopes @ far > self._decrement / 2:  # or else the sample lacks the rows that pull
                 step[:] = far
         self._x = x.copy()
-        self.converged = share < limits.share
+        self.converged = share < max(limits.share, self._problem.matrix.rounding)
         is_cheap = self.all_rows is not None or not self.moves.is_of_term.any()
         self.remeasures = is_cheap or self._decrement > _STALE * before
         return not (self.converged and self._decrement > _SLOW * before)
