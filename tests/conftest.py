@@ -69,6 +69,16 @@ def without_ties(model):
     return model.set_params(max_depth=3, min_samples_leaf=25)
 
 
+@pytest.fixture
+def off_screen():
+    """Figures are drawn without a display, and closed after the test."""
+    import matplotlib.pyplot as plt
+
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
 def self_sizing(model):
     """The multiway tree is unpruned by default, so it needs telling."""
     return model.set_params(prune="cv")

@@ -74,12 +74,5 @@ cdef class TermTable(Workspace):
             return NAN
         return self.codes.value[term - self.codes.first_term]
 
-    cdef inline intp end_of_levels(self, intp term) noexcept nogil:
-        """The end of the run of indicators of one feature."""
-        cdef int32_t feature = self.feature[term]
-        while term < self.n_terms and self.feature[term] == feature:
-            term += 1
-        return term
-
     cdef int _point_at(self, terms) except -1
     cdef int _list_indicators(self) except -1

@@ -176,7 +176,7 @@ def test_one_strong_level_among_many_keeps_its_effect(make):
 def test_held_out_rows_see_the_risks_of_a_very_rare_class():
     X = np.random.default_rng(0).normal(size=(500_000, 3))
     y = target_for(LogisticModelTree(), -11 + np.where(X[:, 0] > 0, 1.2, -1.2) * X[:, 1:].sum(1))
-    loss = LogisticModelTree().fit(X, y).cv_results_["held_out_loss"]
+    loss = LogisticModelTree(prune="cv").fit(X, y).cv_results_["held_out_loss"]
     # With a floor of 0.001 on both classes, an event could cost at most 6.9.
     assert loss[0] + np.log(1.001) > 8.5 * y.mean()
 

@@ -110,7 +110,7 @@ def test_the_choice_can_be_read(estimator):
 
 
 def test_a_larger_multiplier_gives_a_subtree(estimator):
-    X, y = mixed_data(estimator, 1000)
+    X, y = mixed_data(estimator, 1500)  # from fewer, the joint model grows no split to prune
     models = [clone(estimator).set_params(prune=m).fit(X, y) for m in (None, 0.5, 1, 3, np.inf)]
     for larger, smaller in pairwise(models):
         pairs = set(zip(larger.apply(X), smaller.apply(X), strict=True))
@@ -171,7 +171,8 @@ def test_min_impurity_decrease_is_the_gain_over_the_total_weight(estimator):
 def test_the_seed_decides_the_folds():
     X, y = numeric_data(LogisticModelTree())
     seeds = 0, 0, 1, np.random.RandomState(3), np.random.RandomState(3)
-    curves = [LogisticModelTree(random_state=seed).fit(X, y).pruning_.loss for seed in seeds]
+    models = [LogisticModelTree(prune="cv", random_state=seed) for seed in seeds]
+    curves = [model.fit(X, y).pruning_.loss for model in models]
     assert [np.array_equal(*pair) for pair in pairwise(curves)] == [True, False, False, True]
 
 

@@ -10,7 +10,6 @@ import re
 from dataclasses import replace
 from functools import cache
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,12 +33,7 @@ from lrtc._refit.monotone import made_monotone
 each_model = pytest.mark.parametrize("name", RANDOM)
 TWO_CLASSES, _, NUMBERS = RANDOM
 
-
-@pytest.fixture(autouse=True)
-def _off_screen():
-    plt.switch_backend("agg")
-    yield
-    plt.close("all")
+pytestmark = pytest.mark.usefixtures("off_screen")
 
 
 @cache

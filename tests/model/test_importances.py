@@ -32,7 +32,8 @@ def test_a_curve_counts_by_the_spread_of_its_values(name):
     for column in X:
         rows = X.iloc[[0] * len(X)].assign(**{column: X[column].to_numpy()})
         spread.append(scores(model, rows).std(axis=0).mean())
-    np.testing.assert_allclose(View(model).importances, spread / np.sum(spread), atol=1e-7)
+    # Ramps that overlap have more pieces than moments, so the rest come from a summary of the rows.
+    np.testing.assert_allclose(View(model).importances, spread / np.sum(spread), atol=1e-6)
     np.testing.assert_allclose(model.feature_importances_, spread / np.sum(spread), atol=0.01)
 
 

@@ -13,12 +13,7 @@ import lrtc
 from lrtc import LinearModelTree, LogisticModelTree, plot_effects, plot_importances
 from lrtc.datasets import make_loans
 
-
-@pytest.fixture(autouse=True)
-def _off_screen():
-    plt.switch_backend("agg")
-    yield
-    plt.close("all")
+pytestmark = pytest.mark.usefixtures("off_screen")
 
 
 @cache

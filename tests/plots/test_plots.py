@@ -33,12 +33,7 @@ from lrtc._plots import fonts
 from lrtc._plots.layout import Slot, arrange
 from lrtc.datasets import load_watermelon
 
-
-@pytest.fixture(autouse=True)
-def _off_screen():
-    plt.switch_backend("agg")
-    yield
-    plt.close("all")
+pytestmark = pytest.mark.usefixtures("off_screen")
 
 
 def boxes_of(ax):
