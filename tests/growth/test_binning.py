@@ -255,11 +255,13 @@ def test_max_coefficients_counts_the_bins(most):
     assert most - 2 <= model.fit(*numeric_data(model)).get_n_coefficients() <= most
 
 
-def test_a_budget_that_the_splits_overrun_is_refused():
+@pytest.mark.parametrize(("most", "reason"), [(3, "segments needs 4"), (4, "with binned=True")])
+def test_a_budget_that_the_splits_overrun_is_refused(most, reason):
+    """The joint model refuses one that the intercepts alone overrun, before there are any bins."""
     x = np.arange(200.0)[:, None]
-    model = LinearModelTree(binned=True, max_coefficients=3, segments=[(0, [50, 100, 150])])
-    with pytest.raises(ValueError, match="max_coefficients is 3, but with binned=True"):
-        model.fit(x, x[:, 0])
+    model = LinearModelTree(binned=True, max_coefficients=most, segments=[(0, [50, 100, 150])])
+    with pytest.raises(ValueError, match=f"max_coefficients is {most}, but {reason}"):
+        model.fit(x, x[:, 0] ** 2)
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1e9, 0), (1, 1e9), (1e300, 0)])
