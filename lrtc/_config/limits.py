@@ -11,6 +11,10 @@ MAX_DENSIFIED_CELLS = 250_000_000
 MAX_CONDITIONS = 200_000  # on the jumps between the leaves of a monotone tree
 
 
+class OverBudgetError(ValueError):
+    """A model cannot do with as few coefficients as ``max_coefficients`` allows."""
+
+
 def check_limit(count: int, limit: int, what: str) -> None:
     if count > limit:
         raise ValueError(f"Too many {what}: {count:,}, where the limit is {limit:,}.")

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .._config.limits import OverBudgetError
 from .._config.settings import FitSettings
 from .._config.warning import warn_caller
 from .._data.encoding import Encoding
@@ -60,14 +61,36 @@ def fit_table(settings: FitSettings, classify: bool, rule_of: RuleOf, *table: An
     if leaves.binned:
         refuse_sparse(intake.data)
     fit = Fit(settings, intake)
-    (tree, pruning), data = fit.run(rule_of(fit.data.encoding), table[0]), fit.data
+    run = partial(fit.run, rule_of(fit.data.encoding), table[0])
+    (tree, pruning), data = run(settings), fit.data
     warn_of_unconverged_leaves(tree, f"max_iter={leaves.max_iter}", "Raise max_iter or alpha; ")
     warn_of_found_codes(tree, data, fit.orders)
     if leaves.binned:
-        tree, data = bin_model(tree, data, settings.growth.segments, leaves.max_coefficients)
+        tree, data, pruning = _binned(tree, data, pruning, settings, run)
     return Fitted(
         tree, pruning, data, table[1], fit.record, after_binning(fit.orders, data.encoding)
     )
+
+
+def _binned(
+    tree: Tree,
+    data: TrainingSet,
+    pruning: Pruning | None,
+    settings: FitSettings,
+    run: Callable[[FitSettings], tuple[Tree, Pruning | None]],
+) -> tuple[Tree, TrainingSet, Pruning | None]:
+    """Bin the tree. If its fewest bins overrun the budget, ``run`` fits a smaller one instead."""
+    leaves = settings.leaves
+    while True:
+        try:
+            binned = bin_model(tree, data, settings.growth.segments, leaves.max_coefficients)
+            return *binned, pruning
+        except OverBudgetError as refusal:
+            smaller = replace(leaves, max_coefficients=tree.n_coefficients - 1)
+            try:
+                tree, pruning = run(replace(settings, leaves=smaller))
+            except OverBudgetError:
+                raise refusal from None  # which names the user's own budget
 
 
 class Fit:
@@ -116,9 +139,11 @@ class Fit:
             kind = "adjacent" if found.order else "key" if key else "shuffled"
         return FoldRecord(kind, key, float(found.copies), float(found.redundancy))
 
-    def run(self, make_rule: type[SplitRule], X: Table) -> tuple[Tree, Pruning | None]:
+    def run(
+        self, make_rule: type[SplitRule], X: Table, settings: FitSettings
+    ) -> tuple[Tree, Pruning | None]:
         """``X`` is as the user passed it, for their splitter and the order of its levels."""
-        fold_of_row, settings = None, self.settings
+        fold_of_row = None
         self.orders = read_orders(settings.leaves.signs, self.data, X)
         data = with_caps_in_order(self.data, self.orders)
         pieces = self._intake.weighing and self._intake.weighing.pieces

@@ -255,6 +255,13 @@ def test_max_coefficients_counts_the_bins(most):
     assert most - 2 <= model.fit(*numeric_data(model)).get_n_coefficients() <= most
 
 
+@pytest.mark.parametrize("most", range(2, 7))
+def test_a_budget_leaves_room_for_the_bins_of_special_values(most):
+    x = np.arange(200.0)[:, None]
+    model = LinearModelTree(binned=True, max_coefficients=most, special_values={0: [1, 2, 3, 4]})
+    assert model.fit(x, x[:, 0] ** 2).get_n_coefficients() <= most
+
+
 @pytest.mark.parametrize(("most", "reason"), [(3, "segments needs 4"), (4, "with binned=True")])
 def test_a_budget_that_the_splits_overrun_is_refused(most, reason):
     """The joint model refuses one that the intercepts alone overrun, before there are any bins."""

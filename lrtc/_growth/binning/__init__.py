@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._config.limits import OverBudgetError
 from ..._model.terms import used_terms
 from ..._model.tree import Tree
 from ..._native.cells import Cells
@@ -51,7 +52,7 @@ def bin_model(
     size = cache(lambda n_additions: after(n_additions)[0].n_coefficients)
     n_affordable = bisect_right(range(choice.n_additions + 1), max_coefficients, key=size)
     if not n_affordable:
-        raise ValueError(
+        raise OverBudgetError(
             f"max_coefficients is {max_coefficients}, but with binned=True the bins of the splits "
             f"and of special_values need {size(0)}. Raise it, or lower max_leaf_nodes."
         )

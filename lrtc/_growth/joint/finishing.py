@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..._config import method, tuning
+from ..._config.limits import OverBudgetError
 from ..._joint.changes import TermSums
 from ..._joint.matrix import Role, Segment, TermKind
 from ..._joint.solver import Solver
@@ -162,10 +163,10 @@ def _meet_budget(model: JointModel, most: int) -> None:
     """Drop the weakest coefficients a few at a time, and the splits that are left without any."""
     n_outputs = model.matrix.n_outputs
     if most < n_outputs:
-        raise ValueError(f"max_coefficients is {most}, but {n_outputs} classes need one each.")
+        raise OverBudgetError(f"max_coefficients is {most}, but {n_outputs} classes need one each.")
     least = n_outputs * (1 + sum(segment.is_imposed for segment in model.root.walk()))
     if most < least:
-        raise ValueError(f"max_coefficients is {most}, but segments needs {least} intercepts.")
+        raise OverBudgetError(f"max_coefficients is {most}, but segments needs {least} intercepts.")
     while _count(model) > most:
         model.solve(n_updates=0, selects=False)
         _prune_empty_splits(model.root)
