@@ -145,14 +145,16 @@ class Curve:
         self.prices.append(price)
 
     def _add_steps(self, lows, highs, sizes):
-        """A step rises between neighbouring bins, but at once beside a heavy one."""
+        """A step rises between neighbouring bins, but at once and for less beside a heavy one."""
         resolution, heavy = (lows[1:] - highs[:-1]).min(), HEAVY_SHARE * sizes.sum()
         for low, high, (below, above) in zip(highs[:-1], lows[1:], pairwise(sizes), strict=True):
-            if low + 2 * resolution < high and below > max(heavy, 4 * above):
+            follows, precedes = below > max(heavy, 4 * above), above > max(heavy, 4 * below)
+            if follows and low + 2 * resolution < high:
                 high = low + resolution
-            elif low + 2 * resolution < high and above > max(heavy, 4 * below):
+            elif precedes and low + 2 * resolution < high:
                 low = high - resolution
-            self._add("bend", low, high, method.STEP_PRICE)
+            price = method.SHORT_RAMP_PRICE if follows or precedes else method.STEP_PRICE
+            self._add("bend", low, high, price)
 
     @staticmethod
     def _bin_starts(counts):

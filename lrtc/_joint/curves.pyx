@@ -421,20 +421,26 @@ cdef void add_ramp(Menu* menu, const Term* line, intp kind, double low, double h
 cdef void add_steps(Menu* menu) noexcept nogil:
     """A step rises between neighbouring values. Beside a heavy value, such as a balance of 0, it
     rises at once, so that this value's effect does not spread to values that training lacks.
+    Such places are few, so there it costs only as much as a short ramp. At the full price, chance
+    would often move it a few rows on.
     """
     cdef intp b
-    cdef double low, high, heavy = 0, resolution = INFINITY
+    cdef bint follows_heavy, precedes_heavy
+    cdef double low, high, price, heavy = 0, resolution = INFINITY
     for b in range(menu.n_bins):
         heavy += HEAVY_SHARE * menu.count[b]
         resolution = min(resolution, menu.low[b] - menu.high[b - 1]) if b else resolution
     for b in range(1, menu.n_bins):
         low, high = menu.high[b - 1], menu.low[b]
-        if menu.count[b - 1] > max(heavy, 4 * menu.count[b]) and low + 2 * resolution < high:
+        follows_heavy = menu.count[b - 1] > max(heavy, 4 * menu.count[b])
+        precedes_heavy = menu.count[b] > max(heavy, 4 * menu.count[b - 1])
+        if follows_heavy and low + 2 * resolution < high:
             high = low + resolution if low + resolution > low else high
-        elif menu.count[b] > max(heavy, 4 * menu.count[b - 1]) and low + 2 * resolution < high:
+        elif precedes_heavy and low + 2 * resolution < high:
             low = high - resolution if high - resolution < high else low
+        price = SHORT_RAMP_PRICE if follows_heavy or precedes_heavy else STEP_PRICE
         if high / 2 - low / 2 > 1e-280:
-            add(menu, Candidate(low, high, STEP_PRICE, BEND, b, b))
+            add(menu, Candidate(low, high, price, BEND, b, b))
 
 
 cdef inline double scale_of(const Term* term, const Term* line) noexcept nogil:
