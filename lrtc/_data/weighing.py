@@ -64,6 +64,11 @@ class Weighing(NamedTuple):
         return self.given / self.mean ** (1 - self.belief)
 
     @property
+    def design_effect(self) -> float:
+        """Kish's: how many unevenly weighted rows hold one row's evidence. It is 1 for counts."""
+        return float(np.mean((self.given / self.mean) ** 2)) ** (1 - self.belief)
+
+    @property
     def pieces(self) -> Ints | None:
         """Into how many each row's weight may be dealt to folds. A copied row stays whole."""
         if not self.of_table:

@@ -146,12 +146,14 @@ class Fit:
         fold_of_row = None
         self.orders = read_orders(settings.leaves.signs, self.data, X)
         data = with_caps_in_order(self.data, self.orders)
-        pieces = self._intake.weighing and self._intake.weighing.pieces
+        weighing = self._intake.weighing
+        pieces = weighing and weighing.pieces
         if settings.size.n_folds and pieces is not None and self.dependence.units is None:
             data, fold_of_row = share_out(data, pieces, settings.size.n_folds)
         folds = cache(partial(self._folds, data, fold_of_row, X))
         if self.is_joint:
             design_effect = self.dependence.redundancy / self.dependence.copies
+            design_effect *= weighing.design_effect if weighing else 1
             grown = partial(self._joint_tree, data, design_effect, folds)
         else:
             own = replace(settings.leaves, signs=self.orders)

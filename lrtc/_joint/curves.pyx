@@ -338,15 +338,20 @@ cdef class Curves(Workspace):
         cdef const Menu* menu = self.menus + j
         cdef intp b, k, n_outputs = self.matrix.n_outputs
         cdef Bins* bins = <Bins*>(sums + 4 * N_BINS * n_outputs)
+        cdef double first_price
         fill(sums, 4 * n_outputs * menu.n_bins, 0)
         fill(sums + 4 * n_outputs * GAP_BIN, 4 * n_outputs, 0)
         simd.add_by_bin(sums, self.residuals, 4 * n_outputs, menu.bin_of_row, self.matrix.n_rows)
-        for k in range(n_outputs):
+        k = 0
+        while k < n_outputs:
             for b in range(menu.n_bins):
                 bins.r[b] = sums[4 * (b * n_outputs + k)]
                 bins.h[b] = sums[4 * (b * n_outputs + k) + 1]
                 bins.v[b] = sums[4 * (b * n_outputs + k) + 2]
+            first_price = self.first_price[j]
             self._choose(j, k, bins)
+            # A first bend in any output frees them all, so that their order has no say.
+            k = 0 if n_outputs > 1 and self.first_price[j] < first_price else k + 1
 
     cdef void _choose(self, intp j, intp output, Bins* bins) noexcept nogil:
         """Forward selection: each candidate is judged beside the curve's terms and those before."""
