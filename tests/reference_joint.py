@@ -882,6 +882,12 @@ class Model:
         for own in self.root.coefficients:
             own.price = method.BASE_PRICE * self.discount * (own.role == "base")
         if self.offer_curves(np.inf):  # tails come first, or bends would make up for them
+            for own in self.root.coefficients:
+                if own.role == "curve":
+                    own.variance = self.priors.variance["curve"]
+            self.solve(n_updates=0, selects=False)
+            Solver(self, [self.root]).posterior().describe_all()
+            self.straighten_tails()
             self.solve(n_updates=0)
         for round_number in range(2):
             if self.offer_curves(self.first_bend_price) or not round_number:
@@ -908,29 +914,39 @@ class Model:
         curved, n_before = self.curved_features(self.root.walk()), len(self.root.coefficients)
         residuals, ridge = self.residuals(), 0.25 / self.priors.variance["curve"]
         for curve in self.table.curves:
-            feature = curve.line.feature
-            first_price = 0 if feature in curved else first_bend_price
-            is_bend = np.array([term.kind != "tail" for term in curve.candidates])
-            for output in range(self.table.n_outputs):
-                r, h, v = (each[:, output] / self.dispersion for each in residuals)
-                for _ in range(RAMPS_OFFERED):
-                    known = [own.term for own in self.root.coefficients if own.output == output]
-                    known = [t for t in known if t.feature in (-1, feature) and t.kind != "gap"]
-                    tests, sandwich, centres = curve.tests(known, r, h, v / self.dispersion, ridge)
-                    factors = sandwich * self.price_factor
-                    prices = curve.prices + np.where(is_bend, first_price, 0)
-                    best = first_best(tests / factors - prices, 0)
-                    if best is None:
-                        break
-                    term, price = curve.candidates[best], curve.prices[best] * factors[best]
-                    centre = centres[best]
-                    if term.kind == "point":  # its share of the rows bounds its effect
-                        centre = self.table.moments(term, self.root.rows)[0]
-                    offer = Coefficient(term, output, "curve", centre, curve.scale(term), price)
-                    self.root.coefficients.append(offer)
-                    self.ramps += [term] * (term not in self.ramps)
-                    first_price = 0 if is_bend[best] else first_price
+            first_price = 0 if curve.line.feature in curved else first_bend_price
+            outputs = range(self.table.n_outputs)
+            offers = [self.offers(curve, k, residuals, ridge, first_price) for k in outputs]
+            # A first bend in any output frees them all.
+            if len(outputs) > 1 and any(c.term.kind != "tail" for each in offers for c in each):
+                offers = [self.offers(curve, k, residuals, ridge, 0) for k in outputs]
+            for offer in (offer for each in offers for offer in each):
+                self.root.coefficients.append(offer)
+                self.ramps += [offer.term] * (offer.term not in self.ramps)
         return len(self.root.coefficients) > n_before
+
+    def offers(self, curve, output, residuals, ridge, first_price):
+        """One curve's candidates for one output. At an infinite first price, all of its tails."""
+        r, h, v = (each[:, output] / self.dispersion for each in residuals)
+        is_bend = np.array([term.kind != "tail" for term in curve.candidates])
+        offers = []
+        for _ in range(RAMPS_OFFERED):
+            known = [own.term for own in self.root.coefficients + offers if own.output == output]
+            known = [t for t in known if t.feature in (-1, curve.line.feature) and t.kind != "gap"]
+            tests, sandwich, centres = curve.tests(known, r, h, v / self.dispersion, ridge)
+            factors = sandwich * self.price_factor
+            prices = np.asarray(curve.prices)
+            prices = np.where(is_bend, prices + first_price, prices * (first_price < np.inf))
+            best = first_best(tests / factors - prices, 0)
+            if best is None:
+                break
+            term, price = curve.candidates[best], curve.prices[best] * factors[best]
+            centre = centres[best]
+            if term.kind == "point":  # its share of the rows bounds its effect
+                centre = self.table.moments(term, self.root.rows)[0]
+            offers.append(Coefficient(term, output, "curve", centre, curve.scale(term), price))
+            first_price = 0 if is_bend[best] else first_price
+        return offers
 
     # Changes and splits
 
@@ -1124,7 +1140,8 @@ class Model:
             if lines:
                 line = lines[0].term
                 reach = (tail.high - tail.low) / (line.high - line.low)
-                goes_on = departure(ramps, lines, reach)
+                if line.ceiling == 1 if tail.low == line.high else line.floor == 0:
+                    goes_on = departure(ramps, lines, reach)
             sandwich = max(np.mean([own.price for own in ramps]) / method.RAMP_PRICE, 1)
             if min(stops, goes_on) <= self.first_bend_price * sandwich:
                 base[:] = [own for own in base if own not in ramps]

@@ -265,7 +265,7 @@ cdef class Curves(Workspace):
     def offer(self, Segment root, Priors priors, double first_bend_price):
         """Give the root, as candidates, up to four more terms for each curve. Return how many.
 
-        A feature's first bend costs `first_bend_price` more. At infinity, only tails are offered.
+        A feature's first bend costs `first_bend_price` more. At infinity, just the tails are offered.
         """
         cdef TermMatrix matrix = self.matrix
         cdef intp i, j, n_before = root.n_coefficients, n_outputs = matrix.n_outputs
@@ -550,6 +550,13 @@ cdef void allow_for(Bins* bins, const Menu* menu, double* values) noexcept nogil
         bins.curvature[c] -= products[c] * products[c] / norm
 
 
+cdef inline double price_to_offer(const Candidate* candidate, double first_price) noexcept nogil:
+    """What a candidate's score test must exceed. Where no bend can be offered, every tail is."""
+    if candidate.kind == TAIL:
+        return 0 if first_price == INFINITY else candidate.price
+    return candidate.price + first_price
+
+
 cdef Offer best_offer(const Bins* bins, const Menu* menu, intp sign, double first_price,
                       double ridge, double price_factor) noexcept nogil:
     """The candidate whose robust score test is furthest beyond its price, if any is beyond it.
@@ -565,7 +572,7 @@ cdef Offer best_offer(const Bins* bins, const Menu* menu, intp sign, double firs
     cdef Offer best = Offer(-1, 0, 1)
     sum_products(menu, bins.r, False, slope)
     for c in range(menu.n_candidates):
-        price = menu.candidate[c].price + (0 if menu.candidate[c].kind == TAIL else first_price)
+        price = price_to_offer(menu.candidate + c, first_price)
         bound[c] = slope[c] * slope[c] / (bins.curvature[c] + ridge) / price_factor - price
         if bins.curvature[c] < bins.least[c] or slope[c] * sign < 0:
             bound[c] = 0
@@ -583,7 +590,7 @@ cdef Offer best_offer(const Bins* bins, const Menu* menu, intp sign, double firs
         for b in range(n):
             noise += bins.v[b] * values[b] * values[b]
         noise = max(noise / (excess + 1e-300), 1)
-        price = menu.candidate[top].price + (0 if menu.candidate[top].kind == TAIL else first_price)
+        price = price_to_offer(menu.candidate + top, first_price)
         excess, bound[top] = (bound[top] + price) / noise - price, 0
         if beats(excess, most):
             best, most = Offer(top, centre, noise), excess

@@ -19,6 +19,7 @@ from ..._joint.solver import Solver
 from ..._training.training_set import TrainingSet
 from ..._typing import Ints
 from ..far_values import is_spelled_like_a_code
+from .tails import departure, straighten_tails
 from .terms import LISTED, PlainTerms
 
 _FREE_VARIANCE = 1e4  # of the base's intercepts
@@ -113,17 +114,31 @@ class JointModel:
                 self.matrix, terms.lines, sample.values, sample.weights, terms.knots, finest
             )
         # Tails come first, or bends would be taken to make up for them.
-        if (
-            self.terms.has_tails
-            and self._curves
-            and self._curves.offer(self.root, self.priors, np.inf)
-        ):
-            self.solve(n_updates=0)
+        if terms.has_tails and self._curves and self._curves.offer(self.root, self.priors, np.inf):
+            self._fit_tails()
         for round_number in range(2):
             if self.offer_curves() or not round_number:
                 self.solve(n_updates=1)
             if self.n_curved:
                 self.lower_prices()
+
+    def _fit_tails(self) -> None:
+        """Fit a ramp to every long tail, to see whether its line goes on, and then select.
+
+        This comes before selection, since a line's evidence may lie mostly in its tail.
+        """
+        own = self.root.coefficients
+        own["variance"][own["role"] == Role.CURVE] = self.priors.variances[Role.CURVE]
+        self.solve(n_updates=0, selects=False)
+        Solver(self.matrix, [self.root], self.priors).describe()
+        self.solve(n_updates=0, unscored=self.straighten_tails())
+
+    def straighten_tails(self) -> bool:
+        """Keep only the tails' ramps that are worth a first bend. Return whether any went."""
+        price = math.inf if self.settings.n_hinges == 0 else self.first_bend_price
+        has_changed = straighten_tails(self.root, self.matrix.terms, price)
+        self._forget_unused(self.root)
+        return has_changed
 
     @property
     def n_curved(self) -> int:
@@ -167,9 +182,12 @@ class JointModel:
         solver = Solver(self.matrix, tops, self.priors, unscored)
         solver.fit(n_updates, tol, self.settings.max_iter, selects)
         for segment in (each for top in tops for each in top.walk()):
-            keeps = self.keeps_plain_terms and segment is self.root
-            segment.forget_unused(self.matrix.n_plain if keeps else 0)
+            self._forget_unused(segment)
         return solver
+
+    def _forget_unused(self, segment: Segment) -> None:
+        keeps = self.keeps_plain_terms and segment is self.root
+        segment.forget_unused(self.matrix.n_plain if keeps else 0)
 
     def changeable_terms(self) -> Ints:
         """The plain terms and the ramps in use. Of many levels, only those that are in use."""
@@ -181,23 +199,6 @@ class JointModel:
                 own = segment.coefficients
                 is_wanted[own["term"][(own["variance"] > 0) | (own["role"] != Role.BASE)]] = True
         return (is_wanted & (terms["kind"] != TermKind.POINT)).nonzero()[0].astype(np.int32)
-
-
-def departure(term: np.ndarray, line: np.ndarray, reach: float) -> float:
-    """Test whether a term's rows have another effect than a line would give them.
-
-    ``term`` and ``line`` are described coefficients, one for each output, and the term's rows lie
-    ``reach`` widths along the line. Returns the mean squared z-score.
-    """
-    with np.errstate(all="ignore"):
-        factor = reach * term["scale"] / line["scale"]
-        excess = term["slope"] - term["curvature"] * factor * line["value"]
-        # The errors are added, since the two estimates may err in opposite directions.
-        error = np.sqrt(term["curvature"]) + np.abs(factor) * term["curvature"] / np.sqrt(
-            line["curvature"] + 1 / line["slab"]
-        )
-        squares = (excess / (error + 1e-300)) ** 2
-    return float(np.nan_to_num(squares.mean(), nan=np.inf))
 
 
 def first_fit(data: TrainingSet, settings: LeafSettings, design_effect: float) -> JointModel:

@@ -10,7 +10,7 @@ from ..._joint.changes import TermSums
 from ..._joint.matrix import Role, Segment, TermKind
 from ..._joint.solver import Solver
 from ..._native.team import map_calls
-from .base import JointModel, departure
+from .base import JointModel
 from .growth import offer_changes
 
 
@@ -35,7 +35,7 @@ def finish(model: JointModel, was_pruned: bool) -> Solver:
         for segment in segments:
             segment.forget_unused()
     is_over_budget = settings.max_coefficients and _count(model) > settings.max_coefficients
-    if _straighten_tails(model) or is_over_budget:
+    if model.straighten_tails() or is_over_budget:
         model.solve(n_updates=0, selects=False, unscored=True)
     if settings.selects:
         if settings.max_coefficients is not None:
@@ -82,46 +82,6 @@ def _offer_all_changes(model: JointModel, segment: Segment) -> None:
     sums.offer_changes(segment, model.priors, tuning.MOST_IN_A_BLOCK // 4, 1.0, price=0)
     own = segment.coefficients
     own["price"][own["term"] < len(plain)] = 0
-
-
-def _straighten_tails(model: JointModel) -> bool:
-    """Replace a tail's ramp by a line that goes on or stops, whichever fits better.
-
-    The ramp stays if its feature has bends or changes, or if it beats both by the price of a first
-    bend. With ``n_hinges=0`` it never stays. Returns whether anything changed.
-    """
-    terms, own = model.matrix.terms, model.root.coefficients
-    kind, feature = terms["kind"][own["term"]], terms["feature"][own["term"]]
-    if not (kind == TermKind.TAIL).any():
-        return False
-    shaped = set(feature[kind > TermKind.TAIL].tolist())
-    for segment in model.root.walk()[1:]:
-        shaped.update(terms["feature"][segment.coefficients["term"]].tolist())
-    price = model.first_bend_price
-    if model.settings.n_hinges == 0:
-        shaped, price = set(), np.inf
-
-    n_before = model.root.n_used
-    for number in np.unique(own["term"][kind == TermKind.TAIL]).tolist():
-        tail, ramps = terms[number], np.sort(own[own["term"] == number], order="output")
-        lines = np.sort(own[(kind == TermKind.LINE) & (feature == tail["feature"])], order="output")
-        has_line = np.array_equal(lines["output"], ramps["output"])
-        if tail["feature"] in shaped or (len(lines) and not has_line and price < np.inf):
-            continue
-        noise = max(ramps["price"].mean() / method.RAMP_PRICE, 1)
-        stops, goes_on = departure(ramps, ramps, 0), np.inf
-        if has_line:
-            line = terms[lines["term"][0]]
-            reach = (tail["high"] / 2 - tail["low"] / 2) / (line["high"] / 2 - line["low"] / 2)
-            goes_on = departure(ramps, lines, reach)
-        if min(stops, goes_on) <= price * noise:
-            own["variance"][own["term"] == number] = 0
-            if goes_on < stops and tail["low"] == line["high"]:
-                line["ceiling"] += reach
-            elif goes_on < stops:
-                line["floor"] -= reach
-    model.root.forget_unused()
-    return model.root.n_used < n_before
 
 
 def _merge_levels(model: JointModel, segment: Segment) -> None:
