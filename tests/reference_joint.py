@@ -951,17 +951,18 @@ class Model:
     # Changes and splits
 
     def changeable_terms(self):
-        """The plain terms and the ramps in use. Of many levels, only those that are in use."""
+        """The plain terms and the ramps in use."""
         own = [each for segment in self.root.walk() for each in segment.coefficients]
         used = [each.term for each in own if each.variance or each.role != "base"]
-        plain = [t for t in self.table.terms[1:] if t in used or not self.table.is_one_of_many(t)]
-        return plain + [term for term in self.ramps if term in used and term.kind != "point"]
+        ramps = [term for term in self.ramps if term in used and term.kind != "point"]
+        return self.table.terms[1:] + ramps
 
     def offer_changes(self, segment, terms, count, noise):
         """Give a segment, as candidates, the changes with the highest robust score tests."""
         table, offers, tests = self.table, [], []
         r, h, v = (each[segment.rows] / self.dispersion for each in self.residuals())
         ridge = 1 / self.priors.variance["change"]
+        by_chance = 2 * np.log(sum(map(table.is_one_of_many, terms)) + 1)
         for term in terms:
             centre, deviation = table.moments(term, segment.rows)
             if deviation < 1e-6:
@@ -971,6 +972,8 @@ class Model:
             adapted = a @ h / (h.sum(axis=0) + ridge)  # how far a new intercept makes up for it
             slopes, curvatures = a @ r - adapted * r.sum(axis=0), a**2 @ h - adapted * (a @ h)
             sandwich = np.maximum(a**2 @ v / self.dispersion / (a**2 @ h), noise)
+            if table.is_one_of_many(term):  # it must beat the best of them by chance
+                sandwich *= max(by_chance / method.CHANGE_PRICE, 1)
             tests += list(slopes**2 / (curvatures + ridge) * noise / sandwich)
             for output, price in enumerate(method.CHANGE_PRICE * sandwich * self.price_factor):
                 offers.append(Coefficient(term, output, "change", centre, scale, price))

@@ -1,7 +1,7 @@
 """Score tests at the current scores: of the changes that a segment could take, and of its cuts."""
 
 cimport cython
-from libc.math cimport fabs, sqrt
+from libc.math cimport fabs, log, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
@@ -256,7 +256,12 @@ cdef class TermSums(Workspace):
         cdef int32_t* best = self.ints(count)
         cdef double centre, scale, ha, haa, ra, mean
         cdef double ridge = priors.dispersion / priors.variance[<intp>CHANGE]
+        cdef double n_many = 0, rise
         with nogil:
+            for i in range(1, self.n_terms):
+                n_many += self.matrix.term[self.term[i]].is_one_of_many
+            # One of many terms must stand out more than the best of them would by chance.
+            rise = max(2 * log(n_many + 1) / CHANGE_PRICE, 1)
             for i in range(1, self.n_terms):
                 j = self.place[self.term[i]]
                 centre, scale = self.moments_of(j)
@@ -270,7 +275,7 @@ cdef class TermSums(Workspace):
                     factor[i * n_outputs + k] = max(
                         self.about(j, 1 + n_outputs + k, centre)[1]
                         / (priors.dispersion * haa + 1e-300), noise
-                    )
+                    ) * (rise if self.matrix.term[self.term[i]].is_one_of_many else 1)
                     score[i * n_outputs + k] = (
                         (ra - mean * self.linear[self.n_squared + k]) ** 2
                         / (max(haa - mean * ha, 0) + ridge * scale * scale)

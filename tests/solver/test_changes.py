@@ -67,16 +67,16 @@ def test_a_change_in_one_class():
 @both_trees
 @pytest.mark.parametrize("real", [[], [17, 250, 499]], ids=["none", "three"])
 def test_only_the_real_levels_among_500_change(make, real):
-    """Of many levels, only those in use can change, so the real ones have a mean effect too."""
     X = two_sides(40_000, 3)
     X[:, 2] = np.random.default_rng(1).integers(500, size=len(X))
-    y = target_for(make(), X[:, 0] * X[:, 1] / 2 + 5 * (X[:, 0] > 0) * np.isin(X[:, 2], real))
+    y = target_for(make(), X[:, 0] * (X[:, 1] / 2 + 2.5 * np.isin(X[:, 2], real)))
     (change,), terms = changes(make, X, y, categorical_features=[2])
     by_level = change[terms.feature == 2]
     strays = np.delete(by_level, real)  # by chance, one level here is 4.2 standard errors out
     assert np.count_nonzero(strays) <= 1
-    assert np.abs(strays).max() < 0.3
-    assert_allclose(by_level[real], 5, atol=0.3 if make is LinearModelTree else 2.2)
+    assert np.abs(strays).max() < 0.25
+    # The price of being one of 500 shrinks a real change by up to a tenth.
+    assert_allclose(by_level[real], 5, atol=0.5 if make is LinearModelTree else 2.2)
 
 
 def test_children_undo_a_root_that_their_first_change_shows_to_be_overfitted():

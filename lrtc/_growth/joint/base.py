@@ -190,9 +190,9 @@ class JointModel:
         segment.forget_unused(self.matrix.n_plain if keeps else 0)
 
     def changeable_terms(self) -> Ints:
-        """The plain terms and the ramps in use. Of many levels, only those that are in use."""
+        """The plain terms and the ramps in use. Of sparse columns, only those that are in use."""
         terms = self.matrix.terms
-        is_wanted = (terms["is_one_of_many"] == 0) | (terms["column"] != LISTED)
+        is_wanted = (terms["kind"] == TermKind.INDICATOR) | (terms["column"] != LISTED)
         is_wanted[self.matrix.n_plain :] = False
         if not is_wanted.all():
             for segment in self.root.walk():
