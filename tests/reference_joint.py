@@ -1076,7 +1076,7 @@ class Model:
     def grow(self):
         """Split a level at a time. Return the share of its charge that a split must pay."""
         self.keeps_plain_terms = self.table.n_outputs == 1
-        n_plain = 1 + sum(term not in self.ramps for term in self.changeable_terms())
+        n_plain = 1 + sum(not self.table.is_one_of_many(term) for term in self.table.terms[1:])
         self.n_choices = n_plain * self.table.n_outputs
         first, lowest = method.FIRST_MULTIPLIER, method.LOWEST_MULTIPLIER
         leaves, n_levels, n_sure, multiplier = [self.root], 0, 0, first

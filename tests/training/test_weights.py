@@ -75,7 +75,8 @@ def test_the_scale_of_relative_weights_changes_nothing(estimator, factor):
     X, y = mixed_data(without_ties(estimator))
     weights = np.random.default_rng(1).integers(500, 3000, len(y)).astype(float)
     at_mean_one = weights / weights.mean()
-    expected = clone(estimator).set_params(weight_kind="count").fit(X, y, at_mean_one)
+    expected = clone(estimator).set_params(weight_kind="relative").fit(X, y, at_mean_one)
+    assert expected.tree_.weight[0] == pytest.approx(len(y))
     assert_same_model(estimator.fit(X, y, at_mean_one * factor), X, expected, X)
     assert_same_model(estimator.fit(X, y, weights), X, expected, X)
 

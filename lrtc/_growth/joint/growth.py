@@ -51,8 +51,9 @@ class Growth:
         self._max_depth = min(settings.growth.max_depth, (settings.growth.max_leaves or 10**9) - 1)
         self._is_patient = not (self._by_model or settings.size.prunes)
         self._terms = model.changeable_terms()
-        n_plain = int(self._terms.searchsorted(self.matrix.n_plain))
-        self._n_choices = n_plain * self.matrix.n_outputs
+        # One of many terms pays for its choice in its own price.
+        is_counted = self.matrix.terms["is_one_of_many"][: self.matrix.n_plain] == 0
+        self._n_choices = np.count_nonzero(is_counted) * self.matrix.n_outputs
         self._sorted: dict[Segment, SortedColumns] = {}
         self._n_sure = 0  # splits that have paid the first multiplier
         model.keeps_plain_terms = self.matrix.n_outputs == 1
