@@ -45,8 +45,8 @@ def with_trends(
         reach = np.fmax(reach, method.CURVE_REACH * last)
         # A feature with two values has no trend, and the exports know a flag by its range.
         records = model.matrix.terms
-        reach *= np.isin(features, records["feature"][records["kind"] == TermKind.LINE])
-        reach = reach[:, curve] * is_open
+        has_line = np.isin(features, records["feature"][records["kind"] == TermKind.LINE])
+        reach = np.where(is_open & has_line[curve], reach[:, curve], 0)
         return np.nan_to_num(low - reach[0]), np.nan_to_num(high + reach[1])
 
 
