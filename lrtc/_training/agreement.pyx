@@ -1,22 +1,23 @@
 """Passes that compare the rows of a dense table: with their neighbours, and with a few probes."""
 
 cimport cython
-from libc.math cimport sqrt
+from libc.math cimport exp, fabs, log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from lrtc._data.hashing cimport bits_of
-from lrtc._native.cells cimport Cells, doubles_of, ints_of, new_doubles
+from lrtc._native.cells cimport Cells, doubles_of, ints_of, new_doubles, new_ints
 from lrtc._native.sweep cimport Sweep, plan, run
 from lrtc._native.workspace cimport Workspace
 from lrtc._simd.table cimport intp
 
 import numpy as np
 
-from lrtc._training.scans import column_extremes
+from lrtc._config import method
 
 
 cdef enum:
+    ABREAST = 16  # rows, since each step of a sum waits for the last
     PROBES = 32
     SLOTS = PROBES + 1
     WORDS = 16  # that hold an int32 for each probe
@@ -41,9 +42,13 @@ def persistence(matrix, n_levels, rows, intp lag, intp n_trials):
     cdef const double* later
     cdef const double* third
     cdef const double* far
-    counts = np.zeros((2, width))
-    cdef double* excess = <double*>doubles_of(counts)
-    cdef double* variance = excess + width
+    cdef Workspace space = Workspace()
+    result = new_doubles(width)
+    cdef double* excess = <double*>doubles_of(result)
+    cdef double* variance = space.zeros(width)
+    cdef double* is_level = space.doubles(width)
+    for j in range(width):
+        is_level[j] = levels[j] >= 0
     n_trials = min(n_trials, n)
     with nogil:
         for t in range(n_trials):
@@ -53,56 +58,106 @@ def persistence(matrix, n_levels, rows, intp lag, intp n_trials):
             third = data + row[(t * 2654435761ULL + 1) % n] * width
             far = data + row[(t * 2246822519ULL + n // 2) % n] * width
             for j in range(width):
-                excess[j] += (unlike(own[j], later[j], third[j], levels[j])
-                              - unlike(own[j], near[j], third[j], levels[j]))
-                variance[j] += unlike(own[j], far[j], third[j], levels[j])
-    return counts[0] / np.sqrt(counts[1] + 4)
+                excess[j] += (unlike(own[j], later[j], third[j], is_level[j])
+                              - unlike(own[j], near[j], third[j], is_level[j]))
+            for j in range(width):
+                variance[j] += unlike(own[j], far[j], third[j], is_level[j])
+        for j in range(width):
+            excess[j] /= sqrt(variance[j] + 4)
+    return result
 
 
-cdef inline int unlike(double a, double b, double third, intp n_levels) noexcept nogil:
-    return a != b if n_levels >= 0 else (a > third) != (b > third)
+cdef inline double unlike(double a, double b, double third, double is_level) noexcept nogil:
+    """1 or 0. All is in doubles, so that the compiler takes several columns at once."""
+    cdef double as_levels = 1.0 if a != b else 0.0
+    cdef double as_numbers = fabs((1.0 if a > third else 0.0) - (1.0 if b > third else 0.0))
+    return as_levels if is_level != 0 else as_numbers
 
 
-def rises_and_falls(matrix, earlier_rows, later_rows):
-    """Count, by column, the pairs of rows in which the later value is greater, and less."""
+def find_sort(matrix, target, n_levels, rows):
+    """Find the columns by which `rows` are sorted: throughout, or among the ties of others.
+
+    The target counts as a last column, also in `n_levels`. Levels are sorted if each comes in one
+    run. Returns a list of the columns that are sorted throughout, a list of those that vary and are
+    not even sorted among ties, and whether any is sorted only among ties.
+    """
     cdef const double* data = doubles_of(matrix)
-    cdef const int32_t* earlier = ints_of(earlier_rows)
-    cdef const int32_t* later = ints_of(later_rows)
-    cdef intp i, j, n = len(earlier_rows), width = matrix.shape[1]
+    cdef const double* y = doubles_of(target)
+    cdef const int32_t* levels = ints_of(n_levels)
+    cdef const int32_t* row = ints_of(rows)
+    cdef intp i, j, depth, slowest, step, n_left
+    cdef intp n = len(rows), n_tied = n - 1, width = matrix.shape[1]
+    cdef Workspace space = Workspace()
+    cdef int32_t* tied = space.ints(n)  # the places whose row ties with the next one so far
+    cdef double* rises = space.doubles(2 * (width + 1))
+    cdef double* falls = rises + width + 1
+    cdef double changes
+    cdef const double* column
+    throughout, others, is_nested = [], [], False
+    for i in range(n_tied):
+        tied[i] = i
+    for depth in range(len(rows).bit_length() + 1):  # each column of a sort halves the ties
+        memset(rises, 0, 2 * (width + 1) * sizeof(double))
+        count_moves(data, width, row, tied, n_tied, rises, falls)
+        count_moves(y, 1, row, tied, n_tied, rises + width, falls + width)
+        slowest = -1
+        for j in range(width + 1):
+            changes = rises[j] + falls[j]
+            in_runs = changes <= min((levels[j] - 1.0) * (n - n_tied), n_tied / 2.0)
+            is_sorted = changes > 0 and (not rises[j] or not falls[j] or in_runs)
+            if changes and not depth:
+                (throughout if is_sorted else others).append(j)
+            # Among few ties any column may ascend by chance, so only the slowest is taken.
+            if is_sorted and (slowest < 0 or changes < rises[slowest] + falls[slowest]):
+                slowest = j
+        if slowest < 0:
+            break
+        if slowest in others:
+            others.remove(slowest)
+            is_nested = True
+        column = data + slowest if slowest < width else y
+        step = width if slowest < width else 1
+        n_left = 0
+        for i in range(n_tied):
+            tied[n_left] = tied[i]
+            n_left += column[row[tied[i]] * step] == column[row[tied[i] + 1] * step]
+        n_tied = n_left
+    return throughout, others, is_nested
+
+
+cdef void count_moves(const double* data, intp width, const int32_t* row, const int32_t* places,
+                      intp n, double* rises, double* falls) noexcept nogil:
+    """Count, by column, the `places` after which the next row's value is greater, and less."""
     cdef const double* before
     cdef const double* after
-    counts = np.zeros((2, width))
-    cdef double* rises = <double*>doubles_of(counts)
-    cdef double* falls = rises + width
-    with nogil:
-        for i in range(n):
-            before, after = data + earlier[i] * width, data + later[i] * width
-            for j in range(width):
-                rises[j] += after[j] > before[j]
-                falls[j] += after[j] < before[j]
-    return counts
+    cdef intp i, j
+    for i in range(n):
+        before, after = data + row[places[i]] * width, data + row[places[i] + 1] * width
+        for j in range(width):
+            rises[j] += 1.0 if after[j] > before[j] else 0.0
+            falls[j] += 1.0 if after[j] < before[j] else 0.0
 
 
-def projections(Cells cells, rows):
+def projections(Cells cells, extremes, rows):
     """Return a number for each of `rows`, which sorts them by their values, in any units."""
-    extremes, result = column_extremes(cells), new_doubles(len(rows))
+    result = new_doubles(len(rows))
     cdef const double* low = doubles_of(extremes)
     cdef const double* high = low + cells.n_columns
     cdef const int32_t* row = ints_of(rows)
     cdef double* out = <double*>doubles_of(result)
-    cdef intp i, j, n = len(rows)
-    cdef double x, total
+    cdef intp i, j, first, n = len(rows)
+    cdef double x, of_gap
     factors = new_doubles(cells.n_columns)
     cdef double* factor = <double*>doubles_of(factors)
     for j in range(cells.n_columns):
         if high[j] / 2 - low[j] / 2 > 1e-300:  # halves cannot overflow
             factor[j] = sqrt(j + 1.1) / (high[j] / 2 - low[j] / 2)
-    for i in range(n):
-        total = 0
+    for first in range(0, n, ABREAST):
         for j in range(cells.n_columns):
-            x = cells.data[row[i] * cells.n_columns + j]
-            total += factor[j] * (x / 2 - low[j] / 2) if x == x else -sqrt(j + 1.2)
-        out[i] = total
+            of_gap = -sqrt(j + 1.2)
+            for i in range(first, min(first + ABREAST, n)):
+                x = cells.data[row[i] * cells.n_columns + j]
+                out[i] += factor[j] * (x / 2 - low[j] / 2) if x == x else of_gap
     return result
 
 
@@ -174,7 +229,12 @@ cdef class Probes(Workspace):
         cdef Sweep sweep
         cdef intp j, k, place
         cdef const double* value = doubles_of(worth)
-        cdef double scale = MOST_POINTS / (worth.sum(axis=1).max() + 1)
+        cdef double total, scale = MOST_POINTS
+        for k in range(self.n_probes):
+            total = 0
+            for j in range(self.width):
+                total += value[k * self.width + j]
+            scale = min(scale, MOST_POINTS / (total + 1))
         self.points = <int32_t*>self.zeros(self.width * SLOTS * PROBES // 2)
         for k in range(self.n_probes):
             for j in range(self.width):
@@ -184,12 +244,59 @@ cdef class Probes(Workspace):
         with nogil:
             plan(&sweep, self, self.n_rows, 4.0 * self.n_rows * self.width, PROBES, 0, PROBES)
             run(&sweep, find_closest, <void*>self)
-        result = np.full(self.n_probes, -1, np.int32)
+        result = new_ints(self.n_probes)
         cdef int32_t* closest = <int32_t*>ints_of(result)
         for k in range(self.n_probes):
-            if sweep.sums[k] < 0:
-                closest[k] = <int64_t>sweep.sums[k] & 0xFFFFFFFFLL
+            closest[k] = <int64_t>sweep.sums[k] & 0xFFFFFFFFLL if sweep.sums[k] < 0 else -1
         return result
+
+    def agreement(self, worth):
+        """Return 1 where a probe agrees with its `closest` row, and else 0, in `worth`'s shape."""
+        closest, result = self.closest(worth), np.zeros((self.n_probes, self.width))
+        cdef const int32_t* other = ints_of(closest)
+        cdef double* out = <double*>doubles_of(result)
+        cdef intp j, k
+        for k in range(self.n_probes):
+            for j in range(self.width if other[k] >= 0 else 0):
+                out[k * self.width + j] = (bits_of(self.x[self.probe[k] * self.width + j])
+                                           == bits_of(self.x[other[k] * self.width + j]))
+        return result
+
+
+def propose_key(agreement, surprises, intp n_rows):
+    """Return the columns on which most probes agree with their closest rows, beyond chance.
+
+    Both arrays are (n_probes, n_columns). The columns that lose the fewest matches for their
+    surprise come first, and are added for as long as that gains a real match. None if too few are.
+    """
+    cdef const double* agrees = doubles_of(agreement)
+    cdef const double* surprise = doubles_of(surprises)
+    cdef intp i, j, k, n_probes = len(agreement), width = agreement.shape[1]
+    cdef double total, n_agreeing, most = 0
+    costs = new_doubles(width)
+    for j in range(width):
+        total = n_agreeing = 0
+        for k in range(n_probes):
+            total += surprise[k * width + j]
+            n_agreeing += agrees[k * width + j]
+        (<double*>doubles_of(costs))[j] = -total / log((n_probes + 1) / (n_agreeing + 0.5))
+    ranked, counts = costs.argsort(kind="stable").astype(np.int32), new_doubles(width)
+    cdef const int32_t* column = ints_of(ranked)
+    cdef double* n_real = <double*>doubles_of(counts)
+    for k in range(n_probes):
+        total = 0
+        for i in range(width):
+            if not agrees[k * width + column[i]]:
+                break
+            total += surprise[k * width + column[i]]
+            n_real[i] += 1 / (1 + n_rows * exp(-total))  # unrelated rows match too
+            most = max(most, n_real[i])
+    if most < method.MATCHED_SHARE * n_probes:
+        return None
+    i = 0
+    while n_real[i] <= most - 1:
+        i += 1
+    return np.sort(ranked[: i + 1])
 
 
 cdef void look_up(void* own, intp first, intp end, double* counts, double* scratch) noexcept nogil:

@@ -6,12 +6,12 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 from scipy.spatial import KDTree
 
 from .._config import method, tuning
 from .._typing import Floats, Ints
 from .numbering import first_rows, totals_by_code
+from .scans import slope_scores, squares_of_runs
 from .training_set import TrainingSet
 from .units import Units
 
@@ -43,9 +43,11 @@ def effect_of_units(
         rows = drawn if len(drawn) > tuning.ROWS_MEASURED / 4 else rows
     weights = np.ones(len(rows)) if sizes is None else sizes[rows]
     scores = _scores(data, rows, residuals, weights)
-    summing = sparse.csc_array((weights, units.of_row[rows], np.arange(len(rows) + 1)))
-    totals = summing.sum(axis=1)
-    return _variance_ratio(summing @ scores, weights @ scores**2, totals @ totals, totals.sum())
+    unit = units.of_row[rows]
+    totals = totals_by_code(unit, weights)
+    sums = (totals_by_code(unit, weights * score) for score in scores)
+    of_units, of_rows = [float(each @ each) for each in sums], (scores**2 @ weights).tolist()
+    return _variance_ratio(of_units, of_rows, totals @ totals, totals.sum())
 
 
 def effect_of_runs(
@@ -63,53 +65,39 @@ def effect_of_runs(
         of_long = effect_of_runs(data, rows[::step], residuals, features)
         return max(of_short, 1 + step * (of_long - 1))
     scores = _scores(data, rows, residuals, np.ones(len(rows)), features)
-    squares = np.einsum("ij,ij->j", scores, scores)
-    sums, length, effect = scores, 1, 1.0
-    while len(sums) >= 2 * method.FEWEST_RUNS:
-        sums, length = np.add.reduceat(sums, np.arange(0, len(sums), 2)), 2 * length
-        effect = max(effect, _variance_ratio(sums, squares, length * len(rows), len(rows)))
-    return effect
+    of_rows, *longer = squares_of_runs(scores, method.FEWEST_RUNS).tolist()
+    effects = (
+        _variance_ratio(of_runs, of_rows, 2**doublings * len(rows), len(rows))
+        for doublings, of_runs in enumerate(longer, start=1)
+    )
+    return max(effects, default=1.0)
 
 
 def _scores(
     data: TrainingSet, rows: Ints, residuals: Floats, weights: Floats, features: Sequence[int] = ()
 ) -> Floats:
-    """Return what each row says of some slopes, as (n_rows, n_slopes).
-
-    A feature counts as 1 in its upper half and 0 in its lower, so that its units and its outliers
-    do not matter. Scores are centred by class, so that a sort by class shows nothing.
-    """
+    """Return what each row says of some slopes, as (n_slopes, n_rows)."""
     n_columns = data.cells.n_columns
     features = features or range(0, n_columns, 1 + n_columns // tuning.FEATURES_MEASURED)
-    halves = np.array([_upper_half(data.column(feature, rows)) for feature in features])
-    halves = halves - (halves @ weights / weights.sum())[:, None]
-    scores = (halves[:, None] * residuals[rows].T).reshape(-1, len(rows))
-    labels = data.family.strata(data.targets.values[rows]).astype(np.intp)
-    totals = np.bincount(labels, weights) + 1e-300
-    for score in scores:
-        score -= (np.bincount(labels, weights * score) / totals)[labels]
-    return scores.T
+    strata = data.family.strata(data.targets.values.take(rows)).astype(np.int32)
+    errors = np.ascontiguousarray(residuals.take(rows, axis=0).T)
+    return slope_scores(data.cells, np.ascontiguousarray(rows), features, errors, weights, strata)
 
 
-def _upper_half(values: Floats) -> np.ndarray:
-    median = np.sort(values[:: 1 + len(values) // tuning.ROWS_MEASURED])
-    median = median[np.count_nonzero(median == median) // 2]
-    above = values > median
-    return above if above.any() else values == median
+def _variance_ratio(
+    of_groups: list[float], of_rows: list[float], n_pairs: float, n_rows: float
+) -> float:
+    """Return the squares of the scores' sums by group, over those of the rows' own scores.
 
-
-def _variance_ratio(sums: Floats, squares: Floats, n_pairs: float, n_rows: float) -> float:
-    """Return the variance of the scores' ``sums`` by group, over the ``squares`` of the rows'.
-
-    ``n_pairs`` is the sum of the groups' squared sizes. An excess that chance could give is
-    dropped, and a clear one kept nearly whole.
+    Both lists have a sum of squares for each slope. ``n_pairs`` is the sum of the groups' squared
+    sizes. An excess that chance could give is dropped, and a clear one kept nearly whole.
     """
-    varies = squares > 0
-    ratios = np.sort(np.einsum("gj,gj->j", sums, sums)[varies] / squares[varies])
-    if not len(ratios):
+    ratios = sorted([a / b for a, b in zip(of_groups, of_rows, strict=True) if b > 0])
+    if not ratios:
         return 1.0
     # What a group shares biases no slope whose feature varies freely within it.
-    excess = float(ratios[len(ratios) // 2 :].mean()) - 1
+    upper_half = ratios[len(ratios) // 2 :]
+    excess = sum(upper_half) / len(upper_half) - 1
     chance = method.CONFIRMING_ERRORS**2 * 2 * max(n_pairs - n_rows, 0) / n_rows**2
     return 1 + excess - chance / excess if excess > math.sqrt(chance) else 1.0
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from .._config import method, tuning
 from .._data.hashing import hash_rows
-from .._typing import Bools, Floats, Ints
-from .agreement import persistence, rises_and_falls
+from .._typing import Floats, Ints
+from .agreement import find_sort, persistence
 from .design_effect import effect_of_runs, have_own_levels
 from .numbering import number_rows
 from .training_set import TrainingSet
@@ -28,8 +28,8 @@ class Order(IntEnum):
 
 
 class _Sort(NamedTuple):
-    throughout: Ints  # the features that are sorted from the first row to the last
-    others: Bools  # those that vary, and are not even sorted among ties
+    throughout: list[int]  # the features that are sorted from the first row to the last
+    others: list[int]  # those that vary, and are not even sorted among ties
     is_by_target: bool
     is_nested: bool  # whether the ties are sorted by a further feature
 
@@ -50,21 +50,21 @@ def find_order(
     if alike.max() < method.ORDER_ERRORS:
         return independent
     sort = _find_sort(data, rows)
-    if not sort.others.any() or (sort.is_by_target and data.family.classes is None):
+    if not sort.others or (sort.is_by_target and data.family.classes is None):
         return independent
     if any(_names_groups(data, feature, sort, residuals) for feature in sort.throughout):
         return independent
     # A sort makes rows that are a little apart as alike as neighbours; time and people do not.
     lag = math.isqrt(len(rows)) // 2 + 1
     briefly = persistence(matrix, n_levels, rows, lag, tuning.ORDER_TRIALS)
-    is_sorted = sort.is_by_target or len(sort.throughout)
+    is_sorted = sort.is_by_target or sort.throughout
     if is_sorted and not any(_is_clock(data, feature, rows) for feature in sort.throughout):
         errors = np.ascontiguousarray(residuals()[:, :1])
         of_errors = persistence(errors, _NUMERIC, rows, lag, tuning.ORDER_TRIALS)[0]
         if max(briefly[sort.others].max(), of_errors) < method.ORDER_ERRORS:
             return independent
     effect = effect_of_runs(data, rows, residuals())
-    if times := [feature for feature in sort.throughout.tolist() if n_levels[feature] < 0]:
+    if times := [feature for feature in sort.throughout if n_levels[feature] < 0]:
         # By a time a tree could learn every period, even if no other feature drifts.
         effect = max(effect, effect_of_runs(data, rows, residuals(), times))
     if effect < method.LEAST_DESIGN_EFFECT:
@@ -73,32 +73,16 @@ def find_order(
 
 
 def _find_sort(data: TrainingSet, rows: Ints) -> _Sort:
-    """Find the columns by which ``rows`` are sorted: throughout, or among the ties of others.
-
-    The target counts as a last column. Levels are sorted if each comes in one run.
-    """
-    matrix, target = data.cells.matrix, data.targets.values[:, None]
-    n_levels = np.append(data.encoding.n_levels, data.targets.n_classes)
-    earlier, later = rows[:-1], rows[1:]  # the neighbours that are tied so far
-    throughout = others = np.zeros(len(n_levels), dtype=bool)
-    is_nested = False
-    for depth in range(len(rows).bit_length() + 1):  # each column of a sort halves the ties
-        rises, falls = np.hstack([rises_and_falls(x, earlier, later) for x in (matrix, target)])
-        changes, n_blocks = rises + falls, len(rows) - len(earlier)
-        in_runs = changes <= np.minimum((n_levels - 1) * n_blocks, len(earlier) / 2)
-        is_sorted = (changes > 0) & ((rises == 0) | (falls == 0) | in_runs)
-        if not depth:
-            throughout, others = is_sorted, (changes > 0) & ~is_sorted
-        if not is_sorted.any():
-            break
-        # Among few ties any column may ascend by chance, so only the slowest is taken.
-        slowest = np.where(is_sorted, changes, np.inf).argmin()
-        is_nested |= bool(others[slowest])
-        others[slowest] = False
-        column = target[:, 0] if slowest == matrix.shape[1] else matrix[:, slowest]
-        is_tied = column[earlier] == column[later]
-        earlier, later = earlier[is_tied], later[is_tied]
-    return _Sort(np.flatnonzero(throughout[:-1]), others[:-1], bool(throughout[-1]), is_nested)
+    cells, targets = data.cells, data.targets
+    n_levels = np.array([*data.encoding.n_levels.tolist(), targets.n_classes], np.int32)
+    throughout, others, is_nested = find_sort(cells.matrix, targets.values, n_levels, rows)
+    target = cells.n_columns
+    return _Sort(
+        [feature for feature in throughout if feature != target],
+        [feature for feature in others if feature != target],
+        target in throughout,
+        is_nested,
+    )
 
 
 def _names_groups(
@@ -128,9 +112,19 @@ def _is_clock(data: TrainingSet, feature: int, rows: Ints) -> bool:
     if data.encoding.n_levels[feature] >= 0:
         return False
     halves = data.column(feature, rows) / 2  # whose differences cannot overflow
-    ticks = np.flatnonzero(halves[1:] != halves[:-1]) + 1
+    ticks = (halves[1:] != halves[:-1]).nonzero()[0] + 1
     if len(ticks) < method.FEWEST_TICKS:
         return False
-    lengths, steps = np.diff(ticks), np.diff(halves[ticks])
-    even = np.isclose(steps, np.median(steps), rtol=0.05, atol=0) & (lengths == np.median(lengths))
-    return bool(even.mean() > 0.5)
+    times = halves[ticks]
+    lengths, steps = ticks[1:] - ticks[:-1], times[1:] - times[:-1]
+    usual = _median(steps)
+    is_even = (np.abs(steps - usual) <= 0.05 * abs(usual)) & (lengths == _median(lengths))
+    return bool(np.count_nonzero(is_even) > len(is_even) / 2)
+
+
+def _median(values: np.ndarray) -> float:
+    """As ``np.median``, which takes ten times as long on a small table."""
+    ordered = np.sort(values)
+    if np.isnan(ordered[-1]):
+        return math.nan
+    return float(ordered[(len(values) - 1) // 2] / 2 + ordered[len(values) // 2] / 2)

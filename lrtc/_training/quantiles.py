@@ -10,7 +10,7 @@ import numpy as np
 from .._config import tuning
 from .._native.cells import Cells
 from .._typing import Floats, Ints
-from .scans import column_extremes, gather_columns
+from .scans import gather_columns
 from .spacing import sorted_quantiles
 
 
@@ -57,13 +57,11 @@ def sort_rows(values: Floats, weights: Floats | None) -> tuple[Floats, Floats | 
     return np.take_along_axis(values, order, 1), weights[order]
 
 
-def with_true_ends(sample: SortedSample, cells: Cells) -> SortedSample:
+def with_true_ends(sample: SortedSample, extremes: Floats) -> SortedSample:
     """A sample of a dense table, with each end replaced by the extreme of all rows."""
-    values = sample.values
-    if values.shape[1] < cells.n_rows and len(values):
-        last = np.count_nonzero(values == values, axis=1) - 1
-        rows = np.flatnonzero(last > 0)
-        values[rows, 0], values[rows, last[rows]] = column_extremes(cells)[:, sample.features[rows]]
+    for values, ends in zip(sample.values, extremes.T[sample.features].tolist(), strict=True):
+        if (last := values.searchsorted(np.nan) - 1) > 0:
+            values[0], values[last] = ends
     return sample
 
 

@@ -1,13 +1,16 @@
 """Passes over the columns of a table, which is dense unless they say otherwise."""
 
+from libc.math cimport isnan
 from libc.stdint cimport int32_t
 
 from lrtc._native.cells cimport Cells, doubles_of, ints_of, new_doubles, optional_doubles
 from lrtc._native.sweep cimport Sweep, for_blocks, plan, run
-from lrtc._native.workspace cimport Workspace
+from lrtc._native.workspace cimport Workspace, fill
 from lrtc._simd.table cimport intp
 
 import numpy as np
+
+from lrtc._config import tuning
 
 
 cdef enum:
@@ -106,6 +109,90 @@ def gather_columns(Cells cells, features, intp step):
     scan.out = <double*>doubles_of(result)
     with nogil:
         for_blocks(gather, &scan, scan.n_out, scan.n_out * (16.0 + 4 * scan.n_features))
+    return result
+
+
+def slope_scores(Cells cells, rows, features, residuals, weights, strata):
+    """Return what each of `rows` says of the slopes of `features`, as (n_slopes, n_rows).
+
+    The table may be sparse. `residuals` is (n_outputs, n_rows), and a feature has a slope for each
+    output. Scores are centred within `strata`, so that a sort by class shows nothing.
+    """
+    cdef intp i, k, slope = 0, n = len(rows), n_outputs = len(residuals)
+    cdef intp n_strata = strata.max() + 1
+    cdef const double* residual = doubles_of(residuals)
+    cdef const double* weight = doubles_of(weights)
+    cdef const int32_t* stratum = ints_of(strata)
+    result, halves = np.empty((len(features) * n_outputs, n)), new_doubles(n)
+    cdef const double* half = doubles_of(halves)
+    cdef double* score
+    cdef Workspace space = Workspace()
+    cdef double* total = space.zeros(n_strata)
+    cdef double* mean = space.doubles(n_strata)
+    cdef double centre, total_weight = weights.sum()
+    for i in range(n):
+        total[stratum[i]] += weight[i]
+    for feature in features:
+        mark_upper_half(cells, ints_of(rows), feature, halves)
+        centre = halves.dot(weights) / total_weight
+        for k in range(n_outputs):
+            score = <double*>doubles_of(result) + slope * n
+            slope += 1
+            fill(mean, n_strata, 0)
+            for i in range(n):
+                score[i] = (half[i] - centre) * residual[k * n + i]
+                mean[stratum[i]] += weight[i] * score[i]
+            for i in range(n_strata):
+                mean[i] /= total[i] + 1e-300
+            for i in range(n):
+                score[i] -= mean[stratum[i]]
+    return result
+
+
+cdef int mark_upper_half(Cells cells, const int32_t* row, intp feature, marks) except -1:
+    """Write 1 for a row in the feature's upper half, and else 0, so that outliers do not matter."""
+    cdef double* x = <double*>doubles_of(marks)
+    cdef intp i, n_known = 0, n = len(marks)
+    cdef bint has_greater = False
+    for i in range(n):
+        x[i] = cells.at(row[i], feature)
+    sample = marks[:: 1 + n // tuning.ROWS_MEASURED].copy()
+    cdef const double* value = doubles_of(sample)
+    for i in range(len(sample)):
+        n_known += not isnan(value[i])
+    sample.partition(n_known // 2)
+    cdef double median = value[n_known // 2]
+    for i in range(n):
+        has_greater |= x[i] > median
+    for i in range(n):
+        x[i] = x[i] > median if has_greater else x[i] == median
+    return 0
+
+
+def squares_of_runs(scores, intp fewest_runs):
+    """Return, for runs of 1, 2, 4 and more rows, the sum of each slope's squared sums by run.
+
+    `scores` is as `slope_scores` returns it, and is overwritten. The result has a row per length.
+    """
+    cdef intp i, slope, length, n = scores.shape[1], n_slopes = len(scores), n_lengths = 1
+    cdef double* sums
+    cdef double square
+    while n >= 2 * fewest_runs:
+        n, n_lengths = (n + 1) // 2, n_lengths + 1
+    result = np.empty((n_lengths, n_slopes))
+    cdef double* out = <double*>doubles_of(result)
+    for slope in range(n_slopes):
+        n = scores.shape[1]
+        sums = <double*>doubles_of(scores) + slope * n
+        for length in range(n_lengths):
+            square = 0
+            for i in range(n // 2):
+                square += sums[2 * i] ** 2 + sums[2 * i + 1] ** 2
+                sums[i] = sums[2 * i] + sums[2 * i + 1]
+            if n % 2:
+                square += sums[n - 1] ** 2
+                sums[n // 2] = sums[n - 1]
+            out[length * n_slopes + slope], n = square, (n + 1) // 2
     return result
 
 

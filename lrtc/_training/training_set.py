@@ -19,7 +19,7 @@ from .dataset import Targets
 from .drawing import are_drawn, drawn_rows
 from .family import Family
 from .quantiles import SortedSample, quantiles, sort_columns, with_true_ends
-from .scans import weights_of_values
+from .scans import column_extremes, weights_of_values
 from .spacing import far_values
 
 _EITHER_SIDE_OF_HALF = np.array([0.5, 0.5 + 1e-11])
@@ -51,7 +51,8 @@ class TrainingSet:
         weights = (np.ones(self.cells.n_rows) if weights is None else weights) / scale
         new = self.reweighted(weights, scale=scale, overlap=overlap, row_weight=row_weight)
         # What does not depend on the weights' scale is kept.
-        vars(new).update({k: v for k, v in vars(self).items() if k in ("seed", "sorted_sample")})
+        kept = vars(self).keys() & {"seed", "extremes", "sorted_sample"}
+        vars(new).update({name: vars(self)[name] for name in kept})
         return new
 
     def counting_rows(self, scale: float) -> TrainingSet:
@@ -101,6 +102,11 @@ class TrainingSet:
         return np.arange(self.cells.n_rows, dtype=np.int32)
 
     @cached_property
+    def extremes(self) -> Floats:
+        """The least and the greatest number of each column of a dense table, as two rows."""
+        return column_extremes(self.cells)
+
+    @cached_property
     def sorted_sample(self) -> SortedSample:
         """The numeric columns of up to 5,000 rows, with the table's own extremes at their ends.
 
@@ -109,7 +115,8 @@ class TrainingSet:
         numeric = ((self.encoding.n_levels < 0) & (not self.cells.is_sparse)).nonzero()[0]
         weights, codes = self.targets.weights, self.given_codes
         sample = sort_columns(self.cells, weights, numeric, tuning.SORTED_ROWS, codes)
-        return with_true_ends(sample, self.cells)
+        has_ends = self.cells.n_rows <= tuning.SORTED_ROWS or not len(numeric)
+        return sample if has_ends else with_true_ends(sample, self.extremes)
 
     @cached_property
     def far_codes(self) -> dict[int, Floats]:

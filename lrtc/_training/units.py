@@ -11,8 +11,8 @@ import numpy as np
 from .._config import method, tuning
 from .._data.hashing import hash_rows
 from .._data.scatter import scatter
-from .._typing import Bools, Floats, Ints
-from .agreement import MOST_PROBES, Probes, projections
+from .._typing import Floats, Ints
+from .agreement import MOST_PROBES, Probes, projections, propose_key
 from .numbering import dissolved, first_rows, number_rows, totals_by_code
 from .spacing import occupancy
 from .training_set import TrainingSet
@@ -77,10 +77,10 @@ class UnitSearch:
         rows = self._spread(rows)
         probes = Probes(self.data.cells, self.distinct_rows, rows)
         surprise = self._surprise(probes.frequencies())
-        differs = ~self._agreement(rows, probes.closest(surprise))
+        differs = 1 - probes.agreement(surprise)
         if_independent = -np.expm1(-self.total * np.exp(-surprise.sum(axis=1)))
         of_closest = np.exp(-(surprise * differs).sum(axis=1))
-        return float(np.maximum(if_independent, of_closest).mean())
+        return float(np.maximum(if_independent, of_closest).sum()) / len(rows)
 
     def keyed(self) -> Units | None:
         """Return the sets of rows that agree on a key, as a person's do on sex and birth date."""
@@ -94,7 +94,7 @@ class UnitSearch:
         could_match = surprise.sum(axis=1) > math.log(n_rows)
         if np.count_nonzero(could_match) < method.MATCHED_SHARE * len(rows):
             return None
-        key = _propose_key(self._agreement(rows, probes.closest(surprise)), surprise, n_rows)
+        key = propose_key(probes.agreement(surprise), surprise, n_rows)
         if key is None:
             return None
         cell_of_row, n_cells = number_rows(hash_rows(cells, key))
@@ -112,24 +112,25 @@ class UnitSearch:
         """
 
         def n_matches(codes: Ints) -> Floats:
-            return totals_by_code(codes[self.distinct_rows], None)[codes[rows]] - 1
+            return totals_by_code(codes.take(self.distinct_rows), None).take(codes.take(rows)) - 1
 
         matches = n_matches(cell_of_row)
         real = np.where(matches < self.limit, matches, 0)
+        of_all, fewest = np.maximum(matches, 1), method.MATCHED_SHARE * len(rows)
         for feature in key[::-1]:
-            if np.mean(real / np.maximum(matches, 1)) < method.MATCHED_SHARE:
+            if (real / of_all).sum() < fewest:
                 return False
             rest = number_rows(hash_rows(self.data.cells, key[key != feature]))[0]
             odds = chances[:, feature] / np.maximum(1 - chances[:, feature], 1e-9)
-            real = np.clip(matches - (n_matches(rest) - matches) * odds, 0, real)
-        return bool(np.mean(real / np.maximum(matches, 1)) >= method.MATCHED_SHARE)
+            real = np.minimum(np.maximum(matches - (n_matches(rest) - matches) * odds, 0), real)
+        return bool((real / of_all).sum() >= fewest)
 
     def _spread(self, rows: Ints) -> Ints:
         """Choose probes among ``rows`` by their values, so that a shuffle chooses the same."""
         rows = np.ascontiguousarray(rows[:: 1 + len(rows) // tuning.ROWS_MEASURED])
         count = min(len(rows), MOST_PROBES)
         places = np.arange(len(rows), 2 * count * len(rows), 2 * len(rows)) // (2 * count)
-        return rows[projections(self.data.cells, rows).argsort()[places]]
+        return rows[projections(self.data.cells, self.data.extremes, rows).argsort()[places]]
 
     def _surprise(self, counts: Floats) -> Floats:
         """Return minus the log of the chance that an unrelated row has each of these values.
@@ -145,27 +146,6 @@ class UnitSearch:
         shares[sample.features] = occupancy(sample.values)
         return shares
 
-    def _agreement(self, rows: Ints, others: Ints) -> Bools:
-        """Return the columns on which each row agrees with its other row; none if that is -1."""
-        own, other = self.data.cells.matrix[rows], self.data.cells.matrix[others]
-        return ((own == other) | (np.isnan(own) & np.isnan(other))) & (others >= 0)[:, None]
-
     def _without_large(self, cell_of_row: Ints, counts: Floats) -> Ints:
         is_large = counts >= self.limit
         return dissolved(cell_of_row, is_large) if is_large.any() else cell_of_row
-
-
-def _propose_key(agrees: Bools, surprise: Floats, n_rows: int) -> Ints | None:
-    """Return the columns on which most probes agree with their closest rows, beyond chance.
-
-    Both arrays are (n_probes, n_columns). The columns that lose the fewest matches for their
-    surprise come first, and are added for as long as that gains a real match.
-    """
-    losses = np.log((len(agrees) + 1) / (agrees.sum(axis=0) + 0.5))
-    ranked = np.argsort(-surprise.sum(axis=0) / losses, kind="stable")
-    matches = np.logical_and.accumulate(agrees[:, ranked], axis=1)
-    by_chance = n_rows * np.exp(-surprise[:, ranked].cumsum(axis=1))  # unrelated rows that match
-    n_real = (matches / (1 + by_chance)).sum(axis=0)
-    if n_real.max() < method.MATCHED_SHARE * len(agrees):
-        return None
-    return np.sort(ranked[: np.argmax(n_real > n_real.max() - 1) + 1]).astype(np.int32)

@@ -106,7 +106,7 @@ class PlainTerms:
         sample = sort_columns(data.cells, data.targets.weights, features, most, self.codes)
         if n_rows <= most:
             return sample
-        sample = with_true_ends(sample, data.cells)
+        sample = with_true_ends(sample, data.extremes)
         for place, feature in enumerate(features.tolist()):
             values = sample.values[place]
             if feature in self.codes or np.isnan(values[1]):  # its ends are codes, or unknown
