@@ -358,7 +358,7 @@ def _as_matrix(block: Any) -> Matrix:
             return interleave([(block.ravel(), None)], block.size).reshape(block.shape)
         if block.size > _LARGE and len(block) > _LONG:
             return interleave([(column, None) for column in block.T], len(block))
-        return np.require(block, np.float64, ["C", "A"])
+        return np.array(block, np.float64, order="C")
     n_rows, n_columns = block.shape
     if n_columns <= _SPARSE_WIDTH or block.nnz > _SPARSE_DENSITY * n_rows * n_columns:
         return np.require(block.toarray(), np.float64, "C")

@@ -172,7 +172,7 @@ class CategoricalColumn(ArrayColumn):
 
     def factorize(self) -> tuple[Ints, list[Any]]:
         categories = self.values.dtype.categories
-        return self.values.codes, as_list(_cells_of(categories))
+        return self.values.codes, as_list(_cells_of(array_of(categories)))
 
 
 class StringColumn(ArrayColumn):
@@ -234,25 +234,31 @@ class ArrowColumn:
         return _factorize_arrow(values)
 
 
-def _cells_of(column: Any) -> Any:
-    """The array behind a pandas Series or Index. Times with a zone are in UTC, as Arrow's are."""
-    dtype, pandas = column.dtype, sys.modules["pandas"]
+def array_of(column: Any) -> Any:
+    """The NumPy or extension array behind a pandas Series or Index."""
+    return column.values if isinstance(column.dtype, np.dtype) else column.array
+
+
+def _cells_of(values: Any) -> Any:
+    """A pandas array, in NumPy if it holds times. Those with a zone are in UTC, as Arrow's are."""
+    dtype, pandas = values.dtype, sys.modules["pandas"]
     if isinstance(dtype, np.dtype):
-        return column.values
+        return np.asarray(values)
     if isinstance(dtype, pandas.DatetimeTZDtype):
-        return column.array.tz_convert(None).to_numpy()
+        return values.tz_convert(None).to_numpy()
     if isinstance(dtype, pandas.PeriodDtype | pandas.IntervalDtype):
-        return column.to_numpy(dtype=object)
-    return column.array
+        return values.to_numpy(dtype=object)
+    return values
 
 
-def pandas_column(series: Any) -> Column:
-    dtype, pandas = series.dtype, sys.modules["pandas"]
+def pandas_column(values: Any) -> Column:
+    """Wrap the NumPy or extension array behind a column of a pandas frame."""
+    dtype, pandas = values.dtype, sys.modules["pandas"]
     if type(dtype) is pandas.CategoricalDtype:
-        return CategoricalColumn(series.array)
+        return CategoricalColumn(values)
     if type(dtype) is pandas.StringDtype and dtype.storage == "pyarrow":
-        return StringColumn(series.array)
-    values = _cells_of(series)
+        return StringColumn(values)
+    values = _cells_of(values)
     if type(values) is np.ndarray:
         return ArrayColumn(values)
     # pandas holds Arrow's dictionaries and decimals, but takes them for mere objects.

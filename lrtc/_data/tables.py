@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from .table_columns import (
     ArrowColumn,
     Column,
     NarwhalsColumn,
+    array_of,
     as_list,
     factorize,
     pandas_column,
@@ -28,8 +30,6 @@ __all__ = ["Source", "as_array", "factorize", "is_lazy", "refuse_lazy"]
 _FEW_ROWS = 8
 # From this many on, visiting the columns beats the copy that pandas makes to join them.
 _MANY_ROWS = 20_000
-# From this many columns on, a frame is relabelled before they are visited.
-_MANY_COLUMNS = 8
 _FLOAT = np.dtype(np.float64)  # pandas takes microseconds to make this of np.float64
 
 
@@ -107,13 +107,22 @@ class Source:
 
     def _is_one_block(self) -> bool:
         """Whether a pandas frame holds only numbers, and is short or else stored by rows."""
-        dtypes = self.data.dtypes.tolist()
+        dtypes = [array.dtype for array in self._arrays]
         if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
             return False
         if self.shape[0] < _MANY_ROWS:
             return True
-        is_by_rows = self.data.iloc[:, 0].values.strides == (8 * len(dtypes),)
+        is_by_rows = self._arrays[0].strides == (8 * len(dtypes),)
         return is_by_rows and all(dtype == _FLOAT for dtype in dtypes)
+
+    @cached_property
+    def _arrays(self) -> list[Any]:
+        """The NumPy or extension array behind each column of a pandas frame."""
+        # A Series for each column would cost more than reading a small table. The short way is not
+        # public, so it may go.
+        if hasattr(type(self.data), "_iter_column_arrays"):
+            return list(self.data._iter_column_arrays())
+        return [array_of(series) for _, series in self.data.items()]
 
     def few_rows(self) -> list[list[Any]] | None:
         """The cells of a small frame as Python values; None for any other table."""
@@ -123,7 +132,7 @@ class Source:
 
     def columns(self) -> Iterator[Column]:
         if self._is_pandas:
-            return iter([pandas_column(series) for series in _series_of(self.data)])
+            return map(pandas_column, self._arrays)
         if sparse.issparse(self.data):
             what = "cells in a sparse table with categorical features"
             check_limit(self.shape[0] * self.shape[1], MAX_DENSIFIED_CELLS, what)
@@ -133,16 +142,6 @@ class Source:
         if self.data.implementation.is_pyarrow():
             return map(ArrowColumn, self.data.to_native().columns)
         return (NarwhalsColumn(series) for series in self.data.iter_columns())
-
-
-def _series_of(frame: Any) -> list[Any]:
-    """All at once: pandas' code and ours run twice as fast when they do not take turns."""
-    pandas, labels = sys.modules["pandas"], frame.columns
-    are_in_arrow = hasattr(labels.dtype, "storage")
-    if are_in_arrow and len(labels) >= _MANY_COLUMNS and type(frame) is pandas.DataFrame:
-        frame = frame.copy(deep=False)  # looking such labels up is a third of the cost
-        frame.columns = pandas.RangeIndex(len(labels))
-    return [series for _, series in frame.items()]
 
 
 def _as_frame_or_array(X: Table) -> Any:

@@ -170,7 +170,8 @@ class Fit:
         folds: Callable[[], Folds],
         settings: FitSettings,
     ) -> tuple[Tree, Pruning | None]:
-        settings = replace(settings, leaves=replace(settings.leaves, signs=self.orders))
+        if settings.leaves.signs is not None:
+            settings = replace(settings, leaves=replace(settings.leaves, signs=self.orders))
         with _progress(settings) as on_level:
             return fit_joint_model(data, settings, design_effect, folds, on_level)
 

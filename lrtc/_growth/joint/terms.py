@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from ..._joint.matrix import TERM, TermKind, TermMatrix
 from ..._training.quantiles import SortedSample, sort_columns, with_true_ends
 from ..._training.terms import check_term_limits
 from ..._training.training_set import TrainingSet
-from ..._typing import Bools, Floats, Ints
+from ..._typing import Floats, Ints
 
 LISTED = -1  # in place of a dense column
 
@@ -59,11 +60,11 @@ class PlainTerms:
         self._masked: dict[int, Floats] = {}
         self._orders = {order.feature: order for order in settings.signs or ()}
 
-        is_number, is_sparse = self.used & (n_levels < 0), self._sparse_columns()
-        self._add_numbers((is_number & ~is_sparse).nonzero()[0])
+        numbers, sparse_columns = self._dense_and_sparse((self.used & (n_levels < 0)).nonzero()[0])
+        self._add_numbers(numbers)
         entries = self._add_levels((self.used & (n_levels > 1)).nonzero()[0])
-        if (is_number & is_sparse).any():
-            entries = self._add_sparse_columns((is_number & is_sparse).nonzero()[0])
+        if len(sparse_columns):
+            entries = self._add_sparse_columns(sparse_columns)
 
         parts = [np.array(self._records, TERM), *self._listed]
         terms = np.frombuffer(bytearray().join(part.data for part in parts), TERM)
@@ -79,15 +80,15 @@ class PlainTerms:
             is_single,
         )
 
-    def _sparse_columns(self) -> Bools:
-        """The columns of a wide sparse matrix that are mostly zeros, and have no codes."""
+    def _dense_and_sparse(self, features: Ints) -> tuple[Ints, Ints]:
+        """Set apart the columns of a wide sparse matrix that are mostly zeros, and lack codes."""
         cells = self.data.cells
         if not cells.is_sparse:
-            return np.zeros(cells.n_columns, dtype=bool)
+            return features, features[:0]
         counts = np.bincount(cells.matrix.indices, minlength=cells.n_columns)
         is_sparse = counts <= cells.n_rows / 4
         is_sparse[list(self.codes)] = False
-        return is_sparse
+        return features[~is_sparse[features]], features[is_sparse[features]]
 
     def _new_column(self, feature: int) -> int:
         self._columns.append(feature)
@@ -124,43 +125,40 @@ class PlainTerms:
         filled = [j for j in features.tolist() if data.has_gaps[j] or j in self.codes]
         if filled:
             self.fill[filled] = data.medians(np.array(filled), self.codes)
-            # A column may hold nothing but codes.
-            self.fill[list(self.codes)] = np.nan_to_num(self.fill[list(self.codes)])
+        for feature in self.codes:
+            if math.isnan(self.fill[feature]):  # the column holds nothing but codes
+                self.fill[feature] = 0
 
         # So many lines can fit anything, so they share a variance, and get no curves.
-        are_many = len(features) > np.clip(
-            data.total_weight / 2, method.MANY_LEVELS, method.MANY_TERMS
-        )
+        most = min(max(data.total_weight / 2, method.MANY_LEVELS), method.MANY_TERMS)
+        are_many, fills = len(features) > most, self.fill.tolist()
         shared_group = self._new_group()
         places, lines = [], []
         for place, (feature, own) in enumerate(zip(features.tolist(), knots.tolist(), strict=True)):
-            if np.isnan(self.fill[feature]) and not n_distinct[place]:
+            if math.isnan(fills[feature]) and not n_distinct[place]:
                 continue
             column, group = self._new_column(feature), self._new_group()
-            self._add_gap_and_codes(feature, column, group)
+            if data.has_gaps[feature] or feature in self.codes:
+                self._add_gap_and_codes(feature, column, group)
             if not own[-1] / 2 - own[0] / 2 > _LEAST_WIDTH:
                 continue
             order = self._orders.get(feature)
-            fill = own[0] if np.isnan(self.fill[feature]) else self.fill[feature]
-            line = Term(
-                *(own[0], own[-1], 0, 1, fill, feature),
-                TermKind.LINE if n_distinct[place] > 2 else TermKind.FLAG,
-                *(
-                    column,
-                    shared_group if are_many else group,
-                    are_many,
-                    order.sign if order else 0,
-                ),
-            )
-            if line.kind == TermKind.FLAG or are_many:
-                self._records.append(line)
-            elif self.settings.n_hinges:
-                self._add_hinges(line, _rows_of(sample, np.array([place])))
-            else:
+            fill = own[0] if math.isnan(fills[feature]) else fills[feature]
+            kind = TermKind.LINE if n_distinct[place] > 2 else TermKind.FLAG
+            may_curve = kind == TermKind.LINE and not are_many
+            low, high = own[0], own[-1]
+            if may_curve and not self.settings.n_hinges:
                 places.append(place)
                 lines.append(len(self._records))
-                self._add_line(line, own[1], own[-2])
-        self.sample, self.knots = _rows_of(sample, np.array(places, np.intp)), knots[places]
+                low, high = self._without_long_tails(own)
+            group, sign = shared_group if are_many else group, order.sign if order else 0
+            line = Term(low, high, 0, 1, fill, feature, kind, column, group, are_many, sign)
+            if may_curve and self.settings.n_hinges:
+                self._add_hinges(line, _rows_of(sample, np.array([place])))
+            else:
+                self._records.append(line)
+        curved = np.array(places, np.intp)
+        self.sample, self.knots = _rows_of(sample, curved), knots.take(curved, axis=0)
         self.lines = np.array(lines, np.int32)
 
     def _add_gap_and_codes(self, feature: int, column: int, group: int) -> None:
@@ -171,17 +169,17 @@ class PlainTerms:
             values += self.codes[feature].tolist()
         self._records += [_indicator(feature, value, column, group) for value in values]
 
-    def _add_line(self, line: Term, first_decile: float, last_decile: float) -> None:
+    def _without_long_tails(self, knots: list[float]) -> tuple[float, float]:
         """A line stops short of a long tail, in which a few rows could set the slope of all."""
+        low, first_decile, *_, last_decile, high = knots
         width = last_decile - first_decile
-        low, high = line.low, line.high
-        if self.settings.clip and _LEAST_WIDTH < width < np.inf:
+        if self.settings.clip and _LEAST_WIDTH < width < math.inf:
             if first_decile - low > method.LONG_TAIL * width:
                 low = first_decile - width
             if high - last_decile > method.LONG_TAIL * width:
                 high = last_decile + width
-        self.has_tails |= (low, high) != (line.low, line.high)
-        self._records.append(line._replace(low=low, high=high))
+        self.has_tails |= (low, high) != (knots[0], knots[-1])
+        return low, high
 
     def _add_hinges(self, line: Term, sample: SortedSample) -> None:
         """A line for each interval between the quantiles that the user asked for."""
@@ -203,7 +201,7 @@ class PlainTerms:
             else:  # the first level is the reference
                 order = self._orders.get(feature)
                 sign = order.sign * (2 * order.levels[1] - 1) if order else 0
-                self._records.append(_indicator(feature, 1, column, group)._replace(sign=sign))
+                self._records.append(_indicator(feature, 1, column, group, sign))
         if not is_listed.any():
             return None
         features = features[is_listed]
@@ -256,8 +254,8 @@ class PlainTerms:
         return table.indptr.astype(np.int64), numbers, values
 
 
-def _indicator(feature: int, value: float, column: int, group: int) -> Term:
-    return Term(value, 1, 0, 1, 0, feature, TermKind.INDICATOR, column, group)
+def _indicator(feature: int, value: float, column: int, group: int, sign: int = 0) -> Term:
+    return Term(value, 1, 0, 1, 0, feature, TermKind.INDICATOR, column, group, False, sign)
 
 
 def _repeated(term: Term, count: int) -> np.ndarray:
