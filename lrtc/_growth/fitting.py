@@ -130,7 +130,7 @@ class Fit:
     @property
     def record(self) -> FoldRecord:
         found, size = self.dependence, self.settings.size
-        key = tuple(self.data.encoding.labels[j] for j in (found.units.key if found.units else ()))
+        key = tuple(self.data.encoding.labels[j] for j in found.key)
         if not self._searches:
             kind = "given" if size.validates else "none"
         elif self._intake.groups is not None:

@@ -169,7 +169,8 @@ cdef struct Column:  # a hash table of the probes' values, each of which has a s
 cdef inline uint8_t* entry_of(Column* column, uint64_t bits) noexcept nogil:
     """Return the entry that holds a value's slot, or the 0 where it would go."""
     cdef intp at = (bits ^ bits >> 32) * 0x9E3779B97F4A7C15ULL >> (64 - TABLE_BITS)
-    while (column.table[at] != 0) & (column.bits[column.table[at]] != bits):
+    # One test for both a hit and an empty entry, since which it is cannot be predicted.
+    while (column.bits[column.table[at]] ^ bits) & -<uint64_t>(column.table[at] != 0):
         at = (at + 1) % TABLE_SIZE
     return column.table + at
 
@@ -337,8 +338,8 @@ cdef inline void add_points(const int32_t* points, const uint8_t* slots, intp wi
     cdef uint64_t[WORDS] total
     cdef uint64_t word
     cdef intp j, k
-    memset(total, 0, sizeof(total))
-    for j in range(width):
+    memcpy(total, points + slots[0] * PROBES, sizeof(total))
+    for j in range(1, width):
         for k in range(WORDS):
             memcpy(&word, points + (j * SLOTS + slots[j]) * PROBES + 2 * k, 8)
             total[k] += word

@@ -19,11 +19,17 @@ from .units import Units, UnitSearch
 
 
 class Dependence(NamedTuple):
-    units: Units | None = None  # the rows that stay in one fold
+    find_units: Callable[[], Units | None] = lambda: None
     order: Order = Order.NONE
     copies: float = 1.0  # how many rows repeat one observation
     redundancy: float = 1.0  # how many hold one row's worth of evidence, copies included
     unevenness: float = 1.0  # the factor of that which is due to copies being unequal in number
+    key: tuple[int, ...] = ()  # the columns on which the rows of a unit agree, unless that is all
+
+    @property
+    def units(self) -> Units | None:
+        """The rows that stay in one fold. A fit without folds need not find them."""
+        return self.find_units()
 
 
 def find_dependence(
@@ -41,43 +47,44 @@ def find_dependence(
     also if the user has said that the table ``is_series``.
     """
     search, fits = UnitSearch(data, sizes), _Residuals(data, residuals)
-    units, order, copies, redundancy, unevenness = _find_copies(search, fits)
+    find_units, order, copies, redundancy, unevenness, key = _find_copies(search, fits)
     if data.weighs_means:
         copies = max(copies, search.total / data.cells.n_rows)
         redundancy = max(redundancy, copies)
     if groups is not None:
         units = Units(groups)
         effect = effect_of_units(data, units, fits.without_levels_of(units), sizes)
-        return Dependence(units, order, copies, max(redundancy, effect), unevenness)
+        return Dependence(lambda: units, order, copies, max(redundancy, effect), unevenness)
     keyed = search.keyed() if searches else None
     if keyed and have_own_levels(data, keyed, fits.of_all(), sizes):
         effect = effect_of_units(data, keyed, fits.of_all(), sizes)
         if effect > method.LEAST_DESIGN_EFFECT * redundancy:
-            units, redundancy = keyed, effect
+            find_units, redundancy, key = lambda: keyed, effect, keyed.key
     if searches or is_series:
         order, effect = find_order(data, search.distinct_rows, fits.of_all)
         redundancy = max(redundancy, copies * effect)
-    return Dependence(units, order, copies, redundancy, unevenness)
+    return Dependence(find_units, order, copies, redundancy, unevenness, key)
 
 
 def _find_copies(search: UnitSearch, fits: _Residuals) -> Dependence:
     """Return the dependence that equal rows alone make."""
-    found, data, sizes = search.copies(), search.data, search.sizes
-    if found is None:
+    units, data, sizes = search.equal_rows(), search.data, search.sizes
+    if units is None:
         return Dependence()
-    units, is_proven = found
     copies, y = search.total / units.n_units, data.targets.values
-    if (y == y[first_rows(units.of_row)][units.of_row]).all():
-        if not is_proven:
+    if (y == y.take(first_rows(units.of_row)).take(units.of_row)).all():
+        if not search.proves_copies:
             return Dependence()  # a target that the columns fix cannot confirm anything
         effect = max(copies, effect_of_copies(data, units, sizes))
-        return Dependence(units, Order.NONE, copies, effect, effect / copies)
-    if copies < method.LEAST_DESIGN_EFFECT:
-        return Dependence(units)  # too few to be worth a regression
-    if not is_proven and not have_own_levels(data, units, fits.of_all(), sizes):
+        return Dependence(lambda: units, Order.NONE, copies, effect, effect / copies)
+    if copies < method.LEAST_DESIGN_EFFECT:  # too few to be worth a regression
+        return Dependence(lambda: units if search.allows_copies else None)
+    if not search.allows_copies:
+        return Dependence()
+    if not search.proves_copies and not have_own_levels(data, units, fits.of_all(), sizes):
         return Dependence()
     effect = effect_of_units(data, units, fits.of_all(), sizes)
-    return Dependence(units, Order.NONE, min(copies, effect), effect)
+    return Dependence(lambda: units, Order.NONE, min(copies, effect), effect)
 
 
 def read_groups(groups: np.ndarray, sizes_tree: bool) -> Ints:

@@ -11,7 +11,7 @@ import numpy as np
 from .._config import method, tuning
 from .._data.hashing import hash_rows
 from .._data.scatter import scatter
-from .._typing import Floats, Ints
+from .._typing import Bools, Floats, Ints
 from .agreement import MOST_PROBES, Probes, projections, propose_key
 from .numbering import dissolved, first_rows, number_rows, totals_by_code
 from .spacing import occupancy
@@ -44,29 +44,43 @@ class UnitSearch:
         are_distinct = n_cells == data.cells.n_rows
         self.distinct_rows = data.rows if are_distinct else first_rows(self.cell_of_row)
 
-    def copies(self) -> tuple[Units, bool] | None:
-        """Return the sets of equal rows that may be copies, and whether the columns prove it.
+    def equal_rows(self) -> Units | None:
+        """Return the sets of equal rows, unless they are too few to matter."""
+        if self.total - len(self.distinct_rows) <= method.NEGLIGIBLE_SHARE * self.total:
+            return None
+        counts, _, share = self._repeats
+        if share <= method.NEGLIGIBLE_SHARE:
+            return None
+        return Units(self._without_large(self.cell_of_row, counts))
+
+    @cached_property
+    def proves_copies(self) -> bool:
+        """Whether unrelated rows would seldom be equal, as among a sparse table's many columns."""
+        _, is_repeated, share = self._repeats
+        rows = self.distinct_rows[is_repeated]
+        return self.data.cells.is_sparse or self._chance_of_a_twin(rows) < share / 2
+
+    @cached_property
+    def allows_copies(self) -> bool:
+        """Whether the equal rows may be copies.
 
         Where unrelated rows are often equal too, copies still make the sets' sizes uneven. But so
         do related columns, and only the target can tell which it is.
         """
-        data, rows = self.data, self.distinct_rows
-        if self.total - len(rows) <= method.NEGLIGIBLE_SHARE * self.total:
-            return None
+        if self.proves_copies:
+            return True
+        data, rows, (counts, _, share) = self.data, self.distinct_rows, self._repeats
+        columns = (data.column(feature, rows) for feature in range(data.cells.n_columns))
+        return share >= method.MATCHED_SHARE and (
+            scatter(columns, rows, counts, method.NEGLIGIBLE_SHARE) >= method.COPIES_SCATTER
+        )
+
+    @cached_property
+    def _repeats(self) -> tuple[Floats, Bools, float]:
+        """Each distinct row's count, whether that suits copies, and the share of such rows."""
         counts = totals_by_code(self.cell_of_row, self.sizes)
         is_repeated = (counts > 1) & (counts < self.limit)
-        share = counts[is_repeated].sum() / self.total
-        if share <= method.NEGLIGIBLE_SHARE:
-            return None
-        # The many columns of a sparse table leave nothing to chance.
-        is_proven = data.cells.is_sparse or self._chance_of_a_twin(rows[is_repeated]) < share / 2
-        if not is_proven:
-            columns = (data.column(feature, rows) for feature in range(data.cells.n_columns))
-            if share < method.MATCHED_SHARE or (
-                scatter(columns, rows, counts, method.NEGLIGIBLE_SHARE) < method.COPIES_SCATTER
-            ):
-                return None
-        return Units(self._without_large(self.cell_of_row, counts)), is_proven
+        return counts, is_repeated, float(counts[is_repeated].sum()) / self.total
 
     def _chance_of_a_twin(self, rows: Ints) -> float:
         """Return the mean chance that some unrelated row equals one of ``rows``.
