@@ -30,6 +30,9 @@ __all__ = ["Source", "as_array", "factorize", "is_lazy", "refuse_lazy"]
 _FEW_ROWS = 8
 # From this many on, visiting the columns beats the copy that pandas makes to join them.
 _MANY_ROWS = 20_000
+# A Series for each column costs more than reading a small table. This method of a frame makes none,
+# but it is not public, so it may go.
+_COLUMN_ARRAYS = "_iter_column_arrays"
 _FLOAT = np.dtype(np.float64)  # pandas takes microseconds to make this of np.float64
 
 
@@ -118,10 +121,8 @@ class Source:
     @cached_property
     def _arrays(self) -> list[Any]:
         """The NumPy or extension array behind each column of a pandas frame."""
-        # A Series for each column would cost more than reading a small table. The short way is not
-        # public, so it may go.
-        if hasattr(type(self.data), "_iter_column_arrays"):
-            return list(self.data._iter_column_arrays())
+        if hasattr(type(self.data), _COLUMN_ARRAYS):
+            return list(getattr(self.data, _COLUMN_ARRAYS)())
         return [array_of(series) for _, series in self.data.items()]
 
     def few_rows(self) -> list[list[Any]] | None:

@@ -17,7 +17,6 @@ from lrtc._config import method
 
 
 cdef enum:
-    ABREAST = 16  # rows, since each step of a sum waits for the last
     PROBES = 32
     SLOTS = PROBES + 1
     WORDS = 16  # that hold an int32 for each probe
@@ -49,14 +48,17 @@ def persistence(matrix, n_levels, rows, intp lag, intp n_trials):
     cdef double* is_level = space.doubles(width)
     for j in range(width):
         is_level[j] = levels[j] >= 0
-    n_trials = min(n_trials, n)
+    # The third and the far row go round the table in large steps. Division is slower than the rest.
+    cdef intp at_third = 1 % n, third_step = 2654435761ULL % n
+    cdef intp at_far = n // 2, far_step = 2246822519ULL % n
+    n_trials, lag = min(n_trials, n), lag % n
     with nogil:
         for t in range(n_trials):
             i = t * n // n_trials
-            own, near = data + row[i] * width, data + row[(i + 1) % n] * width
-            later = data + row[(i + lag) % n] * width
-            third = data + row[(t * 2654435761ULL + 1) % n] * width
-            far = data + row[(t * 2246822519ULL + n // 2) % n] * width
+            own, near = data + row[i] * width, data + row[wrapped(i + 1, n)] * width
+            later = data + row[wrapped(i + lag, n)] * width
+            third, far = data + row[at_third] * width, data + row[at_far] * width
+            at_third, at_far = wrapped(at_third + third_step, n), wrapped(at_far + far_step, n)
             for j in range(width):
                 excess[j] += (unlike(own[j], later[j], third[j], is_level[j])
                               - unlike(own[j], near[j], third[j], is_level[j]))
@@ -65,6 +67,10 @@ def persistence(matrix, n_levels, rows, intp lag, intp n_trials):
         for j in range(width):
             excess[j] /= sqrt(variance[j] + 4)
     return result
+
+
+cdef inline intp wrapped(intp place, intp n) noexcept nogil:
+    return place - n * (place >= n)
 
 
 cdef inline double unlike(double a, double b, double third, double is_level) noexcept nogil:
@@ -145,19 +151,19 @@ def projections(Cells cells, extremes, rows):
     cdef const double* high = low + cells.n_columns
     cdef const int32_t* row = ints_of(rows)
     cdef double* out = <double*>doubles_of(result)
-    cdef intp i, j, first, n = len(rows)
-    cdef double x, of_gap
+    cdef intp i, j, n = len(rows)
+    cdef double x, total
     factors = new_doubles(cells.n_columns)
     cdef double* factor = <double*>doubles_of(factors)
     for j in range(cells.n_columns):
         if high[j] / 2 - low[j] / 2 > 1e-300:  # halves cannot overflow
             factor[j] = sqrt(j + 1.1) / (high[j] / 2 - low[j] / 2)
-    for first in range(0, n, ABREAST):
+    for i in range(n):
+        total = 0
         for j in range(cells.n_columns):
-            of_gap = -sqrt(j + 1.2)
-            for i in range(first, min(first + ABREAST, n)):
-                x = cells.data[row[i] * cells.n_columns + j]
-                out[i] += factor[j] * (x / 2 - low[j] / 2) if x == x else of_gap
+            x = cells.data[row[i] * cells.n_columns + j]
+            total += factor[j] * (x / 2 - low[j] / 2) if x == x else -sqrt(j + 1.2)
+        out[i] = total
     return result
 
 

@@ -16,6 +16,7 @@ from lrtc._config import tuning
 cdef enum:
     TILE = 8  # rows, whose values fill a cache line of a column
     AHEAD = 16
+    TALLIES = 4  # that take turns, so that a run of one stratum does not wait on its own additions
 
 
 cdef struct Scan:
@@ -128,7 +129,7 @@ def slope_scores(Cells cells, rows, features, residuals, weights, strata):
     cdef double* score
     cdef Workspace space = Workspace()
     cdef double* total = space.zeros(n_strata)
-    cdef double* mean = space.doubles(n_strata)
+    cdef double* mean = space.doubles(TALLIES * n_strata)
     cdef double centre, total_weight = weights.sum()
     for i in range(n):
         total[stratum[i]] += weight[i]
@@ -138,10 +139,12 @@ def slope_scores(Cells cells, rows, features, residuals, weights, strata):
         for k in range(n_outputs):
             score = <double*>doubles_of(result) + slope * n
             slope += 1
-            fill(mean, n_strata, 0)
+            fill(mean, TALLIES * n_strata, 0)
             for i in range(n):
                 score[i] = (half[i] - centre) * residual[k * n + i]
-                mean[stratum[i]] += weight[i] * score[i]
+                mean[<size_t>i % TALLIES * n_strata + stratum[i]] += weight[i] * score[i]
+            for i in range(n_strata, TALLIES * n_strata):
+                mean[i % n_strata] += mean[i]
             for i in range(n_strata):
                 mean[i] /= total[i] + 1e-300
             for i in range(n):

@@ -8,11 +8,17 @@ from lrtc import LinearModelTree
 from lrtc._data.hashing import hash_rows
 from lrtc._native.cells import Cells
 from lrtc._native.team import Team
-from lrtc._training.agreement import Probes
+from lrtc._training.agreement import Probes, find_sort
 from lrtc._training.dealing import deal_in_chunks, deal_in_runs, part_rows
 from lrtc._training.drawing import are_drawn, drawn_rows
 from lrtc._training.numbering import dissolved, first_rows, number_rows
-from lrtc._training.scans import column_extremes, gather_columns, weights_of_values
+from lrtc._training.scans import (
+    column_extremes,
+    gather_columns,
+    slope_scores,
+    squares_of_runs,
+    weights_of_values,
+)
 
 N = 300_001
 
@@ -93,6 +99,28 @@ def test_probes_find_the_closest_row_of_a_large_table(rng):
     found = closeness[np.arange(32), probes.closest(worth)]
     np.testing.assert_allclose(found, closeness.max(axis=1), rtol=1e-3)
     np.testing.assert_array_equal(probes.frequencies(), same.sum(axis=1))
+
+
+def test_scores_of_slopes_and_their_runs_match_numpy(rng):
+    X, residuals = rng.normal(size=(101, 3)), rng.normal(size=(2, 101))
+    weights, strata = rng.uniform(1, 2, 101), rng.integers(3, size=101, dtype=np.int32)
+    halves = (np.median(X, axis=0) < X).T[[2, 0]]
+    halves = halves - np.average(halves, axis=1, weights=weights)[:, None]
+    expected = (halves[:, None] * residuals).reshape(4, 101)
+    for own in strata == np.arange(3)[:, None]:
+        expected[:, own] -= np.average(expected[:, own], axis=1, weights=weights[own])[:, None]
+    rows = np.arange(101, dtype=np.int32)
+    scores = slope_scores(Cells(X), rows, [2, 0], residuals, weights, strata)
+    np.testing.assert_allclose(scores, expected, atol=1e-12)
+    runs = [np.add.reduceat(expected, rows[::length], axis=1) for length in (1, 2, 4, 8)]
+    np.testing.assert_allclose(squares_of_runs(scores, 10), [(r**2).sum(axis=1) for r in runs])
+
+
+def test_a_sort_is_found_throughout_and_among_ties(rng):
+    year, state = np.tile(np.arange(20.0), 10), np.arange(10.0).repeat(20)
+    X, y = np.column_stack([year, rng.normal(size=200), state, np.ones(200)]), rng.normal(size=200)
+    n_levels, rows = np.array([-1, -1, 10, -1, 0], np.int32), np.arange(200, dtype=np.int32)
+    assert find_sort(X, y, n_levels, rows) == ([2], [1, 4], True)
 
 
 def test_a_large_table_keeps_a_feature_that_its_sample_lacks(rng):
