@@ -47,7 +47,7 @@ def effect_of_units(
     totals = totals_by_code(unit, weights)
     sums = (totals_by_code(unit, weights * score) for score in scores)
     of_units, of_rows = [float(each @ each) for each in sums], (scores**2 @ weights).tolist()
-    return _variance_ratio(of_units, of_rows, totals @ totals, totals.sum())
+    return _variance_ratio(of_units, of_rows, float(totals @ totals), totals.sum())
 
 
 def effect_of_runs(

@@ -14,8 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 
-from lrtc.datasets import make_loans
 from lrtc import LogisticModelTree, MultiwayLogisticTree
+from lrtc.datasets import make_loans
 
 
 def read_only(values):
