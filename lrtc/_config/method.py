@@ -47,6 +47,7 @@ FIRST_MULTIPLIER, LOWEST_MULTIPLIER = 1.25, 0.5  # of the charge: before any spl
 SURE_SPLITS = 2.0  # after the first, that bring the multiplier halfway down
 JOINT_LEVELS = 2  # after which a split moves only its own segment, until the last fit
 GROWTH_TOL = 2.0  # of the Newton decrement: a growing tree needs no exact fit
+BUDGET_SHARE, BUDGET_STEPS = 0.25, 5  # of the coefficients, dropped at once; then Newton steps
 OPTIMISM = 1.5  # nats by which a selected coefficient flatters the training loss
 
 # Refitting a whole tree, and holding it monotone

@@ -6,6 +6,7 @@ import pytest
 from conftest import held_out_loss, mixed_data, numeric_data, output, target_for
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.datasets import load_digits
 
 from lrtc import LinearModelTree, LogisticModelTree
 
@@ -133,6 +134,13 @@ def test_a_budget_is_kept_and_spent_on_what_matters(make):
     assert counts[-1] > 7
     assert losses[0] > losses[1] > losses[3]
     assert losses[3] - losses[4] < 0.2 * (losses[0] - losses[4])
+
+
+def test_a_budget_is_used_up_where_classes_are_nearly_separable():
+    X, y = load_digits(return_X_y=True)
+    model = LogisticModelTree(max_coefficients=60).fit(X[::2], y[::2])
+    assert 54 <= model.get_n_coefficients() <= 60
+    assert model.score(X[1::2], y[1::2]) > 0.85
 
 
 def test_a_budget_that_is_not_reached_changes_nothing(make):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ..._config import method, tuning
@@ -127,18 +129,41 @@ def _meet_budget(model: JointModel, most: int) -> None:
     least = n_outputs * (1 + sum(segment.is_imposed for segment in model.root.walk()))
     if most < least:
         raise OverBudgetError(f"max_coefficients is {most}, but segments needs {least} intercepts.")
-    while _count(model) > most:
-        model.solve(n_updates=0, selects=False)
+    while (count := _count(model)) > most:
+        # Dropping a change may save a split's intercept too, so only half of the excess goes.
+        _drop_weakest(model, math.ceil(min(method.BUDGET_SHARE * count, (count - most) / 2)))
         _prune_empty_splits(model.root)
-        excess = _count(model) - most
-        if excess <= 0:
-            return
-        solver = Solver(model.matrix, [model.root], model.priors)
-        solver.describe()
-        own = np.concatenate([segment.coefficients for segment in model.root.walk()])
-        own = own[own["role"] != Role.FIXED]
-        squares = np.sort(own["slope"] ** 2 / (own["curvature"] + 1 / own["variance"]))
-        solver.describe(squares[min(excess // 3, len(squares) - 1)] * (1 + 1e-6) + 1e-12)
+
+
+def _drop_weakest(model: JointModel, most: int) -> None:
+    """Drop up to ``most`` of the weakest coefficients, and fit the others again.
+
+    They go one at a time, so a term stays if it makes up for another that went. The stronger ones
+    are held in the model, because each drop can weaken them, and then nearly all would follow.
+    """
+    segments = model.root.walk()
+    solver = Solver(model.matrix, [model.root], model.priors)
+    solver.describe()
+    records = [segment.coefficients for segment in segments]
+    own = np.concatenate(records)
+    squares = own["slope"] ** 2 / (own["curvature"] + 1 / np.maximum(own["variance"], 1e-300))
+    squares[(own["role"] == Role.FIXED) | (own["variance"] == 0)] = np.inf
+    weakest = squares.argsort(kind="stable")[: min(most, np.isfinite(squares).sum())]
+    roles = np.full_like(own["role"], Role.FIXED)
+    roles[weakest] = own["role"][weakest]
+    _set_roles(records, roles)
+    solver.describe(squares[weakest].max(initial=0) * (1 + 1e-6) + 1e-12)
+    _set_roles(records, own["role"])
+    solver.fit(0, method.GROWTH_TOL, method.BUDGET_STEPS, False)
+    for segment in segments:
+        segment.forget_unused()
+
+
+def _set_roles(records: list[np.ndarray], roles: np.ndarray) -> None:
+    """Write ``roles`` into the records of the segments, which they cover end to end."""
+    start = 0
+    for own in records:
+        own["role"], start = roles[start : start + len(own)], start + len(own)
 
 
 def _prune_empty_splits(root: Segment) -> None:
