@@ -59,6 +59,7 @@ MOST_PASSES = 12  # over a Dask collection
 SHARE_NOT_WORTH_A_PASS = 0.003  # of the loss: twice what further passes promise to gain
 FEWEST_SAMPLED_IN_A_LEAF = 10  # to which a leaf minimum is scaled down for a sample
 COEFFICIENT_NATS = 2.0  # what a coefficient must gain, when two fits of one tree are compared
+SIGNED_TRIAL_DEPTH = 4  # to which splits on signed features are tried, before they may go deeper
 MOST_CONDITIONS = 10_000  # on the jumps between leaves, past which a smaller tree is grown
 
 # A node's model

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import Any
 
 from .._config import method
@@ -33,18 +35,40 @@ class MonotoneGrowth:
     _mendings: dict[bytes, Tree] = field(default_factory=dict, init=False)
 
     def best(self, settings: FitSettings) -> Grown:
-        """Mending may undo what a split was made for, so a tree without such splits competes."""
+        """Mending may undo what a split was made for, so a tree without such splits competes.
+
+        A joint model has its curves in the base, so what splits on signed features gain shows in
+        the first levels. More are slow to mend, and are grown only if the data agree with these.
+        """
+        depth, growth = method.SIGNED_TRIAL_DEPTH, settings.growth
+        is_trial = settings.leaves.is_joint and not growth.segments and growth.max_depth > depth
         try:
-            first, was_mended = self._mended(settings, method.MOST_CONDITIONS)
+            first, free = self._mended(
+                _growing(settings, max_depth=depth) if is_trial else settings,
+                method.MOST_CONDITIONS,
+            )
         except TooManyConditions:
             return self._without_signed_splits(settings)
-        if not (was_mended and splits_on(first[0], self.orders)):
+        is_cut_short = is_trial and free.depth.max() == depth
+        was_mended = first[0].leaves.coef is not free.leaves.coef
+        if not is_cut_short and not (was_mended and splits_on(free, self.orders)):
             return first
         second = self._without_signed_splits(settings)
-        regions = Regions(first[0], self.data.encoding.n_levels)
+        without, mended = self._cost(second), self._cost(first)
+        candidates = [(without, second), (mended, first)]
+        # The data agree if mending leaves more of the splits' gain than it takes away.
+        if is_cut_short and without - mended > max(mended - cost(free, self.data), 0):
+            with suppress(TooManyConditions):
+                deep = self._mended(settings, method.MOST_CONDITIONS)[0]
+                candidates.append((self._cost(deep), deep))
+        return min(candidates, key=itemgetter(0))[1]
+
+    def _cost(self, grown: Grown) -> float:
+        """It is infinite if a split breaks up an order of levels, which only equal leaves meet."""
+        regions = Regions(grown[0], self.data.encoding.n_levels)
         if any(doubles_back(regions, order) for order in self.orders):
-            return second
-        return min(second, first, key=lambda each: cost(each[0], self.data))
+            return math.inf
+        return cost(grown[0], self.data)
 
     def _without_signed_splits(self, settings: FitSettings) -> Grown:
         """But for the user's segments, which are worth a longer wait."""
@@ -52,8 +76,11 @@ class MonotoneGrowth:
         features[[order.feature for order in self.orders]] = False
         return self._mended(_growing(settings, features=features), 5 * method.MOST_CONDITIONS)[0]
 
-    def _mended(self, settings: FitSettings, most: int) -> tuple[Grown, bool]:
-        """Conditions grow with the square of the leaves, so too large a tree is grown smaller."""
+    def _mended(self, settings: FitSettings, most: int) -> tuple[Grown, Tree]:
+        """Return a monotone tree, and the same as it was grown.
+
+        Conditions grow with the square of the leaves, so too large a tree is grown smaller.
+        """
         free, pruning = self.grow(settings)
         try:
             tree = self._monotone(free, settings, most)
@@ -62,7 +89,7 @@ class MonotoneGrowth:
                 with suppress(TooManySegments):
                     return self._mended(_growing(settings, max_leaves=n_leaves // 3), most)
             raise
-        return (tree, pruning), tree.leaves.coef is not free.leaves.coef
+        return (tree, pruning), free
 
     def _monotone(self, free: Tree, settings: FitSettings, most: int) -> Tree:
         """If only the user's segments split on signed features, the same tree comes twice."""

@@ -7,6 +7,7 @@ those is a choice among candidates: every value that could be the worst.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -43,6 +44,7 @@ class Conditions:
         self._always_seen = {j for j, bins in encoding.bins.items() if bins.has_missing}
         self._count, self._width = 0, len(self._terms) + 1
         self._entries: list[tuple[Ints, Ints, Floats]] = []
+        self._at_codes: dict[int, tuple[Floats, Floats]] = {}  # by feature, for all leaves
         self.choices: list[Ints] = []
         self.jumps: list[int] = []
         self.jump_of_choice: list[int] = []
@@ -65,7 +67,7 @@ class Conditions:
     def _add(self, places: Ints, values: Floats, choice: int = ALONE) -> None:
         """A row for each of ``values``, whose columns are at ``places``."""
         row, column = values.nonzero()
-        where = np.broadcast_to(places, values.shape)[row, column]
+        where = places[column] if places.ndim == 1 else places[row, column]
         self._entries.append((self._count + row, where, values[row, column]))
         self.choices.append(np.full(len(values), choice))
         self._count += len(values)
@@ -148,15 +150,17 @@ class Conditions:
         differs[: terms.n_slopes] |= np.isnan(terms.fill)
         differs |= terms.level >= 0
         differs &= self._is_in_play(border.pair).any(axis=0)
-        for feature in np.setdiff1d(terms.feature[differs], border.order.feature).tolist():
+        for feature in sorted(set(terms.feature[differs].tolist()) - {border.order.feature}):
             own = self._own_terms[feature]
             yield feature, own[differs[own]]
 
     def _add_levels(self, border: Border, feature: int, terms: Ints, choice: int) -> None:
         every, within = self._own_terms[feature], border.region.get(feature)
         allowed = every[within.allowed] if isinstance(within, LevelSet) else every
-        idle = np.setdiff1d(allowed, terms)[:1]  # one stands for all that add nothing
-        places = self._places(border.pair, np.append(np.intersect1d(allowed, terms), idle)).T
+        differs = np.zeros(len(self._terms), bool)
+        differs[terms] = True
+        idle = allowed[~differs[allowed]][:1]  # one stands for all that add nothing
+        places = self._places(border.pair, np.append(allowed[differs[allowed]], idle)).T
         self._add(places, np.broadcast_to(border.signs, places.shape), choice)
         may_be_unseen = feature not in self._always_seen and (not within or within.takes_other)
         if may_be_unseen or not len(allowed):
@@ -170,24 +174,29 @@ class Conditions:
         slopes = terms[terms < self._terms.n_slopes]
         low, high = (side[border.pair][:, slopes] for side in (self._leaves.low, self._leaves.high))
         # The gap between the two leaves is straight from one of these to the next.
-        knots = np.concatenate([low, high, [origin[slopes]]], axis=None)
-        x = np.append(knots, [within.low, within.high] if len(slopes) else 0).clip(
-            within.low, within.high
-        )
-        ordinary = np.zeros((len(x := np.unique(x[np.isfinite(x)])), 2, len(terms)))
+        knots = np.concatenate([low, high, origin[slopes]], axis=None).tolist()
+        knots += [within.low, within.high] if len(slopes) else [0.0]
+        inside = {min(max(knot, within.low), within.high) for knot in knots}
+        x = np.array(sorted(filter(math.isfinite, inside)))
+        ordinary = np.zeros((len(x), 2, len(terms)))
         ordinary[:, :, : len(slopes)] = x[:, None, None].clip(low, high)
         has_numbers = within.low < within.high
         values = [*[ordinary] * has_numbers, self._gaps_and_codes(border.pair, terms, within)]
         self._add_gain(border, terms, np.concatenate(values) - origin[terms], choice)
         for end, bounds in (within.low, low), (within.high, high):
-            if has_numbers and np.isinf(end) and np.isinf(bounds).any():
+            if has_numbers and math.isinf(end) and np.isinf(bounds).any():
                 rise = np.isinf(bounds) * np.sign(end) * self._spread[slopes].max()
                 self._add_gain(border, slopes, rise)
 
     def _gaps_and_codes(self, pair: Ints, terms: Ints, within: Interval) -> Floats:
-        leaves = self._leaves
-        x = np.append(self._terms.special_values.get(within.feature, []), np.nan)
-        cells = x[within.holds(x)][:, None].repeat(len(terms), axis=1)
-        each = [term_values(self._terms, terms, cells, leaves.low[i], leaves.high[i]) for i in pair]
-        values = np.stack(each, axis=1)
-        return np.where(np.isnan(values), leaves.centre[pair][:, terms], values)
+        """The terms' values in both leaves, at each code and at a gap that can be ``within``."""
+        feature, leaves = within.feature, self._leaves
+        own = self._own_terms[feature]
+        if feature not in self._at_codes:
+            x = np.append(self._terms.special_values.get(feature, []), np.nan)
+            cells = x[:, None].repeat(len(own), axis=1)
+            bounds = zip(leaves.low, leaves.high, strict=True)
+            values = np.stack([term_values(self._terms, own, cells, *b) for b in bounds], axis=1)
+            self._at_codes[feature] = x, np.where(np.isnan(values), leaves.centre[:, own], values)
+        x, values = self._at_codes[feature]
+        return values[:, pair[:, None], own.searchsorted(terms)][within.holds(x)]

@@ -33,8 +33,8 @@ def least_within(
     # Conditions tie neighbouring leaves, which the tree's order puts far apart. An order of least
     # degree keeps the factor about as sparse as the system, and serves every step.
     order = factorised(_pattern(damped, rows), "MMD_AT_PLUS_A").perm_c.argsort()
-    damped, ordered, step = damped[order][:, order], columns[order], np.empty(n)
-    ordered_rows = ordered.T.tocsr()
+    ordered, step = columns[order], np.empty(n)
+    system = _System(damped[order][:, order], ordered)
     price, worst = np.full(m, np.sqrt(hessian.diagonal().max())), np.inf
     for _ in range(_MOST_STEPS):
         pull, excess = -(columns @ price), rows @ x + slack - room
@@ -44,8 +44,7 @@ def least_within(
         if gap < _GAP and not _INFEASIBLE < worst < before / 2:  # near ties stall the last digits
             break
         stiffness, aim = 1 / (room / price + _PRICE_DAMPING), np.zeros(m)
-        system = damped + ordered @ (sparse.diags_array(stiffness) @ ordered_rows)
-        solve = factorised(sparse.csr_array(system).T).solve
+        solve = factorised(system.at(stiffness)).solve
         for is_corrector in False, True:
             wanted = aim / price - room - excess
             step[order] = solve(ordered @ (stiffness * wanted) - pull[order])
@@ -58,6 +57,20 @@ def least_within(
         length *= _TOWARD_THE_EDGE
         x, room, price = x + length * step, room + length * to_room, price + length * to_price
     return x[n_free:]
+
+
+class _System:
+    """``fixed + columns @ diag(stiffness) @ columns.T``, as one product of two standing matrices."""
+
+    def __init__(self, fixed: sparse.csr_array, columns: sparse.csr_array) -> None:
+        self._left = sparse.hstack([columns, fixed], format="csc")
+        self._right = sparse.vstack([columns.T, sparse.eye_array(fixed.shape[0])], format="csc")
+        self._counts = np.diff(self._left.indptr[: columns.shape[1] + 1])
+        self._entries = self._left.data[: self._counts.sum()].copy()
+
+    def at(self, stiffness: Floats) -> sparse.csc_array:
+        self._left.data[: len(self._entries)] = self._entries * stiffness.repeat(self._counts)
+        return self._left @ self._right
 
 
 def _pattern(damped: sparse.csr_array, rows: sparse.csr_array) -> sparse.csc_array:

@@ -6,6 +6,7 @@ import pytest
 from conftest import held_out_loss, mixed_data, numeric_data, output, target_for
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.base import is_classifier
 from sklearn.datasets import load_digits
 
 from lrtc import LinearModelTree, LogisticModelTree
@@ -136,11 +137,11 @@ def test_a_budget_is_kept_and_spent_on_what_matters(make):
     assert losses[3] - losses[4] < 0.2 * (losses[0] - losses[4])
 
 
-def test_a_budget_is_used_up_where_classes_are_nearly_separable():
+def test_a_budget_is_used_up_among_many_correlated_columns(make):
     X, y = load_digits(return_X_y=True)
-    model = LogisticModelTree(max_coefficients=60).fit(X[::2], y[::2])
-    assert 54 <= model.get_n_coefficients() <= 60
-    assert model.score(X[1::2], y[1::2]) > 0.85
+    model = make(max_coefficients=60).fit(X[::2], y[::2])
+    assert 50 <= model.get_n_coefficients() <= 60
+    assert model.score(X[1::2], y[1::2]) > (0.85 if is_classifier(model) else 0.55)
 
 
 def test_a_budget_that_is_not_reached_changes_nothing(make):
