@@ -106,6 +106,11 @@ class Bench:
     def at_most(self, measure: str, value: float, bound: float) -> None:
         self._targets.append(Target(measure, value, f"at most {bound:g}", value <= bound))
 
+    def each_at_least(self, measure: str, by_set: pd.Series, bound: float) -> None:
+        """Hold the worst set to the bound, and name it."""
+        if by_set.count():
+            self.at_least(f"{measure}, worst set ({by_set.idxmin()})", by_set.min(), bound)
+
     def finish(self) -> None:
         """Print the summary. A target whose sets or models did not run is left out."""
         if not self._rows:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import math
 import re
 import statistics
 import time
@@ -20,7 +21,6 @@ from .made_up import mixed_table
 from .protocol import DataSet, Fold, quality
 
 REPEAT_SECONDS = 0.05
-STEADY_SECONDS = 10  # a fit this long varies little, so one is enough
 _MOST_SECONDS = 15  # after which a call is not repeated
 
 _warmed_up: set[tuple[str, bool]] = set()
@@ -43,12 +43,17 @@ class Model:
     time_limited: bool = True
 
 
-def seconds(call: Callable[[], Any], least_calls: int = 1) -> float:
-    """The median time of as many calls as fill REPEAT_SECONDS, and at least ``least_calls``."""
+def seconds(
+    call: Callable[[], Any], least_calls: int = 1, patience: float = _MOST_SECONDS
+) -> float:
+    """The median time of as many calls as fill REPEAT_SECONDS.
+
+    There are at least ``least_calls``, unless they take longer than ``patience`` seconds.
+    """
     times: list[float] = []
     began = time.perf_counter()
     while not times or time.perf_counter() - began < (
-        _MOST_SECONDS if len(times) < least_calls else REPEAT_SECONDS
+        patience if len(times) < least_calls else REPEAT_SECONDS
     ):
         start = time.perf_counter()
         call()
@@ -97,17 +102,15 @@ def evaluate(model: Model, data: DataSet) -> dict[str, float]:
 def _evaluate_fold(model: Model, fold: Fold) -> dict[str, float]:
     fold = model.encode(fold) if model.encode else fold
     estimator = model.make(fold)
-    time_fit = partial(seconds, partial(estimator.fit, fold.X, fold.y), model.least_fits)
+    fit = partial(estimator.fit, fold.X, fold.y)
     if model.memory:
-        # Of one fit, since the allocator keeps what that frees, and a second would add to it.
-        once = partial(seconds, partial(estimator.fit, fold.X, fold.y), 1)
-        (fit_seconds, busy_cores), peak = with_peak_bytes(partial(with_busy_cores, once))
-        if model.least_fits > 1 and fit_seconds < STEADY_SECONDS:
-            fit_seconds, busy_cores = with_busy_cores(time_fit)
+        # The allocator keeps some of what a fit frees, so the peak depends on the number of fits.
+        time_fits = partial(seconds, fit, model.least_fits, math.inf)
+        (fit_seconds, busy_cores), peak = with_peak_bytes(partial(with_busy_cores, time_fits))
         row = {"fit_s": fit_seconds, "busy_cores": busy_cores}
         row |= {"peak_mb": peak / 1e6, "peak_over_x": peak / fold.X.nbytes}
     else:
-        row = {"fit_s": time_fit()}
+        row = {"fit_s": seconds(fit, model.least_fits)}
     row |= quality(estimator, fold) if model.scored else {}
     row |= {fact.__name__: fact(estimator, fold.X) for fact in model.facts}
     return row | {

@@ -1,4 +1,4 @@
-"""What ``speed`` and ``scale`` share: the default and LightGBM, on one thread and on two."""
+"""What the suites of speed share: the default and LightGBM, on one thread and on two."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .bench import Bench
 from .boosters import boosters, numbered_columns
 from .measuring import Model
 from .models import leaves, ours
-from .summary import Pair
+from .summary import Pair, versus
 
 ONE, TWO = "lrtc", "lrtc-2"
 PEERS = {"one thread": (ONE, "lightgbm"), "two threads": (TWO, "lightgbm-2")}
@@ -37,6 +37,14 @@ def lightgbms(**fields: Any) -> list[Model]:
         replace(model, encode=numbered_columns, **fields)
         for model in boosters("lightgbm", "lightgbm-2")
     ]
+
+
+def check_each_set(bench: Bench, rows: pd.DataFrame, sizes: tuple[str, ...] = ("all",)) -> None:
+    """Show the speed-ups over LightGBM, on one thread and on two, and hold the worst set's."""
+    for title, (model, peer) in PEERS.items():
+        bench.table(f"On {title}", versus(rows, [model], [peer], sizes))
+        speedups = Pair(rows, model, peer).speedups()
+        bench.each_at_least(f"speed-up over LightGBM on {title}", speedups, LEAST_OVER_LIGHTGBM)
 
 
 def check_machine_was_quiet(bench: Bench, rows: pd.DataFrame) -> None:

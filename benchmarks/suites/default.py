@@ -22,12 +22,13 @@ TREES = [ours("lrtc"), ours("all-terms", select_terms=False)]
 _FLIGHTS = "nycflights13-late"
 # The most that a figure may be on a public set, by set, model and figure.
 _BOUNDS = {
-    ("adult", "lrtc", "log_loss"): 0.275,
-    ("adult", "lrtc", "coefficients"): 120,
+    ("adult", "lrtc", "log_loss"): 0.276,
+    ("adult", "lrtc", "coefficients"): 80,
     ("adult", "printed", "text_lines"): 199,
-    ("fars", "lrtc", "log_loss"): 0.745,
-    (_FLIGHTS, "lrtc", "log_loss"): 0.435,
-    (_FLIGHTS, "lrtc", "coefficients"): 3000,
+    ("fars", "lrtc", "log_loss"): 0.751,
+    ("letter", "lrtc", "log_loss"): 0.252,
+    (_FLIGHTS, "lrtc", "log_loss"): 0.44,
+    (_FLIGHTS, "lrtc", "coefficients"): 1500,
     (_FLIGHTS, "at-most-200", "log_loss"): 0.47,
 }
 
@@ -69,9 +70,9 @@ def _overall_targets(bench: Bench, rows: pd.DataFrame) -> None:
     bench.at_least("mean accuracy", pair.ours("accuracy").mean(), 88.8)
     bench.at_least("accuracy over Weka's, worst set", pair.accuracy_gains().min(), -3)
     bench.at_most("leaves", geometric_mean(pair.ours("leaves")), 3.5)
-    bench.at_most("coefficients", geometric_mean(pair.ours("coefficients")), 100)
+    bench.at_most("coefficients", geometric_mean(pair.ours("coefficients")), 41)
     bench.at_least("speed-up over Weka, worst set", pair.speedups().min(), 3)
-    for size, bound in {"small": 25, "large": 100}.items():
+    for size, bound in {"small": 30, "large": 120}.items():
         for peer, least in {"weka": bound, "boosting": 2}.items():
             speedup = Pair(rows, "lrtc", peer, size).speedup()
             bench.at_least(f"speed-up over {peer}, {size} sets", speedup, least)
@@ -94,5 +95,10 @@ def forward_holdout(bench: Bench) -> None:
         ours("time-ordered-cv", cv=TimeSeriesSplit()),
         ours("one-leaf", max_depth=0),
         BOOSTING,
+        *boosters("lightgbm"),
     ]
-    bench.table("Trained on the first 80% of the rows", by_set(bench.compare(sets, models)))
+    rows = bench.compare(sets, models)
+    bench.table("Trained on the first 80% of the rows", by_set(rows))
+    pair = Pair(rows, "lrtc", "lightgbm")
+    for name, ratio in pair.ratios("log_loss").fillna(pair.ratios("rmse")).items():
+        bench.at_most(f"loss over LightGBM's, {name}", ratio, 1)

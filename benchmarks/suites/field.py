@@ -15,4 +15,4 @@ def run(bench: Bench) -> None:
     bench.at_most(
         "log-loss ratio to CatBoost", Pair(rows, "lrtc", "catboost").log_loss_ratio(), 0.99
     )
-    bench.at_most("coefficients", geometric_mean(figures(rows, "lrtc", "coefficients")), 30)
+    bench.at_most("coefficients", geometric_mean(figures(rows, "lrtc", "coefficients")), 22)

@@ -1,4 +1,4 @@
-"""What ``l1_ratio``, ``coef_signs`` and ``contributions`` cost."""
+"""What ``l1_ratio``, ``coef_signs``, ``max_coefficients`` and ``contributions`` cost."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..bench import Bench
 from ..measuring import Model
-from ..models import leaves, model_tree, ours
+from ..models import coefficients, leaves, model_tree, ours
 from ..protocol import DataSet, Fold, geometric_mean
 from ..summary import Pair, figures, versus
 
@@ -36,6 +36,12 @@ def _signed(fold: Fold) -> Any:
     return model_tree(fold, coef_signs=signs)
 
 
+def _on_a_budget(fold: Fold) -> Any:
+    """A quarter of the default's coefficients, and at least one more than the intercepts."""
+    n_coefficients = model_tree(fold).fit(fold.X, fold.y).get_n_coefficients()
+    return model_tree(fold, max_coefficients=max(n_coefficients // 4, fold.n_classes + 1, 2))
+
+
 def _can_have_signs(data: DataSet) -> bool:
     return data.n_classes <= 2 and not data.folds[0].X.select_dtypes("number").empty
 
@@ -44,6 +50,7 @@ def run(bench: Bench) -> None:
     variants = [
         ours("l1_ratio", l1_ratio=0.5),
         Model("coef_signs", _signed, facts=(leaves,), takes=_can_have_signs),
+        Model("max_coefficients", _on_a_budget, facts=(leaves, coefficients)),
     ]
     default = replace(ours("lrtc"), calls=(prediction, contributions, writing))
     rows = bench.compare(bench.sets(), [default, *variants])
@@ -51,7 +58,7 @@ def run(bench: Bench) -> None:
     bench.table("Against the default", versus(rows, names, ["lrtc"], ("small", "large")))
     for name in names:
         cost = Pair(rows, name, "lrtc").ratios("fit_s")
-        _check(bench, f"fit time with {name} over the default's", cost, 3)
+        _check(bench, f"fit time with {name} over the default's", cost, 2)
     _check_contributions(bench, rows)
 
 

@@ -209,7 +209,6 @@ def run(bench: Bench) -> None:
         bench.at_most(
             f"time over that in memory, {row['set']}", row["fit_s"] / row["in_memory_s"], 2
         )
-        bench.at_least(
-            f"speed-up over LightGBM, {row['set']}", row.get("lightgbm_s", np.nan) / row["fit_s"], 2
-        )
+        speedup = row.get("lightgbm_s", np.nan) / row["fit_s"]
+        bench.at_least(f"speed-up over LightGBM, {row['set']}", speedup, 3)
         bench.at_most(f"passes, {row['set']}", row["passes"], 12)

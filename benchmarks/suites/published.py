@@ -14,11 +14,13 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from .. import threads
 from ..bench import Bench
 from ..boosters import boosters
 from ..measuring import Model
 from ..models import encoder, ours
 from ..protocol import LOSS_OFFSET, DataSet, Fold, geometric_mean
+from ..summary import Pair
 
 # The most loss over the better peer's, by holdout.
 _TARGETS = {"random rows": 0.96, "later years": 1.0, "last quarter": 0.92}
@@ -29,8 +31,13 @@ _N_WORST = 10
 
 
 def run(bench: Bench) -> None:
+    _losses(bench)
+    _times(bench)
+
+
+def _losses(bench: Bench) -> None:
     peers = [Model("linear", _linear)]
-    peers += [replace(each, make=_gentle_lightgbm) for each in boosters("lightgbm")]
+    peers += [replace(b, name="gentle", make=_gentle_lightgbm) for b in boosters("lightgbm")]
     rows = bench.compare(_sets(bench), [ours("lrtc"), *peers])
     if rows.empty:
         return
@@ -49,6 +56,25 @@ def run(bench: Bench) -> None:
     columns = ["holdout", "tables", "over the better peer", "10% worse than linear"]
     bench.table("By holdout", pd.DataFrame(summary, columns=columns))
     bench.table("Worst tables", losses.nlargest(_N_WORST, "over the better peer").reset_index())
+
+
+def _times(bench: Bench) -> None:
+    """Against LightGBM at its defaults, on the first training rows of each table."""
+    tables = (
+        DataSet(data.name.removesuffix(" (random rows)"), data.folds[:1])
+        for data in _sets(bench)
+        if data.name.endswith("(random rows)")
+    )
+    models = [*threads.trees(scored=False, least_fits=3), *threads.lightgbms(scored=False)]
+    rows = bench.compare(tables, models)
+    threads.check_each_set(bench, rows)
+    speedups = pd.DataFrame(
+        {title: Pair(rows, *pair).speedups() for title, pair in threads.PEERS.items()}
+    )
+    slowest = speedups.min(axis="columns").nsmallest(_N_WORST).index
+    bench.table("Least speed-ups over LightGBM", speedups.loc[slowest].reset_index())
+    threads.check_same_models(bench, rows)
+    threads.check_machine_was_quiet(bench, rows)
 
 
 def _sets(bench: Bench) -> Iterator[DataSet]:

@@ -48,6 +48,7 @@ def _steps(fold: Fold, model: Any, folder: Path) -> dict[str, Callable[[], Any]]
 
 def _fits(fold: Fold) -> dict[str, Callable[[], Any]]:
     options: dict[str, Any] = {"binned": True, "segments": [(9, 0.0)], "special_values": {8: [-1]}}
+    options |= {"max_coefficients": 30, "l1_ratio": 0.5}
     options |= {"coef_signs": {0: 1, 5: 1, 6: -1}} if fold.n_classes == 2 else {}
     trees = {name: lrtc.LogisticModelTree(n_jobs=1, **{name: x}) for name, x in options.items()}
     return {f"fit with {name}": partial(tree.fit, fold.X, fold.y) for name, tree in trees.items()}
@@ -74,3 +75,5 @@ def run(bench: Bench) -> None:
         bench.table("Time over a plain fit's", shares.reset_index())
         worst = shares[~shares.index.str.startswith("fit")].max(axis=1)
         bench.at_most(f"time over a fit's, worst step ({worst.idxmax()})", worst.max(), 1)
+        for name, share in shares.max(axis=1).filter(like="fit with").items():
+            bench.at_most(f"time over a plain fit's, {name}, worst set", share, 2)

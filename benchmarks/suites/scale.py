@@ -17,6 +17,7 @@ from ..summary import Pair, by_set, figures
 from ..threads import ONE, PEERS, TWO
 
 _TENTH, _FULL = "1000000x20", "10000000x20"
+_LEAST_ON_ONE_THREAD = {_TENTH: 6, _FULL: 8}  # over LightGBM
 _REGIONS = "regions-"  # a table that needs a deep tree, and runs only if it is asked for
 
 
@@ -49,7 +50,8 @@ def _against_peers(bench: Bench, rows: pd.DataFrame) -> None:
     for title, pair in PEERS.items():
         for name, speedup in Pair(rows, *pair).speedups().items():
             measure = f"speed-up over LightGBM on {title}, {name}"
-            bench.at_least(measure, speedup, threads.LEAST_OVER_LIGHTGBM)
+            bounds = _LEAST_ON_ONE_THREAD if ONE in pair else {}
+            bench.at_least(measure, speedup, bounds.get(name, threads.LEAST_OVER_LIGHTGBM))
     for name, speedup in Pair(rows, ONE, "boosting").speedups().items():
         bench.at_least(f"speed-up over boosting, {name}", speedup, 1)
 
@@ -78,7 +80,9 @@ def _two_threads(bench: Bench, pair: Pair) -> None:
 def _memory_and_growth(bench: Bench, rows: pd.DataFrame) -> None:
     peaks = pd.concat([figures(rows, model, "peak_over_x") for model in (ONE, TWO)], axis=1)
     for name, peak in peaks.max(axis=1).items():
-        bench.at_most(f"peak memory over X's bytes, on one thread or two, {name}", peak, 1.5)
+        bench.at_most(
+            f"peak memory of five fits over X's bytes, on one thread or two, {name}", peak, 1.5
+        )
     for prefix in ("", _REGIONS):
         for what, column, bound in [("time", "fit_s", 13), ("memory", "peak_mb", 11)]:
             tenth, full = figures(rows, ONE, column).reindex([prefix + _TENTH, prefix + _FULL])

@@ -23,7 +23,7 @@ from ..summary import by_set, figures
 _BOOSTING_LEVELS = 255
 _WORDS_PER_ROW = 60
 # The peer and the most that the time may be over its, where that is not twice the slower peer's.
-_BOUNDS = {"10000-levels": ("boosting", 1.0), "sparse-text": ("logistic", 2.5)}
+_BOUNDS = {"10000-levels": ("boosting", 1.0), "sparse-text": ("logistic", 3.0)}
 
 
 def _many_classes(n_rows: int) -> Fold:

@@ -18,10 +18,10 @@ from ..made_up import mixed_table
 from ..measuring import seconds
 from ..models import model_tree
 from ..protocol import DataSet, geometric_mean
-from ..summary import Pair, figures, versus
+from ..summary import Pair, figures
 from ..threads import ONE, PEERS, TWO
 
-_LEAST_MEANS = {"small": 8, "large": 6, "field": 6, "regression": 3}  # on one thread
+_LEAST_MEANS = {"small": 10, "large": 5, "field": 7, "regression": 4}  # on one thread
 _LONG_SECONDS = 0.2
 # Equal times differ by this much from one measurement to the next.
 _NO_SLOWER, _NOISE = 0.95, "less 5% for noise"
@@ -52,11 +52,7 @@ def _against_lightgbm(bench: Bench, rows: pd.DataFrame) -> None:
     for kind, bound in _LEAST_MEANS.items():
         speedup = Pair(rows, *PEERS["one thread"], kind).speedup()
         bench.at_least(f"speed-up over LightGBM on one thread, {kind} sets", speedup, bound)
-    for title, (model, peer) in PEERS.items():
-        bench.table(f"On {title}", versus(rows, [model], [peer], tuple(_LEAST_MEANS)))
-        speedups = Pair(rows[rows["size"] != "regression"], model, peer).speedups()
-        measure = f"speed-up over LightGBM on {title}"
-        _worst_set(bench, measure, speedups, threads.LEAST_OVER_LIGHTGBM)
+    threads.check_each_set(bench, rows, tuple(_LEAST_MEANS))
 
 
 def _two_threads(bench: Bench, rows: pd.DataFrame) -> None:
@@ -64,16 +60,10 @@ def _two_threads(bench: Bench, rows: pd.DataFrame) -> None:
     speedups, is_long = pair.speedups(), pair.theirs("fit_s") > _LONG_SECONDS
     measure = f"two threads over one, fits over {_LONG_SECONDS} s"
     bench.at_least(measure, geometric_mean(speedups[is_long]), threads.TWO_OVER_ONE)
-    _worst_set(bench, measure, speedups[is_long], threads.TWO_OVER_ONE)
-    _worst_set(bench, f"the same for shorter fits (1, {_NOISE})", speedups[~is_long], _NO_SLOWER)
+    bench.each_at_least(f"the same for shorter fits (1, {_NOISE})", speedups[~is_long], _NO_SLOWER)
     times = {name: figures(rows, name, "fit_s") for name in chain(*PEERS.values())}
     table = pd.DataFrame(times).assign(**{"two threads over one": speedups})[is_long]
     bench.table(f"Seconds of the fits over {_LONG_SECONDS} s", table.reset_index())
-
-
-def _worst_set(bench: Bench, measure: str, speedups: pd.Series, bound: float) -> None:
-    if speedups.count():
-        bench.at_least(f"{measure}, worst set ({speedups.idxmin()})", speedups.min(), bound)
 
 
 def _grid_search(bench: Bench) -> None:

@@ -60,7 +60,7 @@ def least_within(
 
 
 class _System:
-    """``fixed + columns @ diag(stiffness) @ columns.T``, as one product of two standing matrices."""
+    """``fixed + columns @ diag(stiffness) @ columns.T``, as a product of two kept matrices."""
 
     def __init__(self, fixed: sparse.csr_array, columns: sparse.csr_array) -> None:
         self._left = sparse.hstack([columns, fixed], format="csc")

@@ -262,13 +262,12 @@ def test_a_budget_leaves_room_for_the_bins_of_special_values(most):
     assert model.fit(x, x[:, 0] ** 2).get_n_coefficients() <= most
 
 
-@pytest.mark.parametrize(("most", "reason"), [(3, "segments needs 4"), (4, "with binned=True")])
-def test_a_budget_that_the_splits_overrun_is_refused(most, reason):
-    """The joint model refuses one that the intercepts alone overrun, before there are any bins."""
+def test_a_budget_must_hold_an_intercept_for_each_segment():
     x = np.arange(200.0)[:, None]
-    model = LinearModelTree(binned=True, max_coefficients=most, segments=[(0, [50, 100, 150])])
-    with pytest.raises(ValueError, match=f"max_coefficients is {most}, but {reason}"):
-        model.fit(x, x[:, 0] ** 2)
+    model = LinearModelTree(binned=True, max_coefficients=4, segments=[(0, [50, 100, 150])])
+    assert model.fit(x, x[:, 0] ** 2).get_n_coefficients() == 4
+    with pytest.raises(ValueError, match="max_coefficients is 3, but segments needs 4"):
+        model.set_params(max_coefficients=3).fit(x, x[:, 0] ** 2)
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1e9, 0), (1, 1e9), (1e300, 0)])

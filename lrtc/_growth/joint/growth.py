@@ -53,7 +53,7 @@ class Growth:
         self._terms = model.changeable_terms()
         # One of many terms pays for its choice in its own price.
         is_counted = self.matrix.terms["is_one_of_many"][: self.matrix.n_plain] == 0
-        self._n_choices = np.count_nonzero(is_counted) * self.matrix.n_outputs
+        self._n_choices = int(np.count_nonzero(is_counted)) * self.matrix.n_outputs
         self._sorted: dict[Segment, SortedColumns] = {}
         self._n_sure = 0  # splits that have paid the first multiplier
         model.keeps_plain_terms = self.matrix.n_outputs == 1
