@@ -33,6 +33,7 @@ def replace_hessians(Posterior posterior, hessians):
         raise ValueError("These Hessians are of other segments.")
     copy_hessians(posterior.likelihood, doubles_of(hessians), NULL)
     posterior.likelihood._measure_diagonal()
+    posterior.likelihood.n_hessians += 1
 
 
 cdef intp copy_hessians(Likelihood likelihood, const double* source, double* out) noexcept:
@@ -78,14 +79,12 @@ def log_evidence(Posterior posterior, double dispersion, gradient):
 def step_matrix(Posterior posterior):
     """The sparse matrix of the last step: the Hessian in nats, the prior precisions and damping.
 
-    Every variance must be positive. The posterior's factor is overwritten.
+    Every variance must be positive, and a step must have been found.
     """
     cdef Likelihood likelihood = posterior.likelihood
     cdef intp i, j, b, place, size = likelihood.n_unknowns
     cdef const Block* block
-    posterior._lay_out(False)
-    for j in range(likelihood.n_leaves):
-        posterior._add_leaf(likelihood.leaves + j)
+    cdef double over_dispersion = posterior.over_dispersion
     for j in range(likelihood.n_unknowns):
         size += 2 * max(posterior.place[j] - 1, 0)
     rows, columns, values = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size)
@@ -98,9 +97,9 @@ def step_matrix(Posterior posterior):
         value[j] = 1 / likelihood.coefficient[j].variance + posterior.damping[j]
         # The likelihood's diagonal leaves out the products between levels that share an unknown.
         if posterior.place[j]:
-            value[j] += posterior.row_of[j][posterior.place[j]]
+            value[j] += posterior.row_of[j][posterior.place[j]] * over_dispersion
         else:
-            value[j] += likelihood.diagonal[j] * posterior.over_dispersion
+            value[j] += likelihood.diagonal[j] * over_dispersion
     size = likelihood.n_unknowns
     for b in range(posterior.n_blocks):
         block = posterior.blocks + b
@@ -110,7 +109,8 @@ def step_matrix(Posterior posterior):
             for place in range(1, i):
                 row[size] = column[size + 1] = posterior.path_unknowns[i]
                 column[size] = row[size + 1] = posterior.path_unknowns[place]
-                value[size] = value[size + 1] = posterior.path[i][place]
+                value[size] = posterior.row_of[row[size]][place] * over_dispersion
+                value[size + 1] = value[size]
                 size += 2
     matrix = sparse.csc_array((values, (rows, columns)), (likelihood.n_unknowns,) * 2)
     matrix.eliminate_zeros()

@@ -75,6 +75,7 @@ cdef class Likelihood(Workspace):
     cdef TermMatrix matrix
     cdef list segments
     cdef intp n_nodes, n_leaves, n_batches, n_unknowns, n_all, n_outputs, padded_outputs
+    cdef intp n_hessians  # measured so far
     cdef intp stride, widest, most_pairs, most_listed, most_entries, scratch_size
     cdef bint ties_outputs, is_exact, thins
     cdef double work, hessian_work, loss, weight, total_curvature

@@ -356,6 +356,7 @@ cdef class Likelihood(Workspace):
             for j in range(self.n_leaves):
                 self._complete_hessian(self.leaves + j)
             self._measure_diagonal()
+            self.n_hessians += 1
         return 0
 
     cdef int multiply(self, const double* direction, double* product) except -1 nogil:

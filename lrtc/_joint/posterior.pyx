@@ -25,6 +25,10 @@ cdef double CORRELATED = 3  # times what terms carry apart, that they carry toge
 cdef double NEGLIGIBLE_CHANGE = tuning.NEGLIGIBLE_CHANGE
 
 
+cdef enum:
+    SWEEPS_AT_ONCE = 4  # for which the matrix is read and written once
+
+
 cdef inline void read_column(double** rows, intp n, intp place, double* out) noexcept nogil:
     """Of a symmetric matrix that is held as its lower triangle. Zeros pad the result."""
     cdef intp i
@@ -34,17 +38,24 @@ cdef inline void read_column(double** rows, intp n, intp place, double* out) noe
     fill(out + n, simd.width, 0)
 
 
-cdef void sweep(double** rows, intp n, intp place, double sign, double* column) noexcept nogil:
-    """Bring a coefficient into the model (`sign` 1), or take it out again (-1)."""
+cdef inline void take_column(double** rows, intp n, intp place, double* out) noexcept nogil:
+    """The same, leaving zeros in the matrix."""
     cdef intp i
-    cdef double inverse = 1 / rows[place][place]
-    read_column(rows, n, place, column)
-    simd.subtract_outer(rows, n, column, inverse)
-    for i in range(place):
-        rows[place][i] = sign * inverse * column[i]
+    read_column(rows, n, place, out)
+    fill(rows[place], place + 1, 0)
     for i in range(place + 1, n):
-        rows[i][place] = sign * inverse * column[i]
-    rows[place][place] = -inverse
+        rows[i][place] = 0
+
+
+cdef void sweep(double** rows, intp n, intp place, double sign, double* column) noexcept nogil:
+    """Bring a coefficient into the model (`sign` 1), or take it out again (-1).
+
+    Once its row and column are cleared, that is an update of rank one.
+    """
+    take_column(rows, n, place, column)
+    cdef double inverse = 1 / column[place]
+    column[place] = -sign
+    simd.subtract_outer(rows, n, column, 0, &inverse, 1)
 
 
 @cython.final
@@ -53,9 +64,9 @@ cdef class Posterior(Workspace):
 
     def __init__(self, Likelihood likelihood):
         cdef intp j, k, node, n_nodes = likelihood.n_nodes, n = likelihood.n_unknowns
-        cdef intp longest = 1
+        cdef intp length, longest = 1
         cdef Block* block
-        self.likelihood = likelihood
+        self.likelihood, self.is_flat = likelihood, True
         self.n_blocks = n_nodes * (1 if likelihood.ties_outputs else likelihood.n_outputs)
         self.blocks = <Block*>self.zeros(self.n_blocks * sizeof(Block) // sizeof(double))
         cdef int32_t* block_of = self.ints(n)
@@ -68,25 +79,28 @@ cdef class Posterior(Workspace):
         for j in range(self.n_blocks):
             block, node = self.blocks + j, likelihood.nodes[j % n_nodes].parent
             block.parent = -1 if node < 0 else j - j % n_nodes + likelihood.nodes[node].block
-            block.offset = 1
+            block.first_member = 1
             if node >= 0:
-                block.offset = (self.blocks[block.parent].offset
-                                + self.blocks[block.parent].n_members)
+                block.first_member = (self.blocks[block.parent].first_member
+                                      + self.blocks[block.parent].n_members)
+                self.is_flat &= not block.n_members
             block.members, block.included = members, members + n
             members += block.n_members
-            longest = max(longest, block.offset + block.n_members)
+            length = block.first_member + block.n_members
+            longest = max(longest, length)
             if block.n_members:
-                block.rows = self.doubles(
-                    block.n_members * round_up(block.offset + block.n_members, simd.width)
-                )
+                block.rows = self.doubles(block.n_members * round_up(length, simd.width))
+                block.hessian = self.doubles(block.n_members * length)
+        self.place, self.row_of = self.ints(n), <double**>self.doubles(n)
         for j in range(n):
+            block, self.place[j] = self.blocks + block_of[j], 0
             if not likelihood.is_diagonal[j]:
-                block = self.blocks + block_of[j]
-                block.members[block.n] = j
+                block.members[block.n], self.place[j] = j, block.first_member + block.n
+                self.row_of[j] = block.hessian + block.n * (block.first_member + block.n_members)
                 block.n += 1
 
         self.stride = round_up(longest, 2 * simd.width) + simd.width
-        self.place, self.row_of = self.ints(n), <double**>self.doubles(n)
+        self.columns = self.doubles(SWEEPS_AT_ONCE * self.stride)
         self.path, self.path_unknowns = <double**>self.doubles(longest), self.ints(longest)
         self.path[0] = self.zeros(self.stride)
         self.slopes, self.damping = self.doubles(n), self.zeros(n)
@@ -106,57 +120,98 @@ cdef class Posterior(Workspace):
         Given the `values` and the loss's `gradient` there, it covers the candidates too, which
         `visit` needs.
         """
-        cdef intp i, j, b, place
-        cdef const Block* block
-        cdef double variance
+        cdef intp j, b
         self.over_dispersion, self.log_determinant = 1 / dispersion, 0
-        self._lay_out(values != NULL)
-        for j in range(self.likelihood.n_leaves):
-            self._add_leaf(self.likelihood.leaves + j)
+        if self.n_hessians != self.likelihood.n_hessians:
+            self._add_up_leaves()
         if values:
             self.likelihood.multiply_blocks(values, self.slopes)
-        for j in range(self.likelihood.n_unknowns):
-            if values:
+            for j in range(self.likelihood.n_unknowns):
                 self.slopes[j] = (self.slopes[j] - gradient[j]) * self.over_dispersion
-            if self.place[j]:
-                self.row_of[j][0] = self.slopes[j] if values else 0
-                # Rounding must not make it indefinite where some terms add up to another.
-                self.row_of[j][self.place[j]] *= 1 + self.likelihood.matrix.rounding
-
+        for b in range(self.n_blocks):
+            self._copy_block(self.blocks + b, values != NULL)
         for b in reversed(range(self.n_blocks)):
-            block = self.blocks + b
-            if block.n:
-                self._follow(block)
-                note_work(block.n * (block.offset + block.n) ** 2.0)
-            for i in range(block.n):
-                variance = self.likelihood.coefficient[block.included[i]].variance
-                if variance:
-                    place = block.offset + i
-                    self.path[place][place] = max(self.path[place][place], 0) + 1 / variance
-                    self.path[place][place] += 0 if values else self.damping[block.included[i]]
-                    self.log_determinant += log(self.path[place][place])
-                    sweep(self.path, block.offset + block.n, place, 1, self.vector)
+            if self.blocks[b].n:
+                self._sweep_block(self.blocks + b, values == NULL)
+        self.can_solve = values == NULL
         return 0
 
-    cdef void _lay_out(self, bint with_candidates) noexcept nogil:
-        """Give each unknown of the factor its place, and a row of zeros."""
-        cdef intp i, j, b
-        cdef Block* block
-        memset(self.place, 0, self.likelihood.n_unknowns * sizeof(int32_t))
-        for b in range(self.n_blocks):
-            block = self.blocks + b
-            block.n, block.offset = 0, 1
-            if block.parent >= 0:
-                block.offset = self.blocks[block.parent].offset + self.blocks[block.parent].n
-            for i in range(block.n_members):
-                j = block.members[i]
-                if with_candidates or self.likelihood.coefficient[j].variance:
-                    block.included[block.n], self.place[j] = j, block.offset + block.n
-                    block.n += 1
-            block.stride = round_up(block.offset + block.n, simd.width)
-            fill(block.rows, block.n * block.stride, 0)
-            for i in range(block.n):
-                self.row_of[block.included[i]] = block.rows + i * block.stride
+    cdef bint is_current(self, double dispersion) noexcept nogil:
+        """Whether `solve` needs no new factor, unless the damping has changed."""
+        return (self.can_solve and self.n_hessians == self.likelihood.n_hessians
+                and self.over_dispersion == 1 / dispersion)
+
+    cdef void _add_up_leaves(self) noexcept nogil:
+        cdef intp j
+        cdef const Block* block
+        for j in range(self.n_blocks):
+            block = self.blocks + j
+            fill(block.hessian, block.n_members * (block.first_member + block.n_members), 0)
+        for j in range(self.likelihood.n_leaves):
+            self._add_leaf(self.likelihood.leaves + j)
+        self.n_hessians = self.likelihood.n_hessians
+
+    cdef void _copy_block(self, Block* block, bint with_candidates) noexcept nogil:
+        """Start a block's rows of the factor from its Hessian. Blocks above it must come first."""
+        cdef intp i, j, unknown, place
+        cdef int32_t* source = self.state_place  # by place in the factor: that in the Hessian
+        cdef const double* hessian
+        cdef double* row
+        cdef double over_dispersion = self.over_dispersion
+        block.n, block.offset = 0, 1
+        if block.parent >= 0:
+            block.offset = self.blocks[block.parent].offset + self.blocks[block.parent].n
+        for i in range(block.n_members):
+            unknown = block.members[i]
+            if with_candidates or self.likelihood.coefficient[unknown].variance:
+                block.included[block.n] = unknown
+                source[block.offset + block.n] = self.place[unknown]
+                block.n += 1
+        block.stride = round_up(block.offset + block.n, simd.width)
+        for i in range(block.n):
+            unknown, place = block.included[i], block.offset + i
+            row, hessian = block.rows + i * block.stride, self.row_of[unknown]
+            row[0] = self.slopes[unknown] if with_candidates else 0
+            if source[place] == place:  # nothing before it is left out
+                for j in range(1, place + 1):
+                    row[j] = hessian[j] * over_dispersion
+            else:
+                for j in range(1, place + 1):
+                    row[j] = hessian[source[j]] * over_dispersion
+            fill(row + place + 1, round_up(place + 1, simd.width) - place - 1, 0)
+            # Rounding must not make it indefinite where some terms add up to another.
+            row[place] *= 1 + self.likelihood.matrix.rounding
+
+    cdef void _sweep_block(self, const Block* block, bint is_damped) noexcept nogil:
+        """Bring a block's coefficients into the model, under their priors, a few at a time."""
+        cdef intp i, j, b, place, n_pending = 0, n = block.offset + block.n
+        cdef double[SWEEPS_AT_ONCE] inverses
+        cdef double* column
+        cdef double* earlier
+        cdef double variance, share, pivot
+        self._follow(block)
+        note_work(block.n * n ** 2.0)
+        for i in range(block.n):
+            variance = self.likelihood.coefficient[block.included[i]].variance
+            if not variance:
+                continue
+            place, column = block.offset + i, self.columns + n_pending * self.stride
+            take_column(self.path, n, place, column)
+            for b in range(n_pending):
+                earlier = self.columns + b * self.stride
+                share = earlier[place] * inverses[b]
+                for j in range(n):
+                    column[j] -= share * earlier[j]
+                earlier[place] = 0
+            pivot = max(column[place], 0) + 1 / variance
+            pivot += self.damping[block.included[i]] if is_damped else 0
+            self.log_determinant += log(pivot)
+            column[place], inverses[n_pending] = -1, 1 / pivot
+            n_pending += 1
+            if n_pending == SWEEPS_AT_ONCE:
+                simd.subtract_outer(self.path, n, self.columns, self.stride, inverses, n_pending)
+                n_pending = 0
+        simd.subtract_outer(self.path, n, self.columns, self.stride, inverses, n_pending)
 
     cdef void _add_leaf(self, const Leaf* leaf) noexcept nogil:
         """Add a leaf's Hessian, mapped from its columns to the unknowns on its path."""
@@ -178,7 +233,7 @@ cdef class Posterior(Workspace):
             own = self.likelihood.hessian_row(leaf, link.output, link.pair)
             ones = self.likelihood.hessian_row(leaf, link.output, leaf.first_pair[link.output])
             for p in range(start, end):
-                image[p] = (link.factor * own[p] + link.constant * ones[p]) * self.over_dispersion
+                image[p] = link.factor * own[p] + link.constant * ones[p]
             for j in range(first, i + 1):
                 entry = (links[j].factor * image[links[j].pair]
                          + links[j].constant * image[leaf.first_pair[links[j].output]])
@@ -249,7 +304,7 @@ cdef class Posterior(Workspace):
         cdef intp i, j, b, first
         cdef Block* block
         cdef Coefficient* own
-        self.least_price = least_price
+        self.least_price, self.can_solve = least_price, self.is_flat and task == SELECT
         for b in range(self.n_blocks):
             block = self.blocks + b
             first = block.n_kept = 1 if block.parent < 0 else self.blocks[block.parent].n_kept
@@ -264,6 +319,8 @@ cdef class Posterior(Workspace):
                 self._describe(block.included[i], first + i)
             self._keep_in_state(block, first)
             note_work(block.n * (first + block.n) ** 2.0)
+            if self.can_solve:
+                self._keep_as_factor(block)
 
         for j in range(self.likelihood.n_unknowns):
             own = self.likelihood.coefficient[j]
@@ -348,6 +405,14 @@ cdef class Posterior(Workspace):
                         self.state[n][j] = self.state[first + i][kept[j]]
                 n += 1
         block.n_kept = n
+
+    cdef void _keep_as_factor(self, Block* block) noexcept nogil:
+        """Without blocks above or below, the state after selection is the factor for `solve`."""
+        cdef intp i
+        block.n = block.n_kept - 1
+        for i in range(block.n):
+            block.included[i] = block.included[self.state_place[i + 1] - 1]
+            memcpy(block.rows + i * block.stride, self.state[i + 1], (i + 2) * sizeof(double))
 
     cdef void _describe(self, intp unknown, intp place) noexcept nogil:
         """Record a coefficient's curvature and slope, as they would be without its own prior."""
@@ -434,8 +499,8 @@ cdef class Posterior(Workspace):
         else:
             change = 1 / variance - 1 / own.variance
             read_column(self.state, n, place, self.vector)
-            simd.subtract_outer(self.state, n, self.vector,
-                                -change / max(1 - change * diagonal[0], 1e-12))
+            change /= -max(1 - change * diagonal[0], 1e-12)
+            simd.subtract_outer(self.state, n, self.vector, 0, &change, 1)
         own.variance = variance
 
     cdef double _shrunk_variance(self, intp unknown) noexcept nogil:

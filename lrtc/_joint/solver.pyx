@@ -198,11 +198,14 @@ cdef class Solver(Newton):
     cdef int factorise(self) except -1 nogil:
         """Where rows are sure and wrong the loss is nearly straight, so long steps are damped."""
         cdef intp j
+        cdef double damping
+        cdef bint is_current = self.posterior.is_current(self.dispersion) and self.guide is None
         for j in range(0 if self.is_quadratic else self.n):
-            self.damping[j] = max(
-                fabs(self.gradient[j]) / LONGEST_MOVE - self.likelihood.diagonal[j], 0
-            )
-        return self.posterior.factorise(self.dispersion, NULL, NULL)
+            damping = max(fabs(self.gradient[j]) / LONGEST_MOVE - self.likelihood.diagonal[j], 0)
+            if damping + self.damping[j] > 0 and not self.is_held[j]:
+                is_current = False
+            self.damping[j] = damping
+        return 0 if is_current else self.posterior.factorise(self.dispersion, NULL, NULL)
 
     cdef void solve(self, const double* right, double* out) noexcept nogil:
         self.posterior.solve(right, out)
@@ -261,7 +264,7 @@ cdef class Solver(Newton):
             for j in range(self.n):
                 own = self.likelihood.coefficient[j]
                 if (self.values[j] + self.step[j]) * self.likelihood.matrix.term[own.term].sign < 0:
-                    own.variance, has_crossed = 0, True
+                    own.variance, has_crossed, self.posterior.can_solve = 0, True, False
         return decrement
 
     cdef double _take_step(self, double start, bint is_last) except? -1 nogil:

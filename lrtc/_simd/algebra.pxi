@@ -215,16 +215,34 @@ cdef void square_root(double* x, intp n) noexcept nogil:
         x[i] = sqrt(x[i])
 
 
-cdef void subtract_outer(double** rows, intp n, const double* v, double factor) noexcept nogil:
-    """Subtract factor * v v' from a lower triangle. Rows and v are padded to whole registers."""
-    cdef intp i, j
-    cdef double own
+cdef inline void subtract_several(const int count, double** rows, intp n, const double* vectors,
+                                  intp stride, const double* factors) noexcept nogil:
+    cdef intp i, j, b
+    cdef double own[4]
     cdef double* row
+    cdef lanes value
     for i in range(n):
-        own, row = factor * v[i], rows[i]
-        if own != 0:
-            for j from 0 <= j <= i by WIDTH:
-                store(row + j, load(row + j) - load(v + j) * own)
+        row = rows[i]
+        for b in range(count):
+            own[b] = factors[b] * vectors[b * stride + i]
+        for j from 0 <= j <= i by WIDTH:
+            value = load(row + j)
+            for b in range(count):
+                value -= load(vectors + b * stride + j) * own[b]
+            store(row + j, value)
+
+
+cdef void subtract_outer(double** rows, intp n, const double* vectors, intp stride,
+                         const double* factors, intp count) noexcept nogil:
+    """Subtract factor * v v' from a lower triangle, for each of `count` vectors v.
+
+    Rows and vectors are padded to whole registers.
+    """
+    cdef intp b
+    for b in range(0, count - 3, 4):
+        subtract_several(4, rows, n, vectors + b * stride, stride, factors + b)
+    for b in range(count - count % 4, count):
+        subtract_several(1, rows, n, vectors + b * stride, stride, factors + b)
 
 
 cdef void invert_cholesky(double* matrix, intp stride, intp p) noexcept nogil:

@@ -120,7 +120,7 @@ cdef struct Kernels:
     double (*total)(const double*, intp) noexcept nogil
     intp (*keep_large)(double*, const double*, double, intp, int32_t*) noexcept nogil
     void (*invert_cholesky)(double*, intp, intp) noexcept nogil
-    void (*subtract_outer)(double**, intp, const double*, double) noexcept nogil
+    void (*subtract_outer)(double**, intp, const double*, intp, const double*, intp) noexcept nogil
     void (*add_by_bin)(double*, const double*, intp, const uint8_t*, intp) noexcept nogil
     void (*square_root)(double*, intp) noexcept nogil
     void (*add_by_term)(double*, const double*, intp, const int32_t*, intp, const int64_t*,
