@@ -213,10 +213,14 @@ class Table:
             self.n_levels.append(0 if is_number else x.max() + 1)
             if is_number:
                 self._add_number(feature, x)
-        # Path: the order of the terms is that of their selection. Listed levels come last.
-        for feature in sorted(range(X.shape[1]), key=self.is_listed):
+        # Path: the order of the terms is that of their selection. Pairs of levels come first.
+        for feature in sorted(range(X.shape[1]), key=lambda each: self.n_levels[each] > 2):
             levels = range(int(self.n_levels[feature] == 2), self.n_levels[feature])
             self.terms += [Term("level", feature, values=(level,)) for level in levels]
+        levels = [t for t in self.terms if t.kind == "level" and self.n_levels[t.feature] > 2]
+        least = tuning.RARE_LEVEL * self.weights.sum() * (1 - 1e-9)
+        rare = [term for term in levels if self.weights @ self.column(term) < least]
+        self.listed = rare if len(rare) > tuning.FEW_INDICATORS else []
 
     def _add_number(self, feature, x):
         values, median = distinct(x, self.weights)[0], np.nanmedian(x.repeat(self.counts))
@@ -227,9 +231,6 @@ class Table:
             self.terms.append(self.curves[-1].line)
         else:
             self.terms.append(Term("flag", feature, *values, median))
-
-    def is_listed(self, feature):
-        return self.n_levels[feature] > tuning.MOST_DENSE_LEVELS
 
     def is_one_of_many(self, term):
         return term.kind == "level" and self.n_levels[term.feature] > method.MANY_LEVELS
@@ -593,7 +594,7 @@ class Solver:
         step = self.newton_step()[0]
         return -step @ (self.gradient + self.hessian @ step / 2) / self.model.dispersion
 
-    def fit(self, n_updates, tol, selects):
+    def fit(self, n_updates, tol, selects, share=0):
         """Path: select at the first step; learn and select at ``n_updates`` near the optimum."""
         is_near, is_quadratic = False, self.table.is_regression
         self._move_to(self.values)
@@ -604,18 +605,19 @@ class Solver:
                 self._select(self.model.priors.learn)
                 n_updates -= 1
             step, decrement = self.newton_step()
-            is_last = not n_updates and (is_quadratic or decrement < tol)
             start = self.objective(self.values)
+            is_small = decrement < tol + share * start
+            is_last = not n_updates and (is_quadratic or is_small)
             length = 1 if is_quadratic else self._step_length(step, start)
             dispersion = self.model.dispersion
             self._move_to(self.values + length * step)
-            if self.model.dispersion < dispersion / 2:  # the priors now weigh too much
-                n_updates = max(n_updates, selects)
-            elif is_last and (length == 1 or decrement < tol):
-                break
             self.drift += np.sqrt(abs(step @ self.hessian @ step) / self.total_curvature)
             if self.drift > tuning.HESSIAN_DRIFT or length < 1:
                 self.measure()
+            if self.model.dispersion < dispersion / 2:  # the priors now weigh too much
+                n_updates = max(n_updates, selects)
+            elif is_last and (length == 1 or is_small):
+                break
             near = max(tuning.NEAR_DECREMENT, tuning.NEAR_SHARE * start)
             is_near = is_quadratic or decrement < near
         self._move_to(self.values * (self.precisions > 0))
@@ -671,7 +673,7 @@ class CutSearch:
     def _columns(self, model, leaf):
         """For each output, the plain terms with the largest effects, but no listed levels."""
         table, above = self.table, [own for each in leaf.path for own in each.coefficients]
-        terms = [term for term in table.terms[1:] if not table.is_listed(term.feature)]
+        terms = [term for term in table.terms[1:] if term not in table.listed]
         terms = [term for term in terms if table.moments(term, leaf.rows)[1] >= 1e-6]
         by_output = []
         for output in range(table.n_outputs):
@@ -782,6 +784,18 @@ def departure(ramps, lines, reach):
     return np.mean(squares)
 
 
+def extend_line(lines, ramps, reach):
+    """Let a line go on along a tail. Path: the ramp gives that up, so that no score changes."""
+    is_upper = ramps[0].term.low == lines[0].term.high
+    if is_upper:
+        lines[0].term.ceiling += reach
+    else:
+        lines[0].term.floor -= reach
+    for line, ramp in zip(lines, ramps, strict=True):
+        line.centre += reach * (ramp.centre if is_upper else ramp.centre - 1)
+        ramp.value -= reach * line.value * ramp.scale / line.scale
+
+
 class Model:
     """A tree of segments under ``root``. ``fit`` has the method from top to bottom."""
 
@@ -789,6 +803,7 @@ class Model:
         self.table = table
         self.price_factor = design_effect  # on the prices of curves, changes and splits
         self.priors, self.dispersion = Priors(table), 1
+        self.n_fitted = 0  # coefficients, in the last fit
         self.root = Segment(np.ones(len(table.Y), bool))
         self.ramps = []  # and points, in the order in which they were first offered
         self.discount = 1  # that the price factor is still to get
@@ -799,9 +814,8 @@ class Model:
         self.fit_without_selection()
         self.fit_base()
         multiplier = self.grow()
-        was_grown = bool(self.root.children)
         self.prune(self.root, multiplier)
-        self.finish(was_grown)
+        self.finish()
         return self
 
     def column(self, segment, own):
@@ -830,8 +844,9 @@ class Model:
         return self.table.weights[segment.rows].sum()
 
     def update_dispersion(self):
+        self.n_fitted = sum(each.n_used for each in self.root.walk())
         if self.table.is_regression:
-            freedom = self.weight(self.root) - sum(each.n_used for each in self.root.walk())
+            freedom = self.weight(self.root) - self.n_fitted
             # Each coefficient beyond one for two rows hides as much as a row of the target varies.
             excess = max(self.weight(self.root) / 2 - freedom, 0)
             squares = 2 * self.loss(self.root) + excess
@@ -844,9 +859,13 @@ class Model:
         squares = 2 * self.loss(segment) / self.dispersion
         return (squares + method.NOISE_ROWS) / (self.weight(segment) + method.NOISE_ROWS)
 
-    def solve(self, n_updates, tops=(), selects=True, tol=method.GROWTH_TOL):
+    @property
+    def growth_tol(self):
+        return method.GROWTH_TOL + method.GROWTH_TOL_EACH * self.n_fitted
+
+    def solve(self, n_updates, tops=(), selects=True, tol=None, share=0):
         """Fit and select, and forget the candidates that are left out."""
-        Solver(self, tops or [self.root]).fit(n_updates, tol, selects)
+        Solver(self, tops or [self.root]).fit(n_updates, tol or self.growth_tol, selects, share)
         for top in tops or [self.root]:
             self.forget_unused(top)
 
@@ -873,7 +892,7 @@ class Model:
                 own.append(Coefficient(term, output, "base", centre, term.scale(deviation)))
                 own[-1].variance = 0 if table.is_one_of_many(term) else self.priors.start["base"]
         null_loss = self.loss(self.root)
-        Solver(self, [self.root]).fit(2, method.GROWTH_TOL, selects=True)
+        Solver(self, [self.root]).fit(2, self.growth_tol, True, tuning.STARTING_SHARE)
         if not table.is_regression:  # score tests understate the evidence of separable classes
             self.discount = min(self.loss(self.root) / null_loss, 1) ** 0.5
 
@@ -885,10 +904,11 @@ class Model:
             for own in self.root.coefficients:
                 if own.role == "curve":
                     own.variance = self.priors.variance["curve"]
-            self.solve(n_updates=0, selects=False)
-            Solver(self, [self.root]).posterior().describe_all()
+            solver = Solver(self, [self.root])
+            solver.fit(0, self.growth_tol, False, tuning.STARTING_SHARE)
+            solver.posterior().describe_all()
             self.straighten_tails()
-            self.solve(n_updates=0)
+            self.solve(n_updates=0, share=tuning.STARTING_SHARE)
         for round_number in range(2):
             if self.offer_curves(self.first_bend_price) or not round_number:
                 self.solve(n_updates=1)
@@ -1012,6 +1032,8 @@ class Model:
     def best_trial(self, leaf, terms):
         """Of the two best cuts by intercepts and slopes, and the best by intercepts alone."""
         cuts = CutSearch(self, leaf, True).best(2)
+        if cuts and cuts[0].score < np.log(cuts[0].n_cuts) * self.price_factor:
+            return None
         for plain in CutSearch(self, leaf, False).best(1):
             if not any(c.feature == plain.feature and (c.left == plain.left).all() for c in cuts):
                 cuts.append(plain)
@@ -1109,9 +1131,11 @@ class Model:
 
     # The last steps
 
-    def finish(self, was_grown):
-        if was_grown:
+    def finish(self):
+        if self.root.children:
+            self.root.coefficients = [own for own in self.root.coefficients if own.variance]
             self.solve(n_updates=0)
+        self.update_dispersion()
         self.offer_curves(self.first_bend_price)
         terms = self.changeable_terms()
         for segment in self.root.walk()[1:]:
@@ -1128,7 +1152,7 @@ class Model:
 
     def straighten_tails(self):
         """On an otherwise straight feature, a line that stops or goes on may replace a tail."""
-        base, n_before = self.root.coefficients, len(self.root.coefficients)
+        base, n_before = self.root.coefficients, self.root.n_used
         curved = self.curved_features([self.root])
         changed = {own.term.feature for each in self.root.walk()[1:] for own in each.coefficients}
         for tail in self.ramps:
@@ -1143,16 +1167,16 @@ class Model:
             if lines:
                 line = lines[0].term
                 reach = (tail.high - tail.low) / (line.high - line.low)
-                if line.ceiling == 1 if tail.low == line.high else line.floor == 0:
+                is_short = line.ceiling == 1 if tail.low == line.high else line.floor == 0
+                if is_short and reach < method.FARTHEST_QUANTITY:
                     goes_on = departure(ramps, lines, reach)
             sandwich = max(np.mean([own.price for own in ramps]) / method.RAMP_PRICE, 1)
             if min(stops, goes_on) <= self.first_bend_price * sandwich:
-                base[:] = [own for own in base if own not in ramps]
-                if goes_on < stops and tail.low == line.high:
-                    line.ceiling += reach
-                elif goes_on < stops:
-                    line.floor -= reach
-        return len(base) < n_before
+                for own in ramps:  # it stays a candidate, at that price
+                    own.variance, own.price = 0, self.first_bend_price * sandwich
+                if goes_on < stops:
+                    extend_line(lines, ramps, reach)
+        return self.root.n_used < n_before
 
     def least_worth_reading(self):
         """The squared z-score under which a coefficient is dropped, by its share of the model."""

@@ -46,7 +46,7 @@ GROWTH_SHARE = 0.3  # of the charge for its cut, that a split must promise to be
 FIRST_MULTIPLIER, LOWEST_MULTIPLIER = 1.25, 0.5  # of the charge: before any split pays, and after
 SURE_SPLITS = 2.0  # after the first, that bring the multiplier halfway down
 JOINT_LEVELS = 2  # after which a split moves only its own segment, until the last fit
-GROWTH_TOL = 2.0  # of the Newton decrement: a growing tree needs no exact fit
+GROWTH_TOL, GROWTH_TOL_EACH = 2.0, 0.1  # of the Newton decrement, and more for each coefficient
 BUDGET_SHARE, BUDGET_STEPS = 0.25, 5  # of the coefficients, dropped at once; then Newton steps
 OPTIMISM = 1.5  # nats by which a selected coefficient flatters the training loss
 

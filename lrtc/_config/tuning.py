@@ -18,10 +18,11 @@ TOL_FOR_FLOATS = 0.01  # a tighter tolerance needs doubles
 FEW_INDICATORS, COLUMNS_PER_ENTRY = 12, 4  # that are held dense; and more for each listed entry
 BINNING_ROWS, BINNING_ROWS_OF_A_LEAF = 5_000, 30  # from which bins are chosen
 ROWS_FOR_CURVES = 50_000  # among which ramps are sought
-MOST_DENSE_LEVELS = 8  # past it, a feature's levels are listed by row
+RARE_LEVEL = 0.1  # of the rows: a level that has fewer is listed by row, and gets no column
 
 # Newton's method
-ROWS_PER_STARTING_ROW, STARTING_TOL = 8, 20.0  # of the first steps on a tall table
+ROWS_PER_STARTING_ROW = 8  # of the first steps on a tall table
+STARTING_SHARE = 0.01  # of the loss: a decrement under it ends a fit that only starts another
 FORCING, MOST_PRODUCTS = 0.03, 15  # at which conjugate gradients stop
 HESSIAN_DRIFT = 0.3  # of a typical logit, that ages the joint model's Hessian
 LONGEST_STEP = 4.0  # in typical logits: the quadratic model does not hold so far

@@ -6,8 +6,8 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
 from lrtc._joint.matrix cimport (
-    CHANGE, LINE, PADDING, SHIFT, Coefficient, Segment, Span, Term, TermMatrix, part_of,
-    position_of,
+    CHANGE, LINE, PADDING, SHIFT, Coefficient, Segment, Span, Term, TermMatrix, column_to_read,
+    part_of, position_of,
 )
 from lrtc._joint.priors cimport Priors
 from lrtc._native.cells cimport doubles_of, ints_of, optional_doubles
@@ -85,23 +85,29 @@ cdef class TermSums(Workspace):
 
     Each is taken with the weight w and, if `with_residuals`, for each output with the curvature h,
     the squared residual v and the residual r. `terms` ascend, and start with the intercept.
+    With residuals, terms that are constant in the segment are left out, and new ones are flagged.
     """
 
     cdef TermMatrix matrix
     cdef Span rows
     cdef const Precision* precision
-    cdef const int32_t* term
+    cdef int32_t* term
     cdef int32_t* dense
     cdef int32_t* place  # by term of the matrix: among the dense ones, then the listed ones; or -1
     cdef double* shifts  # by place
     cdef intp n_terms, n_dense, n_outputs, n_factors, n_squared, stride
+    cdef intp n_many  # of the given terms, that are each one of many
     cdef double* linear  # by place, then factor: w, then h, v and r by output
     cdef double* squared
 
     def __init__(self, TermMatrix matrix, Segment segment, terms, bint with_residuals=False):
         cdef intp i, j, n_listed = 0
-        self.keep(terms)
-        self.matrix, self.term, self.n_terms = matrix, ints_of(terms), len(terms)
+        cdef const int32_t* given = ints_of(terms)
+        self.matrix, self.term = matrix, self.ints(len(terms))
+        for i in range(len(terms)):
+            self.term[self.n_terms] = given[i]
+            self.n_terms += not (with_residuals and segment.is_constant(given[i]))
+            self.n_many += matrix.term[given[i]].is_one_of_many
         self.precision = matrix.precision if with_residuals else &simd.doubles
         self.n_outputs = matrix.n_outputs if with_residuals else 0
         self.n_factors, self.n_squared = 1 + 3 * self.n_outputs, 1 + 2 * self.n_outputs
@@ -119,6 +125,19 @@ cdef class TermSums(Workspace):
                 self.place[self.term[i]] = self.n_dense + n_listed
                 n_listed += 1
         self._sum(segment.span)
+        if with_residuals:
+            self._flag_constants(segment)
+
+    cdef int _flag_constants(self, Segment segment) except -1:
+        """Such a term is 0 in every row, once a dense one has been shifted."""
+        cdef char* flags = <char*>memset(self.take(self.matrix.n_terms), 0, self.matrix.n_terms)
+        cdef intp i, place
+        memcpy(flags, <const char*>segment.constant_terms, len(segment.constant_terms))
+        for i in range(1, self.n_terms):
+            place = self.place[self.term[i]]
+            flags[self.term[i]] = not self.about(place, 0, self.shifts[place])[1]
+        segment.constant_terms = flags[:self.matrix.n_terms]
+        return 0
 
     cdef int _sum(self, Span rows) except -1:
         cdef Workspace space = Workspace()
@@ -152,7 +171,7 @@ cdef class TermSums(Workspace):
         other.matrix, other.precision, other.term = self.matrix, self.precision, self.term
         other.dense, other.place, other.shifts = self.dense, self.place, self.shifts
         other.n_terms, other.n_dense, other.n_outputs = self.n_terms, self.n_dense, self.n_outputs
-        other.n_factors, other.n_squared = self.n_factors, self.n_squared
+        other.n_factors, other.n_squared, other.n_many = self.n_factors, self.n_squared, self.n_many
         return other
 
     cdef void _add_tile(self, Span rows, double* linear, double* scratch) noexcept nogil:
@@ -256,12 +275,9 @@ cdef class TermSums(Workspace):
         cdef int32_t* best = self.ints(count)
         cdef double centre, scale, ha, haa, ra, mean
         cdef double ridge = priors.dispersion / priors.variance[<intp>CHANGE]
-        cdef double n_many = 0, rise
+        # One of many terms must stand out more than the best of them would by chance.
+        cdef double rise = max(2 * log(self.n_many + 1) / CHANGE_PRICE, 1)
         with nogil:
-            for i in range(1, self.n_terms):
-                n_many += self.matrix.term[self.term[i]].is_one_of_many
-            # One of many terms must stand out more than the best of them would by chance.
-            rise = max(2 * log(n_many + 1) / CHANGE_PRICE, 1)
             for i in range(1, self.n_terms):
                 j = self.place[self.term[i]]
                 centre, scale = self.moments_of(j)
@@ -514,7 +530,7 @@ cdef void add_effects(TermMatrix matrix, Segment segment, intp position, double 
         own, x = segment.coefficient + j, 0
         if not own.term:
             x = 1
-        elif matrix.term[own.term].column >= 0:
+        elif column_to_read(matrix.term + own.term) >= 0:
             x = matrix.value_at(own.term, position)
         else:
             for e in range(matrix.entry_start[row], matrix.entry_start[row + 1]):

@@ -97,6 +97,7 @@ cdef class Likelihood(Workspace):
     cdef int _list_unknowns(self) except -1
     cdef int _choose_blocks(self) except -1
     cdef int _describe(self, Leaf* leaf, int32_t* column_of) except -1
+    cdef bint _reads_codes(self, const Leaf* leaf, int32_t* column_of) noexcept
     cdef int _list_pairs(self, Leaf* leaf) except -1
     cdef int _sort_by_output(self, Leaf* leaf) except -1
     cdef int _list_entries(self, Leaf* leaf, const int32_t* column_of) except -1

@@ -9,7 +9,7 @@ from libc.math cimport cbrt, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from lrtc._joint.matrix cimport BASE, PADDING, Term, part_of, position_of
+from lrtc._joint.matrix cimport BASE, PADDING, Term, column_to_read, part_of, position_of
 from lrtc._native.team cimport BLOCK_WORK, n_seats, share
 from lrtc._native.workspace cimport fill
 from lrtc._simd.table cimport TILE_ROWS, Kernels, Precision, best_kernels, round_up
@@ -21,6 +21,7 @@ cdef const Kernels* simd = best_kernels()
 
 cdef double FACTOR_WORK = tuning.FACTOR_WORK, FACTOR_WORK_PER_ROW = tuning.FACTOR_WORK_PER_ROW
 cdef intp MOST_TIED = tuning.MOST_TIED, MOST_IN_A_BLOCK = tuning.MOST_IN_A_BLOCK
+cdef double FEW_INDICATORS = tuning.FEW_INDICATORS, COLUMNS_PER_ENTRY = tuning.COLUMNS_PER_ENTRY
 
 cdef enum:
     MOST_SUMS = 1 << 22  # in all batches of a leaf
@@ -151,7 +152,11 @@ cdef class Likelihood(Workspace):
         """List a leaf's columns and links. `column_of` is -1 for every term, before and after."""
         cdef intp i, node = leaf.node
         cdef const Coefficient* own
+        cdef const Term* term
         cdef Link* link
+        cdef Segment segment = <Segment>self.nodes[node].segment
+        cdef bint reads_codes = self._reads_codes(leaf, column_of), is_dense
+        cdef double value
         while node >= 0:
             leaf.n_links += self.nodes[node].n
             node = self.nodes[node].parent
@@ -166,7 +171,16 @@ cdef class Likelihood(Workspace):
             link -= self.nodes[node].n
             for i in range(self.nodes[node].n):
                 own = (<Segment>self.nodes[node].segment).coefficient + i
-                if column_of[own.term] == -1 and self.matrix.term[own.term].column >= 0:
+                term = self.matrix.term + own.term
+                if segment.is_constant(own.term):  # so it is a multiple of the intercept
+                    value = 0
+                    if term.column >= 0:
+                        value = self.matrix.value_at(own.term, position_of(leaf.rows, 0))
+                    link[i] = Link(0, (value - own.centre) / own.scale,
+                                   self.unknown_of[self.nodes[node].first + i], own.output, 0, -1)
+                    continue
+                is_dense = term.column >= 0 or reads_codes and column_to_read(term) >= 0
+                if column_of[own.term] == -1 and is_dense:
                     leaf.terms[leaf.n_dense], leaf.shifts[leaf.n_dense] = own.term, own.centre
                     column_of[own.term] = leaf.n_dense
                     leaf.n_dense += 1
@@ -193,6 +207,26 @@ cdef class Likelihood(Workspace):
         leaf.coefficients = self.doubles(leaf.n_coefficients + 2 * simd.width)
         leaf.dense_coefficients = self.doubles(self.n_outputs * leaf.n_dense + 2 * simd.width)
         return self._list_pairs(leaf)
+
+    cdef bint _reads_codes(self, const Leaf* leaf, int32_t* column_of) noexcept:
+        """Whether a leaf has so few listed terms that dense columns cost less than their entries.
+
+        `column_of` is -1 for every term, before and after.
+        """
+        cdef intp i, node, mark, count = 0
+        cdef const Coefficient* own
+        if not self.matrix.entries_per_row:
+            return False
+        for mark in range(2):  # the second round takes the marks away
+            node = leaf.node
+            while node >= 0:
+                for i in range(self.nodes[node].n):
+                    own = (<Segment>self.nodes[node].segment).coefficient + i
+                    if not mark and column_of[own.term] < 0:
+                        count += self.matrix.term[own.term].column < 0
+                    column_of[own.term] = -mark
+                node = self.nodes[node].parent
+        return count <= FEW_INDICATORS + COLUMNS_PER_ENTRY * self.matrix.entries_per_row
 
     cdef int _list_pairs(self, Leaf* leaf) except -1:
         """Number the pairs of a column and an output that the leaf's Hessian covers."""

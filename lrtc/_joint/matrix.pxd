@@ -32,7 +32,9 @@ cdef struct Term:
     double low, high, floor, ceiling
     double fill  # the x that stands in for a missing number
     int32_t feature, kind
-    int32_t column  # among the dense ones; -1 if the term's entries are listed
+    # Among the dense ones. If the term's entries are listed it is -1, or else -2 - j for a level
+    # that can also be read from the codes in dense column j.
+    int32_t column
     int32_t group  # of terms whose coefficients are likely of one size: as a rule, its feature
     int32_t is_one_of_many  # so that the group has one variance
     int32_t sign  # that its coefficients must have, or 0
@@ -68,9 +70,14 @@ cdef class Segment:
     cdef public double weight, loss, gain, charge
     cdef public intp n_failures
     cdef public bint is_imposed
+    cdef public bytes constant_terms
 
     cdef Coefficient* append(self, intp term, intp output, double centre, double scale,
                              Role role, double price) except NULL
+
+    cdef inline bint is_constant(self, intp term) noexcept:
+        """Whether a term is known to have one value in these rows, which is 0 if it is listed."""
+        return term < len(self.constant_terms) and (<const char*>self.constant_terms)[term]
 
 
 @cython.final
@@ -92,6 +99,7 @@ cdef class TermMatrix(Workspace):
     cdef double* classes
     cdef int32_t* source
     cdef const int64_t* entry_start  # by source row; NULL if no term is listed
+    cdef double entries_per_row
     cdef const int32_t* entry_term
     cdef const double* entry_value  # NULL if all are 1
 
@@ -108,6 +116,11 @@ cdef inline intp position_of(Span rows, intp i) noexcept nogil:
 
 cdef inline Span part_of(Span rows, intp first, intp most) noexcept nogil:
     return Span(rows.first + first, min(most, rows.n - first), rows.positions)
+
+
+cdef inline intp column_to_read(const Term* term) noexcept nogil:
+    """The dense column from which a term can be computed, or -1."""
+    return term.column if term.column >= 0 else -2 - term.column
 
 
 cdef inline bint is_indicator(const Term* term) noexcept nogil:

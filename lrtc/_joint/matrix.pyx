@@ -53,6 +53,7 @@ cdef class Segment:
 
     The rows are those from `first` on or, for a split that is only on trial, the same places of
     `positions`. `loss` is that of the last pass, before any division by the dispersion.
+    `constant_terms` flags, by term, those that were found to be constant in these rows.
     """
 
     def __init__(self, intp first, intp n_rows, Segment parent=None, positions=None):
@@ -61,6 +62,7 @@ cdef class Segment:
             self.span.positions = ints_of(positions)
         self.positions, self.parent, self.children = positions, parent, ()
         self.depth = 0 if parent is None else parent.depth + 1
+        self.constant_terms = b"" if parent is None else parent.constant_terms
         self.store = NO_COEFFICIENTS
 
     @property
@@ -95,6 +97,29 @@ cdef class Segment:
         for segment in found:
             found.extend(segment.children)
         return found
+
+    def all_coefficients(self):
+        """Copy the records of all segments of `walk`. Also return the place of each one's owner."""
+        cdef list segments = self.walk()
+        cdef Segment segment
+        cdef intp i, place, n = 0
+        for segment in segments:
+            n += segment.n_coefficients
+        records, owners = np.empty(n, COEFFICIENT), np.empty(n, np.int32)
+        cdef Coefficient* record = <Coefficient*>cnp.PyArray_DATA(records)
+        cdef int32_t* owner = <int32_t*>ints_of(owners)
+        for place, segment in enumerate(segments):
+            for i in range(segment.n_coefficients):
+                record[i], owner[i] = segment.coefficient[i], place
+            record += segment.n_coefficients
+            owner += segment.n_coefficients
+        return records, owners
+
+    def reset_candidates(self):
+        """Leave every coefficient out of the model, with a slab that is yet to be given."""
+        cdef intp i
+        for i in range(self.n_coefficients):
+            self.coefficient[i].variance = self.coefficient[i].slab = 0
 
     def add_intercepts(self, intp n_outputs, Role role, double slab):
         """Add a candidate intercept for each output, free of charge."""
@@ -180,6 +205,7 @@ cdef class TermMatrix(Workspace):
         if entries is not None:
             self.keep(entries)
             self.entry_start = <const int64_t*>cnp.PyArray_DATA(entries[0])
+            self.entries_per_row = self.entry_start[n] / <double>n
             self.entry_term, self.entry_value = ints_of(entries[1]), optional_doubles(entries[2])
 
         # A tile may be read past the last row. An odd count of cache lines spreads the columns.
@@ -222,6 +248,31 @@ cdef class TermMatrix(Workspace):
         self.term[self.n_terms] = term
         self.n_terms += 1
         return self.n_terms - 1
+
+    def n_curved(self, Segment root):
+        """Count the features that have a bend or a point among the root's coefficients."""
+        cdef intp i
+        cdef set features = set()
+        for i in range(root.n_coefficients):
+            if self.term[root.coefficient[i].term].kind > TAIL:
+                features.add(self.term[root.coefficient[i].term].feature)
+        return len(features)
+
+    def changeable_terms(self, Segment root):
+        """List the plain terms and the ramps in use. Of sparse columns, only those in use."""
+        is_wanted = np.zeros(self.n_terms, bool)
+        cdef char* wanted = <char*>cnp.PyArray_DATA(is_wanted)
+        cdef const Coefficient* own
+        cdef Segment segment
+        cdef intp i
+        for i in range(self.n_plain):
+            wanted[i] = self.term[i].kind == INDICATOR or self.term[i].column >= 0
+        for segment in root.walk():
+            for i in range(segment.n_coefficients):
+                own = segment.coefficient + i
+                if self.term[own.term].kind != POINT and (own.variance or own.role != BASE):
+                    wanted[own.term] = True
+        return is_wanted.nonzero()[0].astype(np.int32)
 
     def reset_scores(self):
         """Set the scores to those of a model without coefficients."""
@@ -299,9 +350,9 @@ cdef class TermMatrix(Workspace):
                 column = -1
             else:
                 if not rows.positions:
-                    x = self.columns + term.column * self.stride + rows.first
-                elif column != term.column:
-                    column = term.column
+                    x = self.columns + column_to_read(term) * self.stride + rows.first
+                elif column != column_to_read(term):
+                    column = column_to_read(term)
                     copy_padded(gathered, self.columns + column * self.stride, rows)
                 if is_indicator(term):
                     precision.indicate(out, x, n, term.low, shifts[j])
@@ -311,9 +362,46 @@ cdef class TermMatrix(Workspace):
             out += stride * precision.item_size
 
     cdef double value_at(self, intp term, intp position) noexcept nogil:
-        """Of a dense term other than the intercept."""
+        """Of a term that has a column to read, other than the intercept."""
         cdef const Term* own = self.term + term
-        return value_of(own, self.columns[own.column * self.stride + position])
+        return value_of(own, self.columns[column_to_read(own) * self.stride + position])
+
+
+def level_totals(Cells cells, weights, features, firsts, intp n_levels):
+    """Return the weight of each level. Those of `features[j]` are numbered from `firsts[j]`."""
+    cdef const int32_t* feature = ints_of(features)
+    cdef const int32_t* first = ints_of(firsts)
+    cdef const double* weight = optional_doubles(weights)
+    cdef intp i, j, n_features = len(features)
+    totals = np.zeros(n_levels)
+    cdef double* total = <double*>doubles_of(totals)
+    with nogil:
+        for i in range(cells.n_rows):
+            for j in range(n_features):
+                total[first[j] + <intp>cells.at(i, feature[j])] += weight[i] if weight else 1
+    return totals
+
+
+def level_entries(Cells cells, features, firsts, is_listed, intp first_term):
+    """Return the `entries` of the levels that are listed. They are numbered as in `level_totals`,
+    and the first is the term `first_term`.
+    """
+    cdef const int32_t* feature = ints_of(features)
+    cdef const int32_t* first = ints_of(firsts)
+    cdef const char* listed = <const char*>cnp.PyArray_DATA(is_listed)
+    cdef intp i, j, level, n = 0, n_features = len(features)
+    starts = np.zeros(cells.n_rows + 1, np.int64)
+    terms = np.empty(cells.n_rows * n_features, np.int32)
+    cdef int64_t* start = <int64_t*>cnp.PyArray_DATA(starts)
+    cdef int32_t* term = <int32_t*>ints_of(terms)
+    with nogil:
+        for i in range(cells.n_rows):
+            for j in range(n_features):
+                level = first[j] + <intp>cells.at(i, feature[j])
+                term[n] = first_term + level
+                n += listed[level]
+            start[i + 1] = n
+    return starts, terms[:n], None
 
 
 cdef inline void copy_padded(double* out, const double* values, Span rows) noexcept nogil:

@@ -203,12 +203,15 @@ cdef class Newton(Workspace):
         return True
 
     cdef double search_line(self, double allowed, bint with_hessian) except? -1 nogil:
-        """Take the step, halved until the objective is at most `allowed`. Return its length."""
+        """Take the step, halved until the objective is at most `allowed`. Return its length.
+
+        The Hessian is measured, if that is asked, only after the whole step.
+        """
         cdef double* moved = self.scratch
         cdef double length = 1
         while True:
             self._move(length, moved)
-            self.evaluate(moved, with_hessian)
+            self.evaluate(moved, with_hessian and length == 1)
             if self.objective(moved) <= allowed * (1 + self.rounding) or length < SHORTEST_STEP:
                 break
             length /= 2

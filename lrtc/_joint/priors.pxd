@@ -19,7 +19,8 @@ cdef class Priors(Workspace):
     cdef readonly double unit, total_weight
     cdef public double dispersion, least_price, price_factor
     cdef double loss  # of the whole model
-    cdef intp n_used, n_groups
+    cdef intp n_groups
+    cdef readonly intp n_used  # coefficients in the whole model
     cdef double* shared  # by group of many terms: their variance
     cdef double* sums
 

@@ -3,6 +3,7 @@ from .._native.workspace import Workspace
 class Priors(Workspace):
     unit: float
     total_weight: float
+    n_used: int
     dispersion: float
     least_price: float
     price_factor: float

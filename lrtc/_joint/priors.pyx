@@ -7,7 +7,7 @@ it that variance, a smaller one, or none.
 cimport cython
 from libc.math cimport fabs, log, sqrt
 
-from lrtc._joint.matrix cimport BASE, CHANGE, SHIFT, Coefficient, Term
+from lrtc._joint.matrix cimport BASE, CHANGE, SHIFT, Coefficient, Term, is_indicator
 from lrtc._native.workspace cimport fill
 
 from lrtc._config import method
@@ -164,7 +164,8 @@ cdef class Priors(Workspace):
             term += own.term
             if is_pooled(own, term):
                 sums = self.sums + 4 * term.group
-                counts_events = term.column < 0 and not unknowns.has_dispersion
+                counts_events = term.column < 0 or is_indicator(term)
+                counts_events &= not unknowns.has_dispersion
                 own.slab = sums[0] + excess_variance(own, sums[0], sums[3], counts_events)
                 own.slab = min(own.slab, MOST_VARIANCE * self.unit)
 

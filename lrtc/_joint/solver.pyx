@@ -64,14 +64,15 @@ cdef class Solver(Newton):
                                  matrix.has_dispersion)
         self.has_new_groups = priors.give_slabs(self.unknowns)
 
-    def fit(self, intp n_updates, double tol, intp max_steps, bint selects=True):
-        """Take steps until the Newton decrement is under `tol`, in nats.
+    def fit(self, intp n_updates, double tol, intp max_steps, bint selects=True,
+            double share=0):
+        """Take steps until the Newton decrement is under `tol` nats, plus a `share` of the loss.
 
         If it `selects`, the first step does so with the slabs as they are. Then, near the optimum,
         `n_updates` steps learn the slabs and select again.
         """
         cdef intp n_steps = 0
-        cdef double decrement = INFINITY, previous, length, start
+        cdef double decrement = INFINITY, previous, length, start, enough
         cdef bint is_near = False, is_last
         self.n_records, self.converged = 0, False
         with nogil:
@@ -87,17 +88,24 @@ cdef class Solver(Newton):
                 # Between strongly tied classes, conjugate gradients stop too soon to make headway.
                 if not n_updates and previous / 2 < decrement < NEAR_DECREMENT:
                     self.effort = min(2 * self.effort, MOST_EFFORT)
-                is_last = not n_updates and (decrement < tol or self._is_solved())
                 start = self.objective(self.values)
+                enough = tol + share * start
+                is_last = not n_updates and (decrement < enough or self._is_solved())
                 length = self._take_step(start, is_last or n_steps + 1 == max_steps)
                 is_near = self._is_solved() or decrement < max(NEAR_DECREMENT, NEAR_SHARE * start)
-                self.converged = is_last and (length == 1 or decrement < tol)
+                self.converged = is_last and (length == 1 or decrement < enough)
                 if self.priors.dispersion < self.dispersion / 2:  # the priors now weigh too much
                     self.converged, n_updates = False, max(n_updates, <intp>selects)
                 n_steps += 1
             self._record()
             self._end()
         self.likelihood.copy_out(self.values)
+
+    def rescore(self):
+        """Bring the scores, the segments' losses and the dispersion up to date, without a step."""
+        with nogil:
+            self.evaluate(self.values, False)
+            self._update_dispersion()
 
     def follow(self, guide):
         """Take steps without selection, as `guide` amends them, until it stops them.
@@ -138,7 +146,7 @@ cdef class Solver(Newton):
         """
         with nogil:
             self._begin()
-            if self.drift:
+            if self.drift > HESSIAN_DRIFT:
                 self.evaluate(self.values, True)
             self.posterior.factorise(self.priors.dispersion, self.values, self.gradient)
             self.posterior.visit(DROP if least_z else DESCRIBE, least_z)
@@ -286,7 +294,7 @@ cdef class Solver(Newton):
         if is_last or not (is_foreseeable and self.step_without_rows()):
             self.drift += self.typical_move(simd.dot(self.step, self.product, self.n))
             length = self.search_line(allowed, not is_last and self.drift > HESSIAN_DRIFT)
-            if length < 1 and self.drift:
+            if length < 1:
                 self.evaluate(self.values, True)
         self._update_dispersion()
         return length

@@ -90,7 +90,7 @@ class Columns:
         """Many levels, or the plain numbers of a sparse matrix that are mostly zeros."""
         cells, n_levels = self._data.cells, self._data.encoding.n_levels
         if not cells.is_sparse:
-            return n_levels[features] > tuning.MOST_DENSE_LEVELS
+            return n_levels[features] * tuning.RARE_LEVEL > 1
         counts = np.bincount(cells.matrix.indices, minlength=cells.n_columns)
         is_listed = (counts <= cells.n_rows / 4) & (n_levels < 0)
         is_listed[list(self._leaves.terms.special_values)] = False

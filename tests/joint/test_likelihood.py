@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from reference_joint import Segment
 from twin_models import KINDS, Twin, random_model, random_table
 
 from lrtc._config import tuning
+from lrtc._joint.changes import TermSums
 from lrtc._joint.derivatives import log_evidence, step_matrix, sums_at
 from lrtc._joint.likelihood import Likelihood
 from lrtc._joint.posterior import Posterior
@@ -81,6 +83,24 @@ def test_loss_gradient_and_hessian_of_a_tree(kind, layout, is_single):
     assert_close(twin.matrix.scores.T, dense.scores[twin.matrix.order], tol)
     for segment, own in twin.of.items():
         assert_close(own.loss, model.table.losses(dense.scores)[segment.rows].sum(), tol)
+
+
+@pytest.mark.parametrize("layout", ["dense", "listed levels"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_term_that_is_constant_in_a_leaf_is_summed_as_its_intercept(kind, layout):
+    rng = np.random.default_rng(0)
+    model = random_model(random_table(kind, rng), rng, depth=0)
+    is_left = (model.table.features[4] < 2) & (model.table.features[2] == 3)
+    model.root.children = tuple(Segment(rows, model.root) for rows in (is_left, ~is_left))
+    twin = Twin(model, **LAYOUTS[layout])
+    left = twin.root.children[0]
+    TermSums(twin.matrix, left, np.arange(len(twin.terms), dtype=np.int32), with_residuals=True)
+    columns = [model.table.column(term)[is_left] for term in twin.terms]
+    assert list(left.constant_terms)[1:] == [np.ptp(column) == 0 for column in columns[1:]]
+    assert sum(left.constant_terms) >= 3
+
+    values = rng.normal(size=len(twin.unknowns())) / 5
+    assert_matches(Likelihood(twin.matrix, [twin.root]), values, Dense(twin, values))
 
 
 @pytest.mark.parametrize("kind", KINDS)

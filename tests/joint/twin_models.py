@@ -91,6 +91,7 @@ class Twin:
         self.model, table = model, model.table
         listed = [["tails", "gaps", "ties", "zeros", "region", "town"].index(n) for n in listed]
         self.terms = table.terms + model.ramps
+        table.listed = [term for term in table.terms if term.feature in listed]
         records = np.array([self._record(term, listed) for term in self.terms], TERM)
 
         values = np.column_stack([table.column(term) for term in self.terms])

@@ -17,10 +17,9 @@ from ..._joint.matrix import COEFFICIENT, Role, Segment, TermKind
 from ..._joint.priors import Priors
 from ..._joint.solver import Solver
 from ..._training.training_set import TrainingSet
-from ..._typing import Ints
 from ..far_values import is_spelled_like_a_code
 from .tails import departure, straighten_tails
-from .terms import LISTED, PlainTerms
+from .terms import PlainTerms
 
 _FREE_VARIANCE = 1e4  # of the base's intercepts
 
@@ -57,7 +56,7 @@ class JointModel:
         elif data.cells.n_rows >= tuning.SKETCH_ROWS and not self.matrix.has_dispersion:
             self._start_from_a_sample()
         self.solver = Solver(self.matrix, [self.root], self.priors, True)
-        self.solver.fit(2, method.GROWTH_TOL, settings.max_iter, True)
+        self.solver.fit(2, self.growth_tol, settings.max_iter, True, tuning.STARTING_SHARE)
         # Where the classes are nearly separable, score tests understate the evidence.
         self._discount = 1.0
         if not self.matrix.has_dispersion:
@@ -87,7 +86,7 @@ class JointModel:
         sample = Segment(0, len(positions), None, positions)
         sample.coefficients = self.root.coefficients.copy()
         solver = Solver(self.matrix, [sample], self.priors, True)
-        solver.fit(0, tuning.STARTING_TOL, self.settings.max_iter, False)
+        solver.fit(0, self.growth_tol, self.settings.max_iter, False, tuning.STARTING_SHARE)
         self.root.coefficients["value"] = sample.coefficients["value"]
 
     def _start_from(self, similar: JointModel) -> None:
@@ -119,7 +118,7 @@ class JointModel:
         for round_number in range(2):
             if self.offer_curves() or not round_number:
                 self.solve(n_updates=1)
-            if self.n_curved:
+            if self.matrix.n_curved(self.root):
                 self.lower_prices()
 
     def _fit_tails(self) -> None:
@@ -129,28 +128,28 @@ class JointModel:
         """
         own = self.root.coefficients
         own["variance"][own["role"] == Role.CURVE] = self.priors.variances[Role.CURVE]
-        self.solve(n_updates=0, selects=False)
-        Solver(self.matrix, [self.root], self.priors).describe()
-        self.solve(n_updates=0, unscored=self.straighten_tails())
+        solver = Solver(self.matrix, [self.root], self.priors)
+        solver.fit(0, self.growth_tol, self.settings.max_iter, False, tuning.STARTING_SHARE)
+        solver.describe()
+        self.straighten_tails()
+        self.solve(n_updates=0, share=tuning.STARTING_SHARE)
 
     def straighten_tails(self) -> bool:
-        """Keep only the tails' ramps that are worth a first bend. Return whether any went."""
+        """Keep only the tails' ramps that are worth a first bend. Return whether any is to go."""
         price = math.inf if self.settings.n_hinges == 0 else self.first_bend_price
-        has_changed = straighten_tails(self.root, self.matrix.terms, price)
-        self._forget_unused(self.root)
-        return has_changed
+        return straighten_tails(self.root, self.matrix, price)
 
     @property
-    def n_curved(self) -> int:
-        """How many features have a bend or a point in the base."""
-        terms = self.matrix.terms[self.root.coefficients["term"]]
-        return len(set(terms["feature"][terms["kind"] > TermKind.TAIL].tolist()))
+    def growth_tol(self) -> float:
+        """The Newton decrement at which a fit is close enough for the steps that follow it."""
+        return method.GROWTH_TOL + method.GROWTH_TOL_EACH * self.priors.n_used
 
     @property
     def first_bend_price(self) -> float:
         """It allows for how many curves could be found by chance, and falls as some prove real."""
         n_curves = max(len(self.terms.lines), 1) * self.matrix.n_outputs
-        return (method.FIRST_BEND_PRICE + 2 * math.log(n_curves)) / (1 + self.n_curved)
+        n_curved = self.matrix.n_curved(self.root)
+        return (method.FIRST_BEND_PRICE + 2 * math.log(n_curves)) / (1 + n_curved)
 
     def lower_prices(self) -> None:
         """Discount further curves, changes and splits, once the table has proved non-linear."""
@@ -170,7 +169,8 @@ class JointModel:
         tops: Sequence[Segment] = (),
         unscored: bool = False,
         selects: bool = True,
-        tol: float = method.GROWTH_TOL,
+        tol: float | None = None,
+        share: float = 0,
     ) -> Solver:
         """Fit and select the coefficients of ``tops`` and all below them, or of the whole tree.
 
@@ -180,25 +180,20 @@ class JointModel:
         if unscored:
             self.matrix.reset_scores()
         solver = Solver(self.matrix, tops, self.priors, unscored)
-        solver.fit(n_updates, tol, self.settings.max_iter, selects)
+        tol = self.growth_tol if tol is None else tol
+        solver.fit(n_updates, tol, self.settings.max_iter, selects, share)
         for segment in (each for top in tops for each in top.walk()):
             self._forget_unused(segment)
         return solver
 
+    def rescore(self) -> None:
+        """Compute the scores and losses anew, after coefficients or splits have been removed."""
+        self.matrix.reset_scores()
+        Solver(self.matrix, [self.root], self.priors, True).rescore()
+
     def _forget_unused(self, segment: Segment) -> None:
         keeps = self.keeps_plain_terms and segment is self.root
         segment.forget_unused(self.matrix.n_plain if keeps else 0)
-
-    def changeable_terms(self) -> Ints:
-        """The plain terms and the ramps in use. Of sparse columns, only those that are in use."""
-        terms = self.matrix.terms
-        is_wanted = (terms["kind"] == TermKind.INDICATOR) | (terms["column"] != LISTED)
-        is_wanted[self.matrix.n_plain :] = False
-        if not is_wanted.all():
-            for segment in self.root.walk():
-                own = segment.coefficients
-                is_wanted[own["term"][(own["variance"] > 0) | (own["role"] != Role.BASE)]] = True
-        return (is_wanted & (terms["kind"] != TermKind.POINT)).nonzero()[0].astype(np.int32)
 
 
 def first_fit(data: TrainingSet, settings: LeafSettings, design_effect: float) -> JointModel:
@@ -221,21 +216,23 @@ def _confirmed_by(model: JointModel) -> TrainingSet:
     data = model.data
     model.solver.describe()
     terms = model.matrix.terms
-    own = model.root.coefficients.reshape(len(terms), -1)
+    root = model.root
+    places = np.arange(root.n_coefficients).reshape(len(terms), -1).tolist()  # by term and output
     is_slope = np.isin(terms["kind"], (TermKind.LINE, TermKind.FLAG))
     quantities = set(data.no_codes)
     for feature, values in data.far_codes.items():
         is_own = terms["feature"] == feature
         for line in (is_own & is_slope).nonzero()[0]:
             low, high, fill = (terms[name][line] / 2 for name in ("low", "high", "fill"))
-            has_slope = departure(own[line], own[line], 0) > method.SIGNIFICANT
+            has_slope = departure(root, places[line], places[line], 0) > method.SIGNIFICANT
             for code in (is_own & ~is_slope & np.isin(terms["low"], values)).nonzero()[0]:
                 value = float(terms["low"][code])
                 reach = (value / 2 - fill) / (high - low)
                 # A line that may be flat cannot vouch for a value such as -999.
                 is_plausible = abs(reach) < method.FARTHEST_QUANTITY
                 is_plausible &= has_slope or not is_spelled_like_a_code(value)
-                if is_plausible and departure(own[code], own[line], reach) < method.SIGNIFICANT:
+                squared_z = departure(root, places[code], places[line], reach)
+                if is_plausible and squared_z < method.SIGNIFICANT:
                     quantities.add((feature, value))
     if quantities == data.no_codes:
         return data

@@ -22,8 +22,11 @@ def finish(model: JointModel, was_pruned: bool) -> Solver:
     Returns the solver of the last fit.
     """
     segments, settings = model.root.walk(), model.settings
-    if was_pruned or len(segments) > 1:
+    if len(segments) > 1:
+        model.root.forget_unused()  # each of the base's candidates costs a column in every leaf
         model.solve(n_updates=0, unscored=was_pruned)
+    elif was_pruned:
+        model.rescore()
     model.offer_curves()
     if len(segments) > 1:
         _offer_more_changes(model)
@@ -42,14 +45,13 @@ def finish(model: JointModel, was_pruned: bool) -> Solver:
     if settings.selects:
         if settings.max_coefficients is not None:
             _meet_budget(model, settings.max_coefficients)
-        for segment in model.root.walk():
-            _merge_levels(model, segment)
+        _merge_levels(model)
     return model.solve(n_updates=0, selects=False, tol=settings.tol, unscored=True)
 
 
 def _offer_more_changes(model: JointModel) -> None:
     """Offer them to every segment. A heavier child's sums are its parent's less its sibling's."""
-    matrix, terms = model.matrix, model.changeable_terms()
+    matrix, terms = model.matrix, model.matrix.changeable_terms(model.root)
 
     def offer_to_children(pair: tuple[Segment, TermSums]) -> list[tuple[Segment, TermSums]]:
         children = sorted(pair[0].children, key=lambda child: child.n_rows)
@@ -86,16 +88,20 @@ def _offer_all_changes(model: JointModel, segment: Segment) -> None:
     own["price"][own["term"] < len(plain)] = 0
 
 
-def _merge_levels(model: JointModel, segment: Segment) -> None:
-    """Merge levels whose coefficients differ by less than their errors, by Ward's rule."""
-    own = segment.coefficients
-    terms = model.matrix.terms[own["term"]]
+def _merge_levels(model: JointModel) -> None:
+    """Merge each segment's levels that differ by less than their errors, by Ward's rule."""
+    n_levels = model.data.encoding.n_levels
+    if n_levels.max() <= 2:
+        return
+    own, owners = model.root.all_coefficients()
+    terms = model.matrix.terms.take(own["term"])
     is_level = (terms["kind"] == TermKind.INDICATOR) & (own["variance"] > 0) & (terms["sign"] == 0)
-    is_level &= model.data.encoding.n_levels[terms["feature"]] > 2
+    is_level &= n_levels[terms["feature"]] > 2
     if np.count_nonzero(is_level) < 2:
         return
     places = is_level.nonzero()[0]
-    key = (terms["feature"].astype(np.int64) * model.matrix.n_outputs + own["output"])[places]
+    key = owners.astype(np.int64) * len(n_levels) + terms["feature"]
+    key = (key * model.matrix.n_outputs + own["output"])[places]
     order = np.lexsort((own["value"][places], key))
     places, key = places[order], key[order]
     weight = (own["precision"] + 1 / np.maximum(own["variance"], 1e-300))[places]
@@ -113,12 +119,17 @@ def _merge_levels(model: JointModel, segment: Segment) -> None:
         return
     # The solver finds a leader as the nearest coefficient before those that follow it.
     sizes = np.diff(starts, append=len(places))
-    levels = own[places]
+    levels = own.take(places)
     levels["leader"] = levels["term"][starts].repeat(sizes)
     levels["leader"][starts] = -1
     levels["variance"][starts] = np.add.reduceat(levels["variance"], starts) / sizes
     levels["value"][starts] = np.add.reduceat(total, starts) / np.add.reduceat(weight, starts)
-    own[:] = np.concatenate([own[~is_level], levels])
+    own[places] = levels
+    order = np.append((~is_level).nonzero()[0], places)
+    merged, start = own.take(order[owners[order].argsort(kind="stable")]), 0
+    for segment in model.root.walk():
+        end = start + segment.n_coefficients
+        segment.coefficients, start = merged[start:end], end
 
 
 def _meet_budget(model: JointModel, most: int) -> None:
@@ -179,16 +190,23 @@ def _count(model: JointModel) -> int:
     feature's slopes, so it needs a coefficient wherever they have one.
     """
     segments, terms = model.root.walk(), model.matrix.terms
-    count = model.root.n_used
-    changed: dict[Segment, set[int]] = {}  # the outputs, in a segment or below it
+    own, owners = model.root.all_coefficients()
+    is_change = (own["variance"] > 0) & (owners > 0)
+    count = model.root.n_used + np.count_nonzero(own["term"][is_change])
+    changed: dict[Segment, set[int]] = {segment: set() for segment in segments}  # in it or below
+    for owner, output in zip(
+        *(x[is_change].tolist() for x in (owners, own["output"])), strict=True
+    ):
+        changed[segments[owner]].add(output)
     for segment in reversed(segments):
-        own = segment.coefficients[segment.coefficients["variance"] > 0]
         below = {output for child in segment.children for output in changed[child]}
-        changed[segment] = below | set(own["output"].tolist())
-        count += len(below) + (int(np.count_nonzero(own["term"])) if segment.parent else 0)
-    in_base = terms[model.root.coefficients["term"]]
-    points = np.unique(model.root.coefficients["term"][in_base["kind"] == TermKind.POINT])
-    n_points = np.bincount(terms["feature"][points], minlength=model.data.cells.n_columns + 1)
-    for segment in segments[model.matrix.n_outputs == 1 :] if len(points) else ():
-        count += n_points[terms["feature"][segment.coefficients["term"]]].sum()
+        changed[segment] |= below
+        count += len(below)
+    in_base = own["term"][owners == 0]
+    points = in_base[terms["kind"][in_base] == TermKind.POINT]
+    if len(points):
+        features = terms["feature"][np.unique(points)]
+        n_points = np.bincount(features, minlength=model.data.cells.n_columns + 1)
+        followed = own["term"][owners >= (model.matrix.n_outputs == 1)]
+        count += n_points[terms["feature"][followed]].sum()
     return int(count)

@@ -50,7 +50,7 @@ class Growth:
         )
         self._max_depth = min(settings.growth.max_depth, (settings.growth.max_leaves or 10**9) - 1)
         self._is_patient = not (self._by_model or settings.size.prunes)
-        self._terms = model.changeable_terms()
+        self._terms = model.matrix.changeable_terms(model.root)
         # One of many terms pays for its choice in its own price.
         is_counted = self.matrix.terms["is_one_of_many"][: self.matrix.n_plain] == 0
         self._n_choices = int(np.count_nonzero(is_counted)) * self.matrix.n_outputs
@@ -68,7 +68,7 @@ class Growth:
         """Split the leaves of ``frontier``, and go on until splits stop paying their charges."""
         model, n_levels = self.model, 0
         while frontier := [leaf for leaf in frontier if self._can_split(leaf)]:
-            self._terms = model.changeable_terms()
+            self._terms = model.matrix.changeable_terms(model.root)
             trials = map_calls(self._best_trial, frontier, self._work_of)
             parents = self._make_splits(frontier, trials, n_levels < method.JOINT_LEVELS)
             if self._by_model and n_levels < method.JOINT_LEVELS:
@@ -120,6 +120,7 @@ class Growth:
         columns: SortedColumns,
         min_leaf: float,
         boost: np.ndarray | None = None,
+        is_optional: bool = True,
     ) -> list[Split]:
         """The cuts worth a trial: the two best with slopes, and the best by intercepts alone."""
         if not self._by_model:
@@ -132,6 +133,9 @@ class Growth:
         if sample is not leaf:
             min_leaf = sampled_leaf_minimum(min_leaf, test.total_count / leaf.weight)
         cuts = best_splits(columns, test, min_leaf, n_best=2)
+        # Chance alone gives a score of about twice this, so no trial is worth making under it.
+        if cuts and is_optional and cuts[0].gain < math.log(cuts[0].n_cuts) * priors.price_factor:
+            return []
         plain = best_splits(columns, test.without_slopes(), min_leaf)
         return cuts + [cut for cut in plain if not any(map(cut.is_like, cuts))]
 
@@ -192,7 +196,7 @@ class Growth:
         gain = Solver(matrix, [top], priors).foresee() / noise / priors.price_factor
         charge = self._coefficient_charge(children)
         for child in children:
-            child.coefficients["variance"] = child.coefficients["slab"] = 0
+            child.reset_candidates()
         return Trial(split, branch, children, gain - split.luck - charge / 2, sums)
 
     def _coefficient_charge(self, children: Sequence[Segment]) -> float:

@@ -14,7 +14,6 @@ import numpy as np
 from ..._config import method
 from ..._config.settings import FitSettings
 from ..._joint.matrix import Role, Segment
-from ..._joint.solver import Solver
 from ..._search.sorted import SortedColumns
 from ..._search.split import Split
 from ..._typing import Ints
@@ -32,7 +31,7 @@ class SegmentedGrowth(Growth):
         part = Segment(0, len(rows), root, rows)
         part.weight, part.loss = root.weight, root.loss
         columns = SortedColumns(self.data.cells, rows, space.features, self.data.encoding.n_levels)
-        cuts = self._cuts(part, self._sums(part), part, columns, space.min_leaf)
+        cuts = self._cuts(part, self._sums(part), part, columns, space.min_leaf, is_optional=False)
         return cuts[0] if cuts else None
 
     def impose(self, segments: Imposed | None) -> list[Segment]:
@@ -80,7 +79,7 @@ class SegmentedGrowth(Growth):
         what it leaves unexplained. Returns the ``optimism`` of it all, counting repeats once.
         """
         model, shared = self.model, self.model.root
-        self._terms = model.changeable_terms()
+        self._terms = model.matrix.changeable_terms(model.root)
         # The scores stay as they are, so the shared tree is an offset to the new root's fit.
         model.root = root = Segment(0, shared.n_rows)
         root.weight, root.loss = shared.weight, shared.loss
@@ -93,10 +92,7 @@ class SegmentedGrowth(Growth):
         root.coefficients = np.concatenate([shared.coefficients, root.coefficients])
         for leaf in leaves:
             self._repeat(shared, leaf)
-        # A fit without steps measures the loss, which splits that were left out have changed.
-        self.matrix.reset_scores()
-        solver = Solver(self.matrix, [root], model.priors, unscored=True)
-        solver.fit(n_updates=0, tol=0, max_steps=0)
+        model.rescore()  # splits that were left out have changed the loss
         return total
 
     def _repeat(self, original: Segment, leaf: Segment) -> None:

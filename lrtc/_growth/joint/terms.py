@@ -11,7 +11,7 @@ import numpy as np
 from ..._config import method, tuning
 from ..._config.settings import LeafSettings
 from ..._joint.curves import knots_of
-from ..._joint.matrix import TERM, TermKind, TermMatrix
+from ..._joint.matrix import TERM, TermKind, TermMatrix, level_entries, level_totals
 from ..._training.quantiles import SortedSample, sort_columns, with_true_ends
 from ..._training.terms import check_term_limits
 from ..._training.training_set import TrainingSet
@@ -55,7 +55,7 @@ class PlainTerms:
         self.least, self.greatest, self.fill = np.full((3, len(n_levels)), np.nan)
         self.n_groups, self.has_tails = 1, False
         self._records = [Term(0, 1, 0, 1, 0, -1, TermKind.INTERCEPT, 0, 0)]
-        self._listed: list[np.ndarray] = []
+        self._more_records: list[np.ndarray] = []
         self._columns: list[int] = []
         self._masked: dict[int, Floats] = {}
         self._orders = {order.feature: order for order in settings.signs or ()}
@@ -66,7 +66,7 @@ class PlainTerms:
         if len(sparse_columns):
             entries = self._add_sparse_columns(sparse_columns)
 
-        parts = [np.array(self._records, TERM), *self._listed]
+        parts = [np.array(self._records, TERM), *self._more_records]
         terms = np.frombuffer(bytearray().join(part.data for part in parts), TERM)
         is_single = data.is_large and settings.tol >= tuning.TOL_FOR_FLOATS
         self.matrix = TermMatrix(
@@ -190,30 +190,36 @@ class PlainTerms:
                 self._records.append(line._replace(low=low, high=high))
 
     def _add_levels(self, features: Ints) -> tuple[Any, ...] | None:
-        """Few levels are compared with a column of codes. Return the entries of all others."""
+        """Add an indicator for each level; of two levels, only the second gets one.
+
+        Returns the entries of the rare levels. The others are read from a column of codes.
+        """
         n_levels = self.data.encoding.n_levels
-        is_listed = n_levels[features] > tuning.MOST_DENSE_LEVELS
-        for feature in features[~is_listed].tolist():
+        for feature in features[n_levels[features] == 2].tolist():
             column, group = self._new_column(feature), self._new_group()
-            if n_levels[feature] > 2:
-                levels = range(n_levels[feature])
-                self._records += [_indicator(feature, level, column, group) for level in levels]
-            else:  # the first level is the reference
-                order = self._orders.get(feature)
-                sign = order.sign * (2 * order.levels[1] - 1) if order else 0
-                self._records.append(_indicator(feature, 1, column, group, sign))
-        if not is_listed.any():
+            order = self._orders.get(feature)
+            sign = order.sign * (2 * order.levels[1] - 1) if order else 0
+            self._records.append(_indicator(feature, 1, column, group, sign))
+        features = features[n_levels[features] > 2]
+        if not len(features):
             return None
-        features = features[is_listed]
-        for feature, count in zip(features.tolist(), n_levels[features].tolist(), strict=True):
-            term = _indicator(feature, 0, LISTED, self._new_group())
-            terms = _repeated(term._replace(is_one_of_many=count > method.MANY_LEVELS), count)
-            terms["low"] = np.arange(count)
-            self._listed.append(terms)
-        firsts = len(self._records) + n_levels[features].cumsum() - n_levels[features]
-        numbers = self.data.cells.matrix.take(features, axis=1).astype(np.int32)
-        numbers += firsts
-        return np.arange(len(numbers) + 1, dtype=np.int64) * len(features), numbers.ravel(), None
+        counts = n_levels[features]
+        firsts = (counts.cumsum() - counts).astype(np.int32)
+        of_features = [
+            _indicator(j, 0, self._new_column(j), self._new_group()) for j in features.tolist()
+        ]
+        terms = np.array(of_features, TERM).repeat(counts)
+        terms["low"] = np.arange(len(terms)) - firsts.repeat(counts)
+        terms["is_one_of_many"] = (counts > method.MANY_LEVELS).repeat(counts)
+        self._more_records.append(terms)
+
+        cells, features = self.data.cells, features.astype(np.int32)
+        totals = level_totals(cells, self.data.targets.weights, features, firsts, len(terms))
+        is_rare = totals < tuning.RARE_LEVEL * self.data.total_weight * (1 - 1e-9)
+        if np.count_nonzero(is_rare) <= tuning.FEW_INDICATORS:
+            return None
+        terms["column"][is_rare] = -2 - terms["column"][is_rare]
+        return level_entries(cells, features, firsts, is_rare, len(self._records))
 
     def _add_sparse_columns(self, features: Ints) -> tuple[Any, ...]:
         """Add a slope for each, and an indicator for any gaps. Return their entries.
@@ -245,7 +251,7 @@ class PlainTerms:
         self.fill[features[gapped]] = 0
         gaps = _repeated(_indicator(0, np.nan, LISTED, self._new_group()), len(gapped))
         gaps["feature"], gaps["is_one_of_many"] = features[gapped], len(gapped) > method.MANY_LEVELS
-        self._listed += [slopes, gaps]
+        self._more_records += [slopes, gaps]
 
         numbers = len(self._records) + place.astype(np.int32)
         values /= unit[place]
