@@ -265,7 +265,7 @@ cdef class Curves(Workspace):
     def offer(self, Segment root, Priors priors, double first_bend_price):
         """Give the root, as candidates, up to four more terms for each curve. Return how many.
 
-        A feature's first bend costs `first_bend_price` more. At infinity, just the tails are offered.
+        A feature's first bend costs `first_bend_price` more. At infinity, only tails are offered.
         """
         cdef TermMatrix matrix = self.matrix
         cdef intp i, j, n_before = root.n_coefficients, n_outputs = matrix.n_outputs

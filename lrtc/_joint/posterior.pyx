@@ -8,7 +8,7 @@ the model they give the mean and covariance, and for the others the score test.
 
 cimport cython
 from libc.math cimport INFINITY, fabs, log
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from lrtc._joint.matrix cimport CURVE, FIXED, FLAG, is_indicator
 from lrtc._native.team cimport note_work
