@@ -137,13 +137,16 @@ cdef class Likelihood(Workspace):
                                sqrt(FACTOR_WORK_PER_ROW * n_rows))
         room = min(room, MOST_IN_A_BLOCK / sqrt(sqrt(self.n_outputs)))
         memset(count, 0, self.n_outputs * sizeof(intp))
+        cdef intp* n_terms = <intp*>self.zeros(self.n_unknowns)  # merged levels need room for each
+        for j in range(self.n_all):
+            n_terms[self.unknown_of[j]] += 1
         # The room goes first to coefficients in the model, and last to those of many levels.
         for rank in range(4):
             for j in range(self.n_unknowns):
                 own = self.coefficient[j]
                 term = self.matrix.term + own.term
                 if own.role == BASE and rank == 2 * term.is_one_of_many + (own.variance == 0):
-                    count[own.output] += 1
+                    count[own.output] += n_terms[j]
                     if count[own.output] > room:
                         self.is_diagonal[j], self.is_exact = True, False
         return 0
