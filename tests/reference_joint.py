@@ -596,7 +596,7 @@ class Solver:
 
     def fit(self, n_updates, tol, selects, share=0):
         """Path: select at the first step; learn and select at ``n_updates`` near the optimum."""
-        is_near, is_quadratic = False, self.table.is_regression
+        is_near, is_quadratic, decrement = False, self.table.is_regression, np.inf
         self._move_to(self.values)
         for n_steps in range(MAX_STEPS):
             if selects and not n_steps:
@@ -604,13 +604,15 @@ class Solver:
             elif n_updates and is_near:
                 self._select(self.model.priors.learn)
                 n_updates -= 1
-            step, decrement = self.newton_step()
+            previous, (step, decrement) = decrement, self.newton_step()
+            if not n_updates and previous / 2 < decrement < tuning.NEAR_DECREMENT:
+                self.drift = np.inf
             start = self.objective(self.values)
             is_small = decrement < tol + share * start
             is_last = not n_updates and (is_quadratic or is_small)
             length = 1 if is_quadratic else self._step_length(step, start)
             dispersion = self.model.dispersion
-            self._move_to(self.values + length * step)
+            self._move_to((self.values + length * step) * (self.precisions > 0))
             self.drift += np.sqrt(abs(step @ self.hessian @ step) / self.total_curvature)
             if self.drift > tuning.HESSIAN_DRIFT or length < 1:
                 self.measure()

@@ -88,6 +88,8 @@ cdef class Solver(Newton):
                 # Between strongly tied classes, conjugate gradients stop too soon to make headway.
                 if not n_updates and previous / 2 < decrement < NEAR_DECREMENT:
                     self.effort = min(2 * self.effort, MOST_EFFORT)
+                    # A few scores can move far while the typical one stays, and age the Hessian.
+                    self.drift = 0 if self.is_quadratic else INFINITY
                 start = self.objective(self.values)
                 enough = tol + share * start
                 is_last = not n_updates and (decrement < enough or self._is_solved())
@@ -295,6 +297,9 @@ cdef class Solver(Newton):
             self.drift += self.typical_move(simd.dot(self.step, self.product, self.n))
             length = self.search_line(allowed, not is_last and self.drift > HESSIAN_DRIFT)
             if length < 1:
+                # What is left out goes at once, or its price would excuse a rise at every step.
+                for j in range(self.n):
+                    self.values[j] *= self.likelihood.coefficient[j].variance > 0
                 self.evaluate(self.values, True)
         self._update_dispersion()
         return length

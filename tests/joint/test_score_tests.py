@@ -53,6 +53,9 @@ def test_both_sides_are_offered_their_best_changes(kind, is_single):
         model.offer_changes(child, twin.terms[1:], 8, noise)
         offers = side.coefficients
         assert len(offers) > 3
+        if is_single:  # the only two levels of a side tie exactly, and rounding then orders them
+            offers = offers[np.lexsort((offers["output"], offers["term"]))]
+            child.coefficients.sort(key=lambda own: (twin.terms.index(own.term), own.output))
         assert [(twin.terms[each["term"]], each["output"]) for each in offers] == [
             (each.term, each.output) for each in child.coefficients
         ]
