@@ -36,14 +36,13 @@ cdef extern from *:
         #define at_least(x, bound) _mm512_max_pd(x, bound)
         #define at_most(x, bound) _mm512_min_pd(x, bound)
       #elif defined(__AVX2__)
-        #define at_least(x, bound) __builtin_ia32_maxpd256(x, bound)
-        #define at_most(x, bound) __builtin_ia32_minpd256(x, bound)
+        #include <immintrin.h>
+        #define at_least(x, bound) _mm256_max_pd(x, bound)
+        #define at_most(x, bound) _mm256_min_pd(x, bound)
         #define HAS_PAIRED_ADDS 1
         static inline lanes four_sums(singles a, singles b, singles c, singles d) {
-          singles x = __builtin_ia32_haddps256(__builtin_ia32_haddps256(a, b),
-                                               __builtin_ia32_haddps256(c, d));
-          return __builtin_ia32_cvtps2pd256(__builtin_ia32_vextractf128_ps256(x, 0)
-                                            + __builtin_ia32_vextractf128_ps256(x, 1));
+          __m256 x = _mm256_hadd_ps(_mm256_hadd_ps(a, b), _mm256_hadd_ps(c, d));
+          return _mm256_cvtps_pd(_mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1));
         }
       #endif
       #if defined(__clang__)
