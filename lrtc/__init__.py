@@ -40,6 +40,9 @@ if importlib.util.find_spec("lrtc._leaf") is None:
         'run `python -m pip install -e ".[test]"`; otherwise leave that folder.'
     )
 
+# Now, so that a limit of threadpoolctl holds even if it is set before the first estimator loads.
+importlib.import_module("lrtc._native.threads")
+
 # Names load on first use, so that `lrtc --help` does not wait for scikit-learn.
 _HOMES = {
     "LinearModelTree": "_estimators.model_trees",

@@ -19,6 +19,7 @@ from concurrent.futures import CancelledError
 
 cdef extern from "pythread.h":
     int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int) nogil
+    unsigned long PyThread_get_thread_ident()
 
 cdef extern from *:
     """
@@ -39,7 +40,21 @@ cdef extern from *:
     #else
       #define relax()
     #endif
+    /* Relaxed order is enough: a thread takes the lock before it reads what a flag announces. */
+    typedef struct { unsigned int value; } Atomic;
+    #if defined(_MSC_VER)
+      #include <intrin.h>
+      #define load_relaxed(p) ((unsigned int)__iso_volatile_load32((int*)&(p)->value))
+      #define store_relaxed(p, x) __iso_volatile_store32((int*)&(p)->value, (int)(x))
+    #else
+      #define load_relaxed(p) __atomic_load_n(&(p)->value, __ATOMIC_RELAXED)
+      #define store_relaxed(p, x) __atomic_store_n(&(p)->value, x, __ATOMIC_RELAXED)
+    #endif
     """
+    ctypedef struct Atomic:
+        pass
+    unsigned int load_relaxed(Atomic* flag) noexcept nogil
+    void store_relaxed(Atomic* flag, unsigned int value) noexcept nogil
     void* own_team "own.team"
     intp own_seat "own.seat"
     double unchecked_work "own.work"
@@ -67,28 +82,33 @@ cdef struct Job:
 
 cdef struct Seat:
     PyThread_type_lock bell
-    bint is_asleep
+    bint is_asleep  # read and written only under the lock
 
 
 @cython.final
 cdef class Team:
     """Within ``with``, the compiled loops of the calling thread use it. It lives for one call, so
     that nothing is left to hang after a fork, and starts its threads once there is work enough.
+
+    Where gevent or eventlet has replaced threads with greenlets, a team is the caller alone.
+    Greenlets cannot run side by side, and one that waits for another in compiled code never wakes.
     """
 
     cdef readonly intp size
     cdef Seat* seats
     cdef PyThread_type_lock guard
     cdef Job* newest
-    cdef volatile intp news  # changes whenever an idle thread should look again
-    cdef volatile bint is_closed
-    cdef bint has_started, is_mapping
+    cdef Atomic news  # changes whenever an idle thread should look again
+    cdef Atomic is_closed
+    cdef bint has_started, is_mapping, has_exited
     cdef double work_so_far
     cdef list threads
-    cdef void* outer_team
+    cdef Team outer_team
     cdef intp outer_seat
 
     def __cinit__(self, intp size):
+        if size > 1 and threading.get_ident() != PyThread_get_thread_ident():
+            size = 1  # the first is a greenlet's number
         self.size, self.threads = size, []
         self.seats, self.guard = <Seat*>PyMem_Calloc(size, sizeof(Seat)), PyThread_allocate_lock()
         if not (self.seats and self.guard):
@@ -109,13 +129,20 @@ cdef class Team:
 
     def __enter__(self):
         global own_team, own_seat
-        self.outer_team, self.outer_seat = own_team, own_seat
+        if own_team:
+            self.outer_team, self.outer_seat = <Team>own_team, own_seat
         own_team, own_seat = <void*>self, 0
         return self
 
     def __exit__(self, *error):
         global own_team, own_seat
-        own_team, own_seat = self.outer_team, self.outer_seat
+        cdef Team team
+        self.has_exited = True
+        # Greenlets share a thread, and may leave their teams in any order.
+        while own_team and (<Team>own_team).has_exited:
+            team = <Team>own_team
+            own_team = NULL if team.outer_team is None else <void*>team.outer_team
+            own_seat = team.outer_seat
         self._close()
         for thread in self.threads:
             thread.join()
@@ -153,8 +180,8 @@ cdef class Team:
             thread = threading.Thread(target=self._serve, args=(seat,), name=f"lrtc_{seat}")
             try:
                 thread.start()
-            except RuntimeError as error:
-                raise MemoryError(f"Unable to start a thread for n_jobs: {error}") from error
+            except RuntimeError:
+                break  # the system allows no more, and those that run take all the tasks
             self.threads.append(thread)
         return 0
 
@@ -162,14 +189,14 @@ cdef class Team:
         global own_team, own_seat
         own_team, own_seat = <void*>self, seat
         with nogil:
-            while not self.is_closed:
+            while not load_relaxed(&self.is_closed):
                 self._lock()
                 self._work_or_wait(NULL)
         own_team = NULL
 
     cdef void _close(self) noexcept nogil:
         self._lock()
-        self.is_closed = True
+        store_relaxed(&self.is_closed, True)
         self._announce()
         self._unlock()
 
@@ -199,7 +226,8 @@ cdef class Team:
         cdef Job** link = &self.newest
         self._lock()
         if job.front < job.back or job.n_running:
-            job.back, self.is_closed = job.front, True
+            job.back = job.front
+            store_relaxed(&self.is_closed, True)
         while job.n_running:
             self._wait()
             self._lock()
@@ -242,24 +270,27 @@ cdef class Team:
     cdef double _wait(self) noexcept nogil:
         """For news, or for a moment. Unlocks."""
         cdef Seat* seat = self.seats + own_seat
-        cdef intp spin, seen = self.news
+        cdef unsigned int seen = load_relaxed(&self.news)
+        cdef intp spin
+        cdef bint has_no_news
         self._unlock()
         for spin in range(1, SPINS):
-            if self.news != seen:
+            if load_relaxed(&self.news) != seen:
                 return 0
             relax()
             if spin % SPINS_PER_YIELD == 0:
                 give_way()
         self._lock()
-        seat.is_asleep = self.news == seen
+        has_no_news = load_relaxed(&self.news) == seen
+        seat.is_asleep = has_no_news
         self._unlock()
-        if seat.is_asleep:
+        if has_no_news:
             PyThread_acquire_lock_timed(seat.bell, NAP_MICROSECONDS, 0)
         return WORK_BETWEEN_CHECKS
 
     cdef void _announce(self) noexcept nogil:
         cdef intp i
-        self.news += 1
+        store_relaxed(&self.news, load_relaxed(&self.news) + 1)  # only the lock's holder writes
         for i in range(self.size):
             if self.seats[i].is_asleep:
                 self.seats[i].is_asleep = False
@@ -353,6 +384,6 @@ cdef int note_work(double work) except -1 nogil:
 
 cdef int check_for_interruption() except -1 with gil:
     PyErr_CheckSignals()
-    if own_team and (<Team>own_team).is_closed:
+    if own_team and load_relaxed(&(<Team>own_team).is_closed):
         raise CancelledError
     return 0

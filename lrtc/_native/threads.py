@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
+import threading
 from functools import cache
 from math import prod
 from typing import Any
 
-import joblib
+import threadpoolctl
 
+from . import team
 from .team import Team
 
 # Under this, asking the system takes a share of the call that threads could not win back.
 _CELLS_WORTH_ASKING = 20_000
+_N_PROCESSORS = os.cpu_count() or 1
 
 
 def team_for(n_jobs: int | None, table: Any) -> Team:
@@ -27,23 +30,58 @@ def team_for(n_jobs: int | None, table: Any) -> Team:
 
 
 def _threads_allowed() -> int:
-    """What OpenMP would use, which is how joblib and threadpoolctl give a process its share."""
+    """The cores, within the limits on OpenMP, by which joblib and threadpoolctl give a share."""
+    import joblib  # which loads NumPy, and `import lrtc` must not wait for that
+
     limits = [library.num_threads for library in _openmp().lib_controllers]
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if asked.isdecimal() and int(asked):
-        return min([int(asked), *limits])
-    is_a_worker = joblib.parallel.get_active_backend()[0].nesting_level  # that was given no share
-    return 1 if is_a_worker else min([_n_cores(), *limits])
+        limits.append(int(asked))
+    elif joblib.parallel.get_active_backend()[0].nesting_level:
+        return 1  # a worker that was given no share
+    return min([_n_cores(), *limits])
+
+
+def _n_cores() -> int:
+    """Within the process's present affinity and its container's quota."""
+    if hasattr(os, "sched_getaffinity"):
+        return _count_cores(len(os.sched_getaffinity(0)))
+    return _count_cores.__wrapped__(None)
 
 
 @cache
-def _n_cores() -> int:
-    """Within the process's affinity and its container's quota."""
+def _count_cores(affinity: int | None) -> int:
+    """Cached for each size of the affinity, since the quota is slow to read."""
+    import joblib
+
     return int(joblib.cpu_count())
 
 
 @cache
 def _openmp() -> Any:
-    from threadpoolctl import ThreadpoolController
+    return threadpoolctl.ThreadpoolController().select(user_api="openmp")
 
-    return ThreadpoolController().select(user_api="openmp")
+
+class TeamController(threadpoolctl.LibController):
+    """Lets threadpoolctl limit the teams as it does OpenMP, for the calling thread.
+
+    threadpoolctl reaches only the libraries that are loaded when a limit is set, and
+    scikit-learn's OpenMP may not be loaded until the first fit.
+    """
+
+    user_api = "openmp"
+    internal_api = "lrtc"
+    filename_prefixes = (os.path.basename(team.__file__).lower(),)
+    _limit = threading.local()
+
+    def get_num_threads(self) -> int:
+        return getattr(self._limit, "n_threads", _N_PROCESSORS)
+
+    def set_num_threads(self, num_threads: int) -> None:
+        self._limit.n_threads = max(num_threads, 1)
+
+    def get_version(self) -> None:
+        return None
+
+
+threadpoolctl.register(TeamController)

@@ -1,5 +1,6 @@
 """Threads, forks and Ctrl-C."""
 
+import importlib.util
 import os
 import sys
 import threading
@@ -98,3 +99,31 @@ def test_ctrl_c_stops_fits_that_would_take_hours():
                 print(threading.active_count(), hasattr(model, "tree_"))
     """)
     assert printed.splitlines() == ["1 False"] * 3
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("gevent"), reason="needs gevent")
+@pytest.mark.parametrize("before_patching", ["", "from lrtc import LogisticModelTree"])
+def test_greenlets_of_gevent_get_the_usual_result(before_patching, tmp_path):
+    """A server may import its application before it patches, or after."""
+    run_python(
+        f"""
+        import faulthandler, sys, warnings
+        faulthandler.dump_traceback_later(120, exit=True)
+        warnings.simplefilter("ignore")  # gevent's own, of patching late
+        {before_patching}
+        import gevent.monkey
+        gevent.monkey.patch_all()
+        import numpy as np
+        from conftest import LogisticModelTree, mixed_data
+
+        def scores(n_jobs):
+            model = LogisticModelTree(n_jobs=n_jobs, max_depth=2)
+            return model.fit(*mixed_data(model, 8000)).predict_proba(mixed_data(model, 60_000)[0])
+
+        np.save(sys.argv[1], [job.get() for job in [gevent.spawn(scores, n) for n in (None, 3)]])
+        """,
+        tmp_path / "scores.npy",
+    )
+    model = LogisticModelTree(max_depth=2)
+    expected = model.fit(*mixed_data(model, 8000)).predict_proba(mixed_data(model, 60_000)[0])
+    assert_array_equal(np.load(tmp_path / "scores.npy"), [expected] * 2)

@@ -155,6 +155,55 @@ def test_the_default_keeps_to_a_workers_share_and_to_the_affinity(n_cores):
     assert printed.split() == [str(n_cores // 2), "1"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs sched_setaffinity")
+def test_limits_hold_before_the_first_fit_and_after_it(n_cores):
+    """The first limit is set before scikit-learn, and so OpenMP, is loaded."""
+    printed = run_python(f"""
+        import os, sys, lrtc
+        from threadpoolctl import threadpool_limits
+
+        assert "sklearn" not in sys.modules
+        with threadpool_limits(1):
+            from native.test_team import default_threads
+            print(default_threads())
+        print(default_threads())
+        from lrtc._native.threads import team_for
+        os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])
+        print(default_threads(), team_for(-1, None).size)
+        os.environ["OMP_NUM_THREADS"] = "2"
+        print(default_threads())
+    """)
+    assert printed.split() == ["1", str(n_cores), "1", "1", "1"]
+
+
+@pytest.mark.parametrize("n_allowed", [0, 1])
+def test_a_call_goes_on_with_the_threads_that_it_could_start(monkeypatch, n_allowed):
+    model, X, y = CASES["two classes"]()
+    expected = clone(model).set_params(n_jobs=1).fit(X, y)
+    start, most, refused = threading.Thread.start, threading.active_count() + n_allowed, []
+
+    def start_within_limit(thread):
+        if threading.active_count() >= most:
+            refused.append(thread)
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_within_limit)
+    assert_identical(model.set_params(n_jobs=4).fit(X, y).tree_, expected.tree_)
+    many = np.tile(X, (10, 1))
+    np.testing.assert_array_equal(model.predict_proba(many), expected.predict_proba(many))
+    assert len(refused) == 2
+
+
+def test_teams_may_end_in_any_order():
+    """As those of two greenlets do, which share a thread."""
+    first, second = Team(2).__enter__(), Team(3).__enter__()
+    first.__exit__()
+    assert team_size() == 3
+    second.__exit__()
+    assert team_size() == 1
+
+
 @pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
 @pytest.mark.parametrize("failing", ["MainThread", "lrtc_1", "lrtc_2"])
 def test_an_error_in_any_thread_is_raised_and_leaves_none(error, failing):
