@@ -103,6 +103,7 @@ PARAMETERS = {
     "max_features": ("N", "the most columns in one split of an oblique tree"),
     "prune": ("X", "auto, cv, none, or a number: higher gives a smaller tree"),
     "class_weight": ("balanced", "give rare classes the weight of common ones"),
+    "weight_kind": ("NAME", "what --weight holds: count, relative or auto"),
     "n_jobs": ("N", "threads; by default, the cores that the process may use"),
 }
 
@@ -118,6 +119,7 @@ N_REASONS = 3
 
 _RENAMED = {
     "coef_signs": "--rising or --falling",
+    "sample_weight": "--weight",
     "segments": "--segment",
     "special_values": "--special",
     "split_features": "--segments-only",
@@ -221,6 +223,7 @@ def _scorecard(parser: _Parser) -> None:
 def _validate(parser: _Parser) -> None:
     _add_model(parser)
     _add_target(parser)
+    _add_weight(parser)
     _add_odds_of(parser, "the class that is the event (default: the second, or each of more)")
     parser.add_argument(
         "--table",
@@ -251,6 +254,7 @@ def _stability(parser: _Parser) -> None:
     parser.add_argument(
         "--n-bins", type=_whole(2), default=10, metavar="N", help="of numbers (default: 10)"
     )
+    _add_weight(parser)
     parser.add_argument("--by-bin", action="store_true", help="give a line for each bin")
     _add_reading_options(parser, takes_several=False)  # THEN's files could not be told from them
 
@@ -267,6 +271,7 @@ def _refit(parser: _Parser) -> None:
         help="what to re-estimate; intercepts only recalibrates (default: equations)",
     )
     _add_target(parser)
+    _add_weight(parser)
     _add_odds_of(parser)
     _add_reading_options(parser)
     _add_partition_options(parser)
@@ -274,6 +279,8 @@ def _refit(parser: _Parser) -> None:
 
 def _compare(parser: _Parser) -> None:
     _add_odds_of(parser, "the class that --rising and --falling speak of (default: the second)")
+    metavar, summary = PARAMETERS["weight_kind"]
+    parser.add_argument("--weight-kind", default="auto", metavar=metavar, help=summary)
     _add_training_options(parser)
 
 
@@ -301,6 +308,10 @@ def _add_odds_of(
 
 def _add_target(parser: _Parser) -> None:
     parser.add_argument("--target", metavar="COLUMN", help="the outcome (default: as in training)")
+
+
+def _add_weight(group: Any) -> None:
+    group.add_argument("--weight", metavar="COLUMN", help="each row's count or survey weight")
 
 
 def _add_reasons_and_points(parser: _Parser) -> None:
@@ -356,6 +367,7 @@ def _add_columns(group: Any, option: str, summary: str) -> None:
 def _add_training_options(parser: _Parser) -> None:
     group = parser.add_argument_group("columns", "COLUMNS is a name, or names joined by commas.")
     group.add_argument("--target", metavar="COLUMN", help="what to predict (default: the last)")
+    _add_weight(group)
     _add_columns(group, "--drop", "leave out")
     _add_columns(group, "--only", "use these and no others")
     _add_columns(group, "--keep", "use, though they look like ids")
@@ -388,7 +400,7 @@ def _add_partition_options(parser: _Parser) -> None:
 
 def _add_reading_options(parser: _Parser, takes_several: bool = True) -> None:
     several: dict[str, Any] = {"nargs": "+", "action": _OneOrSeveral} if takes_several else {}
-    summary = "CSV, text, xlsx, Parquet, ARFF, libsvm, Stata or SAS; or a folder or pattern"
+    summary = "CSV, text, xlsx, Parquet, JSON, ARFF, libsvm, Stata or SAS; or a folder or pattern"
     parser.add_argument("file", type=Path, metavar="FILE", help=summary, **several)
     group = parser.add_argument_group("reading the file", "By default these come from the file.")
     group.add_argument("--encoding", type=_encoding, metavar="NAME", help="such as gbk or cp1252")

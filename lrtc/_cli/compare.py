@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -24,6 +24,7 @@ from .console import print_table, tell
 from .folds import Folds
 from .knowledge import apply_knowledge
 from .labels import shown_class
+from .leaks import warn_of_leaks
 from .messages import in_options
 from .training import (
     Score,
@@ -44,13 +45,14 @@ def run(options: Namespace) -> None:
     table = Table(options)
     table.refuse_if_too_large()
     data = read_dataset(options, table=table)
+    warn_of_leaks(data)
     shown = shown_class(classes_of(data), options.odds_of)
     data, knowledge = apply_knowledge(data, table, options, shown)
     folds = Folds(data, options.folds, options.seed)
     splits = held_out_splits(folds)
     scores: dict[str, Score] = {}
     lacking: dict[str, list[str]] = {}
-    for name, model in _models(folds).items():
+    for name, model in _models(folds, options.weight_kind).items():
         fit, lacking[name] = _with_knowledge(model, knowledge)
         try:
             scores[name] = cross_validate(fit, folds, splits, name)
@@ -85,8 +87,8 @@ def _cells(score: Score) -> list[str]:
     return [*measures, f"{score.leaves:.1f}", f"{score.seconds:.3f}"]
 
 
-def _models(folds: Folds) -> dict[str, BaseEstimator]:
-    ours = partial(make_tree, folds=folds)
+def _models(folds: Folds, weight_kind: str) -> dict[str, BaseEstimator]:
+    ours = partial(make_tree, folds=folds, weight_kind=weight_kind)
 
     # Ten rows to a leaf would leave a textbook's table with no split at all.
     leaf_rows = max(1, min(_CART_LEAF_ROWS, len(folds.data.y) // 20))
@@ -117,4 +119,5 @@ def _fit_peer(model: BaseEstimator, folds: Folds) -> Any:
     prepare = make_column_transformer(
         (encoder, has_levels), remainder=make_pipeline(imputer, StandardScaler())
     )
-    return make_pipeline(prepare, model).fit(X, folds.data.y)
+    pipeline = Pipeline([("prepare", prepare), ("model", model)])
+    return pipeline.fit(X, folds.data.y, model__sample_weight=folds.data.weights)

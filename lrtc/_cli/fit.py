@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
@@ -25,6 +26,7 @@ from .knowledge import apply_knowledge
 from .labels import shown_class
 from .large.engine import pieces_if_needed
 from .large.recipe import PartitionedDataset
+from .leaks import warn_of_leaks
 from .outputs import PICTURES, check_output, draw, write_text
 from .training import (
     CHOOSES_SIZE,
@@ -53,6 +55,7 @@ def run(options: Namespace) -> None:
     with pieces_if_needed(table, options, partial(_obstacle, options)) as pieces:
         whole = None if pieces is None else PartitionedDataset(pieces, options)
         data = read_dataset(options, options.tree, table) if whole is None else whole.data
+        warn_of_leaks(data)
         target = shown_class(classes_of(data), options.odds_of)
         data, parameters = apply_knowledge(data, table, options, target)
         parameters |= {name: value for name, value in vars(options).items() if name in PARAMETERS}
@@ -78,8 +81,11 @@ def _obstacle(options: Namespace) -> str | None:
     return None
 
 
-def _fit_partitions(template: FittedModel, X: Any, y: Any, groups: Any) -> FittedModel:
-    return clone(template).set_params(verbose=1).fit(X, y, groups=groups).set_params(verbose=0)
+def _fit_partitions(
+    template: FittedModel, X: Any, y: Any, weights: Any, groups: Any
+) -> FittedModel:
+    model = clone(template).set_params(verbose=1)
+    return model.fit(X, y, sample_weight=weights, groups=groups).set_params(verbose=0)
 
 
 def _score_on_sample(template: FittedModel, folds: Folds, splits: list[Split]) -> Score | None:
@@ -122,10 +128,11 @@ def _print_score(template: FittedModel, folds: Folds, splits: list[Split]) -> Sc
 
 
 def _fit_baseline(folds: Folds) -> Any:
-    y = folds.data.y
+    y, weights = folds.data.y, folds.data.weights
     if not folds.data.has_classes:
-        return DummyRegressor().fit(y, y)
-    counts = y.value_counts()  # sorting a million labels would take longer than the tree
+        return DummyRegressor().fit(y, y, sample_weight=weights)
+    # Sorting a million labels would take longer than the tree.
+    counts = pd.Series(1.0 if weights is None else weights, y.index).groupby(y, observed=True).sum()
     labels = counts.index.to_numpy()
     return DummyClassifier().fit(labels, labels, sample_weight=counts.to_numpy())
 
@@ -158,7 +165,12 @@ def _report(
 ) -> None:
     if score is None:
         title = "Model review, on the training rows"
-        lrtc.report(model, data.X, data.y, path, title=title, target=target)
+        lrtc.report(
+            model, data.X, data.y, path, sample_weight=data.weights, title=title, target=target
+        )
     else:
         X, y = data.X.take(score.rows), data.y.take(score.rows)
-        lrtc.report(model, X, y, path, predictions=score.predictions, target=target)
+        weights = None if data.weights is None else data.weights[score.rows]
+        lrtc.report(
+            model, X, y, path, sample_weight=weights, predictions=score.predictions, target=target
+        )

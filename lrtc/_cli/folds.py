@@ -33,7 +33,7 @@ class Folds:
         """The same plan for some of the rows."""
         parts = {
             name: part.take(rows)
-            for name in ("X", "y", "times", "groups")
+            for name in ("X", "y", "times", "groups", "weights")
             if (part := getattr(self.data, name)) is not None
         }
         return replace(self, data=replace(self.data, **parts))

@@ -7,7 +7,7 @@ import re
 from .arguments import PARAMETERS, SCALE, flag
 
 _NAMES = [*PARAMETERS, *SCALE, "segments", "binned", "cutoffs", "confidence", "background"]
-_NAMES += ["coef_signs", "special_values", "n_bins", "true_risk", "reasons"]
+_NAMES += ["coef_signs", "special_values", "n_bins", "true_risk", "reasons", "sample_weight"]
 _PHRASES = {
     "Fit LogisticModelTree(binned=True)": "Run lrtc fit with --binned",
     "set split_features=[]": "pass --segments-only",

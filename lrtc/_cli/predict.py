@@ -35,7 +35,7 @@ def run(options: Namespace) -> None:
     n_reasons, explained = asked_reasons(labels_of(model), options)
     shown = find_class(labels_of(model), options.odds_of, "--odds-of")
     background = _read_background(model, options)
-    table = Table(options)
+    table = Table(options, model.encoding_.columns)
     kept = table.find_all(options.keep)
     encoding = model.encoding_
     features = FeatureReader(encoding, table, options.decimal)
@@ -58,9 +58,7 @@ def run(options: Namespace) -> None:
             yield pa.RecordBatch.from_pydict(copies | results)
 
     write_batches(batches(), options.output)
-    if skipped := table.passed.described():
-        tell(f"warning: Left out {' and '.join(skipped)}.")
-    for message in features.doubts():
+    for message in [*table.remarks(), *features.doubts()]:
         tell(f"warning: {message}")
 
 
@@ -69,7 +67,7 @@ def _read_background(model: FittedModel, options: Namespace) -> Floats | None:
         if options.odds_of is not None:
             raise ValueError("--odds-of needs --background. For reasons, see --reasons-for.")
         return None
-    return taking_rows(model).encoding_.transform(read_rows(model, options.background, options))
+    return taking_rows(model).encoding_.transform(read_rows(model, options.background, options).X)
 
 
 def _predictions(model: FittedModel, X: Floats) -> _Results:

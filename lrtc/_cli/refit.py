@@ -22,12 +22,19 @@ def run(options: Namespace) -> None:
     labels = labels_of(model)
     target = shown_class(labels, options.odds_of)
     old = taking_rows(model)
-    with labelled_rows(model, options) as (X, y, n_rows):
+    with labelled_rows(model, options) as ((X, y, weights), n_rows):
         old.verbose = is_lazy(X) or model.verbose
-        new = old.refit(X, y, parts=options.parts)  # type: ignore[attr-defined]
+        new = old.refit(X, y, weights, parts=options.parts)  # type: ignore[attr-defined]
         new.encoding_, new.verbose = model.encoding_, model.verbose
         is_shifted = bool(model.tree_.class_offset.any())
-        measure = partial(lrtc.validation_table, X=X, y=y, target=target, true_risk=is_shifted)
+        measure = partial(
+            lrtc.validation_table,
+            X=X,
+            y=y,
+            sample_weight=weights,
+            target=target,
+            true_risk=is_shifted,
+        )
         before, after = measure(old), measure(taking_rows(new))
     print(f"Refitted the {options.parts} on {count(n_rows, 'row')} from {options.file}.\n")
     write_text(lrtc.export_text(new, target=target), None)

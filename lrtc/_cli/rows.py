@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,15 @@ from .files.sources import naming
 from .large.engine import pieces_if_needed
 from .large.pieces import Pieces
 
-_TARGET = "\0target"  # no feature has this name
+_TARGET, _WEIGHTS = "\0target", "\0weights"  # no feature has these names
+
+
+class Rows(NamedTuple):
+    """Arrays, or else Dask collections. ``weights`` is None without --weight."""
+
+    X: Any
+    y: Any
+    weights: Any
 
 
 class AlreadyRead(Encoding):
@@ -63,40 +71,53 @@ def _taking_rows_with(model: FittedModel, n_jobs: int | None) -> FittedModel:
     return twin
 
 
-def read_rows(model: FittedModel, path: Path, options: Namespace) -> Floats:
-    table = Table(Namespace(**vars(options) | {"file": path}))
+def read_rows(model: FittedModel, path: Path, options: Namespace) -> Rows:
+    """All rows of a file, without a target."""
+    table = Table(Namespace(**vars(options) | {"file": path}), model.encoding_.columns)
     table.refuse_if_too_large()
-    return _read(model, table, options, table.read)[0]
+    with naming(str(path)):
+        weight = _find_weight(table, options)
+        X, columns, _ = _read(model, table, options, table.read)
+        numbers = NumberColumns(columns, table.file.separator, options.decimal)
+        return Rows(X, None, None if weight is None else numbers.weights(columns[weight]))
 
 
 @contextmanager
 def labelled_rows(
     model: FittedModel, options: Namespace, obstacle: Callable[[], str | None] = lambda: None
-) -> Iterator[tuple[Any, Any, int]]:
-    """X, y and the count of FILE's rows that have a target: arrays, or else Dask collections."""
-    table = Table(options)
-    position = _find_target(model, table, options.target)
+) -> Iterator[tuple[Rows, int]]:
+    """FILE's rows that have a target, and their count."""
+    table = Table(options, model.encoding_.columns)
+    position, weight = _find_target(model, table, options.target), _find_weight(table, options)
+    if position == weight:
+        raise ValueError(f"Column {options.weight!r} cannot be both the target and --weight.")
     FeatureReader(model.encoding_, table, options.decimal)  # refuses a table that lacks a column
     with pieces_if_needed(table, options, obstacle) as pieces:
         if pieces is None:
             X, columns, _ = _read(model, table, options, table.read)
             numbers = NumberColumns(columns, table.file.separator, options.decimal)
-            X, y = _labelled(model, X, columns[position], numbers)
-            n_rows, n_labelled = len(columns[0].rows), len(y)
+            rows = _labelled(model, X, columns, position, weight, numbers)
+            n_rows, n_labelled = len(columns[0].rows), len(rows.y)
         else:
-            X, y, n_labelled = _in_pieces(model, pieces, position, options)
+            rows, n_labelled = _in_pieces(model, pieces, position, weight, options)
             n_rows = pieces.n_rows
         if not n_labelled:
             name = table.names[position]
             raise ValueError(f"The target, {name!r}, is empty. Name another with --target.")
         if n_labelled < n_rows:
             tell(f"warning: Left out {count(n_rows - n_labelled, 'row')} with no target.")
-        yield X, y, n_labelled
+        yield rows, n_labelled
 
 
 def _labelled(
-    model: FittedModel, X: Floats, target: Column, numbers: NumberColumns
-) -> tuple[Floats, np.ndarray]:
+    model: FittedModel,
+    X: Floats,
+    columns: list[Column],
+    position: int,
+    weight: int | None,
+    numbers: NumberColumns,
+) -> Rows:
+    target = columns[position]
     if labels := labels_of(model):
         codes = _class_codes(target, labels)
         known: Bools = codes < len(labels)
@@ -105,12 +126,13 @@ def _labelled(
         y = numbers.learn(target)[0]
         known = ~np.isnan(y)
         y = y[known]
-    return X if known.all() else X[known], y
+    weights = None if weight is None else numbers.weights(columns[weight].select(known))
+    return Rows(X if known.all() else X[known], y, weights)
 
 
 def _in_pieces(
-    model: FittedModel, pieces: Pieces, position: int, options: Namespace
-) -> tuple[Any, Any, int]:
+    model: FittedModel, pieces: Pieces, position: int, weight: int | None, options: Namespace
+) -> tuple[Rows, int]:
     """An excerpt settles the decimal marks, and shows what is doubtful."""
     table, excerpt = pieces.table, pieces.survey()
     columns = table.columns(excerpt.batch)
@@ -119,16 +141,20 @@ def _in_pieces(
     numbers = NumberColumns(columns, table.file.separator, options.decimal)
     if not labels_of(model):
         numbers.learn(columns[position])
+    if weight is not None:
+        numbers.learn(columns[weight])
     numbers, names = numbers.settled(), list(model.encoding_.names or model.encoding_.columns)
 
     def read(columns: list[Column]) -> pd.DataFrame:
         X = features.settled().read(columns)
-        X, y = _labelled(model, X, columns[position], numbers.settled())
-        return pd.DataFrame(X, columns=names, copy=False).assign(**{_TARGET: y})
+        X, y, weights = _labelled(model, X, columns, position, weight, numbers.settled())
+        others = {_TARGET: y} if weights is None else {_TARGET: y, _WEIGHTS: weights}
+        return pd.DataFrame(X, columns=names, copy=False).assign(**others)
 
     frame = pieces.frame(read, read([column.head(1) for column in columns]))
     X = frame[names] if model.encoding_.names else frame[names].to_dask_array()
-    return X, frame[_TARGET].rename(table.names[position]), pieces.total(read, len)
+    y = frame[_TARGET].rename(table.names[position])
+    return Rows(X, y, None if weight is None else frame[_WEIGHTS]), pieces.total(read, len)
 
 
 def _read(
@@ -142,11 +168,19 @@ def _read(
     with naming(str(table.path)):  # there may be two files
         columns = read()
         X = features.read(columns)
-    if skipped := table.passed.described():
-        tell(f"warning: {table.path}: Left out {' and '.join(skipped)}.")
+    for message in table.remarks():
+        tell(f"warning: {table.path}: {message}")
     for message in features.doubts():
         tell(f"warning: {table.path}: {where}{message}")
     return X, columns, features
+
+
+def _find_weight(table: Table, options: Namespace) -> int | None:
+    if getattr(options, "weight", None) is None:  # predict has no such option
+        return None
+    position = table.find(options.weight)
+    table.has_levels[position] = False
+    return position
 
 
 def _find_target(model: FittedModel, table: Table, given: str | None) -> int:

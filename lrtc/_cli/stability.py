@@ -24,12 +24,19 @@ def run(options: Namespace) -> None:
     target = find_class(labels_of(model), options.odds_of, "--odds-of")
     then, now = (read_rows(model, path, options) for path in paths)
     table = lrtc.stability_table(
-        taking_rows(model), then, now, n_bins=options.n_bins, by_bin=options.by_bin, target=target
+        taking_rows(model),
+        then.X,
+        now.X,
+        sample_weight_then=then.weights,
+        sample_weight_now=now.weights,
+        n_bins=options.n_bins,
+        by_bin=options.by_bin,
+        target=target,
     )
     if options.output:
         write_frame(table, options.output)
     else:
-        print(f"Read {len(then):,} rows from {paths[0]} and {len(now):,} from {paths[1]}.")
+        print(f"Read {len(then.X):,} rows from {paths[0]} and {len(now.X):,} from {paths[1]}.")
         print_stability(table, *paths)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,8 +63,9 @@ def fit_tree(template: FittedModel, folds: Folds) -> FittedModel:
             model.set_params(prune=1.0)  # nothing can be held out, so splits pay their charge
         elif data.times is not None:
             model.set_params(cv=splits)
+    model.fit(data.X, data.y, sample_weight=data.weights, groups=data.groups)
     # Lists of rows have no place in a saved model.
-    return model.fit(data.X, data.y, groups=data.groups).set_params(cv=template.cv)
+    return model.set_params(cv=template.cv)
 
 
 def held_out_splits(folds: Folds) -> list[Split]:
@@ -91,7 +93,8 @@ def cross_validate(
         leaves.append(final.get_n_leaves() if hasattr(final, "get_n_leaves") else 1)
         parts.append(model.predict(held) if classes is None else _of_all(classes, model, held))
     rows, predictions = np.concatenate([test for _, test in splits]), np.concatenate(parts)
-    measures = _measure(predictions, data.y.take(rows), classes)
+    weights = None if data.weights is None else data.weights[rows]
+    measures = _measure(predictions, data.y.take(rows), classes, weights)
     return Score(measures, rows, predictions, float(np.mean(leaves)), float(np.mean(seconds)))
 
 
@@ -102,17 +105,21 @@ def _of_all(classes: pd.Index, model: BaseEstimator, X: pd.DataFrame) -> Floats:
     return probabilities
 
 
-def _measure(predictions: Floats, y: pd.Series, classes: pd.Index | None) -> dict[str, float]:
+def _measure(
+    predictions: Floats, y: pd.Series, classes: pd.Index | None, weights: Floats | None
+) -> dict[str, float]:
+    mean = partial(np.average, weights=weights)
     if classes is None:
         errors = predictions - y.to_numpy()
-        return {"RMSE": np.mean(errors**2) ** 0.5, "MAE": np.abs(errors).mean()}
+        return {"RMSE": mean(errors**2) ** 0.5, "MAE": mean(np.abs(errors))}
     truth = classes.get_indexer(y)
-    accuracy = np.mean(predictions.argmax(axis=1) == truth)
-    return {"accuracy": accuracy, "log loss": log_loss(predictions, truth, _LEAST_PROBABILITY)}
+    loss = log_loss(predictions, truth, _LEAST_PROBABILITY, weights)
+    return {"accuracy": mean(predictions.argmax(axis=1) == truth), "log loss": loss}
 
 
 def held_out_heading(score: Score, folds: Folds, splits: Sequence[Split]) -> str:
-    return f"Held out ({len(score.rows):,} {folds.describe()}, in {count(len(splits), 'fold')}):"
+    rows = f"{len(score.rows):,} {folds.describe()}, in {count(len(splits), 'fold')}"
+    return f"Held out ({rows}{'' if folds.data.weights is None else ', weighted'}):"
 
 
 def format_measure(name: str, value: float) -> str:

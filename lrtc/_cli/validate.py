@@ -23,7 +23,7 @@ from .console import tell
 from .frames import print_frame, write_frame
 from .labels import find_class
 from .outputs import check_output
-from .rows import labelled_rows, read_rows, taking_rows
+from .rows import Rows, labelled_rows, read_rows, taking_rows
 from .stability import print_stability
 from .writing import TABLES
 
@@ -40,8 +40,8 @@ def run(options: Namespace) -> None:
     model = lrtc.load(options.model)
     _refuse_unused(options, bool(labels_of(model)))
     target = find_class(labels_of(model), options.odds_of, "--odds-of")
-    with labelled_rows(model, options, partial(_obstacle, options)) as (X, y, n_rows):
-        _review(model, X, y, n_rows, target, options)
+    with labelled_rows(model, options, partial(_obstacle, options)) as (rows, n_rows):
+        _review(model, rows, n_rows, target, options)
 
 
 def _obstacle(options: Namespace) -> str | None:
@@ -54,23 +54,38 @@ def _obstacle(options: Namespace) -> str | None:
     return f"{given[0]} needs all rows in memory. Leave it out, or name fewer." if given else None
 
 
-def _review(
-    model: FittedModel, X: Any, y: Any, n_rows: int, target: Any, options: Namespace
-) -> None:
-    then = options.then and read_rows(model, options.then, options)
-    review = _Review(taking_rows(model), X, y, target, options)
+def _review(model: FittedModel, rows: Rows, n_rows: int, target: Any, options: Namespace) -> None:
+    X, y, weights = rows
+    then = read_rows(model, options.then, options) if options.then else Rows(None, None, None)
+    review = _Review(taking_rows(model), X, y, weights, target, options)
     table = getattr(review, options.table or "measures")()
     if not is_lazy(X):
         review.warn_of_training_rows()
     print(f"Read {count(n_rows, 'row')} from {options.file}.")
     review.print(table)
-    if then is not None:
-        moves = lrtc.stability_table(review.model, then, X, target=target)
+    if options.then:
+        moves = lrtc.stability_table(
+            review.model,
+            then.X,
+            X,
+            sample_weight_then=then.weights,
+            sample_weight_now=weights,
+            target=target,
+        )
         print_stability(moves, options.then, options.file)
     if options.report or options.output:
         print()
     if options.report:
-        lrtc.report(review.model, X, y, options.report, target=review.one_of_two, X_then=then)
+        lrtc.report(
+            review.model,
+            X,
+            y,
+            options.report,
+            sample_weight=weights,
+            target=review.one_of_two,
+            X_then=then.X,
+            sample_weight_then=then.weights,
+        )
         print(f"Wrote {options.report}.")
     if options.output:
         write_frame(table, options.output)
@@ -94,6 +109,7 @@ class _Review:
     model: FittedModel
     X: Floats
     y: np.ndarray
+    weights: Floats | None
     target: Any
     options: Namespace
 
@@ -110,13 +126,13 @@ class _Review:
     def intervals(self) -> pd.DataFrame:
         confidence = self.options.confidence
         return self.model.leaf_inference(  # type: ignore[attr-defined]
-            self.X, self.y, confidence=confidence, target=self.one_of_two
+            self.X, self.y, self.weights, confidence=confidence, target=self.one_of_two
         )
 
     def warn_of_training_rows(self) -> None:
         view = View(self.model)
         observed = read_observed(self.y, len(self.y), view.classes)
-        if are_training_rows(view, view.encoding.transform(self.X), observed, None):
+        if are_training_rows(view, view.encoding.transform(self.X), observed, self.weights):
             tell("warning: These are the training rows, so the figures are too optimistic.")
 
     def print(self, table: pd.DataFrame) -> None:
@@ -145,5 +161,11 @@ class _Review:
     def _validation(self, cutoffs: Any) -> pd.DataFrame:
         settings = {"confidence": self.options.confidence, "true_risk": self.options.true_risk}
         return lrtc.validation_table(
-            self.model, self.X, self.y, cutoffs=cutoffs, target=self.target, **settings
+            self.model,
+            self.X,
+            self.y,
+            sample_weight=self.weights,
+            cutoffs=cutoffs,
+            target=self.target,
+            **settings,
         )

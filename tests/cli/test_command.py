@@ -121,7 +121,7 @@ def test_pruning_and_score_respect_time_and_groups(run, monkeypatch, options):
     table.to_csv("data.csv", index=False)
     fits, fit = [], lrtc.LogisticModelTree.fit
 
-    def spy(self, X, y, groups):
+    def spy(self, X, y, sample_weight, groups):
         fits.append((table.loc[X.index], self.cv, groups))
         return fit(self, X, y, groups=groups)
 

@@ -19,7 +19,6 @@ UNNAMED = TABLE.set_axis(["x0", "x1", "x2", "x3"], axis=1)
 REGIONS = TABLE.assign(churn=["EU", "NA", "AS"] * 20)
 INCHES = TABLE.assign(city=['"5 wide', *["flat", "round"] * 29, "flat"])
 ASK = TABLE.assign(income=["on request", *TABLE["income"][1:]])
-SEXES = TABLE.assign(city=["男", "女"] * 30)
 LATE = pd.DataFrame({"kind": ["a" * 999, "b"] * 201 + ["café"], "y": ["u", "v"] * 201 + ["u"]})
 OPTION = r"--[a-z-]+"
 _WITH_VALUE = rf"{OPTION}[ =](?:'[^']*'|[^\s,]*[^\s,.])"
@@ -49,7 +48,6 @@ FILES = {
     "rupees": (text(TABLE.assign(age=TABLE["age"].map("₹{}".format))), TABLE),
     "stray": (text(ASK.iloc[::-1]), TABLE.assign(income=[np.nan, *TABLE["income"][1:]]).iloc[::-1]),
     "thousands": ("a;y\n1,107;u\n2,114;v\n", pd.DataFrame({"a": [1107, 2114], "y": ["u", "v"]})),
-    "few letters": (text(SEXES).encode("gbk"), SEXES),
 }
 
 

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import struct
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -184,3 +185,95 @@ def test_a_short_first_sheet_beside_a_long_one_is_not_guessed(run):
         TABLE.to_excel(book, sheet_name="Data", index=False)
     run("fit", "data.xlsx").assert_refused("--sheet Data", "--sheet 'Read me'")
     assert_reads_as("data.xlsx", TABLE, "--sheet", "Data")
+
+
+def test_a_model_finds_the_sheet_that_has_its_columns(run):
+    with pd.ExcelWriter("data.xlsx") as book:
+        TABLE.dtypes.astype(str).to_excel(book, sheet_name="Read me")
+        TABLE.to_excel(book, sheet_name="Data", index=False, startrow=2)
+    run("fit", "data.xlsx", "--sheet", "Data", "--no-score", "-o", "m.json")
+    result = run("predict", "m.json", "data.xlsx")
+    np.testing.assert_allclose(result.table().iloc[:, 1:], lrtc.load("m.json").predict_proba(TABLE))
+    assert "sheet 'Data'" in result.err
+
+
+def test_predict_names_an_encoding_that_it_guessed(run):
+    TABLE.to_csv("data.csv", index=False, encoding="cp1252")
+    run("fit", "data.csv", "--no-score", "-o", "m.json")
+    assert "cp1252" in run("predict", "m.json", "data.csv").err
+    assert not run("predict", "m.json", "data.csv", "--encoding", "cp1252").err
+
+
+WRITERS = {
+    "data.json": lambda name: TABLE.to_json(name, orient="records", indent=1),
+    "data.jsonl": lambda name: TABLE.to_json(name, orient="records", lines=True),
+    "data.ndjson.gz": lambda name: TABLE.to_json(name, orient="records", lines=True),
+    "columns.json": TABLE.to_json,
+    "data.csv.zip": lambda name: TABLE.to_csv(name, index=False),
+    "data.feather": TABLE.to_feather,
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_other_formats_that_pandas_writes(run, name):
+    WRITERS[name](name)
+    assert_reads_as(name, TABLE)
+    assert "Read 60 rows" in run("fit", name, "--no-score").out
+
+
+def test_json_that_is_no_plain_table_is_refused(run):
+    TABLE.to_json("data.json", orient="split")
+    run("fit", "data.json").assert_refused("JSON", "orient='records'")
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("a.sav", "SPSS"), ("a.RDS", "write.csv"), ("a.tar.gz", "Unpack")]
+)
+def test_a_format_that_is_not_read_is_named(run, name, words):
+    Path(name).write_bytes(gzip.compress(bytes(range(256))))
+    run("fit", name).assert_refused(words)
+
+
+def test_an_archive_of_two_files_is_not_guessed(run):
+    with zipfile.ZipFile("data.zip", "w") as archive:
+        for name in ("train.csv", "test.csv"):
+            archive.writestr(name, TABLE.to_csv())
+    run("fit", "data.zip").assert_refused("2 files")
+
+
+def test_digits_stored_as_text_are_levels_beside_a_word():
+    table = TABLE.assign(branch=[*["1", "7", "20"] * 19, "1", "7", "x"])
+    table.to_stata("data.dta", write_index=False, version=118)
+    assert_reads_as("data.dta", table)
+
+
+def test_a_column_that_is_written_twice_is_kept_once(run):
+    twice = TABLE[["age", *TABLE, "churn"]]
+    twice.to_csv("data.csv", index=False)
+    assert_reads_as("data.csv", TABLE)
+    assert "repeats an earlier" in run("fit", "data.csv", "--no-score", "-o", "m.json").out
+    expected = lrtc.load("m.json").predict_proba(pd.read_csv("data.csv", dtype=str))
+    np.testing.assert_allclose(run("predict", "m.json", "data.csv").table().iloc[:, 1:], expected)
+    twice.iloc[59, 1] = 1
+    twice.to_csv("data.csv", index=False)
+    run("predict", "m.json", "data.csv").assert_refused("'age'", "differ")
+    assert_reads_as("data.csv", TABLE.drop(columns="age"), "--drop", "age")
+
+
+@pytest.mark.parametrize(("codes", "levels"), [([4.0, 12.0], (4, 12)), ([4.0, 4.5], ("4", "4.5"))])
+def test_codes_with_decimal_commas_are_those_with_points(run, codes, levels):
+    table = TABLE[["age", "churn"]].assign(StoreID=np.where(TABLE["churn"] == "yes", *codes))
+    table.to_csv("data.csv", index=False, sep=";", decimal=",")
+    run("fit", "data.csv", "--target", "churn", "--no-score", "-o", "m.json")
+    model = lrtc.load("m.json")
+    assert model.encoding_.levels[1] == levels
+    for rows in (table, pd.read_csv("data.csv", sep=";")):
+        assert model.predict(rows).tolist() == TABLE["churn"].tolist()
+    assert run("predict", "m.json", "data.csv").table()["prediction"].equals(TABLE["churn"])
+
+
+def test_a_folder_whose_separators_differ(run):
+    Path("parts").mkdir()
+    TABLE.to_csv("parts/a.csv", index=False)
+    TABLE.to_csv("parts/b.csv", index=False, sep=";")
+    run("fit", "parts").assert_refused("separators differ", "commas", "semicolons")

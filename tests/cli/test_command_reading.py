@@ -123,9 +123,8 @@ def test_chinese_with_a_mangled_id(save, encoding):
     ("encoding", "cities"),
     [
         ("cp1252", ["£5 zone", "Málaga", "Größe"]),
-        ("cp1251", RUSSIAN),
+        ("cp1252", ["Forlì Cantù Città", "São João Simões", "Nîmes Sète Köln Peña"]),
         ("gbk", ["客户编号", "贷款金额逾期", "正常本科硕士"]),
-        ("cp949", ["서울 부산", "나이 성별", "소득 대구"]),
     ],
 )
 def test_code_pages(save, encoding, cities):
@@ -133,19 +132,36 @@ def test_code_pages(save, encoding, cities):
     assert_reads_as(save(as_text(table).encode(encoding)), table)
 
 
-def test_latin_code_pages_that_tie_are_not_guessed(save):
-    table = TABLE.assign(
-        city=["Forlì Cantù Città", "São João Simões Málaga", "Nîmes Sète Zürich Köln Peña Orléans"]
-        * 20
-    )
-    with pytest.raises(ValueError, match="--encoding cp1252"):
-        read(save(as_text(table).encode("cp1252")))
+@pytest.mark.parametrize(
+    ("encoding", "title", "name"),
+    [
+        ("cp1252", "Prêts d’hiver\n", "city"),
+        ("cp1252", "", "lieu d’achat"),
+        ("cp1252", "", "Bürgermeister"),
+        ("gb18030", "", "客户编码"),
+        ("utf-8", "", "Ação"),
+        ("utf-16", "", "客户编码"),
+    ],
+)
+def test_one_foreign_word_shows_the_encoding_which_is_named(save, capsys, encoding, title, name):
+    table = TABLE.assign(city=["a", "b"] * 30).rename(columns={"city": name})
+    assert_reads_as(save((title + as_text(table, sep=";")).encode(encoding)), table)
+    assert encoding in capsys.readouterr().out
 
 
-def test_other_alphabets_that_tie_are_not_guessed(save):
-    table = TABLE.assign(city=["ירושלים", "תל אביב", "חיפה ואשדוד"] * 20)
-    with pytest.raises(ValueError, match="--encoding cp1255 for 'ירושלים'"):
-        read(save(as_text(table).encode("cp1255")))
+def test_other_code_pages_need_the_option(save):
+    table = TABLE.assign(city=RUSSIAN * 20)
+    path = save(as_text(table).encode("cp1251"))
+    with pytest.raises(ValueError, match=r"--encoding.*cp1251"):
+        read(path)
+    assert_reads_as(path, table, "--encoding", "cp1251")
+
+
+@pytest.mark.parametrize("band", ["3+", ">2", "3 or more", "3-5", "over 2", "3个以上"])
+@pytest.mark.parametrize("n_rows", [1, 6])
+def test_counts_with_an_open_end_are_levels(save, band, n_rows):
+    table = TABLE.assign(city=[*np.resize(["0", "1", "2"], 60 - n_rows), *[band] * n_rows])
+    assert_reads_as(save(table), table)
 
 
 def test_a_letter_across_the_end_of_the_sample(save):

@@ -27,7 +27,7 @@ from .dates import rank_dates
 from .levels import learn_levels
 from .marks import RETYPE, NumberColumns
 from .table import Table
-from .target import Target, find_unlabelled, numeric_target, text_target
+from .target import Target, find_unlabelled, read_target
 
 _MOST_UNLABELLED = 0.75  # past it, the last column is more likely notes than a target
 
@@ -39,6 +39,7 @@ class Dataset:
     has_classes: bool
     times: Ints | None = None  # each row's place among the distinct times
     groups: Ints | None = None
+    weights: Floats | None = None
     # X is clean. These let a model that was fitted on it read the file as it is written.
     names: tuple[str, ...] = ()
     conventions: Conventions = field(default_factory=Conventions)
@@ -62,11 +63,14 @@ class DatasetReader:
             table.find_all(getattr(options, name))
             for name in ("drop", "only", "keep", "levels", "numbers")
         )
-        self.time, self.group, self._named_target = (
+        self.time, self.group, self.weight, self._named_target = (
             None if name is None else table.find(name)
-            for name in (options.time, options.group, options.target)
+            for name in (options.time, options.group, options.weight, options.target)
         )
+        table.used -= set(self.drop)
         table.has_levels |= dict.fromkeys(self.levels, True) | dict.fromkeys(self.numbers, False)
+        if self.weight is not None:
+            table.has_levels[self.weight] = False
         self.account: dict[int, tuple[str, str]] = {}
         self.styles: dict[int, Style] = {}  # by position in the file
         self.n_unlabelled = 0
@@ -85,10 +89,11 @@ class DatasetReader:
         self.number_columns = NumberColumns(columns, separator, self.options.decimal)
         y, has_classes, *_ = self._read_target(tree)
         features = {}
-        for j, column in enumerate(self.columns):
+        for j in range(len(columns)):
             if j != self.target and (values := self._read_feature(j)) is not None:
-                self.table.find(column.name)  # refuses a repeated name
+                self.table.used.add(j)
                 features[j] = values
+        self.table.refuse_unequal_copies(self.columns)
         if not features:
             reasons = [
                 f"{self.table.names[j]!r}: {why}"
@@ -98,7 +103,7 @@ class DatasetReader:
             why = remarks(*reasons[:4]) or "the others are empty"
             raise ValueError(f"No column is left to predict {y.name!r} from: {why}.")
         X = pd.DataFrame({self.table.names[j]: x for j, x in features.items()}, copy=False)
-        folding = self._read_times(), self._read_groups()
+        folding = self._read_times(), self._read_groups(), self._read_weights()
         return Dataset(X, y, has_classes, *folding, *self._as_written(list(features)))
 
     def _as_written(self, features: list[int]) -> tuple[tuple[str, ...], Conventions]:
@@ -106,9 +111,10 @@ class DatasetReader:
         names = tuple(
             header.written[j] if header.names[j] else self.table.names[j] for j in features
         )
-        others = tuple(
-            name or f"Unnamed: {j}" for j, name in enumerate(header.written) if j not in is_feature
-        )
+        as_in_pandas = [name or f"Unnamed: {j}" for j, name in enumerate(header.written)]
+        for j in self.table.copies:
+            as_in_pandas[j] += f".{header.names[:j].count(header.names[j])}"
+        others = tuple(name for j, name in enumerate(as_in_pandas) if j not in is_feature)
         styles = {k: self.styles[j] for k, j in enumerate(features) if self.styles[j] != PLAIN}
         return names, Conventions(styles, tuple(sorted(self.table.missing)), others)
 
@@ -125,9 +131,10 @@ class DatasetReader:
 
     def _last_column(self) -> int:
         n_own = len(self.columns) - len(self.table.source.parts[0].keys)  # not those of folders
-        for j, column in reversed(list(enumerate(self.columns[:n_own]))):
-            if not self._is_spare(j) and j not in (*self.drop, self.time, self.group):
-                return self.table.find(column.name)
+        taken = (*self.drop, *self.table.copies, self.time, self.group, self.weight)
+        for j in reversed(range(n_own)):
+            if not self._is_spare(j) and j not in taken:
+                return self.table.find(self.table.names[j])
         raise ValueError("No column is left to be the target.")
 
     def _is_spare(self, j: int) -> bool:
@@ -140,6 +147,7 @@ class DatasetReader:
             ("--drop and --keep or --only", self.drop, self.keep + self.only),
             ("the target and --drop", [self.target], self.drop),
             ("the target and --time or --group", [self.target], [self.time, self.group]),
+            ("the target and --weight", [self.target], [self.weight]),
         ]
         for words, columns, others in conflicts:
             if both := [self.table.names[j] for j in columns if j in others]:
@@ -162,10 +170,8 @@ class DatasetReader:
         self.n_unlabelled = int(unlabelled.sum())
         if self.n_unlabelled:
             self.columns = [each.select(~unlabelled) for each in self.columns]
-        if self._kind(j).name == "numbers":
-            target = numeric_target(self.columns[j], numbers, tree, j in self.numbers)
-        else:
-            target = text_target(self.columns[j], options, tree)
+        held = numbers if self._kind(j).name == "numbers" else None
+        target = read_target(self.columns[j], held, options, tree, j in self.numbers)
         self.styles[j], self.account[j] = target.style, ("target", target.description)
         return target
 
@@ -173,8 +179,11 @@ class DatasetReader:
         """The column's values, or None if it is left out."""
         column = self.columns[j]
         is_wanted = j in self.keep or j in self.only or j in self.levels or j in self.numbers
-        if j in (self.time, self.group) and j not in self.keep:
-            self.account[j] = ("time", "orders the folds") if j == self.time else ("group", "")
+        if j in self.table.copies:
+            return self._leave_out(j, "repeats an earlier column")
+        roles = {self.time: "time", self.group: "group", self.weight: "weight"}
+        if j in roles and j not in self.keep:
+            self.account[j] = (roles[j], "orders the folds" if j == self.time else "")
             return None
         if j in self.drop or (self.only and j not in self.only and j not in self.keep):
             return self._leave_out(j, "as asked")
@@ -206,7 +215,9 @@ class DatasetReader:
             example = quoted(max(self.columns[j].head(SAMPLE_ROWS).spellings(), key=bool))
             why = remarks(f"another value in nearly every row, such as {example}", remark)
             return self._read_identifier(j, use, why)
-        levels, self.styles[j], merged = learn_levels(self.columns[j], self.options.match_case)
+        column = self.columns[j]
+        mark = None if column.is_typed else self.number_columns.mark_of_codes(column)
+        levels, self.styles[j], merged = learn_levels(column, self.options.match_case, mark=mark)
         size = count(len(levels.categories), "level")
         if kinds.repeats_units(self.columns[j], self._share):
             size += " of a few rows each (if they are ids, pass --group)"
@@ -239,6 +250,11 @@ class DatasetReader:
         if self._kind(self.time).name == "numbers" and not self.options.date_format:
             return pd.factorize(self.number_columns.learn(column)[0], sort=True)[0]
         return rank_dates(column, self.options.date_format)
+
+    def _read_weights(self) -> Floats | None:
+        if self.weight is None:
+            return None
+        return self.number_columns.weights(self.columns[self.weight])
 
     def _read_groups(self) -> Ints | None:
         if self.group is None:

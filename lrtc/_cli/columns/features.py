@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from ..._data.columns import interleave
@@ -126,10 +125,12 @@ class FeatureReader:
 def _find_features(encoding: Encoding, table: Table) -> dict[int, int]:
     """Where each feature is in the file, but for the identifiers that the model ignores."""
     names = {j: name for j, name in enumerate(encoding.columns) if encoding.levels[j] != ()}
-    table.add_absent_zeros(list(names.values()))
     absent = [name for name in names.values() if not table.has(name)]
     if not absent:
-        return _distinct({j: table.find(name) for j, name in names.items()}, table)
+        positions = {j: table.find(name) for j, name in names.items()}
+        if twice := [table.names[j] for j, n in Counter(positions.values()).items() if n > 1]:
+            raise ValueError(f"The model has two columns like {twice[0]!r}, but the file has one.")
+        return positions
     if encoding.names:
         raise ValueError(
             f"{table.path} lacks {listed(absent)}, which the model needs. "
@@ -141,11 +142,3 @@ def _find_features(encoding: Encoding, table: Table) -> dict[int, int]:
             f"{encoding.n_features} columns, in order, or call them x0, x1 and so on."
         )
     return {j: j for j in names}
-
-
-def _distinct(positions: dict[int, int], table: Table) -> dict[int, int]:
-    taken = pd.Index(list(positions.values()))
-    if taken.has_duplicates:
-        name = table.names[taken[taken.duplicated()][0]]
-        raise ValueError(f"The model has two columns spelled like {name!r}, but the file has one.")
-    return positions

@@ -20,6 +20,13 @@ _FEWEST_STRAYS_IN_LEVELS = 3
 # Up to this many amounts, such as 36 and 60 months, serve as levels. More units make them codes.
 _MOST_AMOUNTS_AS_LEVELS, _MOST_UNITS = 12, 3
 _MOST_ROWS_OF_A_UNIT = 30
+# A count with an open end, such as 0, 1, 2 and 3+, serves as levels up to this many values.
+_MOST_BANDS = 25
+_BAND = (
+    r"(?:[<>≤≥]=?|over|under|above|below|(?:more|less) than) ?\d.*"
+    r"|\d+ ?(?:\+.*|(?:or|and|&)? ?(?:more|less|over|above|under|plus)|\pL?以[上下])"
+    r"|\d+ ?(?:-|–|to) ?\d+"
+)
 _FRACTION = r"[-+]?\d*\.\d+(e[-+]?\d+)?"
 
 
@@ -60,8 +67,11 @@ def _infer_from_values(column: Column) -> Kind:
         return Kind("dates" if 2 * n_dates > n_present else "levels")
     if column.matches(r"0\d+").any() and column.matches(r"\d+")[is_number].all():
         return Kind("levels", "codes with leading zeros")
-    if column.is_typed and not n_strays and column.matches(r"\d+")[is_number].all():
+    if column.is_typed and column.matches(r"\d+")[is_number].all():
         return Kind("levels", "stored as text")
+    are_bands = column.matches(_BAND)[present & ~is_number].all()
+    if n_strays and are_bands and present.sum() <= _MOST_BANDS:
+        return Kind("levels", f"bands, such as {column.first(present & ~is_number)}")
     if n_strays < _FEWEST_STRAYS_IN_LEVELS or n_strays <= _STRAY_SHARE * n_present:
         return Kind("numbers")
     return Kind("levels", f"numbers mixed with text, such as {column.first(present & ~is_number)}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 import warnings
 from collections.abc import Sequence
@@ -30,12 +31,17 @@ class Learnt(NamedTuple):
     remark: str  # on spellings that were merged or kept apart
 
 
-def learn_levels(column: Column, match_case: bool, classes: Sequence[str] = ()) -> Learnt:
+def learn_levels(
+    column: Column, match_case: bool, classes: Sequence[str] = (), mark: str | None = None
+) -> Learnt:
     """Each level has its commonest spelling, or its type if all are booleans or integers.
 
-    ``classes`` are levels even if they are words for missing.
+    ``classes`` are levels even if they are words for missing. ``mark`` is the decimal mark.
     """
     cells, words = _narrowed(column), tuple(column.missing_words)
+    has_full_width, mark = cells != column.spellings(), "," if mark == "," else ""
+    if mark:
+        cells = [re.sub(r"^(\s*-?\d+),(?=\d+\s*$)", r"\1.", cell) for cell in cells]
     blanks = Levels([None], Conventions(missing=words), 0).folded.keys() - map(fold, classes)
     by_count = (cells[i] for i in np.argsort(-column.counts, kind="stable").tolist())
     level_of, remark = _merged([cell for cell in by_count if fold(cell) not in blanks], match_case)
@@ -45,12 +51,12 @@ def learn_levels(column: Column, match_case: bool, classes: Sequence[str] = ()) 
     texts = set(level_of.values())
     typed = None if column.is_declared_text else _typed(texts)
     levels = sorted_levels(typed or texts)
-    style = Style(is_text=bool(typed) and column.stays_text, null_level=null_level)
+    style = Style(mark, is_text=bool(typed) and column.stays_text, null_level=null_level)
     pairs = zip(column.spellings(), cells, strict=True)
     aliases = {
         squeeze(x): level_of[plain] for x, plain in pairs if x != plain and plain in level_of
     }
-    if aliases and typed:
+    if has_full_width and typed:
         warnings.warn(
             f"Column {column.name!r} has codes in full-width digits, which only the command reads.",
             stacklevel=1,

@@ -46,10 +46,10 @@ class NumberColumns:
 
     def learn(self, column: Column, advice: str = "") -> tuple[Floats, Style]:
         """The values, with NaN for missing. ``advice`` is an option that takes the column."""
-        style, column = Style(is_text=column.stays_text), column.rewritten
-        if not self._is_plain(column, ""):
-            style = style._replace(signs=_signs(column, self._mark(column, "")))
-        numbers = self._read(column, style, advice)
+        style, clean = Style(is_text=column.stays_text), column.rewritten
+        if not self._is_plain(clean, ""):
+            style = style._replace(signs=_signs(clean, self._mark(clean, "")))
+        numbers = self.read(column, style, advice)
         blank = np.isnan(numbers)
         largest = np.abs(numbers[~blank]).max(initial=0) if "%" in style.signs else 0
         return numbers, style._replace(
@@ -60,9 +60,7 @@ class NumberColumns:
 
     def read(self, column: Column, style: Style, advice: str = "") -> Floats:
         """As a model would that has this style, but with the file's own decimal mark."""
-        return self._read(column.rewritten, style, advice)
-
-    def _read(self, column: Column, style: Style, advice: str) -> Floats:
+        column = column.rewritten
         is_plain = self._is_plain(column, style.mark)
         mark = "." if is_plain else self._mark(column, style.mark)
         if mark != style.mark and style.mark:
@@ -74,6 +72,15 @@ class NumberColumns:
             )
         except UnreadableError as error:
             raise ValueError(_describe_stray(column, error, advice)) from None
+
+    def weights(self, column: Column) -> Floats:
+        weights = self.learn(column)[0]
+        if not (is_weight := weights >= 0).all():
+            raise ValueError(
+                f"--weight needs a number from 0 up in every row, but {column.name!r} has "
+                f"{column.locate(int(is_weight.argmin()))}."
+            )
+        return weights
 
     def mark_of_codes(self, column: Column) -> str | None:
         """For levels that are numbers, of which a doubtful one is merely unseen."""

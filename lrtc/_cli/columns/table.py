@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
 from ..._data.spelling import fold, name_key
 from ..console import listed, progress
@@ -18,44 +17,47 @@ from ..files.batches import Batch, joined
 from ..files.data_rows import Skipped
 from ..files.memory import in_units, memory_limit, size_of
 from ..files.sources import Part, naming, open_source
-from ..files.typed_files import LIBSVM_NAME
 from ..files.value_labels import LABELLED, codes_or_labels
 from .column import ROWS_PER_FILE, Column
 
 
 class Table:
-    def __init__(self, options: Namespace) -> None:
+    def __init__(self, options: Namespace, needs: Sequence[str] = ()) -> None:
+        """``needs`` are the columns of the model that will read the table, if there is one."""
         self.path = options.file
-        self.source = open_source(options)
+        self.source = open_source(Namespace(**vars(options), needs=needs))
         self.file = self.source.layout
         self.names = [name or f"column {j + 1}" for j, name in enumerate(self.file.names)]
         self.missing = frozenset(map(fold, options.missing))
         self.has_levels: dict[int, bool] = {}  # by position, where a model or the user has said
         self.passed = Skipped()  # known once all rows are read
+        self.used: set[int] = set()  # the columns that were looked up
+        self.copies: dict[int, int] = {}  # for a column whose name repeats, the first of that name
         self._files = {part.number: part.name for part in self.source.parts}
-        self._by_key = defaultdict(list)
+        self._by_key: dict[str, dict[str, int]] = defaultdict(dict)
         for j, name in enumerate(self.names):
-            self._by_key[name_key(name)].append(j)
-
-    def add_absent_zeros(self, wanted: Sequence[str]) -> None:
-        """A libsvm file has no trace of a column that is zero throughout."""
-        for name in wanted if "libsvm" in self.file.facts else []:
-            if LIBSVM_NAME.fullmatch(name) and not self.has(name):
-                self._by_key[name].append(len(self.names))
-                self.names.append(name)
+            if (first := self._by_key[name_key(name)].setdefault(name, j)) != j:
+                self.copies[j] = first
 
     def has(self, name: str) -> bool:
         return name_key(name) in self._by_key
 
     def find(self, name: str) -> int:
         """A column's position. Letter case counts only where it tells two columns apart."""
-        alike = self._by_key.get(name_key(name), [])
-        found = [j for j in alike if self.names[j] == name] or alike
+        alike = self._by_key.get(name_key(name), {})
+        found = [alike[name]] if name in alike else list(alike.values())
         if not found:
             raise ValueError(f"There is no column {name!r}. The columns are {listed(self.names)}.")
         if len(found) > 1:
             raise ValueError(f"{len(found)} columns are named {name!r}. Rename all but one.")
+        self.used.update(found)
         return found[0]
+
+    def refuse_unequal_copies(self, columns: list[Column]) -> None:
+        for j, first in self.copies.items():
+            if first in self.used and not columns[j].text.equals(columns[first].text):
+                name, n_columns = self.names[j], self.names.count(self.names[j])
+                raise ValueError(f"{n_columns} columns are named {name!r}, and differ. Rename one.")
 
     def find_all(self, lists: Sequence[str]) -> list[int]:
         """The columns that an option names, each time singly or joined by commas."""
@@ -82,13 +84,13 @@ class Table:
             )
 
     def columns(self, batch: Batch, files: Mapping[int, str] | None = None) -> list[Column]:
-        zeros = [pa.array(np.zeros(len(batch.rows))) for _ in self.names[len(batch.columns) :]]
         shared = batch.rows, self.missing, self.file.is_typed, files or self._files
         columns = []
-        for j, (name, cells) in enumerate(zip(self.names, batch.columns + zeros, strict=True)):
+        for j, (name, cells) in enumerate(zip(self.names, batch.columns, strict=True)):
             if cells.type == LABELLED:
                 cells = codes_or_labels(name, cells, self.has_levels.get(j))
             columns.append(Column(name, cells, *shared, tuple(self.source.options.unit)))
+        self.refuse_unequal_copies(columns)
         return columns
 
     def without_parts(self) -> Table:
@@ -98,6 +100,11 @@ class Table:
         twin.source, twin._files = replace(self.source, parts=[], options=options), {}
         twin.path, twin.passed = str(self.path), Skipped()
         return twin
+
+    def remarks(self) -> list[str]:
+        """How the rows were read, for a command that prints no account of them."""
+        skipped = " and ".join(self.passed.described())
+        return list(filter(None, [self.file.guess, skipped and f"Left out {skipped}."]))
 
     def no_rows(self) -> ValueError:
         return ValueError(f"{self.path} has column names, but no rows of data.")

@@ -65,23 +65,33 @@ def _refuse_doubtful_class(target: Column, classes: Sequence[str]) -> None:
         )
 
 
-def numeric_target(
-    column: Column, numbers: NumberColumns, tree: str | None, is_quantity: bool
+def read_target(
+    column: Column,
+    numbers: NumberColumns | None,
+    options: Namespace,
+    tree: str | None,
+    is_asked: bool,
 ) -> Target:
-    values, style = numbers.learn(column)
-    if _are_classes(column.name, values, tree, is_quantity):
-        return _checked(column, values.astype(np.int64), True, style)
-    return _checked(column, values, False, style)
-
-
-def text_target(column: Column, options: Namespace, tree: str | None) -> Target:
-    values, style, remark = learn_levels(column, options.match_case, options.keep_class)
-    if tree == "linear":
-        raise ValueError(
-            f"--tree linear predicts a number, but the target, {column.name!r}, holds "
-            f"{listed(values.categories, 3)}. Choose another tree or --target."
-        )
-    return _checked(column, values, True, style, remark)
+    """``numbers`` is given if the column holds them, and ``is_asked`` if --numbers names it."""
+    values: Any
+    if numbers is None:
+        values, style, remark = learn_levels(column, options.match_case, options.keep_class)
+        has_classes = True
+        if tree == "linear":
+            raise ValueError(
+                f"--tree linear predicts a number, but the target, {column.name!r}, holds "
+                f"{listed(values.categories, 3)}. Choose another tree or --target."
+            )
+    else:
+        (values, style), remark = numbers.learn(column), ""
+        if has_classes := _are_classes(column.name, values, tree, is_asked):
+            values = values.astype(np.int64)
+    y = pd.Series(values, name=column.name)
+    if y.nunique() < 2:
+        raise _unfit(column, "has only one value")
+    if has_classes and use_as_identifier(column):
+        raise _unfit(column, "has another value in nearly every row")
+    return Target(y, has_classes, style, remarks(_describe(y, has_classes), remark))
 
 
 def _are_classes(name: str, numbers: Floats, tree: str | None, is_quantity: bool) -> bool:
@@ -96,17 +106,6 @@ def _are_classes(name: str, numbers: Floats, tree: str | None, is_quantity: bool
     if tree == "linear" or is_quantity or not whole:
         return False
     return len(pd.unique(numbers)) <= max(2, min(_MOST_NUMBERED_CLASSES, len(numbers) // 2))
-
-
-def _checked(
-    column: Column, values: Any, has_classes: bool, style: Style, remark: str = ""
-) -> Target:
-    y = pd.Series(values, name=column.name)
-    if y.nunique() < 2:
-        raise _unfit(column, "has only one value")
-    if has_classes and use_as_identifier(column):
-        raise _unfit(column, "has another value in nearly every row")
-    return Target(y, has_classes, style, remarks(_describe(y, has_classes), remark))
 
 
 def _unfit(column: Column, problem: str) -> ValueError:

@@ -27,9 +27,11 @@ class Batch(NamedTuple):
 class Opened(NamedTuple):
     header: Header
     batches: Iterator[Batch]
-    facts: list[str]  # how the file was read
+    form: str  # such as "Parquet" or "separated by commas"
+    facts: list[str]  # how else the file was read
     separator: str | None = None
     types: tuple[pa.DataType, ...] = ()  # if it declares them
+    guess: str = ""  # what a command that prints no facts should still say
 
     @property
     def names(self) -> list[str]:

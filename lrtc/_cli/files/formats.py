@@ -20,10 +20,26 @@ from .workbooks import open_workbook
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
-_BINARY = {".dta": "Stata", ".sas7bdat": "SAS", ".xpt": "SAS"}
+_BINARY = {
+    ".dta": "Stata",
+    ".sas7bdat": "SAS",
+    ".xpt": "SAS",
+    ".feather": "Feather",
+    ".orc": "ORC",
+}
+# The suffixes of formats that none of the dependencies reads, with the way to convert each.
+_NOT_READ = {
+    "sav|zsav|por": "an SPSS file. In SPSS or PSPP, save it as CSV",
+    "rds|rda|rdata": "an R file. In R, load it, and save the table with write.csv",
+    "pkl|pickle|h5|hdf5|npy|npz|mat": "a file of arrays or objects. Load it, and save it as CSV",
+    "db|sqlite3?|duckdb|mdb|accdb|dbf": "a database. Export its table as CSV",
+    "xml|html?|pdf|docx?|numbers": "a document. Copy its table to a spreadsheet, and save that",
+    r"7z|rar|xz|tgz|tar(\.\w+)?": "an archive of a kind that is not read. Unpack it first",
+}
 # These are published under any name, or none.
 _STARTS = {
     "ARFF": re.compile(r"\ufeff?(?:\s*%.*\n)*\s*@relation\s", re.IGNORECASE),
+    "JSON": re.compile(r'\ufeff?\s*(?:\[\s*)?\{\s*"[^"]*"\s*:|\s*\[\s*\['),
     "libsvm": re.compile(
         r"\ufeff?(?:[ \t]*(?:#.*|[-+.\de]+ *)?\n)*"
         r"[ \t]*[-+.\de]+(?:[ \t]+(?:\d+|qid):[-+.\w]+)+[ \t]*(?:[#\n]|\S*\Z)"
@@ -33,25 +49,31 @@ _START_CHARACTERS = 100_000
 
 
 def open_file(path: Path, options: Namespace, row_groups: Sequence[int] | None = None) -> Opened:
-    if not path.exists():
-        raise FileNotFoundError(f"There is no file {path}.")
+    size = path.stat().st_size
     if not path.is_file():
         raise ValueError(f"Cannot read {path}: it is a folder or a pipe, not a file.")
-    if not path.stat().st_size:
+    if not size:
         raise ValueError(f"{path} is empty.")
     if (suffix := path.suffix.lower()) in PARQUET:
         return _open_parquet(path, row_groups)
     if suffix in WORKBOOKS:
         return open_workbook(path, options)
     if suffix in _BINARY:
-        return _open_whole(_BINARY[suffix], path, options.encoding)
+        return _open_whole(_BINARY[suffix], path, options.encoding, options.needs)
+    for suffixes, advice in _NOT_READ.items():
+        if re.search(rf"\.({suffixes})$", path.name.lower()):
+            raise ValueError(f"{path} is {advice}.")
     encoding = options.encoding or find_encoding(path)
     with open_text(path, encoding) as text:
         start = text.read(_START_CHARACTERS)
-    for name, pattern in _STARTS.items():
-        if pattern.match(start) and not options.separator:
-            return _open_whole(name, path, encoding)
-    return open_delimited(path, encoding, options)
+    name = next((name for name, pattern in _STARTS.items() if pattern.match(start)), None)
+    if name and not options.separator:
+        file = _open_whole(name, path, encoding, options.needs)
+    else:
+        file = open_delimited(path, encoding, options)
+    is_sure = options.encoding or encoding.startswith("utf")
+    guess = "" if is_sure else f"Read as {encoding} text (see --encoding)."
+    return file._replace(facts=[encoding, *file.facts], guess=guess)
 
 
 def parquet_file(path: Path) -> Any:
@@ -72,8 +94,8 @@ def _open_parquet(path: Path, row_groups: Sequence[int] | None) -> Opened:
     return _typed("Parquet", pa.schema(fields), batches, start)
 
 
-def _open_whole(name: str, path: Path, encoding: str | None) -> Opened:
-    table = typed_files.read(name, path, encoding)
+def _open_whole(name: str, path: Path, encoding: str | None, needs: Sequence[str]) -> Opened:
+    table = typed_files.read(name, path, encoding, needs)
     return _typed(name, table.schema, table.to_batches(batch_rows(table.column_names)), 1)
 
 
@@ -84,4 +106,4 @@ def _typed(name: str, schema: pa.Schema, records: Iterator[pa.RecordBatch], star
             start += len(batch)
 
     header = Header(schema.names, 0, schema.names)
-    return Opened(header, batches(start), [name], types=tuple(schema.types))
+    return Opened(header, batches(start), name, [], types=tuple(schema.types))

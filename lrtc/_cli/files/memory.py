@@ -9,10 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import pyarrow as pa
-
-from .decoding import COMPRESSIONS
-from .formats import PARQUET, parquet_file
+from .decoding import unpacked
+from .formats import parquet_file
 from .sources import Source
 
 # At the peak of a fit: the numbers, the copies that are held out, and the engine's own arrays.
@@ -31,7 +29,7 @@ class Size(NamedTuple):
 
 def size_of(source: Source) -> Size:
     paths = [part.path for part in source.parts]
-    if paths[0].suffix.lower() in PARQUET:
+    if source.layout.form == "Parquet":
         files = (parquet_file(path).metadata for path in paths)
         groups = (file.row_group(i) for file in files for i in range(file.num_row_groups))
         sizes = [(group.num_rows, group.total_byte_size) for group in groups]
@@ -47,9 +45,7 @@ def _text_size(paths: list[Path]) -> tuple[float, float]:
     n_lines = n_bytes = 0.0
     for suffix in sorted({path.suffix for path in paths}):
         sizes = {path: path.stat().st_size for path in paths if path.suffix == suffix}
-        codec = COMPRESSIONS.get(suffix.lower())
-        with pa.OSFile(str(max(sizes, key=sizes.__getitem__))) as file:
-            stream = pa.input_stream(file, codec)
+        with max(sizes, key=sizes.__getitem__).open("rb") as file, unpacked(file, suffix) as stream:
             text = stream.read(_PROBE_BYTES)
             scale = sum(sizes.values()) / max(file.tell(), 1)
         n_lines += scale * max(text.count(b"\n"), text.count(b"\r"))

@@ -11,8 +11,8 @@ from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
-_TABLE = re.compile(r".*\.(parquet|pq|(csv|tsv)(\.gz|\.bz2)?)", re.IGNORECASE)
-_TEXT = re.compile(r".*\.txt(\.gz|\.bz2)?", re.IGNORECASE)
+_TABLE = re.compile(r".*\.(parquet|pq|(csv|tsv)(\.gz|\.bz2|\.zip)?)", re.IGNORECASE)
+_TEXT = re.compile(r".*\.txt(\.gz|\.bz2|\.zip)?", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?[]")
 _NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 

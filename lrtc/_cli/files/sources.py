@@ -6,9 +6,8 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
@@ -17,7 +16,7 @@ from ..._explain.wording import count
 from ..console import listed
 from .batches import Batch, Opened
 from .data_rows import Skipped, data_rows
-from .formats import PARQUET, open_file
+from .formats import open_file
 from .layout import INTEGER
 from .paths import find_files, folder_keys
 
@@ -59,23 +58,25 @@ class Source:
 def open_source(options: Namespace) -> Source:
     """Reads every file's header, so that one that differs is refused before any work."""
     paths = find_files(options.file)
+    first = _layout(paths[0], options)
     if paths == [options.file]:
-        return Source(options, _layout(paths[0], options), [Part(paths[0])])
-    _refuse_mixed_formats(paths)
-    with naming(str(paths[0])):
-        first = _layout(paths[0], options)
-    options = Namespace(**vars(options) | {"separator": first.separator})
+        return Source(options, first, [Part(paths[0])])
     keys = [key for key in folder_keys(options.file, paths[0]) if key not in first.names]
     parts, types = [], []
     for number, path in enumerate(paths):
-        with naming(str(path)):
-            layout = _layout(path, options)
+        layout = _layout(path, options)
+        if layout.form != first.form:
+            raise ValueError(
+                f"The {'separators' if first.separator and layout.separator else 'formats'} "
+                f"differ: {paths[0]} is {first.form}, but {path} is {layout.form}. Save them "
+                "alike, or choose one kind with a pattern."
+            )
         given = {k: v for k, v in folder_keys(options.file, path).items() if k not in layout.names}
-        _refuse_other_columns([*layout.names, *given], path, [*first.names, *keys], paths[0])
-        _refuse_other_columns(layout.names, path, first.names, paths[0])
-        order = _order(layout.names, first.names)
+        order = _order(layout.names, path, first.names, paths[0])
+        _order(list(given), path, keys, paths[0])
         parts.append(Part(path, number, str(path), order, tuple(given[key] for key in keys)))
         types.append([layout.types[j] if layout.is_typed else pa.string() for j in order])
+    options = Namespace(**vars(options) | {"separator": first.separator})
     common = [_common_type(set(each)) for each in zip(*types, strict=True)]
     for cells in zip(*(part.keys for part in parts), strict=True):
         are_whole = all(cell is None or INTEGER.fullmatch(cell) for cell in cells)
@@ -98,61 +99,35 @@ def naming(file: str) -> Iterator[None]:
         raise ValueError(f"{file}: {error}") from error
 
 
-def with_absolute_paths(source: Source) -> Source:
-    return replace(source, parts=[replace(p, path=p.path.absolute()) for p in source.parts])
-
-
 def _layout(path: Path, options: Namespace) -> Opened:
-    file = open_file(path, options)
+    with naming("" if path == options.file else str(path)):
+        file = open_file(path, options)
     start = [f"data from row {file.header.n_rows + 1}"] if file.header.n_rows > 1 else []
-    return file._replace(batches=iter(()), facts=file.facts + start)
+    return file._replace(batches=iter(()), facts=[file.form, *file.facts, *start])
 
 
-def _refuse_mixed_formats(paths: list[Path]) -> None:
-    examples = {path.suffix.lower() in PARQUET: path for path in reversed(paths)}
-    if len(examples) > 1:
-        raise ValueError(
-            f"{examples[True]} is Parquet, but {examples[False]} is not. Choose one kind with a "
-            "pattern, such as '*.parquet'."
-        )
-
-
-def _refuse_other_columns(names: list[str], path: Path, wanted: list[str], first: Path) -> None:
+def _order(names: list[str], path: Path, wanted: list[str], first: Path) -> tuple[int, ...]:
+    """Where a file has each column of the first. Sorting pairs them off, repeated names too."""
+    own, theirs = (sorted((name_key(x), x, j) for j, x in enumerate(e)) for e in (names, wanted))
     found, expected = Counter(map(name_key, names)), Counter(map(name_key, wanted))
-    lacking, extra = expected - found, found - expected
-    differences = [
-        f"{verb} {listed([name for name in among if name_key(name) in keys])}"
-        for verb, among, keys in (("lacks", wanted, lacking), ("adds", names, extra))
-        if keys
-    ]
-    if differences:
-        raise ValueError(
-            f"The columns of {path} differ from those of {first}: it {' and '.join(differences)}."
-        )
-
-
-def _order(names: list[str], wanted: list[str]) -> tuple[int, ...]:
-    """Sorting pairs them off, and keeps repeated names in their order."""
-    own, first = (
-        sorted(range(len(each)), key=[(name_key(name), name) for name in each].__getitem__)
-        for each in (names, wanted)
-    )
-    return tuple(j for _, j in sorted(zip(first, own, strict=True)))
+    if found != expected:
+        changes = {"lacks": list(expected - found), "adds": list(found - expected)}
+        said = " and ".join(f"{verb} {listed(keys)}" for verb, keys in changes.items() if keys)
+        raise ValueError(f"The columns of {path} differ from those of {first}: it {said}.")
+    places = {there[-1]: here[-1] for there, here in zip(theirs, own, strict=True)}
+    return tuple(places[j] for j in range(len(wanted)))
 
 
 def _common_type(types: set[pa.DataType]) -> pa.DataType:
     """The type that holds them all, which at worst is text."""
-    for kinds in (types, {_plain(kind) for kind in types}):
+    plain = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in types}
+    for kinds in (types, plain):
         schemas = [pa.schema([("cells", kind)]) for kind in sorted(kinds, key=str)]
         try:
             return pa.unify_schemas(schemas, promote_options="permissive").types[0]
         except pa.ArrowException:
             continue
     return pa.string()
-
-
-def _plain(kind: Any) -> pa.DataType:
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
 
 
 def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -62,9 +62,9 @@ def open_delimited(path: Path, encoding: str, options: Namespace) -> Opened:
         dialect = _find_dialect("".join(lines[options.skip_rows :]), options)
         rows = dialect.rows(chain(lines, _lines(text)), dialect.skips_spaces("".join(lines)))
         header = find_header(list(islice(rows, len(lines))), options)
-    facts = [encoding, "separated by " + _SEPARATORS.get(dialect[0], repr(dialect[0]))]
-    facts += ["single quotes"] * (dialect.quote == "'")
-    return Opened(header, _batches(path, encoding, dialect, header), facts, dialect.separator)
+    form = "separated by " + _SEPARATORS.get(dialect.separator, repr(dialect.separator))
+    facts = ["single quotes"] * (dialect.quote == "'")
+    return Opened(header, _batches(path, encoding, dialect, header), form, facts, dialect.separator)
 
 
 def _find_dialect(text: str, options: Namespace) -> Dialect:

@@ -14,12 +14,9 @@ from ..console import listed
 LABELLED = pa.struct([("code", pa.float64()), ("label", pa.string())])
 
 
-def labelled(codes: pd.Series, labels: pd.Series) -> pa.Array:
-    parts = pa.array(codes, from_pandas=True), pa.array(labels.astype(object), from_pandas=True)
-    return pa.StructArray.from_arrays(
-        [part.cast(field.type) for part, field in zip(parts, LABELLED, strict=True)],
-        fields=list(LABELLED),
-    )
+def labelled(codes: pd.Series, labels: list[str | None]) -> pa.Array:
+    parts = pa.array(codes.astype(float)), pa.array(labels, pa.string())
+    return pa.StructArray.from_arrays(parts, fields=list(LABELLED))
 
 
 def codes_or_labels(name: str, cells: Any, as_labels: bool | None) -> Any:

@@ -33,14 +33,17 @@ def open_workbook(path: Path, options: Namespace) -> Opened:
     try:
         _check_sheet_sizes(path)
         with path.open("rb") as file:
-            sheet = _choose_sheet(CalamineWorkbook.from_filelike(file), options)
+            book = CalamineWorkbook.from_filelike(file)
+            sheet = _choose_sheet(book, options)
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"Cannot read {path} as a workbook: {error}.") from None
     rows = (list(map(_cell_text, row)) for row in (sheet.iter_rows() if sheet.height else ()))
     head = list(islice(rows, head_size(options)))
     header = find_header(head, options)
     batches = _batches(chain(head[header.n_rows :], rows), header)
-    return Opened(header, batches, [f"sheet {quoted(sheet.name)}"])
+    fact = f"sheet {quoted(sheet.name)}"
+    guess = "" if options.sheet or sheet.name == book.sheet_names[0] else f"Read from {fact}."
+    return Opened(header, batches, "a workbook", [fact], guess=guess)
 
 
 def _batches(rows: Iterator[Row], header: Header) -> Iterator[Batch]:
@@ -72,7 +75,7 @@ def _span(cells: list[tuple[bytes, bytes]]) -> tuple[int, str]:
 
 
 def _choose_sheet(book: Any, options: Namespace) -> Any:
-    """The sheet asked for, or else the first visible one that holds a table."""
+    """The sheet asked for, or the visible one with most of a model's columns, or the first."""
     from python_calamine import SheetVisibleEnum
 
     wanted = options.sheet
@@ -86,16 +89,23 @@ def _choose_sheet(book: Any, options: Namespace) -> Any:
         book.get_sheet_by_name, **{x: False for x in ["load_merged_cells"] if x in known}
     )
     tables = (sheet for sheet in map(load, names) if sheet.width > 1 and sheet.height > 1)
+    if options.needs:
+        keys = set(map(name_key, options.needs))
+        return max(tables, key=partial(_n_found, keys), default=None) or load(names[0])
     first = next(tables, None) or load(names[0])
-    # A model's columns would show that it is a cover or a dictionary.
-    may_be_notes = first.height < MARGIN_ROWS and not hasattr(options, "model")
-    for other in tables if may_be_notes else ():
+    for other in tables if first.height < MARGIN_ROWS else ():  # it may be a cover
         if other.height > _TIMES_LONGER * first.height:
             raise ValueError(
                 f"Pass --sheet {quote(other.name)} for its {other.height:,} rows, or "
                 f"--sheet {quote(first.name)} for the first sheet's {first.height}."
             )
     return first
+
+
+def _n_found(keys: set[str], sheet: Any) -> int:
+    """The most of these names that one row holds."""
+    rows = islice(sheet.iter_rows(), MARGIN_ROWS)
+    return max(len(keys & {name_key(_cell_text(cell)) for cell in row}) for row in rows)
 
 
 def _cell_text(cell: object) -> str:

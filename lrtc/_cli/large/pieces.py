@@ -22,7 +22,7 @@ from ..columns.table import Table
 from ..files.batches import Batch, joined
 from ..files.data_rows import Skipped
 from ..files.formats import PARQUET, parquet_file
-from ..files.sources import Part, with_absolute_paths
+from ..files.sources import Part
 from .excerpt import Excerpt
 
 PIECE_CELLS = 4_000_000
@@ -59,7 +59,8 @@ class Pieces:
 
     def survey(self) -> Excerpt:
         """The first pass, which finds the pieces."""
-        parts = list(chain(*map(self._divided, with_absolute_paths(self.table.source).parts)))
+        files = [replace(part, path=part.path.absolute()) for part in self.table.source.parts]
+        parts = list(chain(*map(self._divided, files)))
         found: _Found = _total("the files", self._for_workers()._cut, parts)
         if found.excerpt is None:
             raise self.table.no_rows()

@@ -20,15 +20,17 @@ from ..columns.marks import RETYPE, NumberColumns
 from ..columns.target import are_unlabelled
 from .pieces import Pieces
 
-_GROUPS = "\0groups"  # no file's column has this name
+_GROUPS = "\0groups"  # no file's column has these names
+_WEIGHTS = "\0weights"
 
 
 @dataclass(frozen=True)
 class Recipe:
     like: pd.DataFrame  # the clean features, without rows
-    features: list[int]  # their positions in the file, as are the next three
+    features: list[int]  # their positions in the file, as are the next four
     target: int
     group: int | None
+    weight: int | None
     styles: dict[int, Style]
     target_type: Any
     numbers: NumberColumns
@@ -55,6 +57,8 @@ class Recipe:
             if self.needs_groups:
                 complete(columns[self.group], "--group", MISSING)
             clean[_GROUPS] = self._groups(columns[self.group])
+        if self.weight is not None:
+            clean[_WEIGHTS] = numbers.weights(columns[self.weight])
         return pd.DataFrame(clean, copy=False)
 
     def _read(self, column: Column, j: int, kind: Any, numbers: NumberColumns) -> Any:
@@ -71,7 +75,7 @@ class Recipe:
         codes = level_codes(column, known.tolist(), style)
         if not (codes < 0).any() or not (unseen := (codes < 0) & ~column.are_blank()).any():
             return pd.Categorical.from_codes(codes, dtype=kind)
-        new = learn_levels(column.select(unseen), self.match_case).values
+        new = learn_levels(column.select(unseen), self.match_case, mark=style.mark).values
         codes[unseen] = np.where(new.codes < 0, -1, len(known) + new.codes.astype(int))
         added = new.categories if known.dtype.kind == "i" else new.categories.astype(str)
         return pd.Categorical.from_codes(codes, known.append(added))
@@ -99,19 +103,20 @@ class PartitionedDataset:
         self._reader = reader
         self._print_account(self._recipe(self.data))
 
-    def collections(self, data: Dataset) -> tuple[Any, Any, Any]:
-        """X, y and the groups, with levels in the order that ``data`` gives them."""
+    def collections(self, data: Dataset) -> tuple[Any, Any, Any, Any]:
+        """X, y, the weights and the groups, with levels in the order that ``data`` gives them."""
         recipe = self._recipe(data)
         frame = self._pieces.frame(recipe, recipe([c.head(1) for c in self._reader.columns]))
         X = frame[list(data.X.columns)]
         if any(getattr(kind, "ordered", False) for kind in data.X.dtypes):
             X = X.map_partitions(_in_order, recipe.like, meta=recipe.like, enforce_metadata=False)
-        return X, frame[data.y.name], None if recipe.group is None else frame[_GROUPS]
+        weights, groups = (frame[x] if x in frame.columns else None for x in (_WEIGHTS, _GROUPS))
+        return X, frame[data.y.name], weights, groups
 
     def _recipe(self, data: Dataset) -> Recipe:
         reader = self._reader
         features = [reader.table.find(name) for name in data.X.columns]
-        roles = features, reader.target, reader.group, reader.styles
+        roles = features, reader.target, reader.group, reader.weight, reader.styles
         numbers = reader.number_columns.settled()
         return Recipe(data.X[:0].copy(), *roles, data.y.dtype, numbers, *self._asked)
 
