@@ -39,6 +39,7 @@ def test_arff_as_weka_writes_it():
         ("u 'v w'", "{} {}"),
         ("u,\n  'v w'\n", "{}\t{}"),
         ("u, 'v w'", "{},{},"),
+        ("u, 'v w', a@b", "{},{}"),
         ("u, 'v w'", "{},{} % it's 5%, or so"),
     ],
 )

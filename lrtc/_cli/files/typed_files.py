@@ -18,7 +18,9 @@ from .value_labels import labelled
 
 MOST_CELLS = 100_000_000
 _QUOTED = r"""'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*\""""
-_ATTRIBUTE = re.compile(rf"(?im)^[ \t]*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{[^@]*\}}|\w+)")
+_ATTRIBUTE = re.compile(
+    rf"(?im)^[ \t]*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{(?:.|\n(?!\s*@))*\}}|\w+)"
+)
 _VALUE = re.compile(rf"{_QUOTED}|[^\s,{{}}]+")
 _XPORT_LINE = 80  # bytes, to a multiple of which spaces pad the rows
 _XPORT_ZERO = 16.0**-65  # what pandas makes of 0
