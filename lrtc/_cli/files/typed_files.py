@@ -90,7 +90,8 @@ def _arff(text: str) -> pd.DataFrame:
     return frame
 
 
-def _unquoted(value: str) -> str | None:
+def _unquoted(value: str) -> Any:
+    """The text of an ARFF value, or None if it is missing."""
     if value[0] in "'\"":
         return re.sub(r"\\([\\'\"%])", r"\1", value[1:-1])
     return None if value in ("?", "<null>") else value  # the latter is KEEL's
