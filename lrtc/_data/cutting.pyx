@@ -1,4 +1,4 @@
-"""Turns the numbers of binned features into the codes of their bins."""
+"""Turns binned numbers into the codes of their bins, and float32 twins into their numbers."""
 
 cimport cython
 from libc.math cimport INFINITY, fabs
@@ -8,6 +8,8 @@ from lrtc._native.cells cimport doubles_of
 from lrtc._native.sweep cimport Sweep, plan, run
 from lrtc._native.workspace cimport Workspace
 from lrtc._simd.table cimport Kernels, best_kernels, intp
+
+import numpy as np
 
 
 cdef const Kernels* simd = best_kernels()
@@ -118,3 +120,75 @@ cdef inline void count_edges_below(const double* edges, intp n_edges, const doub
         first, second = edges[k - 1], edges[k]
         for i in range(n):
             counts[i] += (1.0 if x[i] > first else 0.0) + (1.0 if x[i] > second else 0.0)
+
+
+cdef struct TwinColumn:
+    intp feature, n_twins
+    const double* twins  # ascending
+    const double* numbers
+    bint are_single  # whether float32 holds every twin, so that other cells need no search
+
+
+cdef struct Swapping:
+    const TwinColumn* columns
+    intp n_columns, width
+    double* cells
+    bint writes
+
+
+@cython.final
+cdef class TwinReader(Workspace):
+    """`twins` is that of an `Encoding` with `width` features."""
+
+    cdef TwinColumn* columns
+    cdef intp n_columns, width
+
+    def __init__(self, twins, intp width):
+        cdef intp i
+        self.n_columns, self.width = len(twins), width
+        self.columns = <TwinColumn*>self.take(len(twins) * sizeof(TwinColumn))
+        for i, (feature, own) in enumerate(twins.items()):
+            keys, numbers = np.array([*own]), np.array([*own.values()])
+            self.keep((keys, numbers))
+            self.columns[i] = TwinColumn(feature, len(own), doubles_of(keys), doubles_of(numbers),
+                                         (keys.astype(np.float32) == keys).all())
+
+    def read(self, matrix):
+        """The matrix itself if it holds no twin, and else a copy with their numbers."""
+        if matrix.shape[1] != self.width:
+            raise ValueError(f"Expected a matrix of {self.width} columns.")
+        if self._visit(matrix, False):
+            matrix = matrix.copy()
+            self._visit(matrix, True)
+        return matrix
+
+    cdef bint _visit(self, matrix, bint writes) except -1:
+        """Returns whether it met a twin."""
+        cdef intp n_rows = len(matrix)
+        cdef Swapping job = Swapping(self.columns, self.n_columns, self.width,
+                                     <double*>doubles_of(matrix), writes)
+        cdef Workspace space = Workspace()
+        cdef Sweep sweep
+        plan(&sweep, space, n_rows, <double>n_rows * CELL_WORK * self.n_columns, 1, 0)
+        with nogil:
+            run(&sweep, swap_twins, &job)
+        return sweep.sums[0] > 0
+
+
+cdef void swap_twins(void* context, intp first, intp end, double* n_found,
+                     double* scratch) noexcept nogil:
+    cdef Swapping job = (<Swapping*>context)[0]
+    cdef const TwinColumn* column
+    cdef double* cell
+    cdef intp i, j, k
+    for i in range(first, end):
+        for j in range(job.n_columns):
+            column = job.columns + j
+            cell = job.cells + i * job.width + column.feature
+            if column.are_single and <float>cell[0] != cell[0]:
+                continue
+            k = count_below(column.twins, column.n_twins, cell[0])
+            if k < column.n_twins and column.twins[k] == cell[0]:
+                n_found[0] += 1
+                if job.writes:
+                    cell[0] = column.numbers[k]

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from .._config.limits import MAX_DENSIFIED_CELLS, MAX_LEVELS, check_limit
 from .._config.params import select_features
+from .._config.warning import warn_caller
 from .._native.cells import Cells
 from .._native.team import map_calls
 from .._typing import Bools, Floats, Ints, Level, Matrix, Table
@@ -22,13 +23,16 @@ from .bins import Bins
 from .blanks import Blanks, blank_shares
 from .columns import count_slots, interleave
 from .conventions import PLAIN, Conventions, Style
-from .cutting import Cutter
+from .cutting import Cutter, TwinReader
+from .float32 import find_twins
 from .identifiers import (
     FEWEST_ROWS,
     FILLED_IN,
     are_all_distinct,
     are_row_labels,
     identifier_use,
+    is_named_code,
+    is_named_id,
     may_label_rows,
 )
 from .levels import UNSEEN, ExactLevels, Levels, as_new_level, sorted_levels
@@ -68,15 +72,47 @@ class Encoding:
     and any other value is UNSEEN. It is empty for an identifier, which the model ignores.
     ``conventions`` is None in a model from format version 1, which matches by value alone.
     A feature in ``bins`` is read as a number and then cut; its levels are the bins' labels.
+    ``twins[j]`` maps the float32 twins of a feature's cuts and codes to the numbers they stand for.
     """
 
     names: tuple[str, ...] | None
     levels: tuple[tuple[Level, ...] | None, ...]
     conventions: Conventions | None = field(default_factory=Conventions)
     bins: Mapping[int, Bins] = field(default_factory=dict)
+    twins: Mapping[int, Mapping[float, float]] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return type(self), (self.names, self.levels, self.conventions, self.bins)
+        return type(self), (self.names, self.levels, self.conventions, self.bins, self.twins)
+
+    def with_twins(
+        self, cuts: Mapping[int, Iterable[float]], codes: Mapping[int, Floats]
+    ) -> Encoding:
+        """For these thresholds and special values, by feature, and for those of the bins."""
+        cuts = {**cuts, **{j: bins.edges for j, bins in self.bins.items()}}
+        codes = {**codes, **self.special_values}
+        found = {
+            j: find_twins(map(float, cuts.get(j, ())), map(float, codes.get(j, ())))
+            for j in sorted({*cuts, *codes})
+        }
+        twins = {j: own for j, own in found.items() if own}
+        return self if twins == self.twins else replace(self, twins=twins)
+
+    def without_twins(self, matrix: Matrix) -> Matrix:
+        """With each twin as the number that it stands for. The given matrix is not changed."""
+        if not self.twins:
+            return matrix
+        if isinstance(matrix, np.ndarray):
+            return self._twin_reader.read(matrix)
+        matrix = matrix.copy()
+        for j, own in self.twins.items():
+            places = np.flatnonzero(matrix.indices == j)
+            places = places[np.isin(matrix.data[places], list(own))]
+            matrix.data[places] = [own[twin] for twin in matrix.data[places].tolist()]
+        return matrix
+
+    @cached_property
+    def _twin_reader(self) -> TwinReader:
+        return TwinReader(self.twins, self.n_features)
 
     def with_bins(self, bins: Mapping[int, Bins]) -> Encoding:
         levels = (bins[j].labels if j in bins else each for j, each in enumerate(self.levels))
@@ -186,7 +222,7 @@ class Encoding:
             matrix = self._encode_columns(source) if block is None else _as_matrix(block)
         if source.shape[0] > 1 and isinstance(matrix, np.ndarray):
             self.blanks.warn_of_empty_columns(matrix)
-        return matrix
+        return self.without_twins(matrix)
 
     def _encode_few_rows(self, source: Source) -> Floats | None:
         """A short cut for scoring single rows, taken if every cell is ordinary."""
@@ -256,6 +292,13 @@ def learn_encoding(
         return _learn_numbers(column, suspects.get(j), repeats)
 
     levels, styles, columns = zip(*each_column(learn, source, names), strict=True)
+    for j, name in suspects.items():
+        # A name such as n or case may as well be that of a quantity.
+        if levels[j] == () and not (styles[j].is_text or is_named_id(name) or is_named_code(name)):
+            warn_caller(
+                f"Column {name!r} is left out, since its name and its distinct integers look like "
+                "row numbers. To keep it, convert it to floats."
+            )
     conventions = Conventions({j: style for j, style in enumerate(styles) if style != PLAIN})
     matrix = interleave(columns, source.shape[0])
     return _with_blank_shares(Encoding(names, levels, conventions), matrix)

@@ -17,14 +17,14 @@ import numpy as np
 
 from .._typing import Floats, Level
 from .conventions import Conventions
+from .float32 import as_written, float32_twin
 from .numbers import NumberReader, plain_number
-from .spelling import MISSING, NULLS, fold, other_spellings, squeeze
+from .spelling import MISSING, NULLS, decoded, fold, other_spellings, squeeze
 
 UNSEEN = -1
 LARGEST_EXACT_WHOLE = 2**53
 
 _Key = TypeVar("_Key")
-_LARGEST_FLOAT32_FRACTION = 2**23
 
 
 def plain_value(value: Any) -> Level:
@@ -48,16 +48,13 @@ def as_level(value: Any) -> Level:
         value = int(value) if value.is_finite() and value == int(value) else float(value)
     elif isinstance(value, datetime.date | np.datetime64 | datetime.timedelta | np.timedelta64):
         return _time_text(value)
-    return plain_value(value)
+    return plain_value(decoded(value))
 
 
 def as_new_level(value: Any) -> Level:
     """A fraction that was held as float32 loses the digits that this added."""
     level = as_level(value)
-    if isinstance(level, float) and abs(level) < _LARGEST_FLOAT32_FRACTION:
-        short = float(f"{level:.6g}")  # the digits that survive float32
-        return short if float(np.float32(short)) == level else level
-    return level
+    return as_written(level) if isinstance(level, float) else level
 
 
 def _time_text(value: Any) -> str:
@@ -175,7 +172,8 @@ class Levels(ExactLevels):
         codes = self.codes
         if all(type(value) in (str, int) and value in codes for value in values):
             return [codes[value] for value in values]
-        levels = [as_level(value) for value in values]
+        # A model of an earlier release has the level "b'own'" for those bytes.
+        levels = [str(x) if type(x) is bytes and str(x) in codes else as_level(x) for x in values]
         if self.are_numbers:
             return self._read_numbers(levels)
         if (
@@ -215,11 +213,7 @@ class Levels(ExactLevels):
     def by_number(self) -> dict[float, int]:
         """Each level, and what float32 makes of a fraction."""
         own = super().by_number
-        rounded = [
-            (_float32_twin(number), code)
-            for number, code in own.items()
-            if number % 1 and abs(number) < _LARGEST_FLOAT32_FRACTION
-        ]
+        rounded = [(float32_twin(number), code) for number, code in own.items()]
         missing = dict.fromkeys(self.numbers.missing_numbers, self.missing)
         return missing | _unambiguous(rounded) | own
 
@@ -266,11 +260,6 @@ class Levels(ExactLevels):
 
 def _has_lost_digits(value: Any) -> bool:
     return isinstance(value, float) and abs(value) >= LARGEST_EXACT_WHOLE
-
-
-def _float32_twin(number: float) -> float:
-    single = np.float32(number)
-    return float(str(single)) if float(single) == number else float(single)
 
 
 def _unambiguous(pairs: Iterable[tuple[_Key, int]]) -> dict[_Key, int]:

@@ -13,6 +13,7 @@ import numpy as np
 from .._typing import Bools, Floats
 from .conventions import Style
 from .doubts import doubt
+from .float32 import find_twins
 from .spelling import BOOLEANS, MISSING_NUMBER, fold
 from .table_columns import Column, as_dictionary
 
@@ -76,7 +77,8 @@ class NumberReader:
         self.name, self.style = name, style
         self.words = MISSING_NUMBER.union(own_words) if own_words else MISSING_NUMBER
         numbers = (plain_number(word.replace(style.mark or ".", ".")) for word in own_words)
-        self.missing_numbers = sorted({float(each) for each in numbers if each is not None})
+        codes = {float(each) for each in numbers if each is not None}
+        self.missing_numbers = sorted(codes.union(find_twins((), codes)))
 
     @cached_property
     def signs(self) -> str:

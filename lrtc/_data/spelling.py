@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator
+from typing import Any
 
 SPACES = " \t\n\r\xa0\u2009\u202f\u3000"
 
@@ -34,6 +35,16 @@ BOOLEANS = {"false": False, "true": True}
 _SPACE_RUN = re.compile(f"[{SPACES}]+")
 _WHOLE = re.compile(r"(-?[0-9]+)(?:\.0)?")
 _DAY = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})(?: 00:00:00)?")
+
+
+def decoded(value: Any) -> Any:
+    """Bytes, in which SAS and ARFF readers give text, as that text. Any other value as it is."""
+    try:
+        return value.decode() if isinstance(value, bytes) else value
+    except UnicodeDecodeError:
+        raise ValueError(
+            f"the bytes {value!r} are not UTF-8; decode them first, as with .str.decode('cp1252')"
+        ) from None
 
 
 def squeeze(text: str) -> str:

@@ -192,14 +192,15 @@ class ArrowColumn:
         self.is_dictionary = pa.types.is_dictionary(cells.type)
         self._type = cells.type.value_type if self.is_dictionary else cells.type
         self._is_text = str(self._type) in ("string", "large_string", "string_view")
+        self._is_binary = str(self._type).startswith(("binary", "large_binary", "fixed_size_bin"))
         self._cells = cells
 
     def _values(self) -> Any:
-        kind = "large_string" if str(self._type) == "string_view" else self._type
-        return self._cells.cast(kind)
+        views = {"string_view": "large_string", "binary_view": "large_binary"}
+        return self._cells.cast(views.get(str(self._type), self._type))
 
     def holds_levels(self) -> bool:
-        if self._is_text or self.is_dictionary:
+        if self._is_text or self.is_dictionary or self._is_binary:
             return True
         types = self._types
         checks = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean)
@@ -278,7 +279,7 @@ class NarwhalsColumn:
         import narwhals as nw
 
         dtype = self.series.dtype
-        if dtype in (nw.String, nw.Categorical, nw.Enum):
+        if dtype in (nw.String, nw.Categorical, nw.Enum, nw.Binary):
             return True
         if dtype.is_numeric() or dtype == nw.Boolean or self._is_empty():
             return False
@@ -313,7 +314,8 @@ class NarwhalsColumn:
     def factorize(self) -> tuple[Ints, list[Any]]:
         import narwhals as nw
 
-        if self._is_empty() or self.series.dtype.is_temporal() or not self.holds_levels():
+        is_no_text = self.series.dtype.is_temporal() or self.series.dtype == nw.Binary
+        if self._is_empty() or is_no_text or not self.holds_levels():
             if self._is_wide() or (self.holds_integers() and self.series.null_count()):
                 # As floats, large codes would run together.
                 return ArrayColumn(np.array(self.series.to_list(), dtype=object)).factorize()

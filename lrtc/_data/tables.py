@@ -13,6 +13,7 @@ from sklearn.utils import check_array
 
 from .._config.limits import MAX_DENSIFIED_CELLS, check_limit
 from .._typing import Table
+from .spelling import decoded
 from .table_columns import (
     ArrayColumn,
     ArrowColumn,
@@ -30,9 +31,6 @@ __all__ = ["Source", "as_array", "factorize", "is_lazy", "refuse_lazy"]
 _FEW_ROWS = 8
 # From this many on, visiting the columns beats the copy that pandas makes to join them.
 _MANY_ROWS = 20_000
-# A Series for each column costs more than reading a small table. This method of a frame makes none,
-# but it is not public, so it may go.
-_COLUMN_ARRAYS = "_iter_column_arrays"
 _FLOAT = np.dtype(np.float64)  # pandas takes microseconds to make this of np.float64
 
 
@@ -82,7 +80,7 @@ class Source:
             return None
         if self._is_pandas:
             labels = as_list(labels.array) if hasattr(labels.dtype, "storage") else labels.tolist()
-        names = tuple(labels)
+        names = tuple(map(decoded, labels))
         is_text = [isinstance(name, str) for name in names]
         if any(is_text) and not all(is_text):
             raise TypeError(
@@ -110,7 +108,7 @@ class Source:
 
     def _is_one_block(self) -> bool:
         """Whether a pandas frame holds only numbers, and is short or else stored by rows."""
-        dtypes = [array.dtype for array in self._arrays]
+        dtypes = self.data.dtypes.tolist()
         if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
             return False
         if self.shape[0] < _MANY_ROWS:
@@ -121,8 +119,6 @@ class Source:
     @cached_property
     def _arrays(self) -> list[Any]:
         """The NumPy or extension array behind each column of a pandas frame."""
-        if hasattr(type(self.data), _COLUMN_ARRAYS):
-            return list(getattr(self.data, _COLUMN_ARRAYS)())
         return [array_of(series) for _, series in self.data.items()]
 
     def few_rows(self) -> list[list[Any]] | None:

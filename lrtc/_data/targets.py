@@ -13,6 +13,7 @@ from sklearn.utils import check_array, column_or_1d
 from .._config.limits import MAX_CLASSES, check_limit
 from .._typing import Floats
 from .columns import interleave
+from .spelling import decoded
 from .surveys import codes_present, extent, moments, recode, rescale
 from .tables import as_array, factorize
 
@@ -39,6 +40,7 @@ def target_name(y: Any) -> str | None:
     """That of a Series, or of a table's one column."""
     is_table = len(getattr(y, "shape", ())) == 2 and hasattr(y, "columns")
     name = y.columns[0] if is_table else getattr(y, "name", None)
+    name = decoded(name)
     return str(name) if isinstance(name, str) and name else None
 
 

@@ -8,12 +8,35 @@ import numpy as np
 
 from .._config.params import feature_indices, select_features
 from .._config.settings import FitSettings
+from .._data.spelling import decoded
 from .._typing import Bools
 
 
 def check_early(settings: FitSettings, X: Any) -> None:
     _refuse_row_numbers(settings.size.splits)
     _check_names(settings, X)
+    _refuse_objects_as_text(X, marked_columns(settings, X))
+
+
+def _refuse_objects_as_text(X: Any, marked: Bools) -> None:
+    """``from_pandas`` makes text of all objects, so an amount would pass for a level or an id."""
+    if not hasattr(X, "expr"):
+        return
+    import pandas as pd
+
+    kinds = X.dtypes[~marked].items()
+    texts = {name for name, dtype in kinds if isinstance(dtype, pd.StringDtype)}
+    for step in (step for step in X.expr.walk() if type(step).__name__ == "FromPandas"):
+        original = step.operand("frame").to_frame() if step.ndim == 1 else step.operand("frame")
+        for name, column in original.items():
+            if name in texts and column.dtype == object:
+                kind = pd.api.types.infer_dtype(column, skipna=True)
+                if kind not in ("string", "bytes", "empty"):
+                    raise TypeError(
+                        f"Cannot use column {name!r}: Dask has made text of its {kind} values. "
+                        "Convert it before from_pandas, as with astype(float), or list it in "
+                        "categorical_features."
+                    )
 
 
 def _refuse_row_numbers(splits: Any) -> None:
@@ -51,4 +74,4 @@ def marked_columns(settings: FitSettings, X: Any) -> Bools:
 
 
 def _names(X: Any) -> list[str] | None:
-    return list(X.columns) if hasattr(X, "columns") else None
+    return list(map(decoded, X.columns)) if hasattr(X, "columns") else None

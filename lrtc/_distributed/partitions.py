@@ -184,11 +184,17 @@ def _paired(rows: Rows) -> list[Any]:
         # One collection, so that Dask reads a file once.
         options = {"meta": (None, object), "enforce_metadata": False, "align_dataframes": False}
         X, *others = given.values()
-        return list(X.map_partitions(_bundled, *others, names=tuple(given), **options).to_delayed())
+        bundles = X.map_partitions(_bundled, *others, names=tuple(given), **options)
+        # Only when they are optimised together do the columns of one frame share its shuffles.
+        for step in bundles.optimize(fuse=False).expr.walk():
+            if getattr(step, "func", None) is _bundled:
+                own = zip(given, step.args, strict=False)
+                _check_shuffles({name: _shuffle_steps(part) for name, part in own})
+        return list(bundles.to_delayed())
     parts = {name: _blocks(name, part, rows.X) for name, part in given.items()}
     _check_counts({name: len(blocks) for name, blocks in parts.items()})
     # A frame has its last shuffles only once it is optimised, and an array's are fused by that.
-    _check_shuffles({k: parts[k][0] if _is_frame(x) else x for k, x in given.items()})
+    _check_shuffles({k: _shuffles(parts[k][0] if _is_frame(x) else x) for k, x in given.items()})
     return [
         dask.delayed(_bundled)(*each, names=tuple(given))
         for each in zip(*parts.values(), strict=True)
@@ -232,9 +238,8 @@ def _check_counts(counts: dict[str, int]) -> None:
             )
 
 
-def _check_shuffles(parts: dict[str, Any]) -> None:
+def _check_shuffles(tasks: dict[str, set[str]]) -> None:
     """A shuffle leaves rows in the order of their arrival, so two runs of one do not match."""
-    tasks = {name: _shuffles(part) for name, part in parts.items()}
     for name, shuffles in tasks.items():
         if shuffles != tasks["X"]:
             raise ValueError(
@@ -247,4 +252,10 @@ def _check_shuffles(parts: dict[str, Any]) -> None:
 def _shuffles(part: Any) -> set[str]:
     graph = part.__dask_graph__() if hasattr(part, "__dask_graph__") else ()
     names = {str(key[0]) for key in graph if isinstance(key, tuple)}
+    return {name for name in names if name.startswith(_UNORDERED_TASKS)}
+
+
+def _shuffle_steps(expression: Any) -> set[str]:
+    """As ``_shuffles``, of a frame's optimised expression, without building its graph."""
+    names = (str(step.__dask_keys__()[0][0]) for step in expression.walk())
     return {name for name in names if name.startswith(_UNORDERED_TASKS)}

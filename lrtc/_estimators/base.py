@@ -18,7 +18,7 @@ from .._distributed.predicting import also_lazy
 from .._growth.fitting import fit_table
 from .._growth.split_rule import SplitRule
 from .._growth.summarising import summarise
-from .._model.fitted import FittedModel, fitted_tree
+from .._model.fitted import FittedModel, fitted_tree, with_twins_of
 from .._model.prediction import predict
 from .._model.predictor import Output
 from .._native.threads import team_for
@@ -101,7 +101,7 @@ class BaseTree(AttributesMixin, ReadingMixin, RefittingMixin, ShippingMixin, Fit
             fit = run(settings, classify, self._split_rule, X, y, sample_weight, groups)
             self.summary_ = summarise(fit.data, fit.y, fit.tree, settings, fit.orders, fit.counts)
         self.tree_, self.pruning_ = fit.tree, fit.pruning
-        self.encoding_, self.folds_ = fit.data.encoding, fit.folds
+        self.encoding_, self.folds_ = with_twins_of(fit.tree, fit.data.encoding), fit.folds
         if fit.data.family.classes is not None:
             self.classes_ = fit.data.family.classes
         return self

@@ -61,7 +61,7 @@ def calibration_table(
     n_bins : int, default=10
         The most bins. Empty ones are left out, and equal predictions share a bin.
     strategy : {"quantile", "uniform"}, default="quantile"
-        Bins with equal numbers of rows, or of equal width.
+        Bins with equal numbers of rows, counted by weight, or of equal width.
     sample_weight : array-like of shape (n_samples,), default=None
         How much each row counts.
     true_risk : bool, default=False
@@ -166,6 +166,18 @@ def _class_positions(y: np.ndarray, classes: list[Any]) -> Ints:
     return np.array([positions[label] for label in labels.tolist()])[codes]
 
 
+def _quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:
+    """NumPy's quantiles of the repeated rows. Weights that are not whole are brought to mean 1."""
+    if (weights % 1).any():
+        weights = weights / weights.mean()
+    order = values.argsort()
+    reached = weights[order].cumsum()
+    rank, fraction = np.divmod((reached[-1] - 1) * shares, 1)
+    places = reached.searchsorted([rank + 0.5, rank + 1.5])  # the middles of two repeated rows
+    low, high = values[order[places.clip(max=len(order) - 1)]]
+    return low + (high - low) * fraction
+
+
 def _bins(outcomes: Outcomes, k: int, n_bins: int, strategy: str) -> pd.DataFrame:
     import pandas as pd
 
@@ -174,7 +186,7 @@ def _bins(outcomes: Outcomes, k: int, n_bins: int, strategy: str) -> pd.DataFram
     )
     shares = np.linspace(0, 1, n_bins + 1)[1:-1]
     if strategy == "quantile":
-        edges = np.quantile(predicted, shares)
+        edges = _quantiles(predicted, weights, shares)
     else:
         edges = shares if outcomes.classes else predicted.min() + shares * np.ptp(predicted)
     position = np.unique(edges.searchsorted(predicted), return_inverse=True)[1]

@@ -33,6 +33,8 @@ _NEARLY_ALL = 0.99
 
 
 def class_index(classes: list[Any], label: Any) -> int:
+    if isinstance(label, str) and label.encode(errors="replace") in classes:
+        label = label.encode()
     if label not in classes:
         known = listing(map(repr, classes[:10]), len(classes))
         known = f"the classes are {known}" if classes else "a regressor has no classes"

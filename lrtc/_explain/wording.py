@@ -26,6 +26,7 @@ def printable(value: Any) -> str:
 
 def class_text(label: Any, target: str | None) -> str:
     """A label that reads as a number or a truth value means nothing without the target's name."""
+    label = label.decode(errors="backslashreplace") if isinstance(label, bytes) else label
     text = printable(label)
     if target and (_FIGURE.fullmatch(text) or text.lower() in ("true", "false")):
         return f"{printable(target)} = {text}"

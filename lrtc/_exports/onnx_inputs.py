@@ -37,7 +37,8 @@ class Input:
         """Doubles: numbers or codes, with NaN for a missing number or an unseen level."""
         apply, matcher = self._apply, self._encoding.matchers.get(self._feature)
         if matcher is None:
-            numbers, bins = self._numbers(values, is_strict=True), self._encoding.bins
+            numbers = self._without_twins(self._numbers(values, is_strict=True))
+            bins = self._encoding.bins
             return self._cut(numbers, bins[self._feature]) if self._feature in bins else numbers
         if self._type == TensorProto.INT64:
             code = self._code_of_integer(values, matcher)
@@ -49,6 +50,15 @@ class Input:
             code = self._code_of_text(values, matcher)
         number = apply("Cast", code, to=TensorProto.DOUBLE)
         return apply("Where", apply("Less", code, 0), np.nan, number)
+
+    def _without_twins(self, numbers: str) -> str:
+        apply, twins = self._apply, self._encoding.twins.get(self._feature)
+        if not twins:
+            return numbers
+        place = self._encode(numbers, {twin: k for k, twin in enumerate(twins)}, -1)
+        return apply(
+            "Where", apply("Less", place, 0), numbers, apply("Gather", list(twins.values()), place)
+        )
 
     def _cut(self, numbers: str, bins: Bins) -> str:
         apply, below = self._apply, np.append(bins.edges, np.inf)  # never an empty tensor

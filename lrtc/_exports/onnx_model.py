@@ -52,7 +52,7 @@ def _describe_input(encoding: Encoding, feature: int) -> tuple[str, int, list[An
 def _gather_features(
     graph: Graph, encoding: Encoding, features: list[int], as_one: bool, missing: str
 ) -> str:
-    if as_one and (encoding.n_levels[features] < 0).all():
+    if as_one and (encoding.n_levels[features] < 0).all() and not encoding.twins:
         return graph.apply("Gather", "X", features, axis=1)
     columns = []
     for feature in features:

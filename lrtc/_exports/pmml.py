@@ -42,10 +42,11 @@ def to_pmml(model: FittedModel) -> str:
     Returns
     -------
     str
-        The XML, in ASCII. It has an input for each column, named as the feature is, or x0, x1, ...
-        if they had no names. An input is a string if it held text or might hold booleans, and else
-        a double. The outputs are ``prediction``, a ``probability_<class>`` for each class, and
-        ``leaf``. A name that a column has taken gains an underscore.
+        The XML, in ASCII. It has an input for each column that the model uses, named as the
+        feature is, or x0, x1, ... if they had no names. An input is a string if it held text or
+        might hold booleans, and else a double. The outputs are ``prediction``, a
+        ``probability_<class>`` for each class, and ``leaf``. A name that a column has taken gains
+        an underscore.
 
     Raises
     ------
@@ -67,13 +68,14 @@ def to_pmml(model: FittedModel) -> str:
     view = View(model, "to_pmml")
     count = view.tree.n_written_coefficients
     check_limit(count, MAX_PMML_COEFFICIENTS, "coefficients for PMML")
-    columns = view.encoding.columns
+    features = view.used_features or [0]  # the schema wants an input even of a constant model
+    columns = [view.encoding.columns[j] for j in features]
     if not all(xml_text(name, "column") for name in columns):
         raise ValueError("Cannot export a column whose name is empty.")
-    names = Names(columns)
+    names = Names(view.encoding.columns)
     results, fields = Results(view, names), Transformations(names)
     flags = may_be_boolean(view).tolist()
-    inputs = [Input(view.encoding, j, flag, fields) for j, flag in enumerate(flags)]
+    inputs = {j: Input(view.encoding, j, flags[j], fields) for j in features}
     steps = _steps(view, {j: inputs[j].read() for j in view.used_features}, fields, results)
     chain = element(
         "MiningModel",
@@ -83,7 +85,9 @@ def to_pmml(model: FittedModel) -> str:
         algorithmName=type(model).__name__,
         functionName=results.function,
     )
-    return _assemble([*(each.declaration() for each in inputs), results.declaration()], chain)
+    return _assemble(
+        [*(each.declaration() for each in inputs.values()), results.declaration()], chain
+    )
 
 
 def _steps(
@@ -103,7 +107,7 @@ def _steps(
     steps += [with_result(sums.of(name, k), name, "double") for k, name in enumerate(scores)]
     for step in steps:
         if not inputs_of(step):  # the schema wants an input even of a tree with no split
-            step[0] = schema(view.encoding.columns[:1])
+            step[0] = schema([view.encoding.columns[min(view.used_features, default=0)]])
     return [*steps, results.model(scores, leaf)]
 
 

@@ -73,7 +73,7 @@ def filled(field: str, stand_in: Expression) -> Element:
     return apply("if", apply("isMissing", ref(field)), stand_in, ref(field))
 
 
-def look_up(field: str, table: Mapping[Any, int]) -> Element:
+def look_up(field: str, table: Mapping[Any, float], kind: str = "integer") -> Element:
     """Missing if the field is no key. PMML4S would ignore a default."""
     rows = (
         element("row", element("key", text=key), element("code", text=code))
@@ -81,7 +81,7 @@ def look_up(field: str, table: Mapping[Any, int]) -> Element:
     )
     column = element("FieldColumnPair", field=field, column="key")
     entries = element("InlineTable", *rows)
-    return element("MapValues", column, entries, outputColumn="code", dataType="integer")
+    return element("MapValues", column, entries, outputColumn="code", dataType=kind)
 
 
 def compare(field: str, operator: str, value: Value | None = None) -> Element:

@@ -46,6 +46,9 @@ class Input:
         matcher, bins = self._matcher, self._encoding.bins.get(self._feature)
         if matcher is None:
             number = self._number(is_strict=True)
+            if twins := self._encoding.twins.get(self._feature):
+                found = self._add("twin", "double", look_up(number, twins, "double"))
+                number = self._add("value", "double", filled(found, ref(number)))
             return number if bins is None else self._add("bin", "integer", self._cut(number, bins))
         level_kind(self._encoding, self._feature)  # refuses what no column can hold
         code = self._code_of_number(matcher) if matcher.are_numbers else self._code_of_text(matcher)

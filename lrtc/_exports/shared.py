@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .._data.encoding import Encoding
+from .._data.spelling import decoded
 from .._model.view import View
 from .._typing import Bools
 
@@ -58,6 +59,7 @@ def may_be_boolean(view: View) -> Bools:
 def plain_labels(view: View) -> list[Any]:
     """A classifier's labels, if an engine can hold them; none for a regressor."""
     classes, labels = np.asarray(getattr(view.model, "classes_", [])), view.classes
+    labels = list(map(decoded, labels))
     if classes.dtype.kind in "Mm" or not all(map(_is_plain, labels)):
         raise ValueError(
             f"Cannot export labels such as {classes[-1]!r}. Fit on text or on numbers below 2**63."

@@ -27,10 +27,15 @@ class Engine(NamedTuple):
     row_key: str = "ROW_NUMBER() OVER ()"  # a number that no other row has
     # Stops the planner from pasting a step's expressions into each place that reads them.
     fence: str = ""
+    # Hides a view's constants, which a planner would cast even in a branch that is never taken.
+    source: str = "{table}"
     once: str = ""  # keeps a join from running a step again, which might reorder its rows
     max_columns: int = 100_000
     advice: str = ""
 
+
+# Beside NULL, a domain has the type that it is based on.
+_POSTGRES_TYPE = "pg_typeof(COALESCE({0}, NULL))"
 
 ENGINES = {
     "sqlite": Engine(
@@ -55,7 +60,8 @@ ENGINES = {
     "postgres": Engine(
         number="NULLIF(CAST({0} AS float8), 'NaN')",
         text='CAST({0} AS TEXT) COLLATE "C"',
-        is_text="pg_typeof({0}) IN ('text'::regtype, 'varchar'::regtype, 'bpchar'::regtype)",
+        is_text=f"{_POSTGRES_TYPE} IN ('text'::regtype, 'varchar'::regtype, 'bpchar'::regtype)",
+        source="(SELECT {columns} FROM {table} OFFSET 0)",
         refuse="CAST({0} AS float8)",
         matches="{0} ~ {1}",
         code_point=r"\U{:08x}",
@@ -78,7 +84,8 @@ ENGINES = {
 
 # PostgreSQL has no cast from boolean to a double, and checks even the branches that it never takes.
 _POSTGRES_FLAG = (
-    "CASE pg_typeof({0}) WHEN 'boolean'::regtype THEN {0}::text::boolean::int "
+    f"CASE {_POSTGRES_TYPE} "
+    "WHEN 'boolean'::regtype THEN {0}::text::boolean::int "
     "WHEN 'real'::regtype THEN {0}::text::real ELSE {0}::text::float8 END"
 )
 _POSTGRES_NAME_BYTES = 63

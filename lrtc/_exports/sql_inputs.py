@@ -75,14 +75,17 @@ class Input:
         )
 
     def _cut(self, number: str, bins: Bins | None) -> str:
-        """NULL passes no test."""
+        """A twin is read as its number. NULL passes no test."""
+        exact = partial(self._dialect.double, exact=True)
+        twins = self._encoding.twins.get(self._feature, {})
         if bins is None:
-            return number
-        exact, last = partial(self._dialect.double, exact=True), len(bins.edges)
+            whens = "".join(f" WHEN {exact(twin)} THEN {exact(x)}" for twin, x in twins.items())
+            return f"CASE {number}{whens} ELSE {number} END" if twins else number
         edges, special = (list(map(exact, each.tolist())) for each in (bins.edges, bins.special))
-        tests = [(f"= {value}", code) for code, value in enumerate(special, bins.n_intervals)]
+        tests = [(f"= {exact(twin)}", int(bins.cut(x))) for twin, x in twins.items()]
+        tests += [(f"= {value}", code) for code, value in enumerate(special, bins.n_intervals)]
         tests += [(f"<= {edge}", code) for code, edge in enumerate(edges)]
-        tests.append(("IS NOT NULL", last))
+        tests.append(("IS NOT NULL", len(bins.edges)))
         whens = "".join(f"\n        WHEN {number} {test} THEN {code}" for test, code in tests)
         return f"CASE{whens}\n        ELSE {bins.missing} END"
 

@@ -36,9 +36,10 @@ class Query:
         self._kept = [f"kept{position}" for position in range(len(keep))]
 
     def on(self, table: str) -> str:
-        steps, kept, reasons = Steps(self._dialect, table), self._kept, self._reasons
-        self._check_size(steps)
         self._check_names()
+        columns = [*self._keep, *(self._encoding.columns[j] for j in self._view.used_features)]
+        steps, kept, reasons = Steps(self._dialect, table, columns), self._kept, self._reasons
+        self._check_size(steps)
         scoring = Scoring(self._view, self._dialect, self._points)
         inputs = dict(zip(kept, map(self._column, self._keep), strict=True))
         inputs |= zip(scoring.features, map(self._read, self._view.used_features), strict=True)

@@ -12,8 +12,11 @@ from .sql_dialects import Dialect
 class Steps:
     """Steps name their own columns, so that none can clash with the table's."""
 
-    def __init__(self, dialect: Dialect, table: str) -> None:
-        self._dialect, self._source = dialect, f"{dialect.table(table)} AS source"
+    def __init__(self, dialect: Dialect, table: str, columns: Sequence[str]) -> None:
+        """``columns`` are those of the table that the first step reads."""
+        names = ", ".join({dialect.folded(x): dialect.identifier(x) for x in columns}.values())
+        source = dialect.engine.source.format(columns=names, table=dialect.table(table))
+        self._dialect, self._source = dialect, f"{source} AS source"
         self._prefix = free_name("lrtc_", self._source.lower())  # no step may hide the table
         self._steps: list[tuple[str, str]] = []
 

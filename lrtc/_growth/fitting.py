@@ -18,6 +18,7 @@ from .._data.encoding import Encoding
 from .._model import records
 from .._model.records import FoldRecord, Pruning
 from .._model.tree import Tree
+from .._native.cells import Cells
 from .._native.team import team_size
 from .._refit.orders import after_binning, read_orders
 from .._training.dependence import Dependence, find_dependence, read_groups
@@ -28,6 +29,7 @@ from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints, Table
 from .assembly import assemble
 from .binning import bin_model, refuse_sparse
+from .binning.landmarks import imposed_bands
 from .far_values import warn_of_found_codes, with_caps_in_order
 from .grower import Grower
 from .joint import fit_joint_model, with_confirmed_codes
@@ -60,6 +62,8 @@ def fit_table(settings: FitSettings, classify: bool, rule_of: RuleOf, *table: An
     intake, leaves = take_in(settings, classify, *table), settings.leaves
     if leaves.binned:
         refuse_sparse(intake.data)
+    if settings.growth.segments is not None:
+        intake = intake._replace(data=_read_at_imposed_cuts(intake.data, settings.growth.segments))
     fit = Fit(settings, intake)
     run = partial(fit.run, rule_of(fit.data.encoding), table[0])
     (tree, pruning), data = run(settings), fit.data
@@ -70,6 +74,17 @@ def fit_table(settings: FitSettings, classify: bool, rule_of: RuleOf, *table: An
     return Fitted(
         tree, pruning, data, table[1], fit.record, after_binning(fit.orders, data.encoding)
     )
+
+
+def _read_at_imposed_cuts(data: TrainingSet, segments: Any) -> TrainingSet:
+    """The training rows as ``predict`` will read them: a float32 0.1 is not above a cut at 0.1."""
+    cuts: dict[int, list[float]] = {}
+    for bands in imposed_bands(segments, data.encoding):
+        cuts.setdefault(bands.feature, []).extend(bands.cuts)
+    encoding = data.encoding.with_twins(cuts, {})
+    if not encoding.twins:
+        return data
+    return replace(data, encoding=encoding, cells=Cells(encoding.without_twins(data.cells.matrix)))
 
 
 def _binned(

@@ -49,3 +49,15 @@ def check_estimator_type(model: object, function: str | None) -> None:
         raise TypeError(f"Expected one of lrtc's trees, not {name}.{hint}")
     hint = hint or " From a search, pass its best_estimator_."
     raise TypeError(f"{function} takes an lrtc estimator, not a {name}.{hint}")
+
+
+def with_twins_of(tree: Tree, encoding: Encoding) -> Encoding:
+    """The encoding, made to read a float32 column alike at the tree's thresholds and codes."""
+    is_cut = (tree.feature >= 0) & (tree.level_start < 0)
+    cuts: dict[int, set[float]] = {}
+    for feature, cut in zip(
+        tree.feature[is_cut].tolist(), tree.threshold[is_cut].tolist(), strict=True
+    ):
+        cuts.setdefault(feature, set()).add(cut)
+    codes = {**tree.planes.terms.special_values, **tree.leaves.terms.special_values}
+    return encoding.with_twins(cuts, codes)

@@ -15,6 +15,8 @@ from .tree import SLOPE, Equations, Terms, Tree
 _BELL = ndtri((np.arange(64) + 0.5) / 64)
 # The least variance of a guess, as a share of the squared width, so that any guess can be moved.
 _LEAST_DOUBT = 1e-7
+# As a share of the largest knot, so that their squares in that unit stay finite.
+_LEAST_UNIT = 1e-100
 
 
 class _Columns(NamedTuple):
@@ -118,7 +120,10 @@ def _recut(ramps: _Columns, value: Floats, shares: Floats) -> _Columns:
     low, high, n_leaves = knots[:-1], knots[1:], len(shares)
     covers = ((ramps.low[0, :, None] <= low) & (high <= ramps.high[0, :, None])).astype(np.float64)
     # From a value in the data and in units of the spread, no shift or scale of it does harm.
-    zero, unit = value[shares[0].argmax()], ramps.scale.max() or 1.0
+    zero = value[shares[0].argmax()].clip(knots[0], knots[-1])
+    unit = max(
+        ramps.scale.max() or 1.0, _LEAST_UNIT * np.abs(knots[np.isfinite(knots)]).max(initial=0)
+    )
     foot = np.clip(zero, low, high)
     mean, variance = _moments(
         (knots - zero) / unit,

@@ -146,7 +146,7 @@ cdef class AttributeSearch(Workspace):
         division.gain = best.scores[GINI if self.criterion == GINI else INFORMATION_GAIN]
         division.gain *= self.total_weight
         if division.n_levels < 0:
-            division.n_cuts = n_cuts
+            division.n_cuts = max(n_cuts, 1)  # a cut with the gaps on the left is not counted
             self._place_threshold(division)
         return True
 

@@ -5,12 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from .._config.limits import MAX_DEPTH
+from .._model.pieces import pooled_scale
 from .._model.terms import change_table, path_sums
 from .._model.tree import LEAF, MISSING, PLANE, SLOPE, SPECIAL, STOP, Equations, Terms, Tree
 from .._typing import Bools, Floats, Ints
 from .plain import require
 
 _ROUNDING = 1e-10  # of the sizes of what is added
+# No fit comes near these, and past them a reader's arithmetic overflows.
+_LARGEST_LOGIT = 1e12
+_MOST_DEVIATIONS = 1e150
 
 
 def check_tree(tree: Tree, n_levels: Ints) -> None:
@@ -31,6 +35,26 @@ def check_tree(tree: Tree, n_levels: Ints) -> None:
         _check_numbers(equations)
     _check_changes(tree)
     _check_records(tree)
+    _check_stand_ins(tree)
+
+
+def check_logits(tree: Tree) -> None:
+    """Of a classifier, whose scores have no unit that could make them large."""
+    leaves = tree.leaves
+    for logits in (tree.class_offset, leaves.intercept, leaves.coef[..., leaves.terms.n_slopes :]):
+        require((np.abs(logits) < _LARGEST_LOGIT).all(), "a logit is impossibly large")
+
+
+def _check_stand_ins(tree: Tree) -> None:
+    """What stands in for a missing number is a typical value of its feature."""
+    leaves, n = tree.leaves, tree.leaves.terms.n_slopes
+    features = leaves.terms.feature[:n]
+    spread = np.zeros(features.max(initial=0) + 1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        np.maximum.at(spread, features, pooled_scale(tree)[:n])
+        distance = np.abs(leaves.terms.fill - leaves.centre[0, :n]) / _MOST_DEVIATIONS
+    is_far = (distance > spread[features]) & (spread[features] > 0)
+    require(not is_far.any(), "the stand-in for a missing number is impossibly far from its rows")
 
 
 def _starts(sizes: Ints | Bools, first: int = 0) -> Ints:
@@ -158,7 +182,8 @@ def _changes_add_up(tree: Tree) -> bool:
 
     def add_up(by_node: Floats, totals: Floats, size: Floats | float = 0.0) -> bool:
         allowed = _ROUNDING * (path_sums(tree, np.abs(by_node)) + size)
-        return bool((np.abs(path_sums(tree, by_node) - totals) <= allowed).all())
+        error = np.abs(path_sums(tree, by_node) - totals)
+        return bool(((error <= allowed) & np.isfinite(error)).all())
 
     with np.errstate(over="ignore", invalid="ignore"):
         moves = leaves.coef * (leaves.centre - changes.centre)[:, None]

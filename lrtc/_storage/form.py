@@ -13,11 +13,11 @@ import sklearn
 from sklearn.base import ClassifierMixin
 
 from .._config import __version__
-from .._model.fitted import FittedModel
+from .._model.fitted import FittedModel, with_twins_of
 from .._model.records import KINDS, FoldRecord, Pruning
 from .._model.tree import CRITERIA, NO_CHANGES, Changes, Equations, Terms, Tree
 from .arrays import ArrayReader, encode_array
-from .checks import check_tree
+from .checks import check_logits, check_tree
 from .encoding import decode_encoding, encode_encoding
 from .labels import decode_labels, encode_labels
 from .plain import entry, list_of, require
@@ -89,11 +89,13 @@ def restore_model(model: FittedModel, fitted: Any, version: int) -> None:
         tree = _decode_tree(arrays, entry(fitted, "tree", dict), n_classes, encoding.n_features)
         pruning = _decode_pruning(arrays, entry(fitted, "pruning", dict, NoneType))
         check_tree(tree, encoding.n_levels)
+        if n_classes:
+            check_logits(tree)
         folds = _decode_folds(entry(fitted, "folds", dict, NoneType) if version > 1 else None)
         model.folds_, model.summary_ = folds, decode_summary(arrays, fitted, tree, encoding)
     except OverflowError:
         require(False, "a number is too large")
-    model.tree_, model.encoding_, model.pruning_ = tree, encoding, pruning
+    model.tree_, model.encoding_, model.pruning_ = tree, with_twins_of(tree, encoding), pruning
 
 
 def _decode_tree(arrays: ArrayReader, stored: Any, n_classes: int, n_features: int) -> Tree:

@@ -15,7 +15,6 @@ from scipy import sparse
 from sklearn.base import clone
 
 from lrtc import LogisticModelTree, MultiwayLogisticTree
-from lrtc.datasets import make_loans
 
 
 def read_only(values):
@@ -230,15 +229,3 @@ def test_a_frame_is_never_changed(estimator):
     before = X.copy(deep=True)
     estimator.fit(X, y).predict(X)
     pd.testing.assert_frame_equal(X, before)
-
-
-def test_a_frame_is_read_alike_through_the_public_methods_of_pandas(monkeypatch):
-    X, y = make_loans(300)
-    X["month"] = pd.Categorical(pd.period_range("2020-01", periods=3, freq="M").repeat(100))
-    X["count"] = pd.array([1, None, 3] * 100, dtype="Int64")
-    usual = LogisticModelTree().fit(X, y)
-    expected = usual.predict_proba(X)
-    monkeypatch.setattr("lrtc._data.tables._COLUMN_ARRAYS", "a_method_that_is_gone")
-    model = LogisticModelTree().fit(X, y)
-    assert model.encoding_.levels == usual.encoding_.levels
-    np.testing.assert_array_equal(model.predict_proba(X), expected)

@@ -103,3 +103,9 @@ def test_a_ticket_that_is_a_number(run, engine):
 def test_an_identifier_with_a_few_gaps_is_still_left_out():
     X = pd.DataFrame({"name": np.where(COUNT < 2, None, COUNT.astype(str)), "x": COUNT % 3})
     assert lrtc.LinearModelTree().fit(X, COUNT).ignored_features_ == ["name"]
+
+
+@pytest.mark.parametrize("name", ["n", "case", "obs", "Record"])
+def test_a_name_that_may_be_a_quantity_is_left_out_with_a_warning(name):
+    with pytest.warns(UserWarning, match=f"'{name}' is left out.*floats"):
+        lrtc.LinearModelTree().fit(pd.DataFrame({name: COUNT, "x": COUNT % 3}), COUNT / 3)

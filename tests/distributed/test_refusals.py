@@ -1,5 +1,7 @@
 """What cannot be done on partitions is refused before one is read, with the reason."""
 
+from decimal import Decimal
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -149,3 +151,35 @@ def test_arrays_from_separate_runs_of_a_shuffle():
         (whole[:, :-2], whole[:, -1]),
     ]:
         assert LogisticModelTree().fit(own, labels).score(rows, target) > expected - 0.03
+
+
+def test_frames_from_separate_merges(model):
+    keyed = X.assign(key=np.arange(len(y)))
+    left = dd.from_pandas(keyed, npartitions=3)
+    right = dd.from_pandas(keyed[["key"]].assign(y=y, w=1.0), npartitions=3)
+    one, other = left.merge(right, on="key"), right.merge(left, on="key")
+    rows, fit = one[list(X)], LogisticModelTree().fit
+    for name, call in [
+        ("y", lambda: fit(rows, other["y"])),
+        ("sample_weight", lambda: fit(rows, one["y"], other["w"])),
+        ("groups", lambda: fit(rows, one["y"], groups=other["key"])),
+        ("y", lambda: model.refit(rows, other["y"])),
+        ("y", lambda: model.score(rows, other["y"])),
+        ("y", lambda: lrtc.validation_table(model, rows, other["y"])),
+    ]:
+        with pytest.raises(ValueError, match=f"X and {name} do not come from the same run"):
+            call()
+    assert model.score(rows, one["y"], one["w"]) == pytest.approx(model.score(X, y))
+
+
+@pytest.mark.parametrize("cells", [[Decimal("1.50"), Decimal(7)], [True, None]], ids=str)
+def test_objects_that_dask_makes_text(cells):
+    frame = pd.DataFrame({"odd": cells * 50, "town": ["1", "2"] * 50, "y": [0, 1] * 50})
+    table = dd.from_pandas(frame, npartitions=2)
+    with pytest.raises(TypeError, match="'odd': Dask has made text"):
+        LogisticModelTree().fit(table[["odd", "town"]], table["y"])
+    for model, names in [
+        (LogisticModelTree(), ["town"]),
+        (LogisticModelTree(categorical_features=["odd"]), ["odd"]),
+    ]:
+        assert model.fit(table[names], table["y"]).score(table[names], table["y"]) == 1

@@ -63,3 +63,16 @@ def test_bad_arguments_are_named(change, message):
     model, X, y = fitted("pooled")
     with pytest.raises(ValueError, match=message):
         calibration_table(model, X, **{"y": y} | change)
+
+
+@pytest.mark.parametrize("n_bins", [3, 4, 10])
+def test_quantiles_are_those_of_the_repeated_rows(n_bins):
+    model, X, y = fitted("pooled")
+    weights = np.where(model.predict_proba(X)[:, 1] < 0.3, 20, np.arange(len(y)) % 3)
+    rows = np.arange(len(y)).repeat(weights)
+    repeated = calibration_table(model, X.iloc[rows], np.asarray(y)[rows], n_bins=n_bins)
+    np.testing.assert_allclose(
+        calibration_table(model, X, y, n_bins=n_bins, sample_weight=weights), repeated
+    )
+    shares = calibration_table(model, X, y, n_bins=n_bins, sample_weight=weights / weights.sum())
+    np.testing.assert_allclose(shares["rows"], 1 / n_bins, atol=0.02)

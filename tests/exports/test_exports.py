@@ -444,3 +444,19 @@ def test_what_an_export_needs(export, library, monkeypatch):
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(ImportError, match=f"pip install {library}"):
         export(model)
+
+
+@pytest.mark.parametrize("engine", ["postgres"], indirect=True)
+def test_constants_of_a_view_and_domains(engine):
+    X = pd.DataFrame({"code": ["007", "7"] * 50, "amount": np.arange(100.0)})
+    X["flag"] = np.arange(100) % 3 == 0
+    model = lrtc.LinearModelTree().fit(X, X["amount"] + 9 * (X["code"] == "7") + 5 * X["flag"])
+    run = engine.connection.execute
+    run("CREATE DOMAIN words AS text; CREATE DOMAIN more_words AS words")
+    run("CREATE DOMAIN yes_or_no AS boolean")
+    run("CREATE VIEW fixed AS SELECT '007' AS code, 'NA' AS amount, 'true' AS flag, 0 AS row_id")
+    row = pd.DataFrame({"code": ["007"], "amount": np.nan, "flag": True})
+    assert_agrees(engine.query(model, "fixed"), model, row)
+    types = {"code": "more_words", "amount": "words", "flag": "yes_or_no"}
+    engine.create(row.assign(amount="NA"), "typed", types)
+    assert_agrees(engine.query(model, "typed"), model, row)

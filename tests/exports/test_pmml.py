@@ -125,12 +125,12 @@ def test_the_first_of_many_classes_wins_a_tie(engine):
 
 
 @in_pmml
-def test_a_model_of_a_sparse_matrix_takes_every_column_in_order(engine):
+def test_a_model_of_a_sparse_matrix_takes_its_columns_by_name(engine):
     X = sparse.random(200, 300, density=0.05, format="csr", random_state=0)
     model = lrtc.LinearModelTree(l1_ratio=1.0).fit(X, X[:, 7].toarray().ravel())
     rows = X[X[:, 7].nonzero()[0][:2]]
-    scored = engine.load(model).predict(rows.toarray().tolist())
-    np.testing.assert_allclose([row[0] for row in scored], model.predict(rows), 0, 1e-12)
+    scored = engine.score(model, pd.DataFrame(rows.toarray()).add_prefix("x"))
+    np.testing.assert_allclose(scored["prediction"], model.predict(rows), 0, 1e-12)
 
 
 @in_pmml
@@ -159,7 +159,8 @@ def test_only_text_and_flags_are_strings(model):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"share": rng.random(400), "count": rng.integers(3, size=400)})
     X["flag"], X["town"] = rng.random(400) < 0.3, rng.choice(["a", "b"], 400)
-    y = (3 * X["share"] + X["count"] + 2 * X["flag"] + rng.normal(size=400) > 3).rename("late")
+    score = 3 * X["share"] + X["count"] + 2 * X["flag"] + 2 * (X["town"] == "a")
+    y = (score + rng.normal(size=400) > 4).rename("late")
     types = field_types(model.fit(X, y))
     assert list(types) == [*X, "late"]
     assert [types[name] for name in X] == ["double", "double", "string", "string"]
@@ -212,3 +213,9 @@ def test_what_is_no_model_or_too_large_is_refused(monkeypatch):
     monkeypatch.setattr("lrtc._exports.pmml.MAX_PMML_COEFFICIENTS", 3)
     with pytest.raises(ValueError, match="Too many coefficients"):
         lrtc.to_pmml(model)
+
+
+def test_only_the_columns_in_use_are_inputs():
+    X = pd.DataFrame({"flat": 1.0, "x": np.arange(50.0), "town": "Rome"})
+    document = lrtc.to_pmml(lrtc.LinearModelTree().fit(X, X["x"]))
+    assert [name for name in X if f'name="{name}"' in document] == ["x"]

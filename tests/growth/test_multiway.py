@@ -189,3 +189,9 @@ def test_the_gini_index_is_the_books():
     root = model.attribute_scores_.query("node == 0").set_index("attribute")
     expected = 16 / 25 * (2 * 14 * 2 / 256) + 6 / 25 * (2 * 2 * 4 / 36)
     assert root["gini_index"]["texture"] == pytest.approx(expected)
+
+
+def test_the_only_allowed_cut_sends_gaps_left():
+    x = np.array([1.0] * 3 + [2.0] * 8 + [np.nan] * 4)[:, None]
+    model = MultiwayLogisticTree(min_samples_leaf=5, prune=1.0).fit(x, x[:, 0] != 2)
+    assert model.predict([[1.0], [2.0], [np.nan]]).tolist() == [True, False, True]

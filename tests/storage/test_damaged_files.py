@@ -295,3 +295,18 @@ def test_packed_arrays_come_back_bit_for_bit(dtype):
     stored = {"array": arrays.encode_array(array)}
     assert "runs" in stored["array"]
     assert arrays.ArrayReader(2).read(stored, "array", dtype, None, 3).tobytes() == array.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "message"),
+    [
+        ("LinearModelTree", "leaves.terms.fill.0", "stand-in"),
+        ("binned", "class_offset.0", "logit"),
+    ],
+)
+@pytest.mark.parametrize("value", [1e308, -1e200])
+def test_a_finite_value_that_no_fit_gives(load, name, path, message, value):
+    stored = document(name, 2)
+    edit(stored, path, value)
+    with pytest.raises(ValueError, match=f"damaged.*{message}"):
+        load(stored)

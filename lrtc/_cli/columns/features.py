@@ -63,7 +63,7 @@ class FeatureReader:
                 coded[j] = read_numbers(column, self._numbers), None
             else:
                 coded[j] = self._numbers.read(column, self._encoding.style(j)), None
-        matrix = interleave(coded, n_rows)
+        matrix = self._encoding.without_twins(interleave(coded, n_rows))
         self._n_rows += n_rows
         self._empty.intersection_update(self._encoding.blanks.empty_columns(matrix))
         return self._cut(matrix, in_place=True)

@@ -27,7 +27,7 @@ def find_landmarks(tree: Tree, data: TrainingSet, segments: Any) -> dict[int, Fl
     thresholds = {j: np.unique(tree.threshold[tree.feature == j]) for j in features}
     _check_size(tree, [len(each) for each in thresholds.values()])
     found = extremes_between(data.cells, thresholds, tree.leaves.terms.special_values)
-    for bands in _imposed_bands(segments, data.encoding):
+    for bands in imposed_bands(segments, data.encoding):
         if (j := bands.feature) in found:
             made = np.intersect1d(bands.cuts[bands.cuts < np.finfo(np.float64).max], thresholds[j])
             found[j] = np.concatenate([found[j], made, np.nextafter(made, np.inf)])
@@ -40,9 +40,11 @@ def _check_size(tree: Tree, counts: list[int]) -> None:
     check_limit(size, MAX_THRESHOLDS_BY_LEAVES, "thresholds times leaves times classes to bin")
 
 
-def _imposed_bands(segments: Any, encoding: Encoding) -> list[Bands]:
+def imposed_bands(segments: Any, encoding: Encoding) -> list[Bands]:
     """Groups of levels are not read again, since that could repeat a warning."""
-    pairs = [x for x in (() if segments is None else segments) if isinstance(x, tuple | list)]
-    features = (feature_indices([x[0]], encoding.names, encoding.n_features, "") for x in pairs)
+    pairs = [x for x in (() if segments is None else segments) if isinstance(x, tuple | list) and x]
+    features = (
+        feature_indices([x[0]], encoding.names, encoding.n_features, "segments") for x in pairs
+    )
     of_numbers = [x for x, (j,) in zip(pairs, features, strict=True) if encoding.n_levels[j] < 0]
     return [each for each in read_divisions(of_numbers, encoding) if isinstance(each, Bands)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..._config import method
+from ..._data.float32 import float32_twin
 from ..._typing import Floats, Ints
 from .curve import Curve
 from .errors import Errors, Runs
@@ -74,7 +75,11 @@ class Options:
 
     def _between(self, first: int, best: int, last: int) -> float:
         numbers = self.curve.numbers
-        return roundest(numbers[first - 1], numbers[last], numbers[best - 1])
+        edge = roundest(numbers[first - 1], numbers[last], numbers[best - 1])
+        above = numbers.searchsorted(edge, side="right")
+        if numbers[above] == float32_twin(edge):  # which predict would read as the edge itself
+            return roundest(numbers[above - 1], numbers[above], numbers[above - 1])
+        return edge
 
     def _leeway(
         self, before: int, at: int, after: int, lower: Floats, upper: Floats
