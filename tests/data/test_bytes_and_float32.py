@@ -124,4 +124,5 @@ def test_the_command_reads_a_float32_file_alike(run):
     lrtc.save(model := MODELS["segments"](), "model.json")
     ROWS.astype(np.float32).to_parquet("rows.parquet")
     run("predict", "model.json", "rows.parquet", "-o", "scores.csv")
-    assert_array_equal(pd.read_csv("scores.csv")["leaf"], model.apply(ROWS))
+    shares = pd.read_csv("scores.csv").filter(like="probability")
+    assert_allclose(shares, model.predict_proba(ROWS), atol=1e-5)
