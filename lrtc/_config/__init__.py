@@ -1,3 +1,3 @@
 """Parameter checks, frozen settings, limits and constants."""
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
