@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from ._estimators.multiway_tree import MultiwayLogisticTree as MultiwayLogisticTree
     from ._estimators.oblique_trees import ObliqueLinearTree as ObliqueLinearTree
     from ._estimators.oblique_trees import ObliqueLogisticTree as ObliqueLogisticTree
-    from ._explain import calibration_table as calibration_table
     from ._explain import export_dict as export_dict
     from ._explain import export_text as export_text
     from ._exports import to_onnx as to_onnx
@@ -31,6 +30,7 @@ if TYPE_CHECKING:
     from ._scorecard import scorecard as scorecard
     from ._storage import load as load
     from ._storage import save as save
+    from ._validation import calibration_table as calibration_table
     from ._validation import stability_table as stability_table
     from ._validation import validation_table as validation_table
 
@@ -51,7 +51,7 @@ _HOMES = {
     "ObliqueLinearTree": "_estimators.oblique_trees",
     "ObliqueLogisticTree": "_estimators.oblique_trees",
     "datasets": "datasets",
-    "calibration_table": "_explain",
+    "calibration_table": "_validation",
     "export_dict": "_explain",
     "export_text": "_explain",
     "to_onnx": "_exports",

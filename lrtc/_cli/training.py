@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +13,11 @@ from sklearn.base import BaseEstimator, clone
 
 import lrtc
 
-from .._explain.calibration import log_loss
 from .._explain.wording import count
 from .._model.fitted import FittedModel
 from .._typing import Floats, Ints
+from .._validation.metrics import accuracy, log_loss, overall_metrics
+from .._validation.outcomes import Outcomes
 from .arguments import flag
 from .columns.dataset import Dataset
 from .console import progress
@@ -108,13 +108,12 @@ def _of_all(classes: pd.Index, model: BaseEstimator, X: pd.DataFrame) -> Floats:
 def _measure(
     predictions: Floats, y: pd.Series, classes: pd.Index | None, weights: Floats | None
 ) -> dict[str, float]:
-    mean = partial(np.average, weights=weights)
+    weights = np.ones(len(y)) if weights is None else weights
     if classes is None:
-        errors = predictions - y.to_numpy()
-        return {"RMSE": mean(errors**2) ** 0.5, "MAE": mean(np.abs(errors))}
-    truth = classes.get_indexer(y)
-    loss = log_loss(predictions, truth, _LEAST_PROBABILITY, weights)
-    return {"accuracy": mean(predictions.argmax(axis=1) == truth), "log loss": loss}
+        errors = overall_metrics(Outcomes([], predictions, y.to_numpy(np.float64), weights))
+        return {"RMSE": errors["rmse"], "MAE": errors["mae"]}
+    outcomes = Outcomes(classes.tolist(), predictions, classes.get_indexer(y), weights)
+    return {"accuracy": accuracy(outcomes), "log loss": log_loss(outcomes, _LEAST_PROBABILITY)}
 
 
 def held_out_heading(score: Score, folds: Folds, splits: Sequence[Split]) -> str:

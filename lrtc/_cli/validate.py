@@ -13,12 +13,12 @@ import pandas as pd
 import lrtc
 
 from .._data.tables import is_lazy
-from .._explain.calibration import read_observed
 from .._explain.training_rows import are_training_rows
 from .._explain.wording import class_text, count
 from .._model.fitted import FittedModel
 from .._model.view import View, labels_of
 from .._typing import Floats
+from .._validation.outcomes import read_observed
 from .console import tell
 from .frames import print_frame, write_frame
 from .labels import find_class

@@ -1,6 +1,5 @@
 """A fitted model as text, tables and reasons. Nothing here imports matplotlib."""
 
-from .calibration import calibration_table
 from .contributing import Contributions, contributions
 from .explanation import Explanation, explain
 from .leaf_tables import leaf_table
@@ -12,7 +11,6 @@ __all__ = [
     "Contributions",
     "Explanation",
     "Reasons",
-    "calibration_table",
     "contributions",
     "explain",
     "export_dict",

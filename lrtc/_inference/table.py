@@ -12,14 +12,14 @@ from scipy import stats
 
 from .._config.limits import MAX_DENSIFIED_CELLS, check_limit
 from .._config.params import feature_indices
-from .._explain.calibration import read_outcomes
 from .._explain.reader import Reader
 from .._explain.training_rows import are_training_rows
 from .._explain.wording import listing
 from .._model.fitted import FittedModel
 from .._model.tree import SLOPE, SPECIAL, Terms
 from .._typing import Bools, Floats, Ints, Matrix, Table
-from .._validation.weights import check_confidence, read_weights
+from .._validation.metrics import check_confidence
+from .._validation.outcomes import read_outcomes, read_weights
 from .curves import find_points, has_hinges, straightened
 from .leaf_rows import LeafRows, standardised
 from .lines import Design, Line

@@ -11,9 +11,10 @@ from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibrationDisplay
 
 from .._data.targets import target_name
-from .._explain.calibration import Outcomes, binned, read_outcomes
 from .._explain.wording import class_text, largest
 from .._typing import Table
+from .._validation.calibration import calibration_bins
+from .._validation.outcomes import Outcomes, read_outcomes
 from .fonts import letter
 from .style import MOST_CLASSES, MUTED, add_legend, class_colours, new_figure
 
@@ -79,7 +80,7 @@ def plot_calibration(
     'predicted probability'
     """
     outcomes = read_outcomes(model, X, y, sample_weight, true_risk)
-    table = binned(outcomes, n_bins, strategy, target)
+    table = calibration_bins(outcomes, n_bins, strategy, target)
     name = model.summary_.target if hasattr(model, "summary_") else None
     chart = CalibrationChart(outcomes, table, name or target_name(y))
     return chart.draw(new_figure(chart.size).add_subplot() if ax is None else ax)

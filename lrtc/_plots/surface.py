@@ -14,12 +14,12 @@ from sklearn.base import BaseEstimator
 
 from .._data.doubts import made_up_rows
 from .._data.encoding import UNSEEN
-from .._explain.calibration import read_observed
 from .._explain.reader import Reader
 from .._explain.wording import check_count, count, width
 from .._model.fitted import FittedModel
 from .._model.view import labels_of
 from .._typing import Floats, Table
+from .._validation.outcomes import read_observed
 from .fonts import letter
 from .slices import Axis, Slice
 from .style import INK, MOST_CLASSES, add_legend, class_colours, new_figure, shortened, tinted

@@ -1,4 +1,4 @@
-"""How well a model does on labelled rows."""
+"""Name and lay out, for the page, the metrics that ``_validation`` computes."""
 
 from __future__ import annotations
 
@@ -6,37 +6,29 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import metrics
 from sklearn.utils import check_array
 
-from .._explain.calibration import Outcomes, log_loss
 from .._explain.reader import Reader
 from .._explain.wording import largest
-from .._typing import Floats, Ints
+from .._typing import Ints
+from .._validation.metrics import confusion_matrix, group_means, overall_metrics
+from .._validation.outcomes import Outcomes
+
+_NAMES = {
+    "rmse": "root mean squared error",
+    "mae": "mean absolute error",
+    "r2": "R²",
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "auc": "ROC AUC",
+    "log_loss": "log loss",
+    "brier": "Brier score",
+}
 
 
 def scores(outcomes: Outcomes) -> dict[str, float]:
-    _, predicted, observed, weights = outcomes
-    if not outcomes.classes:
-        arguments = {"y_true": observed, "y_pred": predicted, "sample_weight": weights}
-        return {
-            "root mean squared error": metrics.root_mean_squared_error(**arguments),
-            "mean absolute error": metrics.mean_absolute_error(**arguments),
-            "R²": metrics.r2_score(**arguments) if len(observed) > 1 else np.nan,
-        }
-    own = predicted[np.arange(len(observed)), observed]
-    right = predicted.argmax(axis=1) == observed
-    totals = np.bincount(observed, weights)
-    recalls = np.bincount(observed, weights * right)[totals > 0] / totals[totals > 0]
-    # As in scikit-learn, two classes count the squared error of one of them.
-    squared = (np.square(predicted).sum(axis=1) - 2 * own + 1) / (1 + (predicted.shape[1] == 2))
-    return {
-        "accuracy": np.average(right, weights=weights),
-        "balanced accuracy": recalls.mean(),
-        "ROC AUC": _mean_auc(outcomes, np.flatnonzero(totals)),
-        "log loss": log_loss(predicted, observed, np.finfo(float).eps, weights),
-        "Brier score": np.average(squared, weights=weights),
-    }
+    """Return the metrics of all rows, under the names that the page shows."""
+    return {_NAMES[name]: value for name, value in overall_metrics(outcomes).items()}
 
 
 def with_predictions(outcomes: Outcomes, predictions: Any) -> Outcomes:
@@ -58,8 +50,7 @@ def without_features(reader: Reader, outcomes: Outcomes) -> Outcomes:
 
 def confusion(reader: Reader, outcomes: Outcomes) -> pd.DataFrame:
     labels = [reader.label(k) for k in range(len(outcomes.classes))]
-    counts = np.zeros((len(labels), len(labels)))
-    np.add.at(counts, (outcomes.observed, outcomes.predicted.argmax(axis=1)), outcomes.weights)
+    counts = confusion_matrix(outcomes)
     table = pd.DataFrame(counts, columns=[f"predicted {label}" for label in labels])
     table.insert(0, "observed", labels)
     return table
@@ -67,12 +58,6 @@ def confusion(reader: Reader, outcomes: Outcomes) -> pd.DataFrame:
 
 def by_leaf(reader: Reader, outcomes: Outcomes, ends: Ints, most: int) -> pd.DataFrame:
     """The leaves that most rows reach, with what was predicted and observed in each."""
-    rows = np.bincount(ends, outcomes.weights)
-    leaves = np.sort(largest(rows, min(most, int(np.count_nonzero(rows)))))
-
-    def mean(values: Floats) -> Floats:
-        return np.bincount(ends, outcomes.weights * values)[leaves] / rows[leaves]
-
     if len(outcomes.classes) > 2:
         what = "accuracy"
         pair = (
@@ -82,21 +67,14 @@ def by_leaf(reader: Reader, outcomes: Outcomes, ends: Ints, most: int) -> pd.Dat
     else:
         what = f"share of {reader.label(reader.positive)}" if outcomes.classes else "mean"
         pair = outcomes.pair(reader.positive)
+    rows, predicted, observed = group_means(ends, outcomes.weights, *pair)
+    leaves = np.sort(largest(rows, min(most, int(np.count_nonzero(rows)))))
     return pd.DataFrame(
         {
             "leaf": leaves,
             "training rows": reader.tree.weight[leaves],
             "rows": rows[leaves],
-            f"predicted {what}": mean(pair[0]),
-            f"observed {what}": mean(pair[1]),
+            f"predicted {what}": predicted[leaves],
+            f"observed {what}": observed[leaves],
         }
     )
-
-
-def _mean_auc(outcomes: Outcomes, present: Ints) -> float:
-    """Of each class that is present against the rest."""
-    if len(present) < 2:
-        return np.nan
-    pairs = map(outcomes.pair, [1] if len(outcomes.classes) == 2 else present)
-    areas = [metrics.roc_auc_score(y, p, sample_weight=outcomes.weights) for p, y in pairs]
-    return float(np.mean(areas))

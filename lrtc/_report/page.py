@@ -12,7 +12,6 @@ import pandas as pd
 
 from .._config import __version__
 from .._explain import export_text
-from .._explain.calibration import binned, without_class_weights
 from .._explain.leaf_tables import table_of
 from .._explain.phrases import Phrases
 from .._explain.reader import Reader
@@ -28,7 +27,8 @@ from .._plots.effects import EffectGrid
 from .._plots.importances import NO_FEATURE
 from .._plots.style import MOST_CLASSES, shortened
 from .._typing import Table
-from .._validation.scoring import score_rows
+from .._validation.calibration import calibration_bins
+from .._validation.outcomes import score_rows, without_class_weights
 from .._validation.stability import N_BINS, StabilityTables
 from . import metrics, validation
 from .markup import element, folded, page, preformatted, table
@@ -297,7 +297,7 @@ class _Review:
                 "p", "This is the true risk: the shift of the class weights is taken out."
             )
         n_bins = min(max(len(self.ends) // _ROWS_PER_BIN, 2), 10)
-        bins = binned(self.risk, n_bins, target=self.target)
+        bins = calibration_bins(self.risk, n_bins, target=self.target)
         chart = CalibrationChart(self.risk, bins, self.reader.summary.target)
         yield picture_html(lambda: chart, "Predicted against observed, by bin")
         if len(self.reader.classes) > 2:

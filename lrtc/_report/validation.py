@@ -12,7 +12,7 @@ from .._explain.wording import count, largest, listing
 from .._plots.discrimination import DiscriminationCurves
 from .._plots.style import MOST_CLASSES
 from .._typing import Ints
-from .._validation.scoring import Scored
+from .._validation.outcomes import Scored
 from .._validation.stability import LARGE, MODERATE, StabilityTables
 from .._validation.tables import ALL, ClassTables, error_table
 from .markup import element, folded, table

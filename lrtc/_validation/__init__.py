@@ -1,6 +1,12 @@
-"""The tables that a validator asks for, each made from sums over rows that can be added up."""
+"""Measure a fitted model on rows that it has not seen. Every metric is computed in this package.
 
+``outcomes`` scores the rows, ``tallies`` sums them, and ``metrics`` turns the sums into figures.
+The other modules lay those out as the three public tables. The report, the pictures and the
+command take their figures from here.
+"""
+
+from .calibration import calibration_table
 from .stability import stability_table
 from .validation import validation_table
 
-__all__ = ["stability_table", "validation_table"]
+__all__ = ["calibration_table", "stability_table", "validation_table"]

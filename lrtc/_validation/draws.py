@@ -11,12 +11,10 @@ import pandas as pd
 from .._data.targets import checked_weights
 from .._distributed.partitions import Rows
 from .._distributed.survey import weighed
-from .._explain.calibration import Outcomes
 from .._model.fitted import FittedModel
 from .._model.view import View
 from .._typing import Ints
-from .scoring import Scored, encode, score_rows
-from .weights import read_weights
+from .outcomes import Outcomes, Scored, encode, read_weights, score_rows
 
 MOST_DRAWN, _FEWEST_DRAWN, _CELLS_DRAWN = 100_000, 10_000, 2_000_000
 

@@ -8,17 +8,10 @@ from itertools import pairwise
 import numpy as np
 
 from .._explain.wording import boundary, number
-from .._typing import Bools, Floats
+from .._typing import Floats
+from .tallies import SHARE_ROUNDING, ends_of_even_steps
 
-_ROUNDING = 1e-10
 _DIGITS = 4
-
-
-def ends_of_even_steps(weights: np.ndarray, n: int) -> Bools:
-    """Marks where the running total first reaches 1/n, 2/n, ... of the whole."""
-    total = weights.cumsum()
-    steps = np.floor(total / total[-1] * (1 + _ROUNDING) * float(n))
-    return steps > np.concatenate([[0], steps[:-1]])
 
 
 def quantile_edges(values: Floats, weights: Floats | None, special: Floats, n_bins: int) -> Floats:
@@ -38,7 +31,7 @@ def quantile_edges(values: Floats, weights: Floats | None, special: Floats, n_bi
         mass = np.bincount(position, weights[kept])
     if not len(distinct):
         return distinct
-    is_heavy = (mass / mass.sum() * (1 + _ROUNDING) >= 1 / n_bins) | (len(distinct) <= n_bins)
+    is_heavy = (mass / mass.sum() * (1 + SHARE_ROUNDING) >= 1 / n_bins) | (len(distinct) <= n_bins)
     heavy = distinct[is_heavy]
     quantiles = distinct[:-1][ends_of_even_steps(mass, n_bins)[:-1]]
     edges = np.unique(np.concatenate([quantiles, heavy, _just_below(heavy)]))

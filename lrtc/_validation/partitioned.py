@@ -19,13 +19,11 @@ from .._distributed.predicting import check_lazy_columns, for_workers
 from .._distributed.survey import weighed
 from .._model.fitted import FittedModel
 from .._typing import Floats, Ints
-from .cutoffs import even_cutoffs
 from .draws import draw
-from .measures import score_sums
-from .scoring import Scored, score_rows
+from .metrics import score_sums
+from .outcomes import Scored, Weights, score_rows
 from .tables import ClassTables, error_lines, score_tally
 from .tallies import ErrorTally, ScoreTally
-from .weights import Weights
 
 
 class _Edges(NamedTuple):
@@ -84,7 +82,7 @@ class PartitionedRows:
         if cutoffs is None:
             return tables
         # The leaves' bands do not end at the cut-offs that those of all rows give.
-        chosen = [_Edges(even_cutoffs(each.overall, cutoffs)[::-1], {}) for each in tables]
+        chosen = [_Edges(each.cutoff_values(cutoffs)[::-1], {}) for each in tables]
         return self._in_bands(scored, dict(zip(shown, chosen, strict=True)))
 
     def _in_bands(self, scored: Scored, edges: dict[int, _Edges]) -> list[ClassTables]:
@@ -133,5 +131,5 @@ def _bands(
 
 def _banded(tally: ScoreTally, edges: _Edges) -> _Banded:
     own = [edges.by_leaf.get(leaf, edges.overall) for leaf in tally.leaf[tally.starts].tolist()]
-    overall = tally.overall().lowered_to([edges.overall])
-    return _Banded(overall, tally.lowered_to(own), score_sums(tally))
+    overall = tally.overall().rounded_down([edges.overall])
+    return _Banded(overall, tally.rounded_down(own), score_sums(tally))

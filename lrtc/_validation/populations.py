@@ -17,8 +17,7 @@ from .._native.threads import team_for
 from .._typing import Floats, Ints, Matrix, Table
 from .census import count_rows, sampled_columns
 from .intervals import interval_names, quantile_edges
-from .scoring import answers
-from .weights import Weights, read_weights
+from .outcomes import Weights, predict_with_leaves, read_weights
 
 _NO_VALUES = np.empty(0)
 
@@ -51,7 +50,7 @@ def read_population(reader: Reader, X: Table, sample_weight: Any, shown: list[in
     with team_for(reader.model.n_jobs, X):
         features = with_missing_levels(encoding).transform(X, type(reader.model).__name__)
         matrix = _as_the_model_reads(encoding, features)
-    predicted, ends = answers(reader, matrix)
+    predicted, ends = predict_with_leaves(reader, matrix)
     scores = predicted[:, shown] if reader.classes else np.nan_to_num(predicted[:, None])
     weights = read_weights(reader.model, sample_weight, len(ends), matrix, None)
     return Population(features, scores, ends, weights)

@@ -12,6 +12,7 @@ from .._explain.reader import Reader
 from .._explain.wording import check_count
 from .._model.fitted import FittedModel, check_estimator_type
 from .._typing import Floats, Table
+from .outcomes import shown_classes
 from .populations import (
     Comparison,
     compare_features,
@@ -19,7 +20,6 @@ from .populations import (
     compare_scores,
     read_population,
 )
-from .scoring import shown_classes
 
 # The customary bounds of a moderate and of a large shift.
 MODERATE, LARGE = 0.1, 0.25

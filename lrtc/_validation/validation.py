@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
 
 from .._data.tables import is_lazy
 from .._distributed.partitions import Rows
 from .._model.view import labels_of
-from .._typing import Table
-from .cutoffs import read_cutoffs
+from .._typing import Floats, Table
+from .metrics import check_confidence
+from .outcomes import score_rows, shown_classes
 from .partitioned import PartitionedRows
-from .scoring import score_rows, shown_classes
 from .tables import ClassTables, error_table
-from .weights import check_confidence
 
 
 def validation_table(
@@ -88,7 +89,7 @@ def validation_table(
     [0.25, 0.5, 0.75, 1.0]
     """
     check_confidence(confidence)
-    cutoffs = None if cutoffs is None else read_cutoffs(cutoffs)
+    cutoffs = None if cutoffs is None else _read_cutoffs(cutoffs)
     rows = (PartitionedRows if is_lazy(X) else _RowsInMemory)(
         model, Rows(X, y, sample_weight), true_risk
     )
@@ -104,6 +105,20 @@ def validation_table(
         table.insert(0, "class", classes[k])
         tables.append(table)
     return pd.concat(tables, ignore_index=True)
+
+
+def _read_cutoffs(cutoffs: Any) -> int | Floats:
+    """Return how many cut-offs to choose, or the distinct given ones from the highest down."""
+    if isinstance(cutoffs, numbers.Integral) and not isinstance(cutoffs, bool) and int(cutoffs) > 0:
+        return int(cutoffs)
+    values = np.asarray(cutoffs)
+    are_numbers = values.ndim <= 1 and values.dtype.kind in ("fiu" if values.ndim else "f")
+    if not (are_numbers and values.size and ((values >= 0) & (values <= 1)).all()):
+        raise ValueError(
+            "cutoffs must be a number of cut-offs, such as 10, or probabilities, such as "
+            f"[0.1, 0.25], not {cutoffs!r:.80}."
+        )
+    return np.unique(values.astype(np.float64))[::-1]
 
 
 class _RowsInMemory:

@@ -22,7 +22,7 @@ from lrtc import LogisticModelTree, export_text, report, stability_table, valida
 from lrtc._model.records import FoldRecord
 from lrtc._plots.discrimination import DiscriminationCurves
 from lrtc._plots.style import new_figure
-from lrtc._validation.scoring import score_rows
+from lrtc._validation.outcomes import score_rows
 from lrtc._validation.tables import ClassTables
 from lrtc.datasets import make_loans
 

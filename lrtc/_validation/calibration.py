@@ -1,40 +1,24 @@
-"""Predicted against observed outcomes, bin by bin."""
+"""Compare predicted with observed outcomes, in bins of the prediction.
+
+``calibration_table`` is public. The calibration plot and the report call ``calibration_bins``.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import logit
-from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils import check_array
+from sklearn.base import BaseEstimator
 
-from .._data.tables import refuse_lazy
-from .._data.targets import as_vector, checked_weights
-from .._model.view import View, labels_of
-from .._typing import Floats, Ints, Table
-from .reader import positive_class
-from .wording import check_count, listing
-
-if TYPE_CHECKING:
-    import pandas as pd
+from .._explain.reader import positive_class
+from .._explain.wording import check_count
+from .._typing import Floats, Table
+from .metrics import group_means
+from .outcomes import Outcomes, read_outcomes
 
 _MOST_BINS = 1_000_000
-
-
-class Outcomes(NamedTuple):
-    """A model's answers on labelled rows."""
-
-    classes: list[Any]  # empty for a regressor
-    predicted: Floats  # (n_samples, n_classes) probabilities, or (n_samples,) predictions
-    observed: np.ndarray  # (n_samples,) positions in classes, or numbers
-    weights: Floats
-
-    def pair(self, k: int) -> tuple[Floats, Floats]:
-        """What was predicted and observed of one class, or of a regressor's target."""
-        if self.classes:
-            return self.predicted[:, k], (self.observed == k).astype(np.float64)
-        return self.predicted, self.observed
 
 
 def calibration_table(
@@ -91,53 +75,17 @@ def calibration_table(
     >>> len(table), table["observed"].is_monotonic_increasing
     (4, True)
     """
-    return binned(read_outcomes(model, X, y, sample_weight, true_risk), n_bins, strategy, target)
+    outcomes = read_outcomes(model, X, y, sample_weight, true_risk)
+    return calibration_bins(outcomes, n_bins, strategy, target)
 
 
-def read_outcomes(
-    model: BaseEstimator, X: Table, y: Any, sample_weight: Any = None, true_risk: bool = False
-) -> Outcomes:
-    refuse_lazy(X)
-    predicted = model.predict_proba(X) if is_classifier(model) else model.predict(X)
-    classes = labels_of(model) if is_classifier(model) else []
-    observed = read_observed(y, len(predicted), classes)
-    weights = checked_weights(sample_weight, len(predicted))
-    weights = np.ones(len(observed)) if weights is None else weights
-    outcomes = Outcomes(classes, np.asarray(predicted, dtype=np.float64), observed, weights)
-    return without_class_weights(View(model), outcomes) if true_risk else outcomes
-
-
-def without_class_weights(view: View, outcomes: Outcomes) -> Outcomes:
-    if not view.tree.class_offset.any():
-        return outcomes
-    odds = outcomes.predicted * np.exp(-view.logits(view.tree.class_offset))
-    return outcomes._replace(predicted=odds / odds.sum(axis=1, keepdims=True))
-
-
-def log_loss(
-    probabilities: Floats, observed: Ints, floor: float, weights: Floats | None = None
-) -> float:
-    """No row's probability of its own class counts as less than ``floor``."""
-    own = probabilities[np.arange(len(observed)), observed]
-    return 0.0 - np.average(np.log(np.maximum(own, floor)), weights=weights)  # never -0
-
-
-def read_observed(y: Any, n_rows: int, classes: list[Any]) -> np.ndarray:
-    """Each label's position in ``classes``; numbers if there are no classes."""
-    values = as_vector(y, n_rows, "y")
-    if classes:
-        return _class_positions(values, classes)
-    return check_array(values, ensure_2d=False, dtype=np.float64, input_name="y")
-
-
-def binned(
+def calibration_bins(
     outcomes: Outcomes, n_bins: int = 10, strategy: str = "quantile", target: Any = None
 ) -> pd.DataFrame:
-    import pandas as pd
-
+    """Return the ``calibration_table`` of rows that are already scored."""
     check_count(n_bins, "n_bins", 1)
     if n_bins > _MOST_BINS:
-        raise ValueError(f"n_bins is {n_bins:,}, where the limit is {_MOST_BINS:,}.")
+        raise ValueError(f"n_bins is {n_bins:,}, but the limit is {_MOST_BINS:,}. Use fewer.")
     if strategy not in ("quantile", "uniform"):
         raise ValueError(f"strategy must be 'quantile' or 'uniform', not {strategy!r}.")
     positive = positive_class(outcomes.classes, target)
@@ -154,20 +102,11 @@ def binned(
     return table.assign(logit_difference=logits["observed"] - logits["predicted"])
 
 
-def _class_positions(y: np.ndarray, classes: list[Any]) -> Ints:
-    import pandas as pd
-
-    codes, labels = pd.factorize(y, use_na_sentinel=False)
-    positions = {label: k for k, label in enumerate(classes)}
-    for label in labels.tolist():
-        if label not in positions:
-            known = listing(map(repr, classes[:10]), len(classes))
-            raise ValueError(f"y holds {label!r}, but the model's classes are {known}.")
-    return np.array([positions[label] for label in labels.tolist()])[codes]
-
-
 def _quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:
-    """NumPy's quantiles of the repeated rows. Weights that are not whole are brought to mean 1."""
+    """Return the quantiles that NumPy would give if each row were repeated by its weight.
+
+    Weights that are not whole numbers are first scaled to mean 1.
+    """
     if (weights % 1).any():
         weights = weights / weights.mean()
     order = values.argsort()
@@ -179,8 +118,7 @@ def _quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:
 
 
 def _bins(outcomes: Outcomes, k: int, n_bins: int, strategy: str) -> pd.DataFrame:
-    import pandas as pd
-
+    """Return the lines of class ``k``, or of a regressor. Empty bins are left out."""
     predicted, observed, weights = (
         each[outcomes.weights > 0] for each in (*outcomes.pair(k), outcomes.weights)
     )
@@ -190,14 +128,15 @@ def _bins(outcomes: Outcomes, k: int, n_bins: int, strategy: str) -> pd.DataFram
     else:
         edges = shares if outcomes.classes else predicted.min() + shares * np.ptp(predicted)
     position = np.unique(edges.searchsorted(predicted), return_inverse=True)[1]
-    rows, ranges = np.bincount(position, weights), pd.Series(predicted).groupby(position)
+    rows, mean_predicted, mean_observed = group_means(position, weights, predicted, observed)
+    ranges = pd.Series(predicted).groupby(position)
     return pd.DataFrame(
         {
             "bin": np.arange(len(rows)),
             "low": ranges.min().to_numpy(),
             "high": ranges.max().to_numpy(),
             "rows": rows,
-            "predicted": np.bincount(position, weights * predicted) / rows,
-            "observed": np.bincount(position, weights * observed) / rows,
+            "predicted": mean_predicted,
+            "observed": mean_observed,
         }
     )

@@ -1,0 +1,200 @@
+"""Score labelled rows, and read their labels and sample weights.
+
+This is the first step of every table of this package, of the report and of ``leaf_inference``.
+Any scikit-learn model can be scored. Only lrtc's own models also give each row's leaf.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils import check_array
+
+from .._data.tables import refuse_lazy
+from .._data.targets import as_vector, checked_weights
+from .._data.weighing import Weighing
+from .._explain.reader import class_index
+from .._explain.wording import listing
+from .._model.fitted import FittedModel
+from .._model.prediction import predict_cells
+from .._model.predictor import Output
+from .._model.view import View, labels_of
+from .._native.cells import Cells
+from .._native.threads import team_for
+from .._typing import Floats, Ints, Matrix, Table
+
+
+class Outcomes(NamedTuple):
+    """What a model predicted for some rows, and what was observed."""
+
+    classes: list[Any]  # empty for a regressor
+    predicted: Floats  # (n_samples, n_classes) probabilities, or (n_samples,) predictions
+    observed: np.ndarray  # (n_samples,) positions in classes, or numbers
+    weights: Floats  # (n_samples,)
+
+    def pair(self, k: int) -> tuple[Floats, Floats]:
+        """Return the probabilities of class ``k``, and 1 or 0 for whether it was observed.
+
+        A regressor ignores ``k``, and returns its predictions and the target.
+        """
+        if self.classes:
+            return self.predicted[:, k], (self.observed == k).astype(np.float64)
+        return self.predicted, self.observed
+
+
+class Weights(NamedTuple):
+    """Sample weights, and whether they count as evidence in a standard error.
+
+    Counts stay as they were given. Relative weights are scaled to about 1, so that their squares
+    cannot overflow.
+    """
+
+    values: Floats | None = None  # (n_samples,), or None if every row counts once
+    are_relative: bool = False
+    unit: float = 1.0  # values * unit are the weights that were given
+
+
+class Scored(NamedTuple):
+    """Outcomes, with the leaf of each row.
+
+    For a model that is not lrtc's, ``nodes`` is empty and ``ends`` is all 0.
+    """
+
+    outcomes: Outcomes  # its weights are ``weights.values``, or ones
+    weights: Weights
+    ends: Ints  # (n_samples,) the node at which each row ends
+    nodes: Ints  # ascending: every leaf, and each other node at which a row ends
+
+
+def read_outcomes(
+    model: BaseEstimator, X: Table, y: Any, sample_weight: Any = None, true_risk: bool = False
+) -> Outcomes:
+    """Score rows through any model's public methods. The weights stay as they were given."""
+    refuse_lazy(X)
+    predicted = model.predict_proba(X) if is_classifier(model) else model.predict(X)
+    classes = labels_of(model) if is_classifier(model) else []
+    observed = read_observed(y, len(predicted), classes)
+    weights = checked_weights(sample_weight, len(predicted))
+    weights = np.ones(len(observed)) if weights is None else weights
+    outcomes = Outcomes(classes, np.asarray(predicted, dtype=np.float64), observed, weights)
+    return without_class_weights(View(model), outcomes) if true_risk else outcomes
+
+
+def score_rows(
+    model: BaseEstimator, X: Table, y: Any, sample_weight: Any, true_risk: bool = False
+) -> Scored:
+    """Score rows, find their leaves, and read their weights as ``fit`` would."""
+    if isinstance(model, FittedModel):
+        view = View(model)
+        matrix = encode(view, X)
+        predicted, ends = predict_with_leaves(view, matrix)
+        observed = read_observed(y, len(ends), view.classes)
+        outcomes = Outcomes(view.classes, predicted, observed, np.ones(len(ends)))
+        nodes = np.union1d(view.tree.leaf_nodes, np.flatnonzero(np.bincount(ends)))
+    else:
+        outcomes, matrix = read_outcomes(model, X, y), None
+        ends, nodes = np.zeros(len(outcomes.observed), np.int32), np.empty(0, np.intp)
+    if true_risk:
+        outcomes = without_class_weights(View(model), outcomes)
+    weights = read_weights(model, sample_weight, len(ends), matrix, outcomes.observed)
+    if weights.values is not None:
+        outcomes = outcomes._replace(weights=weights.values)
+    return Scored(outcomes, weights, ends, nodes)
+
+
+def encode(view: View, X: Table) -> Matrix:
+    """Convert a table to the numbers and level codes that the model reads."""
+    with team_for(view.model.n_jobs, X):
+        return view.encoding.transform(X, type(view.model).__name__)
+
+
+def predict_with_leaves(view: View, matrix: Matrix) -> tuple[Floats, Ints]:
+    """Return ``predict_proba``, or a regressor's ``predict``, and ``apply``, of encoded rows."""
+    cells = Cells(matrix)
+    ends = predict_cells(view.model, cells, Output.NODES)
+    if not view.classes:
+        return predict_cells(view.model, cells, Output.SCORES)[:, 0], ends
+    if len(view.classes) == 1:
+        return np.ones((len(ends), 1)), ends
+    return predict_cells(view.model, cells, Output.PROBABILITIES), ends
+
+
+def without_class_weights(view: View, outcomes: Outcomes) -> Outcomes:
+    """Remove from the probabilities the shift that ``class_weight`` adds to pooled leaves."""
+    if not view.tree.class_offset.any():
+        return outcomes
+    odds = outcomes.predicted * np.exp(-view.logits(view.tree.class_offset))
+    return outcomes._replace(predicted=odds / odds.sum(axis=1, keepdims=True))
+
+
+def read_observed(y: Any, n_rows: int, classes: list[Any]) -> np.ndarray:
+    """Return each label's position in ``classes``, or the numbers if there are no classes."""
+    values = as_vector(y, n_rows, "y")
+    if not classes:
+        return check_array(values, ensure_2d=False, dtype=np.float64, input_name="y")
+    codes, labels = pd.factorize(values, use_na_sentinel=False)
+    positions = {label: k for k, label in enumerate(classes)}
+    for label in labels.tolist():
+        if label not in positions:
+            known = listing(map(repr, classes[:10]), len(classes))
+            raise ValueError(
+                f"y holds {label!r}, but the model's classes are {known}. "
+                "Correct that label, or leave its rows out."
+            )
+    return np.array([positions[label] for label in labels.tolist()])[codes]
+
+
+def shown_classes(classes: list[Any], target: Any) -> list[int]:
+    """Return the positions of the classes that a table shows.
+
+    That is ``target`` if it is given. Otherwise it is the second of two classes, or all of more.
+    """
+    if target is not None:
+        return [class_index(classes, target)]
+    return [1] if len(classes) == 2 else list(range(len(classes)))
+
+
+def read_weights(
+    model: Any, sample_weight: Any, n_rows: int, matrix: Matrix | None, labels: np.ndarray | None
+) -> Weights:
+    """Decide, as ``fit`` does, whether sample weights are counts or relative weights.
+
+    ``matrix`` holds the encoded rows, and ``labels`` their class codes (integers) or target
+    (floats). Either may be None. They can show that the rows are a frequency table.
+    """
+    given = checked_weights(sample_weight, n_rows)
+    if given is None:
+        return Weights()
+    kept = slice(None) if given.all() else given > 0
+    positive = given[kept]
+    labels = None if labels is None else labels[kept]
+    are_classes = labels is not None and labels.dtype.kind != "f"
+    kind = _weight_kind(model)
+    if kind == "auto" and labels is not None and are_classes and _vary_by_class(positive, labels):
+        kind = "relative"  # they undo a sample that was drawn by class, and add no evidence
+    weighing = Weighing.read(positive, kind)
+    if weighing.may_be_table and weighing.belief < 1 and matrix is not None:
+        weighing = weighing.seeing(Cells(matrix[kept]), labels, are_classes)
+    if weighing.belief >= 0.5 or (positive == 1).all():
+        return Weights(given)
+    unit = math.ldexp(0.5, math.frexp(weighing.mean)[1])  # dividing by a power of two is exact
+    return Weights(given / unit, True, unit)
+
+
+def _vary_by_class(weights: Floats, labels: Ints) -> bool:
+    """Tell whether the weights differ between the classes, but not within any class."""
+    of_class = np.zeros(labels.max() + 1)
+    of_class[labels] = weights
+    return bool(np.ptp(weights) and (of_class[labels] == weights).all())
+
+
+def _weight_kind(model: Any) -> str:
+    """Return the ``weight_kind`` of the fit. Format version 1 has it only as a parameter."""
+    if not isinstance(model, FittedModel):
+        return "auto"
+    record = model.summary_.record
+    return record.weight_kind if record else model.get_params()["weight_kind"]
