@@ -43,20 +43,23 @@ def extension(source: Path) -> Extension:
 
 # Cython's workers import this file wherever they are not forked, as from Python 3.14 on.
 if __name__ == "__main__":
+    modules = cythonize(
+        [extension(source) for source in sorted(Path("lrtc").rglob("*.pyx"))],
+        build_dir=BUILD_DIR,
+        nthreads=N_JOBS if sys.platform == "linux" else 0,  # untested elsewhere
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": CHECKED,
+            "initializedcheck": CHECKED,
+            "wraparound": False,
+            "cdivision": True,
+            "cpow": True,
+            "auto_pickle": False,
+        },
+    )
+    # The longest C first, so that no core waits for a large module at the end.
+    modules.sort(key=lambda module: os.path.getsize(module.sources[0]), reverse=True)
     setup(
-        ext_modules=cythonize(
-            [extension(source) for source in sorted(Path("lrtc").rglob("*.pyx"))],
-            build_dir=BUILD_DIR,
-            nthreads=N_JOBS if sys.platform == "linux" else 0,  # untested elsewhere
-            compiler_directives={
-                "language_level": 3,
-                "boundscheck": CHECKED,
-                "initializedcheck": CHECKED,
-                "wraparound": False,
-                "cdivision": True,
-                "cpow": True,
-                "auto_pickle": False,
-            },
-        ),
+        ext_modules=modules,
         options={"build": {"build_base": BUILD_DIR}, "build_ext": {"parallel": N_JOBS}},
     )

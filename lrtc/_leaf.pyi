@@ -1,6 +1,8 @@
-from ._nodes.design import Design
-from ._nodes.model import NodeModel
-from ._typing import Floats
+from collections.abc import Callable
+
+from ._nodes.linear_model import Design, NodeModel, Rows
+from ._splitter import Split
+from ._typing import Floats, Ints
 
 class NodeSettings:
     def __init__(
@@ -28,3 +30,16 @@ class NodeSolver:
         start: NodeModel | None = None,
     ) -> None: ...
     def fit(self) -> NodeModel: ...
+
+class Trial:
+    split: Split
+    branch: Ints
+    parts: list[Ints]
+    solvers: list[NodeSolver]
+
+def best_trial(
+    splits: list[Split],
+    sample: Rows,
+    parent: NodeModel,
+    make_solver: Callable[[Ints, NodeModel, Floats | None], NodeSolver],
+) -> Trial: ...

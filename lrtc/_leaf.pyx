@@ -8,16 +8,20 @@ cimport cython
 from libc.math cimport INFINITY, log, sqrt
 from libc.string cimport memset
 
-from lrtc._joint.matrix cimport BASE, FIXED, Coefficient, Term
-from lrtc._native.cells cimport doubles_of, optional_doubles
-from lrtc._native.workspace cimport fill
-from lrtc._nodes.model cimport add_to, copy_of, equation_of
-from lrtc._simd.table cimport SOFTMAX, SQUARED, Kernels, best_kernels
+from lrtc._joint.solver cimport BASE, FIXED, Coefficient, Newton, Priors, Term, Unknowns
+from lrtc._native.runtime cimport doubles_of, fill, optional_doubles
+from lrtc._nodes.linear_model cimport (
+    BlockHessian, Design, Equation, NodeLoss, NodeModel, Rows, add_to, copy_of, equation_of,
+)
+from lrtc._simd.table cimport SOFTMAX, SQUARED, Kernels, best_kernels, intp
+from lrtc._splitter cimport Split
 
 from lrtc._config import method, tuning
-
+from lrtc._native.team import map_calls
+from lrtc._splitter import split_rows
 
 cdef const Kernels* simd = best_kernels()
+
 
 cdef intp N_UPDATES = method.N_UPDATES
 cdef intp MANY_LEVELS = method.MANY_LEVELS, MANY_TERMS = method.MANY_TERMS
@@ -47,6 +51,12 @@ cdef class NodeSettings:
     0 (free) or NaN (held at zero) for each term. `smoothing` is the Laplace count of a constant.
     """
 
+    cdef bint constant, pooled, adaptive, is_tight, is_single
+    cdef double ridge, intercept_ridge, lasso, smoothing, tol
+    cdef intp max_iter
+    cdef object sign_array
+    cdef const double* signs
+
     def __init__(self, *, constant=False, pooled=False, adaptive=False, ridge=1.0,
                  intercept_ridge=0.0, lasso=0.0, signs=None, smoothing=1.0, tol=1e-10,
                  max_iter=100, is_single=False):
@@ -65,6 +75,20 @@ cdef class NodeSolver(Newton):
     plain loss, so a regression's `noise` variance is kept apart, and `dispersion` stays 1. The work
     is done without the GIL, when it is first needed.
     """
+
+    cdef Design design
+    cdef NodeSettings settings
+    cdef NodeModel parent
+    cdef NodeLoss likelihood
+    cdef BlockHessian hessian
+    cdef Priors priors
+    cdef Unknowns unknowns
+    cdef Equation above, start
+    cdef bint is_constant, has_begun, needs_factor
+    cdef double noise, dof, drift
+    cdef double* factored  # each coefficient's precision plus its damping
+    cdef double* freedom  # each coefficient's share of a degree of freedom
+    cdef double* shares  # of a common shift of all classes' coefficients; NULL if there is none
 
     def __init__(self, Design design, NodeSettings settings, NodeModel parent=None,
                  NodeModel start=None):
@@ -407,3 +431,42 @@ cdef class NodeSolver(Newton):
         model.dispersion = self.noise
         model.history = self.history or [(model.loss, 0.0)]
         return model
+
+
+# Compares candidate splits by one Newton step in each one's children.
+
+
+@cython.final
+cdef class Trial:
+    cdef readonly Split split
+    cdef readonly object branch, parts, solvers
+    cdef double cost, work
+
+    def run(self):
+        cdef NodeSolver left = self.solvers[0], right = self.solvers[1]
+        with nogil:
+            self.cost = left.try_step() + right.try_step()
+        self.cost += self.split.luck
+
+
+def best_trial(list splits, Rows sample, parent, make_solver):
+    """The first that costs least, but for rounding."""
+    cdef Trial trial, best
+    trials = []
+    for split in splits:
+        trial = Trial.__new__(Trial)
+        trial.split, trial.branch = split, split.route(sample.table.cells, sample.rows)
+        trial.parts = split_rows(sample.rows, trial.branch, 2)
+        trial.solvers = [make_solver(part, parent, sample.boost) for part in trial.parts]
+        trial.work = sample.n_rows * 32.0 * (4 + sample.table.cells.n_columns + sample.n_outputs)
+        trials.append(trial)
+    map_calls(Trial.run, trials, work_of)
+    best = trials[0]
+    for trial in trials:
+        if trial.cost < best.cost - 1e-9 * trial.cost:
+            best = trial
+    return best
+
+
+def work_of(Trial trial):
+    return trial.work

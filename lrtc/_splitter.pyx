@@ -1,27 +1,45 @@
-"""The presorted split search: the best threshold or set of levels of each feature."""
+"""The presorted split search: the best threshold or set of levels of each feature.
+
+The split rules of `_growth` call it with a node's `SortedColumns` and a `Statistic`, which says
+what each row adds to the score of a cut. Its parts, and the multiway search, are in `_search/`.
+"""
 
 cimport cython
-from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, uint32_t
-from libc.string cimport memcpy
+from libc.math cimport INFINITY, NAN, fabs, log, sqrt
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdlib cimport qsort
+from libc.string cimport memcpy, memset
 
-from lrtc._native.cells cimport ints_of, new_ints
-from lrtc._native.sweep cimport Sweep, plan, run
-from lrtc._native.workspace cimport Workspace, fill
-from lrtc._search.cuts cimport Cut
-from lrtc._search.levels cimport cut_levels, scratch_for_levels
-from lrtc._search.sorted cimport SortedColumns
-from lrtc._search.split cimport Split
-from lrtc._search.statistics cimport Statistic
-from lrtc._simd.table cimport Kernels, Scan, beats, best_kernels, intp
+from lrtc._model.scorer cimport branch_of
+from lrtc._native.runtime cimport (
+    Block, Cells, Sweep, Workspace, doubles_of, fill, for_blocks, ints_of, longs_of, new_doubles,
+    new_ints, plan, run,
+)
+from lrtc._native.team cimport n_seats, note_work, share
+from lrtc._nodes.linear_model cimport Reader, Residuals, move_to, read_term, scaling_of
+from lrtc._simd.table cimport (
+    ENTROPY, GINI, ONE_OUTPUT, SCORE_TEST, TILE_ROWS, Kernels, Kind, Offsets, Scaling, Scan, Tally,
+    beats, best_kernels, intp, offsets_of, round_up,
+)
+from lrtc._training.dataset cimport Targets
 
-from lrtc._config import method
+import numpy as np
 
+from lrtc._config import method, tuning
+from lrtc._model import tree
+from lrtc._native.team import map_calls, team_size
 
 cdef const Kernels* simd = best_kernels()
 
+include "_search/split.pxi"
+include "_search/sorted.pxi"
+include "_search/statistics.pxi"
+include "_search/levels.pxi"
+include "_search/attributes.pxi"
+include "_search/multiway_nodes.pxi"
+
+
 cdef intp MAX_LEVELS_FOR_SLOPES = method.MAX_LEVELS_FOR_SLOPES
-cdef intp MAX_COUNTED_CUTS = method.MAX_COUNTED_CUTS
 cdef double FINER = method.FINER_CUTS
 
 

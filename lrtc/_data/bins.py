@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._typing import Floats, Level
-from .cutting import Cutter
+from .columns import Cutter
 from .levels import UNSEEN
 
 

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from .._native.cells import Cells
+from .._native.runtime import Cells
 from .._typing import Floats, Level
+from .columns import count_blanks, empty_columns
 from .conventions import Conventions
 from .doubts import doubt
 from .levels import UNSEEN, ExactLevels
-from .surveys import count_blanks, empty_columns
 
 _SAMPLE_ROWS = 500
 # A column of blanks is ordinary if training's share of them gives it at least this chance.

@@ -16,14 +16,13 @@ from scipy import sparse
 from .._config.limits import MAX_DENSIFIED_CELLS, MAX_LEVELS, check_limit
 from .._config.params import select_features
 from .._config.warning import warn_caller
-from .._native.cells import Cells
+from .._native.runtime import Cells
 from .._native.team import map_calls
 from .._typing import Bools, Floats, Ints, Level, Matrix, Table
 from .bins import Bins
 from .blanks import Blanks, blank_shares
-from .columns import count_slots, interleave
+from .columns import Cutter, TwinReader, count_slots, gaps_and_infinity, interleave
 from .conventions import PLAIN, Conventions, Style
-from .cutting import Cutter, TwinReader
 from .float32 import find_twins
 from .identifiers import (
     FEWEST_ROWS,
@@ -39,7 +38,6 @@ from .levels import UNSEEN, ExactLevels, Levels, as_new_level, sorted_levels
 from .names import check_columns, check_distinct, features_of_file
 from .numbers import NumberReader
 from .spelling import tidy
-from .surveys import gaps_and_infinity
 from .table_columns import ArrowColumn, Column
 from .tables import Source
 

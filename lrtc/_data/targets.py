@@ -12,9 +12,8 @@ from sklearn.utils import check_array, column_or_1d
 
 from .._config.limits import MAX_CLASSES, check_limit
 from .._typing import Floats
-from .columns import interleave
+from .columns import codes_present, extent, interleave, moments, recode, rescale
 from .spelling import decoded
-from .surveys import codes_present, extent, moments, recode, rescale
 from .tables import as_array, factorize
 
 _LARGEST_TOTAL_WEIGHT = 1e15

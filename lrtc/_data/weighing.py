@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._config import method
-from .._native.cells import Cells
+from .._native.runtime import Cells
 from .._typing import Floats, Ints
-from .hashing import hash_rows
+from .columns import extent, hash_rows
 from .scatter import scatter
-from .surveys import extent
 from .tables import factorize
 
 _LARGEST_TOTAL = 1e15

@@ -20,7 +20,7 @@ from .._growth.split_rule import SplitRule
 from .._growth.summarising import summarise
 from .._model.fitted import FittedModel, fitted_tree, with_twins_of
 from .._model.prediction import predict
-from .._model.predictor import Output
+from .._model.scorer import Output
 from .._native.threads import team_for
 from .._typing import Floats, Ints, Table
 from .attributes import AttributesMixin

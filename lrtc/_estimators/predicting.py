@@ -12,7 +12,7 @@ from .._distributed.partitions import Rows
 from .._distributed.predicting import also_lazy, score_partitions
 from .._model.fitted import FittedModel
 from .._model.prediction import predict
-from .._model.predictor import Output
+from .._model.scorer import Output
 from .._typing import Floats, Table
 from .base import BaseTree
 

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.special import comb
 
 from .._model.prediction import run_predictor
-from .._model.predictor import Output
+from .._model.scorer import Output
 from .._model.view import View
-from .._native.cells import Cells
+from .._native.runtime import Cells
 from .._typing import Floats, Ints
 
 MAX_OBLIQUE_FEATURES = 16

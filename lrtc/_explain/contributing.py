@@ -9,12 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from .._model.fitted import FittedModel
-from .._model.parts import Parts
 from .._model.prediction import run_predictor
-from .._model.predictor import Output
+from .._model.scorer import Output
+from .._model.summaries import Parts
 from .._model.terms import term_values
 from .._model.tree import PLANE, Equations, Tree
-from .._native.cells import Cells
+from .._native.runtime import Cells
 from .._native.threads import team_for
 from .._typing import Floats, Ints, Matrix, Table
 from .reader import Reader

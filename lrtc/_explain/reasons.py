@@ -8,10 +8,10 @@ import numpy as np
 
 from .._model.fitted import FittedModel
 from .._model.prediction import predict_cells
-from .._model.predictor import Output
 from .._model.ranking import rounding_error, strongest
-from .._model.redraw import Redraw
-from .._native.cells import Cells
+from .._model.scorer import Output
+from .._model.summaries import Redraw
+from .._native.runtime import Cells
 from .._typing import Floats, Ints, Matrix, Table
 from .implied import implied_distributions
 from .reader import Reader

@@ -10,14 +10,14 @@ from scipy import sparse
 
 from .._data.encoding import refuse_infinity
 from .._model.prediction import run_predictor
-from .._model.predictor import Output
+from .._model.scorer import Output
 from .._model.view import View
-from .._native.cells import Cells
+from .._native.runtime import Cells
 from .._native.threads import team_for
 from .._typing import Bools, Floats, Ints, Matrix, Table
 from .coalitions import by_coalitions, check_few_features
-from .game import Game
 from .patterns import BACKGROUND_ROOM, Plan
+from .shapley_values import Game
 from .summands import Boxes, Summands, tested_features
 
 _CELLS_AT_ONCE = 1 << 22  # of a sparse table, made dense

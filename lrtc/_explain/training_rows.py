@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from .._model.prediction import predict_cells
-from .._model.predictor import Output
-from .._model.tally import fingerprint
+from .._model.scorer import Output
+from .._model.summaries import fingerprint
 from .._model.view import View
-from .._native.cells import Cells
+from .._native.runtime import Cells
 from .._typing import Floats, Matrix
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._model.tree import LEAF, NO_CHANGES, PLANE, STOP, Changes, Equations, Terms, Tree
-from .._training.scans import has_gap
+from .._training.dataset import has_gap
 from .._training.terms import NO_TERMS
 from .._training.training_set import TrainingSet
 from .._typing import Bools, Floats, Ints

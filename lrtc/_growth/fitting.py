@@ -18,7 +18,7 @@ from .._data.encoding import Encoding
 from .._model import records
 from .._model.records import FoldRecord, Pruning
 from .._model.tree import Tree
-from .._native.cells import Cells
+from .._native.runtime import Cells
 from .._native.team import team_size
 from .._refit.orders import after_binning, read_orders
 from .._training.dependence import Dependence, find_dependence, read_groups

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from .._config import method
 from .._config.settings import FitSettings
 from .._native.team import map_calls
-from .._search.parting import split_rows
+from .._splitter import split_rows
 from .._typing import Ints
 from .node import Bud, Node
 from .segments import Imposed

@@ -9,9 +9,7 @@ from .._config import method, tuning
 from .._config.settings import LeafSettings
 from .._leaf import NodeSettings, NodeSolver
 from .._model.scorer import Layout, Scorer
-from .._nodes.design import Design
-from .._nodes.model import NodeModel
-from .._nodes.residuals import Residuals
+from .._nodes.linear_model import Design, NodeModel, Residuals
 from .._refit.orders import term_signs
 from .._training.dataset import TermTable
 from .._training.terms import NO_TERMS, build_terms, without_long_tails

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from .._config import method, tuning
-from .._nodes.residuals import Residuals
-from .._search.sorted import SortedColumns
-from .._search.statistics import ScoreTest
-from .._splitter import best_splits
+from .._leaf import best_trial
+from .._nodes.linear_model import Residuals
+from .._splitter import ScoreTest, SortedColumns, best_splits
 from .._typing import Floats, Ints
 from .node import Bud, Node
 from .sampling import sample_rows, sampled_leaf_minimum
 from .split_rule import Proposal, SplitRule
-from .trials import best_trial
 
 
 class ModelRule(SplitRule):

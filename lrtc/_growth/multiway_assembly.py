@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from .._model.tree import Equations, Tree
+from .._splitter import MultiwayNodes
 from .._training.terms import NO_TERMS
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
-from .multiway_nodes import MultiwayNodes
 
 _LEAST_SHARE = 1e-15
 

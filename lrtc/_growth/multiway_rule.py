@@ -8,10 +8,8 @@ import numpy as np
 
 from .._config.settings import FitSettings
 from .._model.tree import CRITERIA, Tree
-from .._search.attributes import AttributeSearch
-from .._search.sorted import SortedColumns
+from .._splitter import AttributeSearch, MultiwayNodes, SortedColumns
 from .multiway_assembly import assemble_nodes
-from .multiway_nodes import MultiwayNodes
 from .node import Bud
 from .split_rule import Proposal, SplitRule
 

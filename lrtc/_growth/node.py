@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from .._leaf import NodeSolver
-from .._nodes.model import NodeModel
-from .._search.sorted import SortedColumns
-from .._search.split import Split
+from .._nodes.linear_model import NodeModel
+from .._splitter import SortedColumns, Split
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
 

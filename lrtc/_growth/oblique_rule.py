@@ -14,13 +14,9 @@ from .._config.settings import FitSettings
 from .._leaf import NodeSettings, NodeSolver
 from .._model.scorer import Layout, Scorer
 from .._model.tree import PLANE
-from .._native.cells import Cells
-from .._nodes.design import Design
-from .._nodes.model import NodeModel
-from .._search.sorted import SortedColumns
-from .._search.split import Split
-from .._search.statistics import Impurity
-from .._splitter import best_splits
+from .._native.runtime import Cells
+from .._nodes.linear_model import Design, NodeModel
+from .._splitter import Impurity, SortedColumns, Split, best_splits
 from .._training.dataset import Targets
 from .._training.terms import build_terms
 from .._typing import Floats, Ints

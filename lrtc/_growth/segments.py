@@ -11,8 +11,7 @@ import numpy as np
 
 from .._config.settings import GrowthSettings
 from .._config.warning import warn_caller
-from .._search.parting import split_rows
-from .._search.split import Split
+from .._splitter import Split, split_rows
 from .._training.divisions import Bands, BestCut, Division, Groups, read_divisions
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints

@@ -11,8 +11,8 @@ import numpy as np
 from .._config import method
 from .._model.records import Pruning
 from .._native.team import map_calls
-from .._nodes.held_out import HeldOut, Visit
-from .._search.parting import split_rows
+from .._nodes.linear_model import HeldOut, Visit
+from .._splitter import split_rows
 from .._training.folds import Fold, Folds
 from .._typing import Floats, Ints
 from .grower import Grower

@@ -13,10 +13,7 @@ from .._config import method
 from .._config.settings import FitSettings, GrowthSettings
 from .._leaf import NodeSolver
 from .._model.tree import Tree
-from .._search.sorted import SortedColumns
-from .._search.split import Split
-from .._search.statistics import Impurity
-from .._splitter import best_splits
+from .._splitter import Impurity, SortedColumns, Split, best_splits
 from .._training.terms import NO_TERMS
 from .._training.training_set import TrainingSet
 from .._typing import Ints

@@ -11,7 +11,7 @@ from .._config.settings import FitSettings
 from .._data.targets import target_name
 from .._model.counting import count_bins, has_bins
 from .._model.records import Distributions, Order, Record, Summary
-from .._model.tally import Tally, fingerprint, histogram_knots
+from .._model.summaries import Tally, fingerprint, histogram_knots
 from .._model.tree import SPECIAL, Equations, Terms, Tree
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._config import method
-from .._nodes.model import NodeModel
+from .._nodes.linear_model import NodeModel
 from .._typing import Floats, Ints
 from .leaf_models import LeafModels
 from .node import Node

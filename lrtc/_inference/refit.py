@@ -9,11 +9,18 @@ import numpy as np
 from scipy import linalg
 from scipy.special import log_softmax
 
-from .._joint.derivatives import step_matrix
-from .._joint.matrix import COEFFICIENT, TERM, Role, Segment, TermKind, TermMatrix
-from .._joint.priors import Priors
-from .._joint.solver import Solver
-from .._native.cells import Cells
+from .._joint.solver import (
+    COEFFICIENT,
+    TERM,
+    Priors,
+    Role,
+    Segment,
+    Solver,
+    TermKind,
+    TermMatrix,
+    step_matrix,
+)
+from .._native.runtime import Cells
 from .._typing import Bools, Floats, Ints
 
 _ALIASED = 1e-10  # the share of a column's variance that earlier columns may leave unexplained

@@ -1,21 +1,39 @@
-"""Fits the coefficients of some segments by Newton steps, with their selection between them."""
+"""Fits the coefficients of the joint model by Newton steps, with their selection between them.
+
+The model is a tree of `Segment`s over a `TermMatrix`. `Solver` puts the included parts together,
+for `_growth/joint` and `_refit`. `_leaf` uses the same Newton steps and priors for a single node.
+"""
 
 cimport cython
-from libc.math cimport INFINITY, fabs
+cimport numpy as cnp
+from libc.math cimport INFINITY, cbrt, fabs, log, sqrt
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy, memset
 
-from lrtc._joint.likelihood cimport Likelihood
-from lrtc._joint.matrix cimport Coefficient, Segment, TermMatrix
-from lrtc._joint.newton cimport Newton
-from lrtc._joint.posterior cimport DESCRIBE, DROP, SELECT, Posterior
-from lrtc._joint.priors cimport Priors, Unknowns
-from lrtc._simd.table cimport SQUARED, Kernels, best_kernels, intp
+from lrtc._native.runtime cimport (
+    Cells, Sweep, Workspace, doubles_of, fill, for_blocks, ints_of, optional_doubles, plan, run,
+)
+from lrtc._native.team cimport BLOCK_WORK, n_seats, note_work, share as share_tasks
+from lrtc._simd.table cimport (
+    LOGISTIC, SOFTMAX, SQUARED, TILE_ROWS, Entries, Kernels, Precision, Ramp, Tile, beats,
+    best_kernels, intp, round_up,
+)
 
 import numpy as np
+from scipy import sparse
 
-from lrtc._config import tuning
+from lrtc._config import method, tuning
 
-
+cnp.import_array()
 cdef const Kernels* simd = best_kernels()
+
+include "matrix.pxi"
+include "priors.pxi"
+include "newton.pxi"
+include "likelihood.pxi"
+include "posterior.pxi"
+include "derivatives.pxi"
+
 
 cdef double HESSIAN_DRIFT = tuning.HESSIAN_DRIFT
 cdef double LONGEST_MOVE = tuning.LONGEST_STEP

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._native.cells import Cells
+from .._native.runtime import Cells
 from .._typing import Floats, Ints
-from .predictor import Output
-from .tally import count_indicators
+from .scorer import Output
+from .summaries import count_indicators
 from .tree import Tree
 
 

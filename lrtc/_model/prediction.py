@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from .._data.encoding import refuse_infinity
-from .._native.cells import Cells
+from .._native.runtime import Cells
 from .._native.threads import team_for
 from .._typing import Table
 from .fitted import FittedModel, fitted_tree
-from .predictor import Output
+from .scorer import Output
 from .tree import Tree
 
 

@@ -1,11 +1,43 @@
 cimport cython
+from libc.math cimport NAN
 from libc.stdint cimport int32_t
 
-from lrtc._native.cells cimport Cells
-from lrtc._model.codes cimport Codes
+from lrtc._native.runtime cimport Cells, Workspace, fill
 from lrtc._simd.packed cimport Packed
 from lrtc._simd.table cimport intp
-from lrtc._native.workspace cimport Workspace
+
+
+cdef inline int32_t branch_of(double x, double threshold, const int32_t* level_branch,
+                              int32_t fallback) noexcept nogil:
+    if level_branch:
+        return level_branch[<intp>x] if x >= 0 else fallback
+    return fallback if x != x else x > threshold
+
+
+@cython.final
+cdef class Codes(Workspace):
+    cdef intp count, first_term
+    cdef const double* value
+    cdef int32_t* start  # by feature, into `value`
+
+    cdef inline bint any_of(self, intp feature) noexcept nogil:
+        return self.count and self.start[feature] < self.start[feature + 1]
+
+    cdef inline intp count_of(self, intp feature) noexcept nogil:
+        return self.start[feature + 1] - self.start[feature] if self.count else 0
+
+    cdef inline intp term_of(self, intp feature, double x) noexcept nogil:
+        """The term that indicates this value, or -1."""
+        cdef intp i
+        if self.count:
+            for i in range(self.start[feature], self.start[feature + 1]):
+                if self.value[i] == x:
+                    return self.first_term + i
+        return -1
+
+    cdef inline double ordinary(self, intp feature, double x) noexcept nogil:
+        """To a slope, a special value is a missing one."""
+        return x if self.term_of(feature, x) < 0 else NAN
 
 
 cdef enum:
@@ -88,3 +120,5 @@ cdef class Scorer(Workspace):
 
 cdef void to_probabilities(const double* scores, intp n, intp n_outputs, double* scratch,
                            double* out) noexcept nogil
+
+cdef Scorer scorer_of(equations, intercept)

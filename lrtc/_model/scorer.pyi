@@ -1,6 +1,8 @@
-from .._native.cells import Cells
+from enum import IntEnum
+
+from .._native.runtime import Cells
 from .._typing import Floats, Ints
-from .tree import Terms
+from .tree import Terms, Tree
 
 class Layout:
     def __init__(self, terms: Terms) -> None: ...
@@ -17,3 +19,15 @@ class Scorer:
         high: Floats,
     ) -> None: ...
     def score_rows(self, cells: Cells, rows: Ints) -> Floats: ...
+
+class Output(IntEnum):
+    NODES = 0
+    SCORES = 1
+    PROBABILITIES = 2
+    CONTRIBUTIONS = 3
+
+class Predictor:
+    def __init__(self, tree: Tree) -> None: ...
+    def run(
+        self, output: Output, cells: Cells, result: Floats | Ints, mean_score: Floats | None = None
+    ) -> bool: ...

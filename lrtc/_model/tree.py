@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._typing import Bools, Floats, Ints
-from .predictor import Predictor
+from .scorer import Predictor
 
 # Values of ``Terms.level`` that are no level code.
 SPECIAL = -3

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._data.pooling import pooled
-from .._joint.changes import TermSums
+from .._joint.score_tests import TermSums
 from .._model.counting import count_bins, has_bins
 from .._model.terms import with_reference_children
 from .._model.tree import NEXT_TO_NOTHING, Tree

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._config import tuning
 from .._data.encoding import UNSEEN
-from .._joint.matrix import TERM, TermKind, TermMatrix
+from .._joint.solver import TERM, TermKind, TermMatrix
 from .._model.tree import MISSING, SLOPE, Equations
 from .._training.dataset import Targets
 from .._training.training_set import TrainingSet

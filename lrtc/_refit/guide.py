@@ -10,9 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._config import method
-from .._joint.derivatives import log_evidence, replace_hessians, step_matrix
-from .._joint.priors import Priors
-from .._joint.solver import Solver
+from .._joint.solver import Priors, Solver, log_evidence, replace_hessians, step_matrix
 from .._typing import Bools, Floats
 from .constraints import Constraints
 from .moves import Moves

@@ -11,7 +11,7 @@ from .._data.encoding import Encoding, find_gaps
 from .._data.targets import as_vector, checked_weights, encode_labels, standardise_target
 from .._data.weighing import Weighing
 from .._model.fitted import FittedModel
-from .._native.cells import Cells
+from .._native.runtime import Cells
 from .._training.dataset import Targets
 from .._training.family import Classes, Family, Numbers
 from .._training.training_set import TrainingSet

@@ -9,12 +9,10 @@ import numpy as np
 
 from .._config import tuning
 from .._data.encoding import refuse_infinity
-from .._joint.derivatives import sums_at
-from .._joint.likelihood import Likelihood
-from .._joint.matrix import COEFFICIENT, Role, Segment, TermMatrix
-from .._model.predictor import Output
+from .._joint.solver import COEFFICIENT, Likelihood, Role, Segment, TermMatrix, sums_at
+from .._model.scorer import Output
 from .._model.tree import Tree
-from .._search.parting import split_rows
+from .._splitter import split_rows
 from .._training.dataset import Targets
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints

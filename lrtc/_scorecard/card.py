@@ -12,7 +12,7 @@ import numpy as np
 from .._explain.wording import class_text, number
 from .._model.fitted import FittedModel
 from .._model.prediction import predict
-from .._model.predictor import Output
+from .._model.scorer import Output
 from .._model.tree import Tree
 from .._model.view import View
 from .._typing import Ints, Table

@@ -1,1 +1,1 @@
-"""The parts of the split search."""
+"""The parts of the split search, which `_splitter.pyx` includes."""

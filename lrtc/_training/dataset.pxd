@@ -2,10 +2,9 @@ cimport cython
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t
 
-from lrtc._native.cells cimport Cells
-from lrtc._model.codes cimport Codes
+from lrtc._model.scorer cimport Codes
+from lrtc._native.runtime cimport Cells, Workspace, fill
 from lrtc._simd.table cimport intp
-from lrtc._native.workspace cimport Workspace
 
 
 cdef enum:

@@ -1,12 +1,37 @@
-"""The training data as the node solver reads it."""
+"""The training data as compiled code reads it, and the passes over its rows and columns.
+
+`Targets` and `TermTable` are the input of the node solver and of the split search. The included
+files serve the Python files of `_training`: they describe columns, draw samples, assign folds, and
+find rows that depend on each other.
+"""
 
 cimport cython
-from libc.string cimport memset
+cimport numpy as cnp
+from libc.math cimport INFINITY, NAN, exp, fabs, isnan, log, sqrt
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
+from libc.string cimport memcpy, memmove, memset
 
-from lrtc._simd.table cimport prefetch
-from lrtc._native.cells cimport doubles_of, ints_of, new_doubles, optional_doubles
-from lrtc._native.sweep cimport Sweep, plan, run
-from lrtc._training.listing cimport Listing
+from lrtc._data.columns cimport bits_of, count_below
+from lrtc._model.scorer cimport Codes
+from lrtc._native.runtime cimport (
+    Cells, Sweep, Workspace, doubles_of, fill, flags_of, for_blocks, ints_of, longs_of, new_doubles,
+    new_ints, optional_doubles, plan, run,
+)
+from lrtc._native.team cimport BLOCK_WORK, share
+from lrtc._simd.table cimport intp, prefetch, round_up
+
+import numpy as np
+
+from lrtc._config import method, tuning
+
+cnp.import_array()
+
+include "listing.pxi"
+include "columns.pxi"
+include "samples.pxi"
+include "folds.pxi"
+include "groups.pxi"
+include "dependence.pxi"
 
 
 cdef enum:
@@ -97,11 +122,9 @@ cdef class TermTable(Workspace):
         self.implied = self.ints(self.n_terms)
         memset(self.implied, -1, self.n_terms * sizeof(int32_t))
         self.is_reference = <char*>memset(self.take(self.n_terms), 0, self.n_terms)
-        cdef const int64_t[::1] entry_start
         if entries is not None:
             self.keep(entries)
-            entry_start = entries[0]
-            self.entry_start, self.entry_term = &entry_start[0], ints_of(entries[1])
+            self.entry_start, self.entry_term = longs_of(entries[0]), ints_of(entries[1])
             self.entry_value, self.unit = doubles_of(entries[2]), doubles_of(entries[3])
             self.shift = doubles_of(entries[4])
         elif self.n_terms > self.n_dense:

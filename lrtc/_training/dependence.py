@@ -11,8 +11,8 @@ import numpy as np
 from .._config import method
 from .._data.tables import factorize
 from .._typing import Bools, Floats, Ints
+from .dataset import first_rows
 from .design_effect import effect_of_copies, effect_of_units, have_own_levels
-from .numbering import first_rows
 from .order import Order, find_order
 from .training_set import TrainingSet
 from .units import Units, UnitSearch

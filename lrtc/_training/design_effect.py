@@ -10,8 +10,7 @@ from scipy.spatial import KDTree
 
 from .._config import method, tuning
 from .._typing import Floats, Ints
-from .numbering import first_rows, totals_by_code
-from .scans import slope_scores, squares_of_runs
+from .dataset import first_rows, slope_scores, squares_of_runs, totals_by_code
 from .training_set import TrainingSet
 from .units import Units
 

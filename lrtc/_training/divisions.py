@@ -10,7 +10,7 @@ import numpy as np
 
 from .._config.params import as_items, as_number, feature_indices, is_collection
 from .._data.encoding import UNSEEN, Encoding
-from .._search.split import Split
+from .._splitter import Split
 from .._typing import Floats, Ints
 
 

@@ -8,9 +8,15 @@ import numpy as np
 
 from .._config import method, tuning
 from .._typing import Bools, Ints
-from .dealing import deal_in_chunks, deal_in_order, deal_in_runs, part_rows
+from .dataset import (
+    deal_in_chunks,
+    deal_in_order,
+    deal_in_runs,
+    first_rows,
+    part_rows,
+    totals_by_code,
+)
 from .dependence import Dependence
-from .numbering import first_rows, totals_by_code
 from .training_set import TrainingSet
 
 _MOST_ROWS_SHUFFLED = 100_000  # all together, which only one thread can do

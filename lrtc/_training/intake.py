@@ -9,8 +9,8 @@ import numpy as np
 
 from .._config.limits import MAX_ROWS, MAX_TERMS, check_limit
 from .._config.settings import FitSettings
+from .._data.columns import extent
 from .._data.encoding import find_gaps, learn_encoding
-from .._data.surveys import extent
 from .._data.tables import Source
 from .._data.targets import (
     as_vector,
@@ -20,7 +20,7 @@ from .._data.targets import (
     standardise_target,
 )
 from .._data.weighing import Weighing
-from .._native.cells import Cells
+from .._native.runtime import Cells
 from .._typing import Bools, Floats, Matrix, Table
 from .codes import read_codes
 from .dataset import Targets

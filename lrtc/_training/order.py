@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._config import method, tuning
-from .._data.hashing import hash_rows
+from .._data.columns import hash_rows
 from .._typing import Floats, Ints
-from .agreement import find_sort, persistence
+from .dataset import find_sort, number_rows, persistence
 from .design_effect import effect_of_runs, have_own_levels
-from .numbering import number_rows
 from .training_set import TrainingSet
 from .units import Units, largest_unit
 

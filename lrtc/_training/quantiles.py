@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._config import tuning
-from .._native.cells import Cells
+from .._native.runtime import Cells
 from .._typing import Floats, Ints
-from .scans import gather_columns
-from .spacing import sorted_quantiles
+from .dataset import gather_columns, sorted_quantiles
 
 
 class SortedSample(NamedTuple):

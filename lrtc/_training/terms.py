@@ -11,7 +11,7 @@ from scipy import sparse
 from .._config import method, tuning
 from .._config.limits import MAX_COEFFICIENTS, MAX_DENSIFIED_CELLS, MAX_TERMS, check_limit
 from .._model.tree import MISSING, SLOPE, SPECIAL, Terms
-from .._native.cells import Cells
+from .._native.runtime import Cells
 from .._typing import Bools, Floats, Ints
 from .dataset import TermTable
 from .training_set import TrainingSet

@@ -13,14 +13,11 @@ from .._config import method, tuning
 from .._config.limits import MAX_ROWS
 from .._config.params import is_whole, select_features
 from .._data.encoding import Encoding
-from .._native.cells import Cells
+from .._native.runtime import Cells
 from .._typing import Bools, Floats, Ints
-from .dataset import Targets
-from .drawing import are_drawn, drawn_rows
+from .dataset import Targets, are_drawn, column_extremes, drawn_rows, far_values, weights_of_values
 from .family import Family
 from .quantiles import SortedSample, quantiles, sort_columns, with_true_ends
-from .scans import column_extremes, weights_of_values
-from .spacing import far_values
 
 _EITHER_SIDE_OF_HALF = np.array([0.5, 0.5 + 1e-11])
 

@@ -9,12 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from .._config import method, tuning
-from .._data.hashing import hash_rows
+from .._data.columns import hash_rows
 from .._data.scatter import scatter
 from .._typing import Bools, Floats, Ints
-from .agreement import MOST_PROBES, Probes, projections, propose_key
-from .numbering import dissolved, first_rows, number_rows, totals_by_code
-from .spacing import occupancy
+from .dataset import (
+    MOST_PROBES,
+    Probes,
+    dissolved,
+    first_rows,
+    number_rows,
+    occupancy,
+    projections,
+    propose_key,
+    totals_by_code,
+)
 from .training_set import TrainingSet
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.bins import Bins
-from .._data.cutting import Cutter
+from .._data.columns import Cutter
 from .._typing import Floats, Matrix
 
 _SAMPLE_ROWS = 100_000

@@ -21,9 +21,9 @@ from .._explain.reader import class_index
 from .._explain.wording import listing
 from .._model.fitted import FittedModel
 from .._model.prediction import predict_cells
-from .._model.predictor import Output
+from .._model.scorer import Output
 from .._model.view import View, labels_of
-from .._native.cells import Cells
+from .._native.runtime import Cells
 from .._native.threads import team_for
 from .._typing import Floats, Ints, Matrix, Table
 

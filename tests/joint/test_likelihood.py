@@ -8,11 +8,8 @@ from reference_joint import Segment
 from twin_models import KINDS, Twin, random_model, random_table
 
 from lrtc._config import tuning
-from lrtc._joint.changes import TermSums
-from lrtc._joint.derivatives import log_evidence, step_matrix, sums_at
-from lrtc._joint.likelihood import Likelihood
-from lrtc._joint.posterior import Posterior
-from lrtc._joint.solver import Solver
+from lrtc._joint.score_tests import TermSums
+from lrtc._joint.solver import Likelihood, Posterior, Solver, log_evidence, step_matrix, sums_at
 
 
 class Dense:

@@ -5,11 +5,9 @@ import pytest
 import reference_joint as reference
 from twin_models import KINDS, Twin, random_model, random_table
 
-from lrtc._joint.changes import CutTest, TermSums, noise_of
-from lrtc._joint.curves import Curves, knots_of
-from lrtc._joint.matrix import TermKind
-from lrtc._search.sorted import SortedColumns
-from lrtc._splitter import best_splits
+from lrtc._joint.score_tests import Curves, CutTest, TermSums, knots_of, noise_of
+from lrtc._joint.solver import TermKind
+from lrtc._splitter import SortedColumns, best_splits
 from lrtc._training.quantiles import sort_rows
 
 

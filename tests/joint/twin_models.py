@@ -7,11 +7,18 @@ from scipy import sparse
 from scipy.special import softmax
 
 from lrtc._data.targets import Units
-from lrtc._joint.derivatives import sums_at
-from lrtc._joint.likelihood import Likelihood
-from lrtc._joint.matrix import COEFFICIENT, TERM, Role, Segment, TermKind, TermMatrix
-from lrtc._joint.priors import Priors
-from lrtc._native.cells import Cells
+from lrtc._joint.solver import (
+    COEFFICIENT,
+    TERM,
+    Likelihood,
+    Priors,
+    Role,
+    Segment,
+    TermKind,
+    TermMatrix,
+    sums_at,
+)
+from lrtc._native.runtime import Cells
 from lrtc._training.dataset import Targets
 from lrtc._training.family import Classes, Numbers
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from lrtc import LogisticModelTree
 from lrtc._model.scorer import Layout, Scorer
 from lrtc._model.tree import MISSING, SLOPE, SPECIAL, Terms
-from lrtc._native.cells import Cells
+from lrtc._native.runtime import Cells
 from lrtc._native.team import Team
 
 CODES = [-99.0, 99.0]

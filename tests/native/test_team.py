@@ -16,11 +16,9 @@ from threadpoolctl import threadpool_limits
 
 from lrtc import LinearModelTree, LogisticModelTree
 from lrtc._growth.grower import Grower
-from lrtc._native.cells import Cells
+from lrtc._native.runtime import Cells
 from lrtc._native.team import Team, map_calls, team_size
-from lrtc._search.sorted import SortedColumns
-from lrtc._search.statistics import Impurity
-from lrtc._splitter import best_splits
+from lrtc._splitter import Impurity, SortedColumns, best_splits
 from lrtc._training.dataset import Targets
 
 

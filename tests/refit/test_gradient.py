@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, special
 
 from lrtc import LinearModelTree, LogisticModelTree
-from lrtc._joint.derivatives import step_matrix
+from lrtc._joint.solver import step_matrix
 from lrtc._model.terms import term_values
 from lrtc._model.tree import SLOPE
 from lrtc._refit.guide import Guide, Limits

@@ -25,8 +25,8 @@ from sklearn.model_selection import (
 
 import lrtc
 from lrtc import LinearModelTree, LogisticModelTree
-from lrtc._native.cells import Cells
-from lrtc._training.agreement import Probes
+from lrtc._native.runtime import Cells
+from lrtc._training.dataset import Probes
 
 MODEL_TREES = [LogisticModelTree, LinearModelTree]
 

@@ -5,16 +5,22 @@ import pandas as pd
 import pytest
 
 from lrtc import LinearModelTree
-from lrtc._data.hashing import hash_rows
-from lrtc._native.cells import Cells
+from lrtc._data.columns import hash_rows
+from lrtc._native.runtime import Cells
 from lrtc._native.team import Team
-from lrtc._training.agreement import Probes, find_sort
-from lrtc._training.dealing import deal_in_chunks, deal_in_runs, part_rows
-from lrtc._training.drawing import are_drawn, drawn_rows
-from lrtc._training.numbering import dissolved, first_rows, number_rows
-from lrtc._training.scans import (
+from lrtc._training.dataset import (
+    Probes,
+    are_drawn,
     column_extremes,
+    deal_in_chunks,
+    deal_in_runs,
+    dissolved,
+    drawn_rows,
+    find_sort,
+    first_rows,
     gather_columns,
+    number_rows,
+    part_rows,
     slope_scores,
     squares_of_runs,
     weights_of_values,

@@ -12,7 +12,7 @@ import numpy as np
 from ..._config.limits import OverBudgetError
 from ..._model.terms import used_terms
 from ..._model.tree import Tree
-from ..._native.cells import Cells
+from ..._native.runtime import Cells
 from ..._training.training_set import TrainingSet
 from .choice import Choice
 from .conversion import in_steps

@@ -15,7 +15,7 @@ from ..._training.terms import NO_TERMS
 from ..._training.training_set import TrainingSet
 from ..._typing import Bools, Floats, Ints
 from .curve import Curve
-from .passes import level_weights
+from .partition import level_weights
 
 
 class _Steps(NamedTuple):

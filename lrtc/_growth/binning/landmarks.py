@@ -13,7 +13,7 @@ from ..._model.tree import Tree
 from ..._training.divisions import Bands, read_divisions
 from ..._training.training_set import TrainingSet
 from ..._typing import Floats
-from .passes import extremes_between
+from .partition import extremes_between
 
 # Every leaf gets a coefficient for every bin.
 MAX_THRESHOLDS, MAX_THRESHOLDS_BY_LEAVES = 1_000, 10_000_000

@@ -1,58 +1,185 @@
-"""The best ways to join a feature's narrow slices into few bins, by dynamic programming."""
+"""The compiled loops of binning: the best partition of a feature into bins, and sums by bin.
+
+The Python files of `_growth/binning` call them to turn a fitted model's curves into steps.
+"""
 
 from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
+
+from lrtc._data.columns cimport count_below
+from lrtc._native.runtime cimport (
+    Cells, Sweep, Workspace, doubles_of, fill, flags_of, ints_of, longs_of, optional_doubles, plan,
+    run,
+)
+from lrtc._simd.table cimport intp
 
 import numpy as np
+
+
+# The best ways to join a feature's narrow slices into few bins, by dynamic programming.
 
 
 cdef double TIE = 1e-9
 
 
-def joining_losses(const double[:, ::1] height, const double[:, ::1] weight,
-                   const double[:, ::1] excess, const double[::1] shared, const double[::1] alone,
-                   const unsigned char[::1] must_start):
+def joining_losses(heights, weights, excesses, all_shared, all_alone, must_start):
     """`loss[a, b]` is the squared error of one bin for slices `a` to `b - 1`, given their `Runs`.
 
     It is infinite if a later one of them than `a` `must_start` a bin.
     """
-    cdef Py_ssize_t a, b, c, n = height.shape[0], n_curves = height.shape[1]
+    cdef const double* height = doubles_of(heights)
+    cdef const double* weight = doubles_of(weights)
+    cdef const double* excess = doubles_of(excesses)
+    cdef const double* shared = doubles_of(all_shared)
+    cdef const double* alone = doubles_of(all_alone)
+    cdef const uint8_t* starts_bin = flags_of(must_start.view(np.bool_))
+    cdef intp a, b, c, at, n = heights.shape[0], n_curves = heights.shape[1]
     result = np.full((n + 1, n + 1), INFINITY)
-    cdef double[:, ::1] loss = result, sums = np.empty((3, n_curves))
+    cdef double* loss = <double*>doubles_of(result)
+    cdef Workspace space = Workspace()
+    cdef double* all_sums = space.doubles(3 * n_curves)
+    cdef double* sums  # the three of one curve
     cdef double total, squares, saved, rise, mean
     with nogil:
         for a in range(n):
-            sums[:, :] = 0
+            fill(all_sums, 3 * n_curves, 0)
             total = squares = 0
             for b in range(a, n):
-                if b > a and must_start[b]:
+                if b > a and starts_bin[b]:
                     break
                 total, squares, saved = total + shared[b], squares + alone[b], 0
                 for c in range(n_curves):
-                    rise = height[b, c] - height[a, c]
-                    sums[0, c] += shared[b] * rise
-                    sums[1, c] += weight[b, c] * rise + excess[b, c]
-                    sums[2, c] += weight[b, c]
-                    squares += (weight[b, c] * rise + 2 * excess[b, c]) * rise
-                    mean = sums[0, c] / total
-                    saved += mean * (2 * sums[1, c] - mean * sums[2, c])
-                loss[a, b + 1] = max(squares - saved, 0)
+                    at, sums = b * n_curves + c, all_sums + 3 * c
+                    rise = height[at] - height[a * n_curves + c]
+                    sums[0] += shared[b] * rise
+                    sums[1] += weight[at] * rise + excess[at]
+                    sums[2] += weight[at]
+                    squares += (weight[at] * rise + 2 * excess[at]) * rise
+                    mean = sums[0] / total
+                    saved += mean * (2 * sums[1] - mean * sums[2])
+                loss[a * (n + 1) + b + 1] = max(squares - saved, 0)
     return result
 
 
-def best_partitions(const double[:, ::1] loss):
+def best_partitions(losses):
     """`least[k]` is the least loss of `k` bins, and `start[k, b]` the first slice of the last of
     `k` bins that end before slice `b`."""
-    cdef Py_ssize_t a, b, k, n = loss.shape[0] - 1
-    least, starts = np.full((n + 1, n + 1), INFINITY), np.zeros((n + 1, n + 1), np.intp)
-    cdef double[:, ::1] best = least
-    cdef Py_ssize_t[:, ::1] start = starts
-    best[0, 0] = 0
+    cdef intp a, b, k, size = len(losses)
+    least, starts = np.full((size, size), INFINITY), np.zeros((size, size), np.int64)
+    cdef const double* loss = doubles_of(losses)
+    cdef double* best = <double*>doubles_of(least)
+    cdef int64_t* start = <int64_t*>longs_of(starts)
+    cdef double total
+    best[0] = 0
     with nogil:
-        for k in range(1, n + 1):
-            for a in range(k - 1, n):
-                for b in range(a + 1, n + 1):
-                    if loss[a, b] == INFINITY:
+        for k in range(1, size):
+            for a in range(k - 1, size - 1):
+                for b in range(a + 1, size):
+                    if loss[a * size + b] == INFINITY:
                         break
-                    if (best[k - 1, a] + loss[a, b]) * (1 + TIE) < best[k, b]:
-                        best[k, b], start[k, b] = best[k - 1, a] + loss[a, b], a
-    return least[:, n], starts
+                    total = best[(k - 1) * size + a] + loss[a * size + b]
+                    if total * (1 + TIE) < best[k * size + b]:
+                        best[k * size + b], start[k * size + b] = total, a
+    return least[:, size - 1], starts
+
+
+# What binning must know of all the rows, and not just of a sample.
+
+
+cdef enum:
+    CELL_WORK = 8
+
+
+cdef struct Parted:
+    intp feature, n_thresholds, n_special, first
+    const double* thresholds
+    const double* special
+
+
+cdef struct Bounding:
+    const double* data
+    intp width, n_features, n_parts
+    Parted* features
+
+
+def extremes_between(Cells cells, dict thresholds, special):
+    """By feature, the least and greatest ordinary number of each part that its thresholds make."""
+    cdef Workspace space = Workspace()
+    cdef Bounding job = Bounding(cells.data, cells.n_columns, len(thresholds), 0,
+                                 <Parted*>space.take(len(thresholds) * sizeof(Parted)))
+    cdef intp i
+    for i, (feature, own) in enumerate(thresholds.items()):
+        job.features[i] = Parted(feature, len(own), 0, job.n_parts, doubles_of(own), NULL)
+        if feature in special:
+            job.features[i].n_special = len(special[feature])
+            job.features[i].special = doubles_of(special[feature])
+        job.n_parts += len(own) + 1
+    cdef Sweep sweep
+    plan(&sweep, space, cells.n_rows, <double>CELL_WORK * cells.n_rows * job.n_features,
+         2 * job.n_parts, 0, 2 * job.n_parts)
+    with nogil:
+        run(&sweep, bound_rows, &job)
+    ends = np.array([sweep.sums[i] for i in range(2 * job.n_parts)]).reshape(-1, 2) * (1, -1)
+    parts = np.split(ends, [job.features[i].first for i in range(1, job.n_features)])
+    return {feature: own[own[:, 0] < INFINITY].ravel() for feature, own in zip(thresholds, parts)}
+
+
+cdef void bound_rows(void* context, intp first, intp end, double* least,
+                     double* scratch) noexcept nogil:
+    """The greatest is kept as the least of the negatives."""
+    cdef const Bounding* job = <Bounding*>context
+    cdef const Parted* each
+    cdef intp i, j, k, at
+    cdef double x
+    cdef bint is_ordinary
+    for i in range(first, end):
+        for j in range(job.n_features):
+            each = job.features + j
+            x = job.data[i * job.width + each.feature]
+            is_ordinary = x == x
+            for k in range(each.n_special):
+                is_ordinary &= x != each.special[k]
+            if is_ordinary:
+                at = 2 * (each.first + count_below(each.thresholds, each.n_thresholds, x))
+                least[at], least[at + 1] = min(least[at], x), min(least[at + 1], -x)
+
+
+cdef struct Counting:
+    const double* codes
+    const double* weight
+    const int32_t* equation
+    const int32_t* feature
+    const int32_t* first_level
+    intp width, n_features, n_levels
+
+
+def level_weights(Cells cells, weights, equation, intp n_equations, features, first_level):
+    """The weight of each level of `features` in each equation's rows. No cell may be unseen.
+
+    A feature's levels start at column `first_level`, whose last item is the number of columns.
+    """
+    cdef Counting job = Counting(cells.data, optional_doubles(weights), ints_of(equation),
+                                 ints_of(features), ints_of(first_level), cells.n_columns,
+                                 len(features), first_level[len(features)])
+    cdef Workspace space = Workspace()
+    cdef Sweep sweep
+    cdef intp size = n_equations * job.n_levels
+    plan(&sweep, space, cells.n_rows, <double>CELL_WORK * cells.n_rows * job.n_features, size, 0)
+    with nogil:
+        run(&sweep, count_rows, &job)
+    result = np.empty((n_equations, job.n_levels))
+    memcpy(<double*>doubles_of(result), sweep.sums, size * sizeof(double))
+    return result
+
+
+cdef void count_rows(void* context, intp first, intp end, double* sums,
+                     double* scratch) noexcept nogil:
+    cdef Counting job = (<Counting*>context)[0]
+    cdef intp i, j
+    cdef double* own
+    cdef double weight
+    for i in range(first, end):
+        own, weight = sums + job.equation[i] * job.n_levels, job.weight[i] if job.weight else 1
+        for j in range(job.n_features):
+            own[job.first_level[j] + <intp>job.codes[i * job.width + job.feature[j]]] += weight

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from ..._config import method, tuning
-from ..._model.predictor import Output
+from ..._model.scorer import Output
 from ..._model.tree import Tree
-from ..._native.cells import Cells
+from ..._native.runtime import Cells
 from ..._training.training_set import TrainingSet
 from ..._typing import Floats, Ints
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._joint.matrix import Segment
-from ..._joint.solver import Solver
+from ..._joint.solver import Segment, Solver
 from ..._model.tree import Changes, Equations, Tree
 from ..._typing import Floats
 from ..assembly import frozen_tree

@@ -11,14 +11,10 @@ from scipy.special import xlogy
 
 from ..._config import method, tuning
 from ..._config.settings import LeafSettings
-from ..._joint.changes import TermSums
-from ..._joint.curves import Curves
-from ..._joint.matrix import COEFFICIENT, Role, Segment, TermKind
-from ..._joint.priors import Priors
-from ..._joint.solver import Solver
+from ..._joint.score_tests import Curves, TermSums, departure, straighten_tails
+from ..._joint.solver import COEFFICIENT, Priors, Role, Segment, Solver, TermKind
 from ..._training.training_set import TrainingSet
 from ..far_values import is_spelled_like_a_code
-from .tails import departure, straighten_tails
 from .terms import PlainTerms
 
 _FREE_VARIANCE = 1e4  # of the base's intercepts

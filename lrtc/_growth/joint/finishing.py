@@ -8,9 +8,8 @@ import numpy as np
 
 from ..._config import method, tuning
 from ..._config.limits import OverBudgetError
-from ..._joint.changes import TermSums
-from ..._joint.matrix import Role, Segment, TermKind
-from ..._joint.solver import Solver
+from ..._joint.score_tests import TermSums
+from ..._joint.solver import Role, Segment, Solver, TermKind
 from ..._native.team import map_calls
 from .base import JointModel
 from .growth import offer_changes

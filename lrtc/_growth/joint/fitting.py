@@ -9,12 +9,11 @@ import numpy as np
 
 from ..._config import method
 from ..._config.settings import FitSettings
-from ..._joint.matrix import Segment
-from ..._joint.solver import Solver
-from ..._model.predictor import Output
+from ..._joint.solver import Segment, Solver
 from ..._model.records import Pruning
+from ..._model.scorer import Output
 from ..._model.tree import Tree
-from ..._native.cells import Cells
+from ..._native.runtime import Cells
 from ..._native.team import map_calls
 from ..._training.folds import Fold, Folds
 from ..._training.training_set import TrainingSet

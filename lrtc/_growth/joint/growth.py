@@ -10,14 +10,10 @@ import numpy as np
 
 from ..._config import method
 from ..._config.settings import FitSettings
-from ..._joint.changes import CutTest, TermSums, noise_of, noise_of_move
-from ..._joint.matrix import Role, Segment
-from ..._joint.solver import Solver
+from ..._joint.score_tests import CutTest, TermSums, noise_of, noise_of_move
+from ..._joint.solver import Role, Segment, Solver
 from ..._native.team import map_calls
-from ..._search.sorted import SortedColumns
-from ..._search.split import Split
-from ..._search.statistics import Impurity
-from ..._splitter import best_splits
+from ..._splitter import Impurity, SortedColumns, Split, best_splits
 from ..._typing import Ints
 from ..sampling import sample_rows, sampled_leaf_minimum
 from ..split_rule import SplitSpace

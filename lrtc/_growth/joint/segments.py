@@ -13,9 +13,8 @@ import numpy as np
 
 from ..._config import method
 from ..._config.settings import FitSettings
-from ..._joint.matrix import Role, Segment
-from ..._search.sorted import SortedColumns
-from ..._search.split import Split
+from ..._joint.solver import Role, Segment
+from ..._splitter import SortedColumns, Split
 from ..._typing import Ints
 from ..segments import Imposed
 from .base import JointModel

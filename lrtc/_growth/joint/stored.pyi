@@ -1,6 +1,6 @@
-from ..._joint.matrix import Segment
+from ..._joint.solver import Segment
 from ..._model.tree import Terms
-from ..._native.workspace import Workspace
+from ..._native.runtime import Workspace
 from ..._typing import Floats
 from .terms import PlainTerms
 

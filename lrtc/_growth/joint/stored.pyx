@@ -9,18 +9,17 @@ from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, fabs, fmax, fmin, sqrt
 from libc.stdint cimport int32_t
 
-from lrtc._joint.matrix cimport (
+from lrtc._joint.solver cimport (
     BEND, LINE, TAIL, Coefficient, Segment, Term, TermMatrix, is_indicator,
 )
-from lrtc._native.cells cimport doubles_of, ints_of
-from lrtc._native.workspace cimport Workspace, fill
+from lrtc._native.runtime cimport Workspace, doubles_of, fill, ints_of
 from lrtc._simd.table cimport intp
 
 import numpy as np
 
 from lrtc._config import method
 from lrtc._growth.trends import trend_widths
-from lrtc._joint.changes import TermSums
+from lrtc._joint.score_tests import TermSums
 from lrtc._model.tree import MISSING, SLOPE, SPECIAL, Terms
 from lrtc._native.team import map_calls
 

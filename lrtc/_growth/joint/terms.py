@@ -10,8 +10,8 @@ import numpy as np
 
 from ..._config import method, tuning
 from ..._config.settings import LeafSettings
-from ..._joint.curves import knots_of
-from ..._joint.matrix import TERM, TermKind, TermMatrix, level_entries, level_totals
+from ..._joint.score_tests import knots_of
+from ..._joint.solver import TERM, TermKind, TermMatrix, level_entries, level_totals
 from ..._training.quantiles import SortedSample, sort_columns, with_true_ends
 from ..._training.terms import check_term_limits
 from ..._training.training_set import TrainingSet
@@ -23,7 +23,7 @@ _LEAST_WIDTH = 1e-280  # of a ramp: over less, a slope would overflow
 
 
 class Term(NamedTuple):
-    """A ``TERM`` record. ``lrtc/_joint/matrix.pxd`` explains the fields."""
+    """A ``TERM`` record. ``lrtc/_joint/solver.pxd`` explains the fields."""
 
     low: float
     high: float

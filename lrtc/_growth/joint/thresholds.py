@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from ..._config import method
-from ..._joint.changes import crossing_costs, noise_of
-from ..._joint.matrix import Segment
+from ..._joint.score_tests import crossing_costs, noise_of
+from ..._joint.solver import Segment
 from .base import JointModel
 
 

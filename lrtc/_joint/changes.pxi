@@ -1,0 +1,514 @@
+# Score tests at the current scores: of the changes that a segment could take, and of its cuts.
+
+
+cdef double BASE_PRICE = method.BASE_PRICE, CHANGE_PRICE = method.CHANGE_PRICE
+cdef double LEAST_SCALE = method.LEAST_SCALE, NOISE_ROWS = method.NOISE_ROWS
+cdef double SEARCH_PRICE = method.SEARCH_PRICE
+cdef intp SEARCH_SLOPES = method.SEARCH_SLOPES, SEARCH_CUTS = method.SEARCH_CUTS
+cdef double LEAST_SCORE = 0.3  # under which a change is not worth offering
+
+
+def noise_of(Segment segment, TermMatrix matrix, Priors priors):
+    """A segment's residual variance over that of all rows; 1 for classes."""
+    if not matrix.has_dispersion:
+        return 1.0
+    return (2 * segment.loss / priors.dispersion + NOISE_ROWS) / (segment.weight + NOISE_ROWS)
+
+
+def noise_of_move(Segment segment, TermMatrix matrix, before):
+    """The residual variance of the rows whose scores have moved since `before`, for one output.
+
+    It is the sandwich variance of that move over its model variance, times the dispersion.
+    """
+    cdef const double* old = doubles_of(before)
+    cdef double[3 * TILE_ROWS] memory
+    cdef double[TILE_ROWS] gradient
+    cdef double[TILE_ROWS] curvature
+    cdef double squared_move, sandwich = 0, model = 1e-300
+    cdef intp i, first
+    cdef Span rows
+    cdef Tile tile
+    with nogil:
+        for first from 0 <= first < segment.span.n by TILE_ROWS:
+            rows = part_of(segment.span, first, TILE_ROWS)
+            tile = matrix.read_tile(rows, TILE_ROWS, memory)
+            simd.evaluate(&tile, gradient)
+            simd.curvature(&tile, curvature)
+            for i in range(rows.n):
+                squared_move = (matrix.score[rows.first + i] - old[rows.first + i]) ** 2
+                sandwich += squared_move * gradient[i] ** 2 / tile.weight[i]
+                model += squared_move * curvature[i]
+    return sandwich / model
+
+
+cdef void list_largest(const double* size, intp n, double least, int32_t* found,
+                       intp* count) noexcept nogil:
+    """The places of up to `count` sizes over `least`, largest first. Ties go to the earlier."""
+    cdef intp i, place, n_found = 0, most = count[0]
+    for i in range(n if most else 0):
+        if size[i] > least and (n_found < most or beats(size[i], size[found[most - 1]])):
+            place, n_found = min(n_found, most - 1), min(n_found + 1, most)
+            while place and beats(size[i], size[found[place - 1]]):
+                found[place], place = found[place - 1], place - 1
+            found[place] = i
+    count[0] = n_found
+
+
+@cython.final
+cdef class TermSums(Workspace):
+    """Sums over a segment's rows of some terms, and of their squares.
+
+    Each is taken with the weight w and, if `with_residuals`, for each output with the curvature h,
+    the squared residual v and the residual r. `terms` ascend, and start with the intercept.
+    With residuals, terms that are constant in the segment are left out, and new ones are flagged.
+    """
+
+    cdef TermMatrix matrix
+    cdef Span rows
+    cdef const Precision* precision
+    cdef int32_t* term
+    cdef int32_t* dense
+    cdef int32_t* place  # by term of the matrix: among the dense ones, then the listed ones; or -1
+    cdef double* shifts  # by place
+    cdef intp n_terms, n_dense, n_outputs, n_factors, n_squared, stride
+    cdef intp n_many  # of the given terms, that are each one of many
+    cdef double* linear  # by place, then factor: w, then h, v and r by output
+    cdef double* squared
+
+    def __init__(self, TermMatrix matrix, Segment segment, terms, bint with_residuals=False):
+        cdef intp i, j, n_listed = 0
+        cdef const int32_t* given = ints_of(terms)
+        self.matrix, self.term = matrix, self.ints(len(terms))
+        for i in range(len(terms)):
+            self.term[self.n_terms] = given[i]
+            self.n_terms += not (with_residuals and segment.is_constant(given[i]))
+            self.n_many += matrix.term[given[i]].is_one_of_many
+        self.precision = matrix.precision if with_residuals else &simd.doubles
+        self.n_outputs = matrix.n_outputs if with_residuals else 0
+        self.n_factors, self.n_squared = 1 + 3 * self.n_outputs, 1 + 2 * self.n_outputs
+        self.dense, self.shifts = self.ints(self.n_terms), self.zeros(self.n_terms)
+        self.place = <int32_t*>memset(self.ints(matrix.n_terms), -1, 4 * matrix.n_terms)
+        for i in range(self.n_terms):
+            j = self.term[i]
+            if j == 0 or matrix.term[j].column >= 0:
+                self.dense[self.n_dense], self.place[j] = j, self.n_dense
+                # From a value among these rows, a term that is constant here is exactly 0.
+                self.shifts[self.n_dense] = j and matrix.value_at(j, position_of(segment.span, 0))
+                self.n_dense += 1
+        for i in range(self.n_terms):
+            if self.place[self.term[i]] < 0:
+                self.place[self.term[i]] = self.n_dense + n_listed
+                n_listed += 1
+        self._sum(segment.span)
+        if with_residuals:
+            self._flag_constants(segment)
+
+    cdef int _flag_constants(self, Segment segment) except -1:
+        """Such a term is 0 in every row, once a dense one has been shifted."""
+        cdef char* flags = <char*>memset(self.take(self.matrix.n_terms), 0, self.matrix.n_terms)
+        cdef intp i, place
+        memcpy(flags, <const char*>segment.constant_terms, len(segment.constant_terms))
+        for i in range(1, self.n_terms):
+            place = self.place[self.term[i]]
+            flags[self.term[i]] = not self.about(place, 0, self.shifts[place])[1]
+        segment.constant_terms = flags[:self.matrix.n_terms]
+        return 0
+
+    cdef int _sum(self, Span rows) except -1:
+        cdef Workspace space = Workspace()
+        cdef intp size = self.n_terms * self.n_factors
+        cdef Sweep sweep
+        self.rows, self.stride = rows, min(round_up(rows.n, PADDING), TILE_ROWS)
+        with nogil:
+            plan(&sweep, space, (rows.n - 1) // self.stride + 1,
+                 rows.n * (self.n_dense + 16.0) * (4 + self.n_factors), 2 * size,
+                 (2 + self.matrix.n_outputs + 2 * self.n_factors + self.n_dense) * self.stride)
+            run(&sweep, sum_tiles, <void*>self)
+            self.linear = <double*>memcpy(self.doubles(2 * size), sweep.sums, 2 * size * 8)
+            self.squared = self.linear + size
+        return 0
+
+    def parted(self, Segment first, Segment second):
+        """The sums of two segments that share out these rows. Only the first one's are read."""
+        cdef TermSums own = self._alike(), rest = self._alike()
+        cdef intp i, size = self.n_terms * self.n_factors
+        own._sum(first.span)
+        rest.linear = rest.doubles(2 * size)
+        rest.squared = rest.linear + size
+        for i in range(2 * size):
+            rest.linear[i] = self.linear[i] - own.linear[i]
+        return own, rest
+
+    cdef TermSums _alike(self):
+        """For the same terms, without any sums."""
+        cdef TermSums other = TermSums.__new__(TermSums)
+        other.keep(self)
+        other.matrix, other.precision, other.term = self.matrix, self.precision, self.term
+        other.dense, other.place, other.shifts = self.dense, self.place, self.shifts
+        other.n_terms, other.n_dense, other.n_outputs = self.n_terms, self.n_dense, self.n_outputs
+        other.n_factors, other.n_squared, other.n_many = self.n_factors, self.n_squared, self.n_many
+        return other
+
+    cdef void _add_tile(self, Span rows, double* linear, double* scratch) noexcept nogil:
+        cdef const Precision* precision = self.precision
+        cdef intp i, k, stride = self.stride, step = self.stride * precision.item_size
+        cdef intp n_outputs = self.n_outputs
+        cdef double* squared = linear + self.n_terms * self.n_factors
+        cdef double* factors = scratch + (2 + self.matrix.n_outputs) * stride
+        cdef char* narrowed = <char*>(factors + self.n_factors * stride)
+        cdef char* columns = narrowed + self.n_factors * stride * sizeof(double)
+        cdef Tile tile = self.matrix.read_tile(rows, stride, scratch)
+        cdef double* gradient = factors + self.n_squared * stride
+        memcpy(factors, tile.weight, tile.n * sizeof(double))
+        if n_outputs:
+            simd.evaluate(&tile, gradient)
+            simd.curvature(&tile, factors + stride)
+        for k in range(n_outputs):
+            for i in range(tile.n):
+                gradient[k * stride + i] *= -1
+                factors[(1 + n_outputs + k) * stride + i] = (
+                    gradient[k * stride + i] ** 2 / (tile.weight[i] + 1e-300)
+                )
+        for k in range(self.n_factors):
+            precision.convert(narrowed + k * step, factors + k * stride, tile.n)
+        self.matrix.read_terms(rows, self.dense, self.shifts, self.n_dense, precision, stride,
+                               columns)
+        precision.add_inner(linear, self.n_factors, columns, self.n_dense, narrowed,
+                            self.n_factors, stride, tile.n, False)
+        for i in range(self.n_dense):
+            precision.multiply_rows(columns + i * step, columns + i * step, columns + i * step, 1,
+                                    stride, tile.n)
+        precision.add_inner(squared, self.n_factors, columns, self.n_dense, narrowed,
+                            self.n_squared, stride, tile.n, False)
+        if self.n_dense < self.n_terms:
+            self._add_entries(rows, factors, linear, squared, <double*>narrowed)
+
+    cdef void _add_entries(self, Span rows, const double* factors, double* linear, double* squared,
+                           double* vector) noexcept nogil:
+        """Indicators are their own squares, so only other values are added to `squared`."""
+        cdef const int64_t* start = self.matrix.entry_start
+        cdef const double* values = self.matrix.entry_value
+        cdef intp i, k, row, place, n = self.n_factors
+        cdef int64_t e
+        cdef double value
+        for i in range(rows.n):
+            row = self.matrix.source[position_of(rows, min(i + 16, rows.n - 1))]
+            prefetch(start + row)
+            row = self.matrix.source[position_of(rows, min(i + 8, rows.n - 1))]
+            prefetch(self.matrix.entry_term + start[row])
+            row = self.matrix.source[position_of(rows, i)]
+            for k in range(n):
+                vector[k] = factors[k * self.stride + i]
+            for e in range(start[row], start[row + 1]):
+                place = self.place[self.matrix.entry_term[e]]
+                if place < 0:
+                    continue
+                value = values[e] if values else 1
+                if n == 4:  # one output: the usual case, which the compiler can unroll
+                    for k in range(4):
+                        linear[place * 4 + k] += value * vector[k]
+                else:
+                    for k in range(n):
+                        linear[place * n + k] += value * vector[k]
+                for k in range(self.n_squared if values else 0):
+                    squared[place * n + k] += value * value * vector[k]
+
+    cdef (double, double) about(self, intp place, intp factor, double centre) noexcept nogil:
+        """The sums of a factor times a term less `centre`, and times the square of that."""
+        cdef double total = self.linear[factor]
+        cdef double first = self.linear[place * self.n_factors + factor]
+        cdef double second = first
+        if place < self.n_dense or self.matrix.entry_value:
+            second = self.squared[place * self.n_factors + factor]
+        centre -= self.shifts[place]
+        return first - centre * total, max(second - centre * (2 * first - centre * total), 0)
+
+    cdef (double, double) moments_of(self, intp place) noexcept nogil:
+        """A term's mean and standard deviation."""
+        cdef double mean = self.shifts[place] + self.linear[place * self.n_factors] / self.linear[0]
+        return mean, sqrt(self.about(place, 0, mean)[1] / self.linear[0])
+
+    def moments(self):
+        """Each term's mean and standard deviation, with shape (2, n_terms)."""
+        result = np.empty((2, self.n_terms))
+        cdef double* out = <double*>doubles_of(result)
+        cdef intp i
+        for i in range(self.n_terms):
+            out[i], out[self.n_terms + i] = self.moments_of(self.place[self.term[i]])
+        return result
+
+    def offer_changes(self, Segment segment, Priors priors, intp count, double noise,
+                      bint with_intercept=False, double price=CHANGE_PRICE):
+        """Give the segment, as candidates, the `count` changes with the highest score tests.
+
+        `noise` is as `noise_of` gives it. A price is raised by the sandwich variance of the test
+        over its model variance, so that a few wild rows cannot buy a change.
+        """
+        cdef intp i, k, j, n_outputs = self.n_outputs, size = self.n_terms * self.n_outputs
+        cdef double* score = self.zeros(size)
+        cdef double* factor = self.doubles(size)
+        cdef int32_t* best = self.ints(count)
+        cdef double centre, scale, ha, haa, ra, mean
+        cdef double ridge = priors.dispersion / priors.variance[<intp>CHANGE]
+        # One of many terms must stand out more than the best of them would by chance.
+        cdef double rise = max(2 * log(self.n_many + 1) / CHANGE_PRICE, 1)
+        with nogil:
+            for i in range(1, self.n_terms):
+                j = self.place[self.term[i]]
+                centre, scale = self.moments_of(j)
+                if scale < 1e-6 + 4 * sqrt(self.matrix.rounding) * fabs(centre - self.shifts[j]):
+                    continue
+                scale = scale_of(self.matrix.term + self.term[i], scale)
+                for k in range(n_outputs):
+                    ha, haa = self.about(j, 1 + k, centre)
+                    ra = self.about(j, self.n_squared + k, centre)[0]
+                    mean = ha / (self.linear[1 + k] + ridge)
+                    factor[i * n_outputs + k] = max(
+                        self.about(j, 1 + n_outputs + k, centre)[1]
+                        / (priors.dispersion * haa + 1e-300), noise
+                    ) * (rise if self.matrix.term[self.term[i]].is_one_of_many else 1)
+                    score[i * n_outputs + k] = (
+                        (ra - mean * self.linear[self.n_squared + k]) ** 2
+                        / (max(haa - mean * ha, 0) + ridge * scale * scale)
+                        / priors.dispersion * noise / factor[i * n_outputs + k]
+                    )
+            list_largest(score, size, LEAST_SCORE * (price > 0), best, &count)
+
+        cdef char* is_present = <char*>memset(self.take(size), 0, size)
+        for i in range(segment.n_coefficients):
+            j = self.place[segment.coefficient[i].term]
+            if j >= 0:
+                is_present[j * n_outputs + segment.coefficient[i].output] = True
+        for i in range(count):
+            j, k = self.term[best[i] // n_outputs], best[i] % n_outputs
+            if not is_present[self.place[j] * n_outputs + k]:
+                centre, scale = self.moments_of(self.place[j])
+                segment.append(j, k, centre, scale_of(self.matrix.term + j, scale), CHANGE,
+                               price * factor[best[i]] * priors.price_factor)
+        for k in range(n_outputs if with_intercept else 0):
+            if not is_present[k]:
+                segment.append(0, k, 0, 1, SHIFT, BASE_PRICE * (n_outputs > 1))
+
+
+cdef void sum_tiles(void* sums, intp first, intp end, double* totals,
+                    double* scratch) noexcept nogil:
+    cdef intp t, stride = (<TermSums>sums).stride
+    for t in range(first, end):
+        (<TermSums>sums)._add_tile(part_of((<TermSums>sums).rows, t * stride, stride), totals,
+                                   scratch)
+
+
+cdef inline double scale_of(const Term* term, double deviation) noexcept nogil:
+    """A line is standardised. All else is halved, or a rare level could take a huge effect."""
+    return max(deviation, LEAST_SCALE) if term.kind == LINE else 0.5
+
+
+@cython.final
+cdef class CutTest(Statistic):
+    """The score statistic of a cut of `rows`, which are those of `leaf` or a sample of them.
+
+    It tests a new intercept for each side, and new slopes for the dense terms that have the
+    largest effects in the leaf. `boost` is each class's factor on the weights of a sample, and
+    `noise` is as `noise_of` gives it. `without_slopes` gives the test of the intercepts alone.
+    """
+
+    cdef TermMatrix matrix
+    cdef Span rows
+    cdef const double* boost
+    cdef double over_noise
+    cdef intp tile_rows, n_slopes
+    cdef int32_t* outputs
+    cdef int32_t* terms  # by output
+    cdef double* centres
+    cdef double* factors
+
+    def __init__(self, TermMatrix matrix, Segment leaf, Segment rows, TermSums sums,
+                 Priors priors, double noise, boost=None):
+        cdef Offsets at
+        cdef Sweep sweep
+        cdef intp n = rows.span.n
+        self.matrix, self.rows, self.boost = matrix, rows.span, optional_doubles(boost)
+        self.over_noise, self.gain_unit = 1 / (priors.dispersion * noise), 1
+        self.tile_rows = min(round_up(n, PADDING), TILE_ROWS)
+        self.tally.ridge = 0.5 / priors.variance[<intp>CHANGE]
+        self.tally.slope_ridge, self.tally.slope_price = 2 * self.tally.ridge, SEARCH_PRICE
+        self._choose(leaf, sums)
+        self.tally.kind, self.tally.n_terms = SCORE_TEST, round_up(self.n_slopes, simd.width)
+        at = offsets_of(&self.tally, simd.width)
+        self.tally.width = at.end
+        with nogil:
+            self.tally.values = self.doubles(n * at.ha)
+            if matrix.weight or self.boost:
+                self.tally.count = self.doubles(n)
+            plan(&sweep, self, (n - 1) // self.tile_rows + 1, 8.0 * n * at.ha, 1,
+                 (2 + 3 * matrix.n_outputs + self.n_slopes) * self.tile_rows)
+            run(&sweep, list_tiles, <void*>self)
+        self.spacing = sweep.sums[0] / (SEARCH_CUTS + 1) * (1 - 1e-9)
+        self._add_up(n)
+        self._subtract_uncut()
+
+    @property
+    def total_count(self):
+        return self.total[self.tally.width]
+
+    cdef int _choose(self, Segment leaf, TermSums sums) except -1:
+        """Take the least certain outputs and, for each, the terms with the largest effects."""
+        cdef intp i, j, k, count, n_all = self.matrix.n_outputs, n = sums.n_dense
+        cdef double* size = self.zeros(n_all * n)
+        cdef double* deviation = self.doubles(n)
+        cdef const Coefficient* own
+        cdef const Term* term
+        cdef double* chosen
+        count = min(n_all, SEARCH_SLOPES // 8)
+        self.outputs = self.ints(count)
+        list_largest(sums.linear + 1, n_all, -1, self.outputs, &count)
+        self.tally.n_outputs = count
+        while leaf is not None:
+            for i in range(leaf.n_coefficients):
+                own = leaf.coefficient + i
+                if 0 < sums.place[own.term] < n:
+                    size[own.output * n + sums.place[own.term]] += own.value / own.scale
+            leaf = leaf.parent
+        for j in range(1, n):
+            deviation[j] = sums.moments_of(j)[1]
+            if deviation[j] < 1e-6 or sums.dense[j] >= self.matrix.n_plain:
+                deviation[j] = 0
+            self.n_slopes += deviation[j] > 0
+        self.n_slopes = min(self.n_slopes, SEARCH_SLOPES // count // 8 * 8)
+        self.terms = self.ints(count * self.n_slopes)
+        self.centres = self.doubles(count * self.n_slopes)
+        self.factors = self.doubles(count * self.n_slopes)
+        for k in range(self.tally.n_outputs):
+            chosen, count = size + self.outputs[k] * n, self.n_slopes
+            for j in range(1, n):
+                term = self.matrix.term + sums.dense[j]
+                chosen[j] = (fabs(chosen[j]) + 0.05 / scale_of(term, deviation[j])) * deviation[j]
+            list_largest(chosen, n, 0, self.terms + k * self.n_slopes, &count)
+            for i in range(k * self.n_slopes, (k + 1) * self.n_slopes):
+                j = self.terms[i]
+                self.terms[i], self.centres[i] = sums.dense[j], sums.moments_of(j)[0]
+                self.factors[i] = 1 / scale_of(self.matrix.term + sums.dense[j], deviation[j])
+        return 0
+
+    cdef double _list_tile(self, intp t, double* scratch) noexcept nogil:
+        """Write each row's r and h by output, and then its terms. Return the rows' count."""
+        cdef Offsets at = offsets_of(&self.tally, simd.width)
+        cdef intp i, j, k, stride = self.tile_rows, n_all = self.matrix.n_outputs, first
+        cdef Span rows = part_of(self.rows, t * stride, stride)
+        cdef Tile tile = self.matrix.read_tile(rows, stride, scratch)
+        cdef double* gradient = scratch + (2 + n_all) * stride
+        cdef double* curvature = gradient + n_all * stride
+        cdef double* columns = curvature + n_all * stride
+        cdef double* out = <double*>self.tally.values + t * stride * at.ha
+        for i in range(rows.n if self.boost else 0):
+            (<double*>tile.weight)[i] *= self.boost[<intp>tile.target[i]]
+        if self.tally.count:
+            memcpy(<double*>self.tally.count + t * stride, tile.weight, rows.n * sizeof(double))
+        simd.evaluate(&tile, gradient)
+        simd.curvature(&tile, curvature)
+        fill(out, rows.n * at.ha, 0)
+        for k in range(self.tally.n_outputs):
+            first = self.outputs[k] * stride
+            for i in range(rows.n):
+                out[i * at.ha + k] = -gradient[first + i] * self.over_noise
+                out[i * at.ha + at.h + k] = curvature[first + i] * self.over_noise
+            first = k * self.n_slopes
+            self.matrix.read_terms(rows, self.terms + first, self.centres + first, self.n_slopes,
+                                   &simd.doubles, stride, <char*>columns)
+            for j in range(self.n_slopes):
+                for i in range(rows.n):
+                    out[i * at.ha + at.ra + k * self.tally.n_terms + j] = (
+                        columns[j * stride + i] * self.factors[first + j]
+                    )
+        return simd.total(tile.weight, tile.n)
+
+    cdef int _subtract_uncut(self) except -1:
+        """From here on, a slope counts only by what a cut adds to its statistic, less its price."""
+        cdef Offsets at = offsets_of(&self.tally, simd.width)
+        cdef double* uncut = self.doubles(at.ha - at.ra)
+        cdef const double* total = self.total
+        cdef double h, ha
+        cdef intp i, k
+        for i in range(at.ha - at.ra):
+            k = i // self.tally.n_terms
+            h, ha = total[at.h + k] + self.tally.ridge, total[at.ha + i]
+            uncut[i] = ((total[at.ra + i] - ha * total[k] / h) ** 2
+                        / (total[at.haa + i] - ha * ha / h + self.tally.slope_ridge))
+        self.tally.uncut = uncut
+        self.base = simd.score_cut(&self.tally, self.total + self.stride, self.total)
+        return 0
+
+    def without_slopes(self):
+        cdef Statistic plain = Statistic()
+        cdef Offsets at = offsets_of(&self.tally, simd.width)
+        cdef intp i, n = self.rows.n
+        cdef double* values = plain.doubles(n * (2 if self.tally.n_outputs == 1 else at.ra))
+        plain.keep(self)
+        plain.tally, plain.gain_unit = self.tally, 1
+        plain.tally.values, plain.tally.n_terms, plain.tally.width = values, 0, at.ra
+        if self.tally.n_outputs == 1:
+            plain.tally.kind, plain.tally.width = ONE_OUTPUT, round_up(2, simd.width)
+            plain.tally.weight = values + n
+            for i in range(n):
+                values[i] = self.tally.values[i * at.ha]
+                values[n + i] = self.tally.values[i * at.ha + at.h]
+        else:
+            plain.spacing = self.spacing
+            for i in range(n):
+                memcpy(values + i * at.ra, self.tally.values + i * at.ha, at.ra * sizeof(double))
+        plain._add_up(n)
+        return plain
+
+
+cdef void list_tiles(void* test, intp first, intp end, double* sums,
+                     double* scratch) noexcept nogil:
+    cdef intp t
+    for t in range(first, end):
+        sums[0] += (<CutTest>test)._list_tile(t, scratch)
+
+
+def crossing_costs(TermMatrix matrix, Segment child, positions):
+    """Give each of these rows of a leaf its sibling's coefficients in place of the leaf's own.
+
+    Returns what each row's loss would rise by, and what its scores would, by output and row.
+    """
+    cdef Segment sibling = child.parent.children[child is child.parent.children[0]]
+    cdef const int32_t* places = ints_of(positions)
+    cdef intp i, k, n = len(positions), n_outputs = matrix.n_outputs
+    costs, moves = np.empty(n), np.zeros((n_outputs, n))
+    cdef double* cost = <double*>doubles_of(costs)
+    cdef double* move = <double*>doubles_of(moves)
+    cdef Workspace space = Workspace()
+    cdef double* scratch = space.doubles((2 + 2 * n_outputs) * PADDING)
+    cdef double* gradient = scratch + (2 + n_outputs) * PADDING
+    cdef Tile tile
+    with nogil:
+        for i in range(n):
+            add_effects(matrix, sibling, places[i], 1, move + i, n)
+            add_effects(matrix, child, places[i], -1, move + i, n)
+            tile = matrix.read_tile(Span(i, 1, places), PADDING, scratch)
+            cost[i] = -simd.evaluate(&tile, gradient)
+            tile = matrix.read_tile(Span(i, 1, places), PADDING, scratch)
+            for k in range(n_outputs):
+                tile.fitted[k * PADDING] += move[k * n + i]
+            cost[i] += simd.evaluate(&tile, gradient)
+    return costs, moves
+
+
+cdef void add_effects(TermMatrix matrix, Segment segment, intp position, double factor,
+                      double* out, intp stride) noexcept nogil:
+    """Add `factor` times what a segment's own coefficients give a row, an output every `stride`."""
+    cdef intp j, e, row = matrix.source[position]
+    cdef const Coefficient* own
+    cdef double x
+    for j in range(segment.n_coefficients):
+        own, x = segment.coefficient + j, 0
+        if not own.term:
+            x = 1
+        elif column_to_read(matrix.term + own.term) >= 0:
+            x = matrix.value_at(own.term, position)
+        else:
+            for e in range(matrix.entry_start[row], matrix.entry_start[row + 1]):
+                if matrix.entry_term[e] == own.term:
+                    x = matrix.entry_value[e] if matrix.entry_value else 1
+        out[own.output * stride] += factor * own.value * (x - own.centre) / own.scale

@@ -1,0 +1,600 @@
+# Finds the ramps, steps and points that each feature's curve could use, from sums by bin.
+
+
+cdef double RAMP_PRICE = method.RAMP_PRICE
+cdef double SHORT_RAMP_PRICE = method.SHORT_RAMP_PRICE, STEP_PRICE = method.STEP_PRICE
+cdef double HEAVY_SHARE = 1.0 / 16  # of the rows: no value counts for more when bins are cut
+
+
+cdef enum:
+    N_KNOTS = 9
+    GAP_BIN = 255  # of missing numbers and codes; all other bins come before it
+    N_BINS = 256
+    N_PARTS = 32  # of the bins, between which short ramps run
+    MOST_RAMPS = N_KNOTS * (N_KNOTS - 1) // 2 + 2 + 2 * N_PARTS
+    MOST_CANDIDATES = MOST_RAMPS + 2 * N_BINS
+    OFFERED = 4  # to a feature and output at a time
+    MOST_KNOWN = 48  # of a curve's present terms, that candidates are judged beside
+
+# The inner knots as shares of the rows, and how fine each is.
+cdef double[N_KNOTS - 2] KNOT_SHARES = [0.1, 0.25, 0.375, 0.5, 0.625, 0.75, 0.9]
+cdef int[N_KNOTS - 2] FINENESS = [2, 1, 3, 0, 3, 1, 2]
+
+
+cdef struct Candidate:
+    double low, high, price
+    int32_t kind
+    int32_t first, end  # the bins in which it rises; for a point, the one in which it is 1
+
+
+cdef struct Interval:
+    double low, high
+
+
+cdef struct Menu:  # of one feature
+    intp line  # its term
+    intp n_bins, n_ramps, n_candidates
+    double[N_BINS] edge  # the highest value that each bin takes
+    double[N_BINS] low  # the values that it holds
+    double[N_BINS] high
+    double[N_BINS] count
+    double[N_BINS] mean
+    double[N_BINS] place  # of the mean: from 0 to 1 along the line, and 1 further along a tail
+    double[N_KNOTS] knot
+    Candidate[MOST_CANDIDATES] candidate  # the ramps come first
+    Interval[MOST_RAMPS] span  # of each ramp, in places
+    uint8_t* bin_of_row
+
+
+# One output's sums by bin, and each candidate's curvature beside the terms allowed for so far.
+cdef struct Bins:
+    double[N_BINS] r  # less what those terms explain
+    double[N_BINS] h
+    double[N_BINS] v
+    intp n_known
+    double[MOST_KNOWN][N_BINS] known  # those terms, made orthonormal under h
+    double[MOST_CANDIDATES] curvature
+    double[MOST_CANDIDATES] least  # under which a curvature is rounding
+
+
+cdef struct Offer:
+    intp candidate  # -1 for none
+    double centre, noise
+
+
+cdef intp list_distinct(const double* ordered, const double* weights, intp n, double* values,
+                        double* counts) noexcept nogil:
+    cdef intp i, count = 0
+    for i in range(n):
+        if ordered[i] != ordered[i]:
+            break
+        if not count or ordered[i] != values[count - 1]:
+            values[count], counts[count] = ordered[i], 0
+            count += 1
+        counts[count - 1] += weights[i] if weights else 1
+    return count
+
+
+cdef double cap_counts(double* counts, intp n, double share) noexcept nogil:
+    """Hold each count to a share of their sum, so that a heavy value cannot take every knot."""
+    cdef intp i
+    cdef double most = 0, total = 0
+    for i in range(n):
+        most += share * counts[i]
+    for i in range(n):
+        counts[i] = min(counts[i], most)
+        total += counts[i]
+    return total
+
+
+def knots_of(ordered, weights):
+    """Describe each row of `ordered`, whose numbers ascend and come before any NaN.
+
+    Returns the counts of distinct values; and the least value, the inner knots and the greatest
+    value, with shape (n_rows, 9).
+    """
+    cdef intp i, j, k, n, n_rows = len(ordered), width = ordered.shape[1]
+    cdef const double* given = doubles_of(ordered)
+    cdef const double* weight = optional_doubles(weights)
+    cdef Workspace space = Workspace()
+    cdef double* values = space.doubles(width)
+    cdef double* counts = space.doubles(width)
+    cdef double total, reached
+    n_distinct, knots = np.zeros(n_rows, np.int32), np.full((n_rows, N_KNOTS), np.nan)
+    cdef double* out = <double*>doubles_of(knots)
+    for j in range(n_rows):
+        n = list_distinct(given + j * width, weight + j * width if weight else NULL, width, values,
+                          counts)
+        (<int32_t*>ints_of(n_distinct))[j] = n
+        if n:
+            total, i = cap_counts(counts, n, 0.25), 0
+            reached = counts[0]
+            for k in range(N_KNOTS - 2):
+                while i + 1 < n and reached < KNOT_SHARES[k] * total * (1 - 1e-12):
+                    i += 1
+                    reached += counts[i]
+                out[j * N_KNOTS + 1 + k] = values[i]
+            out[j * N_KNOTS], out[j * N_KNOTS + N_KNOTS - 1] = values[0], values[n - 1]
+    return n_distinct, knots
+
+
+@cython.final
+cdef class Curves(Workspace):
+    """The candidates of the features whose lines are the terms `lines`.
+
+    `ordered` and `weights` are as for `knots_of`, and `knots` is its result, with a row for each
+    line. `finest` is the last kind of term on offer: TAIL, BEND or POINT. The matrix must still be
+    in its first order.
+    """
+
+    cdef TermMatrix matrix
+    cdef Menu* menus
+    cdef intp n_menus, width
+    cdef intp finest
+    cdef const double* ordered
+    cdef const double* weights
+    # During an offer.
+    cdef Segment root
+    cdef Priors priors
+    cdef double* residuals  # by source row and output: r, h, v and a spare
+    cdef double* first_price  # by menu
+    cdef Offer* offers  # by menu and output
+
+    def __init__(self, TermMatrix matrix, lines, ordered, weights, knots, intp finest):
+        cdef intp j, n = matrix.n_rows
+        cdef Sweep sweep
+        self.matrix, self.n_menus, self.finest = matrix, len(lines), finest
+        self.menus = <Menu*>self.take(self.n_menus * sizeof(Menu))
+        self.ordered, self.weights = doubles_of(ordered), optional_doubles(weights)
+        self.width = ordered.shape[1]
+        for j in range(self.n_menus):
+            self.menus[j].line, self.menus[j].bin_of_row = ints_of(lines)[j], <uint8_t*>self.take(n)
+            memcpy(self.menus[j].knot, doubles_of(knots) + j * N_KNOTS, N_KNOTS * 8)
+        cdef Workspace space = Workspace()
+        with nogil:
+            plan(&sweep, space, self.n_menus, 32.0 * n * self.n_menus, 0, 2 * self.width)
+            run(&sweep, prepare_menus, <void*>self)
+
+    cdef void _cut(self, intp j, double* scratch) noexcept nogil:
+        """Bins of about equal weight. A value that would fill a bin alone gets one to itself."""
+        cdef Menu* menu = self.menus + j
+        cdef double* counts = scratch + self.width
+        cdef intp i, n = list_distinct(
+            self.ordered + j * self.width, self.weights + j * self.width if self.weights else NULL,
+            self.width, scratch, counts
+        )
+        cdef double left = cap_counts(counts, n, HEAVY_SHARE), held = 0, wanted
+        menu.n_bins = 0
+        for i in range(n - 1):
+            held += counts[i]
+            wanted = left / (GAP_BIN - menu.n_bins) * (1 - 1e-12)
+            if menu.n_bins + 1 < GAP_BIN and (
+                n - i <= GAP_BIN - menu.n_bins or max(held, counts[i + 1]) >= wanted
+            ):
+                menu.edge[menu.n_bins], left, held = scratch[i], left - held, 0
+                menu.n_bins += 1
+        fill(menu.edge + menu.n_bins, N_BINS - menu.n_bins, INFINITY)
+        menu.n_bins += 1
+
+    cdef void _place_rows(self, Menu* menu) noexcept nogil:
+        cdef const Term* line = self.matrix.term + menu.line
+        cdef const double* x = self.matrix.columns + line.column * self.matrix.stride
+        cdef const double* weight = self.matrix.weight
+        cdef intp i, k, half, first, n = self.matrix.n_rows
+        cdef intp[8] found
+        cdef double* count = menu.count
+        fill(menu.low, N_BINS, INFINITY)
+        fill(menu.high, N_BINS, -INFINITY)
+        fill(menu.mean, N_BINS, 0)
+        fill(count, N_BINS, 0)
+        for first in range(0, n, 8):  # several searches at once, so that none waits for another
+            for k in range(8):
+                found[k] = 0
+            half = N_BINS // 2
+            while half:
+                for k in range(8):
+                    found[k] += half * (menu.edge[found[k] + half - 1] < x[first + k])
+                half //= 2
+            for i in range(first, min(first + 8, n)):
+                k = menu.bin_of_row[i] = found[i - first] if x[i] == x[i] else GAP_BIN
+                menu.low[k], menu.high[k] = min(menu.low[k], x[i]), max(menu.high[k], x[i])
+                count[k] += weight[i] if weight else 1
+                menu.mean[k] += (weight[i] if weight else 1) * place_of(line, menu, x[i])
+        for k in range(menu.n_bins):
+            menu.place[k] = menu.mean[k] / count[k]
+            menu.mean[k] = min(max(value_at(line, menu, menu.place[k]), menu.low[k]), menu.high[k])
+
+    cdef void _list_candidates(self, Menu* menu) noexcept nogil:
+        cdef const Term* line = self.matrix.term + menu.line
+        cdef double[N_KNOTS] knot
+        cdef int[N_KNOTS] fineness
+        cdef intp a, b, length, n = 1
+        knot[0], fineness[0] = line.low, 0
+        for a in range(N_KNOTS - 2):
+            if knot[n - 1] < menu.knot[a + 1] < line.high:
+                knot[n], fineness[n] = menu.knot[a + 1], FINENESS[a]
+                n += 1
+            elif menu.knot[a + 1] == knot[n - 1]:
+                fineness[n - 1] = min(fineness[n - 1], FINENESS[a])
+        knot[n], fineness[n], menu.n_candidates = line.high, 0, 0
+        if menu.knot[0] < line.low:
+            add_ramp(menu, line, TAIL, menu.knot[0], line.low, RAMP_PRICE)
+        if line.high < menu.knot[N_KNOTS - 1]:
+            add_ramp(menu, line, TAIL, line.high, menu.knot[N_KNOTS - 1], RAMP_PRICE)
+        menu.n_ramps = menu.n_candidates
+        if self.finest < BEND:
+            return
+        for a in range(n):
+            for b in range(a + 1, n + 1):
+                if b - a < n:
+                    add_ramp(menu, line, BEND, knot[a], knot[b],
+                             RAMP_PRICE * (1 + fineness[a] + fineness[b]))
+        # Without short ramps, a steep part of a smooth curve would become a staircase.
+        for length in range(2, 5 if menu.n_bins > N_PARTS else 0, 2):
+            for a in range(N_PARTS + 1 - length):
+                add_ramp(menu, line, BEND,
+                         max(menu.high[a * (menu.n_bins - 1) // N_PARTS], line.low),
+                         min(menu.high[(a + length) * (menu.n_bins - 1) // N_PARTS], line.high),
+                         SHORT_RAMP_PRICE)
+        menu.n_ramps = menu.n_candidates
+        add_steps(menu)
+        # A point would escape its feature's sign. At either end, a step does its work.
+        for b in range(1, menu.n_bins - 1 if self.finest == POINT and not line.sign else 0):
+            if menu.low[b] == menu.high[b]:
+                add(menu, Candidate(menu.low[b], menu.low[b], STEP_PRICE, POINT, b, b + 1))
+
+    def offer(self, Segment root, Priors priors, double first_bend_price):
+        """Give the root, as candidates, up to four more terms for each curve. Return how many.
+
+        A feature's first bend costs `first_bend_price` more. At infinity, only tails are offered.
+        """
+        cdef TermMatrix matrix = self.matrix
+        cdef intp i, j, n_before = root.n_coefficients, n_outputs = matrix.n_outputs
+        cdef intp n_tiles = (matrix.n_rows - 1) // TILE_ROWS + 1
+        cdef Workspace space = Workspace()
+        cdef Sweep sweep
+        cdef Segment segment
+        cdef const Term* used
+        cdef Term term
+        cdef double centre
+        cdef const Offer* offer
+        cdef const Candidate* candidate
+        self.root, self.priors = root, priors
+        curved = set()
+        for segment in root.walk():
+            for i in range(segment.n_coefficients):
+                used = matrix.term + segment.coefficient[i].term
+                if used.kind >= BEND and segment.coefficient[i].variance:
+                    curved.add(used.feature)
+        self.first_price = space.doubles(self.n_menus)
+        for j in range(self.n_menus):
+            self.first_price[j] = first_bend_price
+            if matrix.term[self.menus[j].line].feature in curved:
+                self.first_price[j] = 0
+        self.offers = <Offer*>space.take(self.n_menus * n_outputs * OFFERED * sizeof(Offer))
+        self.residuals = space.doubles(4 * n_outputs * matrix.n_rows)
+        with nogil:
+            plan(&sweep, space, n_tiles, 32.0 * matrix.n_rows * n_outputs, 0,
+                 (2 + 3 * n_outputs) * TILE_ROWS)
+            run(&sweep, list_residuals, <void*>self)
+            plan(&sweep, space, self.n_menus,
+                 (8.0 * matrix.n_rows + 40_000) * n_outputs * self.n_menus, 0,
+                 4 * N_BINS * n_outputs + sizeof(Bins) // sizeof(double))
+            run(&sweep, search_menus, <void*>self)
+
+        for j in range(self.n_menus):
+            for i in range(n_outputs * OFFERED):
+                offer = self.offers + j * n_outputs * OFFERED + i
+                if offer.candidate >= 0:
+                    candidate = self.menus[j].candidate + offer.candidate
+                    term = term_of(matrix.term + self.menus[j].line, candidate)
+                    centre = offer.centre
+                    if candidate.kind == POINT:  # its share of the rows bounds its effect
+                        centre = self.menus[j].count[candidate.first] / root.weight
+                    root.append(matrix.add_term(term), i // OFFERED, centre,
+                                ramp_scale(&term, matrix.term + self.menus[j].line), CURVE,
+                                candidate.price * offer.noise * priors.price_factor)
+        self.root = None
+        return root.n_coefficients - n_before
+
+    cdef void _list_residuals(self, intp t, double* scratch) noexcept nogil:
+        cdef intp i, k, n_outputs = self.matrix.n_outputs
+        cdef Span rows = part_of(Span(0, self.matrix.n_rows, NULL), t * TILE_ROWS, TILE_ROWS)
+        cdef Tile tile = self.matrix.read_tile(rows, TILE_ROWS, scratch)
+        cdef double* gradient = scratch + (2 + n_outputs) * TILE_ROWS
+        cdef double* curvature = gradient + n_outputs * TILE_ROWS
+        cdef double* out
+        cdef double over_dispersion = 1 / self.priors.dispersion
+        simd.evaluate(&tile, gradient)
+        simd.curvature(&tile, curvature)
+        for i in range(rows.n):
+            for k in range(n_outputs):
+                out = self.residuals + 4 * (self.matrix.source[rows.first + i] * n_outputs + k)
+                out[0] = -gradient[k * TILE_ROWS + i] * over_dispersion
+                out[1] = curvature[k * TILE_ROWS + i] * over_dispersion
+                out[2], out[3] = out[0] * out[0] / (tile.weight[i] + 1e-300), 0
+
+    cdef void _search(self, intp j, double* sums) noexcept nogil:
+        """Sum the residuals by bin, and choose the offers of each output."""
+        cdef const Menu* menu = self.menus + j
+        cdef intp b, k, n_outputs = self.matrix.n_outputs
+        cdef Bins* bins = <Bins*>(sums + 4 * N_BINS * n_outputs)
+        cdef double first_price
+        fill(sums, 4 * n_outputs * menu.n_bins, 0)
+        fill(sums + 4 * n_outputs * GAP_BIN, 4 * n_outputs, 0)
+        simd.add_by_bin(sums, self.residuals, 4 * n_outputs, menu.bin_of_row, self.matrix.n_rows)
+        k = 0
+        while k < n_outputs:
+            for b in range(menu.n_bins):
+                bins.r[b] = sums[4 * (b * n_outputs + k)]
+                bins.h[b] = sums[4 * (b * n_outputs + k) + 1]
+                bins.v[b] = sums[4 * (b * n_outputs + k) + 2]
+            first_price = self.first_price[j]
+            self._choose(j, k, bins)
+            # A first bend in any output frees them all, so that their order has no say.
+            k = 0 if n_outputs > 1 and self.first_price[j] < first_price else k + 1
+
+    cdef void _choose(self, intp j, intp output, Bins* bins) noexcept nogil:
+        """Forward selection: each candidate is judged beside the curve's terms and those before."""
+        cdef const Menu* menu = self.menus + j
+        cdef const Term* line = self.matrix.term + menu.line
+        cdef const Term* term
+        cdef const Coefficient* own
+        cdef Offer* offers = self.offers + (j * self.matrix.n_outputs + output) * OFFERED
+        cdef double[N_BINS] values
+        cdef double ridge = 0.25 / self.priors.variance[<intp>CURVE]  # 0.25 is the scale, squared
+        cdef intp b, i
+        begin(bins, menu)
+        for i in range(self.root.n_coefficients):
+            own, term = self.root.coefficient + i, self.matrix.term + self.root.coefficient[i].term
+            if (own.output == output and term.column == line.column
+                    and (term.kind == LINE or term.kind >= TAIL)
+                    and (own.variance or not line.sign)):
+                for b in range(menu.n_bins):
+                    values[b] = value_of(term, menu.mean[b])
+                allow_for(bins, menu, values)
+        for i in range(OFFERED):
+            offers[i].candidate = -1
+        for i in range(OFFERED):
+            offers[i] = best_offer(bins, menu, line.sign, self.first_price[j], ridge,
+                                   self.priors.price_factor)
+            if offers[i].candidate < 0:
+                return
+            if menu.candidate[offers[i].candidate].kind != TAIL:
+                self.first_price[j] = 0
+            evaluate(menu, menu.candidate + offers[i].candidate, values)
+            allow_for(bins, menu, values)
+
+
+cdef inline double place_of(const Term* line, const Menu* menu, double x) noexcept nogil:
+    """From 0 to 1 along the line, from -1 to 0 along a lower tail, and 1 to 2 along an upper."""
+    if x < line.low:
+        return (x / 2 - line.low / 2) / (line.low / 2 - menu.knot[0] / 2)
+    if x > line.high:
+        return 1 + (x / 2 - line.high / 2) / (menu.knot[N_KNOTS - 1] / 2 - line.high / 2)
+    return (x / 2 - line.low / 2) / (line.high / 2 - line.low / 2)
+
+
+cdef inline double value_at(const Term* line, const Menu* menu, double place) noexcept nogil:
+    """The inverse of `place_of`."""
+    if place < 0:
+        return (1 + place) * line.low - place * menu.knot[0]
+    if place > 1:
+        return (2 - place) * line.high + (place - 1) * menu.knot[N_KNOTS - 1]
+    return (1 - place) * line.low + place * line.high
+
+
+cdef inline void add(Menu* menu, Candidate candidate) noexcept nogil:
+    menu.candidate[menu.n_candidates] = candidate
+    menu.n_candidates += 1
+
+
+cdef void add_ramp(Menu* menu, const Term* line, intp kind, double low, double high,
+                   double price) noexcept nogil:
+    cdef intp first = 0, end
+    cdef Interval span = Interval(place_of(line, menu, low), place_of(line, menu, high))
+    if not (high / 2 - low / 2 > 1e-280 and span.high - span.low > 1e-9):
+        return
+    while first < menu.n_bins and menu.place[first] <= span.low:
+        first += 1
+    end = first
+    while end < menu.n_bins and menu.place[end] < span.high:
+        end += 1
+    menu.span[menu.n_candidates] = span
+    add(menu, Candidate(low, high, price, kind, first, end))
+
+
+cdef void add_steps(Menu* menu) noexcept nogil:
+    """A step rises between neighbouring values. Beside a heavy value, such as a balance of 0, it
+    rises at once, so that this value's effect does not spread to values that training lacks.
+    Such places are few, so there it costs only as much as a short ramp. At the full price, chance
+    would often move it a few rows on.
+    """
+    cdef intp b
+    cdef bint follows_heavy, precedes_heavy
+    cdef double low, high, price, heavy = 0, resolution = INFINITY
+    for b in range(menu.n_bins):
+        heavy += HEAVY_SHARE * menu.count[b]
+        resolution = min(resolution, menu.low[b] - menu.high[b - 1]) if b else resolution
+    for b in range(1, menu.n_bins):
+        low, high = menu.high[b - 1], menu.low[b]
+        follows_heavy = menu.count[b - 1] > max(heavy, 4 * menu.count[b])
+        precedes_heavy = menu.count[b] > max(heavy, 4 * menu.count[b - 1])
+        if follows_heavy and low + 2 * resolution < high:
+            high = low + resolution if low + resolution > low else high
+        elif precedes_heavy and low + 2 * resolution < high:
+            low = high - resolution if high - resolution < high else low
+        price = SHORT_RAMP_PRICE if follows_heavy or precedes_heavy else STEP_PRICE
+        if high / 2 - low / 2 > 1e-280:
+            add(menu, Candidate(low, high, price, BEND, b, b))
+
+
+cdef inline double ramp_scale(const Term* term, const Term* line) noexcept nogil:
+    """A tail may rise as much further than its line as it is longer, up to ten times."""
+    if term.kind != TAIL:
+        return 0.5
+    cdef double reach = (term.high / 2 - term.low / 2) / (line.high / 2 - line.low / 2)
+    return 0.5 / min(max(reach, 1), 10)
+
+
+cdef inline Term term_of(const Term* line, const Candidate* candidate) noexcept nogil:
+    cdef Term term = line[0]
+    term.low, term.high, term.floor, term.ceiling = candidate.low, candidate.high, 0, 1
+    term.kind, term.is_one_of_many = candidate.kind, False
+    return term
+
+
+cdef void evaluate(const Menu* menu, const Candidate* candidate, double* out) noexcept nogil:
+    """A candidate's value in each bin."""
+    cdef intp b
+    cdef const Interval* span = menu.span + (candidate - menu.candidate)
+    fill(out, candidate.first, 0)
+    fill(out + candidate.end, menu.n_bins - candidate.end, candidate.kind != POINT)
+    for b in range(candidate.first, candidate.end):
+        if candidate.kind == POINT:
+            out[b] = 1
+        else:
+            out[b] = (menu.place[b] - span.low) / (span.high - span.low)
+
+
+cdef void sum_products(const Menu* menu, const double* factor, bint squares,
+                       double* out) noexcept nogil:
+    """The sum over the bins of `factor` times each candidate, or its square, from running sums."""
+    cdef double[N_BINS + 1] zeroth
+    cdef double[N_BINS + 1] first
+    cdef double[N_BINS + 1] second
+    cdef intp b, c
+    cdef const Candidate* own
+    cdef double inside, low, width
+    zeroth[menu.n_bins] = first[menu.n_bins] = second[menu.n_bins] = 0
+    for b in reversed(range(menu.n_bins)):
+        zeroth[b] = zeroth[b + 1] + factor[b]
+        first[b] = first[b + 1] + factor[b] * menu.place[b]
+        second[b] = second[b + 1] + factor[b] * menu.place[b] * menu.place[b]
+    for c in range(menu.n_ramps):
+        own, low, width = menu.candidate + c, menu.span[c].low, menu.span[c].high - menu.span[c].low
+        inside = first[own.first] - first[own.end] - low * (zeroth[own.first] - zeroth[own.end])
+        if squares:
+            inside = (second[own.first] - second[own.end]
+                      - low * (first[own.first] - first[own.end] + inside)) / width
+        out[c] = inside / width + zeroth[own.end]
+    for c in range(menu.n_ramps, menu.n_candidates):
+        own = menu.candidate + c
+        out[c] = factor[own.first] if own.kind == POINT else zeroth[own.first]
+
+
+cdef void begin(Bins* bins, const Menu* menu) noexcept nogil:
+    """Start with the intercept as the only known term."""
+    cdef double[N_BINS] ones
+    cdef intp c
+    bins.n_known = 0
+    sum_products(menu, bins.h, True, bins.curvature)
+    for c in range(menu.n_candidates):
+        bins.least[c] = 1e-8 * bins.curvature[c] + 1e-300
+    fill(ones, menu.n_bins, 1)
+    allow_for(bins, menu, ones)
+
+
+cdef double project_out(const Bins* bins, intp n, double* values, double* weighted) noexcept nogil:
+    """Leave in `values` what the known terms do not span, and return its squared norm under h."""
+    cdef intp b, i
+    cdef double share
+    for b in range(n):
+        weighted[b] = values[b] * bins.h[b]
+    for i in range(bins.n_known):
+        share = simd.dot(weighted, bins.known[i], n)
+        for b in range(n):
+            values[b] -= share * bins.known[i][b]
+    for b in range(n):
+        weighted[b] = values[b] * bins.h[b]
+    return simd.dot(weighted, values, n)
+
+
+cdef void allow_for(Bins* bins, const Menu* menu, double* values) noexcept nogil:
+    """Make a term known, so that residuals and candidates count only by what it leaves."""
+    cdef double[N_BINS] weighted
+    cdef double[MOST_CANDIDATES] products
+    cdef intp b, c, n = menu.n_bins
+    cdef double before = 1e-300, share, norm
+    for b in range(n):
+        before += bins.h[b] * values[b] * values[b]
+    norm = project_out(bins, n, values, weighted)
+    if norm < 1e-8 * before or bins.n_known == MOST_KNOWN:
+        return
+    share = simd.dot(bins.r, values, n) / norm
+    for b in range(n):
+        bins.r[b] -= share * weighted[b]
+        bins.known[bins.n_known][b] = values[b] / sqrt(norm)
+    bins.n_known += 1
+    sum_products(menu, weighted, False, products)
+    for c in range(menu.n_candidates):
+        bins.curvature[c] -= products[c] * products[c] / norm
+
+
+cdef inline double price_to_offer(const Candidate* candidate, double first_price) noexcept nogil:
+    """What a candidate's score test must exceed. Where no bend can be offered, every tail is."""
+    if candidate.kind == TAIL:
+        return 0 if first_price == INFINITY else candidate.price
+    return candidate.price + first_price
+
+
+cdef Offer best_offer(const Bins* bins, const Menu* menu, intp sign, double first_price,
+                      double ridge, double price_factor) noexcept nogil:
+    """The candidate whose robust score test is furthest beyond its price, if any is beyond it.
+
+    The sandwich variance only lowers a test, so it is found only for those that could still win.
+    """
+    cdef double[MOST_CANDIDATES] slope
+    cdef double[MOST_CANDIDATES] bound
+    cdef double[N_BINS] values
+    cdef double[N_BINS] weighted
+    cdef intp b, c, top, n = menu.n_bins
+    cdef double price, most = 0, noise, centre, excess
+    cdef Offer best = Offer(-1, 0, 1)
+    sum_products(menu, bins.r, False, slope)
+    for c in range(menu.n_candidates):
+        price = price_to_offer(menu.candidate + c, first_price)
+        bound[c] = slope[c] * slope[c] / (bins.curvature[c] + ridge) / price_factor - price
+        if bins.curvature[c] < bins.least[c] or slope[c] * sign < 0:
+            bound[c] = 0
+    while True:
+        top, excess = -1, most
+        for c in range(menu.n_candidates):
+            if bound[c] > excess and beats(bound[c], excess):
+                top, excess = c, bound[c]
+        if top < 0:
+            return best
+        evaluate(menu, menu.candidate + top, values)
+        centre = simd.dot(values, bins.h, n) * bins.known[0][0] ** 2
+        noise = 0
+        excess = project_out(bins, n, values, weighted)
+        for b in range(n):
+            noise += bins.v[b] * values[b] * values[b]
+        noise = max(noise / (excess + 1e-300), 1)
+        price = price_to_offer(menu.candidate + top, first_price)
+        excess, bound[top] = (bound[top] + price) / noise - price, 0
+        if beats(excess, most):
+            best, most = Offer(top, centre, noise), excess
+
+
+cdef void prepare_menus(void* curves, intp first, intp end, double* sums,
+                        double* scratch) noexcept nogil:
+    cdef intp j
+    for j in range(first, end):
+        (<Curves>curves)._cut(j, scratch)
+        (<Curves>curves)._place_rows((<Curves>curves).menus + j)
+        (<Curves>curves)._list_candidates((<Curves>curves).menus + j)
+
+
+cdef void list_residuals(void* curves, intp first, intp end, double* sums,
+                         double* scratch) noexcept nogil:
+    cdef intp t
+    for t in range(first, end):
+        (<Curves>curves)._list_residuals(t, scratch)
+
+
+cdef void search_menus(void* curves, intp first, intp end, double* sums,
+                       double* scratch) noexcept nogil:
+    cdef intp j
+    for j in range(first, end):
+        (<Curves>curves)._search(j, scratch)

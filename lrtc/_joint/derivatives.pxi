@@ -1,0 +1,105 @@
+# A likelihood's gradient and Hessian as arrays, for callers that amend the solver's steps.
+
+
+def sums_at(Likelihood likelihood, values, bint with_hessians):
+    """Make one pass. Return the loss, its gradient, and the leaves' Hessians end to end or None."""
+    gradient = np.empty(likelihood.n_unknowns)
+    cdef const double* given = doubles_of(values)
+    cdef double* out = <double*>doubles_of(gradient)
+    with nogil:
+        likelihood.evaluate(given, out, with_hessians)
+    if not with_hessians:
+        return likelihood.loss, gradient, None
+    hessians = np.empty(copy_hessians(likelihood, NULL, NULL))
+    copy_hessians(likelihood, NULL, <double*>doubles_of(hessians))
+    return likelihood.loss, gradient, hessians
+
+
+def replace_hessians(Posterior posterior, hessians):
+    """Use the Hessians that `sums_at` gave for other rows, with the same segments and terms."""
+    if len(hessians) != copy_hessians(posterior.likelihood, NULL, NULL):
+        raise ValueError("These Hessians are of other segments.")
+    copy_hessians(posterior.likelihood, doubles_of(hessians), NULL)
+    posterior.likelihood._measure_diagonal()
+    posterior.likelihood.n_hessians += 1
+
+
+cdef intp copy_hessians(Likelihood likelihood, const double* source, double* out) noexcept:
+    """Copy the leaves' Hessians from `source` or to `out`, if given. Return their total size."""
+    cdef intp j, size, total = 0
+    cdef const Leaf* leaf
+    cdef double* own
+    for j in range(likelihood.n_leaves):
+        leaf = likelihood.leaves + j
+        own = <double*>likelihood.sums_of(leaf) + leaf.places.own
+        size = leaf.places.end - leaf.places.own
+        if source:
+            memcpy(own, source + total, size * sizeof(double))
+        if out:
+            memcpy(out + total, own, size * sizeof(double))
+        total += size
+    return total
+
+
+def log_evidence(Posterior posterior, double dispersion, gradient):
+    """Twice the log marginal likelihood of the prior variances, less a constant.
+
+    It is that of the quadratic model at values of 0, where the loss has this `gradient`.
+    """
+    cdef Likelihood likelihood = posterior.likelihood
+    cdef intp j
+    cdef double variance, volume
+    slopes, solved = gradient / dispersion, np.empty(likelihood.n_unknowns)
+    cdef const double* right = doubles_of(slopes)
+    cdef double* out = <double*>doubles_of(solved)
+    with nogil:
+        posterior.factorise(dispersion, NULL, NULL)
+        posterior.solve(right, out)
+        volume = posterior.log_determinant
+        for j in range(likelihood.n_unknowns):
+            variance = likelihood.coefficient[j].variance
+            volume += log(variance)
+            if likelihood.is_diagonal[j]:
+                volume += log(likelihood.diagonal[j] / dispersion + 1 / variance)
+    return float(slopes @ solved) - volume
+
+
+def step_matrix(Posterior posterior):
+    """The sparse matrix of the last step: the Hessian in nats, the prior precisions and damping.
+
+    Every variance must be positive, and a step must have been found.
+    """
+    cdef Likelihood likelihood = posterior.likelihood
+    cdef intp i, j, b, place, size = likelihood.n_unknowns
+    cdef const Block* block
+    cdef double over_dispersion = posterior.over_dispersion
+    for j in range(likelihood.n_unknowns):
+        size += 2 * max(posterior.place[j] - 1, 0)
+    rows, columns, values = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size)
+    cdef int32_t* row = <int32_t*>ints_of(rows)
+    cdef int32_t* column = <int32_t*>ints_of(columns)
+    cdef double* value = <double*>doubles_of(values)
+
+    for j in range(likelihood.n_unknowns):
+        row[j] = column[j] = j
+        value[j] = 1 / likelihood.coefficient[j].variance + posterior.damping[j]
+        # The likelihood's diagonal leaves out the products between levels that share an unknown.
+        if posterior.place[j]:
+            value[j] += posterior.row_of[j][posterior.place[j]] * over_dispersion
+        else:
+            value[j] += likelihood.diagonal[j] * over_dispersion
+    size = likelihood.n_unknowns
+    for b in range(posterior.n_blocks):
+        block = posterior.blocks + b
+        if block.n:
+            posterior._follow(block)
+        for i in range(block.offset, block.offset + block.n):
+            for place in range(1, i):
+                row[size] = column[size + 1] = posterior.path_unknowns[i]
+                column[size] = row[size + 1] = posterior.path_unknowns[place]
+                value[size] = posterior.row_of[row[size]][place] * over_dispersion
+                value[size + 1] = value[size]
+                size += 2
+    matrix = sparse.csc_array((values, (rows, columns)), (likelihood.n_unknowns,) * 2)
+    matrix.eliminate_zeros()
+    return matrix

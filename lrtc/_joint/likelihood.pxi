@@ -1,0 +1,903 @@
+# The loss of some segments' coefficients, with its derivatives: every pass over the rows.
+#
+# Each leaf is summed once, over the distinct terms on its path. A coefficient of any node above it
+# is a multiple of one such column plus a constant, so its sums follow by a linear map.
+
+
+cdef enum Pass:
+    LOSS  # move the scores, and sum the loss and its gradient
+    HESSIAN  # the same, and the Hessian
+    PRODUCT  # multiply a direction by the Hessian
+
+
+# In one leaf, an unknown multiplies `factor` times a column, plus `constant`, in one output.
+cdef struct Link:
+    double factor, constant
+    int32_t unknown, output
+    int32_t column  # the dense ones come first
+    int32_t pair  # its column and output in the leaf's Hessian; -1 if only its diagonal is known
+
+
+cdef struct Places:  # where each kind of sum starts; the loss is first
+    intp gradient, linear, squared, own, mixed, cross, end
+
+
+cdef struct Leaf:
+    Span rows
+    intp node
+    intp n_dense, n_listed, n_links, n_pairs, n_coefficients
+    int32_t* terms  # of the dense columns; the first is the intercept
+    double* shifts  # what is taken off each of them, so that floats keep their digits
+    Link* links  # in order of output
+    int32_t* pair_column
+    intp* first_pair  # by output, and one more. An output's first pair is of the intercept.
+    intp* n_dense_pairs  # by output; they come before the listed ones
+    intp* first_own  # by output: the start of its block of the Hessian
+    intp* first_mixed  # by output: the start of its listed columns' sums with its dense ones
+    Entries* entries  # by tile
+    double* coefficients  # by output and dense column, then by listed column and output
+    void* dense_coefficients  # the first part of those, in the matrix's precision
+    double* fitted  # by tile, where products with the Hessian are needed
+    bint has_diagonal
+    bint is_by_pair  # each output uses so few of the columns that it reads only those
+    Places places
+    intp first_batch, n_batches
+
+
+cdef struct Batch:  # some tiles of one leaf: the unit of work of a thread
+    Leaf* leaf
+    intp first_tile, end_tile
+    double* sums
+
+
+cdef struct Scratch:  # one thread's memory, for one tile of a leaf
+    Tile tile
+    const Entries* entries  # NULL if the leaf has no listed columns
+    double* factors  # by output and row: a change of the scores, or a derivative
+    char* narrowed  # the same, in the matrix's precision
+    char* columns
+    char* weighted  # some columns, times a factor by row
+    int32_t* pair_of  # by listed column: its place among one output's pairs, or 0
+    int32_t* chosen  # room for the entries of one output's pairs
+
+
+cdef struct Node:
+    void* segment
+    intp parent  # -1 at a top
+    intp first, n  # its coefficients, among all
+    intp block  # the node that owns the block of the Hessian in which they are
+
+
+cdef double FACTOR_WORK = tuning.FACTOR_WORK, FACTOR_WORK_PER_ROW = tuning.FACTOR_WORK_PER_ROW
+cdef intp MOST_TIED = tuning.MOST_TIED, MOST_IN_A_BLOCK = tuning.MOST_IN_A_BLOCK
+cdef double FEW_INDICATORS = tuning.FEW_INDICATORS, COLUMNS_PER_ENTRY = tuning.COLUMNS_PER_ENTRY
+
+
+cdef enum:
+    MOST_SUMS = 1 << 22  # in all batches of a leaf
+    MOST_BATCHES = 64
+    WORK_TO_THIN = 16 * 128  # dense columns times rows of a tile
+
+
+@cython.final
+cdef class Likelihood(Workspace):
+    """The unknowns are the coefficients of `tops` and of all segments below them.
+
+    All other coefficients act as an offset, since the matrix's scores include them. The scores
+    must include the unknowns' values too, unless they are `unscored`.
+
+    The Hessian is exact where that is cheap. With many classes it leaves out the entries between
+    classes, unless it is told to tie outputs, and of many base terms it keeps only the diagonal.
+    Its products are always exact.
+    """
+
+    cdef TermMatrix matrix
+    cdef list segments
+    cdef intp n_nodes, n_leaves, n_batches, n_unknowns, n_all, n_outputs, padded_outputs
+    cdef intp n_hessians  # measured so far
+    cdef intp stride, widest, most_pairs, most_listed, most_entries, scratch_size
+    cdef bint ties_outputs, is_exact, thins
+    cdef double work, hessian_work, loss, weight, total_curvature
+    cdef Node* nodes  # parents come before their children
+    cdef Leaf* leaves
+    cdef Batch* batches
+    cdef Coefficient** coefficient  # by unknown
+    cdef int32_t* node_of  # by unknown
+    cdef int32_t* unknown_of  # by coefficient, among all
+    cdef char* is_diagonal  # by unknown
+    cdef double* scored  # the values that the matrix's scores include
+    cdef double* diagonal
+    cdef double* change
+    cdef double* by_pair
+    cdef double* scratch
+    cdef Pass task
+
+    def __init__(self, TermMatrix matrix, tops, bint unscored=False, bint ties_outputs=False):
+        cdef Segment top
+        cdef intp j, n_nodes = 0
+        self.matrix, self.segments, self.n_outputs = matrix, [], matrix.n_outputs
+        self.padded_outputs = padded_width(self.n_outputs)
+        for top in tops:
+            n_nodes += len(top.walk())
+        self.nodes = <Node*>self.take(n_nodes * sizeof(Node))
+        self.leaves = <Leaf*>memset(self.take(n_nodes * sizeof(Leaf)), 0, n_nodes * sizeof(Leaf))
+        for top in tops:
+            self._list_nodes(top, -1)
+        self._list_unknowns()
+        self.ties_outputs = ties_outputs
+        self._choose_blocks()
+        self.thins = matrix.is_single and self.n_outputs > 1 and not self.ties_outputs
+        cdef int32_t* column_of = self.ints(matrix.n_terms)
+        memset(column_of, -1, matrix.n_terms * sizeof(int32_t))
+        for j in range(self.n_leaves):
+            self._describe(self.leaves + j, column_of)
+        self._plan()
+        self.scored, self.diagonal = self.zeros(self.n_unknowns), self.zeros(self.n_unknowns)
+        self.change = self.doubles(self.n_unknowns)
+        self.by_pair = self.doubles(2 * (self.n_all + self.n_outputs))
+        for j in range(0 if unscored else self.n_unknowns):
+            self.scored[j] = self.coefficient[j].value
+
+    cdef int _list_nodes(self, Segment segment, intp parent) except -1:
+        """A top shares a block with its children. Further down, two siblings share one."""
+        cdef intp index = self.n_nodes, block = index
+        if parent >= 0 and self.nodes[parent].parent < 0:
+            block = parent
+        elif parent >= 0:
+            block = parent + 1  # the first child
+        self.nodes[index] = Node(<void*>segment, parent, self.n_all, segment.n_coefficients, block)
+        self.segments.append(segment)
+        self.n_nodes += 1
+        self.n_all += segment.n_coefficients
+        if not segment.children:
+            self.leaves[self.n_leaves].rows, self.leaves[self.n_leaves].node = segment.span, index
+            self.n_leaves += 1
+            self.weight += segment.weight
+            self.stride = max(self.stride, min(round_up(segment.span.n, PADDING), TILE_ROWS))
+        for child in segment.children:
+            self._list_nodes(child, index)
+        return 0
+
+    cdef int _list_unknowns(self) except -1:
+        """Coefficients that share a value are one unknown. Their leader comes first.
+
+        A `leader` of -2 - j names unknown j itself, which may be of any segment above.
+        """
+        cdef intp node, i, leader
+        cdef Coefficient* own
+        cdef int32_t* unknown_of
+        self.coefficient = <Coefficient**>self.take(self.n_all * sizeof(Coefficient*))
+        self.node_of, self.unknown_of = self.ints(self.n_all), self.ints(self.n_all)
+        for node in range(self.n_nodes):
+            own = (<Segment>self.nodes[node].segment).coefficient
+            unknown_of = self.unknown_of + self.nodes[node].first
+            for i in range(self.nodes[node].n):
+                if own[i].leader < -1:
+                    unknown_of[i] = -2 - own[i].leader
+                    continue
+                if own[i].leader < 0:
+                    self.coefficient[self.n_unknowns], self.node_of[self.n_unknowns] = own + i, node
+                    unknown_of[i] = self.n_unknowns
+                    self.n_unknowns += 1
+                    continue
+                leader = i - 1
+                while own[leader].leader >= 0:
+                    leader -= 1
+                unknown_of[i] = unknown_of[leader]
+        return 0
+
+    cdef int _choose_blocks(self) except -1:
+        """Decide how much of the Hessian to measure, so that factoring costs less than summing."""
+        cdef intp j, rank, n_rows = 0, longest = 0
+        cdef intp* count = <intp*>self.zeros(max(self.n_nodes, self.n_outputs))
+        cdef const Coefficient* own
+        cdef const Term* term
+        for j in range(self.n_nodes):
+            count[j] = self.nodes[j].n
+            count[j] += count[self.nodes[j].parent] if self.nodes[j].parent >= 0 else 0
+            longest = max(longest, count[j])
+        self.ties_outputs |= self.n_outputs == 1 or longest <= MOST_TIED
+        self.is_exact = self.ties_outputs
+        self.is_diagonal = <char*>memset(self.take(self.n_unknowns), 0, self.n_unknowns)
+        if self.n_outputs > 1 and self.ties_outputs:
+            return 0
+
+        for j in range(self.n_leaves):
+            n_rows += self.leaves[j].rows.n
+        cdef double room = max(cbrt(FACTOR_WORK / self.n_outputs),
+                               sqrt(FACTOR_WORK_PER_ROW * n_rows))
+        room = min(room, MOST_IN_A_BLOCK / sqrt(sqrt(self.n_outputs)))
+        memset(count, 0, self.n_outputs * sizeof(intp))
+        cdef intp* n_terms = <intp*>self.zeros(self.n_unknowns)  # merged levels need room for each
+        for j in range(self.n_all):
+            n_terms[self.unknown_of[j]] += 1
+        # The room goes first to coefficients in the model, and last to those of many levels.
+        for rank in range(4):
+            for j in range(self.n_unknowns):
+                own = self.coefficient[j]
+                term = self.matrix.term + own.term
+                if own.role == BASE and rank == 2 * term.is_one_of_many + (own.variance == 0):
+                    count[own.output] += n_terms[j]
+                    if count[own.output] > room:
+                        self.is_diagonal[j], self.is_exact = True, False
+        return 0
+
+    cdef int _describe(self, Leaf* leaf, int32_t* column_of) except -1:
+        """List a leaf's columns and links. `column_of` is -1 for every term, before and after."""
+        cdef intp i, node = leaf.node
+        cdef const Coefficient* own
+        cdef const Term* term
+        cdef Link* link
+        cdef Segment segment = <Segment>self.nodes[node].segment
+        cdef bint reads_codes = self._reads_codes(leaf, column_of), is_dense
+        cdef double value
+        while node >= 0:
+            leaf.n_links += self.nodes[node].n
+            node = self.nodes[node].parent
+        leaf.links = <Link*>self.take(leaf.n_links * sizeof(Link))
+        leaf.terms, leaf.shifts = self.ints(leaf.n_links + 1), self.doubles(leaf.n_links + 1)
+        cdef int32_t* listed = self.ints(leaf.n_links)
+        leaf.terms[0], leaf.shifts[0], leaf.n_dense, column_of[0] = 0, 0, 1, 0
+
+        # From the leaf upward, so that a column is shifted by its centre in the smallest node.
+        node, link = leaf.node, leaf.links + leaf.n_links
+        while node >= 0:
+            link -= self.nodes[node].n
+            for i in range(self.nodes[node].n):
+                own = (<Segment>self.nodes[node].segment).coefficient + i
+                term = self.matrix.term + own.term
+                if segment.is_constant(own.term):  # so it is a multiple of the intercept
+                    value = 0
+                    if term.column >= 0:
+                        value = self.matrix.value_at(own.term, position_of(leaf.rows, 0))
+                    link[i] = Link(0, (value - own.centre) / own.scale,
+                                   self.unknown_of[self.nodes[node].first + i], own.output, 0, -1)
+                    continue
+                is_dense = term.column >= 0 or reads_codes and column_to_read(term) >= 0
+                if column_of[own.term] == -1 and is_dense:
+                    leaf.terms[leaf.n_dense], leaf.shifts[leaf.n_dense] = own.term, own.centre
+                    column_of[own.term] = leaf.n_dense
+                    leaf.n_dense += 1
+                elif column_of[own.term] == -1:
+                    listed[leaf.n_listed], column_of[own.term] = own.term, -2 - leaf.n_listed
+                    leaf.n_listed += 1
+                link[i] = Link(1 / own.scale, -own.centre / own.scale,
+                               self.unknown_of[self.nodes[node].first + i], own.output,
+                               column_of[own.term], -1)
+                if link[i].column >= 0:
+                    link[i].constant = (leaf.shifts[link[i].column] - own.centre) / own.scale
+            node = self.nodes[node].parent
+        for i in range(leaf.n_links):
+            if leaf.links[i].column < 0:
+                leaf.links[i].column = leaf.n_dense - 2 - leaf.links[i].column
+        for i in range(leaf.n_dense):
+            column_of[leaf.terms[i]] = -1
+
+        if leaf.n_listed:
+            self._list_entries(leaf, column_of)
+        for i in range(leaf.n_listed):
+            column_of[listed[i]] = -1
+        leaf.n_coefficients = self.n_outputs * leaf.n_dense + leaf.n_listed * self.padded_outputs
+        leaf.coefficients = self.doubles(leaf.n_coefficients + 2 * simd.width)
+        leaf.dense_coefficients = self.doubles(self.n_outputs * leaf.n_dense + 2 * simd.width)
+        return self._list_pairs(leaf)
+
+    cdef bint _reads_codes(self, const Leaf* leaf, int32_t* column_of) noexcept:
+        """Whether a leaf has so few listed terms that dense columns cost less than their entries.
+
+        `column_of` is -1 for every term, before and after.
+        """
+        cdef intp i, node, mark, count = 0
+        cdef const Coefficient* own
+        if not self.matrix.entries_per_row:
+            return False
+        for mark in range(2):  # the second round takes the marks away
+            node = leaf.node
+            while node >= 0:
+                for i in range(self.nodes[node].n):
+                    own = (<Segment>self.nodes[node].segment).coefficient + i
+                    if not mark and column_of[own.term] < 0:
+                        count += self.matrix.term[own.term].column < 0
+                    column_of[own.term] = -mark
+                node = self.nodes[node].parent
+        return count <= FEW_INDICATORS + COLUMNS_PER_ENTRY * self.matrix.entries_per_row
+
+    cdef int _list_pairs(self, Leaf* leaf) except -1:
+        """Number the pairs of a column and an output that the leaf's Hessian covers."""
+        cdef intp i, k, n_columns = leaf.n_dense + leaf.n_listed
+        cdef Link* link
+        cdef int32_t* pair_of = <int32_t*>leaf.coefficients
+        memset(pair_of, 0, self.n_outputs * n_columns * sizeof(int32_t))
+        for i in range(leaf.n_links):
+            link = leaf.links + i
+            leaf.has_diagonal |= self.is_diagonal[link.unknown]
+            pair_of[link.output * n_columns + link.column] |= not self.is_diagonal[link.unknown]
+        leaf.pair_column = self.ints(leaf.n_links + self.n_outputs)
+        leaf.first_pair = <intp*>self.zeros(4 * self.n_outputs + 1)
+        leaf.first_own = leaf.first_pair + self.n_outputs + 1
+        leaf.first_mixed = leaf.first_own + self.n_outputs
+        leaf.n_dense_pairs = leaf.first_mixed + self.n_outputs
+        for k in range(self.n_outputs):
+            leaf.first_pair[k] = leaf.n_pairs
+            for i in range(n_columns):
+                if i == 0 or pair_of[k * n_columns + i]:
+                    pair_of[k * n_columns + i], leaf.pair_column[leaf.n_pairs] = leaf.n_pairs, i
+                    leaf.n_pairs += 1
+                    leaf.n_dense_pairs[k] += i < leaf.n_dense
+        leaf.is_by_pair = not leaf.has_diagonal and 3 * leaf.n_pairs < self.n_outputs * leaf.n_dense
+        leaf.first_pair[self.n_outputs] = leaf.n_pairs
+        for i in range(leaf.n_links):
+            link = leaf.links + i
+            if not self.is_diagonal[link.unknown]:
+                link.pair = pair_of[link.output * n_columns + link.column]
+        if self.n_outputs > 1:
+            self._sort_by_output(leaf)
+        return 0
+
+    cdef int _sort_by_output(self, Leaf* leaf) except -1:
+        cdef intp i, k
+        cdef intp* place = <intp*>self.zeros(self.n_outputs + 1)
+        cdef Link* ordered = <Link*>self.take(leaf.n_links * sizeof(Link))
+        for i in range(leaf.n_links):
+            place[leaf.links[i].output + 1] += 1
+        for k in range(self.n_outputs):
+            place[k + 1] += place[k]
+        for i in range(leaf.n_links):
+            ordered[place[leaf.links[i].output]] = leaf.links[i]
+            place[leaf.links[i].output] += 1
+        leaf.links = ordered
+        return 0
+
+    cdef int _list_entries(self, Leaf* leaf, const int32_t* column_of) except -1:
+        """Copy the entries of the leaf's listed columns, for which `column_of` is -2 or less."""
+        cdef const int64_t* start = self.matrix.entry_start
+        cdef const int32_t* term = self.matrix.entry_term
+        cdef const double* value = self.matrix.entry_value
+        cdef intp i, t, row, n, most = 1, n_tiles = (leaf.rows.n - 1) // self.stride + 1
+        cdef int64_t e
+        cdef Span rows
+        for i in range(leaf.rows.n):
+            row = self.matrix.source[position_of(leaf.rows, i)]
+            most += start[row + 1] - start[row]
+        cdef int32_t* starts = self.ints(leaf.rows.n + n_tiles)
+        cdef int32_t* places = self.ints(most)
+        cdef int32_t* slots = self.ints(most)
+        cdef char* values = <char*>self.take(most * self.matrix.precision.item_size if value else 0)
+        leaf.entries = <Entries*>self.take(n_tiles * sizeof(Entries))
+        with nogil:
+            for t in range(n_tiles):
+                rows, n = part_of(leaf.rows, t * self.stride, self.stride), 0
+                for i in range(rows.n):
+                    starts[i], row = n, self.matrix.source[position_of(rows, i)]
+                    for e in range(start[row], start[row + 1]):
+                        places[n], slots[n] = i, -2 - column_of[term[e]]
+                        if value and self.matrix.is_single:
+                            (<float*>values)[n] = value[e]
+                        elif value:
+                            (<double*>values)[n] = value[e]
+                        n += slots[n] >= 0
+                starts[rows.n], self.most_entries = n, max(self.most_entries, n)
+                leaf.entries[t] = Entries(rows.n, starts, places, slots, NULL)
+                if value:
+                    leaf.entries[t].value = values
+                starts, places, slots = starts + rows.n + 1, places + n, slots + n
+                values += n * self.matrix.precision.item_size if value else 0
+        return 0
+
+    cdef int _plan(self) except -1:
+        """Lay out each leaf's sums, and cut it into batches by its work alone."""
+        cdef intp i, j, k, size, n_tiles
+        cdef double work, hessian_work
+        cdef Leaf* leaf
+        cdef Places* at
+        for j in range(self.n_leaves):
+            leaf, at = self.leaves + j, &self.leaves[j].places
+            size = round_up(leaf.n_coefficients, simd.width)
+            at.gradient, at.linear = simd.width, simd.width + size
+            at.squared = at.linear + size * leaf.has_diagonal
+            at.own = at.mixed = at.squared + size * leaf.has_diagonal
+            for k in range(self.n_outputs):
+                size = leaf.first_pair[k + 1] - leaf.first_pair[k]
+                leaf.first_own[k] = at.mixed
+                at.mixed += size * size
+                self.most_pairs = max(self.most_pairs, leaf.n_dense_pairs[k])
+            at.cross = at.mixed
+            for k in range(self.n_outputs):
+                size = leaf.first_pair[k + 1] - leaf.first_pair[k] - leaf.n_dense_pairs[k]
+                leaf.first_mixed[k] = at.cross
+                at.cross += size * padded_width(leaf.n_dense_pairs[k])
+            at.end = at.cross
+            if self.n_outputs > 1 and self.ties_outputs:
+                at.end += leaf.n_pairs * leaf.n_pairs
+                self.most_pairs = max(self.most_pairs, leaf.n_pairs)
+            self.widest = max(self.widest, leaf.n_dense)
+            self.most_listed = max(self.most_listed, leaf.n_listed)
+            n_tiles = (leaf.rows.n - 1) // self.stride + 1
+            work = leaf.rows.n * ((4.0 + self.n_outputs) * (leaf.n_dense + 8)
+                                  + 64 * (leaf.n_listed > 0))
+            hessian_work = work + leaf.rows.n * (at.end - at.own) / 8.0
+            self.work, self.hessian_work = self.work + work, self.hessian_work + hessian_work
+            size = <intp>min(hessian_work / (4 * BLOCK_WORK + 64 * at.end), MOST_BATCHES)
+            leaf.first_batch = self.n_batches
+            leaf.n_batches = max(min(size, n_tiles, MOST_SUMS // at.end), 1)
+            self.n_batches += leaf.n_batches
+            if not self.is_exact:
+                leaf.fitted = self.doubles(n_tiles * self.stride * self.n_outputs)
+
+        self.batches = <Batch*>self.take(self.n_batches * sizeof(Batch))
+        for j in range(self.n_leaves):
+            leaf = self.leaves + j
+            n_tiles = (leaf.rows.n - 1) // self.stride + 1
+            for i in range(leaf.n_batches):
+                self.batches[leaf.first_batch + i] = Batch(
+                    leaf, n_tiles * i // leaf.n_batches, n_tiles * (i + 1) // leaf.n_batches,
+                    self.doubles(leaf.places.end),
+                )
+        self.scratch_size = (2 + 3 * self.n_outputs + self.widest + self.most_pairs) * self.stride
+        size = self.most_listed + 2 * self.most_entries + self.stride  # for `pair_of` and `chosen`
+        self.scratch_size += round_up(size, PADDING)
+        self.scratch = self.doubles(self.scratch_size * n_seats(self.hessian_work))
+        return 0
+
+    cdef int evaluate(self, const double* values, double* gradient,
+                      bint with_hessian) except -1 nogil:
+        """Move the matrix's scores to `values`, and set `loss` and its `gradient` there."""
+        cdef intp j, node
+        cdef double loss
+        for j in range(self.n_unknowns):
+            self.change[j] = values[j] - self.scored[j]
+            if not self.leaves[0].rows.positions:  # the scores of listed rows are never moved
+                self.scored[j] = values[j]
+        self._run(HESSIAN if with_hessian else LOSS, self.change, gradient)
+        self.loss = 0
+        for j in range(self.n_nodes):
+            (<Segment>self.nodes[j].segment).loss = 0
+        for j in range(self.n_leaves):
+            loss, node = self.sums_of(self.leaves + j)[0], self.leaves[j].node
+            self.loss += loss
+            while node >= 0:
+                (<Segment>self.nodes[node].segment).loss = (
+                    (<Segment>self.nodes[node].segment).loss + loss
+                )
+                node = self.nodes[node].parent
+        if with_hessian:
+            for j in range(self.n_leaves):
+                self._complete_hessian(self.leaves + j)
+            self._measure_diagonal()
+            self.n_hessians += 1
+        return 0
+
+    cdef int multiply(self, const double* direction, double* product) except -1 nogil:
+        """Multiply by the whole Hessian. Unless the measured one is exact, that takes a pass."""
+        if not self.is_exact:
+            return self._run(PRODUCT, direction, product)
+        self.multiply_blocks(direction, product)
+        return 0
+
+    cdef void multiply_blocks(self, const double* direction, double* product) noexcept nogil:
+        """Multiply by the Hessian as it was last measured."""
+        cdef intp i, j, k, first, n
+        cdef const Leaf* leaf
+        cdef const Link* link
+        cdef double* total = self.by_pair
+        cdef double* image
+        for j in range(self.n_unknowns):
+            product[j] = self.diagonal[j] * direction[j] if self.is_diagonal[j] else 0
+        for j in range(self.n_leaves):
+            leaf = self.leaves + j
+            image = total + leaf.n_pairs
+            fill(total, leaf.n_pairs, 0)
+            for i in range(leaf.n_links):
+                link = leaf.links + i
+                if link.pair >= 0:
+                    total[link.pair] += link.factor * direction[link.unknown]
+                    total[leaf.first_pair[link.output]] += link.constant * direction[link.unknown]
+            for k in range(self.n_outputs):
+                first = 0 if self.ties_outputs else leaf.first_pair[k]
+                n = leaf.n_pairs if self.ties_outputs else leaf.first_pair[k + 1] - first
+                for i in range(leaf.first_pair[k], leaf.first_pair[k + 1]):
+                    image[i] = simd.dot(self.hessian_row(leaf, k, i) + first, total + first, n)
+            for i in range(leaf.n_links):
+                link = leaf.links + i
+                if link.pair >= 0:
+                    product[link.unknown] += (link.factor * image[link.pair]
+                                              + link.constant * image[leaf.first_pair[link.output]])
+
+    cdef int _run(self, Pass task, const double* values, double* out) except -1 nogil:
+        """Map `values` to each leaf's columns, pass over the rows, and map their sums back."""
+        cdef intp i, j, c, n_sums
+        cdef Leaf* leaf
+        cdef const Link* link
+        cdef double* sums
+        cdef const double* more
+        for j in range(self.n_leaves):
+            leaf = self.leaves + j
+            fill(leaf.coefficients, leaf.n_coefficients + 2 * simd.width, 0)
+            for i in range(leaf.n_links):
+                link = leaf.links + i
+                leaf.coefficients[self.place_of(leaf, link)] += link.factor * values[link.unknown]
+                leaf.coefficients[link.output * leaf.n_dense] += (
+                    link.constant * values[link.unknown]
+                )
+            self.matrix.precision.convert(leaf.dense_coefficients, leaf.coefficients,
+                                          round_up(self.n_outputs * leaf.n_dense, simd.width))
+        self.task = task
+        share_tasks(sum_batch, <void*>self, self.n_batches,
+                    self.hessian_work if task == HESSIAN else self.work)
+
+        fill(out, self.n_unknowns, 0)
+        for j in range(self.n_leaves):
+            leaf = self.leaves + j
+            sums = self.batches[leaf.first_batch].sums
+            n_sums = leaf.places.end if task == HESSIAN else leaf.places.linear
+            for c in range(leaf.first_batch + 1, leaf.first_batch + leaf.n_batches):
+                more = self.batches[c].sums
+                for i in range(n_sums):
+                    sums[i] += more[i]
+            sums += leaf.places.gradient
+            for i in range(leaf.n_links):
+                link = leaf.links + i
+                out[link.unknown] += (link.factor * sums[self.place_of(leaf, link)]
+                                      + link.constant * sums[link.output * leaf.n_dense])
+        return 0
+
+    cdef void _complete_hessian(self, const Leaf* leaf) noexcept nogil:
+        """Fill in the rows that `hessian_row` gives, from the upper triangles that were summed."""
+        cdef intp i, j, k, first, n, n_dense
+        cdef double* own
+        cdef const double* mixed
+        cdef double* whole = <double*>self.sums_of(leaf) + leaf.places.cross
+        for k in range(self.n_outputs):
+            own = <double*>self.sums_of(leaf) + leaf.first_own[k]
+            first, n = leaf.first_pair[k], leaf.first_pair[k + 1] - leaf.first_pair[k]
+            n_dense = leaf.n_dense_pairs[k]
+            mixed = self.sums_of(leaf) + leaf.first_mixed[k]
+            for i in range(n_dense, n):
+                for j in range(n_dense):
+                    own[j * n + i] = mixed[(i - n_dense) * padded_width(n_dense) + j]
+            for i in range(n):
+                for j in range(i):
+                    own[i * n + j] = own[j * n + i]
+            for i in range(first, first + n if leaf.places.end > leaf.places.cross else 0):
+                memcpy(whole + i * leaf.n_pairs + first, own + (i - first) * n, n * sizeof(double))
+                for j in range(first + n, leaf.n_pairs):
+                    whole[i * leaf.n_pairs + j] *= -1
+                    whole[j * leaf.n_pairs + i] = whole[i * leaf.n_pairs + j]
+
+    cdef void _measure_diagonal(self) noexcept nogil:
+        cdef intp i, j, k
+        cdef const Leaf* leaf
+        cdef const Link* link
+        cdef double total, linear, squared
+        fill(self.diagonal, self.n_unknowns, 0)
+        self.total_curvature = 0
+        for j in range(self.n_leaves):
+            leaf = self.leaves + j
+            for k in range(self.n_outputs):
+                self.total_curvature += self.sums_of(leaf)[leaf.first_own[k]]
+            for i in range(leaf.n_links):
+                link, k = leaf.links + i, leaf.links[i].output
+                total = self.sums_of(leaf)[leaf.first_own[k]]
+                if link.pair >= 0:
+                    linear = self.hessian_row(leaf, k, link.pair)[leaf.first_pair[k]]
+                    squared = self.hessian_row(leaf, k, link.pair)[link.pair]
+                else:
+                    linear = self.sums_of(leaf)[leaf.places.linear + self.place_of(leaf, link)]
+                    squared = self.sums_of(leaf)[leaf.places.squared + self.place_of(leaf, link)]
+                self.diagonal[link.unknown] += max(
+                    link.factor * (link.factor * squared + 2 * link.constant * linear)
+                    + link.constant * link.constant * total, 0
+                )
+
+    cdef void _sum_batch(self, const Batch* batch, double* memory) noexcept nogil:
+        cdef const Leaf* leaf = batch.leaf
+        cdef intp i, k, t, stride = self.stride, n_outputs = self.n_outputs
+        cdef double* score
+        cdef Span rows
+        cdef Scratch own
+        own.factors = memory + (2 + n_outputs) * stride
+        own.narrowed = <char*>(own.factors + n_outputs * stride)
+        own.columns = <char*>(own.factors + 2 * n_outputs * stride)
+        own.weighted = own.columns + self.widest * stride * sizeof(double)
+        own.pair_of = <int32_t*>(own.weighted + self.most_pairs * stride * sizeof(double))
+        own.chosen = own.pair_of + round_up(self.most_listed, 2)
+        fill(batch.sums, leaf.places.end if self.task == HESSIAN else leaf.places.linear, 0)
+        for t in range(batch.first_tile, batch.end_tile):
+            rows, own.entries = part_of(leaf.rows, t * stride, stride), NULL
+            if leaf.n_listed:
+                own.entries = leaf.entries + t
+            own.tile = self.matrix.read_tile(rows, stride, memory)
+            self.matrix.read_terms(rows, leaf.terms, leaf.shifts, leaf.n_dense,
+                                   self.matrix.precision, stride, own.columns)
+            self._combine(leaf, &own)
+            if self.task == PRODUCT:
+                own.tile.fitted = leaf.fitted + t * stride * n_outputs
+                simd.apply_curvature(&own.tile, own.factors)
+            else:
+                for k in range(n_outputs):
+                    score = own.tile.fitted + k * stride
+                    for i in range(rows.n):
+                        score[i] += own.factors[k * stride + i]
+                    if not rows.positions:  # a split on trial is never moved
+                        memcpy(self.matrix.score + k * self.matrix.n_rows + rows.first, score,
+                               rows.n * sizeof(double))
+                batch.sums[0] += simd.evaluate(&own.tile, own.factors)
+                if leaf.fitted:
+                    memcpy(leaf.fitted + t * stride * n_outputs, own.tile.fitted,
+                           stride * n_outputs * sizeof(double))
+            self._add_sums(leaf, &own, batch.sums + leaf.places.gradient)
+            if self.task == HESSIAN:
+                simd.curvature(&own.tile, own.factors)
+                for k in range(n_outputs):
+                    self._add_own_block(leaf, k, &own, batch.sums)
+                if leaf.places.end > leaf.places.cross:
+                    self._add_cross_blocks(leaf, &own, batch.sums + leaf.places.cross)
+                if leaf.has_diagonal:
+                    self._add_diagonal(leaf, &own, batch.sums)
+
+    cdef void _combine(self, const Leaf* leaf, Scratch* own) noexcept nogil:
+        """Set `factors` to what the leaf's coefficients add to each output."""
+        cdef const Precision* precision = self.matrix.precision
+        cdef intp k
+        if not leaf.is_by_pair:
+            precision.combine(own.factors, self.n_outputs, leaf.dense_coefficients, own.columns,
+                              self.stride, leaf.n_dense, own.tile.n)
+        for k in range(self.n_outputs if leaf.is_by_pair else 0):
+            precision.combine_some(
+                own.factors + k * self.stride,
+                <char*>leaf.dense_coefficients + k * leaf.n_dense * precision.item_size,
+                own.columns, self.stride, leaf.pair_column + leaf.first_pair[k],
+                leaf.n_dense_pairs[k], own.tile.n,
+            )
+        if own.entries:
+            precision.add_sparse_scores(own.factors, self.stride, self.n_outputs,
+                                        leaf.coefficients + self.n_outputs * leaf.n_dense,
+                                        own.entries, own.entries.value)
+
+    cdef void _add_sums(self, const Leaf* leaf, Scratch* own, double* sums) noexcept nogil:
+        """Add each column times each output's `factors`, which are left in `narrowed`."""
+        cdef const Precision* precision = self.matrix.precision
+        cdef intp k, stride = self.stride, step = self.stride * precision.item_size
+        for k in range(self.n_outputs):
+            precision.convert(own.narrowed + k * step, own.factors + k * stride, own.tile.n)
+            if leaf.is_by_pair:
+                precision.add_inner_some(sums + k * leaf.n_dense, own.narrowed + k * step,
+                                         own.columns, stride, leaf.pair_column + leaf.first_pair[k],
+                                         leaf.n_dense_pairs[k], own.tile.n)
+        if not leaf.is_by_pair:
+            precision.add_inner(sums, leaf.n_dense, own.narrowed, self.n_outputs, own.columns,
+                                leaf.n_dense, stride, own.tile.n, False)
+        if own.entries:
+            precision.add_sparse_sums(sums + self.n_outputs * leaf.n_dense, own.narrowed, stride,
+                                      self.n_outputs, own.entries)
+
+    cdef void _add_own_block(self, const Leaf* leaf, intp output, Scratch* own,
+                             double* sums) noexcept nogil:
+        """Add the upper triangle of one output's block, whose curvatures are in `factors`."""
+        cdef const Precision* precision = self.matrix.precision
+        cdef const int32_t* column = leaf.pair_column + leaf.first_pair[output]
+        cdef intp j, size = leaf.first_pair[output + 1] - leaf.first_pair[output]
+        cdef intp n = own.tile.n, n_kept = n, n_dense = leaf.n_dense_pairs[output]
+        cdef intp step = self.stride * precision.item_size
+        cdef double* curvature = own.factors + output * self.stride
+        cdef double[TILE_ROWS] roots
+        cdef int32_t[TILE_ROWS] kept
+        if self.thins and n_dense * n >= WORK_TO_THIN:
+            n_kept = thin(curvature, n, kept, roots)
+        if n_kept < n:
+            n = round_up(n_kept, PADDING)
+            fill(roots + n_kept, n - n_kept, 0)
+            for j in range(n_kept, n):
+                kept[j] = 0
+            for j in range(n_dense):
+                precision.gather_rows(own.weighted + j * step, 0, own.columns + column[j] * step, 1,
+                                      0, kept, n)
+            simd.square_root(roots, n)
+            precision.convert(own.narrowed, roots, n)
+            precision.multiply_rows(own.weighted, own.weighted, own.narrowed, n_dense,
+                                    self.stride, n)
+        else:
+            memcpy(roots, curvature, n * sizeof(double))
+            simd.square_root(roots, n)
+            self._weigh_dense(leaf, output, own, roots, own.weighted)
+        precision.add_inner(sums + leaf.first_own[output], size, own.weighted, n_dense,
+                            own.weighted, n_dense, self.stride, n, True)
+        if size > n_dense:
+            self._add_listed(leaf, output, own, sums)
+
+    cdef void _add_listed(self, const Leaf* leaf, intp output, Scratch* own,
+                          double* sums) noexcept nogil:
+        """Add the products of an output's listed columns with all of its columns."""
+        cdef const Precision* precision = self.matrix.precision
+        cdef const Entries* entries = own.entries
+        cdef const double* curvature = own.factors + output * self.stride
+        cdef intp size = leaf.first_pair[output + 1] - leaf.first_pair[output]
+        cdef intp i, e, other, n = 0, n_dense = leaf.n_dense_pairs[output]
+        cdef double* block = sums + leaf.first_own[output] + n_dense * (size + 1)
+        cdef double product
+        cdef bint is_single = self.matrix.is_single
+
+        # Keep the entries of this output's pairs, in the rows that have any curvature.
+        cdef char* values = <char*>own.chosen
+        cdef int32_t* rows = own.chosen + 2 * self.most_entries
+        cdef int32_t* slots = rows + self.most_entries
+        cdef int32_t* starts = slots + self.most_entries
+        cdef Entries chosen = Entries(entries.n_rows, starts, rows, slots, NULL)
+        if entries.value:
+            chosen.value = values
+        self._place_listed(leaf, output, own)
+        for i in range(entries.n_rows):
+            starts[i] = n
+            for e in range(entries.start[i], entries.start[i + 1] if curvature[i] else 0):
+                if own.pair_of[entries.slot[e]]:
+                    rows[n], slots[n] = i, own.pair_of[entries.slot[e]] - n_dense
+                    if entries.value:
+                        memcpy(values + n * precision.item_size,
+                               <char*>entries.value + e * precision.item_size, precision.item_size)
+                    product = curvature[i] * entry_value(&chosen, n, is_single)
+                    for other in range(starts[i], n + 1):
+                        block[min(slots[other], slots[n]) * size + max(slots[other], slots[n])] += (
+                            product * entry_value(&chosen, other, is_single)
+                        )
+                    n += 1
+        starts[entries.n_rows] = n
+        self._weigh_dense(leaf, output, own, curvature, own.weighted)
+        precision.add_sparse_sums(sums + leaf.first_mixed[output], own.weighted, self.stride,
+                                  n_dense, &chosen)
+
+    cdef void _add_cross_blocks(self, const Leaf* leaf, Scratch* own, double* sums) noexcept nogil:
+        """Add the blocks between classes, without their sign: they are minus w p p'."""
+        cdef const Precision* precision = self.matrix.precision
+        cdef const Entries* entries = own.entries
+        cdef intp i, k, e, first, end, stride = self.stride, step = stride * precision.item_size
+        cdef double[TILE_ROWS] roots
+        cdef double[TILE_ROWS] factor
+        cdef double value
+        memcpy(roots, own.tile.weight, own.tile.n * sizeof(double))
+        simd.square_root(roots, own.tile.n)
+        for k in range(self.n_outputs):
+            first, end = leaf.first_pair[k], leaf.first_pair[k + 1]
+            for i in range(own.tile.n):
+                factor[i] = roots[i] * own.tile.fitted[k * stride + i]
+            self._weigh_dense(leaf, k, own, factor, own.weighted + first * step)
+            if first + leaf.n_dense_pairs[k] == end:
+                continue
+            memset(own.weighted + (first + leaf.n_dense_pairs[k]) * step, 0,
+                   (end - first - leaf.n_dense_pairs[k]) * step)
+            self._place_listed(leaf, k, own)
+            for e in range(entries.start[entries.n_rows]):
+                if own.pair_of[entries.slot[e]]:
+                    i = (first + own.pair_of[entries.slot[e]]) * stride + entries.row[e]
+                    value = factor[entries.row[e]] * entry_value(entries, e, self.matrix.is_single)
+                    if self.matrix.is_single:
+                        (<float*>own.weighted)[i] = value
+                    else:
+                        (<double*>own.weighted)[i] = value
+        for k in range(self.n_outputs - 1):
+            first, end = leaf.first_pair[k], leaf.first_pair[k + 1]
+            precision.add_inner(sums + first * leaf.n_pairs + end, leaf.n_pairs,
+                                own.weighted + first * step, end - first, own.weighted + end * step,
+                                leaf.n_pairs - end, stride, own.tile.n, False)
+
+    cdef void _add_diagonal(self, const Leaf* leaf, Scratch* own, double* sums) noexcept nogil:
+        """Add each column, and its square, times the curvatures. This overwrites the columns."""
+        cdef const Precision* precision = self.matrix.precision
+        cdef intp j, step = self.stride * precision.item_size
+        cdef char* column
+        self._add_sums(leaf, own, sums + leaf.places.linear)
+        for j in range(leaf.n_dense):
+            column = own.columns + j * step
+            precision.multiply_rows(column, column, column, 1, self.stride, own.tile.n)
+        precision.add_inner(sums + leaf.places.squared, leaf.n_dense, own.narrowed, self.n_outputs,
+                            own.columns, leaf.n_dense, self.stride, own.tile.n, False)
+        if own.entries:
+            add_squares(sums + leaf.places.squared + self.n_outputs * leaf.n_dense, own.factors,
+                        self.stride, self.n_outputs, self.padded_outputs, own.entries,
+                        self.matrix.is_single)
+
+    cdef void _weigh_dense(self, const Leaf* leaf, intp output, Scratch* own, const double* factor,
+                           char* out) noexcept nogil:
+        """Write the dense columns of an output's pairs side by side, each times `factor`."""
+        cdef const Precision* precision = self.matrix.precision
+        cdef const int32_t* column = leaf.pair_column + leaf.first_pair[output]
+        cdef intp j = 0, end, step = self.stride * precision.item_size
+        precision.convert(own.narrowed, factor, own.tile.n)
+        while j < leaf.n_dense_pairs[output]:
+            end = j + 1
+            while end < leaf.n_dense_pairs[output] and column[end] == column[end - 1] + 1:
+                end += 1
+            precision.multiply_rows(out + j * step, own.columns + column[j] * step, own.narrowed,
+                                    end - j, self.stride, own.tile.n)
+            j = end
+
+    cdef void _place_listed(self, const Leaf* leaf, intp output, Scratch* own) noexcept nogil:
+        cdef const int32_t* column = leaf.pair_column + leaf.first_pair[output]
+        cdef intp j
+        memset(own.pair_of, 0, leaf.n_listed * sizeof(int32_t))
+        for j in range(leaf.n_dense_pairs[output],
+                       leaf.first_pair[output + 1] - leaf.first_pair[output]):
+            own.pair_of[column[j] - leaf.n_dense] = j
+
+    cdef void copy_out(self, const double* values) noexcept:
+        """Write the unknowns' values to their coefficients, and to those that share them."""
+        cdef intp node, i
+        cdef Coefficient* own
+        for node in range(self.n_nodes):
+            own = (<Segment>self.nodes[node].segment).coefficient
+            for i in range(self.nodes[node].n):
+                own[i].value = values[self.unknown_of[self.nodes[node].first + i]]
+                own[i].variance = self.coefficient[
+                    self.unknown_of[self.nodes[node].first + i]
+                ].variance
+
+    cdef inline const double* sums_of(self, const Leaf* leaf) noexcept nogil:
+        return self.batches[leaf.first_batch].sums
+
+    cdef inline intp place_of(self, const Leaf* leaf, const Link* link) noexcept nogil:
+        """Of a link's column and output, among a leaf's coefficients or their sums."""
+        if link.column < leaf.n_dense:
+            return link.output * leaf.n_dense + link.column
+        return (self.n_outputs * leaf.n_dense + (link.column - leaf.n_dense) * self.padded_outputs
+                + link.output)
+
+    cdef inline const double* hessian_row(self, const Leaf* leaf, intp output,
+                                          intp pair) noexcept nogil:
+        """A row of a leaf's Hessian, by pair. Unless outputs are tied, only its own are valid."""
+        cdef intp first = leaf.first_pair[output]
+        if leaf.places.end > leaf.places.cross:
+            return self.sums_of(leaf) + leaf.places.cross + pair * leaf.n_pairs
+        return (self.sums_of(leaf) + leaf.first_own[output] - first
+                + (pair - first) * (leaf.first_pair[output + 1] - first))
+
+
+cdef void sum_batch(void* likelihood, intp index, intp seat) noexcept nogil:
+    (<Likelihood>likelihood)._sum_batch(
+        (<Likelihood>likelihood).batches + index,
+        (<Likelihood>likelihood).scratch + seat * (<Likelihood>likelihood).scratch_size,
+    )
+
+
+cdef inline intp padded_width(intp n) noexcept nogil:
+    """Of the sums of a listed column with n factors, as the sparse kernels lay them out."""
+    return 1 if n == 1 else round_up(n, simd.width)
+
+
+cdef intp thin(double* curvature, intp n, int32_t* kept, double* own) noexcept nogil:
+    """Let one row in each run of nearly sure rows carry the curvature of all, if that halves them.
+
+    Returns how many rows are left, which `kept` lists and whose curvatures are in `own`. If that
+    is all n, nothing has changed.
+    """
+    cdef double least = simd.total(curvature, n) / n, held = least / 2
+    cdef intp i, n_kept = 0
+    cdef bint is_small, is_due
+    for i in range(n):
+        is_small = curvature[i] < least
+        held += curvature[i] if is_small else 0
+        is_due = held >= least
+        held -= least if is_due else 0
+        kept[n_kept], own[n_kept] = i, max(curvature[i], least)
+        n_kept += is_due | (not is_small)
+    if not 0 < 2 * n_kept < n:
+        return n
+    fill(curvature, n, 0)
+    for i in range(n_kept):
+        curvature[kept[i]] = own[i]
+    return n_kept
+
+
+cdef inline double entry_value(const Entries* entries, intp e, bint is_single) noexcept nogil:
+    if not entries.value:
+        return 1
+    return (<const float*>entries.value)[e] if is_single else (<const double*>entries.value)[e]
+
+
+cdef void add_squares(double* sums, const double* factors, intp stride, intp n_outputs,
+                      intp padded, const Entries* entries, bint is_single) noexcept nogil:
+    """Add each listed column's squares times each output's factors."""
+    cdef intp e, k
+    cdef double square
+    for e in range(entries.start[entries.n_rows]):
+        square = entry_value(entries, e, is_single) ** 2
+        for k in range(n_outputs):
+            sums[entries.slot[e] * padded + k] += square * factors[k * stride + entries.row[e]]

@@ -1,0 +1,452 @@
+# What a joint model is fitted to, and what it consists of.
+#
+# A `TermMatrix` holds the training rows by column, and a `Segment` is a node of the tree with its
+# coefficients. A split reorders the rows of its segment, so that every segment is a run of rows and
+# every pass reads memory in order.
+
+
+TERM = np.dtype(
+    [(name, np.float64) for name in ("low", "high", "floor", "ceiling", "fill")]
+    + [(name, np.int32) for name in ("feature", "kind", "column", "group")]
+    + [(name, np.int32) for name in ("is_one_of_many", "sign")]
+)
+COEFFICIENT = np.dtype(
+    [(name, np.float64) for name in ("value", "centre", "scale", "variance", "slab", "price")]
+    + [(name, np.float64) for name in ("curvature", "slope", "precision")]
+    + [(name, np.int32) for name in ("term", "output", "role", "leader")]
+)
+cdef dict LOSSES = {"squared": SQUARED, "logistic": LOGISTIC, "softmax": SOFTMAX}
+
+
+cdef object enlarged(object array, intp n_used):
+    """A longer array of records, with the first `n_used` of these."""
+    larger = np.empty(2 * n_used + 32, array.dtype)
+    memcpy(cnp.PyArray_DATA(larger), cnp.PyArray_DATA(array), n_used * cnp.PyArray_ITEMSIZE(array))
+    return larger
+
+
+cdef object NO_COEFFICIENTS = np.empty(0, COEFFICIENT)
+
+
+@cython.final
+cdef class Segment:
+    """A node of a growing tree: `n_rows` rows of a `TermMatrix`, and their own coefficients.
+
+    The rows are those from `first` on or, for a split that is only on trial, the same places of
+    `positions`. `loss` is that of the last pass, before any division by the dispersion.
+    `constant_terms` flags, by term, those that were found to be constant in these rows.
+    """
+
+    def __init__(self, intp first, intp n_rows, Segment parent=None, positions=None):
+        self.span = Span(first, n_rows, NULL)
+        if positions is not None:
+            self.span.positions = ints_of(positions)
+        self.positions, self.parent, self.children = positions, parent, ()
+        self.depth = 0 if parent is None else parent.depth + 1
+        self.constant_terms = b"" if parent is None else parent.constant_terms
+        self.store = NO_COEFFICIENTS
+
+    @property
+    def rows(self):
+        """The segment's places in the matrix, as a slice."""
+        return slice(self.span.first, self.span.first + self.span.n)
+
+    @property
+    def n_rows(self):
+        return self.span.n
+
+    @property
+    def coefficients(self):
+        """An array of `COEFFICIENT` records, which may be changed in place or replaced."""
+        return self.store[: self.n_coefficients]
+
+    @coefficients.setter
+    def coefficients(self, records):
+        self.store = np.ascontiguousarray(records, COEFFICIENT)
+        self.coefficient = <Coefficient*>cnp.PyArray_DATA(self.store)
+        self.n_coefficients = len(records)
+
+    def undo_split(self):
+        """Become a leaf again, with the coefficients that it had before the split."""
+        if self.children:
+            self.children, self.coefficients = (), self.unsplit.copy()
+
+    def walk(self):
+        """List this segment and all below it, breadth first."""
+        cdef list found = [self]
+        cdef Segment segment
+        for segment in found:
+            found.extend(segment.children)
+        return found
+
+    def all_coefficients(self):
+        """Copy the records of all segments of `walk`. Also return the place of each one's owner."""
+        cdef list segments = self.walk()
+        cdef Segment segment
+        cdef intp i, place, n = 0
+        for segment in segments:
+            n += segment.n_coefficients
+        records, owners = np.empty(n, COEFFICIENT), np.empty(n, np.int32)
+        cdef Coefficient* record = <Coefficient*>cnp.PyArray_DATA(records)
+        cdef int32_t* owner = <int32_t*>ints_of(owners)
+        for place, segment in enumerate(segments):
+            for i in range(segment.n_coefficients):
+                record[i], owner[i] = segment.coefficient[i], place
+            record += segment.n_coefficients
+            owner += segment.n_coefficients
+        return records, owners
+
+    def reset_candidates(self):
+        """Leave every coefficient out of the model, with a slab that is yet to be given."""
+        cdef intp i
+        for i in range(self.n_coefficients):
+            self.coefficient[i].variance = self.coefficient[i].slab = 0
+
+    def add_intercepts(self, intp n_outputs, Role role, double slab):
+        """Add a candidate intercept for each output, free of charge."""
+        cdef intp k
+        for k in range(n_outputs):
+            self.append(0, k, 0, 1, role, 0).slab = slab
+
+    @property
+    def n_used(self):
+        """How many of its coefficients are in the model."""
+        cdef intp i, count = 0
+        for i in range(self.n_coefficients):
+            count += self.coefficient[i].variance > 0 and self.coefficient[i].leader < 0
+        return count
+
+    def forget_unused(self, intp first_term=0):
+        """Remove the coefficients that are left out of the model, of terms from `first_term` on."""
+        cdef intp i, n = 0
+        for i in range(self.n_coefficients):
+            if self.coefficient[i].variance > 0 or self.coefficient[i].term < first_term:
+                self.coefficient[n] = self.coefficient[i]
+                n += 1
+        self.n_coefficients = n
+
+    cdef Coefficient* append(self, intp term, intp output, double centre, double scale,
+                             Role role, double price) except NULL:
+        """Add a candidate, which is not yet in the model."""
+        if self.n_coefficients == len(self.store):
+            self.store = enlarged(self.store, self.n_coefficients)
+            self.coefficient = <Coefficient*>cnp.PyArray_DATA(self.store)
+        cdef Coefficient* new = self.coefficient + self.n_coefficients
+        new[0] = Coefficient(0, centre, scale, 0, 0, price, 0, 0, 0, term, output, role, -1)
+        self.n_coefficients += 1
+        return new
+
+
+cdef struct Copying:
+    void* matrix
+    void* cells
+    const int32_t* features
+
+
+cdef struct Parting:
+    void* matrix
+    intp first, n
+    const int32_t* positions
+
+
+@cython.final
+cdef class TermMatrix(Workspace):
+    """The rows of `cells` with their terms, targets, weights and current scores.
+
+    `terms` are `TERM` records, of which the first is the intercept. These are the plain terms;
+    curves add more. Dense column j is feature `features[j]`, in which the values of `masked[j]`
+    count as missing. `entries` lists the other terms by row, as (start, term, value or None).
+    `offset` has shape (n_outputs, n_rows), and is added to every score.
+
+    `order` gives the row of `cells` at each place; it may be given to start from. `scores` has
+    shape (n_outputs, n_rows).
+    """
+
+    def __init__(self, Cells cells, targets, family, terms, features, masked, entries,
+                 bint is_single, offset=None, order=None):
+        cdef intp j, n = cells.n_rows
+        self.n_rows, self.n_outputs, self.n_columns = n, targets.n_outputs, len(features)
+        self.loss, self.has_dispersion = LOSSES[family.loss], family.has_dispersion
+        self.is_single, self.precision = is_single, &simd.floats if is_single else &simd.doubles
+        self.rounding, self.log_odds = 1e-6 if is_single else 1e-13, np.nan
+        self.term_store, self.n_terms, self.n_plain = terms, len(terms), len(terms)
+        self.term = <Term*>cnp.PyArray_DATA(terms)
+        self.order, self.offset = np.arange(n, dtype=np.int32) if order is None else order, offset
+        self.scores = np.zeros((self.n_outputs, n))
+        if offset is not None:
+            self.reset_scores()
+        self.source = <int32_t*>ints_of(self.order)
+        self.score = <double*>doubles_of(self.scores)
+        self.classes = self.doubles(self.n_outputs)
+        for j in range(self.n_outputs):
+            self.classes[j] = j if self.n_outputs > 1 else 1
+        self.target = gathered(self.doubles(n), doubles_of(targets.values), self.source, n)
+        if targets.weights is not None:
+            self.weight = gathered(self.doubles(n), doubles_of(targets.weights), self.source, n)
+        if entries is not None:
+            self.keep(entries)
+            self.entry_start = <const int64_t*>cnp.PyArray_DATA(entries[0])
+            self.entries_per_row = self.entry_start[n] / <double>n
+            self.entry_term, self.entry_value = ints_of(entries[1]), optional_doubles(entries[2])
+
+        # A tile may be read past the last row. An odd count of cache lines spreads the columns.
+        self.stride = round_up(n, PADDING) + PADDING + 8
+        self.columns = self.doubles(self.n_columns * self.stride)
+        cdef Copying copying = Copying(<void*>self, <void*>cells, ints_of(features))
+        with nogil:
+            for_blocks(copy_rows, &copying, n, 8.0 * n * self.n_columns)
+            for j in range(self.n_columns):
+                fill(self.columns + j * self.stride + n, self.stride - n, 0)
+        for j, values in masked.items():
+            column = self.column(j)
+            column[np.isin(column, values)] = np.nan
+
+    @property
+    def terms(self):
+        return self.term_store[: self.n_terms]
+
+    def column(self, intp j):
+        """A dense column, in the matrix's order. It is valid as long as the matrix is."""
+        cdef cnp.npy_intp n = self.n_rows
+        return cnp.PyArray_SimpleNewFromData(1, &n, cnp.NPY_FLOAT64, self.columns + j * self.stride)
+
+    def dense_columns(self):
+        """All of them, as `column` gives each, with shape (n_columns, n_rows)."""
+        cdef cnp.npy_intp[2] shape = [self.n_columns, self.stride]
+        padded = cnp.PyArray_SimpleNewFromData(2, shape, cnp.NPY_FLOAT64, self.columns)
+        return padded[:, :self.n_rows]
+
+    cdef intp add_term(self, Term term) except -1:
+        """Return the number of a ramp or point, after adding it if it is new."""
+        cdef intp j
+        for j in range(self.n_plain, self.n_terms):
+            if (self.term[j].feature == term.feature and self.term[j].kind == term.kind
+                    and self.term[j].low == term.low and self.term[j].high == term.high):
+                return j
+        if self.n_terms == len(self.term_store):
+            self.term_store = enlarged(self.term_store, self.n_terms)
+            self.term = <Term*>cnp.PyArray_DATA(self.term_store)
+        self.term[self.n_terms] = term
+        self.n_terms += 1
+        return self.n_terms - 1
+
+    def n_curved(self, Segment root):
+        """Count the features that have a bend or a point among the root's coefficients."""
+        cdef intp i
+        cdef set features = set()
+        for i in range(root.n_coefficients):
+            if self.term[root.coefficient[i].term].kind > TAIL:
+                features.add(self.term[root.coefficient[i].term].feature)
+        return len(features)
+
+    def changeable_terms(self, Segment root):
+        """List the plain terms and the ramps in use. Of sparse columns, only those in use."""
+        is_wanted = np.zeros(self.n_terms, bool)
+        cdef char* wanted = <char*>cnp.PyArray_DATA(is_wanted)
+        cdef const Coefficient* own
+        cdef Segment segment
+        cdef intp i
+        for i in range(self.n_plain):
+            wanted[i] = self.term[i].kind == INDICATOR or self.term[i].column >= 0
+        for segment in root.walk():
+            for i in range(segment.n_coefficients):
+                own = segment.coefficient + i
+                if self.term[own.term].kind != POINT and (own.variance or own.role != BASE):
+                    wanted[own.term] = True
+        return is_wanted.nonzero()[0].astype(np.int32)
+
+    def reset_scores(self):
+        """Set the scores to those of a model without coefficients."""
+        self.scores[:] = 0 if self.offset is None else self.offset[:, self.order]
+
+    def sides(self, Segment segment, branch):
+        """Make the two children that `branch` gives, by listing their rows without moving them."""
+        cdef const int32_t* side = ints_of(branch)
+        cdef intp i, n_left = 0, first = segment.span.first, n = segment.span.n
+        positions = np.empty(n, np.int32)
+        cdef int32_t* out = <int32_t*>ints_of(positions)
+        cdef intp[2] place
+        cdef double[2] weight = [0, 0]
+        with nogil:
+            for i in range(n):
+                n_left += side[i] == 0
+            place[0], place[1] = 0, n_left
+            for i in range(n):
+                out[place[0] if side[i] == 0 else place[1]] = first + i
+                place[0] += 1 - side[i]
+                place[1] += side[i]
+            if self.weight:
+                for i in range(n):
+                    weight[i >= n_left] += self.weight[out[i]]
+            else:
+                weight[0], weight[1] = n_left, n - n_left
+        cdef Segment left = Segment(0, n_left, segment, positions)
+        cdef Segment right = Segment(n_left, n - n_left, segment, positions)
+        left.weight, right.weight = weight[0], weight[1]
+        return left, right
+
+    def partition(self, Segment segment):
+        """Move the rows of a segment, so that each of the children from `sides` is a run."""
+        cdef Segment child = segment.children[0]
+        cdef Parting parting = Parting(<void*>self, segment.span.first, segment.span.n,
+                                       child.span.positions)
+        cdef intp n_arrays = self.n_columns + self.n_outputs + 3
+        cdef Workspace space = Workspace()
+        cdef Sweep sweep
+        with nogil:
+            plan(&sweep, space, n_arrays, 8.0 * n_arrays * parting.n, 0, parting.n)
+            run(&sweep, move_rows, &parting)
+        for child in segment.children:
+            child.span = Span(parting.first + child.span.first, child.span.n, NULL)
+            child.positions = None
+
+    cdef Tile read_tile(self, Span rows, intp stride, double* memory) noexcept nogil:
+        """Copy targets, weights and scores to `memory`, of (2 + n_outputs) * stride doubles."""
+        cdef intp k, n = round_up(rows.n, PADDING)
+        cdef double* weight = memory + stride
+        copy_padded(memory, self.target, rows)
+        if self.weight:
+            copy_padded(weight, self.weight, rows)
+        else:
+            fill(weight, rows.n, 1)
+            fill(weight + rows.n, n - rows.n, 0)
+        for k in range(self.n_outputs):
+            copy_padded(memory + (2 + k) * stride, self.score + k * self.n_rows, rows)
+        return Tile(self.loss, n, stride, self.n_outputs, self.classes, memory, weight,
+                    not self.weight, memory + 2 * stride)
+
+    cdef void read_terms(self, Span rows, const int32_t* terms, const double* shifts, intp n_terms,
+                         const Precision* precision, intp stride, char* out) noexcept nogil:
+        """Write dense terms less their shifts, a term every `stride` numbers, for a tile's rows."""
+        cdef double[TILE_ROWS] gathered
+        cdef intp j, column = -1, n = round_up(rows.n, PADDING)
+        cdef const double* x = gathered
+        cdef const Term* term
+        cdef Ramp ramp
+        for j in range(n_terms):
+            term = self.term + terms[j]
+            if term.kind == INTERCEPT:
+                fill(gathered, n, 1)
+                precision.convert(out, gathered, n)
+                column = -1
+            else:
+                if not rows.positions:
+                    x = self.columns + column_to_read(term) * self.stride + rows.first
+                elif column != column_to_read(term):
+                    column = column_to_read(term)
+                    copy_padded(gathered, self.columns + column * self.stride, rows)
+                if is_indicator(term):
+                    precision.indicate(out, x, n, term.low, shifts[j])
+                else:
+                    ramp = ramp_of(term, shifts[j])
+                    precision.ramp(out, x, n, &ramp)
+            out += stride * precision.item_size
+
+    cdef double value_at(self, intp term, intp position) noexcept nogil:
+        """Of a term that has a column to read, other than the intercept."""
+        cdef const Term* own = self.term + term
+        return value_of(own, self.columns[column_to_read(own) * self.stride + position])
+
+
+def level_totals(Cells cells, weights, features, firsts, intp n_levels):
+    """Return the weight of each level. Those of `features[j]` are numbered from `firsts[j]`."""
+    cdef const int32_t* feature = ints_of(features)
+    cdef const int32_t* first = ints_of(firsts)
+    cdef const double* weight = optional_doubles(weights)
+    cdef intp i, j, n_features = len(features)
+    totals = np.zeros(n_levels)
+    cdef double* total = <double*>doubles_of(totals)
+    with nogil:
+        for i in range(cells.n_rows):
+            for j in range(n_features):
+                total[first[j] + <intp>cells.at(i, feature[j])] += weight[i] if weight else 1
+    return totals
+
+
+def level_entries(Cells cells, features, firsts, is_listed, intp first_term):
+    """Return the `entries` of the levels that are listed. They are numbered as in `level_totals`,
+    and the first is the term `first_term`.
+    """
+    cdef const int32_t* feature = ints_of(features)
+    cdef const int32_t* first = ints_of(firsts)
+    cdef const char* listed = <const char*>cnp.PyArray_DATA(is_listed)
+    cdef intp i, j, level, n = 0, n_features = len(features)
+    starts = np.zeros(cells.n_rows + 1, np.int64)
+    terms = np.empty(cells.n_rows * n_features, np.int32)
+    cdef int64_t* start = <int64_t*>cnp.PyArray_DATA(starts)
+    cdef int32_t* term = <int32_t*>ints_of(terms)
+    with nogil:
+        for i in range(cells.n_rows):
+            for j in range(n_features):
+                level = first[j] + <intp>cells.at(i, feature[j])
+                term[n] = first_term + level
+                n += listed[level]
+            start[i + 1] = n
+    return starts, terms[:n], None
+
+
+cdef inline void copy_padded(double* out, const double* values, Span rows) noexcept nogil:
+    cdef intp i
+    if rows.positions:
+        for i in range(rows.n):
+            out[i] = values[rows.positions[rows.first + i]]
+    else:
+        memcpy(out, values + rows.first, rows.n * sizeof(double))
+    fill(out + rows.n, round_up(rows.n, PADDING) - rows.n, 0)
+
+
+cdef double* gathered(double* out, const double* values, const int32_t* rows, intp n) noexcept:
+    cdef intp i
+    for i in range(n):
+        out[i] = values[rows[i]]
+    return out
+
+
+cdef void copy_rows(void* context, intp first, intp end, double* sums,
+                    double* scratch) noexcept nogil:
+    """Transpose a few rows at a time, which stay in the cache for all columns."""
+    cdef Copying* own = <Copying*>context
+    cdef intp i, j, start
+    cdef const int32_t* source = (<TermMatrix>own.matrix).source
+    cdef double* out
+    for start in range(first, end, 64):
+        for j in range((<TermMatrix>own.matrix).n_columns):
+            out = (<TermMatrix>own.matrix).columns + j * (<TermMatrix>own.matrix).stride
+            if j % 8 == 0:  # rows in a given order lie far apart
+                for i in range(start + 64, min(start + 128, end)):
+                    (<Cells>own.cells).fetch(source[i], own.features[j])
+            for i in range(start, min(start + 64, end)):
+                out[i] = (<Cells>own.cells).at(source[i], own.features[j])
+
+
+ctypedef fused number:
+    double
+    int32_t
+
+
+cdef inline void reorder(number* values, const Parting* own, number* scratch) noexcept nogil:
+    cdef intp i
+    if values:
+        for i in range(own.n):
+            scratch[i] = values[own.positions[i]]
+        memcpy(values + own.first, scratch, own.n * sizeof(number))
+
+
+cdef void move_rows(void* context, intp first, intp end, double* sums,
+                    double* scratch) noexcept nogil:
+    """Reorder some of the arrays: the order, target and weight, the scores, and the columns."""
+    cdef Parting* own = <Parting*>context
+    cdef void* matrix = own.matrix
+    cdef intp j, n_outputs = (<TermMatrix>matrix).n_outputs
+    for j in range(first, end):
+        if j == 0:
+            reorder((<TermMatrix>matrix).source, own, <int32_t*>scratch)
+        elif j < 3:
+            reorder((<TermMatrix>matrix).target if j == 1 else (<TermMatrix>matrix).weight, own,
+                    scratch)
+        elif j < 3 + n_outputs:
+            reorder((<TermMatrix>matrix).score + (j - 3) * (<TermMatrix>matrix).n_rows, own,
+                    scratch)
+        else:
+            reorder((<TermMatrix>matrix).columns
+                    + (j - 3 - n_outputs) * (<TermMatrix>matrix).stride, own, scratch)

@@ -1,4 +1,0 @@
-class Newton:
-    converged: bool
-    @property
-    def history(self) -> list[tuple[float, float]]: ...

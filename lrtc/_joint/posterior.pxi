@@ -1,0 +1,570 @@
+# The normal approximation to the posterior of the coefficients, and their selection from it.
+#
+# Nothing here reads a row. Coefficients in different branches share no rows, so the Hessian is
+# factored from the leaves upward, a block at a time, and every matrix is only as large as a path.
+# The factor and the posterior are both held as swept matrices (Goodnight, 1979): for coefficients
+# in the model they give the mean and covariance, and for the others the score test.
+
+
+cdef enum Visit:
+    DESCRIBE  # only record each coefficient's curvature and slope
+    SELECT  # set each prior variance by the rule of `shrunk_variance`
+    DROP  # leave out each coefficient whose squared z-score is under a threshold
+
+
+cdef struct Block:  # the unknowns of a few segments, in one output or in all
+    intp parent  # -1 at a top
+    int32_t* members
+    intp n_members, n  # all of them; and how many are in the factor, which `included` lists
+    int32_t* included
+    intp offset  # the place of the first of those on a path; place 0 is for the slopes
+    intp n_kept  # on the path, up to and including this block, once it has been visited
+    double* rows  # of the factor
+    intp stride
+    intp first_member  # the place of its first member on a path with all members
+    double* hessian  # the members' rows along that path, each as long as the last
+
+
+cdef double ALWAYS_SUPPORTED = method.ALWAYS_SUPPORTED
+cdef double CORRELATED = 3  # times what terms carry apart, that they carry together
+cdef double NEGLIGIBLE_CHANGE = tuning.NEGLIGIBLE_CHANGE
+
+
+cdef enum:
+    SWEEPS_AT_ONCE = 4  # for which the matrix is read and written once
+
+
+cdef inline void read_column(double** rows, intp n, intp place, double* out) noexcept nogil:
+    """Of a symmetric matrix that is held as its lower triangle. Zeros pad the result."""
+    cdef intp i
+    memcpy(out, rows[place], (place + 1) * sizeof(double))
+    for i in range(place + 1, n):
+        out[i] = rows[i][place]
+    fill(out + n, simd.width, 0)
+
+
+cdef inline void take_column(double** rows, intp n, intp place, double* out) noexcept nogil:
+    """The same, leaving zeros in the matrix."""
+    cdef intp i
+    read_column(rows, n, place, out)
+    fill(rows[place], place + 1, 0)
+    for i in range(place + 1, n):
+        rows[i][place] = 0
+
+
+cdef void sweep(double** rows, intp n, intp place, double sign, double* column) noexcept nogil:
+    """Bring a coefficient into the model (`sign` 1), or take it out again (-1).
+
+    Once its row and column are cleared, that is an update of rank one.
+    """
+    take_column(rows, n, place, column)
+    cdef double inverse = 1 / column[place]
+    column[place] = -sign
+    simd.subtract_outer(rows, n, column, 0, &inverse, 1)
+
+
+@cython.final
+cdef class Posterior(Workspace):
+    """Of the unknowns of `likelihood`, under the prior variances of their coefficients."""
+
+    cdef Likelihood likelihood
+    cdef Block* blocks  # parents come before their children
+    cdef intp n_blocks, stride
+    cdef double over_dispersion, least_price
+    cdef double log_determinant  # of what has been factored
+    cdef intp n_hessians  # the likelihood's count, when the blocks' Hessians were added up
+    cdef bint is_flat  # no block has a parent
+    cdef bint can_solve  # the factor is of the present variances, without candidates or damping
+    cdef int32_t* place  # by unknown: on its path with all members; 0 if it is in no block
+    cdef double** row_of  # by unknown: in its block's Hessian
+    cdef double** path  # the rows of a block and its ancestors, by place
+    cdef int32_t* path_unknowns
+    cdef double* slopes
+    cdef double* damping  # by unknown: more curvature, for `solve` alone
+    cdef double* vector
+    cdef double* columns  # of the sweeps that have yet to be applied
+    cdef Link* links
+    # The posterior of the coefficients on a path, and the place of each in the factor.
+    cdef double** state
+    cdef int32_t* state_place
+    cdef double* compact
+    cdef char* is_waiting
+
+    def __init__(self, Likelihood likelihood):
+        cdef intp j, k, node, n_nodes = likelihood.n_nodes, n = likelihood.n_unknowns
+        cdef intp length, longest = 1
+        cdef Block* block
+        self.likelihood, self.is_flat = likelihood, True
+        self.n_blocks = n_nodes * (1 if likelihood.ties_outputs else likelihood.n_outputs)
+        self.blocks = <Block*>self.zeros(self.n_blocks * sizeof(Block) // sizeof(double))
+        cdef int32_t* block_of = self.ints(n)
+        for j in range(n):
+            k = 0 if likelihood.ties_outputs else likelihood.coefficient[j].output
+            block_of[j] = k * n_nodes + likelihood.nodes[likelihood.node_of[j]].block
+            self.blocks[block_of[j]].n_members += not likelihood.is_diagonal[j]
+
+        cdef int32_t* members = self.ints(2 * n)
+        for j in range(self.n_blocks):
+            block, node = self.blocks + j, likelihood.nodes[j % n_nodes].parent
+            block.parent = -1 if node < 0 else j - j % n_nodes + likelihood.nodes[node].block
+            block.first_member = 1
+            if node >= 0:
+                block.first_member = (self.blocks[block.parent].first_member
+                                      + self.blocks[block.parent].n_members)
+                self.is_flat &= not block.n_members
+            block.members, block.included = members, members + n
+            members += block.n_members
+            length = block.first_member + block.n_members
+            longest = max(longest, length)
+            if block.n_members:
+                block.rows = self.doubles(block.n_members * round_up(length, simd.width))
+                block.hessian = self.doubles(block.n_members * length)
+        self.place, self.row_of = self.ints(n), <double**>self.doubles(n)
+        for j in range(n):
+            block, self.place[j] = self.blocks + block_of[j], 0
+            if not likelihood.is_diagonal[j]:
+                block.members[block.n], self.place[j] = j, block.first_member + block.n
+                self.row_of[j] = block.hessian + block.n * (block.first_member + block.n_members)
+                block.n += 1
+
+        self.stride = round_up(longest, 2 * simd.width) + simd.width
+        self.columns = self.doubles(SWEEPS_AT_ONCE * self.stride)
+        self.path, self.path_unknowns = <double**>self.doubles(longest), self.ints(longest)
+        self.path[0] = self.zeros(self.stride)
+        self.slopes, self.damping = self.doubles(n), self.zeros(n)
+        self.vector = self.doubles(self.stride + likelihood.n_all + likelihood.n_outputs)
+        self.links = <Link*>self.take(likelihood.n_all * sizeof(Link))
+        self.state, self.state_place = <double**>self.doubles(longest), self.ints(longest)
+        self.state[0] = self.zeros(longest * self.stride)
+        for j in range(longest):
+            self.state[j] = self.state[0] + j * self.stride
+        self.compact = self.doubles(longest * longest)
+        self.is_waiting = <char*>self.take(longest)
+
+    cdef int factorise(self, double dispersion, const double* values,
+                       const double* gradient) except -1 nogil:
+        """Factor the Hessian plus the prior precisions, for `solve`.
+
+        Given the `values` and the loss's `gradient` there, it covers the candidates too, which
+        `visit` needs.
+        """
+        cdef intp j, b
+        self.over_dispersion, self.log_determinant = 1 / dispersion, 0
+        if self.n_hessians != self.likelihood.n_hessians:
+            self._add_up_leaves()
+        if values:
+            self.likelihood.multiply_blocks(values, self.slopes)
+            for j in range(self.likelihood.n_unknowns):
+                self.slopes[j] = (self.slopes[j] - gradient[j]) * self.over_dispersion
+        for b in range(self.n_blocks):
+            self._copy_block(self.blocks + b, values != NULL)
+        for b in reversed(range(self.n_blocks)):
+            if self.blocks[b].n:
+                self._sweep_block(self.blocks + b, values == NULL)
+        self.can_solve = values == NULL
+        return 0
+
+    cdef bint is_current(self, double dispersion) noexcept nogil:
+        """Whether `solve` needs no new factor, unless the damping has changed."""
+        return (self.can_solve and self.n_hessians == self.likelihood.n_hessians
+                and self.over_dispersion == 1 / dispersion)
+
+    cdef void _add_up_leaves(self) noexcept nogil:
+        cdef intp j
+        cdef const Block* block
+        for j in range(self.n_blocks):
+            block = self.blocks + j
+            fill(block.hessian, block.n_members * (block.first_member + block.n_members), 0)
+        for j in range(self.likelihood.n_leaves):
+            self._add_leaf(self.likelihood.leaves + j)
+        self.n_hessians = self.likelihood.n_hessians
+
+    cdef void _copy_block(self, Block* block, bint with_candidates) noexcept nogil:
+        """Start a block's rows of the factor from its Hessian. Blocks above it must come first."""
+        cdef intp i, j, unknown, place
+        cdef int32_t* source = self.state_place  # by place in the factor: that in the Hessian
+        cdef const double* hessian
+        cdef double* row
+        cdef double over_dispersion = self.over_dispersion
+        block.n, block.offset = 0, 1
+        if block.parent >= 0:
+            block.offset = self.blocks[block.parent].offset + self.blocks[block.parent].n
+        for i in range(block.n_members):
+            unknown = block.members[i]
+            if with_candidates or self.likelihood.coefficient[unknown].variance:
+                block.included[block.n] = unknown
+                source[block.offset + block.n] = self.place[unknown]
+                block.n += 1
+        block.stride = round_up(block.offset + block.n, simd.width)
+        for i in range(block.n):
+            unknown, place = block.included[i], block.offset + i
+            row, hessian = block.rows + i * block.stride, self.row_of[unknown]
+            row[0] = self.slopes[unknown] if with_candidates else 0
+            if source[place] == place:  # nothing before it is left out
+                for j in range(1, place + 1):
+                    row[j] = hessian[j] * over_dispersion
+            else:
+                for j in range(1, place + 1):
+                    row[j] = hessian[source[j]] * over_dispersion
+            fill(row + place + 1, round_up(place + 1, simd.width) - place - 1, 0)
+            # Rounding must not make it indefinite where some terms add up to another.
+            row[place] *= 1 + self.likelihood.matrix.rounding
+
+    cdef void _sweep_block(self, const Block* block, bint is_damped) noexcept nogil:
+        """Bring a block's coefficients into the model, under their priors, a few at a time."""
+        cdef intp i, j, b, place, n_pending = 0, n = block.offset + block.n
+        cdef double[SWEEPS_AT_ONCE] inverses
+        cdef double* column
+        cdef double* earlier
+        cdef double variance, share, pivot
+        self._follow(block)
+        note_work(block.n * n ** 2.0)
+        for i in range(block.n):
+            variance = self.likelihood.coefficient[block.included[i]].variance
+            if not variance:
+                continue
+            place, column = block.offset + i, self.columns + n_pending * self.stride
+            take_column(self.path, n, place, column)
+            for b in range(n_pending):
+                earlier = self.columns + b * self.stride
+                share = earlier[place] * inverses[b]
+                for j in range(n):
+                    column[j] -= share * earlier[j]
+                earlier[place] = 0
+            pivot = max(column[place], 0) + 1 / variance
+            pivot += self.damping[block.included[i]] if is_damped else 0
+            self.log_determinant += log(pivot)
+            column[place], inverses[n_pending] = -1, 1 / pivot
+            n_pending += 1
+            if n_pending == SWEEPS_AT_ONCE:
+                simd.subtract_outer(self.path, n, self.columns, self.stride, inverses, n_pending)
+                n_pending = 0
+        simd.subtract_outer(self.path, n, self.columns, self.stride, inverses, n_pending)
+
+    cdef void _add_leaf(self, const Leaf* leaf) noexcept nogil:
+        """Add a leaf's Hessian, mapped from its columns to the unknowns on its path."""
+        cdef intp i, j, p, n = 0, first = 0, start = 0, end = leaf.n_pairs, place, other
+        cdef Link* links = self.links
+        cdef Link link
+        cdef const double* own
+        cdef const double* ones
+        cdef double* image = self.vector
+        cdef double entry
+        for i in range(leaf.n_links):
+            links[n] = leaf.links[i]
+            n += self.place[links[n].unknown] > 0
+        for i in range(n):
+            link, place = links[i], self.place[links[i].unknown]
+            if not self.likelihood.ties_outputs:
+                first = first if links[first].output == link.output else i
+                start, end = leaf.first_pair[link.output], leaf.first_pair[link.output + 1]
+            own = self.likelihood.hessian_row(leaf, link.output, link.pair)
+            ones = self.likelihood.hessian_row(leaf, link.output, leaf.first_pair[link.output])
+            for p in range(start, end):
+                image[p] = link.factor * own[p] + link.constant * ones[p]
+            for j in range(first, i + 1):
+                entry = (links[j].factor * image[links[j].pair]
+                         + links[j].constant * image[leaf.first_pair[links[j].output]])
+                other = self.place[links[j].unknown]
+                if other < place:
+                    self.row_of[link.unknown][other] += entry
+                else:  # two links of one unknown meet twice
+                    self.row_of[links[j].unknown][place] += entry * (1 + (other == place and j < i))
+
+    cdef void _follow(self, const Block* block) noexcept nogil:
+        """Point `path` at the rows of a block and of all blocks above it."""
+        cdef intp i
+        while True:
+            for i in range(block.n):
+                self.path[block.offset + i] = block.rows + i * block.stride
+                self.path_unknowns[block.offset + i] = block.included[i]
+            if block.parent < 0:
+                return
+            block = self.blocks + block.parent
+
+    cdef void solve(self, const double* right, double* out) noexcept nogil:
+        """Solve for the coefficients in the model, by a factor without candidates. Others get 0."""
+        cdef intp i, j, b, place
+        cdef const Block* block
+        cdef const double* row
+        cdef double* vector = self.vector
+        cdef double* own = self.compact
+        cdef double variance
+        for j in range(self.likelihood.n_unknowns):
+            variance = self.likelihood.coefficient[j].variance
+            out[j] = right[j] if variance else 0
+            if variance and not self.place[j]:
+                out[j] /= (self.likelihood.diagonal[j] * self.over_dispersion + 1 / variance
+                           + self.damping[j])
+
+        for b in reversed(range(self.n_blocks)):
+            block = self.blocks + b
+            if not block.n:
+                continue
+            self._follow(block)
+            fill(vector, block.offset + block.n, 0)
+            for i in range(block.n):
+                own[i] = out[block.included[i]]
+            for i in range(block.n):
+                row, place = self.path[block.offset + i], block.offset + i
+                for j in range(place):
+                    vector[j] -= row[j] * own[i]
+                vector[place] -= simd.dot(row + block.offset, own, i + 1)
+            for j in range(1, block.offset):
+                out[self.path_unknowns[j]] += vector[j]
+            for i in range(block.n):
+                out[block.included[i]] = vector[block.offset + i]
+
+        vector[0] = 0
+        for b in range(self.n_blocks):  # in this order, `vector` holds the path above each block
+            block = self.blocks + b
+            for i in range(block.n):
+                out[block.included[i]] -= simd.dot(block.rows + i * block.stride, vector,
+                                                   block.offset)
+                vector[block.offset + i] = out[block.included[i]]
+
+    cdef int visit(self, Visit task, double least_price) except -1 nogil:
+        """Go through the blocks from the top, with each one's exact posterior given all others.
+
+        That needs a factor with candidates. No price counts as lower than `least_price`, which
+        is also the threshold of DROP.
+        """
+        cdef intp i, j, b, first
+        cdef Block* block
+        cdef Coefficient* own
+        self.least_price, self.can_solve = least_price, self.is_flat and task == SELECT
+        for b in range(self.n_blocks):
+            block = self.blocks + b
+            first = block.n_kept = 1 if block.parent < 0 else self.blocks[block.parent].n_kept
+            if not block.n:
+                continue
+            self._extend_state(block, first)
+            if task == SELECT:
+                self._select(block, first)
+            elif task == DROP:
+                self._drop(block, first)
+            for i in range(block.n):
+                self._describe(block.included[i], first + i)
+            self._keep_in_state(block, first)
+            note_work(block.n * (first + block.n) ** 2.0)
+            if self.can_solve:
+                self._keep_as_factor(block)
+
+        for j in range(self.likelihood.n_unknowns):
+            own = self.likelihood.coefficient[j]
+            own.precision = self.likelihood.diagonal[j] * self.over_dispersion
+            if self.likelihood.is_diagonal[j]:
+                own.curvature, own.slope = own.precision, self.slopes[j]
+        if task != DESCRIBE and not self.likelihood.is_exact:
+            self._select_diagonal(task)
+        return 0
+
+    cdef int _select_diagonal(self, Visit task) except -1 nogil:
+        """Decide on all unknowns outside the blocks at once.
+
+        Correlated terms each look needless beside the others. So if those that would go carry
+        far more together than they do apart, only the weaker of them go.
+        """
+        cdef intp j, n_going = 0, n = self.likelihood.n_unknowns
+        cdef double* going = self.zeros(2 * n)
+        cdef Coefficient* own
+        cdef double variance, apart = 0, most = INFINITY
+        for j in range(n):
+            own = self.likelihood.coefficient[j]
+            if not self.likelihood.is_diagonal[j]:
+                continue
+            if task == SELECT:
+                variance = self._shrunk_variance(j)
+            elif own.variance and squared_z(own) >= self.least_price:
+                variance = own.variance
+            else:
+                variance = 0
+            if own.variance and not variance:
+                going[j], n_going = self.likelihood.scored[j], n_going + 1
+                apart += going[j] ** 2 * self.likelihood.diagonal[j]
+            own.variance = own.variance if going[j] else variance
+        if apart:
+            self.likelihood.multiply(going, going + n)
+            if simd.dot(going, going + n, n) > CORRELATED * apart:
+                most = apart / n_going
+        for j in range(n):
+            if going[j] and going[j] ** 2 * self.likelihood.diagonal[j] <= most:
+                self.likelihood.coefficient[j].variance = 0
+        return 0
+
+    cdef void _extend_state(self, const Block* block, intp first) noexcept nogil:
+        """Add a block's rows to the state, after the `first` rows of its ancestors."""
+        cdef intp i, j
+        cdef double** state = self.state
+        cdef const double* row
+        cdef double* compact = self.compact
+        if first > 1:
+            for i in range(first):
+                for j in range(i):
+                    state[j][i] = state[i][j]
+                fill(state[i] + first, 2 * simd.width - 1 - (first - 1) % (2 * simd.width), 0)
+            for i in range(block.n):
+                row = block.rows + i * block.stride
+                compact[i * first] = 0
+                for j in range(1, first):
+                    compact[i * first + j] = -row[self.state_place[j]]
+            state[0][0] = 0
+            simd.doubles.combine(state[first], block.n, compact, state[0], self.stride, first,
+                                 round_up(first, 2 * simd.width))
+        for i in range(block.n):
+            row = block.rows + i * block.stride
+            state[first + i][0] = row[0] + (state[first + i][0] if first > 1 else 0)
+            memcpy(state[first + i] + first, row + block.offset, (i + 1) * sizeof(double))
+            for j in range(i + 1 if first > 1 else 0):
+                state[first + i][first + j] += simd.dot(
+                    state[first + i], compact + j * first, first
+                )
+
+    cdef void _keep_in_state(self, Block* block, intp first) noexcept nogil:
+        """Remove the block's candidates from the state, since no block below it needs them."""
+        cdef intp i, j, n = first
+        cdef int32_t* kept = self.path_unknowns
+        for i in range(block.n):
+            if self.likelihood.coefficient[block.included[i]].variance:
+                kept[n], self.state_place[n] = first + i, block.offset + i
+                if n < first + i:
+                    memcpy(self.state[n], self.state[first + i], first * sizeof(double))
+                    for j in range(first, n + 1):
+                        self.state[n][j] = self.state[first + i][kept[j]]
+                n += 1
+        block.n_kept = n
+
+    cdef void _keep_as_factor(self, Block* block) noexcept nogil:
+        """Without blocks above or below, the state after selection is the factor for `solve`."""
+        cdef intp i
+        block.n = block.n_kept - 1
+        for i in range(block.n):
+            block.included[i] = block.included[self.state_place[i + 1] - 1]
+            memcpy(block.rows + i * block.stride, self.state[i + 1], (i + 2) * sizeof(double))
+
+    cdef void _describe(self, intp unknown, intp place) noexcept nogil:
+        """Record a coefficient's curvature and slope, as they would be without its own prior."""
+        cdef Coefficient* own = self.likelihood.coefficient[unknown]
+        cdef double precision
+        own.curvature, own.slope = self.state[place][place], self.state[place][0]
+        if own.variance:
+            precision = 1 / max(-own.curvature, 1e-300)
+            own.curvature, own.slope = precision - 1 / own.variance, own.slope * precision
+        own.curvature = max(own.curvature, 0)
+
+    cdef void _select(self, const Block* block, intp first) noexcept nogil:
+        """Twice: reconsider the coefficients in the model, weakest first; then admit candidates,
+        best first. So the order of the columns has no say.
+        """
+        cdef intp _, i, chosen, n = first + block.n
+        cdef double* weakness = self.compact
+        cdef double excess, most
+        for _ in range(2):
+            for i in range(block.n):
+                self.is_waiting[i] = not self.likelihood.coefficient[block.included[i]].variance
+                weakness[i] = -self._excess(block.included[i], first + i)
+                weakness[i] = -INFINITY if self.is_waiting[i] else weakness[i]
+            while True:
+                chosen, most = -1, -1e300
+                for i in range(block.n):
+                    if weakness[i] > most and beats(weakness[i], most):
+                        chosen, most = i, weakness[i]
+                if chosen < 0:
+                    break
+                self._reconsider(block.included[chosen], first + chosen, n)
+                weakness[chosen] = -INFINITY
+            while True:
+                chosen, most = -1, 0
+                for i in range(block.n):
+                    excess = self._excess(block.included[i], first + i) if self.is_waiting[i] else 0
+                    if beats(excess, most):
+                        chosen, most = i, excess
+                if chosen < 0:
+                    break
+                self._reconsider(block.included[chosen], first + chosen, n)
+                self.is_waiting[chosen] = False
+
+    cdef double _excess(self, intp unknown, intp place) noexcept nogil:
+        """How far a coefficient's squared z-score under its slab is beyond its price."""
+        cdef const Coefficient* own = self.likelihood.coefficient[unknown]
+        self._describe(unknown, place)
+        return own.slope ** 2 / (own.curvature + 1 / own.slab) - max(own.price, self.least_price)
+
+    cdef void _drop(self, const Block* block, intp first) noexcept nogil:
+        """Leave out the weakest coefficient while it is under the threshold."""
+        cdef intp i, weakest
+        cdef const Coefficient* own
+        cdef double least
+        while True:
+            weakest, least = -1, self.least_price
+            for i in range(block.n):
+                own = self.likelihood.coefficient[block.included[i]]
+                if own.variance and own.role != FIXED:
+                    self._describe(block.included[i], first + i)
+                    if beats(least, squared_z(own)):
+                        weakest, least = i, squared_z(own)
+            if weakest < 0:
+                return
+            self._set_variance(block.included[weakest], first + weakest, first + block.n, 0)
+
+    cdef void _reconsider(self, intp unknown, intp place, intp n) noexcept nogil:
+        self._describe(unknown, place)
+        cdef double new = self._shrunk_variance(unknown)
+        if abs(new - self.likelihood.coefficient[unknown].variance) > NEGLIGIBLE_CHANGE * new:
+            self._set_variance(unknown, place, n, new)
+
+    cdef void _set_variance(self, intp unknown, intp place, intp n, double variance) noexcept nogil:
+        """Change a prior variance, and with it the `n` rows of the state, by a rank-one update."""
+        cdef Coefficient* own = self.likelihood.coefficient[unknown]
+        cdef double* diagonal = self.state[place] + place
+        cdef double change
+        if not own.variance:
+            diagonal[0] = max(diagonal[0], 0) + 1 / variance
+            sweep(self.state, n, place, 1, self.vector)
+        elif not variance:
+            sweep(self.state, n, place, -1, self.vector)
+            diagonal[0] -= 1 / own.variance
+        else:
+            change = 1 / variance - 1 / own.variance
+            read_column(self.state, n, place, self.vector)
+            change /= -max(1 - change * diagonal[0], 1e-12)
+            simd.subtract_outer(self.state, n, self.vector, 0, &change, 1)
+        own.variance = variance
+
+    cdef double _shrunk_variance(self, intp unknown) noexcept nogil:
+        """The variance under which a coefficient keeps 1 - price / T of its ridge estimate.
+
+        T is its squared z-score under the slab. A coefficient of the wrong sign keeps nothing,
+        and one of the base no more than its term's rows can support.
+        """
+        cdef const Coefficient* own = self.likelihood.coefficient[unknown]
+        if own.role == FIXED:
+            return own.slab
+        cdef double precision = own.curvature + 1 / own.slab
+        cdef double share = 1 - max(own.price, self.least_price) / max(
+            own.slope ** 2 / precision, 1e-300
+        )
+        cdef const Term* term = self.likelihood.matrix.term + own.term
+        if share <= 0 or own.slope * term.sign < 0:
+            return 0
+        share = min(share, self._supported(own, term) * precision / (fabs(own.slope) + 1e-300))
+        return share / (own.curvature * (1 - share) + 1 / own.slab)
+
+    cdef double _supported(self, const Coefficient* own, const Term* term) noexcept nogil:
+        """The largest size that the rows of an indicator of a two-class base can support.
+
+        Rows of one class have no finite best effect. By Laplace's rule, n of them give odds of
+        n + 1 at most.
+        """
+        cdef double log_odds = self.likelihood.matrix.log_odds
+        cdef bint is_flag = is_indicator(term) or term.kind == FLAG and term.column >= 0
+        if own.role > CURVE or not is_flag or log_odds != log_odds:
+            return INFINITY
+        cdef double n_rows = min(own.centre, 1 - own.centre) * self.likelihood.weight
+        if (own.slope > 0) != (own.centre < 0.5):
+            log_odds = -log_odds
+        return max(log(n_rows + 1) - log_odds, ALWAYS_SUPPORTED) * own.scale
+
+
+cdef inline double squared_z(const Coefficient* own) noexcept nogil:
+    return own.slope ** 2 / (own.curvature + 1 / own.variance)

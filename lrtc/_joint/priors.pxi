@@ -1,0 +1,193 @@
+# Learns how large coefficients tend to be, and how noisy the target is: empirical Bayes.
+#
+# A coefficient's slab is the variance of its prior if it were free of charge. Selection then gives
+# it that variance, a smaller one, or none.
+
+
+cdef double[FIXED] START_VARIANCES = method.START_VARIANCES
+cdef double MOST_VARIANCE = method.MOST_VARIANCE
+cdef double ROLE_PULL, FEATURE_PULL, TERM_PULL
+ROLE_PULL, FEATURE_PULL, TERM_PULL = method.PULLS
+cdef double LEAST_DISPERSION = 1e-8  # of a target of variance 1
+cdef double NO_VARIANCE = 1e-12
+
+
+cdef enum:
+    SCORING_STEPS = 4
+    LARGEST_FALL = 4  # of a shared variance in one update, since correlated terms hide each other
+
+
+@cython.final
+cdef class Priors(Workspace):
+    """The state that all solves of one fit share.
+
+    `unit` multiplies the starting variances, and `n_groups` counts the groups of the terms. No
+    price counts as lower than `least_price`. `price_factor` multiplies the prices of curves,
+    changes and splits.
+    """
+
+    def __init__(self, double unit, double total_weight, intp n_groups, double price_factor=1):
+        cdef intp role
+        self.unit, self.total_weight, self.n_groups = unit, total_weight, n_groups
+        self.dispersion, self.price_factor = 1, price_factor
+        for role in range(FIXED):
+            self.start[role] = self.variance[role] = START_VARIANCES[role] * unit
+        self.shared = self.zeros(n_groups)
+        self.sums = self.doubles(2 * FIXED * (n_groups + 1))
+
+    def scale_to_base(self):
+        """Scale the other roles' variances by the base's learnt variance over its starting one."""
+        cdef double factor = self.variance[<intp>BASE] / self.start[<intp>BASE]
+        cdef intp role
+        for role in range(BASE + 1, FIXED):
+            self.start[role] = self.variance[role] = factor * self.start[role]
+
+    @property
+    def variances(self):
+        """By role."""
+        return self.variance
+
+    @variances.setter
+    def variances(self, values):
+        self.variance = values
+
+    cdef void update_dispersion(self) noexcept nogil:
+        """The residual variance, allowing for the coefficients in use.
+
+        Many coefficients can fit any target. So each beyond one for two rows is taken to hide
+        as much as one row of the target varies.
+        """
+        cdef double excess = max(self.n_used - self.total_weight / 2, 0)
+        cdef double freedom = self.total_weight - self.n_used + 2 * excess
+        self.dispersion = max((2 * self.loss + excess) / freedom, LEAST_DISPERSION)
+
+    cdef bint give_slabs(self, Unknowns unknowns) noexcept nogil:
+        """Start each new candidate from its role's variance. Return whether any is one of many."""
+        cdef intp j
+        cdef bint has_many = False
+        cdef Coefficient* own
+        for j in range(unknowns.n):
+            own = unknowns.coefficient[j]
+            if not own.slab:
+                if own.role == SHIFT:
+                    own.slab = 2 * self.variance[<intp>CHANGE]
+                else:
+                    own.slab = self.variance[own.role]
+                has_many |= is_pooled(own, unknowns.term + own.term)
+        return has_many
+
+    cdef void learn(self, Unknowns unknowns) noexcept nogil:
+        """MacKay's update. Each slab is drawn toward its group's variance, and that toward
+        its role's.
+        """
+        cdef intp j, role
+        cdef Coefficient* own
+        cdef double* of_role = self.sums + 2 * FIXED * self.n_groups
+        cdef double* of_group
+        cdef const Term* term
+        cdef double square, freedom, above
+        fill(self.sums, 2 * FIXED * (self.n_groups + 1), 0)
+        for j in range(unknowns.n):
+            own, term = unknowns.coefficient[j], unknowns.term
+            term += own.term
+            if own.role != FIXED and not is_pooled(own, term):
+                square, freedom = evidence_of(own)
+                of_group = self.sums + 2 * (FIXED * term.group + own.role)
+                of_group[0] += square
+                of_group[1] += freedom
+                of_role[2 * own.role] += square
+                of_role[2 * own.role + 1] += freedom
+        for role in range(FIXED):
+            if of_role[2 * role + 1]:
+                self.variance[role] = drawn_toward(self.start[role], ROLE_PULL,
+                                                   of_role[2 * role], of_role[2 * role + 1])
+        for j in range(unknowns.n):
+            own, term = unknowns.coefficient[j], unknowns.term
+            term += own.term
+            if own.role != FIXED and not is_pooled(own, term):
+                of_group = self.sums + 2 * (FIXED * term.group + own.role)
+                above = drawn_toward(self.variance[own.role], FEATURE_PULL,
+                                     of_group[0], of_group[1])
+                square, freedom = evidence_of(own)
+                own.slab = min(drawn_toward(above, TERM_PULL, square, freedom),
+                               MOST_VARIANCE * self.unit)
+        self.learn_of_many(unknowns)
+
+    cdef void learn_of_many(self, Unknowns unknowns) noexcept nogil:
+        """Give each group of many base terms one variance: what they vary beyond their noise.
+
+        It is found by Fisher scoring, since MacKay's update takes dozens of steps to switch off a
+        column of noise. A term that stands out more than any would by chance keeps its effect.
+        """
+        cdef intp j, step, group, n_pooled = 0
+        cdef Coefficient* own
+        cdef const Term* term
+        cdef double* sums
+        cdef double shrink
+        cdef bint counts_events
+        for group in range(self.n_groups):
+            self.sums[4 * group], self.sums[4 * group + 3] = self.variance[<intp>BASE], 0
+        for step in range(SCORING_STEPS):
+            for group in range(self.n_groups):
+                fill(self.sums + 4 * group + 1, 3, 0)
+            for j in range(unknowns.n):
+                own, term = unknowns.coefficient[j], unknowns.term
+                term += own.term
+                if is_pooled(own, term):
+                    sums = self.sums + 4 * term.group
+                    shrink = 1 / (1 + own.curvature * sums[0])
+                    sums[1] += shrink * shrink * (own.slope ** 2 - own.curvature)
+                    sums[2] += (shrink * own.curvature) ** 2
+                    sums[3] += 1
+                    n_pooled += 1
+            if not n_pooled:
+                return
+            for group in range(self.n_groups):
+                sums = self.sums + 4 * group
+                sums[0] = sums[1] / (sums[2] + 1e-300)
+                if step == SCORING_STEPS - 1:
+                    sums[0] -= sqrt(2 / (sums[2] + 1e-300))  # a standard error
+                sums[0] = min(max(sums[0], NO_VARIANCE, self.shared[group] / LARGEST_FALL),
+                              MOST_VARIANCE * self.unit)
+        for group in range(self.n_groups):
+            self.shared[group] = self.sums[4 * group]
+        for j in range(unknowns.n):
+            own, term = unknowns.coefficient[j], unknowns.term
+            term += own.term
+            if is_pooled(own, term):
+                sums = self.sums + 4 * term.group
+                counts_events = term.column < 0 or is_indicator(term)
+                counts_events &= not unknowns.has_dispersion
+                own.slab = sums[0] + excess_variance(own, sums[0], sums[3], counts_events)
+                own.slab = min(own.slab, MOST_VARIANCE * self.unit)
+
+
+cdef inline bint is_pooled(const Coefficient* own, const Term* term) noexcept nogil:
+    return own.role == BASE and term.is_one_of_many
+
+
+cdef inline (double, double) evidence_of(const Coefficient* own) noexcept nogil:
+    """A ridge estimate's square and its degrees of freedom, or zeros for a failed candidate."""
+    cdef double shrunk = own.slab / (1 + own.curvature * own.slab)
+    if not own.variance and own.role != BASE:
+        return 0, 0
+    return (own.slope * shrunk) ** 2, own.curvature * shrunk
+
+
+cdef inline double drawn_toward(double above, double pull, double square,
+                                double freedom) noexcept nogil:
+    return (square + pull * above) / (freedom + pull)
+
+
+cdef inline double excess_variance(const Coefficient* own, double shared, double n_terms,
+                                   bint counts_events) noexcept nogil:
+    """What one of many terms adds to the `shared` variance, if its deviance is beyond chance."""
+    if own.curvature < 1e-9:
+        return 0
+    cdef double estimate = own.slope / own.curvature, deviance = estimate * own.slope
+    cdef double chance = (2 * log(n_terms) + 1) * (1 + own.curvature * shared), effect
+    if deviance > chance and counts_events:  # a few events are not normal, but Poisson
+        effect = fabs(estimate) / own.scale
+        deviance *= 2 * ((1 + effect) * log(1 + effect) - effect) / (effect * effect)
+        estimate = log(1 + effect) * own.scale
+    return estimate * estimate * (1 - chance / deviance) if deviance > chance else 0

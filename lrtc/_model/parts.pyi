@@ -1,6 +1,0 @@
-from .._typing import Floats, Ints
-from .tree import Equations
-
-class Parts:
-    def __init__(self, equations: Equations, n_features: int) -> None: ...
-    def of(self, equation: Ints, feature: Ints, x: Floats) -> Floats: ...

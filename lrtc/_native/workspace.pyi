@@ -1,3 +1,0 @@
-CHECKED: bool
-
-class Workspace: ...

@@ -1,0 +1,192 @@
+# Scores the held-out rows of cross-validation.
+
+
+@cython.final
+cdef class Visit:
+    """The held-out rows that reach a node, and their losses there, by row and then share."""
+
+    cdef readonly object places, rows, losses
+
+    def part(self, is_kept):
+        cdef Visit part = Visit.__new__(Visit)
+        part.places, part.rows = self.places[is_kept], self.rows[is_kept]
+        part.losses = self.losses.reshape(len(is_kept), -1)[is_kept]
+        return part
+
+
+cdef struct Scores:
+    void* held_out
+    const int32_t* place
+    const double* own
+    const double* above
+    double* losses
+    intp n
+
+
+cdef struct Span:  # a visit, and the choices under which its rows end there
+    const int32_t* place
+    const double* losses
+    intp n, first, end
+
+
+cdef struct Spans:
+    void* held_out
+    Span* spans
+    intp n_choices
+    const double* reference  # by place, the loss that is subtracted; or NULL
+
+
+@cython.final
+cdef class HeldOut(Workspace):
+    """A loss is the squared error, or the log loss with each class's floor added to its
+    probability, or without `floors` the Brier score.
+    """
+
+    cdef Cells cells
+    cdef Targets targets
+    cdef const int32_t* row
+    cdef const double* share
+    cdef const double* floor
+    cdef double* target
+    cdef double* weight
+    cdef double* latest
+    cdef readonly double total_weight
+    cdef intp n_rows, n_shares
+
+    def __init__(self, Cells cells, Targets targets, rows, shares, floors):
+        cdef intp i, n = len(rows)
+        self.keep((rows, shares, floors))
+        self.cells, self.targets, self.row, self.n_rows = cells, targets, ints_of(rows), n
+        self.floor = optional_doubles(floors)
+        self.share, self.n_shares = doubles_of(shares), len(shares)
+        self.target, self.weight, self.latest = self.doubles(n), self.doubles(n), self.doubles(n)
+        with nogil:
+            for i in range(n):
+                self.target[i] = targets.value[self.row[i]]
+                self.weight[i] = targets.count(self.row[i], NULL) * targets.cost(self.row[i])
+                self.total_weight += self.weight[i]
+
+    def visit(self, places, own, above):
+        """Score the rows at those places by each blend of two scorers."""
+        cdef Visit visit = Visit.__new__(Visit)
+        cdef intp i, n = len(places), n_out = max(self.targets.n_outputs, 2)
+        cdef const int32_t* place = ints_of(places)
+        visit.places, visit.rows, visit.losses = places, new_ints(n), new_doubles(n * self.n_shares)
+        cdef int32_t* row = <int32_t*>ints_of(visit.rows)
+        for i in range(n):
+            row[i] = self.row[place[i]]
+        first = own.score_rows(self.cells, visit.rows)
+        second = first if above is None else above.score_rows(self.cells, visit.rows)
+        cdef Scores scores = Scores(<void*>self, place, doubles_of(first), doubles_of(second),
+                                    <double*>doubles_of(visit.losses), n)
+        cdef Workspace space = Workspace()
+        cdef Sweep sweep
+        with nogil:
+            plan(&sweep, space, (n + BLOCK_ROWS - 1) // BLOCK_ROWS,
+                 32.0 * n * self.n_shares * n_out, 0, 3 * (min(n, BLOCK_ROWS) * n_out + 8))
+            run(&sweep, score_blocks, &scores)
+        return visit
+
+    cdef void _score_block(self, const Scores* given, intp start, double* scratch) noexcept nogil:
+        cdef intp s, i, n = min(BLOCK_ROWS, given.n - start), n_out = self.targets.n_outputs
+        cdef const int32_t* place = given.place + start
+        cdef const double* own = given.own + start * n_out
+        cdef const double* above = given.above + start * n_out
+        cdef double* losses = given.losses + start * self.n_shares
+        for s in range(self.n_shares):
+            if s and own == above:
+                for i in range(n):
+                    losses[i * self.n_shares + s] = losses[i * self.n_shares]
+                continue
+            for i in range(n * n_out):
+                scratch[i] = (1 - self.share[s]) * own[i] + self.share[s] * above[i]
+            self._to_losses(place, n, scratch)
+            for i in range(n):
+                losses[i * self.n_shares + s] = scratch[i]
+        for i in range(n):
+            self.latest[place[i]] = losses[i * self.n_shares + self.n_shares // 2]
+
+    cdef void _to_losses(self, const int32_t* place, intp n, double* scores) noexcept nogil:
+        """In place. The scores are followed by room for twice as many."""
+        cdef intp i, k, label, width = max(self.targets.n_outputs, 2)
+        cdef double* probabilities = scores + n * width + 8
+        if not self.targets.n_classes:
+            for i in range(n):
+                scores[i] = (scores[i] - self.target[place[i]]) ** 2
+            return
+        to_probabilities(scores, n, self.targets.n_outputs, probabilities + n * width,
+                         probabilities)
+        for i in range(n):
+            label = <intp>self.target[place[i]]
+            scores[i] = probabilities[i * width + label]
+            if self.floor:
+                scores[i] += self.floor[label]
+                continue
+            scores[i] = 1 - 2 * scores[i]
+            for k in range(width):
+                scores[i] += probabilities[i * width + k] ** 2
+        if self.floor:
+            fill(scores + n, 8, 1)
+            simd.minus_log(scores, round_up(n, simd.width))
+
+    def latest_loss(self):
+        """The total, at the deepest node that each row has reached, under the middle share."""
+        return simd.dot(self.latest, self.weight, self.n_rows)
+
+    def add_up(self, spans, intp n_choices, intp reference=-1):
+        """The weighted sums of the losses and of their squares.
+
+        A span is a visit, the first choice under which its rows end there, and the choice after the
+        last. The sums have shape (2, n_choices * n_shares). With the index of one of those as a
+        `reference`, each row's loss under that is subtracted first.
+        """
+        cdef intp i, j, n = len(spans), size = n_choices * self.n_shares, n_losses = 0
+        cdef Workspace space = Workspace()
+        cdef Spans given = Spans(<void*>self, <Span*>space.take(n * sizeof(Span)), n_choices, NULL)
+        cdef double* subtracted = space.doubles(self.n_rows)
+        cdef Span span
+        cdef Visit visit
+        cdef Sweep sweep
+        for j, (visit, span.first, span.end) in enumerate(spans):
+            span.place, span.n = ints_of(visit.places), len(visit.places)
+            span.losses, n_losses = doubles_of(visit.losses), n_losses + span.n
+            given.spans[j] = span
+            if reference >= 0 and span.first <= reference // self.n_shares < span.end:
+                given.reference = subtracted
+                for i in range(span.n):
+                    subtracted[span.place[i]] = span.losses[i * self.n_shares
+                                                            + reference % self.n_shares]
+        with nogil:
+            plan(&sweep, space, n, 16.0 * n_losses * self.n_shares, 2 * size, 0)
+            run(&sweep, add_spans, &given)
+        return copy_of(sweep.sums, 2 * size).reshape(2, size)
+
+    cdef void _add_span(self, const Span* span, const Spans* given, double* sums) noexcept nogil:
+        cdef intp i, s, choice
+        cdef double loss, first, second
+        for s in range(self.n_shares):
+            first = second = 0
+            for i in range(span.n):
+                loss = span.losses[i * self.n_shares + s]
+                loss -= given.reference[span.place[i]] if given.reference else 0
+                first += self.weight[span.place[i]] * loss
+                second += self.weight[span.place[i]] * loss * loss
+            for choice in range(span.first, span.end):
+                sums[choice * self.n_shares + s] += first
+                sums[(given.n_choices + choice) * self.n_shares + s] += second
+
+
+cdef void score_blocks(void* scores, intp first, intp end, double* sums,
+                       double* scratch) noexcept nogil:
+    cdef intp block
+    for block in range(first, end):
+        (<HeldOut>(<Scores*>scores).held_out)._score_block(<Scores*>scores, block * BLOCK_ROWS,
+                                                           scratch)
+
+
+cdef void add_spans(void* context, intp first, intp end, double* sums,
+                    double* scratch) noexcept nogil:
+    cdef Spans* given = <Spans*>context
+    cdef intp j
+    for j in range(first, end):
+        (<HeldOut>given.held_out)._add_span(given.spans + j, given, sums)

@@ -1,0 +1,136 @@
+# A node's fitted equation in the user's units, and its translation to and from a design.
+
+
+cdef object copy_of(const double* values, intp n):
+    result = new_doubles(n)
+    memcpy(<double*>doubles_of(result), values, n * sizeof(double))
+    return result
+
+
+cdef Equation equation_of(NodeModel model) except *:
+    if model is None:
+        return Equation(0, NULL, NULL, NULL, NULL, 1)
+    return Equation(len(model.centre), doubles_of(model.intercept), doubles_of(model.coef),
+                    doubles_of(model.centre), optional_doubles(model.present), model.dispersion)
+
+
+@cython.final
+cdef class NodeModel:
+    """The arrays are one row of `Equations`, with `coef` flat.
+
+    `present` is each class's weight. `dispersion` is the noise variance in regression and else 1,
+    so that `loss / dispersion` is in nats. `history` holds (penalised loss, gradient norm).
+    """
+
+    cdef int start_from(self, Measures measures, NodeModel parent) except -1:
+        """Become the parent's equation (or zero), centred on the measured rows."""
+        cdef intp k, n_terms = measures.table.n_terms, n_outputs = measures.targets.n_outputs
+        cdef Equation above = equation_of(parent)
+        self.centre = copy_of(measures.centre, n_terms)
+        self.scale = copy_of(measures.scale, n_terms)
+        self.spread = copy_of(measures.spread, n_terms)
+        self.low = copy_of(measures.low, measures.table.n_slopes)
+        self.high = copy_of(measures.high, measures.table.n_slopes)
+        self.intercept = new_doubles(n_outputs)
+        if parent is None:
+            self.coef = new_doubles(n_outputs * n_terms)
+            return 0
+        self.coef = copy_of(above.coef, n_outputs * n_terms)
+        for k in range(n_outputs):
+            (<double*>doubles_of(self.intercept))[k] = score_at(&above, k, measures.centre)
+        return 0
+
+    cdef NodeModel _copy(self):
+        cdef NodeModel model = NodeModel.__new__(NodeModel)
+        model.intercept, model.coef, model.centre = self.intercept, self.coef, self.centre
+        model.scale, model.spread = self.scale, self.spread
+        model.low, model.high = self.low, self.high
+        model.present, model.history, model.converged = self.present, self.history, self.converged
+        model.loss, model.dof, model.dispersion = self.loss, self.dof, self.dispersion
+        return model
+
+    def along(self, intp term):
+        """A model that is just one of this one's terms, in the user's units."""
+        cdef NodeModel model = NodeModel.__new__(NodeModel)
+        model.centre, model.scale, model.dof = self.centre, self.scale, 1
+        model.intercept, model.coef = new_doubles(1), new_doubles(len(self.centre))
+        model.coef[term] = 1
+        return model
+
+    def blended(self, NodeModel other, double share):
+        """This model with a share of another's equation in place of its own."""
+        cdef NodeModel blend = self._copy()
+        blend.intercept = copy_of(doubles_of(self.intercept), len(self.intercept))
+        blend.coef = copy_of(doubles_of(self.coef), len(self.coef))
+        cdef double* intercept = <double*>doubles_of(blend.intercept)
+        cdef double* coef = <double*>doubles_of(blend.coef)
+        cdef Equation equation = equation_of(other)
+        cdef intp j
+        for j in range(len(self.intercept)):
+            intercept[j] += share * (score_at(&equation, j, doubles_of(self.centre)) - intercept[j])
+        for j in range(len(self.coef)):
+            coef[j] = (1 - share) * coef[j] + share * equation.coef[j]
+        return blend
+
+    cdef int set_from(self, Design design, intp output, double share, const double* coef) except -1:
+        cdef double* own = <double*>doubles_of(self.coef) + output * design.table.n_terms
+        cdef intp j
+        (<double*>doubles_of(self.intercept))[output] = share * coef[0]
+        for j in range(1, design.n_columns):
+            # A coefficient that has not moved keeps its bits, so that it is no change.
+            if share != 1 or coef[j] != own[design.term[j]] / design.factor[j]:
+                own[design.term[j]] = share * coef[j] * design.factor[j]
+        return 0
+
+
+# All that a search for splits may know of a node's model.
+
+
+@cython.final
+cdef class Residuals(Rows):
+    """r = w (y - p) and h = w p (1 - p) at the model's `scores`, in units of its noise.
+
+    A class that is neither among the rows nor among the `inherited` totals is left out, unless
+    there are none of those.
+    """
+
+    def __init__(self, TermTable table, Targets targets, rows, boost, scores, NodeModel model,
+                 inherited):
+        cdef const double* present = optional_doubles(inherited)
+        cdef Sweep sweep
+        self.point_at(table, targets, rows, boost)
+        self.keep(scores)
+        self.score = doubles_of(scores)
+        self.model, self.over_noise = model, 1 / sqrt(model.dispersion)
+        with nogil:
+            self.read()
+            self.choose_outputs(present == NULL, present, False)
+            self.values = self.doubles(2 * self.n_outputs * self.n_rows)
+            plan(&sweep, self, self.n_tiles, 32.0 * self.n_rows * self.n_outputs,
+                 self.n_outputs, 3 * self.n_outputs * self.stride)
+            run(&sweep, list_tiles, <void*>self)
+        self.uncertainty = sweep.sums
+
+    cdef void _list_tile(self, intp t, double* sums, double* scratch) noexcept nogil:
+        cdef intp i, k, n_out = self.n_outputs, stride = self.stride
+        cdef double* out = self.values + 2 * n_out * t * stride
+        cdef intp n_all = self.targets.n_outputs, last = self.tile_rows(t) - 1
+        cdef const double* score = self.score + t * stride * n_all
+        cdef Tile tile = self.tile(t, scratch + 2 * n_out * stride)
+        for k in range(n_out):
+            for i in range(tile.n):
+                tile.fitted[k * stride + i] = score[min(i, last) * n_all + self.output(k)]
+        simd.evaluate(&tile, scratch)
+        simd.curvature(&tile, scratch + n_out * stride)
+        for k in range(n_out):
+            sums[k] += simd.total(scratch + (n_out + k) * stride, self.padded_rows(t))
+            for i in range(self.tile_rows(t)):
+                out[2 * n_out * i + k] = -self.over_noise * scratch[k * stride + i]
+                out[2 * n_out * i + n_out + k] = scratch[(n_out + k) * stride + i]
+
+
+cdef void list_tiles(void* residuals, intp first, intp end, double* sums,
+                     double* scratch) noexcept nogil:
+    cdef intp t
+    for t in range(first, end):
+        (<Residuals>residuals)._list_tile(t, sums, scratch)

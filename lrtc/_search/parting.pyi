@@ -1,3 +1,0 @@
-from .._typing import Ints
-
-def split_rows(rows: Ints, branch: Ints, n_branches: int) -> list[Ints]: ...

@@ -1,0 +1,154 @@
+# The first half of a counting sort, after which threads can place chunks of rows on their own.
+
+
+@cython.final
+cdef class Buckets(Workspace):
+    cdef const uint16_t* keys
+    cdef intp stride, mask, n_rows, n_keys, n_chunks, padded
+    cdef int32_t* places  # by chunk and key, where its next row goes
+    cdef int32_t* start  # by key, and one more
+
+    cdef int count(self, const uint16_t* keys, intp stride, intp n_rows, intp n_keys,
+                   intp n_chunks) except -1 nogil:
+        """A row's key is as many of the low bits of `keys[row * stride]` as `n_keys` needs."""
+        cdef intp key, chunk, size, total = 0
+        self.keys, self.stride, self.n_rows, self.n_keys = keys, stride, n_rows, n_keys
+        self.n_chunks, self.padded, self.mask = n_chunks, round_up(n_keys, 32), 0
+        while self.mask < n_keys - 1:
+            self.mask = 2 * self.mask + 1
+        self.places, self.start = self.ints(n_chunks * self.padded), self.ints(n_keys + 1)
+        share(count_chunk, <void*>self, n_chunks, 8.0 * n_rows)
+        for key in range(n_keys):
+            self.start[key] = total
+            for chunk in range(n_chunks):
+                size, self.places_of(chunk)[key] = self.places_of(chunk)[key], total
+                total += size
+        self.start[n_keys] = total
+        return 0
+
+    cdef inline intp key(self, intp row) noexcept nogil:
+        return self.keys[row * self.stride] & self.mask
+
+    cdef inline intp first_row(self, intp chunk) noexcept nogil:
+        return self.n_rows * chunk // self.n_chunks
+
+    cdef inline int32_t* places_of(self, intp chunk) noexcept nogil:
+        return self.places + chunk * self.padded
+
+
+cdef void count_chunk(void* own, intp chunk, intp seat) noexcept nogil:
+    cdef int32_t* counts = (<Buckets>own).places_of(chunk)
+    cdef intp row
+    memset(counts, 0, (<Buckets>own).n_keys * sizeof(int32_t))
+    for row in range((<Buckets>own).first_row(chunk), (<Buckets>own).first_row(chunk + 1)):
+        counts[(<Buckets>own).key(row)] += 1
+
+
+# Deals rows to folds, so that each stratum is shared out evenly.
+
+
+cdef enum:
+    CHUNKS = 64
+
+
+@cython.final
+cdef class Dealer:
+    cdef Buckets strata
+    cdef object folds
+    cdef int32_t* fold
+    cdef int32_t* order
+    cdef uint32_t n_folds
+    cdef uint64_t seed
+
+    def __init__(self, strata, intp n_folds, intp n_chunks):
+        strata = np.ascontiguousarray(strata, np.int16)
+        cdef const uint16_t* keys = <const uint16_t*>cnp.PyArray_DATA(strata)
+        cdef intp i, n = len(strata)
+        cdef short last = 0
+        self.strata, self.folds, self.n_folds = Buckets(), new_ints(n), n_folds
+        self.strata.keep(strata)
+        self.fold = <int32_t*>ints_of(self.folds)
+        with nogil:
+            for i in range(n):
+                last = max(last, <short>keys[i])
+            self.strata.count(keys, 1, n, last + 1, n_chunks)
+
+    cdef void deal(self, intp chunk) noexcept nogil:
+        """A row's fold follows from its place, were `order` sorted by stratum."""
+        cdef int32_t* places = self.strata.places_of(chunk)
+        cdef intp i, row
+        for i in range(self.strata.first_row(chunk), self.strata.first_row(chunk + 1)):
+            row = self.order[i]
+            self.fold[row] = <uint32_t>places[self.strata.key(row)] % self.n_folds
+            places[self.strata.key(row)] += 1
+
+    cdef void shuffle(self, intp chunk) noexcept nogil:
+        """Fisher and Yates's, on the numbers of SplitMix64."""
+        cdef intp i, other, first = self.strata.first_row(chunk)
+        cdef uint64_t word
+        for i in range(first, self.strata.first_row(chunk + 1)):
+            word = ((self.seed << 32) + i + 1) * 0x9E3779B97F4A7C15ULL
+            word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9ULL
+            word = (word ^ word >> 27) * 0x94D049BB133111EBULL
+            other = first + <intp>((word >> 32) * <uint64_t>(i - first + 1) >> 32)
+            self.order[i] = self.order[other]
+            self.order[other] = i
+
+
+cdef void shuffle_and_deal(void* dealer, intp chunk, intp seat) noexcept nogil:
+    (<Dealer>dealer).shuffle(chunk)
+    (<Dealer>dealer).deal(chunk)
+
+
+def deal_in_order(strata, order, intp n_folds):
+    """Each row's fold, where the rows come up in that `order`."""
+    cdef Dealer dealer = Dealer(strata, n_folds, 1)
+    dealer.order = <int32_t*>ints_of(order)
+    dealer.deal(0)
+    return dealer.folds
+
+
+def deal_in_chunks(strata, uint64_t seed, intp n_folds):
+    """The same in a random order within chunks of rows, which threads share."""
+    cdef Dealer dealer = Dealer(strata, n_folds, CHUNKS)
+    dealer.order, dealer.seed = dealer.strata.ints(len(strata)), seed
+    with nogil:
+        share(shuffle_and_deal, <void*>dealer, CHUNKS, 32.0 * dealer.strata.n_rows)
+    return dealer.folds
+
+
+cdef void deal_runs(void* dealer, intp chunk, intp seat) noexcept nogil:
+    cdef int32_t* places = (<Dealer>dealer).strata.places_of(chunk)
+    cdef const int32_t* start = (<Dealer>dealer).strata.start
+    cdef intp row, key, later
+    for row in range((<Dealer>dealer).strata.first_row(chunk),
+                     (<Dealer>dealer).strata.first_row(chunk + 1)):
+        key = (<Dealer>dealer).strata.key(row)
+        places[key] += 1
+        later = start[key + 1] - places[key]
+        (<Dealer>dealer).fold[row] = later * (<Dealer>dealer).n_folds // (
+            start[key + 1] - start[key]
+        )
+
+
+def deal_in_runs(strata, intp n_folds):
+    """Each fold gets a run of each stratum, and the first fold the latest."""
+    cdef intp n_chunks = min(1 + len(strata) // 10_000, CHUNKS)
+    cdef Dealer dealer = Dealer(strata, n_folds, n_chunks)
+    with nogil:
+        share(deal_runs, <void*>dealer, n_chunks, 32.0 * dealer.strata.n_rows)
+    return dealer.folds
+
+
+def part_rows(fold_of_row, int32_t fold, intp size):
+    """The rows outside a fold of that `size`, and those within."""
+    cdef const int32_t* own = ints_of(fold_of_row)
+    cdef intp i, n_inside = 0, n = len(fold_of_row)
+    others, members = new_ints(n - size + 1), new_ints(size + 1)
+    cdef int32_t* outside = <int32_t*>ints_of(others)
+    cdef int32_t* inside = <int32_t*>ints_of(members)
+    with nogil:
+        for i in range(n):
+            outside[i - n_inside] = inside[n_inside] = i
+            n_inside += own[i] == fold
+    return others[:n - size], members[:size]

@@ -1,0 +1,106 @@
+# Lists, for each row of a dense table, the indicators that are 1.
+
+
+cdef struct Source:  # a flag, or all levels of one feature
+    intp feature, first_term
+    bint is_flag
+    double value  # that a flag indicates; or the commonest level, which is not listed
+
+
+cdef enum:
+    RUN_ROWS = 4096
+
+
+@cython.final
+cdef class Listing(Workspace):
+    """Terms are numbered from the first indicator. A feature's commonest level is never listed:
+    it is `implied` by the others, and of two it `is_reference`.
+    """
+
+    cdef int64_t* start  # by row
+    cdef int32_t* term
+    cdef int32_t* implied  # by term
+    cdef char* is_reference
+    cdef Source* sources
+    cdef intp n_sources, n_rows, width
+    cdef const double* cells
+
+    def __init__(self, Cells cells, terms):
+        cdef intp j, end, n_slopes = terms.n_slopes, n = len(terms) - n_slopes
+        cdef const int32_t* feature = ints_of(terms.feature) + n_slopes
+        cdef const int32_t* level = ints_of(terms.level) + n_slopes
+        cdef double* count = self.zeros(n)
+        cdef Source* own
+        self.cells, self.n_rows, self.width = cells.data, cells.n_rows, cells.n_columns
+        self.sources = <Source*>self.take(n * sizeof(Source))
+        self.implied = <int32_t*>memset(self.ints(n), -1, n * sizeof(int32_t))
+        self.is_reference = <char*>memset(self.take(n), 0, n)
+        special = iter(terms.special.tolist())
+        for j in range(n):
+            if level[j] > 0:
+                continue
+            own, end = self.sources + self.n_sources, j + 1
+            own[0], self.n_sources = Source(feature[j], j, level[j] < 0, NAN), self.n_sources + 1
+            while end < n and level[end] > 0:
+                end += 1
+            if not own.is_flag:
+                self._choose_implied(own, end - j, count + j)
+            elif level[j] != MISSING:
+                own.value = next(special)
+        self.start = <int64_t*>self.take((self.n_rows + 1) * sizeof(int64_t))
+        self.term = self.ints(self.n_rows * self.n_sources + 1)
+        with nogil:
+            list_rows(self)
+
+    cdef void _choose_implied(self, Source* source, intp n_levels, double* count) noexcept nogil:
+        cdef intp i, common = 0
+        for i from 0 <= i < self.n_rows by 1 + self.n_rows // 256:
+            count[<intp>self.cells[i * self.width + source.feature]] += 1
+        for i in range(n_levels):
+            common = i if count[i] > count[common] else common
+        for i in range(n_levels):
+            self.implied[source.first_term + i] = source.first_term + common
+        source.value, self.is_reference[source.first_term + common] = common, n_levels == 2
+
+    cdef inline intp _list_row(self, intp row, int32_t* out) noexcept nogil:
+        """Returns how many there are."""
+        cdef const Source* source
+        cdef intp j, n = 0
+        cdef double x
+        for j in range(self.n_sources):
+            source = self.sources + j
+            x = self.cells[row * self.width + source.feature]
+            if source.is_flag:
+                out[n] = source.first_term
+                n += x == source.value if source.value == source.value else x != x
+            else:
+                out[n] = source.first_term + <int32_t>x
+                n += x != source.value
+        return n
+
+
+cdef int list_rows(Listing listing) except -1 nogil:
+    """Runs of rows are listed apart, by any thread, and then moved together."""
+    cdef intp first, last, i, n_runs = (listing.n_rows + RUN_ROWS - 1) // RUN_ROWS
+    cdef int64_t gap
+    listing.start[0] = 0
+    for_blocks(list_runs, <void*>listing, n_runs, 12.0 * listing.n_rows * listing.n_sources)
+    for first from RUN_ROWS <= first < listing.n_rows by RUN_ROWS:
+        last = min(first + RUN_ROWS, listing.n_rows)
+        gap = first * listing.n_sources - listing.start[first]
+        memmove(listing.term + listing.start[first], listing.term + first * listing.n_sources,
+                (listing.start[last] - first * listing.n_sources) * sizeof(int32_t))
+        for i in range(first + 1, last + 1):
+            listing.start[i] -= gap
+    return 0
+
+
+cdef void list_runs(void* listing, intp first, intp end, double* sums,
+                    double* scratch) noexcept nogil:
+    cdef intp i
+    cdef int64_t n = 0
+    for i in range(first * RUN_ROWS, min(end * RUN_ROWS, (<Listing>listing).n_rows)):
+        if i % RUN_ROWS == 0:
+            n = i * (<Listing>listing).n_sources
+        n += (<Listing>listing)._list_row(i, (<Listing>listing).term + n)
+        (<Listing>listing).start[i + 1] = n
