@@ -1,4 +1,9 @@
-"""The ``lrtc`` command. Each subcommand is the ``run`` function of the module of its name."""
+"""The ``lrtc`` command.
+
+``main`` parses the arguments and calls the function that is named like the subcommand, in the
+module that ``arguments.build_parser`` gives for it. ``files/`` reads cells, ``columns/`` makes
+features of them, and ``large/`` does both for tables that do not fit in memory.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +14,8 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from .arguments import build_parser
-from .console import tell
-from .messages import in_options
-from .stopping import discard, finishing_cleanly
+from .arguments import build_parser, in_options
+from .console import discard, finishing_cleanly, tell
 
 _FAILED, _INTERRUPTED, _BROKEN_PIPE = 1, 130, 141
 
@@ -28,7 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             warn_once = functools.cache(_warn)  # each batch of a file may repeat it
             warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
             # Imported only now, so that --help does not wait for the numeric libraries.
-            importlib.import_module(f".{options.command}", __name__).run(options)
+            module = importlib.import_module(f".{options.module}", __name__)
+            getattr(module, options.command)(options)
             sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -48,6 +52,7 @@ def _warn(message: str) -> None:
 
 
 def _describe(error: Exception) -> str:
+    """Return the message for the user, which names options and not Python parameters."""
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename2 or error.filename}: {error.strerror}."  # not a temporary name
     return "Out of memory." if isinstance(error, MemoryError) else in_options(str(error))

@@ -1,4 +1,4 @@
-"""``lrtc compare``."""
+"""``lrtc compare``: cross-validate the trees and two scikit-learn models on the same folds."""
 
 from __future__ import annotations
 
@@ -17,17 +17,16 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from .._model.fitted import FittedModel
-from .arguments import flag
+from .arguments import flag, in_options
 from .columns.dataset import read_dataset
-from .columns.table import Table
+from .columns.table import FileTable
 from .console import print_table, tell
-from .folds import Folds
+from .folds import FoldPlan
 from .knowledge import apply_knowledge
-from .labels import shown_class
-from .leaks import warn_of_leaks
-from .messages import in_options
+from .large.engine import refuse_if_too_large
+from .options import shown_class
 from .training import (
-    Score,
+    HeldOutScore,
     classes_of,
     cross_validate,
     fit_tree,
@@ -35,22 +34,24 @@ from .training import (
     held_out_heading,
     held_out_splits,
     make_tree,
+    warn_of_leaks,
 )
 
 _CART_LEAF_ROWS = 10
 _MOST_INDICATORS = 100  # per column; rarer levels share one
 
 
-def run(options: Namespace) -> None:
-    table = Table(options)
-    table.refuse_if_too_large()
+def compare(options: Namespace) -> None:
+    """Run ``lrtc compare``."""
+    table = FileTable(options)
+    refuse_if_too_large(table)
     data = read_dataset(options, table=table)
     warn_of_leaks(data)
     shown = shown_class(classes_of(data), options.odds_of)
     data, knowledge = apply_knowledge(data, table, options, shown)
-    folds = Folds(data, options.folds, options.seed)
+    folds = FoldPlan(data, options.folds, options.seed)
     splits = held_out_splits(folds)
-    scores: dict[str, Score] = {}
+    scores: dict[str, HeldOutScore] = {}
     lacking: dict[str, list[str]] = {}
     for name, model in _models(folds, options.weight_kind).items():
         fit, lacking[name] = _with_knowledge(model, knowledge)
@@ -71,8 +72,8 @@ def run(options: Namespace) -> None:
 
 def _with_knowledge(
     model: BaseEstimator, knowledge: dict[str, Any]
-) -> tuple[Callable[[Folds], Any], list[str]]:
-    """How to fit the model, and the parameters that it goes without."""
+) -> tuple[Callable[[FoldPlan], Any], list[str]]:
+    """Return a function that fits the model, and the parameters that the model cannot take."""
     if not isinstance(model, FittedModel):
         return partial(_fit_peer, model), list(knowledge)
     takes = set(model.get_params())
@@ -82,12 +83,13 @@ def _with_knowledge(
     return partial(fit_tree, model), [name for name in knowledge if name not in takes]
 
 
-def _cells(score: Score) -> list[str]:
+def _cells(score: HeldOutScore) -> list[str]:
     measures = [format_measure(name, value) for name, value in score.measures.items()]
     return [*measures, f"{score.leaves:.1f}", f"{score.seconds:.3f}"]
 
 
-def _models(folds: Folds, weight_kind: str) -> dict[str, BaseEstimator]:
+def _models(folds: FoldPlan, weight_kind: str) -> dict[str, BaseEstimator]:
+    """Return the unfitted models that suit the target, by name."""
     ours = partial(make_tree, folds=folds, weight_kind=weight_kind)
 
     # Ten rows to a leaf would leave a textbook's table with no split at all.
@@ -110,8 +112,8 @@ def _models(folds: Folds, weight_kind: str) -> dict[str, BaseEstimator]:
     }
 
 
-def _fit_peer(model: BaseEstimator, folds: Folds) -> Any:
-    """Gives a scikit-learn model scaled numbers with no gaps, and an indicator per level."""
+def _fit_peer(model: BaseEstimator, folds: FoldPlan) -> Any:
+    """Fit a scikit-learn model on scaled and imputed numbers and one-hot encoded levels."""
     X = folds.data.X
     has_levels = [isinstance(dtype, pd.CategoricalDtype) for dtype in X.dtypes]
     imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)

@@ -1,4 +1,7 @@
-"""``lrtc fit``."""
+"""``lrtc fit`` and ``lrtc demo``: fit a tree, print it with its held-out score, and write files.
+
+The data comes from ``columns.dataset``, or from ``large.cleaning`` if it does not fit in memory.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
@@ -20,17 +25,16 @@ from .._model.fitted import FittedModel
 from .._native.files import atomic_write
 from .arguments import PARAMETERS
 from .columns.dataset import Dataset, read_dataset
-from .columns.table import Table
-from .folds import Folds, Split
+from .columns.table import FileTable
+from .folds import FoldPlan, Split
 from .knowledge import apply_knowledge
-from .labels import shown_class
+from .large.cleaning import PartitionedDataset
 from .large.engine import pieces_if_needed
-from .large.recipe import PartitionedDataset
-from .leaks import warn_of_leaks
+from .options import shown_class
 from .outputs import PICTURES, check_output, draw, write_text
 from .training import (
     CHOOSES_SIZE,
-    Score,
+    HeldOutScore,
     classes_of,
     cross_validate,
     fit_tree,
@@ -38,80 +42,76 @@ from .training import (
     held_out_heading,
     held_out_splits,
     make_tree,
+    warn_of_leaks,
 )
 
 # One fold that holds out this many rows gives a steady score.
 _ENOUGH_HELD_OUT_ROWS = 2_000
 _CELLS_WORTH_A_BAR = 500_000
 
+_N_CUSTOMERS = 2_000
 
-def run(options: Namespace) -> None:
+
+def fit(options: Namespace) -> None:
+    """Run ``lrtc fit``."""
     check_output(options.output, [".json"], [options.file])
     check_output(options.plot, PICTURES, [options.file])
     check_output(options.report, [".html", ".htm"], [options.file])
     if options.picture != "tree" and not options.plot:
         raise ValueError("--picture needs --plot, which names the file to draw it in.")
-    table = Table(options)
-    with pieces_if_needed(table, options, partial(_obstacle, options)) as pieces:
+    table = FileTable(options)
+    with pieces_if_needed(table, options, partial(_why_not_partitions, options)) as pieces:
         whole = None if pieces is None else PartitionedDataset(pieces, options)
         data = read_dataset(options, options.tree, table) if whole is None else whole.data
         warn_of_leaks(data)
         target = shown_class(classes_of(data), options.odds_of)
         data, parameters = apply_knowledge(data, table, options, target)
         parameters |= {name: value for name, value in vars(options).items() if name in PARAMETERS}
-        folds = Folds(data, options.folds, options.seed)
+        folds = FoldPlan(data, options.folds, options.seed)
         template = make_tree(options.tree, folds, **parameters)
         if whole is not None:
             folds = folds.within(whole.sample)
-        splits = [] if options.no_score else scoring_splits(folds)
+        splits = [] if options.no_score else _scoring_splits(folds)
         if whole is None:
-            model, score = fit_and_print(template, folds, splits, target)
+            model, score = _fit_and_print(template, folds, splits, target)
         else:
-            model = _fit_partitions(template, *whole.collections(data))
+            X, y, weights, groups = whole.collections(data)
+            model = clone(template).set_params(verbose=1)
+            model.fit(X, y, sample_weight=weights, groups=groups).set_params(verbose=0)
             _print_tree(model, target)
-            score = _score_on_sample(template, folds, splits)
+            if splits:  # another fit on the partitions would double the cost
+                n_rows = len(folds.data.y)
+                print(
+                    f"\nThe score is of trees that were fitted within a sample of {n_rows:,} rows."
+                )
+            score = _print_score(template, folds, splits)
     _write_files(model, folds.data, score, target, options)
 
 
-def _obstacle(options: Namespace) -> str | None:
+def _why_not_partitions(options: Namespace) -> str | None:
+    """Return why these options cannot work on partitions, or None if they can."""
     if options.tree in ("oblique", "multiway"):
         return f"--tree {options.tree} needs all rows at every node. Choose logistic or linear."
     if options.time is not None and getattr(options, "prune", "auto") in CHOOSES_SIZE:
-        return "--time needs all rows in order, to size the tree. Use --drop, or give --prune 1."
+        return "--time needs all rows to choose the size. Pass --prune 1, or --drop that column."
     return None
 
 
-def _fit_partitions(
-    template: FittedModel, X: Any, y: Any, weights: Any, groups: Any
-) -> FittedModel:
-    model = clone(template).set_params(verbose=1)
-    return model.fit(X, y, sample_weight=weights, groups=groups).set_params(verbose=0)
-
-
-def _score_on_sample(template: FittedModel, folds: Folds, splits: list[Split]) -> Score | None:
-    """Another fit on the partitions would double the cost."""
-    if not splits:
-        return None
-    print(
-        f"\nThe score is of trees that were fitted within a sample of {len(folds.data.y):,} rows."
-    )
-    return _print_score(template, folds, splits)
-
-
-def scoring_splits(folds: Folds) -> list[Split]:
+def _scoring_splits(folds: FoldPlan) -> list[Split]:
+    """Return all splits, or only the last if it holds out enough rows for a steady score."""
     splits = held_out_splits(folds)
     return splits[-1:] if len(splits[-1][1]) >= _ENOUGH_HELD_OUT_ROWS else splits
 
 
-def fit_and_print(
-    template: FittedModel, folds: Folds, splits: list[Split], target: Any = None
-) -> tuple[FittedModel, Score | None]:
-    """The tree of all rows, scored by fitting again without the rows that each split holds out."""
+def _fit_and_print(
+    template: FittedModel, folds: FoldPlan, splits: list[Split], target: Any = None
+) -> tuple[FittedModel, HeldOutScore | None]:
+    """Fit and print the tree of all rows. Return it, and its score if there are ``splits``."""
     verbose = sys.stderr.isatty() and folds.data.X.size >= _CELLS_WORTH_A_BAR
     template = clone(template).set_params(verbose=int(verbose))
     model = fit_tree(template, folds).set_params(verbose=0)
     _print_tree(model, target)
-    return model, _print_score(template, folds, splits) if splits else None
+    return model, _print_score(template, folds, splits)
 
 
 def _print_tree(model: FittedModel, target: Any) -> None:
@@ -119,7 +119,12 @@ def _print_tree(model: FittedModel, target: Any) -> None:
     write_text(lrtc.export_text(model, target=target), None)
 
 
-def _print_score(template: FittedModel, folds: Folds, splits: list[Split]) -> Score:
+def _print_score(
+    template: FittedModel, folds: FoldPlan, splits: list[Split]
+) -> HeldOutScore | None:
+    """Print and return the held-out score, beside that of a model without features."""
+    if not splits:
+        return None
     score = cross_validate(partial(fit_tree, template), folds, splits)
     baseline = cross_validate(_fit_baseline, folds, splits)
     print(f"\n{held_out_heading(score, folds, splits)} {_measures(score)}")
@@ -127,7 +132,8 @@ def _print_score(template: FittedModel, folds: Folds, splits: list[Split]) -> Sc
     return score
 
 
-def _fit_baseline(folds: Folds) -> Any:
+def _fit_baseline(folds: FoldPlan) -> Any:
+    """Fit a model that predicts the mean or the class shares for every row."""
     y, weights = folds.data.y, folds.data.weights
     if not folds.data.has_classes:
         return DummyRegressor().fit(y, y, sample_weight=weights)
@@ -137,14 +143,14 @@ def _fit_baseline(folds: Folds) -> Any:
     return DummyClassifier().fit(labels, labels, sample_weight=counts.to_numpy())
 
 
-def _measures(score: Score) -> str:
+def _measures(score: HeldOutScore) -> str:
     return ", ".join(f"{name} {format_measure(name, x)}" for name, x in score.measures.items())
 
 
 def _write_files(
-    model: FittedModel, data: Dataset, score: Score | None, target: Any, options: Namespace
+    model: FittedModel, data: Dataset, score: HeldOutScore | None, target: Any, options: Namespace
 ) -> None:
-    """No file is replaced until all have been made."""
+    """Write the picture, report and model. No file is replaced until all have been made."""
     with ExitStack() as files:
         if options.plot:
             path = files.enter_context(atomic_write(options.plot))
@@ -161,8 +167,9 @@ def _write_files(
 
 
 def _report(
-    model: FittedModel, data: Dataset, score: Score | None, target: Any, path: Path
+    model: FittedModel, data: Dataset, score: HeldOutScore | None, target: Any, path: Path
 ) -> None:
+    """Write the HTML report on the held-out rows, or on the training rows if there is no score."""
     if score is None:
         title = "Model review, on the training rows"
         lrtc.report(
@@ -174,3 +181,28 @@ def _report(
         lrtc.report(
             model, X, y, path, sample_weight=weights, predictions=score.predictions, target=target
         )
+
+
+def demo(options: Namespace) -> None:
+    """Run ``lrtc demo``."""
+    path = options.plot or Path("lrtc-demo.png")
+    check_output(path, PICTURES)
+    print(f"Which of {_N_CUSTOMERS:,} made-up customers cancel?")
+    print("New ones mind the price and old ones the service, so one regression cannot suit both.")
+    folds = FoldPlan(_customers())
+    model, _ = _fit_and_print(make_tree("logistic", folds), folds, _scoring_splits(folds))
+    draw(model, path)
+    print(f"\nWrote {path}. For a file of your own: lrtc fit FILE --plot tree.png")
+
+
+def _customers() -> Dataset:
+    """Make up customers whose reasons for leaving depend on how long they have stayed."""
+    rng = np.random.default_rng(0)
+    months = rng.integers(1, 49, _N_CUSTOMERS)
+    price = rng.integers(20, 101, _N_CUSTOMERS)
+    complaints = rng.poisson(1.5, _N_CUSTOMERS)
+    plan = rng.choice(["monthly", "yearly"], _N_CUSTOMERS)
+    logit = np.where(months <= 12, 0.09 * (price - 50), 1.3 * complaints - 3) - (plan == "yearly")
+    outcome = np.where(rng.random(_N_CUSTOMERS) < expit(logit), "yes", "no")
+    X = pd.DataFrame({"months": months, "price": price, "complaints": complaints, "plan": plan})
+    return Dataset(X, pd.Series(outcome, name="cancels"), has_classes=True)

@@ -1,4 +1,7 @@
-"""Splits of the rows that respect time, groups, and whatever else ties rows together."""
+"""Splits the rows for the held-out score, with respect for time, groups and dependent rows.
+
+``training`` fits a model on each split.
+"""
 
 from __future__ import annotations
 
@@ -24,13 +27,15 @@ Split = tuple[Ints, Ints]
 
 
 @dataclass(frozen=True)
-class Folds:
+class FoldPlan:
+    """A data set with the number of folds and the seed by which it is split."""
+
     data: Dataset
     n_folds: int = 5
     seed: int = 0
 
-    def within(self, rows: Ints) -> Folds:
-        """The same plan for some of the rows."""
+    def within(self, rows: Ints) -> FoldPlan:
+        """Return the same plan for the rows at these positions."""
         parts = {
             name: part.take(rows)
             for name in ("X", "y", "times", "groups", "weights")
@@ -39,13 +44,13 @@ class Folds:
         return replace(self, data=replace(self.data, **parts))
 
     def splits(self) -> list[Split]:
-        """(train, test) rows; none if the rows are all of one time or group."""
+        """Return (train, test) positions for each fold; none if there is one time or one group."""
         if self.data.times is not None:
             return self._by_time(self.data.times)
         if self.data.groups is not None:
             return self._by_group(self.data.groups)
-        if self._found is not None:
-            fold = self._found[1]  # the latest run is the first
+        if self._dependence is not None:
+            fold = self._dependence[1]  # the latest run is the first
             each = np.unique(fold)[::-1]
             return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in each]
         y = self.data.y
@@ -58,8 +63,12 @@ class Folds:
             return list(splitter(n_folds, shuffle=True, random_state=self.seed).split(codes, codes))
 
     @cached_property
-    def _found(self) -> tuple[str, Ints] | None:
-        """If the rows depend on each other: what is held out, and each row's fold."""
+    def _dependence(self) -> tuple[str, Ints] | None:
+        """Look for rows that depend on each other, as the library's fit does.
+
+        Return None if there are none. Otherwise return words for what is held out, and each row's
+        fold, of shape (n_rows,).
+        """
         data = self.data
         make = lrtc.LogisticModelTree if data.has_classes else lrtc.LinearModelTree
         settings = resolve(vars(make(random_state=self.seed)))
@@ -72,8 +81,9 @@ class Folds:
         return what, deal(fit.data, found, self.n_folds)
 
     def describe(self) -> str:
-        if self.data.times is None and self.data.groups is None and self._found is not None:
-            return self._found[0]
+        """Return words for the held-out rows, such as "later rows"."""
+        if self.data.times is None and self.data.groups is None and self._dependence is not None:
+            return self._dependence[0]
         rows = "rows" if self.data.times is None else "later rows"
         return rows if self.data.groups is None else f"{rows} of other groups"
 
@@ -85,7 +95,7 @@ class Folds:
         return list(splitter.split(groups, groups=groups))
 
     def _by_time(self, times: Ints) -> list[Split]:
-        """Each period is tested on a model of all before it. Equal times share a period."""
+        """Test each period on a model of all earlier ones. Equal times share a period."""
         ordered = np.sort(times)
         cuts = ordered[np.arange(1, self.n_folds + 1) * len(times) // (self.n_folds + 1)]
         starts = np.unique(np.maximum(cuts, ordered[0] + 1))
@@ -97,7 +107,7 @@ class Folds:
         return [(train, test) for train, test in splits if len(train) and len(test)]
 
     def _apart(self, train: Ints, test: Ints) -> Split:
-        """Gives each group that has rows on both sides to one side, mostly to training."""
+        """Keep each group that has rows on both sides on one side only, mostly in training."""
         groups = self.data.groups
         if groups is None:
             return train, test

@@ -1,4 +1,8 @@
-"""``lrtc predict``."""
+"""``lrtc predict``: score a file one batch at a time, so that memory does not grow with it.
+
+``columns.features`` encodes each batch once. The functions here take that matrix X, of shape
+(n_rows, n_features), and yield the name and values of each output column.
+"""
 
 from __future__ import annotations
 
@@ -17,35 +21,34 @@ from .._model.ranking import rounding_error, strongest
 from .._model.view import labels_of
 from .._typing import Floats, Ints
 from .columns.features import AlreadyEncoded, FeatureReader
-from .columns.table import Table
+from .columns.table import FileTable
 from .console import tell
-from .labels import asked_reasons, find_class
-from .outputs import check_output
-from .points import card_if_asked
+from .options import asked_reasons, card_if_asked, find_class
+from .outputs import TABLES, check_output, write_batches
 from .rows import read_rows, taking_rows
-from .writing import TABLES, write_batches
 
 _Results = Iterator[tuple[str, Any]]
 
 
-def run(options: Namespace) -> None:
+def predict(options: Namespace) -> None:
+    """Run ``lrtc predict``."""
     inputs = [options.file, options.model, *filter(None, [options.background])]
     check_output(options.output, TABLES, inputs)
     model = lrtc.load(options.model)
     n_reasons, explained = asked_reasons(labels_of(model), options)
     shown = find_class(labels_of(model), options.odds_of, "--odds-of")
     background = _read_background(model, options)
-    table = Table(options, model.encoding_.columns)
+    table = FileTable(options, model.encoding_.columns)
     kept = table.find_all(options.keep)
     encoding = model.encoding_
-    features = FeatureReader(encoding, table, options.decimal)
+    features = FeatureReader(encoding, table)
     model.encoding_ = AlreadyEncoded(
         encoding.names, encoding.levels, encoding.conventions, encoding.bins
     )
     card = card_if_asked(model, options)
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for columns in table.stream("Predicting"):
+        for columns in map(table.columns, table.batches("Predicting")):
             X = features.read(columns)
             results = dict(_predictions(model, X))
             if card is not None:
@@ -58,11 +61,12 @@ def run(options: Namespace) -> None:
             yield pa.RecordBatch.from_pydict(copies | results)
 
     write_batches(batches(), options.output)
-    for message in [*table.remarks(), *features.doubts()]:
+    for message in [*table.remarks(), *features.problems()]:
         tell(f"warning: {message}")
 
 
 def _read_background(model: FittedModel, options: Namespace) -> Floats | None:
+    """Return the encoded rows of ``--background``, or None if it was not given."""
     if options.background is None:
         if options.odds_of is not None:
             raise ValueError("--odds-of needs --background. For reasons, see --reasons-for.")
@@ -81,11 +85,12 @@ def _predictions(model: FittedModel, X: Floats) -> _Results:
 
 
 def _reasons(model: FittedModel, X: Floats, n_reasons: int, explained: Any) -> _Results:
+    """Yield ``reason_1``, ``effect_1`` and so on, for ``explained`` or the predicted class."""
     from .._explain import top_reasons
 
     reasons = top_reasons(model, X, n_reasons, explained)
     features, effects = reasons.features_for, reasons.effects_for
-    if not is_classifier(model):  # a quantity has no side to be for, so size alone counts
+    if not is_classifier(model):  # for a quantity, the largest effects of either sign
         effects = np.hstack([effects, reasons.effects_against])
         error = rounding_error(model.tree_, reasons.score)
         order, _ = strongest(np.abs(effects), features.shape[1], error)  # -1 finds an empty place
@@ -97,6 +102,7 @@ def _reasons(model: FittedModel, X: Floats, n_reasons: int, explained: Any) -> _
 
 
 def _contributions(model: Any, X: Floats, background: Floats, shown: Any) -> _Results:
+    """Yield the baseline and each feature's Shapley values, for the class ``shown`` or for all."""
     labels = labels_of(model)
     if len(labels) > 2:
         baselines, values = model.contributions(X, background)
@@ -112,8 +118,10 @@ def _contributions(model: Any, X: Floats, background: Floats, shown: Any) -> _Re
 
 
 def _chosen(choices: Sequence[Any], positions: Ints) -> pa.DictionaryArray:
+    """Return ``choices[positions]`` as an Arrow array, with null for a negative position."""
     return pa.DictionaryArray.from_arrays(pa.array(positions, mask=positions < 0), list(choices))
 
 
 def _free_name(name: str, taken: dict[str, Any]) -> str:
+    """Return the name for a copied column, with a prefix if a result has that name."""
     return f"input_{name}" if name in taken else name

@@ -1,4 +1,8 @@
-"""Whole tables as a saved model reads them, for the library's functions that need every row."""
+"""Reads a whole table for a saved model, for the functions that need all rows at once.
+
+``validate``, ``stability``, ``refit`` and ``--background`` use this. The rows are encoded here, so
+they must be given to the copy of the model that ``taking_rows`` returns.
+"""
 
 from __future__ import annotations
 
@@ -18,23 +22,24 @@ from .._data.levels import Levels
 from .._explain.wording import count
 from .._model.fitted import FittedModel
 from .._model.view import labels_of
-from .._typing import Bools, Floats
-from .._typing import Table as AnyTable
+from .._typing import Bools, Floats, Table
 from .._validation.populations import with_missing_levels
-from .columns.column import Column
+from .columns.column import FileColumn
 from .columns.features import FeatureReader
 from .columns.marks import NumberColumns
-from .columns.table import Table
+from .columns.table import FileTable, naming
 from .console import listed, tell
-from .files.sources import naming
-from .large.engine import pieces_if_needed
-from .large.pieces import Pieces
+from .large.engine import pieces_if_needed, refuse_if_too_large
+from .large.pieces import TablePieces
 
 _TARGET, _WEIGHTS = "\0target", "\0weights"  # no feature has these names
 
 
-class Rows(NamedTuple):
-    """Arrays, or else Dask collections. ``weights`` is None without --weight."""
+class ModelRows(NamedTuple):
+    """X of shape (n_rows, n_features), with y and weights of shape (n_rows,) or None.
+
+    They are NumPy arrays, or Dask collections if the table is read in partitions.
+    """
 
     X: Any
     y: Any
@@ -42,64 +47,73 @@ class Rows(NamedTuple):
 
 
 class AlreadyRead(Encoding):
-    """Takes the matrices of this module, which keep what stability needs and the model does not:
-    numbers before they are binned, and a code for a gap in levels that had none in training.
+    """An encoding that takes the matrices of this module.
+
+    They keep two things that only stability needs: numbers before they are binned, and a code for a
+    missing level in a column that had none in training.
     """
 
-    def read(self, X: AnyTable, owner: str = "") -> Floats:
+    def read(self, X: Table, owner: str = "") -> Floats:
         matrix = np.array(X, np.float64, order="C")
         for j in self.matchers:
             matrix[matrix[:, j] == self.n_levels[j], j] = UNSEEN
         return matrix
 
-    def transform(self, X: AnyTable, owner: str = "") -> Floats:
+    def transform(self, X: Table, owner: str = "") -> Floats:
         return self.cut(self.read(X), in_place=True)
 
 
 def taking_rows(model: FittedModel) -> FittedModel:
-    """A copy that takes the matrices of this module."""
-    twin, old = copy.copy(model), model.encoding_
-    twin.encoding_ = AlreadyRead(old.names, old.levels, old.conventions, old.bins)
+    """Return a copy of the model that takes the matrices of this module."""
+    other, old = copy.copy(model), model.encoding_
+    other.encoding_ = AlreadyRead(old.names, old.levels, old.conventions, old.bins)
     # A model is copied and sent to workers in its stored form, which has the plain encoding.
-    twin.__dict__["__reduce_ex__"] = lambda _: (_taking_rows_with, (model, twin.n_jobs))
-    return twin
+    other.__dict__["__reduce_ex__"] = lambda _: (_taking_rows_with, (model, other.n_jobs))
+    return other
 
 
 def _taking_rows_with(model: FittedModel, n_jobs: int | None) -> FittedModel:
-    twin = taking_rows(model)
-    twin.n_jobs = n_jobs
-    return twin
+    other = taking_rows(model)
+    other.n_jobs = n_jobs
+    return other
 
 
-def read_rows(model: FittedModel, path: Path, options: Namespace) -> Rows:
-    """All rows of a file, without a target."""
-    table = Table(Namespace(**vars(options) | {"file": path}), model.encoding_.columns)
-    table.refuse_if_too_large()
+def read_rows(model: FittedModel, path: Path, options: Namespace) -> ModelRows:
+    """Read all rows of a file into memory, without a target."""
+    table = FileTable(Namespace(**vars(options) | {"file": path}), model.encoding_.columns)
+    refuse_if_too_large(table)
     with naming(str(path)):
         weight = _find_weight(table, options)
-        X, columns, _ = _read(model, table, options, table.read)
-        numbers = NumberColumns(columns, table.file.separator, options.decimal)
-        return Rows(X, None, None if weight is None else numbers.weights(columns[weight]))
+        features = FeatureReader(with_missing_levels(model.encoding_), table)
+        columns = table.read()
+        X = _encode(features, columns, table)
+        weights = None if weight is None else table.number_columns(columns).weights(columns[weight])
+        return ModelRows(X, None, weights)
 
 
 @contextmanager
 def labelled_rows(
-    model: FittedModel, options: Namespace, obstacle: Callable[[], str | None] = lambda: None
-) -> Iterator[tuple[Rows, int]]:
-    """FILE's rows that have a target, and their count."""
-    table = Table(options, model.encoding_.columns)
+    model: FittedModel, options: Namespace, why_not: Callable[[], str | None] = lambda: None
+) -> Iterator[tuple[ModelRows, int]]:
+    """Yield the rows of FILE that have a target, and their number.
+
+    ``why_not`` is passed to ``pieces_if_needed``. Dask collections are valid only in the context.
+    """
+    table = FileTable(options, model.encoding_.columns)
     position, weight = _find_target(model, table, options.target), _find_weight(table, options)
     if position == weight:
         raise ValueError(f"Column {options.weight!r} cannot be both the target and --weight.")
-    FeatureReader(model.encoding_, table, options.decimal)  # refuses a table that lacks a column
-    with pieces_if_needed(table, options, obstacle) as pieces:
+    features = FeatureReader(with_missing_levels(model.encoding_), table)
+    with pieces_if_needed(table, options, why_not) as pieces:
         if pieces is None:
-            X, columns, _ = _read(model, table, options, table.read)
-            numbers = NumberColumns(columns, table.file.separator, options.decimal)
+            with naming(str(table.path)):
+                columns = table.read()
+            X = _encode(features, columns, table)
+            numbers = table.number_columns(columns)
             rows = _labelled(model, X, columns, position, weight, numbers)
             n_rows, n_labelled = len(columns[0].rows), len(rows.y)
         else:
-            rows, n_labelled = _in_pieces(model, pieces, position, weight, options)
+            rows, n_labelled = _in_pieces(model, pieces, features, position, weight)
             n_rows = pieces.n_rows
         if not n_labelled:
             name = table.names[position]
@@ -112,11 +126,15 @@ def labelled_rows(
 def _labelled(
     model: FittedModel,
     X: Floats,
-    columns: list[Column],
+    columns: list[FileColumn],
     position: int,
     weight: int | None,
     numbers: NumberColumns,
-) -> Rows:
+) -> ModelRows:
+    """Return the rows of X that have a target, with that target and their weights.
+
+    ``position`` and ``weight`` are positions among the columns.
+    """
     target = columns[position]
     if labels := labels_of(model):
         codes = _class_codes(target, labels)
@@ -127,55 +145,59 @@ def _labelled(
         known = ~np.isnan(y)
         y = y[known]
     weights = None if weight is None else numbers.weights(columns[weight].select(known))
-    return Rows(X if known.all() else X[known], y, weights)
+    return ModelRows(X if known.all() else X[known], y, weights)
 
 
 def _in_pieces(
-    model: FittedModel, pieces: Pieces, position: int, weight: int | None, options: Namespace
-) -> tuple[Rows, int]:
-    """An excerpt settles the decimal marks, and shows what is doubtful."""
-    table, excerpt = pieces.table, pieces.survey()
+    model: FittedModel,
+    pieces: TablePieces,
+    features: FeatureReader,
+    position: int,
+    weight: int | None,
+) -> tuple[ModelRows, int]:
+    """Return the rows that have a target as Dask collections, and their number.
+
+    The decimal marks and the warnings come from an excerpt of the table.
+    """
+    table, excerpt = pieces.table, pieces.scan()
     columns = table.columns(excerpt.batch)
     where = "" if len(columns[0].rows) == pieces.n_rows else f"In {len(columns[0].rows):,} rows: "
-    features = _read(model, table, options, lambda: columns, where)[2].settled()
-    numbers = NumberColumns(columns, table.file.separator, options.decimal)
+    _encode(features, columns, table, where)
+    features = features.for_other_rows()
+    numbers = table.number_columns(columns)
     if not labels_of(model):
         numbers.learn(columns[position])
     if weight is not None:
         numbers.learn(columns[weight])
-    numbers, names = numbers.settled(), list(model.encoding_.names or model.encoding_.columns)
+    numbers, names = (
+        numbers.for_other_rows(),
+        list(model.encoding_.names or model.encoding_.columns),
+    )
 
-    def read(columns: list[Column]) -> pd.DataFrame:
-        X = features.settled().read(columns)
-        X, y, weights = _labelled(model, X, columns, position, weight, numbers.settled())
+    def read(columns: list[FileColumn]) -> pd.DataFrame:
+        X = features.for_other_rows().read(columns)
+        X, y, weights = _labelled(model, X, columns, position, weight, numbers.for_other_rows())
         others = {_TARGET: y} if weights is None else {_TARGET: y, _WEIGHTS: weights}
         return pd.DataFrame(X, columns=names, copy=False).assign(**others)
 
     frame = pieces.frame(read, read([column.head(1) for column in columns]))
     X = frame[names] if model.encoding_.names else frame[names].to_dask_array()
     y = frame[_TARGET].rename(table.names[position])
-    return Rows(X, y, None if weight is None else frame[_WEIGHTS]), pieces.total(read, len)
+    return ModelRows(X, y, None if weight is None else frame[_WEIGHTS]), pieces.total(read, len)
 
 
-def _read(
-    model: FittedModel,
-    table: Table,
-    options: Namespace,
-    read: Callable[[], list[Column]],
-    where: str = "",
-) -> tuple[Floats, list[Column], FeatureReader]:
-    features = FeatureReader(with_missing_levels(model.encoding_), table, options.decimal)
+def _encode(
+    features: FeatureReader, columns: list[FileColumn], table: FileTable, where: str = ""
+) -> Floats:
+    """Return the matrix of the features, and print the warnings about it after ``where``."""
     with naming(str(table.path)):  # there may be two files
-        columns = read()
         X = features.read(columns)
-    for message in table.remarks():
+    for message in [*table.remarks(), *(where + each for each in features.problems())]:
         tell(f"warning: {table.path}: {message}")
-    for message in features.doubts():
-        tell(f"warning: {table.path}: {where}{message}")
-    return X, columns, features
+    return X
 
 
-def _find_weight(table: Table, options: Namespace) -> int | None:
+def _find_weight(table: FileTable, options: Namespace) -> int | None:
     if getattr(options, "weight", None) is None:  # predict has no such option
         return None
     position = table.find(options.weight)
@@ -183,18 +205,19 @@ def _find_weight(table: Table, options: Namespace) -> int | None:
     return position
 
 
-def _find_target(model: FittedModel, table: Table, given: str | None) -> int:
+def _find_target(model: FittedModel, table: FileTable, given: str | None) -> int:
+    """Return the position of the column of ``--target``, or else of the target of training."""
     if given is not None:
         return table.find(given)
     name = model.summary_.target
     if name and table.has(name):
         return table.find(name)
     problem = f"{table.path} lacks the target, {name!r}" if name else "The target had no name"
-    raise ValueError(f"{problem}. Name its column with --target, among {listed(table.names)}.")
+    raise ValueError(f"{problem}. Name it with --target. The columns are {listed(table.names)}.")
 
 
-def _class_codes(column: Column, labels: list[Any]) -> np.ndarray:
-    """Each row's position among the labels, or their number if it has none."""
+def _class_codes(column: FileColumn, labels: list[Any]) -> np.ndarray:
+    """Return each row's position among the labels, or ``len(labels)`` if it has no target."""
     conventions = Conventions(missing=tuple(column.missing_words), other_columns=())
     codes = np.array(Levels([*labels, None], conventions, 0).read(column.spellings()))
     if (codes == UNSEEN).any():

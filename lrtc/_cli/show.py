@@ -1,4 +1,7 @@
-"""``lrtc show``."""
+"""``lrtc show``, ``export`` and ``scorecard``: write a saved model in another form.
+
+These subcommands read no data. Each passes its options to a function of the library.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +9,17 @@ from argparse import Namespace
 
 import lrtc
 
+from .._model.fitted import FittedModel
 from .._model.view import labels_of
-from .labels import shown_class
-from .outputs import PICTURES, check_output, draw, write_text
+from .._native.files import atomic_write
+from .._scorecard import Scorecard
+from .arguments import FORMATS
+from .options import asked_reasons, card_if_asked, make_card, shown_class
+from .outputs import PICTURES, TABLES, check_output, draw, write_frame, write_text
 
 
-def run(options: Namespace) -> None:
+def show(options: Namespace) -> None:
+    """Run ``lrtc show``."""
     check_output(options.output, [*PICTURES, ".txt"], [options.model])
     model = lrtc.load(options.model)
     target = shown_class(labels_of(model), options.odds_of)
@@ -25,3 +33,52 @@ def run(options: Namespace) -> None:
             model, form=options.form, target=target, max_depth=options.max_depth
         )
         write_text(text, options.output)
+
+
+def export(options: Namespace) -> None:
+    """Run ``lrtc export``."""
+    path = options.output
+    formats = [options.format] if options.format else FORMATS
+    check_output(path, [f".{each}" for each in formats], [options.model])
+    suffix = path.suffix.lower()[1:] if path else ""
+    chosen = suffix if suffix in formats else formats[0]
+    if chosen != "sql" and (options.points or options.reasons or options.reasons_for):
+        raise ValueError(f"Only SQL takes --points and --reasons, and this is {chosen.upper()}.")
+    model = lrtc.load(options.model)
+    card = card_if_asked(model, options)
+    if chosen == "sql":
+        write_text(_sql(model, card, options), path)
+    elif chosen == "pmml":
+        write_text(lrtc.to_pmml(model), path)
+    elif path is None:
+        raise ValueError("ONNX is not text. Name a file for it, as in -o model.onnx.")
+    else:
+        with atomic_write(path) as temporary:
+            temporary.write_bytes(lrtc.to_onnx(model).SerializeToString())
+
+
+def _sql(model: FittedModel, card: Scorecard | None, options: Namespace) -> str:
+    n_reasons, explained = asked_reasons(labels_of(model), options)
+    return lrtc.to_sql(
+        model,
+        options.table,
+        options.dialect,
+        keep=options.keep,
+        points=card or False,
+        reasons=n_reasons,
+        target=explained,
+    )
+
+
+def scorecard(options: Namespace) -> None:
+    """Run ``lrtc scorecard``."""
+    path = options.output
+    check_output(path, [".xlsx", *TABLES], [options.model])
+    card = make_card(lrtc.load(options.model), options)
+    if path is None:
+        print(card)
+    elif path.suffix.lower() == ".xlsx":
+        card.to_excel(path)
+        print(f"Wrote {path}.")
+    else:
+        write_frame(card.table, path)

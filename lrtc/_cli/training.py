@@ -1,4 +1,7 @@
-"""Builds, fits and scores the trees."""
+"""Builds, fits and cross-validates the trees, and warns of columns that leak the target.
+
+``fit`` and ``compare`` share these steps. The splits come from ``folds``.
+"""
 
 from __future__ import annotations
 
@@ -20,8 +23,8 @@ from .._validation.metrics import accuracy, log_loss, overall_metrics
 from .._validation.outcomes import Outcomes
 from .arguments import flag
 from .columns.dataset import Dataset
-from .console import progress
-from .folds import Folds, Split
+from .console import listed, progress, tell
+from .folds import FoldPlan, Split
 
 CHOOSES_SIZE = ("auto", "cv")  # the values of ``prune`` that leave the size to the fit
 _LEAST_PROBABILITY = 1e-6
@@ -33,8 +36,14 @@ _ESTIMATORS = {
     ("oblique", False): "ObliqueLinearTree",
 }
 
+_SCREENED_ROWS = 500  # of each class; only a column that is perfect on these is tried on all
+_ODDS_AGAINST_CHANCE = 1_000
+_PERFECT_CORRELATION = 0.9999  # allows for rounding
 
-class Score(NamedTuple):
+
+class HeldOutScore(NamedTuple):
+    """The result of cross-validating one model."""
+
     measures: dict[str, float]
     rows: Ints  # those that were held out
     predictions: Floats  # their values, or the probabilities of the sorted classes
@@ -46,7 +55,8 @@ def classes_of(data: Dataset) -> list[Any]:
     return sorted(data.y.unique()) if data.has_classes else []
 
 
-def make_tree(tree: str | None, folds: Folds, **parameters: Any) -> FittedModel:
+def make_tree(tree: str | None, folds: FoldPlan, **parameters: Any) -> FittedModel:
+    """Return an unfitted estimator of the kind that ``--tree`` names, with these parameters."""
     has_classes = folds.data.has_classes
     tree = tree or ("logistic" if has_classes else "linear")
     model = getattr(lrtc, _ESTIMATORS[tree, has_classes])(cv=folds.n_folds, random_state=folds.seed)
@@ -55,12 +65,12 @@ def make_tree(tree: str | None, folds: Folds, **parameters: Any) -> FittedModel:
     return model.set_params(**parameters)
 
 
-def fit_tree(template: FittedModel, folds: Folds) -> FittedModel:
-    """A fitted copy, which knows the groups. With times, its size is chosen on later periods."""
+def fit_tree(template: FittedModel, folds: FoldPlan) -> FittedModel:
+    """Return a fitted copy of the template. With times, its size is chosen on later periods."""
     data, model = folds.data, clone(template)
     if model.prune in CHOOSES_SIZE and (data.times is not None or data.groups is not None):
         if not (splits := folds.splits()):
-            model.set_params(prune=1.0)  # nothing can be held out, so splits pay their charge
+            model.set_params(prune=1.0)  # nothing can be held out, so prune by a fixed penalty
         elif data.times is not None:
             model.set_params(cv=splits)
     model.fit(data.X, data.y, sample_weight=data.weights, groups=data.groups)
@@ -68,7 +78,7 @@ def fit_tree(template: FittedModel, folds: Folds) -> FittedModel:
     return model.set_params(cv=template.cv)
 
 
-def held_out_splits(folds: Folds) -> list[Split]:
+def held_out_splits(folds: FoldPlan) -> list[Split]:
     splits = folds.splits()
     if not splits:
         raise ValueError(f"There are no {folds.describe()} to hold out. Check --time and --group.")
@@ -76,11 +86,15 @@ def held_out_splits(folds: Folds) -> list[Split]:
 
 
 def cross_validate(
-    fit: Callable[[Folds], Any], folds: Folds, splits: Sequence[Split], name: str = "Scoring"
-) -> Score:
-    """Scores all held-out rows together, each by the model that did not see it."""
+    fit: Callable[[FoldPlan], Any], folds: FoldPlan, splits: Sequence[Split], name: str = "Scoring"
+) -> HeldOutScore:
+    """Score all held-out rows together, each by the model that did not see it.
+
+    ``fit`` takes the plan of a fold's training rows and returns a fitted model. ``name`` labels the
+    progress bar.
+    """
     data = folds.data
-    classes = pd.Index(sorted(data.y.unique())) if data.has_classes else None
+    classes = pd.Index(classes_of(data)) if data.has_classes else None
     parts, leaves, seconds = [], [], []
     for train, test in progress(splits, name, "folds"):
         training, held = folds.within(train), data.X.take(test)
@@ -91,15 +105,19 @@ def cross_validate(
         seconds.append(time.perf_counter() - start)
         final = model[-1] if hasattr(model, "steps") else model
         leaves.append(final.get_n_leaves() if hasattr(final, "get_n_leaves") else 1)
-        parts.append(model.predict(held) if classes is None else _of_all(classes, model, held))
+        parts.append(
+            model.predict(held) if classes is None else _probabilities(classes, model, held)
+        )
     rows, predictions = np.concatenate([test for _, test in splits]), np.concatenate(parts)
     weights = None if data.weights is None else data.weights[rows]
     measures = _measure(predictions, data.y.take(rows), classes, weights)
-    return Score(measures, rows, predictions, float(np.mean(leaves)), float(np.mean(seconds)))
+    return HeldOutScore(
+        measures, rows, predictions, float(np.mean(leaves)), float(np.mean(seconds))
+    )
 
 
-def _of_all(classes: pd.Index, model: BaseEstimator, X: pd.DataFrame) -> Floats:
-    """Probabilities, with 0 for a class that the model's training rows lacked."""
+def _probabilities(classes: pd.Index, model: BaseEstimator, X: pd.DataFrame) -> Floats:
+    """Return probabilities of shape (n_rows, n_classes), with 0 for a class the model lacks."""
     probabilities = np.zeros((len(X), len(classes)))
     probabilities[:, classes.get_indexer(model.classes_)] = model.predict_proba(X)
     return probabilities
@@ -116,10 +134,54 @@ def _measure(
     return {"accuracy": accuracy(outcomes), "log loss": log_loss(outcomes, _LEAST_PROBABILITY)}
 
 
-def held_out_heading(score: Score, folds: Folds, splits: Sequence[Split]) -> str:
+def held_out_heading(score: HeldOutScore, folds: FoldPlan, splits: Sequence[Split]) -> str:
     rows = f"{len(score.rows):,} {folds.describe()}, in {count(len(splits), 'fold')}"
     return f"Held out ({rows}{'' if folds.data.weights is None else ', weighted'}):"
 
 
 def format_measure(name: str, value: float) -> str:
     return f"{value:.3f}" if name in ("accuracy", "log loss") else f"{value:.5g}"
+
+
+def warn_of_leaks(data: Dataset) -> None:
+    """Warn of columns that predict the target perfectly, since they are usually made from it."""
+    y = data.y
+    screened = (y.groupby(y, observed=True) if data.has_classes else y).head(_SCREENED_ROWS)
+    names = [
+        name
+        for name, x in data.X.items()
+        if _is_perfect(x.take(screened.index), screened, data.has_classes)
+        and _is_perfect(x, y, data.has_classes)
+    ]
+    if names:
+        tell(
+            f"warning: One column alone predicts {y.name!r} perfectly: {listed(names)}. If it is "
+            "not known before the outcome, leave it out with --drop. If it holds weights, name it "
+            "with --weight."
+        )
+
+
+def _is_perfect(x: pd.Series, y: pd.Series, has_classes: bool) -> bool:
+    """Return whether y follows from x by a rule that is too short to fit by chance.
+
+    The description length of the rule is compared with the entropy of y, both in nats.
+    """
+    value = pd.factorize(x, sort=True, use_na_sentinel=False)[0]
+    outcome = pd.factorize(y, sort=True)[0]
+    of_value = np.zeros(value.max() + 1, int)
+    of_value[value] = outcome
+    is_number = x.dtype.kind == "f"
+    if is_number and not has_classes and len(of_value) > 2 and outcome.any():
+        correlation = x.rank().corr(y.rank())
+        if abs(correlation) > _PERFECT_CORRELATION and x.count() > max(len(x) / 2, 10):
+            return True
+    if (of_value[value] != outcome).any():
+        return False
+    # The rule gives an outcome for each value, or for each run of numbers with where it ends.
+    counts = np.bincount(outcome)
+    length = len(of_value) * np.log(len(counts))
+    if is_number:
+        n_runs = 1 + np.count_nonzero(np.diff(of_value))
+        length = min(length, n_runs * np.log(len(counts) * len(of_value)))
+    entropy = -counts @ np.log(counts / len(y))
+    return bool(entropy > length + np.log(_ODDS_AGAINST_CHANCE))

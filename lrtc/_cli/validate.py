@@ -1,10 +1,14 @@
-"""``lrtc validate``."""
+"""``lrtc validate``, ``stability`` and ``refit``: apply a saved model to all rows of a file.
+
+``rows`` reads the file, and the library computes the tables that are printed here.
+"""
 
 from __future__ import annotations
 
 from argparse import Namespace
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,12 +24,9 @@ from .._model.view import View, labels_of
 from .._typing import Floats
 from .._validation.outcomes import read_observed
 from .console import tell
-from .frames import print_frame, write_frame
-from .labels import find_class
-from .outputs import check_output
-from .rows import Rows, labelled_rows, read_rows, taking_rows
-from .stability import print_stability
-from .writing import TABLES
+from .options import find_class, shown_class
+from .outputs import TABLES, check_output, print_frame, write_frame, write_text
+from .rows import ModelRows, labelled_rows, read_rows, taking_rows
 
 _N_CUTOFFS = 10
 _KEYS = ["class", "against_class", "leaf", "cutoff", "term"]
@@ -33,31 +34,40 @@ _MINOR_MEASURES = ["auc_standard_error", "ks_cutoff"]
 _MINOR_CUTOFFS = ["true_positives", "false_positives", "false_negatives", "true_negatives"]
 
 
-def run(options: Namespace) -> None:
+def validate(options: Namespace) -> None:
+    """Run ``lrtc validate``."""
     inputs = [options.model, options.file, *filter(None, [options.then])]
     check_output(options.output, TABLES, inputs)
     check_output(options.report, [".html", ".htm"], inputs)
     model = lrtc.load(options.model)
     _refuse_unused(options, bool(labels_of(model)))
     target = find_class(labels_of(model), options.odds_of, "--odds-of")
-    with labelled_rows(model, options, partial(_obstacle, options)) as (rows, n_rows):
+    with labelled_rows(model, options, partial(_why_not_partitions, options)) as (rows, n_rows):
         _review(model, rows, n_rows, target, options)
 
 
-def _obstacle(options: Namespace) -> str | None:
+def _why_not_partitions(options: Namespace) -> str | None:
+    """Return why these options cannot work on partitions, or None if they can."""
     asked = {
         "--report": options.report,
         "--then": options.then,
         "--table intervals": options.table == "intervals",
     }
     given = [option for option, value in asked.items() if value]
-    return f"{given[0]} needs all rows in memory. Leave it out, or name fewer." if given else None
+    return (
+        f"{given[0]} needs all rows in memory. Leave it out, or name fewer files."
+        if given
+        else None
+    )
 
 
-def _review(model: FittedModel, rows: Rows, n_rows: int, target: Any, options: Namespace) -> None:
+def _review(
+    model: FittedModel, rows: ModelRows, n_rows: int, target: Any, options: Namespace
+) -> None:
+    """Print and write everything that ``lrtc validate`` was asked for."""
     X, y, weights = rows
-    then = read_rows(model, options.then, options) if options.then else Rows(None, None, None)
-    review = _Review(taking_rows(model), X, y, weights, target, options)
+    then = read_rows(model, options.then, options) if options.then else ModelRows(None, None, None)
+    review = _ValidationTables(taking_rows(model), X, y, weights, target, options)
     table = getattr(review, options.table or "measures")()
     if not is_lazy(X):
         review.warn_of_training_rows()
@@ -72,7 +82,7 @@ def _review(model: FittedModel, rows: Rows, n_rows: int, target: Any, options: N
             sample_weight_now=weights,
             target=target,
         )
-        print_stability(moves, options.then, options.file)
+        _print_stability(moves, options.then, options.file)
     if options.report or options.output:
         print()
     if options.report:
@@ -92,19 +102,20 @@ def _review(model: FittedModel, rows: Rows, n_rows: int, target: Any, options: N
 
 
 def _refuse_unused(options: Namespace, has_classes: bool) -> None:
+    """Raise ValueError for an option that would have no effect."""
     if not has_classes and (options.cutoffs or options.table == "cutoffs"):
         raise ValueError("Cut-offs need classes, but this model predicts a quantity.")
     if options.cutoffs and options.table not in (None, "cutoffs"):
         raise ValueError(f"--cutoffs does not apply to --table {options.table}.")
     if options.cutoffs and options.output and options.table is None:
-        raise ValueError("-o writes one table. For that of --cutoffs, add --table cutoffs.")
+        raise ValueError("-o writes the measures. To write the cut-offs, add --table cutoffs.")
     if options.true_risk and options.table == "intervals":
         raise ValueError("--true-risk does not apply to --table intervals.")
 
 
 @dataclass(frozen=True)
-class _Review:
-    """Each choice of ``--table`` is the method of its name."""
+class _ValidationTables:
+    """Computes and prints the tables. Each choice of ``--table`` is the method of its name."""
 
     model: FittedModel
     X: Floats
@@ -115,6 +126,7 @@ class _Review:
 
     @property
     def one_of_two(self) -> Any:
+        """The class of ``--odds-of`` if the model has two classes, and else None."""
         return self.target if len(labels_of(self.model)) == 2 else None
 
     def measures(self) -> pd.DataFrame:
@@ -136,7 +148,7 @@ class _Review:
             tell("warning: These are the training rows, so the figures are too optimistic.")
 
     def print(self, table: pd.DataFrame) -> None:
-        """The chosen table whole, or else the chief columns of the measures and the cut-offs."""
+        """Print all of the chosen table, or else the main columns of the measures and cut-offs."""
         if self.options.table:
             self._print(self.options.table, table)
             return
@@ -169,3 +181,66 @@ class _Review:
             target=self.target,
             **settings,
         )
+
+
+def stability(options: Namespace) -> None:
+    """Run ``lrtc stability``."""
+    paths = options.then, options.file
+    check_output(options.output, TABLES, [options.model, *paths])
+    model = lrtc.load(options.model)
+    target = find_class(labels_of(model), options.odds_of, "--odds-of")
+    then, now = (read_rows(model, path, options) for path in paths)
+    table = lrtc.stability_table(
+        taking_rows(model),
+        then.X,
+        now.X,
+        sample_weight_then=then.weights,
+        sample_weight_now=now.weights,
+        n_bins=options.n_bins,
+        by_bin=options.by_bin,
+        target=target,
+    )
+    if options.output:
+        write_frame(table, options.output)
+    else:
+        print(f"Read {len(then.X):,} rows from {paths[0]} and {len(now.X):,} from {paths[1]}.")
+        _print_stability(table, *paths)
+
+
+def _print_stability(table: pd.DataFrame, then: Path, now: Path) -> None:
+    print_frame(f"Stability from {then} to {now}:", table, ["kind", "name", "bin"])
+
+
+def refit(options: Namespace) -> None:
+    """Run ``lrtc refit``."""
+    check_output(options.output, [".json"], [options.model, options.file])
+    model = lrtc.load(options.model)
+    labels = labels_of(model)
+    target = shown_class(labels, options.odds_of)
+    old = taking_rows(model)
+    with labelled_rows(model, options) as ((X, y, weights), n_rows):
+        old.verbose = is_lazy(X) or model.verbose
+        new = old.refit(X, y, weights, parts=options.parts)  # type: ignore[attr-defined]
+        new.encoding_, new.verbose = model.encoding_, model.verbose
+        is_shifted = bool(model.tree_.class_offset.any())
+        measure = partial(
+            lrtc.validation_table,
+            X=X,
+            y=y,
+            sample_weight=weights,
+            target=target,
+            true_risk=is_shifted,
+        )
+        before, after = measure(old), measure(taking_rows(new))
+    print(f"Refitted the {options.parts} on {count(n_rows, 'row')} from {options.file}.\n")
+    write_text(lrtc.export_text(new, target=target), None)
+    table = before.filter(["class"] * (len(labels) > 2) + ["leaf", "rows", "observed"])
+    table = table.assign(before=before["predicted"], after=after["predicted"])
+    mean = "prediction"
+    if labels:
+        event = class_text(before["class"].iloc[0], model.summary_.target)
+        mean = f"probability of {event}" if len(labels) == 2 else "probability"
+    plain = ", without the class weights" * is_shifted
+    print_frame(f"The mean {mean} in these rows{plain}:", table, ["class", "leaf"])
+    lrtc.save(new, options.output)
+    print(f"\nWrote {options.output}.")

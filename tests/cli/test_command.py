@@ -18,8 +18,8 @@ from sklearn.metrics import accuracy_score, log_loss
 from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
 
 import lrtc
-from lrtc._cli.columns.column import Column
-from lrtc._cli.folds import Folds
+from lrtc._cli.columns.column import FileColumn
+from lrtc._cli.folds import FoldPlan
 from lrtc._explain import top_reasons
 
 TABLE = customers(150)
@@ -135,7 +135,7 @@ def test_pruning_and_score_respect_time_and_groups(run, monkeypatch, options):
     monkeypatch.setattr(lrtc.LogisticModelTree, "fit", spy)
     arguments = ["--target=churn", *options.split()]
     assert run("fit", "data.csv", "-o", "new.json", *arguments).status == 0
-    splits = Folds(read("data.csv", *arguments)).splits()
+    splits = FoldPlan(read("data.csv", *arguments)).splits()
     assert_respected(table, splits)
     assert [rows.index.tolist() for rows, *_ in fits[1:]] == [list(each) for each, _ in splits]
     for rows, cv, groups in fits:
@@ -404,7 +404,9 @@ def test_predict_frees_each_batch_without_the_cycle_collector(run):
     try:
         assert len(run("predict", "m.json", "data.csv", "--reasons").table()) == 73
         held = [
-            each.name for each in gc.get_objects() if type(each) is Column and len(each.rows) == 73
+            each.name
+            for each in gc.get_objects()
+            if type(each) is FileColumn and len(each.rows) == 73
         ]
     finally:
         gc.enable()

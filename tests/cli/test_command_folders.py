@@ -10,7 +10,7 @@ from command_cases import run_fixture  # noqa: F401
 from pandas.testing import assert_frame_equal
 
 import lrtc
-from lrtc._cli.files import memory, text_files
+from lrtc._cli.files import text_files
 from lrtc._cli.large import engine, excerpt, pieces
 from lrtc._config import tuning
 
@@ -123,7 +123,7 @@ def test_one_large_file_is_cut_and_keeps_its_last_class(fitted, small_excerpt, m
     frame = LOANS.assign(bad=[*LOANS["bad"][:-1], "fraud"], many=np.arange(N_ROWS) % 60)
     expected = fitted(whole := write(frame), "--levels", "many")
     monkeypatch.setattr(pieces, "PIECE_CELLS", 5_000)
-    monkeypatch.setattr(excerpt, "_MOST_WITNESSES", 10)
+    monkeypatch.setattr(excerpt, "_MOST_EXAMPLES", 10)
     monkeypatch.setattr(text_files, "_BLOCK_CHARACTERS", (9_000, 9_000))
     assert_same(fitted(whole, *SMALL, "--levels", "many"), expected, frame)
 
@@ -209,6 +209,6 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch, line, file):
     (tmp_path / file).parent.mkdir()
     (tmp_path / file).write_text("12345\n")
     (tmp_path / "own").write_text(line)
-    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr(memory, "_ALL_GROUPS", tmp_path)
-    assert memory.memory_limit() == 12345
+    monkeypatch.setattr(engine, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(engine, "_ALL_GROUPS", tmp_path)
+    assert engine.memory_limit() == 12345

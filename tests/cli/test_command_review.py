@@ -13,8 +13,8 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import lrtc
-from lrtc._cli.messages import in_options
-from lrtc._cli.values import read_level_groups
+from lrtc._cli.arguments import in_options
+from lrtc._cli.knowledge import read_level_groups
 
 THEN, NOW = customers(400), customers(300, seed=1)
 NOW.loc[:9, "city"], NOW.loc[10:29, "city"] = None, "Oslo"  # training has neither

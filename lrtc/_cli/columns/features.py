@@ -1,4 +1,7 @@
-"""Hands a file's columns to a model's encoder, and keeps note of what it could not use."""
+"""Encodes a file's columns for a saved model, and records the cells that it could not use.
+
+``predict`` calls the ``FeatureReader`` for each batch, and ``rows`` for a whole table.
+"""
 
 from __future__ import annotations
 
@@ -15,26 +18,27 @@ from ..._data.columns import interleave
 from ..._data.encoding import UNSEEN, Coded, Encoding
 from ..._data.table_columns import ArrowColumn
 from ..._explain.wording import count
-from ..._typing import Floats
-from ..._typing import Table as AnyTable
+from ..._typing import Floats, Table
 from ..console import listed
-from .column import FULL_WIDTH, Column
-from .levels import with_narrow_levels
+from .column import FULL_WIDTH, FileColumn
+from .levels import with_half_width_levels
 from .marks import NumberColumns
-from .table import Table
+from .table import FileTable
 from .version_1 import LooseLevels, read_numbers
 
 
 class AlreadyEncoded(Encoding):
     """Lets a model score, and give reasons for, rows that were encoded once."""
 
-    def transform(self, X: AnyTable, owner: str = "") -> Floats:
+    def transform(self, X: Table, owner: str = "") -> Floats:
         return np.ascontiguousarray(X)
 
 
 class FeatureReader:
-    def __init__(self, encoding: Encoding, table: Table, decimal_mark: str | None) -> None:
-        self._encoding, self._table, self._decimal_mark = encoding.unbinned, table, decimal_mark
+    """Finds a model's features in a table, and encodes their rows as in training."""
+
+    def __init__(self, encoding: Encoding, table: FileTable) -> None:
+        self._encoding, self._table = encoding.unbinned, table
         self._cut = encoding.cut
         self._positions = _find_features(encoding, table)
         for j, position in self._positions.items():
@@ -49,10 +53,11 @@ class FeatureReader:
         self._n_unseen: Counter[int] = Counter()
         self._first_unseen: dict[int, str] = {}
 
-    def read(self, columns: list[Column]) -> Floats:
+    def read(self, columns: list[FileColumn]) -> Floats:
+        """Return a batch's encoded matrix, of shape (n_rows, n_features)."""
         features = {j: columns[position] for j, position in self._positions.items()}
         if self._numbers is None:
-            self._numbers = NumberColumns(columns, self._table.file.separator, self._decimal_mark)
+            self._numbers = self._table.number_columns(columns)
             self._adopt_options(features, self._numbers)
         n_rows = len(columns[0].rows)
         coded: list[Coded] = [(np.full(n_rows, float(UNSEEN)), None)] * self._encoding.n_features
@@ -68,16 +73,16 @@ class FeatureReader:
         self._empty.intersection_update(self._encoding.blanks.empty_columns(matrix))
         return self._cut(matrix, in_place=True)
 
-    def settled(self) -> FeatureReader:
-        """A small copy, which reads other rows of the table by the marks that this has found."""
-        twin = copy.copy(self)
-        twin._table = self._table.without_parts()
-        twin._numbers = self._numbers and self._numbers.settled()
-        twin._empty, twin._n_unseen, twin._first_unseen = set(), Counter(), {}
-        return twin
+    def for_other_rows(self) -> FeatureReader:
+        """Return a small copy that reads other rows with the decimal marks found so far."""
+        other = copy.copy(self)
+        other._table = self._table.without_parts()
+        other._numbers = self._numbers and self._numbers.for_other_rows()
+        other._empty, other._n_unseen, other._first_unseen = set(), Counter(), {}
+        return other
 
-    def _adopt_options(self, features: dict[int, Column], numbers: NumberColumns) -> None:
-        """This file's own words for missing, and its decimal mark in levels that are numbers."""
+    def _adopt_options(self, features: dict[int, FileColumn], numbers: NumberColumns) -> None:
+        """Add this file's words for missing and its decimal marks to the encoding."""
         encoding = self._encoding
         if encoding.conventions is None:
             return
@@ -89,14 +94,15 @@ class FeatureReader:
         conventions = replace(encoding.conventions, styles=styles, missing=missing)
         self._encoding = replace(encoding, conventions=conventions)
 
-    def _read_levels(self, j: int, column: Column) -> Coded:
+    def _read_levels(self, j: int, column: FileColumn) -> Coded:
+        """Encode a categorical feature, and count its cells with unseen levels."""
         if j in self._old_levels:
             positions, codes = column.codes, np.append(UNSEEN, self._old_levels[j].read(column))
         else:
             positions, codes = self._recode(j, column)
             if (codes[1:] == UNSEEN).any() and column.is_text_type and column.has(FULL_WIDTH):
-                narrow = with_narrow_levels(column, self._encoding.levels[j] or ())
-                positions, codes = self._recode(j, narrow)
+                half_width = with_half_width_levels(column, self._encoding.levels[j] or ())
+                positions, codes = self._recode(j, half_width)
         if (codes[1:] == UNSEEN).any():
             unseen = (codes[positions + 1] == UNSEEN) & ~column.are_blank()
             if unseen.any():
@@ -104,13 +110,13 @@ class FeatureReader:
                 self._first_unseen.setdefault(j, column.locate(int(unseen.argmax())))
         return positions, codes
 
-    def _recode(self, j: int, column: Column) -> Any:
+    def _recode(self, j: int, column: FileColumn) -> Any:
         cells = column.cells if pa.types.is_temporal(column.cells.type) else column.text
         cells = cells if column.is_typed else cells.fill_null("")  # which may be a level
         return self._encoding.recode(j, ArrowColumn(cells))
 
-    def doubts(self) -> Iterator[str]:
-        """Known once all rows are read."""
+    def problems(self) -> Iterator[str]:
+        """Yield warnings about unseen levels and blank columns. Call this after the last batch."""
         labels = self._encoding.labels
         for j, n_cells in sorted(self._n_unseen.items()):
             yield (
@@ -122,8 +128,8 @@ class FeatureReader:
                 yield f"Column {labels[j]!r} is blank in every row."
 
 
-def _find_features(encoding: Encoding, table: Table) -> dict[int, int]:
-    """Where each feature is in the file, but for the identifiers that the model ignores."""
+def _find_features(encoding: Encoding, table: FileTable) -> dict[int, int]:
+    """Return each feature's position in the file, except for ids that the model ignores."""
     names = {j: name for j, name in enumerate(encoding.columns) if encoding.levels[j] != ()}
     absent = [name for name in names.values() if not table.has(name)]
     if not absent:
@@ -138,7 +144,7 @@ def _find_features(encoding: Encoding, table: Table) -> dict[int, int]:
         )
     if len(table.names) != encoding.n_features:
         raise ValueError(
-            f"The model was fitted without column names, so {table.path} must have just its "
-            f"{encoding.n_features} columns, in order, or call them x0, x1 and so on."
+            f"The model was fitted without column names, so {table.path} must have exactly its "
+            f"{encoding.n_features} columns, in order. Or name the columns x0, x1 and so on."
         )
     return {j: j for j in names}

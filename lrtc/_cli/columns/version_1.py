@@ -15,11 +15,11 @@ from ..._data.levels import UNSEEN, ExactLevels
 from ..._data.numbers import SIGNS
 from ..._data.spelling import COMMON_MISSING, tidy, without_point
 from ..._typing import Floats
-from .column import Column
+from .column import FileColumn
 from .marks import NumberColumns
 
 
-def read_numbers(column: Column, numbers: NumberColumns) -> Floats:
+def read_numbers(column: FileColumn, numbers: NumberColumns) -> Floats:
     """Any sign may appear, and a word for missing counts only as it is spelled."""
     if column.missing_words:
         blank = pa.array(column.is_among(column.missing_words)[column.codes])
@@ -37,7 +37,7 @@ class LooseLevels:
         self._loose = {_key(level): code for code, level in known if keys[_key(level)] == 1}
         self._numeric = {level: code for code, level in known if not isinstance(level, str)}
 
-    def read(self, column: Column) -> Floats:
+    def read(self, column: FileColumn) -> Floats:
         """The code of each distinct cell."""
         missing = column.is_missing(COMMON_MISSING)
         return np.array(list(map(self._match, column.values.to_pylist(), missing)), float)

@@ -1,1 +1,4 @@
-"""From files of any format to batches of cells. This imports nothing heavy."""
+"""Reads files of any format as batches of cells.
+
+``formats.open_file`` is the entry. This file imports nothing, since ``--help`` loads ``paths``.
+"""

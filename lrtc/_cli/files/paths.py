@@ -1,4 +1,7 @@
-"""Finds the files that a folder or a pattern stands for. This imports nothing heavy."""
+"""Finds the files that a folder or a pattern stands for.
+
+``arguments`` imports this module, so it must import nothing heavy.
+"""
 
 from __future__ import annotations
 
@@ -17,8 +20,8 @@ _WILDCARD = re.compile(r"[*?[]")
 _NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
-class Several(tuple[Path, ...]):
-    """What a shell makes of a pattern."""
+class SeveralPaths(tuple[Path, ...]):
+    """The paths into which a shell expanded a pattern."""
 
     @cached_property
     def shared_parts(self) -> tuple[str, ...]:
@@ -28,9 +31,9 @@ class Several(tuple[Path, ...]):
         return f"{self[0]} and {len(self) - 1:,} more"
 
 
-def find_files(source: Path | Several) -> list[Path]:
-    """In natural order, so part-2 comes before part-10."""
-    if isinstance(source, Several):
+def find_files(source: Path | SeveralPaths) -> list[Path]:
+    """Return the files of a source in natural order, so that part-2 comes before part-10."""
+    if isinstance(source, SeveralPaths):
         found = [file for path in source if not _is_marker(path) for file in _within(path)]
     elif source.is_dir():
         found = _within(source)
@@ -47,8 +50,8 @@ def find_files(source: Path | Several) -> list[Path]:
     return sorted(files, key=_natural)
 
 
-def folder_keys(source: Path | Several, file: Path) -> dict[str, str | None]:
-    """The columns that folders such as year=2024 give to a file's rows."""
+def folder_keys(source: Path | SeveralPaths, file: Path) -> dict[str, str | None]:
+    """Return the columns and values that folders such as year=2024 give to a file's rows."""
     pairs = (part.name.partition("=") for part in _below(source, file)[:-1])
     return {
         unquote(key): None if value == _NULL_KEY else unquote(value)
@@ -57,9 +60,9 @@ def folder_keys(source: Path | Several, file: Path) -> dict[str, str | None]:
     }
 
 
-def _below(source: Path | Several, path: Path) -> list[Path]:
-    """The parts of a path below what all of the source's files share."""
-    if isinstance(source, Several):
+def _below(source: Path | SeveralPaths, path: Path) -> list[Path]:
+    """Return the parts of a path below the folder that all of the source's files share."""
+    if isinstance(source, SeveralPaths):
         path = path.absolute()
         shared = source.shared_parts
     elif source.exists():
@@ -70,7 +73,10 @@ def _below(source: Path | Several, path: Path) -> list[Path]:
 
 
 def _within(path: Path) -> list[Path]:
-    """Beside tables, a .txt file is taken for a note."""
+    """Return the tables in a folder, or the path itself if it is a file.
+
+    A .txt file counts only if there is no other table, since it is otherwise probably a note.
+    """
     if not path.is_dir():
         return [path]
     files = list(_walk(path))
@@ -85,10 +91,11 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 
 def _is_marker(path: Path) -> bool:
-    """Such as _SUCCESS, _temporary and .part-0.crc."""
+    """Return whether a name is one to ignore, such as _SUCCESS, _temporary or .part-0.crc."""
     return path.name.startswith((".", "_")) and "=" not in path.name
 
 
 def _natural(path: Path) -> tuple[list[list[int | str]], Path]:
+    """Return a sort key that compares runs of digits as numbers."""
     parts = (enumerate(re.split("([0-9]+)", part)) for part in path.parts)
     return [[int(text) if i % 2 else text for i, text in part] for part in parts], path

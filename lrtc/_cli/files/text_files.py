@@ -1,26 +1,32 @@
-"""Reads CSV and other text tables."""
+"""Reads CSV and other text tables, which may be compressed.
+
+``formats`` calls ``open_delimited``. Arrow parses the regular blocks of a file, and the slower
+``csv`` module parses blocks that have uneven rows or padding.
+"""
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 import re
+import zipfile
+import zlib
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, BinaryIO, NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from .batches import Batch, Opened, to_batch
-from .decoding import open_text
-from .layout import NUMBER, Header, Row, find_header, head_size
+from .batches import Batch, OpenedFile, to_batch
+from .header import NUMBER, Header, Row, find_header, head_size
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _SEPARATORS |= {"，": "full-width commas", " ": "spaces"}
@@ -30,20 +36,33 @@ _LONGEST_LINE = 1 << 20
 _CHARACTERS_PER_COLUMN = 20_000
 _BLOCK_CHARACTERS = (1 << 21, 1 << 25)  # the least and most
 
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+_ENCODINGS = ["utf-16", "utf-32", "cp1252", "gb18030"]  # besides UTF-8
+_SAMPLE_BYTES = 200_000
+_ADVICE = "Name its encoding, as in --encoding cp1252. Other common ones are gbk, cp1251 and cp932."
 
-class Dialect(NamedTuple):
+
+class TextDialect(NamedTuple):
+    """The characters that separate and quote the cells of a text file."""
+
     separator: str
     quote: str  # "" for none
 
     def skips_spaces(self, text: str) -> bool:
-        """Elsewhere a cell keeps its padding, as it does in pandas."""
-        padded = f"{re.escape(self.separator)} +{self.quote}"
-        return self.separator == " " or bool(self.quotes(text) and re.search(padded, text))
+        """Return whether to skip spaces before the cells of this text.
 
-    def quotes(self, text: str) -> int:
-        return text.count(self.quote) if self.quote and self.quote in text else 0  # in is quicker
+        That is needed if spaces are the separator or precede a quote. Otherwise a cell keeps its
+        padding, as it does in pandas.
+        """
+        padded = f"{re.escape(self.separator)} +{self.quote}"
+        return self.separator == " " or bool(self.count_quotes(text) and re.search(padded, text))
+
+    def count_quotes(self, text: str) -> int:
+        # Most blocks have none, and a search is quicker than a count.
+        return text.count(self.quote) if self.quote and self.quote in text else 0
 
     def rows(self, lines: Iterable[str], skip_spaces: bool = True, start: int = 1) -> Iterator[Row]:
+        """Yield the cells of each row. ``start`` is the number of the first row, for messages."""
         if self.separator == " ":
             lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
         csv.field_size_limit(_LONGEST_LINE)
@@ -56,7 +75,8 @@ class Dialect(NamedTuple):
             raise _open_quote(start) from None
 
 
-def open_delimited(path: Path, encoding: str, options: Namespace) -> Opened:
+def open_delimited(path: Path, encoding: str, options: Namespace) -> OpenedFile:
+    """Find the dialect and the header of a text table, and return it ready for reading."""
     with open_text(path, encoding) as text:
         lines = list(islice(_lines(text), head_size(options)))
         dialect = _find_dialect("".join(lines[options.skip_rows :]), options)
@@ -64,28 +84,32 @@ def open_delimited(path: Path, encoding: str, options: Namespace) -> Opened:
         header = find_header(list(islice(rows, len(lines))), options)
     form = "separated by " + _SEPARATORS.get(dialect.separator, repr(dialect.separator))
     facts = ["single quotes"] * (dialect.quote == "'")
-    return Opened(header, _batches(path, encoding, dialect, header), form, facts, dialect.separator)
+    return OpenedFile(
+        header, _batches(path, encoding, dialect, header), form, facts, dialect.separator
+    )
 
 
-def _find_dialect(text: str, options: Namespace) -> Dialect:
-    """The one that cuts the most rows into equally many clean cells."""
+def _find_dialect(text: str, options: Namespace) -> TextDialect:
+    """Return the dialect that cuts the most rows into equally many clean cells."""
     lines = text[:_DIALECT_CHARACTERS].splitlines(keepends=True) or [""]
     separators = [options.separator] if options.separator else list(_SEPARATORS)
-    dialects = [Dialect(each, _find_quote(text, each, options.quote)) for each in separators]
-    fits = [_fit(dialect, lines) for dialect in dialects]
+    dialects = [TextDialect(each, _find_quote(text, each, options.quote)) for each in separators]
+    scores = [_dialect_score(dialect, lines) for dialect in dialects]
     # Beside tabs, spaces only separate bare numbers.
-    if not options.separator and fits[0] and any(" " in line for line in lines):
-        fits[-1] *= 2 * (2 * len(_NUMBERS_IN_ONE_CELL.findall("".join(lines))) > len(lines))
-    return dialects[int(np.argmax(fits))]  # tabs for one column, whose cells may hold commas
+    if not options.separator and scores[0] and any(" " in line for line in lines):
+        scores[-1] *= 2 * (2 * len(_NUMBERS_IN_ONE_CELL.findall("".join(lines))) > len(lines))
+    return dialects[int(np.argmax(scores))]  # tabs for one column, whose cells may hold commas
 
 
 def _find_quote(text: str, separator: str, given: str | None) -> str:
+    """Return the given quote, or else the one that surrounds more cells."""
     edge = f"[{re.escape(separator)}\n]"
     n_cells = {q: len(re.findall(f"{edge} *{q}[^{q}\n]*{q} *(?={edge})", text)) for q in "\"'"}
     return max(n_cells, key=n_cells.__getitem__) if given is None else given
 
 
-def _fit(dialect: Dialect, lines: list[str]) -> float:
+def _dialect_score(dialect: TextDialect, lines: list[str]) -> float:
+    """Return about how many lines the dialect cuts into equally many clean cells; 0 if few."""
     rows = [row for row in dialect.rows(lines) if "".join(row).strip()]
     widths = [len(row) for row in rows]
     counts = Counter(width for width in widths if width > 1)
@@ -101,8 +125,11 @@ def _fit(dialect: Dialect, lines: list[str]) -> float:
     )
 
 
-def _batches(path: Path, encoding: str, dialect: Dialect, header: Header) -> Iterator[Batch]:
-    """Reads blocks here, since Arrow's own streaming can abort a process that ends early."""
+def _batches(path: Path, encoding: str, dialect: TextDialect, header: Header) -> Iterator[Batch]:
+    """Yield the rows below the header, one block of text at a time.
+
+    Arrow's own streaming reader is not used, since it can abort a process that ends early.
+    """
     width, start = len(header.names), header.n_rows + 1
     size = int(np.clip(width * _CHARACTERS_PER_COLUMN, *_BLOCK_CHARACTERS))
     with open_text(path, encoding) as text:
@@ -119,15 +146,20 @@ def _batches(path: Path, encoding: str, dialect: Dialect, header: Header) -> Ite
 
 
 def _lines(text: TextIO) -> Iterator[str]:
+    """Yield lines without NUL characters and byte-order marks. Refuse a line that is too long."""
     while line := text.readline(_LONGEST_LINE):
         if len(line) == _LONGEST_LINE:
-            raise ValueError(f"A line is longer than {_LONGEST_LINE:,} characters.")
+            raise ValueError(f"A line is longer than the limit of {_LONGEST_LINE:,} characters.")
         yield line.replace("\0", "").removeprefix("\ufeff")
 
 
-def _parse_regular(block: str, dialect: Dialect, width: int) -> list[pa.Array] | None:
-    """The fast way, for a block of whole, even rows with no spaces to skip before a cell."""
-    if dialect.quotes(block) % 2 or dialect.skips_spaces(block) or not dialect.separator.isascii():
+def _parse_regular(block: str, dialect: TextDialect, width: int) -> list[pa.Array] | None:
+    """Parse a block with Arrow. Return None unless its rows are whole, even and not padded."""
+    if (
+        dialect.count_quotes(block) % 2
+        or dialect.skips_spaces(block)
+        or not dialect.separator.isascii()
+    ):
         return None
     types = {str(j): pa.string() for j in range(width)}
     buffer = pa.BufferOutputStream()  # Arrow's threads must hold nothing of Python's
@@ -146,8 +178,8 @@ def _parse_regular(block: str, dialect: Dialect, width: int) -> list[pa.Array] |
     return None
 
 
-def _block_rows(block: str, rest: TextIO, dialect: Dialect, start: int) -> Iterator[Row]:
-    """The last row may run on past the block, inside quotes."""
+def _block_rows(block: str, rest: TextIO, dialect: TextDialect, start: int) -> Iterator[Row]:
+    """Yield the rows of a block. If it ends inside quotes, its last row goes on into ``rest``."""
     lines = io.StringIO(block)
     for row in dialect.rows(chain(lines, _lines(rest)), dialect.skips_spaces(block), start):
         yield row
@@ -156,7 +188,10 @@ def _block_rows(block: str, rest: TextIO, dialect: Dialect, start: int) -> Itera
 
 
 def _refuse_open_quote(batch: Batch, separator: str) -> None:
-    """It swallows the rows below, and in the last column does not even make its own ragged."""
+    """Raise ValueError if a cell seems to contain whole rows, as after an unclosed quote.
+
+    In the last column such a quote does not make its row ragged, so that is checked as well.
+    """
     last, n_marks = batch.columns[-1], len(batch.columns) - 1
     broken = pc.indices_nonzero(pc.match_substring(last, "\n")).to_pylist()
     suspects = [
@@ -173,3 +208,54 @@ def _open_quote(row: int) -> ValueError:
         f"Row {row} has a quote that is not closed. Close it, or pass --quote none if quotes are "
         "plain text in this file."
     )
+
+
+def unpacked(file: BinaryIO, suffix: str) -> Any:
+    """Return a stream of the file's content, decompressed as its suffix says."""
+    if suffix.lower() != ".zip":
+        return pa.input_stream(file, _COMPRESSIONS.get(suffix.lower()))
+    archive = zipfile.ZipFile(file)
+    names = [x for x in archive.namelist() if not x.endswith("/") and "__MACOSX" not in x]
+    if len(names) != 1:
+        raise OSError(f"it holds {len(names)} files, so unpack it first")
+    return archive.open(names[0])
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[Any]:
+    try:
+        with path.open("rb") as file, unpacked(file, path.suffix) as stream:
+            yield stream
+    except (OSError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:  # or a password
+        raise ValueError(f"Cannot read {path}: {error}.") from error
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    try:
+        with open_bytes(path) as stream, io.TextIOWrapper(stream, encoding) as text:
+            yield text
+    except UnicodeError:
+        raise ValueError(f"Part of {path} is not {encoding} text. {_ADVICE}") from None
+
+
+def find_encoding(path: Path) -> str:
+    """Return UTF-8 if the file's start is valid as that, or else charset-normalizer's choice.
+
+    The library alone takes some valid UTF-8 for GB18030, and a Chinese header above many numbers
+    for cp1252.
+    """
+    with open_bytes(path) as stream:
+        sample = stream.read(_SAMPLE_BYTES)
+    with suppress(UnicodeError):  # the sample may end within a character
+        codecs.getincrementaldecoder("utf-8")().decode(sample, len(sample) < _SAMPLE_BYTES)
+        return "utf-8"
+    from charset_normalizer import from_bytes
+
+    # A table's digits would drown a header in another script. Only UTF-16 and UTF-32 hold NUL.
+    words = [] if b"\0" in sample else re.findall(rb'[\x80-\xff]{4}[^\s,;"]*', sample)
+    sample = b" ".join(words[:-1] or words) or sample
+    match = from_bytes(sample, steps=1, chunk_size=len(sample), cp_isolation=_ENCODINGS).best()
+    if match is None:
+        raise ValueError(f"{path} is not text in UTF-8, UTF-16, cp1252 or GB18030. {_ADVICE}")
+    return codecs.lookup(match.encoding).name

@@ -1,4 +1,7 @@
-"""Reads Excel and OpenDocument workbooks."""
+"""Reads Excel and OpenDocument workbooks with python-calamine.
+
+``formats`` calls ``open_workbook``. Cells become text, so that a sheet is then read like a CSV.
+"""
 
 from __future__ import annotations
 
@@ -18,16 +21,16 @@ from typing import Any
 from ..._config.limits import check_limit
 from ..._data.spelling import name_key
 from ..console import listed, quoted
-from .batches import Batch, Opened, batch_rows, to_batch
-from .layout import MARGIN_ROWS, Header, Row, find_header, head_size
-from .typed_files import MOST_CELLS
+from .batches import MOST_CELLS, Batch, OpenedFile, batch_rows, to_batch
+from .header import MARGIN_ROWS, Header, Row, find_header, head_size
 
 _TIMES_LONGER = 5
 _DECLARED_CORNER = re.compile(rb'dimension ref="\w+:([A-Z]+)(\d+)"')
 _FILLED_CELL = re.compile(rb'\br="([A-Z]+)(\d+)"[^>]*(?<!/)>\s*<[^/]')
 
 
-def open_workbook(path: Path, options: Namespace) -> Opened:
+def open_workbook(path: Path, options: Namespace) -> OpenedFile:
+    """Choose a sheet and find its header, and return it ready for reading."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -42,8 +45,8 @@ def open_workbook(path: Path, options: Namespace) -> Opened:
     header = find_header(head, options)
     batches = _batches(chain(head[header.n_rows :], rows), header)
     fact = f"sheet {quoted(sheet.name)}"
-    guess = "" if options.sheet or sheet.name == book.sheet_names[0] else f"Read from {fact}."
-    return Opened(header, batches, "a workbook", [fact], guess=guess)
+    notice = "" if options.sheet or sheet.name == book.sheet_names[0] else f"Read from {fact}."
+    return OpenedFile(header, batches, "a workbook", [fact], notice=notice)
 
 
 def _batches(rows: Iterator[Row], header: Header) -> Iterator[Batch]:
@@ -54,20 +57,25 @@ def _batches(rows: Iterator[Row], header: Header) -> Iterator[Batch]:
 
 
 def _check_sheet_sizes(path: Path) -> None:
-    """Filled cells are held as one block, so a lone one in a far corner would exhaust memory."""
+    """Refuse an xlsx sheet whose filled cells span too large a rectangle.
+
+    The reader allocates that rectangle, so one cell in a far corner would exhaust the memory.
+    """
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
         for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
             with archive.open(name) as sheet:
                 start = sheet.read(4096)
-                if _span(_DECLARED_CORNER.findall(start))[0] > MOST_CELLS:  # formats count in it
+                if (
+                    _span(_DECLARED_CORNER.findall(start))[0] > MOST_CELLS
+                ):  # includes formatted blanks
                     size, corner = _span(_FILLED_CELL.findall(start + sheet.read()))
                     check_limit(size, MOST_CELLS, f"cells in a sheet that reaches to {corner}")
 
 
 def _span(cells: list[tuple[bytes, bytes]]) -> tuple[int, str]:
-    """The number of cells from A1 to the corner beyond these, and its name."""
+    """Return the size of the rectangle from A1 that holds these cells, and its corner's name."""
     letters = max((column for column, _ in cells), key=lambda x: (len(x), x), default=b"")
     height = max((int(row) for _, row in cells), default=0)
     width = sum((letter - ord("@")) * 26**place for place, letter in enumerate(letters[::-1]))
@@ -75,7 +83,7 @@ def _span(cells: list[tuple[bytes, bytes]]) -> tuple[int, str]:
 
 
 def _choose_sheet(book: Any, options: Namespace) -> Any:
-    """The sheet asked for, or the visible one with most of a model's columns, or the first."""
+    """Return the sheet of ``--sheet``, or the one with most of a model's columns, or the first."""
     from python_calamine import SheetVisibleEnum
 
     wanted = options.sheet
@@ -83,7 +91,9 @@ def _choose_sheet(book: Any, options: Namespace) -> Any:
     if wanted or not names:
         names = [x for x in book.sheet_names if not wanted or name_key(x) == name_key(wanted)]
     if not names:
-        raise ValueError(f"There is no sheet {wanted!r}, only {listed(book.sheet_names)}.")
+        raise ValueError(
+            f"There is no sheet {wanted!r}. The sheets are {listed(book.sheet_names)}."
+        )
     known = inspect.signature(book.get_sheet_by_name).parameters  # new releases warn without it
     load = partial(
         book.get_sheet_by_name, **{x: False for x in ["load_merged_cells"] if x in known}
@@ -93,17 +103,17 @@ def _choose_sheet(book: Any, options: Namespace) -> Any:
         keys = set(map(name_key, options.needs))
         return max(tables, key=partial(_n_found, keys), default=None) or load(names[0])
     first = next(tables, None) or load(names[0])
-    for other in tables if first.height < MARGIN_ROWS else ():  # it may be a cover
+    for other in tables if first.height < MARGIN_ROWS else ():  # it may be a cover page
         if other.height > _TIMES_LONGER * first.height:
             raise ValueError(
-                f"Pass --sheet {quote(other.name)} for its {other.height:,} rows, or "
-                f"--sheet {quote(first.name)} for the first sheet's {first.height}."
+                f"The first sheet is much shorter than another. Pass --sheet {quote(other.name)} "
+                f"({other.height:,} rows) or --sheet {quote(first.name)} ({first.height} rows)."
             )
     return first
 
 
 def _n_found(keys: set[str], sheet: Any) -> int:
-    """The most of these names that one row holds."""
+    """Return the largest number of these names that one row at the top of the sheet holds."""
     rows = islice(sheet.iter_rows(), MARGIN_ROWS)
     return max(len(keys & {name_key(_cell_text(cell)) for cell in row}) for row in rows)
 

@@ -1,4 +1,8 @@
-"""Cuts a table's files into pieces that Dask's workers read, a few at a time."""
+"""Cuts a table's files into pieces that Dask's workers read, a few at a time.
+
+``engine`` makes the ``TablePieces``. ``cleaning`` and ``rows`` give it a function that turns the
+columns of one piece into a frame.
+"""
 
 from __future__ import annotations
 
@@ -17,98 +21,109 @@ import pyarrow as pa
 from ..._data.doubts import made_up_rows
 from ..._distributed.partitions import Partitions, Rows
 from ..._native.files import atomic_write
-from ..columns.column import Column
-from ..columns.table import Table
+from ..columns.column import FileColumn
+from ..columns.table import FilePart, FileTable
 from ..files.batches import Batch, joined
-from ..files.data_rows import Skipped
+from ..files.footer import SkippedRows
 from ..files.formats import PARQUET, parquet_file
-from ..files.sources import Part
 from .excerpt import Excerpt
 
 PIECE_CELLS = 4_000_000
 
-Reader = Callable[[list[Column]], pd.DataFrame]
+Reader = Callable[[list[FileColumn]], pd.DataFrame]
 
 
 @dataclass(frozen=True)
-class Piece:
-    part: Part
+class TablePiece:
+    """The rows that make one Dask partition."""
+
+    part: FilePart
     name: str
-    is_copy: bool  # in the scratch folder, since text can only be read from its start
+    is_copy: (
+        bool  # whether it was copied to the scratch folder; text cannot be read from the middle
+    )
 
 
 @dataclass(frozen=True)
-class _Found:
-    pieces: list[Piece]
+class _ScanResult:
+    """What the first pass found in some files. Results are joined by adding them."""
+
+    pieces: list[TablePiece]
     n_rows: int
-    skipped: Skipped
+    skipped: SkippedRows
     excerpt: Excerpt | None
 
-    def __add__(self, other: _Found) -> _Found:
+    def __add__(self, other: _ScanResult) -> _ScanResult:
         a, b = self.excerpt, other.excerpt
         sums = self.pieces + other.pieces, self.n_rows + other.n_rows, self.skipped + other.skipped
-        return _Found(*sums, a + b if a and b else a or b)
+        return _ScanResult(*sums, a + b if a and b else a or b)
 
 
-class Pieces:
-    def __init__(self, table: Table, about_rows: float, scratch: Path) -> None:
+class TablePieces:
+    """A table that is read in pieces. Call ``scan`` before ``total`` or ``frame``."""
+
+    def __init__(self, table: FileTable, about_rows: float, scratch: Path) -> None:
         self.table, self._about_rows, self._scratch = table, about_rows, scratch
         self._piece_rows = max(PIECE_CELLS // len(table.names), 1)
-        self._pieces: list[Piece] = []
+        self._pieces: list[TablePiece] = []
         self.n_rows = 0
 
-    def survey(self) -> Excerpt:
-        """The first pass, which finds the pieces."""
-        files = [replace(part, path=part.path.absolute()) for part in self.table.source.parts]
-        parts = list(chain(*map(self._divided, files)))
-        found: _Found = _total("the files", self._for_workers()._cut, parts)
+    def scan(self) -> Excerpt:
+        """Read all files once to find the pieces and count the rows, and return an excerpt."""
+        files = [part._replace(path=part.path.absolute()) for part in self.table.parts]
+        parts = list(chain(*map(self._split_row_groups, files)))
+        found: _ScanResult = _total("the files", self._for_workers()._scan_part, parts)
         if found.excerpt is None:
             raise self.table.no_rows()
-        self._pieces, self.n_rows, self.table.passed = found.pieces, found.n_rows, found.skipped
+        self._pieces, self.n_rows, self.table.skipped = found.pieces, found.n_rows, found.skipped
         return found.excerpt
 
     def total(self, read: Reader, measure: Callable[[pd.DataFrame], Any]) -> Any:
-        """The sum of a measure of each piece, in a pass that reads every cell."""
-        load = _Loader(self._for_workers(), read)
+        """Return the sum over all pieces of ``measure(read(columns))``."""
+        load = _PieceLoader(self._for_workers(), read)
         return _total("the cells", lambda piece: measure(load(piece)), self._pieces)
 
     def frame(self, read: Reader, like: pd.DataFrame) -> Any:
-        """A Dask DataFrame with a partition for each piece."""
+        """Return a Dask DataFrame with a partition for each piece, and the columns of ``like``."""
         import dask.dataframe as dd
 
-        load = _Loader(self._for_workers(), read)
+        load = _PieceLoader(self._for_workers(), read)
         return dd.from_map(load, self._pieces, meta=like[:0], enforce_metadata=False)
 
-    def _for_workers(self) -> Pieces:
-        """Without the lists of files and pieces, which every task would carry."""
-        return Pieces(self.table.without_parts(), self._about_rows, self._scratch)
+    def _for_workers(self) -> TablePieces:
+        """Return a copy without the lists of files and pieces, which every task would carry."""
+        return TablePieces(self.table.without_parts(), self._about_rows, self._scratch)
 
-    def _divided(self, part: Part) -> Iterator[Part]:
+    def _split_row_groups(self, part: FilePart) -> Iterator[FilePart]:
+        """Split a Parquet file into parts of about one piece each. Other files stay whole."""
         if part.path.suffix.lower() not in PARQUET:
             yield part
             return
         file = parquet_file(part.path).metadata
         sizes = [file.row_group(i).num_rows for i in range(file.num_row_groups)]
-        for groups in _runs(iter(range(len(sizes))), sizes.__getitem__, self._piece_rows):
-            yield replace(part, row_groups=tuple(groups))
+        for groups in _group_by_size(iter(range(len(sizes))), sizes.__getitem__, self._piece_rows):
+            yield part._replace(row_groups=tuple(groups))
         if not sizes:
             yield part
 
-    def _cut(self, part: Part) -> _Found:
-        skipped = Skipped()
-        runs = _runs(self.table.batches_of(part, skipped), lambda b: len(b.rows), self._piece_rows)
+    def _scan_part(self, part: FilePart) -> _ScanResult:
+        """Read one part. If it is larger than a piece, copy it to the scratch folder in pieces."""
+        skipped = SkippedRows()
+        runs = _group_by_size(
+            self.table.batches_of(part, skipped), lambda b: len(b.rows), self._piece_rows
+        )
         ahead = list(islice(runs, 2))
-        found, is_copy = _Found([], 0, Skipped(), None), len(ahead) > 1
+        found, is_copy = _ScanResult([], 0, SkippedRows(), None), len(ahead) > 1
         for run in chain((ahead.pop(0) for _ in range(len(ahead))), runs):
             batch = joined(run)
-            piece = Piece(part, str(batch.rows[0]), is_copy)
+            piece = TablePiece(part, str(batch.rows[0]), is_copy)
             if is_copy:
                 self._write_copy(piece, batch)
             excerpt = Excerpt.of(batch, self.table.file.is_typed, self._about_rows)
-            found += _Found([piece], len(batch.rows), Skipped(), excerpt)
+            found += _ScanResult([piece], len(batch.rows), SkippedRows(), excerpt)
         return replace(found, skipped=skipped)
 
-    def _write_copy(self, piece: Piece, batch: Batch) -> None:
+    def _write_copy(self, piece: TablePiece, batch: Batch) -> None:
         if not self._scratch.is_dir():
             raise ValueError(
                 f"{piece.part.path} must be cut into pieces, but the workers cannot see "
@@ -123,24 +138,27 @@ class Pieces:
         ):
             writer.write_table(cells)
 
-    def _columns(self, piece: Piece) -> list[Column]:
+    def _columns(self, piece: TablePiece) -> list[FileColumn]:
         if piece.is_copy:
             with pa.OSFile(str(self._scratch / f"{piece.name}.arrow")) as file:
                 *cells, rows = pa.ipc.open_stream(file).read_all().columns
             batch = Batch(cells, rows.to_numpy())
         else:
-            batch = joined(list(self.table.batches_of(piece.part, Skipped())))
+            batch = joined(list(self.table.batches_of(piece.part, SkippedRows())))
         return self.table.columns(batch, {piece.part.number: piece.part.name})
 
 
 @dataclass(frozen=True)
-class _Loader:
-    """Text is slow to read, so its clean form is kept for later passes, where there is room."""
+class _PieceLoader:
+    """Reads one piece as a clean frame.
 
-    pieces: Pieces
+    Text is slow to parse, so its frame is cached on disk for later passes, if there is room.
+    """
+
+    pieces: TablePieces
     read: Reader
 
-    def __call__(self, piece: Piece) -> pd.DataFrame:
+    def __call__(self, piece: TablePiece) -> pd.DataFrame:
         kept = self.pieces._scratch / f"{piece.name}.clean"
         if os.access(kept, os.R_OK):
             return pd.read_feather(kept, use_threads=False)
@@ -152,8 +170,10 @@ class _Loader:
         return frame
 
 
-def _runs(items: Iterator[Any], size: Callable[[Any], int], most: int) -> Iterator[list[Any]]:
-    """Neighbours that are together no larger than ``most``, or else one alone."""
+def _group_by_size(
+    items: Iterator[Any], size: Callable[[Any], int], most: int
+) -> Iterator[list[Any]]:
+    """Yield lists of consecutive items of total size at most ``most``, or one larger item."""
     run: list[Any] = []
     total = 0
     for item in items:
@@ -167,6 +187,7 @@ def _runs(items: Iterator[Any], size: Callable[[Any], int], most: int) -> Iterat
 
 
 def _total(label: str, function: Callable[[Any], Any], items: list[Any]) -> Any:
+    """Apply a function to each item on Dask's workers, and return the sum of the results."""
     import dask.array as da
 
     places = da.from_array(np.zeros((len(items), 1)), chunks=1)  # a row stands for each item
