@@ -1,18 +1,34 @@
-"""The held-out rows of one leaf, as the columns of a regression."""
+"""Prepare the rows of one leaf for an unpenalised regression.
+
+Rows and terms that have no finite estimate are left out here, and each such term gets a note.
+``table`` makes a ``LeafRows`` for each leaf, and ``contrasts`` reads it.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import linprog
 
 from .._model.terms import term_values
 from .._model.tree import MISSING, SLOPE, Terms
 from .._typing import Bools, Floats, Ints, Matrix
-from .curves import separated
+
+# Changes of the score, along ramps that each run from 0 to 1.
+_ROUNDING = 1e-12
+_MOVED = 1e-6
 
 
 class LeafRows:
-    """``chosen`` holds indices of ``terms``, with all or none of a feature's levels."""
+    """The rows of one leaf, and the values of the terms in them.
+
+    ``chosen`` holds the indices in ``terms`` of those to refit, with all or none of a feature's
+    levels. A "position" is an index in ``chosen``. ``matrix``, ``y`` and ``weights`` hold the
+    leaf's encoded rows.
+
+    ``notes`` says for each position why it has no coefficient, or is "". ``curves`` holds the
+    positions of each curve's ramps. A ramp is a slope that is clipped to an interval.
+    """
 
     def __init__(
         self, terms: Terms, chosen: Ints, matrix: Matrix, y: np.ndarray, weights: Floats
@@ -25,17 +41,19 @@ class LeafRows:
         self.notes = np.full(len(chosen), "", dtype=object)
         curved = np.flatnonzero(np.bincount(terms.feature[: terms.n_slopes]) > 1)
         slopes = np.where(self._level == SLOPE, terms.feature[chosen], -1)
-        # Each curve's ramps, as positions in chosen.
         self.curves = [np.flatnonzero(slopes == feature) for feature in curved if feature in slopes]
-        self._lost: dict[int, list[float]] = {ramps[0]: [] for ramps in self.curves}
-        self._keep_rows(self._meaningful())
+        self._separated_values: dict[int, list[float]] = {ramps[0]: [] for ramps in self.curves}
+        self._keep_rows(self._describable_rows())
 
     def _keep_rows(self, kept: Bools) -> None:
         if not kept.all():
             self._cells, self.y, self.weights = self._cells[kept], self.y[kept], self.weights[kept]
 
-    def _meaningful(self) -> Bools:
-        """No term stands for an unseen level, or for a gap in a feature that training had whole."""
+    def _describable_rows(self) -> Bools:
+        """Mark the rows that the terms can describe.
+
+        They cannot describe an unseen level, or a missing value where training had none.
+        """
         slopes = self._level == SLOPE
         had_gaps = self.terms.feature[self.terms.level == MISSING]
         whole = self._column[slopes & ~np.isin(self.terms.feature[self.chosen], had_gaps)]
@@ -47,21 +65,26 @@ class LeafRows:
         return term_values(terms, self.chosen[[position]], cells, terms.start, terms.stop)[:, 0]
 
     def _numbers(self, position: int) -> Floats:
-        """The cells of a slope's feature, with NaN for a special value too."""
+        """Return the values of a slope's feature, with NaN in place of special values."""
         cells, term = self._cells[:, self._column[position]], self.chosen[position]
         special = self.terms.special_values.get(int(self.terms.feature[term]), np.empty(0))
         return np.where(np.isin(cells, special), np.nan, cells)
 
     def filled(self, position: int) -> Floats:
-        """The numbers that a slope reads, before it clips them."""
+        """Return the numbers that a slope reads, with missing ones filled in, before clipping."""
         numbers = self._numbers(position)
         return np.where(np.isnan(numbers), self.terms.fill[self.chosen[position]], numbers)
 
     def ends(self, ramps: Ints) -> tuple[Floats, Floats]:
+        """Return where each of these ramps starts and where it stops."""
         return self.terms.start[self.chosen[ramps]], self.terms.stop[self.chosen[ramps]]
 
     def drop_one_class_rows(self) -> None:
-        """A level or stretch of one class has no finite effect, and tells nothing of the rest."""
+        """Drop the rows of each level, and each part of a curve, that holds only one class.
+
+        Its effect is infinite, and its rows say nothing about the other terms. Dropping them can
+        leave another level with one class, so this is repeated.
+        """
         n_rows = -1
         while n_rows != len(self.y):
             n_rows = len(self.y)
@@ -76,16 +99,19 @@ class LeafRows:
     def _drop_separated(self, ramps: Ints) -> None:
         x = self._numbers(ramps[0])
         known, lost = ~np.isnan(x), np.zeros(len(x), dtype=bool)
-        lost[known] = separated(x[known], self.y[known].astype(np.intp), *self.ends(ramps))
-        self._lost[ramps[0]] += x[lost].tolist()
+        lost[known] = _separated_rows(x[known], self.y[known].astype(np.intp), *self.ends(ramps))
+        self._separated_values[ramps[0]] += x[lost].tolist()
         self._keep_rows(~lost)
 
-    def has_lost(self, ramps: Ints, low: float, high: float) -> bool:
-        """Whether the curve separated rows in this interval."""
-        return any(low <= x <= high for x in self._lost[ramps[0]])
+    def has_separated(self, ramps: Ints, low: float, high: float) -> bool:
+        """Tell whether rows from ``low`` to ``high`` were dropped, as this curve separates them."""
+        return any(low <= x <= high for x in self._separated_values[ramps[0]])
 
     def varying_terms(self) -> Ints:
-        """The positions that need a coefficient. The others get a note."""
+        """Return the positions that need a coefficient, and give the others a note.
+
+        The first level of each feature that has rows is its reference.
+        """
         has_reference = set()
         for position in np.flatnonzero(self.notes == "").tolist():
             values, column = self._values(position), self._column[position]
@@ -97,7 +123,11 @@ class LeafRows:
         return np.flatnonzero(self.notes == "")
 
     def design(self, positions: Ints) -> tuple[Floats, Floats, Floats]:
-        """A column of ones and then ``(value - centre) / unit``, with the centres and units."""
+        """Return the design matrix, and the centre and the unit of each of its columns.
+
+        Its shape is (n_rows, 1 + n_positions). The first column is all ones, and the others are
+        ``(value - centre) / unit``.
+        """
         design = np.ones((len(self.y), 1 + len(positions)), order="F")
         centre, unit = np.zeros(design.shape[1]), np.ones(design.shape[1])
         shares = self.weights / self.weights.sum()
@@ -107,9 +137,50 @@ class LeafRows:
 
 
 def standardised(values: Floats, shares: Floats) -> tuple[Floats, float, float]:
-    """The values with mean 0 and variance 1, then their centre and unit. No square overflows."""
+    """Return the values at mean 0 and variance 1, and then their centre and unit.
+
+    ``shares`` are weights that sum to 1. The values are scaled first, so that no square overflows.
+    """
     centre = float(shares @ values)
     halves = values / 2 - centre / 2
     largest = np.abs(halves).max() or 1.0
     spread = np.sqrt(shares @ (halves / largest) ** 2) or 1.0
     return halves / largest / spread, centre, float(2 * (largest * spread))
+
+
+def _separated_rows(x: Floats, y: Ints, start: Floats, stop: Floats) -> Bools:
+    """Mark the rows that a curve separates, so that its likelihood has no maximum.
+
+    A linear program looks for slopes of the ramps that move some rows toward their own class,
+    and move no row away from it. The ramps run from ``start`` to ``stop``.
+    """
+    classes = np.unique(y)
+    if len(classes) < 2:
+        return np.zeros(len(y), dtype=bool)
+    ramps = np.clip(x[:, None], start, stop) / 2
+    ramps -= ramps.min(axis=0)
+    largest = ramps.max(axis=0)
+    columns = np.column_stack([np.ones(len(x)), ramps[:, largest > 0] / largest[largest > 0]])
+    extremes = _extreme_rows(x, y, np.unique([start, stop]))
+    for label in classes[len(classes) == 2 :]:
+        signed = np.where(y == label, 1, -1)[:, None] * columns
+        # With more than two classes, the rows of the others must not move at all, since they
+        # still tell those classes apart.
+        held = signed[extremes[(y[extremes] != label) & (len(classes) > 2)]]
+        limits = np.concatenate([signed[extremes], -held])
+        best = linprog(-limits.sum(axis=0), -limits, np.zeros(len(limits)), bounds=(-1, 1))
+        harms_none = best.success and (limits @ best.x).min() > -_ROUNDING
+        if harms_none and (moved := signed @ best.x > _MOVED).any():
+            return moved
+    return np.zeros(len(y), dtype=bool)
+
+
+def _extreme_rows(x: Floats, y: Ints, knots: Floats) -> Ints:
+    """Return each class's first and last row in each straight piece of a curve.
+
+    A linear constraint that holds for these two holds for all rows between them.
+    """
+    group = knots.searchsorted(x) * (y.max() + 1) + y
+    order = np.lexsort((x, group))
+    ends = np.diff(group[order]) > 0
+    return order[np.r_[True, ends] | np.r_[ends, True]]

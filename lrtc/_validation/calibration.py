@@ -37,15 +37,16 @@ def calibration_table(
     Parameters
     ----------
     model : estimator
-        A fitted classifier or regressor: any with scikit-learn's interface.
+        Any fitted classifier or regressor with scikit-learn's interface.
     X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         Rows that the model was not trained on.
     y : array-like of shape (n_samples,)
         Their true classes or numbers.
     n_bins : int, default=10
-        The most bins. Empty ones are left out, and equal predictions share a bin.
+        The largest number of bins. Empty bins are left out, and equal predictions share a bin.
     strategy : {"quantile", "uniform"}, default="quantile"
-        Bins with equal numbers of rows, counted by weight, or of equal width.
+        "quantile" gives the bins equal numbers of rows, counted by weight. "uniform" gives them
+        equal widths.
     sample_weight : array-like of shape (n_samples,), default=None
         How much each row counts.
     true_risk : bool, default=False

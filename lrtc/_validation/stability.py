@@ -1,4 +1,8 @@
-"""``stability_table``: how far the rows have moved between two tables."""
+"""Measure how far the rows have moved between two tables, by the population stability index.
+
+``stability_table`` is public. The report calls ``StabilityTables``.
+``populations`` counts the rows.
+"""
 
 from __future__ import annotations
 
@@ -95,10 +99,14 @@ def stability_table(
 
 
 class StabilityTables:
-    """For each of the two tables: its effective number of rows, and the unit of its counts."""
+    """The PSI of everything that is compared, as a summary and by bin.
+
+    ``sizes`` holds the effective number of rows of the two tables, and ``units`` the factors that
+    convert their counts to the user's weights. Both have shape (2, 1).
+    """
 
     def __init__(self, comparisons: list[Comparison], sizes: Floats, units: Floats) -> None:
-        self._comparisons, self._sizes, self._units = comparisons, sizes[:, None], units[:, None]
+        self._comparisons, self._sizes, self._units = comparisons, sizes, units
 
     @classmethod
     def of(
@@ -109,6 +117,7 @@ class StabilityTables:
         n_bins: int,
         target: Any,
     ) -> StabilityTables:
+        """Compare two tables. In ``tables`` and in ``weights``, the earlier one comes first."""
         shown = shown_classes(reader.classes, target)
         pair = [read_population(reader, *each, shown) for each in zip(tables, weights, strict=True)]
         comparisons = [
@@ -116,19 +125,19 @@ class StabilityTables:
             compare_leaves(reader, pair),
             *compare_features(reader, pair, n_bins),
         ]
-        sizes, units = np.array([(each.size, each.weights.unit) for each in pair]).T
-        return cls(comparisons, sizes, units)
+        sizes = np.array([[each.size] for each in pair], dtype=np.float64)
+        return cls(comparisons, sizes, np.array([[each.weights.unit] for each in pair]))
 
     def summary(self) -> pd.DataFrame:
-        return pd.DataFrame(map(self._line, self._comparisons))
+        return pd.DataFrame(map(self._summary_line, self._comparisons))
 
     def by_bin(self) -> pd.DataFrame:
-        blocks = list(map(self._block, self._comparisons))
-        return pd.DataFrame({name: np.concatenate([b[name] for b in blocks]) for name in blocks[0]})
+        parts = list(map(self._bin_columns, self._comparisons))
+        return pd.DataFrame({name: np.concatenate([p[name] for p in parts]) for name in parts[0]})
 
-    def _line(self, comparison: Comparison) -> dict[str, Any]:
-        block = self._block(comparison)
-        psi, n_bins = block["psi"].sum(), len(block["psi"])
+    def _summary_line(self, comparison: Comparison) -> dict[str, Any]:
+        bins = self._bin_columns(comparison)
+        psi, n_bins = bins["psi"].sum(), len(bins["psi"])
         return {
             "kind": comparison.kind,
             "name": comparison.name,
@@ -136,21 +145,23 @@ class StabilityTables:
             "psi_by_chance": (n_bins - 1) * (1 / self._sizes).sum(),
             "shift": "small" if psi < MODERATE else "moderate" if psi < LARGE else "large",
             "bins": n_bins,
-            "main_bin": block["bin"][block["psi"].argmax()] if psi else "",
+            "main_bin": bins["bin"][bins["psi"].argmax()] if psi else "",
             "used": comparison.is_used,
         }
 
-    def _block(self, comparison: Comparison) -> dict[str, np.ndarray]:
+    def _bin_columns(self, comparison: Comparison) -> dict[str, np.ndarray]:
+        """Return the columns of ``by_bin``, for those bins of one comparison that have rows."""
         has_rows = comparison.counts.any(axis=0)
         counts = comparison.counts[:, has_rows]
         rows, shares = counts * self._units, counts / counts.sum(axis=1, keepdims=True)
-        # Capped, or a small table would seem to have more of a rare bin than a large one.
-        stand_in = np.minimum(_ROWS_IN_EMPTY_BIN / self._sizes, shares[::-1])
-        then, now = np.where(shares > 0, shares, stand_in)
+        # An empty bin counts as half a row, but as no more than its share of the other table.
+        # Without that cap, a small table would seem to have more of a rare bin than a large one.
+        if_empty = np.minimum(_ROWS_IN_EMPTY_BIN / self._sizes, shares[::-1])
+        then, now = np.where(shares > 0, shares, if_empty)
         return {
             "kind": np.full(len(then), comparison.kind, dtype=object),
             "name": np.full(len(then), comparison.name, dtype=object),
-            "bin": np.array(comparison.bin_names(), dtype=object)[has_rows],
+            "bin": np.array(comparison.bin_names, dtype=object)[has_rows],
             "rows_then": rows[0],
             "rows_now": rows[1],
             "share_then": shares[0],

@@ -1,4 +1,7 @@
-"""``validation_table``: from scored rows, through tallies, to a table."""
+"""Define ``validation_table``, which scores the rows, tallies them and lays out the metrics.
+
+Rows in memory are tallied at once. ``partitioned`` does the same for a Dask collection.
+"""
 
 from __future__ import annotations
 
@@ -36,24 +39,27 @@ def validation_table(
     Parameters
     ----------
     model : estimator
-        A fitted classifier or regressor: any with scikit-learn's interface. Only lrtc's own have
-        lines for their leaves.
+        Any fitted classifier or regressor with scikit-learn's interface. Only lrtc's own models
+        also get a line for each leaf.
     X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         Rows that the model was not trained on. With a Dask collection, ``y`` and the weights are
         partitioned as it is, and past 100,000 rows the ranking is judged in narrow bands of scores.
     y : array-like of shape (n_samples,)
         Their true classes or numbers.
     cutoffs : int or array-like of shape (n_cutoffs,), default=None
-        Give the table of cut-offs instead: at these probabilities, or at this many, which flag
-        even steps of the rows. A row is flagged if its probability is at least the cut-off.
+        Return the table of cut-offs instead. A row is flagged if its probability is at least the
+        cut-off. Pass the probabilities, or a number n for cut-offs that flag 1/n, 2/n, ... of
+        the rows.
     sample_weight : array-like of shape (n_samples,), default=None
-        Read as the model's ``weight_kind`` says. Only counts narrow the interval.
+        How much each row counts. The model's ``weight_kind`` says whether the weights are counts
+        of rows. Only counts make the interval narrower.
     confidence : float, default=0.95
         The share of intervals that should hold the true AUC.
     true_risk : bool, default=False
         Take out the shift that ``class_weight`` adds to pooled leaves.
     target : class label, default=None
-        The event, against all other classes. None means the second of two, or each of more.
+        The class that is the event, against all others. None means the second of two classes, or
+        each class in turn if there are more.
 
     Returns
     -------
@@ -90,14 +96,13 @@ def validation_table(
     """
     check_confidence(confidence)
     cutoffs = None if cutoffs is None else _read_cutoffs(cutoffs)
-    rows = (PartitionedRows if is_lazy(X) else _RowsInMemory)(
-        model, Rows(X, y, sample_weight), true_risk
-    )
+    make_rows = PartitionedRows if is_lazy(X) else _RowsInMemory
+    rows = make_rows(model, Rows(X, y, sample_weight), true_risk)
     classes = labels_of(model) if is_classifier(model) else []
     shown = shown_classes(classes, target)
     if not classes:
         if cutoffs is not None:
-            raise ValueError("cutoffs are probabilities of a class, which a regressor has not.")
+            raise ValueError("cutoffs needs a classifier, but this is a regressor. Leave it out.")
         return rows.error_table()
     tables = []
     for k, lines in zip(shown, rows.class_tables(shown, cutoffs), strict=True):
@@ -122,6 +127,8 @@ def _read_cutoffs(cutoffs: Any) -> int | Floats:
 
 
 class _RowsInMemory:
+    """The methods of ``PartitionedRows``, for a table in memory."""
+
     def __init__(self, model: BaseEstimator, rows: Rows, true_risk: bool) -> None:
         self._scored = score_rows(model, rows.X, rows.y, rows.sample_weight, true_risk)
 

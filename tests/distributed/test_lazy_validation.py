@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 
 from lrtc import LinearModelTree, LogisticModelTree, MultiwayLogisticTree, validation_table
 from lrtc._distributed.partitions import Partitions
-from lrtc._validation import draws
+from lrtc._validation import partitioned
 
 N_ROWS, CUTS = 4000, [0, 1, 300, 2500]
 RANKING = ["auc", "auc_standard_error", "auc_lower", "auc_upper", "gini", "ks", "ks_cutoff"]
@@ -81,7 +81,7 @@ def test_a_frequency_table_is_known_across_partitions():
     ("name", "kind"), [("two classes", "counts"), ("three classes", "survey"), ("challenger", None)]
 )
 def test_bands_move_only_the_ranking_and_by_little(name, kind, monkeypatch):
-    monkeypatch.setattr(draws, "MOST_DRAWN", 1000)
+    monkeypatch.setattr(partitioned, "MAX_SAMPLE_ROWS", 1000)
     found, expected = both_tables(name, kind)
     assert_frame_equal(found.drop(columns=RANKING), expected.drop(columns=RANKING), rtol=1e-9)
     error = (found[RANKING] - expected[RANKING]).abs().max()
@@ -91,7 +91,7 @@ def test_bands_move_only_the_ranking_and_by_little(name, kind, monkeypatch):
 
 
 def test_cutoffs_stay_exact_in_bands(monkeypatch):
-    monkeypatch.setattr(draws, "MOST_DRAWN", 500)
+    monkeypatch.setattr(partitioned, "MAX_SAMPLE_ROWS", 500)
     model, X, _ = case("two classes")
     cutoffs = [0, 0.3, 1, *model.predict_proba(X[:3])[:, 1]]
     assert_frame_equal(*both_tables("two classes", "survey", cutoffs=cutoffs), rtol=1e-9)
@@ -103,7 +103,7 @@ def test_cutoffs_stay_exact_in_bands(monkeypatch):
 
 
 def test_a_small_leaf_is_drawn_whole(monkeypatch):
-    monkeypatch.setattr(draws, "MOST_DRAWN", 500)
+    monkeypatch.setattr(partitioned, "MAX_SAMPLE_ROWS", 500)
     model, X, y = case("two classes")
     leaves = model.apply(X)
     kept = (leaves != leaves[0]) | ((leaves == leaves[0]).cumsum() <= 40)
@@ -120,7 +120,7 @@ def test_what_is_sent_depends_on_neither_the_rows_nor_the_workers(monkeypatch):
         return result
 
     sizes, total, model = [], Partitions.total, case("two classes")[0]
-    monkeypatch.setattr(draws, "MOST_DRAWN", 500)
+    monkeypatch.setattr(partitioned, "MAX_SAMPLE_ROWS", 500)
     monkeypatch.setattr(Partitions, "total", measured)
     for n_rows in (3000, 30_000):
         table = validation_table(model, *(lazy := in_parts(10, *mixed_data(model, n_rows))))

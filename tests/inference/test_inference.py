@@ -472,3 +472,16 @@ def test_target_chooses_whose_odds_are_given():
     assert_matches(model.leaf_inference(X, labels, target="good"), reference_fit(model, y, X))
     with pytest.raises(ValueError, match="target is 'ugly'"):
         model.leaf_inference(X, labels, target="ugly")
+
+
+def test_a_far_code_that_the_fit_found_gets_a_line():
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random(1200) < 0.1, -999.0, rng.normal(size=1200))
+    y = np.where(x == -999, 3.0, x) + rng.normal(size=1200) / 4
+    X = pd.DataFrame({"x": x})
+    model = LinearModelTree(max_depth=0).fit(X[:600], y[:600])
+    assert model.special_values_ == {"x": [-999.0]}
+    for rows in slice(600), slice(600, None):
+        table = model.leaf_inference(X[rows], y[rows])
+        code = table[table["term"].str.contains("-999")]
+        assert code["coefficient"].item() == pytest.approx(3, abs=0.2)

@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 
 from lrtc import LinearModelTree, LogisticModelTree, load, stability_table
-from lrtc._validation import census
+from lrtc._validation import histograms
 
 
 def psi(then, now):
@@ -135,8 +135,8 @@ def test_count_weights_are_repeated_rows():
 
 
 def test_a_long_table_is_cut_by_a_sample_and_counted_whole(monkeypatch):
-    monkeypatch.setattr(census, "_SAMPLE_ROWS", 1000)
-    monkeypatch.setattr(census, "_BLOCK_CELLS", 700)
+    monkeypatch.setattr(histograms, "_SAMPLE_ROWS", 1000)
+    monkeypatch.setattr(histograms, "_BLOCK_CELLS", 700)
     x = np.arange(20_000.0)
     lines = compared(x, x, by_bin=True, sample_weight_then=x / 7)
     assert lines["share_then"].tolist() == pytest.approx([0.1] * 10, abs=0.002)

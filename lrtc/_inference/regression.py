@@ -1,4 +1,7 @@
-"""Unpenalised linear and logistic regression, with the covariance of the coefficients."""
+"""Fit unpenalised linear and logistic regressions, with the covariance of their coefficients.
+
+``table`` calls these for each leaf. The Newton steps are those of the joint model's solver.
+"""
 
 from __future__ import annotations
 
@@ -25,20 +28,25 @@ from .._typing import Bools, Floats, Ints
 
 _ALIASED = 1e-10  # the share of a column's variance that earlier columns may leave unexplained
 _MAX_STEPS = 60
-_SETTLED_STEP = 1e-8
+_STEP_TOLERANCE = 1e-8
 _FLAT = 1e-13  # the least curvature, as a share of the greatest, that rounding cannot explain
 
 
 class Estimate(NamedTuple):
+    """A fitted regression. A classifier has an equation for each class after the first."""
+
     coef: Floats  # (n_equations, n_columns)
     covariance: Floats  # (n_equations, n_columns, n_columns)
     degrees_of_freedom: float = np.inf
-    # How many rows at even odds would say as much, of the class about which the rows say least.
-    rows_in_doubt: float = np.inf
+    # The number of rows at even odds that would hold as much information, for the weakest class.
+    effective_rows: float = np.inf
 
 
 def independent_columns(design: Floats, weights: Floats) -> Bools:
-    """Which columns are no combination of earlier ones, by a Cholesky that skips the others."""
+    """Mark the columns that are not linear combinations of earlier ones.
+
+    This is a Cholesky factorisation that skips each column whose pivot is about zero.
+    """
     gram = design.T @ (design * weights[:, None])
     factor, kept = np.zeros_like(gram), np.zeros(len(gram), dtype=bool)
     for j in range(len(gram)):
@@ -50,8 +58,12 @@ def independent_columns(design: Floats, weights: Floats) -> Bools:
 
 
 def fit_linear(design: Floats, y: Floats, weights: Floats, robust: bool) -> Estimate:
-    """The first column is all ones. ``robust`` gives the sandwich covariance."""
-    coef, _, hessian = _most_likely(design, y, weights, 0)
+    """Fit by weighted least squares.
+
+    ``design`` has shape (n_rows, n_columns), and its first column is all ones. With ``robust``,
+    the covariance is the sandwich estimate. Without it, the weights are counts of rows.
+    """
+    coef, _, hessian = _maximum_likelihood(design, y, weights, 0)
     inverse, residual = linalg.inv(hessian), y - design @ coef[0]
     freedom = (len(y) if robust else weights.sum()) - design.shape[1]
     if robust:
@@ -61,13 +73,13 @@ def fit_linear(design: Floats, y: Floats, weights: Floats, robust: bool) -> Esti
 
 
 def fit_logistic(design: Floats, y: Ints, weights: Floats, robust: bool) -> Estimate | None:
-    """An equation for each class after the first. None if the classes are separable.
+    """Fit a logistic regression to the class codes ``y``, or return None if they are separable.
 
-    Newton's steps shrink fast near a maximum. Without one, they keep their length until the
-    likelihood is flat.
+    The other arguments are those of ``fit_linear``. Newton's steps shrink fast near a maximum.
+    Separable classes have no maximum, so the steps keep their length until the likelihood is flat.
     """
-    coef, has_settled, hessian = _most_likely(design, y, weights, int(y.max()) + 1)
-    if not has_settled:
+    coef, converged, hessian = _maximum_likelihood(design, y, weights, int(y.max()) + 1)
+    if not converged:
         return None
     curvature, directions = linalg.eigh(hessian)
     if curvature[0] <= _FLAT * curvature[-1]:
@@ -76,16 +88,16 @@ def fit_logistic(design: Floats, y: Ints, weights: Floats, robust: bool) -> Esti
     is_class = y[:, None] == np.arange(y.max() + 1)
     residual = (weights[:, None] * np.where(is_class, -np.expm1(logs), -np.exp(logs)))[:, 1:]
     covariance = _covariance(design, residual, directions / curvature @ directions.T, robust)
-    doubt = 4 * weights @ (np.exp(logs) * -np.expm1(logs))
-    return Estimate(coef, covariance, rows_in_doubt=float(doubt.min()))
+    information = 4 * weights @ (np.exp(logs) * -np.expm1(logs))
+    return Estimate(coef, covariance, effective_rows=float(information.min()))
 
 
-def _most_likely(
+def _maximum_likelihood(
     design: Floats, y: np.ndarray, weights: Floats, n_classes: int
 ) -> tuple[Floats, bool, Floats]:
-    """Solve with infinite prior variances. ``n_classes`` is 0 for numbers.
+    """Run the solver with infinite prior variances. ``n_classes`` is 0 for a numeric target.
 
-    Returns the coefficients by equation, whether they settled, and the Hessian there.
+    Returns the coefficients by equation, whether they converged, and the Hessian there.
     """
     n_rows, size = design.shape
     terms = np.zeros(size, TERM)
@@ -103,16 +115,16 @@ def _most_likely(
     own["term"], own["output"] = np.arange(len(own)) % size, outputs.repeat(size)
     own["scale"], own["variance"], own["slab"] = 1, np.inf, np.inf
     own["role"], own["leader"] = Role.FIXED, -1
-    root, guide = Segment(0, n_rows), _UntilSettled()
+    root, callbacks = Segment(0, n_rows), _UntilConverged()
     root.coefficients = own
     solver = Solver(matrix, [root], Priors(1.0, weights.sum(), 1), ties_outputs=True)
-    solver.follow(guide)
+    solver.follow(callbacks)
     hessian = step_matrix(solver.posterior).toarray()
-    return guide.coef.reshape(-1, size), guide.has_settled, hessian
+    return callbacks.coef.reshape(-1, size), callbacks.converged, hessian
 
 
-class _UntilSettled:
-    """A guide for ``Solver.follow``, which lets plain Newton steps go on until they are tiny."""
+class _UntilConverged:
+    """The callbacks for ``Solver.follow``. They let plain Newton steps run until they are tiny."""
 
     insists, remeasures = False, True
 
@@ -124,13 +136,16 @@ class _UntilSettled:
 
     def amend_step(self, values: Floats, gradient: Floats, step: Floats) -> bool:
         self.coef, length = values + step, np.abs(step).max()
-        self.has_settled = bool(length < _SETTLED_STEP * max(1, np.abs(values).max()))
+        self.converged = bool(length < _STEP_TOLERANCE * max(1, np.abs(values).max()))
         self._n_steps += 1
-        return bool(np.isfinite(length)) and not self.has_settled and self._n_steps < _MAX_STEPS
+        return bool(np.isfinite(length)) and not self.converged and self._n_steps < _MAX_STEPS
 
 
 def _covariance(design: Floats, residual: Floats, inverse: Floats, robust: bool) -> Floats:
-    """Each equation's own block."""
+    """Return each equation's covariance, of shape (n_equations, n_columns, n_columns).
+
+    ``inverse`` is that of the Hessian, and ``residual`` has shape (n_rows, n_equations).
+    """
     n_equations, size = residual.shape[1], design.shape[1]
     if robust:
         scores = (residual[:, :, None] * design[:, None, :]).reshape(len(design), -1)
