@@ -1,4 +1,8 @@
-"""Logistic model trees for scikit-learn."""
+"""Logistic model trees for scikit-learn.
+
+Start with ``LogisticModelTree`` for classes, or ``LinearModelTree`` for a numeric target. Every
+public name is in this namespace, and the modules whose names start with ``_`` are private.
+"""
 
 from __future__ import annotations
 
@@ -40,10 +44,12 @@ if importlib.util.find_spec("lrtc._leaf") is None:
         'run `python -m pip install -e ".[test]"`; otherwise leave that folder.'
     )
 
-# Now, so that a limit of threadpoolctl holds even if it is set before the first estimator loads.
+# Register the threads with threadpoolctl now, so that a limit holds even if it is set before the
+# first estimator is imported.
 importlib.import_module("lrtc._native.threads")
 
-# Names load on first use, so that `lrtc --help` does not wait for scikit-learn.
+# The module of each public name. A name is imported on first use, so that `lrtc --help` does not
+# wait for scikit-learn. Type checkers read the imports above instead, so add a name to both.
 _HOMES = {
     "LinearModelTree": "_estimators.model_trees",
     "LogisticModelTree": "_estimators.model_trees",

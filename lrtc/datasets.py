@@ -1,6 +1,6 @@
 """Small data sets for examples and teaching.
 
-Neither needs a download.
+Neither data set needs a download.
 
 Examples
 --------
@@ -84,11 +84,11 @@ def load_watermelon(language: str = "zh") -> tuple[pd.DataFrame, pd.Series]:
 
 
 def make_loans(n_rows: int = 10_000, random_state: int = 0) -> tuple[pd.DataFrame, pd.Series]:
-    """Make up loans, with text columns and missing values.
+    """Generate a table of synthetic loans, with text columns and missing values.
 
-    They describe no real borrowers. The risk is least in middle age, falls with income up to 70,
-    and is higher for a business. Debt matters only for those who own their home, and late payments
-    only for the rest.
+    The loans describe no real borrowers. The risk is lowest in middle age, falls with income up to
+    70, and is higher for a business loan. Debt matters only for those who own their home, and late
+    payments matter only for the others.
 
     Parameters
     ----------
@@ -102,7 +102,7 @@ def make_loans(n_rows: int = 10_000, random_state: int = 0) -> tuple[pd.DataFram
     X : DataFrame of shape (n_rows, 6)
         Four numeric columns and two of text.
     y : Series of shape (n_rows,)
-        "current" or "default".
+        The status of each loan: "current" or "default".
 
     See Also
     --------
@@ -118,11 +118,10 @@ def make_loans(n_rows: int = 10_000, random_state: int = 0) -> tuple[pd.DataFram
     ['current', 'default']
     """
     rng = np.random.default_rng(random_state)
-    age, income = (
-        rng.triangular(19, 35, 75, n_rows).round(),
-        rng.lognormal(3.8, 0.4, n_rows).round(),
-    )
-    debt, late = (60 * rng.beta(2, 2.5, n_rows)).round(), rng.poisson(0.8, n_rows)
+    age = rng.triangular(19, 35, 75, n_rows).round()
+    income = rng.lognormal(3.8, 0.4, n_rows).round()
+    debt = (60 * rng.beta(2, 2.5, n_rows)).round()
+    late = rng.poisson(0.8, n_rows)
     housing = rng.choice(["own", "rent", "with family"], n_rows, p=[0.5, 0.35, 0.15])
     purpose = rng.choice(["car", "business", "education", "other"], n_rows, p=[0.4, 0.2, 0.2, 0.2])
     logit = 0.003 * (age - 48) ** 2 - 0.035 * income.clip(max=70) + 0.8 * (purpose == "business")

@@ -22,29 +22,78 @@ TREES = [
     lrtc.MultiwayLogisticTree,
 ]
 GROUPS = {
-    "Splits": "criterion split_features segments categorical_features node_classes cut "
-    "max_features",
-    "Leaves": "leaf_model alpha l1_ratio n_hinges select_terms max_coefficients binned clip "
-    "smoothing leaf_features coef_signs special_values max_iter tol",
-    "Size": "prune cv max_depth max_leaf_nodes min_samples_split min_samples_leaf "
-    "min_impurity_decrease",
-    "Weights and running": "class_weight weight_kind n_jobs random_state verbose",
+    "Choose the kind of model": "leaf_model alpha smoothing",
+    "Describe your data": "categorical_features special_values weight_kind class_weight",
+    "Add what you know": "segments coef_signs split_features leaf_features",
+    "Shape the effect of a number": "n_hinges binned clip",
+    "Make the model smaller": "max_coefficients max_leaf_nodes max_depth prune cv select_terms "
+    "l1_ratio min_samples_leaf min_samples_split min_impurity_decrease",
+    "Choose how splits are found": "criterion node_classes cut max_features",
+    "Control the run": "n_jobs random_state verbose max_iter tol",
 }
+# tests/project/test_parameter_modes.py checks the table against fitted models.
 OPENING = """\
 <!-- Written by docs/_ext/parameter_page.py. Edit the docstrings, and run it. -->
 
 # Parameters
 
-All are keyword arguments, and a name means the same in every estimator that has it. A combination
-that cannot work is refused by `fit`, with the reason. Each table gives the defaults, and is blank
-where a tree lacks the parameter. `help` has the same text for one tree, with examples, and the
-[method](method.md) gives the details."""
+The defaults suit most tables. This page groups the parameters by the task for which you would
+change them. All are keyword arguments. Each group starts with a table of the defaults, in which a
+blank cell means that the estimator does not have the parameter. `help` shows the same text for one
+estimator, with examples, and the [method](method.md) gives the details.
+
+## Which parameters apply in which mode
+
+`LogisticModelTree` and `LinearModelTree` have four modes, which `leaf_model` and `alpha` choose:
+
+- **The joint model** is the default: pooled leaves with `alpha="auto"`. All nodes are fitted
+  together, and the data decide the curves, the terms and the size of the tree.
+- **A numeric `alpha`** fits each node by itself, with that one penalty. This switches off curves,
+  the selection of terms, the search for codes and the caps on long tails. [`alpha`](#alpha) has
+  the full list.
+- **Independent leaves** (`leaf_model="independent"`) fit each leaf to its own rows alone. They can
+  have a numeric `alpha` too.
+- **Constant leaves** (`leaf_model="constant"`) give an ordinary decision tree.
+
+The oblique trees and the multiway tree always fit each node by itself.
+
+{modes}
+
+"Refused" means that `fit` raises an error, which says why. "No effect" means that no prediction
+changes. "With slopes" means that the parameter needs `leaf_model="pooled"` or `"independent"`,
+since an oblique tree has constant leaves by default. A blank cell means that the estimator does
+not have the parameter. A parameter that is not in this table applies in every mode of the
+estimators that have it."""
+MODES = """\
+| parameter | joint model | numeric `alpha` | independent leaves | constant leaves | oblique trees \
+| multiway tree |
+|---|---|---|---|---|---|---|
+| `n_hinges="auto"` | finds curves | means 0 | means 0 | no effect | means 0 | |
+| `n_hinges` above 0 | yes | yes | yes | refused | with slopes | |
+| `select_terms=True` | yes | refused | refused | refused | | |
+| `max_coefficients` | yes | refused | refused | refused | | |
+| `l1_ratio` above 0 | yes | yes | yes | refused | with slopes | |
+| `binned` | yes | yes | yes | no effect | | |
+| `clip`: the training range | yes | yes | yes | no effect | with slopes | |
+| `clip`: long tails | yes | no effect | classifier only | no effect | classifier with slopes | |
+| `clip`: trends | regressor only | no effect | regressor only | no effect \
+| regressor with slopes | |
+| `special_values` | yes | yes | yes | refused | | |
+| `leaf_features` | yes | yes | yes | no effect | with slopes | |
+| `coef_signs` | yes | yes | yes | yes | with slopes | |
+| `segments` | yes | yes | yes | yes | | |
+| `smoothing` | no effect | if a leaf lacks a class | if a leaf lacks a class | yes | yes | yes |
+| `class_weight` | shifts the logits | shifts the logits | weights the loss | weights the loss \
+| as its leaves do | weights the loss |
+| `prune="auto"` | needs no folds | means `"cv"` | means `"cv"` | means `"cv"` | means `"cv"` \
+| means `"cv"` |
+| `max_iter`, `tol` | yes | yes | yes | no effect | yes | |"""
 AFTER_METHODS = "See also [reading a model](reading.md) and [intervals and p-values](intervals.md)."
 
 
 def page():
     parameters = _by_name("Parameters")
-    blocks = [OPENING]
+    blocks = [OPENING.format(modes=MODES)]
     for heading, names in GROUPS.items():
         group = {name: parameters.pop(name) for name in names.split()}
         blocks += [f"## {heading}", _defaults(group)]
@@ -57,7 +106,7 @@ def page():
 
 
 def _by_name(section):
-    """For each name in that section, its entry in each tree that has it."""
+    """Return, for each name in that section, its entry in each tree that has it."""
     found = {}
     for tree in TREES:
         for entry in NumpyDocString(inspect.getdoc(tree))[section]:
@@ -79,7 +128,7 @@ def _default(entry):
 
 
 def _descriptions(entries):
-    """Each text once, with its trees if they do not all share it."""
+    """Yield each text once, and name its trees if they do not all share it."""
     texts = {}
     for tree, entry in entries.items():
         kind = entry.type.partition(", default=")[0]
@@ -128,7 +177,7 @@ def _table(header, rows):
 
 
 def _markdown(lines):
-    """The docstrings use only code, lists and links to pages."""
+    """Convert reStructuredText. The docstrings use only code, bold, lists and links to pages."""
     return re.sub(r":doc:`/([\w-]+)`", _link, "\n".join(lines)).replace("``", "`")
 
 

@@ -1,4 +1,8 @@
-"""The estimators' fitted attributes that are derived from the stored ones."""
+"""Define the fitted attributes that are computed from the stored ones.
+
+``fit`` stores only the attributes of ``FittedModel``. These are properties, so a saved model needs
+nothing more. ``documenting`` copies their opening paragraphs to each estimator's docstring.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class AttributesMixin(FittedModel):
+    """The derived attributes that all five estimators have."""
+
     @property
     def n_features_in_(self) -> int:
         """The number of columns that ``fit`` saw.
@@ -24,7 +30,7 @@ class AttributesMixin(FittedModel):
         Returns
         -------
         int
-            It includes ``ignored_features_``.
+            The count, which includes ``ignored_features_``.
 
         Examples
         --------
@@ -39,7 +45,7 @@ class AttributesMixin(FittedModel):
     def feature_names_in_(self) -> np.ndarray:
         """The names of the columns that ``fit`` saw.
 
-        It is absent unless they were all text.
+        This attribute exists only if all the names were text.
 
         Returns
         -------
@@ -76,7 +82,8 @@ class AttributesMixin(FittedModel):
         Returns
         -------
         list of str
-            Those of text with a value per row, or of such integers under a name like ``id``.
+            The names of the columns that have a different value in each row, and hold either text,
+            or integers under a name like ``id``.
 
         Examples
         --------
@@ -90,10 +97,11 @@ class AttributesMixin(FittedModel):
 
     @property
     def special_values_(self) -> dict[str, list[float]]:
-        """By feature, the values that have terms of their own.
+        """The values of each feature that have terms of their own.
 
-        They are those of ``special_values``, and those whose rows were found to leave the feature's
-        line or curve: a far code such as -999, or in the joint model any single value.
+        These are the values that you gave in ``special_values``, and those that the fit found. It
+        finds a value if its rows do not follow the feature's line or curve. That may be a code far
+        from all other values, such as -999, or in the joint model any single value.
 
         Returns
         -------
@@ -114,8 +122,8 @@ class AttributesMixin(FittedModel):
     def feature_importances_(self) -> Floats:
         """Each feature's share of the model's effect, through splits and leaves.
 
-        With constant leaves they are CART's. Otherwise a split counts by how far it moves the mean
-        score, and a feature in a leaf by the spread of its summed effect.
+        A split counts by how far it moves the mean score. A feature in a leaf counts by the spread
+        of its effect there. With constant leaves, the importances are those of CART.
 
         Returns
         -------
@@ -134,12 +142,14 @@ class AttributesMixin(FittedModel):
 
     @property
     def n_iter_(self) -> int:
-        """The Newton steps of the joint model's last fit, or else the most that a leaf took.
+        """The number of Newton steps in the joint model's last fit.
+
+        In any other model, it is the largest number of steps that a leaf took.
 
         Returns
         -------
         int
-            It is at least 1.
+            The number of steps, which is at least 1.
 
         Examples
         --------
@@ -187,12 +197,12 @@ class AttributesMixin(FittedModel):
 
     @property
     def prune_multiplier_(self) -> float | None:
-        """The multiple of the charge that cross-validation chose.
+        """The value of ``prune`` that cross-validation chose.
 
         Returns
         -------
         float or None
-            None if no folds were used, as in the model trees by default.
+            It is None if no folds were used, which is the default in the model trees.
 
         Examples
         --------
@@ -209,15 +219,17 @@ class AttributesMixin(FittedModel):
     def cv_results_(self) -> pd.DataFrame:
         """The held-out loss of every choice that cross-validation tried.
 
-        It is empty if no folds were used, as in the model trees by default: pass ``prune="cv"``.
-        Outside the joint model, it is also empty if the first splits were too weak to need folds.
+        The table is empty if no folds were used. That is the default in the model trees, so pass
+        ``prune="cv"`` to get it. Outside the joint model, it is also empty if the first splits were
+        too weak to need folds.
 
         Returns
         -------
         DataFrame of shape (n_choices, 4)
-            The ``multiplier`` of the charge, the ``parent_share`` that is blended into each node's
-            model, their mean ``held_out_loss``, and whether they were ``chosen``. The joint model
-            blends nothing, so its ``parent_share`` is 0.
+            A line for each choice. ``multiplier`` is the value of ``prune``, and ``parent_share``
+            is how much of its parent's model is blended into each node, which is 0 in the joint
+            model. ``held_out_loss`` is their mean loss, and ``chosen`` marks the choice that was
+            taken.
 
         Examples
         --------

@@ -1,4 +1,8 @@
-"""Completes each estimator's docstring, so that a parameter is described only once."""
+"""Complete each estimator's docstring, so that a parameter is described only once.
+
+This runs when the class is defined. ``help``, the reference and ``docs/parameters.md`` all read
+the completed text.
+"""
 
 from __future__ import annotations
 
@@ -18,19 +22,19 @@ _DEFAULT = re.compile(r"(?<=, default=).*")
 
 
 def documented(like: type | None = None) -> Callable[[_Class], _Class]:
-    """List all of a class's parameters and fitted attributes in its docstring.
+    """Return a decorator that lists all parameters and fitted attributes in a class's docstring.
 
-    Those that it does not describe take their text from ``like``, or from their property.
+    Those that the class does not describe take their text from ``like``, or from their property.
     """
 
     def complete(cls: _Class) -> _Class:
         if cls.__doc__:  # python -OO strips them
             own = _sections(cls)
-            lent = _sections(like) if like else {}
+            inherited = _sections(like) if like else {}
             filled = {
                 "": own.pop(""),
-                "Parameters": _parameters(cls, _entries("Parameters", lent, own)),
-                "Attributes": _attributes(cls, _entries("Attributes", lent, own)),
+                "Parameters": _parameters(cls, _entries("Parameters", inherited, own)),
+                "Attributes": _attributes(cls, _entries("Attributes", inherited, own)),
             }
             cls.__doc__ = _joined(filled | {k: v for k, v in own.items() if k not in filled})
         return cls
@@ -39,18 +43,19 @@ def documented(like: type | None = None) -> Callable[[_Class], _Class]:
 
 
 def _sections(described: object) -> dict[str, str]:
-    """By heading; the opening paragraphs have an empty one."""
+    """Split a docstring by heading. The opening paragraphs have the heading ""."""
     parts = ["", *_HEADING.split(inspect.cleandoc(described.__doc__ or ""))]
     return dict(zip(parts[::2], map(str.strip, parts[1::2]), strict=True))
 
 
 def _entries(heading: str, *docstrings: dict[str, str]) -> dict[str, str]:
-    """By name; the last docstring to have an entry wins."""
+    """Return the entries of one section by name. A later docstring overrides an earlier one."""
     text = "\n".join(sections.get(heading, "") for sections in docstrings)
     return {entry[1]: entry[0].rstrip() for entry in _ENTRY.finditer(text)}
 
 
 def _parameters(cls: type, entries: dict[str, str]) -> str:
+    """Write the Parameters section, in the order and with the defaults of the signature."""
     return "\n".join(
         _with_default(entries[name], parameter.default)
         for name, parameter in inspect.signature(cls).parameters.items()
@@ -64,6 +69,7 @@ def _with_default(entry: str, default: object) -> str:
 
 
 def _attributes(cls: type, entries: dict[str, str]) -> str:
+    """Write the Attributes section, with an entry for each fitted property too."""
     if not issubclass(cls, ClassifierMixin):
         entries.pop("classes_", None)
     for name in dir(cls):

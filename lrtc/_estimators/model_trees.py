@@ -1,4 +1,8 @@
-"""The trees that split on one feature and hold a linear model in each leaf."""
+"""Define the model trees, which split on one feature and hold a linear model in each leaf.
+
+The docstring of ``LogisticModelTree`` describes every parameter that several estimators share.
+After a change to it, run ``python docs/_ext/parameter_page.py``.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +18,8 @@ from .predicting import TreeClassifier, TreeRegressor
 
 
 class _ModelTree(BaseTree):
+    """What the classifier and the regressor share: their split rules, and fitting on Dask."""
+
     criterion: str
     _fits_partitions = True
 
@@ -25,170 +31,223 @@ class _ModelTree(BaseTree):
 class LogisticModelTree(_ModelTree, TreeClassifier):
     """A small decision tree with a regularised logistic regression in each leaf.
 
-    The base has a curve for each feature, and each segment changes a few terms. With
-    ``alpha="auto"`` and pooled leaves, as by default, all of these are fitted together as one joint
-    model, whose curves, splits and penalties the evidence chooses. Where one logistic regression is
-    best, the result is a single leaf.
+    The model starts from one logistic regression for all rows, called the base, in which each
+    numeric feature may have a curve. The tree then splits the rows into segments, and each segment
+    changes a few terms of the base. If no split helps, the result is a single leaf.
+
+    By default, the base and all changes are fitted together, as the joint model, and the data
+    decide its curves, splits and penalties. A numeric ``alpha``, or another ``leaf_model``, fits
+    each node by itself instead. See :doc:`/parameters` for the parameters that apply in each mode.
 
     Parameters
     ----------
     criterion : {"model", "gini", "log_loss"}, default="model"
-        "model" takes the split that helps the leaf models most; the others are CART's.
+        How a split is chosen. "model" takes the split that improves the leaves' models most. "gini"
+        and "log_loss" take the split that makes the classes purest, as CART does.
     leaf_model : {"pooled", "independent", "constant"}, default="pooled"
-        What a leaf holds: a model shrunk toward its parent's, a model of the leaf's rows alone, or
-        a constant, which is class shares or a mean.
+        What each leaf holds.
+
+        - "pooled": a linear model that is shrunk toward its parent's, so that a small leaf stays
+          stable.
+        - "independent": a linear model of the leaf's own rows alone.
+        - "constant": the class shares or the mean, as in an ordinary decision tree.
     alpha : "auto" or float, default="auto"
-        The penalty on the summed loss, with features standardised in each node: ``1 / C`` of
-        scikit-learn's ``LogisticRegression``, or ``alpha`` of its ``Ridge``. "auto" estimates one
-        for each coefficient. In a model tree with pooled leaves, "auto" also fits all nodes
-        together, as the joint model (see :doc:`/method`). Otherwise each node is fitted by itself.
+        The strength of the penalty on the coefficients. "auto" estimates a penalty for each
+        coefficient from the data. With pooled leaves, "auto" also fits all nodes together, as the
+        joint model (see :doc:`/method`).
+
+        A number is one penalty for all coefficients. It applies to the summed loss, with the
+        features standardised in each node. So it is ``1 / C`` of scikit-learn's
+        ``LogisticRegression``, or ``alpha`` of its ``Ridge``.
+
+        A number also switches off most of what the fit would decide from the data:
+
+        - There is no joint model. Each node is fitted by itself.
+        - No curves are found. Effects are straight lines, unless ``n_hinges`` is a number.
+        - No terms are selected. ``select_terms=True`` and ``max_coefficients`` are refused.
+        - No codes, such as -999, are found. Name them in ``special_values``.
+        - Long tails are not capped, and trends do not go on past the training range (see ``clip``).
+        - The data do not set the size of the tree directly. ``prune="auto"`` uses cross-validation,
+          which is slower.
+        - Copies of a row, and rows that depend on each other, count in full. Only the folds allow
+          for them.
+        - ``weight_kind="auto"`` reads all whole-number weights as counts, and does not rescale the
+          others.
     l1_ratio : float, default=0.0
-        The lasso's share of the penalty, from 0 to 1. Above 0, it trades accuracy for coefficients
-        that are exactly zero. In the joint model, it raises the squared z-score that every
-        coefficient must reach to ``l1_ratio**2 * 2 * log(1 + terms)``.
+        The lasso's share of the penalty, from 0 to 1. A higher value sets more coefficients to
+        exactly zero, at some cost in accuracy. In the joint model, it does so by asking for more
+        evidence: the squared z-score of every coefficient must reach ``l1_ratio**2 * 2 * log(1 +
+        terms)``.
     n_hinges : "auto" or int, default="auto"
-        In the joint model, "auto" gives each numeric feature the bends and steps that the evidence
-        supports, and a segment may change a bend (see :doc:`/method`). It means 0 in any other
-        model, and for the mostly empty columns of wide sparse input. A number lets every slope
-        change at that many quantiles, so 0 keeps straight lines.
+        How the effect of a numeric feature may bend. 0 keeps every effect a straight line. A higher
+        number lets the slope change at that many quantiles of the feature.
+
+        In the joint model, "auto" gives each feature the bends and steps that the data support, and
+        a segment may change a bend (see :doc:`/method`). In any other model, "auto" means 0. It
+        also means 0 for the mostly empty columns of wide sparse input.
     select_terms : "auto" or bool, default="auto"
-        Keep only the terms, and the changes of each segment, that the rows give evidence for (see
-        :doc:`/method`). True needs the joint model, that is ``alpha="auto"`` and pooled leaves, and
-        "auto" is on with those. With False, lines and levels are shrunk but not dropped, and every
-        segment may change them all.
+        Whether to drop the terms, and the changes in each segment, for which the data give too
+        little evidence (see :doc:`/method`). Only the joint model can do this. "auto" means True in
+        the joint model, and False in any other. With False, slopes and levels are shrunk but never
+        dropped, and every segment may change all of them.
     max_coefficients : int or None, default=None
-        The most that ``get_n_coefficients`` may give. The weakest terms and splits go first. It
-        needs ``select_terms``.
+        The largest number of coefficients in the model, as ``get_n_coefficients`` counts them. The
+        weakest terms and splits are dropped first. None sets no limit. A limit needs the joint
+        model, with ``select_terms`` on.
     binned : bool, default=False
-        With True, every curve becomes a step function, as a scorecard needs (see
-        :doc:`/scorecard`).
+        Whether to cut each numeric feature into bins, so that its effect is a step function. A
+        scorecard needs this (see :doc:`/scorecard`).
     clip : bool, default=True
-        Hold inputs to the range of the training rows: all of them in the joint model, and else the
-        leaf's. In the joint model, a line also stops short of a feature's long tail, unless the
-        rows there show that it goes on. With ``alpha="auto"``, any other classifier's line always
-        stops there, and a regressor's range takes in a trend as far as its rows confirm it.
+        Whether to protect the leaves' models from extreme values of a numeric feature. False lets
+        every line go on without limit. True does up to three things:
+
+        - **It holds a value to the training range.** A value outside the range is scored as the
+          nearest end. The range is that of all training rows in the joint model, and that of the
+          leaf's rows in any other model.
+        - **It caps long tails,** so that a few extreme training rows cannot set the slope for all.
+          The line stops before the tail. The joint model does this unless the rows in the tail show
+          that the line goes on. Any other classifier with ``alpha="auto"`` always does it.
+        - **It lets a regressor follow a trend.** With ``alpha="auto"``, the range is widened as far
+          as the training rows confirm that the line is straight.
+
+        With a numeric ``alpha``, only the first of these applies.
     smoothing : float, default=1.0
-        The Laplace count of constant and single-class leaves: what is added to each class's rows.
+        The number of rows that is added to each class (Laplace smoothing), so that no probability
+        is 0. It applies to constant leaves, and to other leaves that lack a class. The joint model
+        does not need it.
     prune : {"auto", "cv"}, float or None, default="auto"
-        A subtree stays if it gains more than this multiple of its charge, which is the price of its
-        size. None keeps all that was grown. "cv" chooses the multiple by cross-validation, with
-        everything fitted again in each fold. "auto" lets the joint model choose it from the
-        evidence, with no folds. It means "cv" if ``cv`` is a splitter or a list, and in any other
-        model: an oblique or multiway tree, or one with a numeric ``alpha`` or leaves that are not
-        pooled.
+        How strongly the grown tree is cut back. Each subtree has a charge, which grows with its
+        size. The subtree stays only if its gain is more than ``prune`` times that charge.
+
+        - A number is that multiplier. A higher one gives a smaller tree.
+        - None keeps all that was grown.
+        - "cv" chooses the multiplier by cross-validation. Everything is fitted again in each fold.
+        - "auto" lets the joint model choose the multiplier from the training rows, without folds.
+          In any other model it means "cv". It also means "cv" if ``cv`` is a splitter or a list.
     cv : int, splitter or list of (train, test) indices, default=5
-        The folds on which cross-validation chooses the multiple of ``prune``: a number of them, a
-        scikit-learn splitter, or the folds themselves. A number of folds is cut so as to respect
-        any order, repeated units or copies in the rows (see :doc:`/dependence`). The joint model
-        reads a number only with ``prune="cv"``.
+        The folds on which cross-validation chooses ``prune``. Pass their number, a scikit-learn
+        splitter, or the folds themselves. Given a number, lrtc makes folds that respect any order,
+        repeated units or copies in the rows (see :doc:`/dependence`). The joint model uses a number
+        only with ``prune="cv"``.
     max_depth : int or None, default=10
-        The most splits on the way to a leaf. 0 gives a single leaf, and None goes as deep as lrtc
-        allows (see :doc:`/limits`).
+        The largest number of splits on the way to a leaf. 0 gives a single leaf. None goes as deep
+        as lrtc allows (see :doc:`/limits`).
     max_leaf_nodes : int or None, default=None
-        Take the best splits first, up to this many leaves. The joint model is grown and pruned
-        first, and then keeps its best splits, from the top down.
+        The largest number of leaves. The best splits are taken first. None sets no limit. The joint
+        model is first grown and pruned as usual, and then keeps its best splits, from the top down.
     min_samples_split : int or float, default=2
-        The least sample weight in a node that is split: a count, or a fraction of the total. Copies
-        of a row count once (see :doc:`/dependence`).
+        The smallest size of a node that may be split. An integer is a number of rows, and a float
+        is a share of all rows. Rows count by their sample weight, and copies of a row count once
+        (see :doc:`/dependence`).
     min_samples_leaf : int or float, default=10
-        The least sample weight in a leaf, counted as for ``min_samples_split``.
+        The smallest size of a leaf. It is counted in the same way as ``min_samples_split``.
     min_impurity_decrease : float, default=0.0
-        The least gain of a split by the ``criterion``, divided by the total weight.
+        The smallest gain for which a split is made. The gain is measured by the ``criterion``, and
+        divided by the total weight of the rows.
     categorical_features : "from_dtype" or list, default="from_dtype"
-        Numeric columns to treat as levels: names, indices or a mask. Text and category columns
-        always are.
+        The numeric columns whose values are levels and not amounts, such as a postcode. Pass names,
+        indices or a mask. Text and category columns are always treated as levels.
     split_features : list or None, default=None
-        The features that splits may use: names, indices or a mask. None means all.
+        The features that splits may use. Pass names, indices or a mask. None means all.
     leaf_features : list or None, default=None
-        The features that leaves may use: names, indices or a mask. None means all.
+        The features that the leaves' models may use. Pass names, indices or a mask. None means all.
     coef_signs : dict or None, default=None
-        From feature to 1 or -1: the score never falls, or never rises, as that feature grows.
-        This holds over the whole model, across splits too. A feature may be numeric, have two
-        levels, or be an ordered category. It needs two classes or a numeric target, and leaves
-        with slopes in an oblique tree. See :doc:`/deployment`.
+        The direction of a feature's effect, as in ``{"debt": 1, "income": -1}``. With 1, the score
+        never falls as the feature grows. With -1, it never rises. This holds over the whole model,
+        across splits too (see :doc:`/deployment`).
+
+        The feature must be numeric, have two levels, or be an ordered category. The target must
+        have two classes or be numeric. In an oblique tree, the leaves must not be constant.
     segments : list or None, default=None
-        Splits that you impose at the top, such as ``["region", ("age", 30)]``. Each entry divides
-        every segment that the entries before it made. Nothing prunes these splits, and the tree is
-        grown and sized below them as usual, with any ``criterion`` and ``leaf_model``. A feature is
-        a name or an index, and an entry has one of these forms:
+        Splits that you impose at the top of the tree, such as ``["region", ("age", 30)]``. Each
+        entry divides every segment that the entries before it made. These splits are never pruned.
+        Below them, the tree is grown and pruned as usual. To get your segments and no others, also
+        pass ``split_features=[]``.
 
-        - ``"region"``: a segment for each level, and one for missing values if training has some.
-        - ``("region", ["north", "east"])``: those levels together, and the rest. One level needs
-          no list.
-        - ``("region", [["north"], ["east", "west"]])``: each group, and the rest. None names the
-          missing level.
-        - ``"age"``: the two sides of the best cut by the ``criterion``, in each segment, or of the
-          most even cut where the criterion has none.
-        - ``("age", 30)``: ``age <= 30`` and ``age > 30``.
-        - ``("age", [30, 60])``: three bands.
-        - ``("age", [30, np.nan])``: two bands, and one for missing values.
+        Give a feature by its name or its index. An entry has one of these forms:
 
-        Every split has two sides, so n levels or bands take ``ceil(log2(n))`` of ``max_depth``.
-        ``fit`` refuses if ``max_depth``, ``max_leaf_nodes`` or ``max_coefficients`` leaves too
-        little room. ``split_features`` limits only the splits that are grown, so
-        ``split_features=[]`` gives your segments and no others.
+        - ``"region"`` makes a segment for each level, and one for missing values if training has
+          some.
+        - ``("region", ["north", "east"])`` makes one segment of those levels, and one of the rest.
+          A single level needs no list.
+        - ``("region", [["north"], ["east", "west"]])`` makes a segment for each group, and one for
+          the rest. None names the missing level.
+        - ``"age"`` cuts each segment in two, at the best place by the ``criterion``. If that finds
+          no cut, the most even cut is used.
+        - ``("age", 30)`` makes ``age <= 30`` and ``age > 30``.
+        - ``("age", [30, 60])`` makes three bands.
+        - ``("age", [30, np.nan])`` makes two bands, and one for missing values.
 
-        One row is enough for a segment, whatever ``min_samples_leaf`` is; a pooled leaf of few rows
-        stays near its parent. A split is left out where one side would have no training rows.
-        ``fit`` warns of a cut that is made nowhere and of a level that training lacks, and refuses
-        an entry whose levels are all unknown.
+        A missing number goes to the side of your cut that has more training weight, unless
+        ``np.nan`` gives it a segment. An unseen level goes with the rest. If there is no rest, it
+        also goes to the side with more weight.
 
-        Segments that do not differ cost little accuracy. A second tree is fitted to all rows and
-        repeated in each segment, and is kept if it is expected to predict better. That doubles the
-        time of a fit, and needs ``select_terms``, pruning and no ``min_impurity_decrease``. A
-        repeated split is left out of a segment in which it would break ``min_samples_leaf``, so
-        lower that if segments are small.
+        Every split has two sides, so n levels or bands use ``ceil(log2(n))`` of ``max_depth``.
+        ``fit`` raises an error if ``max_depth``, ``max_leaf_nodes`` or ``max_coefficients`` leaves
+        too little room.
 
-        A missing number follows the heavier side of your cut, unless ``np.nan`` gives it a segment.
-        An unseen level goes with the rest, or with the heavier side if there is no rest.
+        A segment needs only one row, whatever ``min_samples_leaf`` is. A pooled leaf with few rows
+        stays close to its parent. A split is left out where one side would have no training rows.
+        ``fit`` warns if a cut is made nowhere, or if training lacks a level. It raises an error if
+        all levels of an entry are unknown.
+
+        You lose little accuracy if your segments do not really differ. For that case, a second tree
+        is fitted to all rows and repeated in each segment, and it is kept if it is expected to
+        predict better. This doubles the time of the fit. It is done only with ``select_terms`` and
+        pruning, and without ``min_impurity_decrease``. A repeated split is left out of a segment in
+        which it would break ``min_samples_leaf``, so lower that if your segments are small.
     special_values : dict or None, default=None
-        From numeric feature to its codes, as in ``{"age": [-1, 999]}``. A code, such as -1 for "no
-        history", is no quantity, so it takes no part in its feature's curve, sign, range, median or
-        scale. A row that has it is scored at the feature's median, plus the code's own term. This
-        holds with any ``alpha`` or ``n_hinges`` and for sparse input, and a code may lie among the
-        ordinary values.
+        The codes of numeric features, as in ``{"age": [-1, 999]}``. A code is a value that is not
+        an amount, such as -1 for "no history". A row with a code is scored as if it had the
+        feature's median, plus a term for that code. The code plays no part in the feature's curve,
+        sign, range, median or scale. It may lie among the ordinary values. This works with any
+        ``alpha`` or ``n_hinges``, and with sparse input.
 
-        - A code without evidence of an effect, or without training rows, adds nothing to the score
-          at the median.
-        - Other values get terms unasked, if their rows leave the feature's line or curve: one that
-          is far from all others, and in the joint model any single value. ``special_values_``
-          lists them with yours.
-        - A split compares a code as the number that it is, so every rule can be read as it is
-          printed. To give -1 a segment, cut at -1.
-        - Codes are terms of the leaves: ``leaf_model="constant"`` refuses them, and those of a
-          feature outside ``leaf_features`` are unused.
+        - The term of a code is zero if the data show no effect, or if no training row has the code.
+        - With ``alpha="auto"``, the fit also finds codes by itself: values that are far from all
+          others, and whose rows do not follow the feature's line or curve. The joint model may give
+          any single value a term. ``special_values_`` lists these together with yours.
+        - A split treats a code as the number that it is, so every rule means what it says. To give
+          -1 its own segment, cut at -1.
+        - Codes are terms of the leaves' models. So ``leaf_model="constant"`` refuses them, and they
+          are not used for a feature outside ``leaf_features``.
     class_weight : dict, "balanced" or None, default=None
-        From class to its weight; "balanced" gives all classes the same total. It shifts the logits
-        of pooled leaves, and weights the loss of other leaves (see :doc:`/guide`).
+        How much each class counts, as a dict from class to weight. "balanced" gives all classes the
+        same total weight. Pooled leaves are fitted without these weights, and their logits are then
+        shifted. Other leaves use them as weights in the loss (see :doc:`/guide`).
     weight_kind : {"auto", "count", "relative"}, default="auto"
-        Whether sample weights are repeated rows or are rescaled to mean 1. "auto" takes
-        those of a frequency table, and small integers, as counts.
+        What ``sample_weight`` means. With "count", a weight of 3 stands for three rows, and so for
+        more evidence. With "relative", the weights only say how much each row matters, and are
+        rescaled to mean 1. "auto" reads small whole numbers, and the weights of a frequency table,
+        as counts.
     max_iter : int, default=100
-        The most Newton steps in one fit: of the joint model, or else of a node.
+        The largest number of Newton steps in one fit of the joint model, or of a single node.
     tol : "auto" or float, default="auto"
-        The Newton decrement at which the joint model's last fit, or else a node's, has converged.
-        "auto" is 1e-10 if ``alpha`` is a number, and else 0.02.
+        The tolerance of the solver. A fit has converged when its Newton decrement is below this. In
+        the joint model, it applies to the last fit. "auto" means 0.02, or 1e-10 if ``alpha`` is a
+        number.
     n_jobs : int or None, default=None
-        Threads for fitting and predicting. None uses the cores that the process may use, within
-        ``OMP_NUM_THREADS`` and a joblib worker's share, and -1 all cores. The model does not depend
-        on it. See :doc:`/scaling`.
+        The number of threads for fitting and predicting. It does not change the model. None uses
+        the cores that the process may use, within ``OMP_NUM_THREADS`` and the share of a joblib
+        worker. -1 uses all cores. See :doc:`/scaling`.
     random_state : int, RandomState or None, default=0
-        Seeds the samples of large tables and nodes, and any folds.
+        The seed for any folds, and for the samples that are drawn from large tables and nodes.
     verbose : int, default=0
-        Above 0, show a progress bar.
+        A value above 0 shows a progress bar.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted. The columns of ``predict_proba`` are in this order.
     encoding_ : Encoding
-        What training learnt of the columns: their ``names``, and in ``levels`` those of each
-        categorical feature, with None for a number. See :doc:`/file-format`.
+        What training learnt about the columns. ``names`` holds their names. ``levels`` holds the
+        levels of each categorical feature, and None for each numeric one. See :doc:`/file-format`.
     folds_ : FoldRecord or None
-        How the rows were found to depend on each other (see :doc:`/dependence`). None in a model
-        from a file of format version 1.
+        How the rows were found to depend on each other (see :doc:`/dependence`). It is None in a
+        model from a file of format version 1.
     pruning_ : Pruning or None
-        The arrays behind ``prune_multiplier_`` and ``cv_results_``. None if no folds were used.
+        The arrays behind ``prune_multiplier_`` and ``cv_results_``. It is None if no folds were
+        used.
     summary_ : Summary
         The name of the ``target``, and a ``record`` of the fit from which reasons and pictures are
         made. It holds no training rows. See :doc:`/file-format`.
@@ -269,21 +328,26 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
         random_state: Any = 0,
         verbose: int = 0,
     ) -> None:
-        self._keep_params(locals())
+        self._store_params(locals())
 
 
 @documented(like=LogisticModelTree)
 class LinearModelTree(_ModelTree, TreeRegressor):
     """A small decision tree with a ridge regression in each leaf.
 
-    The base has a curve for each feature, and each segment changes a few terms. With
-    ``alpha="auto"`` and pooled leaves, as by default, all of these are fitted together as one joint
-    model. Where one regression is best, the result is a single leaf.
+    The model starts from one linear regression for all rows, called the base, in which each numeric
+    feature may have a curve. The tree then splits the rows into segments, and each segment changes
+    a few terms of the base. If no split helps, the result is a single leaf.
+
+    By default, the base and all changes are fitted together, as the joint model, and the data
+    decide its curves, splits and penalties. A numeric ``alpha``, or another ``leaf_model``, fits
+    each node by itself instead. See :doc:`/parameters` for the parameters that apply in each mode.
 
     Parameters
     ----------
     criterion : {"model", "squared_error"}, default="model"
-        "model" takes the split that helps the leaf models most; "squared_error" is CART's.
+        How a split is chosen. "model" takes the split that improves the leaves' models most.
+        "squared_error" takes the split that lowers the variance of the target most, as CART does.
 
     See Also
     --------
@@ -336,4 +400,4 @@ class LinearModelTree(_ModelTree, TreeRegressor):
         random_state: Any = 0,
         verbose: int = 0,
     ) -> None:
-        self._keep_params(locals())
+        self._store_params(locals())

@@ -1,4 +1,7 @@
-"""The textbook tree, with one branch per attribute value."""
+"""Define the textbook tree, which has one branch for each value of an attribute.
+
+Its splits come from ``MultiwayRule``.
+"""
 
 from __future__ import annotations
 
@@ -34,9 +37,9 @@ class MultiwayLogisticTree(TreeClassifier):
     Parameters
     ----------
     criterion : {"logistic", "information_gain", "gain_ratio", "gini"}, default="logistic"
-        How an attribute is scored: by the training accuracy of a logistic regression on it, or as
-        in ID3, C4.5 or CART. Logistic ties go to the lower log loss. Other ties go to the first
-        column.
+        How an attribute is scored. "logistic" uses the training accuracy of a logistic regression
+        on that attribute alone, and a tie goes to the lower log loss. The others are the scores of
+        ID3, C4.5 and CART, in that order. Any other tie goes to the first column.
 
     See Also
     --------
@@ -78,19 +81,21 @@ class MultiwayLogisticTree(TreeClassifier):
         random_state: Any = 0,
         verbose: int = 0,
     ) -> None:
-        self._keep_params(locals())
+        self._store_params(locals())
 
     def _split_rule(self, encoding: Encoding) -> type[SplitRule]:
         for feature in np.flatnonzero(encoding.n_levels == 0):
             name = encoding.labels[feature]
-            warn_caller(f"Column {name!r} has a level per row, so it is left out.")
+            warn_caller(
+                f"Column {name!r} has a level per row, like an identifier, so it is left out."
+            )
         return MultiwayRule
 
     @property
     def attribute_scores_(self) -> pd.DataFrame:
         """Every criterion's score of every attribute at every inner node.
 
-        It is empty past 1,000 columns.
+        The table is empty if X has more than 1,000 columns.
 
         Returns
         -------
@@ -125,7 +130,7 @@ class MultiwayLogisticTree(TreeClassifier):
         return table.assign(gini_index=(self._impurity()[node] - table["gini"]).clip(lower=0))
 
     def _impurity(self) -> Floats:
-        """Each node's gini impurity, with the class weights that its attributes were scored by."""
+        """Return each node's Gini impurity, with the class weights that scored its attributes."""
         shares, record = self.tree_.value, self.summary_.record
         if record and len(record.class_weights):
             shares = shares * record.class_weights

@@ -1,4 +1,7 @@
-"""The trees whose inner nodes route rows by a linear model."""
+"""Define the oblique trees, whose inner nodes route rows by a linear model.
+
+Their splits come from ``ObliqueRule``.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +18,8 @@ from .predicting import TreeClassifier, TreeRegressor
 
 
 class _ObliqueTree(BaseTree):
+    """What the classifier and the regressor share: their split rule."""
+
     def _split_rule(self, encoding: Encoding) -> type[SplitRule]:
         return ObliqueRule
 
@@ -28,22 +33,29 @@ class ObliqueLogisticTree(_ObliqueTree, TreeClassifier):
     Parameters
     ----------
     criterion : {"log_loss", "gini"}, default="log_loss"
-        Places the cut, and chooses among a node's candidate planes.
+        The impurity by which a node places its cut, and chooses among its candidate planes.
     node_classes : {"best", "majority", "pair"}, default="best"
-        The two-class problem of a node with more classes: its majority class against the rest,
-        or its most separable pair. "best" tries both, and that pair with every other class
-        joined to the nearer of them.
+        How a node with more than two classes forms the two sides of its regression. "majority" sets
+        the largest class against the rest. "pair" takes the two classes that are easiest to
+        separate. "best" tries both, and also that pair with every other class joined to the nearer
+        of the two.
     cut : {"search", "half"}, default="search"
-        Search along the fitted direction, or cut at probability 0.5. With
-        ``node_classes="majority"``, "half" is the classic form, which stalls on imbalanced nodes.
+        Where a node cuts along its fitted direction. "search" takes the best place by the
+        ``criterion``. "half" cuts at probability 0.5. With ``node_classes="majority"``, "half" is
+        the classic method, which often fails to split a node whose classes are imbalanced.
     max_features : int, float, {"sqrt", "log2"} or None, default=None
-        The most features in one plane: a count, a fraction, or that function of the number of
-        features. None means all.
+        The largest number of features in one plane. An integer is a count, and a float is a share
+        of all features. "sqrt" and "log2" apply that function to the number of features. None means
+        all.
     alpha : "auto" or float, default="auto"
-        The penalty of the planes and of the leaves, on the scale that it has in the model trees.
-        "auto" estimates one for each coefficient. With "auto" and the other defaults, a node also
-        tries the best single feature, and a classifier refits its plane to the classes' chosen
-        sides.
+        The strength of the penalty on the planes and on the leaves. "auto" estimates a penalty for
+        each coefficient. A number is one penalty for all, on the same scale as in
+        ``LogisticModelTree``.
+
+        With "auto" and the other defaults, a node also tries a split on the best single feature,
+        and a classifier refits its plane to the sides that it chose for the classes. A number
+        switches both off. As in the model trees, it also switches off the search for codes, the
+        second and third meanings of ``clip``, and the allowance for dependent rows.
 
     See Also
     --------
@@ -95,7 +107,7 @@ class ObliqueLogisticTree(_ObliqueTree, TreeClassifier):
         random_state: Any = 0,
         verbose: int = 0,
     ) -> None:
-        self._keep_params(locals())
+        self._store_params(locals())
 
 
 @documented(like=ObliqueLogisticTree)
@@ -155,4 +167,4 @@ class ObliqueLinearTree(_ObliqueTree, TreeRegressor):
         random_state: Any = 0,
         verbose: int = 0,
     ) -> None:
-        self._keep_params(locals())
+        self._store_params(locals())

@@ -1,4 +1,8 @@
-"""What classifiers and regressors predict."""
+"""Define what the classifiers and the regressors predict.
+
+The compiled predictor in ``_model`` does the work. ``also_lazy`` lets a method take a Dask
+collection.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,9 @@ from .._typing import Floats, Table
 from .base import BaseTree
 
 
-class _Scoring:
+class _DaskScoreMixin:
+    """Extends scikit-learn's ``score`` to Dask collections. It must come before their mixins."""
+
     def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
         """Measure the accuracy of a classifier, or the R squared of a regressor.
 
@@ -33,7 +39,7 @@ class _Scoring:
         Returns
         -------
         float
-            Higher is better, and 1 is perfect.
+            The score. Higher is better, and 1 is perfect.
 
         Examples
         --------
@@ -48,7 +54,9 @@ class _Scoring:
         return super().score(X, y, sample_weight)  # type: ignore[misc]
 
 
-class TreeClassifier(_Scoring, ClassifierMixin, BaseTree):
+class TreeClassifier(_DaskScoreMixin, ClassifierMixin, BaseTree):
+    """The base class of the three classifiers."""
+
     @also_lazy
     def decision_function(self, X: Table) -> Floats:
         """Compute the logit of the second class, or a logit per class for more than two.
@@ -61,7 +69,8 @@ class TreeClassifier(_Scoring, ClassifierMixin, BaseTree):
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
-            The scores whose logistic function, or softmax, is ``predict_proba``.
+            The logits. Their logistic function gives ``predict_proba``, or their softmax if there
+            are more than two classes.
 
         Examples
         --------
@@ -148,7 +157,9 @@ class TreeClassifier(_Scoring, ClassifierMixin, BaseTree):
         return self.classes_.take(probabilities.argmax(axis=1))
 
 
-class TreeRegressor(_Scoring, RegressorMixin, BaseTree):
+class TreeRegressor(_DaskScoreMixin, RegressorMixin, BaseTree):
+    """The base class of the two regressors."""
+
     @also_lazy
     def predict(self, X: Table) -> Floats:
         """Predict each row's value.
@@ -161,7 +172,7 @@ class TreeRegressor(_Scoring, RegressorMixin, BaseTree):
         Returns
         -------
         ndarray of shape (n_samples,)
-            In the units of the target.
+            The predictions, in the units of the target.
 
         Examples
         --------

@@ -1,11 +1,15 @@
-"""The estimators' methods for reading a fitted model."""
+"""Define the estimators' methods for reading a fitted model.
+
+The work is done in ``_explain``, ``_inference`` and ``_report``. Each is imported on first use,
+so that a program that only fits and predicts does not wait for pandas or matplotlib.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .._model.fitted import FittedModel
+from .._model.fitted import FittedModel, fitted_tree
 from .._typing import Table
 
 if TYPE_CHECKING:
@@ -15,34 +19,96 @@ if TYPE_CHECKING:
 
 
 class ReadingMixin(FittedModel):
+    """The methods that describe a fitted model, and its display in a notebook."""
+
+    def get_n_leaves(self) -> int:
+        """Count the leaves.
+
+        Returns
+        -------
+        int
+            The number of leaves, which is 1 for a tree without splits.
+
+        Examples
+        --------
+        >>> import lrtc
+        >>> X, y = lrtc.datasets.make_loans(1000)
+        >>> model = lrtc.LogisticModelTree(segments=[("age", 30)], max_depth=1).fit(X, y)
+        >>> model.get_n_leaves()
+        2
+        """
+        return len(fitted_tree(self).leaf_nodes)
+
+    def get_n_coefficients(self) -> int:
+        """Count the coefficients that a reader needs to recompute any prediction.
+
+        Returns
+        -------
+        int
+            The number of coefficients that are not zero, with the intercepts, over all classes. In
+            the joint model these are the coefficients of the base and of all changes, and one that
+            several levels share counts once. In any other model they are those of all equations.
+            Thresholds and knots are not counted.
+
+        Examples
+        --------
+        >>> import lrtc
+        >>> X, y = lrtc.datasets.make_loans(1000)
+        >>> lrtc.LogisticModelTree(max_coefficients=8).fit(X, y).get_n_coefficients() <= 8
+        True
+        """
+        return fitted_tree(self).n_coefficients
+
+    def get_depth(self) -> int:
+        """Count the splits on the longest way to a leaf.
+
+        Returns
+        -------
+        int
+            The depth, which is 0 for a single leaf.
+
+        Examples
+        --------
+        >>> import lrtc
+        >>> X, y = lrtc.datasets.make_loans(1000)
+        >>> model = lrtc.LogisticModelTree(segments=[("age", 30)], max_depth=1).fit(X, y)
+        >>> model.get_depth()
+        1
+        """
+        return int(fitted_tree(self).depth.max())
+
     def leaf_table(self, max_terms: int | None = None, *, target: Any = None) -> pd.DataFrame:
         """List each leaf's terms, with their coefficients and odds ratios.
 
-        A row's score is the sum of ``coefficient * value`` over its leaf's terms. A number's
-        value is held between ``low`` and ``high``, a statement's is 1 if true and else 0, and
-        that of "intercept" and "class weights" is 1. A missing number has the value
-        ``if_missing``, as has a special one. A level that training lacked gives its terms the
-        value ``if_unseen``. A curve has a term for each of its straight pieces.
+        A row's score is the sum of ``coefficient * value`` over the terms of its leaf. A curve has
+        one term for each of its straight pieces. The value of a term is:
+
+        - for a number, that number held between ``low`` and ``high``;
+        - for a statement about a level or a value, 1 if it is true and 0 if it is not;
+        - for "intercept" and "class weights", 1;
+        - for a missing number or a special value, ``if_missing``;
+        - for a level that training did not have, ``if_unseen``.
 
         Parameters
         ----------
         max_terms : int, default=None
-            Keep only this many of each leaf's terms, the strongest. None keeps all.
+            Keep only this many terms of each leaf, those with the largest effect. None keeps all.
         target : class label, default=None
-            The one of two classes whose odds are shown. None means the second.
+            With two classes, the class whose odds are shown. None means the second.
 
         Returns
         -------
         DataFrame of shape (n_lines, n_columns)
-            A line for each leaf and ``term`` of a ``feature``, and for each class if there are more
-            than two.
+            A line for each leaf and ``term`` of a ``feature``. With more than two classes, each
+            class has its own lines.
 
-            ``leaf`` is the node that ``apply`` gives, ``rule`` what leads to it, ``also_takes``
-            the values that training lacked and that pass the rule, and ``rows`` its size.
-            ``standardised`` is the coefficient times the term's standard deviation in the leaf.
-            ``odds_ratio`` multiplies the odds of ``class`` against ``against_class``, compared
-            with a row that has ``relative_to`` instead. ``low_to_high`` is what a number adds over
-            its whole interval.
+            - ``leaf`` is the node that ``apply`` gives, and ``rows`` is its size.
+            - ``rule`` leads to the leaf. ``also_takes`` lists the values that training did not have
+              and that pass the rule too.
+            - ``standardised`` is the coefficient times the term's standard deviation in the leaf.
+            - ``odds_ratio`` multiplies the odds of ``class`` against ``against_class``, compared
+              with a row that has ``relative_to`` instead.
+            - ``low_to_high`` is what a number adds over its whole interval.
 
         Examples
         --------
@@ -61,20 +127,22 @@ class ReadingMixin(FittedModel):
     ) -> Contributions:
         """Split each row's score into a baseline and what each feature adds to it.
 
-        They sum to ``decision_function``, or to ``predict`` for a regressor. With a
-        ``background`` they are exact interventional Shapley values. Without one, a split's change
-        of the mean score goes to the feature that was split on, and a leaf's terms go to theirs.
+        The baseline and the values add up to ``decision_function``, or to ``predict`` for a
+        regressor. By default, a feature gets the effect of its terms in the row's leaf, plus the
+        change of the mean score at each split on it. With a ``background``, the values are exact
+        interventional Shapley values instead.
 
         Parameters
         ----------
         X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
             The rows to explain.
         background : table of shape (n_background, n_features), default=None
-            The rows that supply the features outside a coalition. All are used, with equal weight.
-            A model with a plane of several features may use at most 16 features, and takes time
-            in proportion to ``n_samples * n_background * 2 ** n_used``.
+            The reference rows for Shapley values. They supply the features that are outside a
+            coalition, and all have equal weight. An oblique tree whose planes mix features is
+            limited to 16 used features, and its time grows with ``n_samples * n_background * 2 **
+            n_used``.
         target : class label, default=None
-            The one of two classes whose log-odds are shared out. None means the second.
+            With two classes, the class whose log-odds are explained. None means the second.
 
         Returns
         -------
@@ -82,9 +150,9 @@ class ReadingMixin(FittedModel):
             The mean score of the background, or else of the training rows. It is an array for more
             than two classes.
         values : ndarray of shape (n_samples, n_features) or (n_samples, n_features, n_classes)
-            For wide sparse input it is a CSR array, or a list with one for each of more than two
-            classes. Without a background, each feature is then measured from 0, and so is the
-            baseline.
+            What each feature adds to each row. For wide sparse input it is a CSR array, or a list
+            with one for each class if there are more than two. Without a background, the features
+            and the baseline of such input are measured from 0.
 
         Examples
         --------
@@ -111,9 +179,9 @@ class ReadingMixin(FittedModel):
         row : Series, dict, sequence of shape (n_features,) or table of shape (1, n_features)
             The row to explain.
         n_reasons : int, default=4
-            The most reasons on each side.
+            The largest number of reasons to give for the prediction, and also against it.
         target : class label, default=None
-            The class to explain, in place of the predicted one.
+            The class to explain. None means the predicted class.
 
         Returns
         -------
@@ -134,9 +202,64 @@ class ReadingMixin(FittedModel):
 
         return explain(self, row, n_reasons, target)
 
+    def leaf_inference(
+        self,
+        X: Table,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        confidence: float = 0.95,
+        target: Any = None,
+    ) -> pd.DataFrame:
+        """Refit each leaf on held-out rows, with no penalty, for intervals and p-values.
+
+        The model itself is not changed. For the table and its notes, see :doc:`/intervals`.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            Rows that ``fit`` has not seen. Intervals from the training rows would be too narrow, so
+            those rows are refused if they chose splits, bins, the knots of an integer ``n_hinges``,
+            or the terms of a lasso. If they chose only curves, each curve is refitted as a straight
+            line, with a warning.
+        y : array-like of shape (n_samples,)
+            Their true classes or numbers.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts. Counts act as repeated rows. Relative weights give sandwich
+            standard errors.
+        confidence : float, default=0.95
+            The share of intervals that should hold the true coefficient.
+        target : class label, default=None
+            With two classes, the class whose log-odds are given. None means the second.
+
+        Returns
+        -------
+        DataFrame of shape (n_lines, n_columns)
+            A line for each leaf and each term, or piece of a curve. A classifier has these lines
+            for each ``class`` except the first in the leaf.
+
+            The numbers are ``coefficient``, ``standard_error``, the interval from ``lower`` to
+            ``upper``, and ``p_value``. A classifier also has ``odds_ratio``, with an interval from
+            ``odds_ratio_lower`` to ``odds_ratio_upper``. ``relative_to`` says what a term is
+            compared with, as in ``leaf_table``. ``note`` says why a line has no numbers, or why not
+            to trust them.
+
+        Examples
+        --------
+        >>> import lrtc
+        >>> X, y = lrtc.datasets.make_loans(2000)
+        >>> model = lrtc.LogisticModelTree(max_depth=0, n_hinges=0).fit(X[:1000], y[:1000])
+        >>> table = model.leaf_inference(X[1000:], y[1000:]).set_index("term")
+        >>> bool(table.loc["late payments", "odds_ratio_lower"] > 1)
+        True
+        """
+        from .._inference import leaf_inference
+
+        return leaf_inference(self, X, y, sample_weight, confidence, target)
+
     @property
     def _repr_html_(self) -> Callable[[], str]:
-        """Like scikit-learn's, which it extends, it is absent if ``display="text"`` is set."""
+        """Add the tree to scikit-learn's diagram. Like that, it is absent if ``display="text"``."""
         diagram = super()._repr_html_
         return lambda: diagram() + self._tree_html()
 

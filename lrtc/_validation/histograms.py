@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.bins import Bins
-from .._data.cutting import Cutter
+from .._data.columns import Cutter
 from .._explain.wording import boundary, number
 from .._typing import Floats, Matrix
 from .tallies import SHARE_ROUNDING, ends_of_even_steps
