@@ -1,4 +1,7 @@
-"""The intervals into which a binned model cuts a numeric feature."""
+"""The intervals into which a binned model cuts a numeric feature.
+
+The fit chooses them, and the model's ``Encoding`` holds and applies them.
+"""
 
 from __future__ import annotations
 
@@ -16,9 +19,10 @@ from .levels import UNSEEN
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """The levels are the intervals ``edges[i - 1] < x <= edges[i]``, then each special value.
+    """The bins of one feature, which the tree sees as levels.
 
-    Missing is the last level, or else UNSEEN, which adds the leaf's mean.
+    The levels are the intervals ``edges[i - 1] < x <= edges[i]``, then each special value, then
+    missing if ``has_missing``. Otherwise a missing number is UNSEEN, which gets the leaf's mean.
     """
 
     edges: Floats  # finite and ascending, as are the special values
@@ -45,7 +49,7 @@ class Bins:
 
     @cached_property
     def labels(self) -> tuple[Level, ...]:
-        """Such as "<= 30", "(30, 45]", "> 45", "-999" and None."""
+        """The name of each level, such as "<= 30", "(30, 45]", "> 45", "-999" and None."""
         edges = list(map(exact_text, self.edges.tolist()))
         inner = [f"({low}, {high}]" for low, high in pairwise(edges)]
         intervals = [f"<= {edges[0]}", *inner, f"> {edges[-1]}"] if edges else ["any number"]
@@ -54,7 +58,7 @@ class Bins:
 
     @cached_property
     def examples(self) -> Floats:
-        """A number of each level."""
+        """One number that falls in each level, of shape (n_levels,)."""
         last = np.nextafter(self.edges[-1], np.inf) if len(self.edges) else 0.0
         numbers = np.append(self.edges, last)
         inward = np.append(np.full(len(self.edges), -np.inf), np.inf)
@@ -63,7 +67,7 @@ class Bins:
         return np.concatenate([numbers, self.special, [np.nan] * self.has_missing])
 
     def cut(self, numbers: Any) -> Floats:
-        """The code of each number. Infinity stays as it is."""
+        """Return the code of each number, in the same shape. Infinity stays as it is."""
         codes = np.array(numbers, np.float64, order="C")
         column = codes.reshape(-1, 1)
         Cutter({0: self}, 1).cut(column, column)
@@ -71,4 +75,5 @@ class Bins:
 
 
 def exact_text(number: float) -> str:
+    """Return the shortest text that reads back as this number, without a final ".0"."""
     return repr(number + 0.0).removesuffix(".0")

@@ -1,4 +1,7 @@
-"""Notices a column that tells a model nothing, which is how a broken feed looks."""
+"""Finds columns that are blank or unseen in every row, which usually means a broken data feed.
+
+``encoding`` records the share of blanks in training, and checks new rows against it.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from .._native.runtime import Cells
 from .._typing import Floats, Level
 from .columns import count_blanks, empty_columns
 from .conventions import Conventions
-from .doubts import doubt
+from .doubts import warn_of_column
 from .levels import UNSEEN, ExactLevels
 
 _SAMPLE_ROWS = 500
@@ -19,7 +22,7 @@ _LEAST_CHANCE = 1e-3
 
 
 def blank_shares(matrix: Floats, levels: Sequence[Sequence[Level] | None]) -> dict[int, float]:
-    """Of the features that have blanks in a sample of the rows."""
+    """Return the share of blank cells by feature, from a sample of rows. Zeros are left out."""
     step = 1 + len(matrix) // _SAMPLE_ROWS
     codes = [len(each) - 1 if each and each[-1] is None else np.nan for each in levels]
     counts = count_blanks(Cells(matrix), step, np.array(codes, float))
@@ -28,6 +31,8 @@ def blank_shares(matrix: Floats, levels: Sequence[Sequence[Level] | None]) -> di
 
 
 class Blanks:
+    """Checks encoded rows for features that carry no information."""
+
     def __init__(
         self, labels: Sequence[str], matchers: Mapping[int, ExactLevels], conventions: Conventions
     ) -> None:
@@ -39,11 +44,11 @@ class Blanks:
                 self._codes[j] = UNSEEN, matcher.missing, matcher.null
 
     def empty_columns(self, matrix: Floats) -> list[int]:
-        """The features in which every cell is blank or unseen."""
+        """Return the features in which every cell is blank or unseen."""
         return empty_columns(Cells(matrix), self._codes)
 
     def is_surprising(self, feature: int, n_rows: int) -> bool:
-        """Whether so many rows would hardly all be blank by chance."""
+        """Return whether training's share of blanks makes this many blank rows unlikely."""
         return self._conventions.style(feature).blank_share ** n_rows < _LEAST_CHANCE
 
     def warn_of_empty_columns(self, matrix: Floats) -> None:
@@ -51,4 +56,4 @@ class Blanks:
             has_unseen = (matrix[:, j] == UNSEEN).any()
             if has_unseen or self.is_surprising(j, len(matrix)):
                 what = "holds no level that training had" if has_unseen else "is blank in every row"
-                doubt(self._labels[j], what)
+                warn_of_column(self._labels[j], what)

@@ -1,4 +1,7 @@
-"""What a model remembers of how its training table was written."""
+"""What a model remembers of how its training table was written.
+
+These records are part of the ``Encoding``, and are saved with the model.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from typing import NamedTuple
 
 
 class Style(NamedTuple):
-    """Of one column. The defaults suit clean numbers or levels."""
+    """How one column was written. The defaults describe clean numbers or levels."""
 
     mark: str = ""  # the decimal mark, if training showed it
     signs: str = ""  # all else that stood among the digits, such as "$,"
@@ -25,6 +28,8 @@ PLAIN = Style()
 
 @dataclass(frozen=True)
 class Conventions:
+    """The styles of a model's features, and the user's own words for missing."""
+
     styles: Mapping[int, Style] = field(default_factory=dict)  # by feature, unless it is plain
     missing: tuple[str, ...] = ()  # the user's own words, folded
     # The columns of the command's training file that are no features. None for a fit in Python.
@@ -32,6 +37,7 @@ class Conventions:
 
     @property
     def from_file(self) -> bool:
+        """Whether the command fitted the model."""
         return self.other_columns is not None
 
     def style(self, feature: int) -> Style:

@@ -1,4 +1,8 @@
-"""From a user's table to a float64 matrix, in which a level is its code."""
+"""Encodes a user's table as a float64 matrix, in which a level is its integer code.
+
+A fit calls ``learn_encoding``, and the model keeps the ``Encoding`` for new rows. Cells are read by
+``numbers`` and ``levels``.
+"""
 
 from __future__ import annotations
 
@@ -35,17 +39,16 @@ from .identifiers import (
     may_label_rows,
 )
 from .levels import UNSEEN, ExactLevels, Levels, as_new_level, sorted_levels
-from .names import check_columns, check_distinct, features_of_file
 from .numbers import NumberReader
 from .spelling import tidy
 from .table_columns import ArrowColumn, Column
-from .tables import Source
+from .tables import Source, check_columns, check_distinct, features_of_file
 
 __all__ = ["UNSEEN", "Coded", "Encoding", "find_gaps", "learn_encoding", "refuse_infinity"]
 
 # A column as `interleave` takes it.
 Coded: TypeAlias = tuple[np.ndarray, Floats | None]
-_Learnt: TypeAlias = tuple[tuple[Level, ...] | None, Style, Coded]
+_LearntColumn: TypeAlias = tuple[tuple[Level, ...] | None, Style, Coded]
 _Result = TypeVar("_Result")
 
 # Sparse input stays sparse when it is wider and emptier than this.
@@ -85,7 +88,10 @@ class Encoding:
     def with_twins(
         self, cuts: Mapping[int, Iterable[float]], codes: Mapping[int, Floats]
     ) -> Encoding:
-        """For these thresholds and special values, by feature, and for those of the bins."""
+        """Return the encoding with the float32 twins of these cuts and special values.
+
+        Both are given by feature. The edges and special values of the bins are added to them.
+        """
         cuts = {**cuts, **{j: bins.edges for j, bins in self.bins.items()}}
         codes = {**codes, **self.special_values}
         found = {
@@ -96,7 +102,7 @@ class Encoding:
         return self if twins == self.twins else replace(self, twins=twins)
 
     def without_twins(self, matrix: Matrix) -> Matrix:
-        """With each twin as the number that it stands for. The given matrix is not changed."""
+        """Return the matrix with each twin replaced by its number. The input is not changed."""
         if not self.twins:
             return matrix
         if isinstance(matrix, np.ndarray):
@@ -113,12 +119,13 @@ class Encoding:
         return TwinReader(self.twins, self.n_features)
 
     def with_bins(self, bins: Mapping[int, Bins]) -> Encoding:
+        """Return an encoding that cuts these features into bins."""
         levels = (bins[j].labels if j in bins else each for j, each in enumerate(self.levels))
         return replace(self, levels=tuple(levels), bins=bins)
 
     @cached_property
     def unbinned(self) -> Encoding:
-        """That of the matrix which ``read`` gives."""
+        """The encoding without its bins, which describes the matrix that ``read`` returns."""
         if not self.bins:
             return self
         levels = (None if j in self.bins else each for j, each in enumerate(self.levels))
@@ -146,7 +153,7 @@ class Encoding:
 
     @cached_property
     def matchers(self) -> dict[int, ExactLevels]:
-        """Of each categorical feature that is no binned number."""
+        """The matcher of cells to levels for each categorical feature that is not binned."""
         conventions = self.conventions
         return {
             j: Levels(levels, conventions, j) if conventions else ExactLevels(levels)
@@ -156,7 +163,7 @@ class Encoding:
 
     @property
     def special_values(self) -> dict[int, Floats]:
-        """Of the binned features that have some."""
+        """The special values of each binned feature that has some."""
         return {j: bins.special for j, bins in self.bins.items() if len(bins.special)}
 
     @cached_property
@@ -171,22 +178,26 @@ class Encoding:
         return NumberReader(self.labels[feature], self.style(feature), words)
 
     @cached_property
-    def _wary(self) -> dict[int, NumberReader]:
-        """The numeric features in which a number may be missing, or have lost its signs."""
+    def _checking_readers(self) -> dict[int, NumberReader]:
+        """The readers of the features in which even a plain number needs a check."""
         conventions = self.conventions or Conventions()
         features = range(self.n_features) if conventions.missing else conventions.styles
         readers = {j: self.number_reader(j) for j in features if j not in self.matchers}
-        return {j: reader for j, reader in readers.items() if reader.is_wary}
+        return {j: reader for j, reader in readers.items() if reader.checks_numbers}
 
     def features_of(self, source: Source) -> Source:
-        """A model that the command fitted passes over the other columns of its file."""
+        """Return the table without the other columns of the command's training file."""
         others = self.conventions and self.conventions.other_columns
         if others and self.names and source.names != self.names:
             return features_of_file(source, self.names, others)
         return source
 
     def transform(self, X: Table, owner: str = "The model") -> Matrix:
-        """Encode new rows. Infinities are left for the predictor, which reads every cell."""
+        """Encode new rows as a matrix of shape (n_rows, n_features).
+
+        ``owner`` names the estimator in messages. Infinity is left for the predictor to refuse,
+        since that reads every cell anyway.
+        """
         source = self.features_of(Source(X))
         matrix = self._read(source, owner)
         if not self.bins:
@@ -194,11 +205,11 @@ class Encoding:
         return self.cut(matrix, isinstance(matrix, np.ndarray) and not source.may_share(matrix))
 
     def read(self, X: Table, owner: str = "The model") -> Matrix:
-        """As ``transform``, but a binned feature keeps its numbers."""
+        """Encode new rows as ``transform`` does, but leave binned features as numbers."""
         return self._read(self.features_of(Source(X)), owner)
 
     def cut(self, matrix: Matrix, in_place: bool = False) -> Floats:
-        """From what ``read`` gives to what ``transform`` gives. Refuses infinity in a bin."""
+        """Replace the numbers of binned features by their codes, and refuse infinity in them."""
         if not isinstance(matrix, np.ndarray):
             what = "cells in a sparse table for a binned model"
             check_limit(matrix.shape[0] * matrix.shape[1], MAX_DENSIFIED_CELLS, what)
@@ -216,14 +227,14 @@ class Encoding:
         check_columns(source, self.names, self.n_features, owner)
         matrix = self._encode_few_rows(source)
         if matrix is None:
-            block = None if self.matchers or self._wary else source.numeric_block()
+            block = None if self.matchers or self._checking_readers else source.numeric_block()
             matrix = self._encode_columns(source) if block is None else _as_matrix(block)
         if source.shape[0] > 1 and isinstance(matrix, np.ndarray):
             self.blanks.warn_of_empty_columns(matrix)
         return self.without_twins(matrix)
 
     def _encode_few_rows(self, source: Source) -> Floats | None:
-        """A short cut for scoring single rows, taken if every cell is ordinary."""
+        """Encode a small frame cell by cell. Return None if it is large or has an unusual cell."""
         rows = source.few_rows()
         if rows is None:
             return None
@@ -232,7 +243,7 @@ class Encoding:
             matrix = np.array(cells, dtype=np.float64)
         except (KeyError, OverflowError, TypeError, ValueError):
             return None
-        for j, reader in self._wary.items():
+        for j, reader in self._checking_readers.items():
             if not all(reader.takes_as_it_is(row[j]) for row in cells):
                 return None
         return matrix
@@ -254,12 +265,18 @@ class Encoding:
     def _encode(self, feature: int, column: Column) -> Coded:
         if feature in self.matchers:
             return self.recode(feature, column)
-        if self.conventions is None or not (feature in self._wary or column.may_hold_text()):
+        if self.conventions is None or not (
+            feature in self._checking_readers or column.may_hold_text()
+        ):
             return column.numbers(), None
         return self.number_reader(feature).read(column), None
 
     def recode(self, feature: int, column: Column) -> tuple[Ints, Floats]:
-        """Each row's position among a column's values; the code of a null, then of each value."""
+        """Match a categorical column to the feature's levels.
+
+        Return each row's position among the column's distinct values (-1 for null), and the codes
+        of a null and of those values, of shape (1 + n_values,).
+        """
         matcher = self.matchers[feature]
         if self.conventions is None and isinstance(column, ArrowColumn) and column.is_dictionary:
             has_text = any(isinstance(level, str) for level in matcher.known)
@@ -271,7 +288,10 @@ class Encoding:
 def learn_encoding(
     source: Source, categorical_features: Any, repeats: Floats | None
 ) -> tuple[Encoding, Matrix]:
-    """The encoding of a training table, and its matrix. `repeats` is 0 for a row to ignore."""
+    """Return the encoding of a training table, and its matrix of shape (n_rows, n_features).
+
+    ``repeats`` is None, or says how many times each row counts, with 0 for a row to ignore.
+    """
     names, n_features = source.names, source.shape[1]
     check_distinct(names or ())
     marked = [False] * n_features
@@ -279,18 +299,18 @@ def learn_encoding(
     if not by_type and categorical_features is not None:
         mask = select_features(categorical_features, names, n_features, "categorical_features")
         marked = mask.tolist()
-    suspects = {j: name for j, name in enumerate(names or ()) if may_label_rows(name)}
-    block = None if suspects or any(marked) else source.numeric_block()
+    id_names = {j: name for j, name in enumerate(names or ()) if may_label_rows(name)}
+    block = None if id_names or any(marked) else source.numeric_block()
     if block is not None:
         return _with_blank_shares(Encoding(names, (None,) * n_features), _as_matrix(block))
 
-    def learn(j: int, column: Column) -> _Learnt:
+    def learn(j: int, column: Column) -> _LearntColumn:
         if marked[j] or column.holds_levels():
             return _learn_levels(column, repeats)
-        return _learn_numbers(column, suspects.get(j), repeats)
+        return _learn_numbers(column, id_names.get(j), repeats)
 
     levels, styles, columns = zip(*each_column(learn, source, names), strict=True)
-    for j, name in suspects.items():
+    for j, name in id_names.items():
         # A name such as n or case may as well be that of a quantity.
         if levels[j] == () and not (styles[j].is_text or is_named_id(name) or is_named_code(name)):
             warn_caller(
@@ -305,13 +325,16 @@ def learn_encoding(
 def each_column(
     read: Callable[[int, Column], _Result], source: Source, names: tuple[str, ...] | None
 ) -> list[_Result]:
-    """Long columns are shared among threads. An error is that of the first column to have one."""
+    """Return ``read(j, column)`` for each column, using threads if the columns are long.
+
+    If several columns fail, the error of the first is raised, with that column's name.
+    """
 
     def attempt(j: int, column: Column) -> Any:
         try:
             return read(j, column)
         except (TypeError, ValueError) as error:
-            return _in_column(error, names[j] if names else f"x{j}")
+            return _naming_column(error, names[j] if names else f"x{j}")
 
     columns, n_rows = source.columns(), source.shape[0]
     outcomes: Iterable[Any] = map(attempt, count(), columns)
@@ -327,6 +350,7 @@ def each_column(
 
 
 def _with_blank_shares(encoding: Encoding, matrix: Matrix) -> tuple[Encoding, Matrix]:
+    """Record each feature's share of blank cells in the encoding."""
     shares = {} if sparse.issparse(matrix) else blank_shares(matrix, encoding.levels)
     if not shares or not encoding.conventions:
         return encoding, matrix
@@ -335,23 +359,25 @@ def _with_blank_shares(encoding: Encoding, matrix: Matrix) -> tuple[Encoding, Ma
     return replace(encoding, conventions=conventions), matrix
 
 
-def _learn_numbers(column: Column, suspect_name: str | None, repeats: Floats | None) -> _Learnt:
-    if suspect_name is not None and column.holds_integers():
+def _learn_numbers(column: Column, id_name: str | None, repeats: Floats | None) -> _LearntColumn:
+    """Encode a numeric training column. ``id_name`` is its name if that suggests an id."""
+    if id_name is not None and column.holds_integers():
         numbers = column.numbers()
         if repeats is None and are_all_distinct(numbers):  # spares a list of a million values
-            if are_row_labels(suspect_name, numbers.astype(np.float64)):
+            if are_row_labels(id_name, numbers.astype(np.float64)):
                 return (), PLAIN, _ignored(len(numbers))
             return None, PLAIN, (numbers, None)
         positions, values = column.factorize()
         counts = count_slots(positions, len(values), repeats)
         seen = np.array(values, float)[np.array(counts[1:]) > 0]
         identifier = _learn_identifier(positions, values, counts)
-        if identifier and are_row_labels(suspect_name, seen):
+        if identifier and are_row_labels(id_name, seen):
             return identifier
     return None, PLAIN, (column.numbers(), None)
 
 
-def _learn_levels(column: Column, repeats: Floats | None) -> _Learnt:
+def _learn_levels(column: Column, repeats: Floats | None) -> _LearntColumn:
+    """Return the levels, the style and the codes of a categorical training column."""
     positions, values = column.factorize()
     counts = count_slots(positions, len(values), repeats)
     if identifier := _learn_identifier(positions, values, counts):
@@ -366,8 +392,10 @@ def _learn_levels(column: Column, repeats: Floats | None) -> _Learnt:
     return levels, PLAIN, (positions, table)
 
 
-def _learn_identifier(positions: Ints, values: list[Any], counts: list[float]) -> _Learnt | None:
-    """None if the column is no identifier."""
+def _learn_identifier(
+    positions: Ints, values: list[Any], counts: list[float]
+) -> _LearntColumn | None:
+    """Encode a column as an identifier, or return None if it is not one."""
     if counts.count(1.0) < max(FEWEST_ROWS, len(values) / 4):
         return None
     matcher = Levels((FILLED_IN, None), Conventions({0: Style(by_presence=True)}), 0)
@@ -383,15 +411,17 @@ def _learn_identifier(positions: Ints, values: list[Any], counts: list[float]) -
 
 
 def _ignored(n_rows: int) -> Coded:
+    """Return the codes of a column that the model does not use."""
     return np.full(n_rows, UNSEEN, np.int8), None
 
 
-def _in_column(error: Exception, name: str) -> Exception:
+def _naming_column(error: Exception, name: str) -> Exception:
     kind = TypeError if isinstance(error, TypeError) else ValueError
     return kind(f"Cannot use column {name!r}: {error}")
 
 
 def _as_matrix(block: Any) -> Matrix:
+    """Return numbers as a C-ordered float64 array, or as CSR if they are wide and sparse."""
     if isinstance(block, np.ndarray):
         if block.dtype == np.float64 and block.flags.c_contiguous and block.flags.aligned:
             return block
@@ -416,7 +446,7 @@ def _as_matrix(block: Any) -> Matrix:
 
 
 def find_gaps(cells: Cells, encoding: Encoding) -> Bools:
-    """Which features have missing numbers. Refuses infinity."""
+    """Return which features have missing numbers, of shape (n_features,). Refuse infinity."""
     matrix: Matrix = cells.matrix
     if cells.is_sparse:
         has_gaps, may_have_infinity = np.zeros(cells.n_columns, dtype=bool), not cells.all_finite()

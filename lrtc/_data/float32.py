@@ -1,6 +1,7 @@
-"""A fraction and its twin: float32 holds 0.1 as 0.10000000149011612, which is above 0.1.
+"""Makes a row score the same whether its numbers are held as float32 or as float64.
 
-Where a model would tell the two apart, its encoding reads the twin as the model's own number.
+float32 holds 0.1 as 0.10000000149011612, which is above 0.1. We call the two numbers twins. Where a
+model would tell them apart, its ``Encoding`` reads the twin as the model's own number.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ _LARGEST_FRACTION = 2**23
 
 
 def float32_twin(number: float) -> float:
-    """What float32 makes of a fraction, or the reverse. Any other number is its own twin."""
+    """Return what float32 makes of a fraction, or the reverse. Other numbers are unchanged."""
     if not number % 1 or abs(number) >= _LARGEST_FRACTION:
         return number
     single = np.float32(number)
@@ -22,22 +23,22 @@ def float32_twin(number: float) -> float:
 
 
 def as_written(number: float) -> float:
-    """A short fraction that was held as float32, without the digits that this added."""
+    """Return a short fraction without the digits that float32 added. Others are unchanged."""
     short = _short(number)
     is_twin = abs(number) < _LARGEST_FRACTION and float(np.float32(short)) == number
     return short if is_twin else number
 
 
 def _short(number: float) -> float:
-    """With the six digits that survive float32."""
+    """Round to the six significant digits that float32 keeps."""
     return float(f"{number:.6g}")
 
 
 def find_twins(cuts: Iterable[float], codes: Iterable[float] = ()) -> dict[float, float]:
-    """The numbers of one feature that stand for others, in ascending order, with those others.
+    """Return a sorted dict from each twin in one feature to the number that it stands for.
 
-    ``cuts`` are its thresholds or edges, and ``codes`` its special values. Only a cut at a short
-    fraction has a twin, so a cut between numbers that differ past float32 still parts them.
+    ``cuts`` are the feature's thresholds or edges, and ``codes`` its special values. Only a cut at
+    a short fraction has a twin, so a cut between numbers that differ past float32 still parts them.
     """
     twins, codes = {}, set(codes)
     for cut in cuts:

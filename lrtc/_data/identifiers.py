@@ -1,4 +1,7 @@
-"""The rule for columns that only tell rows apart."""
+"""Recognises identifiers: columns that only tell rows apart, which a model must not use.
+
+The encoding, the Dask fit and the command share these rules.
+"""
 
 from __future__ import annotations
 
@@ -37,14 +40,18 @@ _COUNTER_NAME = re.compile(
 
 
 def identifier_use(counts: Sequence[float], n_blank: float) -> Literal["none", "presence"] | None:
-    """What use an identifier is, given how often it has each value. None for any other column."""
+    """Return how to use an identifier, or None if the column is not one.
+
+    ``counts`` says how often each value occurs. The result is "presence" if the column is blank
+    often enough for that to be a feature, and else "none".
+    """
     if counts.count(1.0) < max(FEWEST_ROWS, _OWN_VALUE_SHARE * sum(counts)):
         return None
     return "presence" if n_blank >= FEWEST_ROWS else "none"
 
 
 def are_all_distinct(numbers: np.ndarray) -> bool:
-    """Whether there are enough integers to tell, and no two are the same."""
+    """Return whether these are integers, enough to judge by, and all different."""
     if numbers.dtype.kind not in "iu" or len(numbers) < FEWEST_ROWS:
         return False
     ordered = np.sort(numbers)
@@ -52,23 +59,26 @@ def are_all_distinct(numbers: np.ndarray) -> bool:
 
 
 def is_named_id(name: str) -> bool:
-    """Whether the name alone says that the column tells rows apart."""
+    """Return whether the name alone, such as "id", says that the column is an identifier."""
     return name_key(name) in _ID_NAMES
 
 
 def is_named_code(name: str) -> bool:
-    """Whether the name is like customer_id: an id if its values differ, and else a level."""
+    """Return whether the name is like customer_id: an id if its values differ, else levels."""
     return _ID_NAME.search(name.strip()) is not None
 
 
 @lru_cache(maxsize=4096)  # every fit asks of every column
 def may_label_rows(name: str) -> bool:
-    """Only a name can say that numbers are labels: days and steps count up as well."""
+    """Return whether the name allows that a numeric column is an id or a row number.
+
+    The values alone cannot show that, since days and steps count up as well.
+    """
     return is_named_id(name) or is_named_code(name) or bool(_COUNTER_NAME.fullmatch(name_key(name)))
 
 
 def are_row_labels(name: str, distinct: Floats) -> bool:
-    """Whether a column's whole numbers, if each row has its own, are labels and no quantity."""
+    """Return whether a column of distinct whole numbers labels the rows, and is no quantity."""
     if is_named_id(name) or is_named_code(name):
         return True
     return may_label_rows(name) and len(distinct) > _DENSE_SHARE * (distinct.max() - distinct.min())

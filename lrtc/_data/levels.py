@@ -28,7 +28,7 @@ _Key = TypeVar("_Key")
 
 
 def plain_value(value: Any) -> Level:
-    """A value that JSON can hold. Intervals, dates and the like become text."""
+    """Return a value that JSON can hold. Intervals, dates and the like become text."""
     if type(value) is str:
         return value
     if isinstance(value, np.generic):
@@ -41,7 +41,7 @@ def plain_value(value: Any) -> Level:
 
 
 def as_level(value: Any) -> Level:
-    """A plain value that is the same whichever library held it."""
+    """Return a cell as a plain value that is the same whichever library held it."""
     if type(value) is str:
         return value
     if isinstance(value, Decimal):
@@ -52,7 +52,7 @@ def as_level(value: Any) -> Level:
 
 
 def as_new_level(value: Any) -> Level:
-    """A fraction that was held as float32 loses the digits that this added."""
+    """Return a cell as a level of training, without any digits that float32 added."""
     level = as_level(value)
     return as_written(level) if isinstance(level, float) else level
 
@@ -67,7 +67,7 @@ def _time_text(value: Any) -> str:
 
 
 def sorted_levels(levels: Iterable[Level]) -> tuple[Level, ...]:
-    """Numbers, then text, then the missing level."""
+    """Return the distinct levels in order: numbers, then text, then None for missing."""
     known: set[Any] = set(levels)
     missing = [None] * (None in known)
     known.discard(None)
@@ -156,6 +156,12 @@ class ExactLevels:
 
 
 class Levels(ExactLevels):
+    """Matches the cells of one feature to its levels, allowing for other spellings.
+
+    ``exact``, ``squeezed`` and ``folded`` are the tables for text, and are tried in that order.
+    ``by_number`` is used instead if all levels are numbers.
+    """
+
     def __init__(self, levels: Sequence[Level], conventions: Conventions, feature: int) -> None:
         super().__init__(levels)
         self._conventions, self._style = conventions, conventions.style(feature)
@@ -211,7 +217,7 @@ class Levels(ExactLevels):
 
     @cached_property
     def by_number(self) -> dict[float, int]:
-        """Each level, and what float32 makes of a fraction."""
+        """The code of each numeric level, of its float32 twin, and of each missing number."""
         own = super().by_number
         rounded = [(float32_twin(number), code) for number, code in own.items()]
         missing = dict.fromkeys(self.numbers.missing_numbers, self.missing)
@@ -219,13 +225,13 @@ class Levels(ExactLevels):
 
     @cached_property
     def exact(self) -> dict[str, int]:
-        """The levels, and the words for null that the later steps would take for another code."""
+        """The code of each level's text, and of words for null that later steps would misread."""
         nulls = {text: self.null for text in sorted(NULLS) if self._read_loosely(text) != self.null}
         return nulls | dict(self._own)
 
     @cached_property
     def squeezed(self) -> dict[str, int]:
-        """Only the spellings whose case matters."""
+        """The codes of spellings without padding, only where letter case matters."""
         table = _unambiguous(self._derived)
         table |= _unambiguous((squeeze(text), code) for text, code in self._own)
         table |= {text: code for text, code in self._own if text == squeeze(text)}
@@ -233,6 +239,7 @@ class Levels(ExactLevels):
 
     @cached_property
     def folded(self) -> dict[str, int]:
+        """The codes of spellings in lower case, and of the words for missing."""
         words = [*sorted(MISSING), *self._conventions.missing]
         words += [fold(other) for word in words for other in other_spellings(word)]
         own = [(fold(text), code) for text, code in self._own]
@@ -250,6 +257,7 @@ class Levels(ExactLevels):
 
     @cached_property
     def _derived(self) -> list[tuple[str, int]]:
+        """Other spellings of the levels, as (text, code) pairs."""
         texts = [(squeeze(text), code) for text, code in self._own]
         texts += [(alias, self.codes[level]) for alias, level in self._style.aliases]
         if self._conventions.from_file:  # of which other readers make 7 of 007
@@ -259,11 +267,12 @@ class Levels(ExactLevels):
 
 
 def _has_lost_digits(value: Any) -> bool:
+    """Return whether the value is a float too large to hold an integer code exactly."""
     return isinstance(value, float) and abs(value) >= LARGEST_EXACT_WHOLE
 
 
 def _unambiguous(pairs: Iterable[tuple[_Key, int]]) -> dict[_Key, int]:
-    """The keys that have one code."""
+    """Return a dict of the keys that occur with only one code."""
     table: dict[_Key, int] = {}
     clashes = {key for key, code in pairs if table.setdefault(key, code) != code}
     return {key: code for key, code in table.items() if key not in clashes}

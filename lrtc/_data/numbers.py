@@ -1,4 +1,8 @@
-"""Reads numbers as people write them. Text is worked on once per distinct value."""
+"""Reads numbers as people write them, such as "$1,200" or "12,5 %".
+
+``encoding`` and the command read numeric columns with ``NumberReader``, and the exports reuse its
+patterns. Text is parsed once for each distinct value.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,7 @@ import numpy as np
 
 from .._typing import Bools, Floats
 from .conventions import Style
-from .doubts import doubt
+from .doubts import warn_of_column
 from .float32 import find_twins
 from .spelling import BOOLEANS, MISSING_NUMBER, fold
 from .table_columns import Column, as_dictionary
@@ -29,7 +33,10 @@ _TRIAL_ROWS = 1_000
 
 
 def number_pattern(mark: str, signs: str) -> str:
-    """A number in lower case with no signs but these, as RE2, Java and PostgreSQL all read it."""
+    """Return a regular expression for a lower-case number with this decimal mark and these signs.
+
+    It uses only syntax that RE2, Java and PostgreSQL all read in the same way.
+    """
 
     def one_of(kinds: str, form: str = "{}") -> str:
         found = "".join(sign for sign in kinds if sign in signs)
@@ -46,11 +53,12 @@ def number_pattern(mark: str, signs: str) -> str:
 
 
 def any_number_pattern(mark: str) -> str:
+    """Return a regular expression for infinity, or a number with this mark and any signs."""
     return f"{number_pattern(mark, SIGNS + OTHER_MARK[mark])}|{INFINITY}"
 
 
 def plain_number(text: str) -> int | float | None:
-    """The number that any CSV reader would make of a text, if it would."""
+    """Return the number that any CSV reader would make of this text, or None."""
     if not _PLAIN.fullmatch(text):
         return None
     return int(text) if len(text) < 40 and text.lstrip("+-").isdigit() else float(text)
@@ -60,7 +68,7 @@ _PLAIN = re.compile(number_pattern("", ""), re.IGNORECASE)
 
 
 class UnreadableError(ValueError):
-    """A text that is no finite number, which the command can then find in its file."""
+    """Raised for text that is not a finite number. The command looks up its row."""
 
     def __init__(self, text: str, problem: str) -> None:
         super().__init__(text, problem)
@@ -71,7 +79,10 @@ class UnreadableError(ValueError):
 
 
 class NumberReader:
-    """Reads one column. The exports read the same, but only with the signs that training had."""
+    """Reads one numeric column, given its style in training and the user's words for missing.
+
+    The exports read the same numbers, but accept only the signs that training had.
+    """
 
     def __init__(self, name: str, style: Style, own_words: Collection[str]) -> None:
         self.name, self.style = name, style
@@ -82,7 +93,7 @@ class NumberReader:
 
     @cached_property
     def signs(self) -> str:
-        """Beside a decimal comma, a point must never pass for the mark."""
+        """The signs of training. With a decimal comma they include the point, for thousands."""
         return "".join(sorted({*self.style.signs, *"." * (self.style.mark == ",")}))
 
     @cached_property
@@ -95,18 +106,19 @@ class NumberReader:
         return "." in self.style.signs and not self.style.is_text
 
     @property
-    def is_wary(self) -> bool:
-        """Whether even a cell that is a number needs a second look."""
+    def checks_numbers(self) -> bool:
+        """Whether even a cell that is already a number must be checked."""
         return bool(self.missing_numbers or self.style.fraction_limit or self.takes_no_fractions)
 
     def takes_as_it_is(self, number: float) -> bool:
+        """Return whether a number needs no warning, and is not a code for missing."""
         is_doubtful = 0 < self.style.fraction_limit < abs(number) or (
             self.takes_no_fractions and number % 1 > 0
         )
         return not is_doubtful and number not in self.missing_numbers
 
     def read(self, column: Column) -> Floats:
-        """The values, with NaN for missing."""
+        """Return the numbers, of shape (n_rows,), with NaN for missing."""
         texts = column.texts()
         if texts is not None:
             return self._read_texts(texts)
@@ -115,13 +127,14 @@ class NumberReader:
         return self._checked(column.numbers().astype(np.float64, copy=False))
 
     def read_codes(self, texts: list[str]) -> Floats:
-        """For levels that are numbers, among which any other text is unseen: it gives infinity."""
+        """Parse cells of a feature whose levels are numbers. Other text gives infinity."""
         import pyarrow as pa
 
         folded = pa.array(list(map(fold, texts)), pa.string())
         return self._without_missing(self._parse(folded, self.pattern))
 
     def _read_mixed(self, positions: Any, values: list[Any]) -> Floats:
+        """Read a factorized column that may hold both numbers and text."""
         import pyarrow as pa
 
         cells = np.array([*values, np.nan], dtype=object)
@@ -132,6 +145,7 @@ class NumberReader:
         return numbers[positions]
 
     def _read_texts(self, texts: Any) -> Floats:
+        """Read an Arrow array of text, by a plain cast if that is enough."""
         import pyarrow as pa
 
         if self.style.mark != ",":
@@ -144,6 +158,7 @@ class NumberReader:
         return self._read_distinct(encoded.dictionary)[encoded.indices.to_numpy()]
 
     def _read_distinct(self, texts: Any) -> Floats:
+        """Parse distinct texts, or raise UnreadableError for the first that is not a number."""
         import pyarrow.compute as pc
 
         trimmed = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
@@ -160,7 +175,7 @@ class NumberReader:
         return numbers
 
     def _parse(self, folded: Any, pattern: str) -> Floats:
-        """NaN for a missing word, and infinity for what is no number."""
+        """Parse lower-case texts. A word for missing gives NaN, and other text infinity."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
@@ -181,7 +196,7 @@ class NumberReader:
         return np.where(np.isin(numbers, self.missing_numbers), np.nan, numbers)
 
     def _checked(self, numbers: Floats) -> Floats:
-        """For numbers that came with no signs."""
+        """Return plain numbers with NaN for the missing codes, and warn if their scale is odd."""
         numbers = self._without_missing(numbers)
         self._check_fractions(numbers)
         if self.takes_no_fractions and (numbers % 1 > 0).any():
@@ -189,6 +204,7 @@ class NumberReader:
         return numbers
 
     def _check_signs(self, texts: Any, numbers: Floats) -> None:
+        """Warn of a percent or currency sign that differs from training."""
         known = self.style.signs
         # A currency sign changes nothing if training had none.
         for sign in "%" + CURRENCIES * any(sign in known for sign in CURRENCIES):
@@ -202,11 +218,11 @@ class NumberReader:
             self._warn("had percentages in training, but has numbers with no %: 5 is read as 500%")
 
     def _warn(self, problem: str) -> None:
-        doubt(self.name, f"{problem}. Check its units")
+        warn_of_column(self.name, f"{problem}. Check its units")
 
 
 def matches(texts: Any, pattern: str) -> Bools:
-    """Which texts of an Arrow array fit a pattern from end to end."""
+    """Return which texts of an Arrow array match a pattern from end to end."""
     import pyarrow.compute as pc
 
     return np.asarray(pc.match_substring_regex(texts, f"^(?:{pattern})$"))

@@ -38,7 +38,7 @@ _DAY = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})(?: 00:00:00)?")
 
 
 def decoded(value: Any) -> Any:
-    """Bytes, in which SAS and ARFF readers give text, as that text. Any other value as it is."""
+    """Return bytes, which SAS and ARFF readers give, as text. Other values are unchanged."""
     try:
         return value.decode() if isinstance(value, bytes) else value
     except UnicodeDecodeError:
@@ -48,12 +48,12 @@ def decoded(value: Any) -> Any:
 
 
 def squeeze(text: str) -> str:
-    """Without padding, and with plain single spaces."""
+    """Return the text without padding, and with single plain spaces."""
     return _SPACE_RUN.sub(" ", text).strip(" ")
 
 
 def fold(text: str) -> str:
-    """Squeezed and in lower case, a letter at a time, which any SQL engine can do as well."""
+    """Return the text squeezed and in lower case, letter by letter, as any SQL engine can do."""
     text = squeeze(text)
     return text.lower() if text.isascii() else "".join(map(_lower, text))
 
@@ -64,19 +64,19 @@ def _lower(letter: str) -> str:
 
 
 def capitals(text: str) -> dict[str, str]:
-    """Each capital that folds to a letter of the text, with that letter."""
+    """Return a dict from each capital that folds to a letter of the text, to that letter."""
     pairs = ((letter.upper(), letter) for letter in sorted(set(text)))
     return {upper: letter for upper, letter in pairs if upper != letter == _lower(upper[:1])}
 
 
 def without_point(text: str) -> str:
-    """Some programs write 12 as 12.0."""
+    """Return "12" for "12.0", as some programs write it. Other text is unchanged."""
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else text
 
 
 def other_spellings(text: str) -> Iterator[str]:
-    """How other programs write the same value, where folding does not make it equal."""
+    """Yield the ways in which other programs write the same value, beyond letter case."""
     if not text.isascii():
         yield from (unicodedata.normalize(form, text) for form in ("NFC", "NFD"))
         yield text.upper()  # ß is SS
@@ -87,10 +87,13 @@ def other_spellings(text: str) -> Iterator[str]:
 
 
 def tidy(text: str) -> str:
-    """For names and headings: without any kind of padding, and with accents in one form."""
+    """Return a name or heading without any kind of padding, and with accents in one form."""
     return " ".join(unicodedata.normalize("NFC", text).replace("\0", "").split())
 
 
 def name_key(name: str) -> str:
-    """A leading question mark is what remains of a byte-order mark after a conversion."""
+    """Return the form in which column names are compared.
+
+    A leading question mark is dropped, since it is what a conversion makes of a byte-order mark.
+    """
     return tidy(name).lstrip("?\ufeff").casefold()

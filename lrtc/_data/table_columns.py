@@ -1,4 +1,7 @@
-"""One view of a table's columns, whichever library holds them."""
+"""Gives one interface to a table's columns, whether NumPy, pandas, Arrow or polars holds them.
+
+``tables.Source`` makes these columns, and ``encoding`` reads them.
+"""
 
 from __future__ import annotations
 
@@ -15,23 +18,25 @@ _MANY_ROWS = 10_000
 
 
 class Column(Protocol):
+    """What the encoding needs from a column of any library."""
+
     def holds_levels(self) -> bool:
-        """Whether the type says that the column is categorical. Raises if it is unusable."""
+        """Return whether the type is categorical. Raise an error if it cannot be used."""
 
     def holds_integers(self) -> bool:
-        """Whether the type is one of whole numbers."""
+        """Return whether the type is one of whole numbers."""
 
     def may_hold_text(self) -> bool:
-        """False if the type rules it out."""
+        """Return False if the type rules out text."""
 
     def texts(self) -> Any:
-        """The cells as an Arrow array, if the type is one of text alone; else None."""
+        """Return the cells as an Arrow array if they are all text, and else None."""
 
     def numbers(self) -> np.ndarray:
-        """The values, with NaN for missing. To spare a copy, they may be of any real type."""
+        """Return the values, with NaN for missing, in any real type that avoids a copy."""
 
     def factorize(self) -> tuple[Ints, list[Any]]:
-        """Each row's position (-1 if missing) in a list of distinct values."""
+        """Return each row's position among the distinct values (-1 if missing), and those."""
 
 
 def _unusable(dtype: object) -> TypeError:
@@ -39,7 +44,7 @@ def _unusable(dtype: object) -> TypeError:
 
 
 def factorize(values: Any) -> tuple[Ints, Any]:
-    """Each value's position (-1 if missing) among the distinct values."""
+    """Return each value's position among the distinct values (-1 if missing), and those values."""
     import pandas as pd
 
     if isinstance(values, np.ndarray) and not values.dtype.isnative:
@@ -49,15 +54,15 @@ def factorize(values: Any) -> tuple[Ints, Any]:
 
 
 def as_dictionary(cells: Any) -> Any:
-    """An Arrow array, whole or in chunks, as one dictionary array."""
+    """Return an Arrow array, whole or in chunks, as one dictionary array."""
     encoded = cells.dictionary_encode()
     if not hasattr(encoded, "chunks"):
         return encoded
     return encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
 
 
-def _narrowed(positions: Ints, values: list[Any]) -> tuple[Ints, list[Any]]:
-    """All columns' positions are held at once, and could take as much memory as the matrix."""
+def _compact(positions: Ints, values: list[Any]) -> tuple[Ints, list[Any]]:
+    """Store positions in the smallest integer type, since those of all columns are held at once."""
     if len(positions) >= _MANY_ROWS:
         positions = positions.astype(np.min_scalar_type(-1 - len(values)), copy=False)
     return positions, values
@@ -66,11 +71,11 @@ def _narrowed(positions: Ints, values: list[Any]) -> tuple[Ints, list[Any]]:
 def _factorize_arrow(cells: Any) -> tuple[Ints, list[Any]]:
     encoded = as_dictionary(cells)
     positions = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
-    return _narrowed(positions.to_numpy(), encoded.dictionary.to_pylist())
+    return _compact(positions.to_numpy(), encoded.dictionary.to_pylist())
 
 
 def as_list(values: Any) -> list[Any]:
-    """Dates become Timestamps, whatever their resolution."""
+    """Return an array as a list of Python values. Dates of any resolution become Timestamps."""
     dtype = values.dtype
     if getattr(dtype, "storage", None) == "pyarrow" and dtype.kind in "OU":
         return values.__arrow_array__().to_pylist()  # far quicker than pandas' iteration
@@ -157,7 +162,7 @@ class ArrayColumn:
             raise TypeError(
                 f"each cell of the argument must be a string or a number ({error})"
             ) from None
-        self._factorized = _narrowed(codes, as_list(distinct))
+        self._factorized = _compact(codes, as_list(distinct))
         return self._factorized
 
 
@@ -236,12 +241,12 @@ class ArrowColumn:
 
 
 def array_of(column: Any) -> Any:
-    """The NumPy or extension array behind a pandas Series or Index."""
+    """Return the NumPy or extension array behind a pandas Series or Index."""
     return column.values if isinstance(column.dtype, np.dtype) else column.array
 
 
 def _cells_of(values: Any) -> Any:
-    """A pandas array, in NumPy if it holds times. Those with a zone are in UTC, as Arrow's are."""
+    """Return a pandas array of times as a NumPy array, in UTC. Other arrays are unchanged."""
     dtype, pandas = values.dtype, sys.modules["pandas"]
     if isinstance(dtype, np.dtype):
         return np.asarray(values)
@@ -300,7 +305,7 @@ class NarwhalsColumn:
         return None
 
     def _is_wide(self) -> bool:
-        """Of 128 bits, for which NumPy has no type."""
+        """Return whether the type is a 128-bit integer, which NumPy lacks."""
         return str(self.series.dtype).endswith("Int128")
 
     def numbers(self) -> np.ndarray:
@@ -323,4 +328,4 @@ class NarwhalsColumn:
         text = self.series.cast(nw.String)
         distinct = text.drop_nulls().unique().to_list()
         codes = text.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.Int32)
-        return _narrowed(codes.fill_null(-1).to_numpy(), distinct)
+        return _compact(codes.fill_null(-1).to_numpy(), distinct)

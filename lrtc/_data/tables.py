@@ -1,4 +1,7 @@
-"""One view of the tables that users pass: arrays, DataFrames and sparse matrices."""
+"""Wraps the tables that users pass, and checks their columns against those of a model.
+
+``encoding`` reads arrays, DataFrames and sparse matrices through ``Source``.
+"""
 
 from __future__ import annotations
 
@@ -12,8 +15,9 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from .._config.limits import MAX_DENSIFIED_CELLS, check_limit
+from .._config.warning import warn_caller
 from .._typing import Table
-from .spelling import decoded
+from .spelling import decoded, name_key
 from .table_columns import (
     ArrayColumn,
     ArrowColumn,
@@ -21,21 +25,20 @@ from .table_columns import (
     NarwhalsColumn,
     array_of,
     as_list,
-    factorize,
     pandas_column,
 )
 
-__all__ = ["Source", "as_array", "factorize", "is_lazy", "refuse_lazy"]
-
-# Below this many rows, converting a pandas frame whole beats visiting its columns.
+# Up to this many rows, a frame is quickest to encode one cell at a time.
 _FEW_ROWS = 8
-# From this many on, visiting the columns beats the copy that pandas makes to join them.
+# Up to this many, converting a pandas frame whole is quicker than making a Series of each column.
+_SHORT_ROWS = 256
+# From this many on, reading numbers by column is quicker than the copy that joins them in pandas.
 _MANY_ROWS = 20_000
 _FLOAT = np.dtype(np.float64)  # pandas takes microseconds to make this of np.float64
 
 
 def as_array(values: Any) -> np.ndarray:
-    """Unlike np.asarray, this keeps a mask as NaN, and does not make text of a list's numbers."""
+    """Convert to an array, with NaN for masked values, and without making text of numbers."""
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         return np.where(values.mask, np.nan, values.data.astype(object))
     array = np.asarray(values)
@@ -46,7 +49,7 @@ def as_array(values: Any) -> np.ndarray:
 
 
 def is_lazy(X: Any) -> bool:
-    """Whether it is one of Dask's collections."""
+    """Return whether X is a Dask collection."""
     return hasattr(type(X), "__dask_graph__")
 
 
@@ -54,8 +57,8 @@ def refuse_lazy(X: Any) -> None:
     if is_lazy(X):
         raise TypeError(
             "X is a Dask collection, and this needs its rows in memory. Pass some of them, as in "
-            "X.sample(frac=0.01).compute(). The model trees' fit, and refit, the predict methods, "
-            "score and validation_table take one."
+            "X.sample(frac=0.01).compute(). Dask collections are accepted by fit of the model "
+            "trees, refit, the predict methods, score and validation_table."
         )
 
 
@@ -90,26 +93,26 @@ class Source:
         return names if all(is_text) else None
 
     def select(self, positions: list[int]) -> Source:
-        """Some of a frame's columns."""
+        """Return the columns of a frame at these positions."""
         return Source(self.data.iloc[:, positions] if self._is_pandas else self.data[:, positions])
 
     def numeric_block(self) -> Any:
-        """The table as one array or sparse matrix of numbers; None if it is read by column."""
+        """Return the table as one array or sparse matrix, or None if it is read by column."""
         if self._is_pandas:
             return self.data.to_numpy(dtype=_FLOAT) if self._is_one_block() else None
         is_array = isinstance(self.data, np.ndarray) or sparse.issparse(self.data)
         return self.data if is_array and self.data.dtype.kind in "biuf" else None
 
     def may_share(self, matrix: np.ndarray) -> bool:
-        """Whether a matrix that was read from the table may be the user's own memory."""
+        """Return whether a matrix that was read from the table may be the user's own memory."""
         if isinstance(self.data, np.ndarray):
             return np.may_share_memory(self.data, matrix)
         return not matrix.flags.owndata or self.shape[0] < _MANY_ROWS
 
     def _is_one_block(self) -> bool:
-        """Whether a pandas frame holds only numbers, and is short or else stored by rows."""
-        dtypes = self.data.dtypes.tolist()
-        if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        """Return whether a pandas frame holds only numbers, and is short or stored by rows."""
+        dtypes = self._dtypes
+        if not _are_numpy(dtypes, "biuf"):
             return False
         if self.shape[0] < _MANY_ROWS:
             return True
@@ -117,12 +120,20 @@ class Source:
         return is_by_rows and all(dtype == _FLOAT for dtype in dtypes)
 
     @cached_property
+    def _dtypes(self) -> list[Any]:
+        return self.data.dtypes.tolist()
+
+    @cached_property
     def _arrays(self) -> list[Any]:
-        """The NumPy or extension array behind each column of a pandas frame."""
+        """The cells of each column of a pandas frame, as a NumPy or extension array."""
+        if self.shape[0] <= _SHORT_ROWS and _are_numpy(self._dtypes, "biufO"):
+            # Python objects hold every such number exactly, so the round trip changes nothing.
+            columns = self.data.to_numpy(dtype=object).T
+            return list(map(np.ndarray.astype, columns, self._dtypes))
         return [array_of(series) for _, series in self.data.items()]
 
     def few_rows(self) -> list[list[Any]] | None:
-        """The cells of a small frame as Python values; None for any other table."""
+        """Return the rows of a small frame as lists of values, or None for any other table."""
         if self.shape[0] > _FEW_ROWS or not hasattr(self.data, "columns"):
             return None
         return self.data.to_numpy(dtype=object).tolist() if self._is_pandas else self.data.rows()
@@ -141,7 +152,12 @@ class Source:
         return (NarwhalsColumn(series) for series in self.data.iter_columns())
 
 
+def _are_numpy(dtypes: list[Any], kinds: str) -> bool:
+    return all(isinstance(dtype, np.dtype) and dtype.kind in kinds for dtype in dtypes)
+
+
 def _as_frame_or_array(X: Table) -> Any:
+    """Return input other than pandas as a narwhals frame, a 2-d array or a CSR matrix."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf":
         return X  # check_array takes longer than scoring a row
     refuse_lazy(X)
@@ -159,3 +175,65 @@ def _as_frame_or_array(X: Table) -> Any:
     if isinstance(X, list | tuple | np.ma.MaskedArray):
         X = as_array(X)
     return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+
+
+def check_columns(
+    source: Source, names: tuple[str, ...] | None, n_features: int, owner: str
+) -> None:
+    """Raise ValueError if the columns differ from training. Warn if only one side has names."""
+    if source.names and names and source.names != names:
+        raise ValueError(_describe_mismatch(names, source.names))
+    if source.shape[1] != n_features:
+        raise ValueError(
+            f"X has {source.shape[1]} features, but {owner} is expecting "
+            f"{n_features} features as input."
+        )
+    if names and not source.names:
+        warn_caller(
+            f"X does not have valid feature names, but {owner} was fitted with feature names"
+        )
+    elif source.names and not names:
+        warn_caller(f"X has feature names, but {owner} was fitted without feature names")
+
+
+def features_of_file(source: Source, names: tuple[str, ...], others: tuple[str, ...]) -> Source:
+    """Drop the ``others`` from a table like the command's training file.
+
+    Names that differ from ``names`` only in padding or letter case are restored.
+    """
+    own = {name_key(name): name for name in (*others, *names)}
+    given = [
+        name if name in names or name in others else own.get(name_key(name), name)
+        for name in source.names or ()
+    ]
+    kept = [j for j, name in enumerate(given) if name in names or name not in others]
+    if not kept:
+        return source
+    source = source.select(kept) if len(kept) < len(given) else source
+    source.names = tuple(given[j] for j in kept)
+    return source
+
+
+def check_distinct(names: tuple[str, ...]) -> None:
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise ValueError(f"Column names must be unique, but {repeated!r} is repeated.")
+
+
+def _describe_mismatch(expected: tuple[str, ...], given: tuple[str, ...]) -> str:
+    """Return the message for different columns. It opens with scikit-learn's own words."""
+    message = "The feature names should match those that were passed during fit.\n"
+    extra, lacking = sorted(set(given) - set(expected)), sorted(set(expected) - set(given))
+    if extra:
+        message += "Feature names unseen at fit time:\n" + _bullets(extra)
+    if lacking:
+        message += "Feature names seen at fit time, yet now missing:\n" + _bullets(lacking)
+    if not extra and not lacking:
+        moved = [name for name, other in zip(given, expected, strict=False) if name != other]
+        message += "Feature names must be in the same order as they were in fit.\n"
+        message += "Out of place:\n" + _bullets(moved or list(given[len(expected) :]))
+    return message
+
+
+def _bullets(names: list[str], most: int = 5) -> str:
+    return "".join(f"- {name}\n" for name in names[:most] + ["..."] * (len(names) > most))

@@ -1,4 +1,7 @@
-"""Checks and encodes y and the weights."""
+"""Checks and encodes the target, the sample weights and the class weights.
+
+Fits, refits and the validation tables all take these arguments through this module.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,8 @@ from .._config.limits import MAX_CLASSES, check_limit
 from .._typing import Floats
 from .columns import codes_present, extent, interleave, moments, recode, rescale
 from .spelling import decoded
-from .tables import as_array, factorize
+from .table_columns import factorize
+from .tables import as_array
 
 _LARGEST_TOTAL_WEIGHT = 1e15
 # Keeps the logit of a class that is given no weight finite.
@@ -22,6 +26,7 @@ _LEAST_CLASS_WEIGHT = 1e-15
 
 
 def as_vector(values: Any, n_rows: int, name: str) -> np.ndarray:
+    """Return the argument called ``name`` as an array of shape (n_rows,), or raise."""
     vector = as_array(values)
     if vector.ndim != 1 and name != "y":
         raise ValueError(f"{name} must have one value per row, but has shape {vector.shape}.")
@@ -36,7 +41,7 @@ def as_vector(values: Any, n_rows: int, name: str) -> np.ndarray:
 
 
 def target_name(y: Any) -> str | None:
-    """That of a Series, or of a table's one column."""
+    """Return the name of a Series or of a table's one column, or None."""
     is_table = len(getattr(y, "shape", ())) == 2 and hasattr(y, "columns")
     name = y.columns[0] if is_table else getattr(y, "name", None)
     name = decoded(name)
@@ -44,6 +49,7 @@ def target_name(y: Any) -> str | None:
 
 
 def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    """Return the weights as floats of shape (n_rows,), or None if there are none."""
     if sample_weight is None:
         return None
     if isinstance(sample_weight, int | float | np.number):
@@ -61,7 +67,7 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
 
 
 def encode_labels(y: np.ndarray) -> tuple[np.ndarray, Floats]:
-    """The sorted classes, and each row's position among them."""
+    """Return the sorted classes, and each row's position among them as a float."""
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     if y.dtype.kind in "biuf" and (found := _encode_small_wholes(y)):
@@ -88,7 +94,7 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, Floats]:
 
 
 def _encode_small_wholes(y: np.ndarray) -> tuple[np.ndarray, Floats] | None:
-    """The usual labels, quickly; None for any others."""
+    """Encode labels such as 0 and 1 without hashing. Return None for any others."""
     codes = _as_floats(y)
     least, largest, has_gaps, are_whole = extent(codes)
     if has_gaps or not (are_whole and 0 <= least <= largest < MAX_CLASSES):
@@ -101,12 +107,12 @@ def _encode_small_wholes(y: np.ndarray) -> tuple[np.ndarray, Floats] | None:
 
 
 def _as_floats(values: np.ndarray, slot_codes: Floats | None = None) -> Floats:
-    """Always a copy."""
+    """Return a float64 copy, or ``slot_codes[values + 1]`` if that table is given."""
     return interleave([(values, slot_codes)], len(values)).ravel()
 
 
 def read_class_weights(class_weight: Any, classes: np.ndarray, totals: Floats) -> Floats:
-    """``totals`` is each class's sample weight."""
+    """Return the weight of each class. ``totals`` is each class's sum of sample weights."""
     if not isinstance(class_weight, Mapping):
         return totals.sum() / (len(classes) * totals)
     labels = classes.tolist()
@@ -118,7 +124,9 @@ def read_class_weights(class_weight: Any, classes: np.ndarray, totals: Floats) -
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         raise ValueError("class_weight must be finite, not negative, and not all zero.")
     if not 1 / _LARGEST_TOTAL_WEIGHT <= weights.max() <= _LARGEST_TOTAL_WEIGHT:
-        raise ValueError(f"class_weight is as far from 1 as {weights.max():g}; rescale it.")
+        raise ValueError(
+            f"The largest class_weight, {weights.max():g}, is too far from 1; rescale it."
+        )
     return np.maximum(weights, _LEAST_CLASS_WEIGHT * weights.max())
 
 
@@ -134,9 +142,11 @@ class Units(NamedTuple):
         return min(max(self.unit, 1e-140), 1e140) ** 2
 
     def fitted(self, y: np.ndarray) -> Floats:
+        """Return y in the units in which it is fitted."""
         return (_numbers(y)[0] - self.origin) / self.unit
 
     def of_equation(self, intercept: Floats, coef: Floats) -> tuple[Floats, Floats]:
+        """Convert a fitted intercept and coefficients to the user's units."""
         with np.errstate(over="ignore"):
             coef = self.unit * coef
         if not np.isfinite(coef).all():
@@ -145,7 +155,7 @@ class Units(NamedTuple):
 
 
 def _numbers(y: np.ndarray) -> tuple[Floats, float, float]:
-    """A copy, with its least and greatest value."""
+    """Return a float64 copy of y with its minimum and maximum. Refuse NaN and infinity."""
     if y.dtype.kind in "Mm":
         raise TypeError(f"y must hold numbers, not {y.dtype}.")
     values = y if y.dtype.kind in "biuf" else check_array(y, ensure_2d=False, input_name="y")
@@ -157,6 +167,7 @@ def _numbers(y: np.ndarray) -> tuple[Floats, float, float]:
 
 
 def standardise_target(y: np.ndarray, weights: Floats | None) -> tuple[Floats, Units]:
+    """Return y with weighted mean 0 and variance 1, and the units that undo this."""
     values, low, high = _numbers(y)
     half = (high / 2 - low / 2) or 1.0
     middle = low / 2 + high / 2

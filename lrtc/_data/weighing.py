@@ -1,8 +1,13 @@
-"""Reads sample weights as evidence: as counts of rows, or as relative importance."""
+"""Decides whether sample weights are counts of rows or only relative importance.
+
+Counts add evidence, and relative weights do not. Fits, refits and validation call
+``Weighing.read``, and then ``seeing`` once the rows are encoded.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +16,13 @@ from .._config import method
 from .._native.runtime import Cells
 from .._typing import Floats, Ints
 from .columns import extent, hash_rows
-from .scatter import scatter
-from .tables import factorize
+from .table_columns import factorize
 
 _LARGEST_TOTAL = 1e15
 
 
 class Weighing(NamedTuple):
-    """Weights, none of them zero, and how far they are believed to be counts, from 0 to 1."""
+    """Positive weights, with a ``belief`` from 0 to 1 that they are counts."""
 
     given: Floats
     mean: float
@@ -29,6 +33,7 @@ class Weighing(NamedTuple):
 
     @classmethod
     def read(cls, given: Floats, kind: str, has_numeric_alpha: bool = False) -> Weighing:
+        """Judge the weights by their values. ``kind`` is the parameter ``weight_kind``."""
         _, largest, _, whole = extent(given)
         mean = float(largest * (given / largest).mean())
         is_countable = 1 / _LARGEST_TOTAL <= mean * len(given) <= _LARGEST_TOTAL
@@ -53,32 +58,36 @@ class Weighing(NamedTuple):
         return cls(given, mean, of_repeats, may_be_table=True)
 
     def seeing(self, cells: Cells, target: np.ndarray | None, are_classes: bool) -> Weighing:
-        """The same once the rows are known. ``target`` holds numbers or class codes."""
+        """Return a copy with a higher belief if the rows look like a frequency table.
+
+        ``target`` holds numbers or class codes, of shape (n_rows,).
+        """
         of_table = _table_belief(cells, target, are_classes) if self.may_be_table else 0.0
         return self._replace(belief=max(self.belief, of_table), of_table=of_table)
 
     @property
     def weights(self) -> Floats:
-        """At mean 1, or at their own mean as far as they are counts."""
+        """The weights to fit with: at mean 1 if relative, as given if counts, or in between."""
         return self.given / self.mean ** (1 - self.belief)
 
     @property
     def design_effect(self) -> float:
-        """Kish's: how many unevenly weighted rows hold one row's evidence. It is 1 for counts."""
+        """Kish's design effect: how many weighted rows are worth one row. It is 1 for counts."""
         return float(np.mean((self.given / self.mean) ** 2)) ** (1 - self.belief)
 
     @property
     def pieces(self) -> Ints | None:
-        """Into how many each row's weight may be dealt to folds. A copied row stays whole."""
+        """Into how many parts each row's weight may be split among folds, or None for one."""
         if not self.of_table:
             return None
         return np.maximum(self.given**self.of_table, 1).round().astype(np.int64)
 
 
 def _table_belief(cells: Cells, target: np.ndarray | None, are_classes: bool) -> float:
-    """A frequency table lists each cell and outcome once, where a sample's rows fall at random.
+    """Return the belief, from 0 to 1, that the rows are a frequency table.
 
-    A numeric target with one value to a cell is no outcome: it is the mean of rows that differed.
+    Such a table lists each combination of values and outcome once, while a sample's rows repeat at
+    random. A numeric target with one value for each combination is a mean, and not an outcome.
     """
     if cells.is_sparse:
         return 0.0
@@ -100,3 +109,30 @@ def _table_belief(cells: Cells, target: np.ndarray | None, are_classes: bool) ->
 
 def _between_0_and_1(value: float) -> float:
     return min(max(value, 0.0), 1.0)
+
+
+def scatter(
+    columns: Iterable[np.ndarray], cell: np.ndarray, sizes: Floats | None, least_filling: float
+) -> float:
+    """Return how unevenly the rows fill the combinations of their columns' values.
+
+    The result is 0 for the most even filling, 1 for independent rows, and about k if rows come k at
+    a time. It is also 1 with fewer than ``least_filling`` rows for each combination. ``cell``
+    identifies each row's combination, and ``sizes`` is None or each row's count.
+    """
+    total = float(len(cell) if sizes is None else sizes.sum())
+    even = random = 1.0
+    for column in columns:
+        squares = _squared_counts(column, sizes)
+        even *= squares / total**2
+        random *= max(squares - total, 0) / max(total * (total - 1), 1)
+        if even * total < least_filling:
+            return 1.0
+    least, expected = even * total**2, total + random * total * (total - 1)
+    if expected <= least * (1 + 1e-9):  # one column, which says nothing
+        return 1.0
+    return max(_squared_counts(cell, sizes) - least, 0) / (expected - least)
+
+
+def _squared_counts(values: np.ndarray, sizes: Floats | None) -> float:
+    return float((np.bincount(factorize(values)[0] + 1, sizes) ** 2).sum())

@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.metrics import accuracy_score, mean_squared_error
 
-from .._data.names import check_columns
-from .._data.tables import Source, is_lazy
+from .._data.tables import Source, check_columns, is_lazy
 from .._data.targets import as_vector, checked_weights
 from .._model.fitted import FittedModel, fitted_tree
 from .._typing import Floats

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._config import method
-from .._data.tables import factorize
+from .._data.table_columns import factorize
 from .._typing import Bools, Floats, Ints
 from .dataset import first_rows
 from .design_effect import effect_of_copies, effect_of_units, have_own_levels

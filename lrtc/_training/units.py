@@ -10,7 +10,7 @@ import numpy as np
 
 from .._config import method, tuning
 from .._data.columns import hash_rows
-from .._data.scatter import scatter
+from .._data.weighing import scatter
 from .._typing import Bools, Floats, Ints
 from .dataset import (
     MOST_PROBES,
