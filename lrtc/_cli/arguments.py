@@ -377,6 +377,7 @@ def _add_reading_options(parser: _Parser, takes_several: bool = True) -> None:
     summary = "a CSV, Excel, Parquet, JSON, ARFF, libsvm, Stata or SAS file, a folder or a pattern"
     parser.add_argument("file", type=Path, metavar="FILE", help=summary, **several)
     group = parser.add_argument_group("reading the file", "Most of these are found from the file.")
+    convert: Callable[[str], str]
     for option, convert, metavar, summary in [
         ("--encoding", _encoding, "NAME", "the text encoding, such as gbk or cp1252"),
         ("--separator", _separator, "CHAR", "the character between cells, or 'tab' or 'space'"),

@@ -41,7 +41,7 @@ from .identifiers import (
 from .levels import UNSEEN, ExactLevels, Levels, as_new_level, sorted_levels
 from .numbers import NumberReader
 from .spelling import tidy
-from .table_columns import ArrowColumn, Column
+from .table_columns import ArrowColumn, TableColumn
 from .tables import Source, check_columns, check_distinct, features_of_file
 
 __all__ = ["UNSEEN", "Coded", "Encoding", "find_gaps", "learn_encoding", "refuse_infinity"]
@@ -257,12 +257,12 @@ class Encoding:
     def _encode_columns(self, source: Source) -> Floats:
         n_rows = source.shape[0]
 
-        def encode(j: int, column: Column) -> Coded:
+        def encode(j: int, column: TableColumn) -> Coded:
             return _ignored(n_rows) if self.levels[j] == () else self._encode(j, column)
 
         return interleave(each_column(encode, source, self.labels), n_rows)
 
-    def _encode(self, feature: int, column: Column) -> Coded:
+    def _encode(self, feature: int, column: TableColumn) -> Coded:
         if feature in self.matchers:
             return self.recode(feature, column)
         if self.conventions is None or not (
@@ -271,7 +271,7 @@ class Encoding:
             return column.numbers(), None
         return self.number_reader(feature).read(column), None
 
-    def recode(self, feature: int, column: Column) -> tuple[Ints, Floats]:
+    def recode(self, feature: int, column: TableColumn) -> tuple[Ints, Floats]:
         """Match a categorical column to the feature's levels.
 
         Return each row's position among the column's distinct values (-1 for null), and the codes
@@ -304,7 +304,7 @@ def learn_encoding(
     if block is not None:
         return _with_blank_shares(Encoding(names, (None,) * n_features), _as_matrix(block))
 
-    def learn(j: int, column: Column) -> _LearntColumn:
+    def learn(j: int, column: TableColumn) -> _LearntColumn:
         if marked[j] or column.holds_levels():
             return _learn_levels(column, repeats)
         return _learn_numbers(column, id_names.get(j), repeats)
@@ -323,14 +323,14 @@ def learn_encoding(
 
 
 def each_column(
-    read: Callable[[int, Column], _Result], source: Source, names: tuple[str, ...] | None
+    read: Callable[[int, TableColumn], _Result], source: Source, names: tuple[str, ...] | None
 ) -> list[_Result]:
     """Return ``read(j, column)`` for each column, using threads if the columns are long.
 
     If several columns fail, the error of the first is raised, with that column's name.
     """
 
-    def attempt(j: int, column: Column) -> Any:
+    def attempt(j: int, column: TableColumn) -> Any:
         try:
             return read(j, column)
         except (TypeError, ValueError) as error:
@@ -359,7 +359,9 @@ def _with_blank_shares(encoding: Encoding, matrix: Matrix) -> tuple[Encoding, Ma
     return replace(encoding, conventions=conventions), matrix
 
 
-def _learn_numbers(column: Column, id_name: str | None, repeats: Floats | None) -> _LearntColumn:
+def _learn_numbers(
+    column: TableColumn, id_name: str | None, repeats: Floats | None
+) -> _LearntColumn:
     """Encode a numeric training column. ``id_name`` is its name if that suggests an id."""
     if id_name is not None and column.holds_integers():
         numbers = column.numbers()
@@ -376,7 +378,7 @@ def _learn_numbers(column: Column, id_name: str | None, repeats: Floats | None) 
     return None, PLAIN, (column.numbers(), None)
 
 
-def _learn_levels(column: Column, repeats: Floats | None) -> _LearntColumn:
+def _learn_levels(column: TableColumn, repeats: Floats | None) -> _LearntColumn:
     """Return the levels, the style and the codes of a categorical training column."""
     positions, values = column.factorize()
     counts = count_slots(positions, len(values), repeats)

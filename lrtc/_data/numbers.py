@@ -19,7 +19,7 @@ from .conventions import Style
 from .doubts import warn_of_column
 from .float32 import find_twins
 from .spelling import BOOLEANS, MISSING_NUMBER, fold
-from .table_columns import Column, as_dictionary
+from .table_columns import TableColumn, as_dictionary
 
 GAPS = " '’\xa0\u202f\u2009"
 CURRENCIES = "$€£¥￥"
@@ -117,7 +117,7 @@ class NumberReader:
         )
         return not is_doubtful and number not in self.missing_numbers
 
-    def read(self, column: Column) -> Floats:
+    def read(self, column: TableColumn) -> Floats:
         """Return the numbers, of shape (n_rows,), with NaN for missing."""
         texts = column.texts()
         if texts is not None:

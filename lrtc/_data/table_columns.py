@@ -17,7 +17,7 @@ from .._typing import Ints
 _MANY_ROWS = 10_000
 
 
-class Column(Protocol):
+class TableColumn(Protocol):
     """What the encoding needs from a column of any library."""
 
     def holds_levels(self) -> bool:
@@ -257,7 +257,7 @@ def _cells_of(values: Any) -> Any:
     return values
 
 
-def pandas_column(values: Any) -> Column:
+def pandas_column(values: Any) -> TableColumn:
     """Wrap the NumPy or extension array behind a column of a pandas frame."""
     dtype, pandas = values.dtype, sys.modules["pandas"]
     if type(dtype) is pandas.CategoricalDtype:

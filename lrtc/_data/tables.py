@@ -21,8 +21,8 @@ from .spelling import decoded, name_key
 from .table_columns import (
     ArrayColumn,
     ArrowColumn,
-    Column,
     NarwhalsColumn,
+    TableColumn,
     array_of,
     as_list,
     pandas_column,
@@ -138,7 +138,7 @@ class Source:
             return None
         return self.data.to_numpy(dtype=object).tolist() if self._is_pandas else self.data.rows()
 
-    def columns(self) -> Iterator[Column]:
+    def columns(self) -> Iterator[TableColumn]:
         if self._is_pandas:
             return map(pandas_column, self._arrays)
         if sparse.issparse(self.data):

@@ -16,7 +16,7 @@ import numpy as np
 
 from .._config import tuning
 from .._data.identifiers import identifier_use
-from .._data.table_columns import Column
+from .._data.table_columns import TableColumn
 from .._typing import Bools, Floats
 from .partitions import Partitions, Rows
 from .survey import ColumnSurvey, Survey, source_of, strata, survey, weighed
@@ -143,14 +143,14 @@ def _draw(given: Rows, index: int, plan: _Plan) -> tuple[Rows, Floats] | None:
     return rows.take(drawn), np.where(is_witness, 1.0, chance)[drawn]
 
 
-def _far_boosts(column: Column, mean: float, reach: float) -> Floats:
+def _far_boosts(column: TableColumn, mean: float, reach: float) -> Floats:
     """Powers of two, which the last digits of the mean do not change."""
     if column.holds_levels():  # as it may in one partition, which the fit then refuses
         return np.ones(1)
     return np.ldexp(0.5, np.frexp(((column.numbers() - mean) / reach) ** 2)[1])
 
 
-def _slots(column: Column, is_marked: bool, wanted: list[Any]) -> tuple[np.ndarray, list[Any]]:
+def _slots(column: TableColumn, is_marked: bool, wanted: list[Any]) -> tuple[np.ndarray, list[Any]]:
     """Each row's position in a list of values. Numbers that are not ``wanted`` share one."""
     if is_marked or column.holds_levels():
         positions, values = column.factorize()

@@ -11,7 +11,7 @@ import numpy as np
 from .._config.limits import MAX_CLASSES, MAX_LEVELS, check_limit
 from .._data.encoding import each_column
 from .._data.pooling import pooled
-from .._data.table_columns import Column
+from .._data.table_columns import TableColumn
 from .._data.tables import Source
 from .._data.targets import as_vector, checked_weights, encode_labels
 from .._typing import Bools, Ints
@@ -115,14 +115,14 @@ def survey(given: Rows, index: int, classify: bool, marked: Bools) -> Survey | N
         for each in (None, weights)
     )
 
-    def read(j: int, column: Column) -> ColumnSurvey:
+    def read(j: int, column: TableColumn) -> ColumnSurvey:
         return (_levels if marked[j] or column.holds_levels() else _numbers)(column, index)
 
     source = source_of(rows.X)
     return Survey({index: len(codes)}, counts, totals, each_column(read, source, source.names))
 
 
-def _levels(column: Column, index: int) -> ColumnSurvey:
+def _levels(column: TableColumn, index: int) -> ColumnSurvey:
     positions, values = column.factorize()
     sizes = np.bincount(positions.astype(np.intp) + 1, minlength=len(values) + 1)
     if np.count_nonzero(sizes) > MAX_LEVELS:
@@ -131,7 +131,7 @@ def _levels(column: Column, index: int) -> ColumnSurvey:
     return ColumnSurvey(counts, dict.fromkeys(counts, index))
 
 
-def _numbers(column: Column, index: int) -> ColumnSurvey:
+def _numbers(column: TableColumn, index: int) -> ColumnSurvey:
     x, counts = column.numbers(), Counter[Any]()
     if (gaps := np.isnan(x)).any():
         x, counts[None] = x[~gaps], int(gaps.sum())

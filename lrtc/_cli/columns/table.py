@@ -20,7 +20,7 @@ import pyarrow as pa
 from ..._data.spelling import fold, name_key
 from ..._explain.wording import count
 from ..console import listed, progress
-from ..files.batches import Batch, OpenedFile, joined
+from ..files.batches import OpenedFile, RowBatch, joined
 from ..files.footer import SkippedRows, data_rows
 from ..files.formats import LABELLED, codes_or_labels, open_file
 from ..files.header import INTEGER, Header
@@ -143,7 +143,7 @@ class FileTable:
         """Read all rows into memory."""
         return self.columns(joined(list(self.batches("Reading"))))
 
-    def columns(self, batch: Batch, files: Mapping[int, str] | None = None) -> list[FileColumn]:
+    def columns(self, batch: RowBatch, files: Mapping[int, str] | None = None) -> list[FileColumn]:
         """Return a batch as named columns. ``files`` gives the files' names by their numbers."""
         shared = batch.rows, self.missing, self.file.is_typed, files or self._files
         columns = []
@@ -174,7 +174,7 @@ class FileTable:
     def no_rows(self) -> ValueError:
         return ValueError(f"{self.path} has column names, but no rows of data.")
 
-    def batches(self, action: str) -> Iterator[Batch]:
+    def batches(self, action: str) -> Iterator[RowBatch]:
         """Yield the rows of all files, under a progress bar with the label ``action``."""
         batch = None
         with progress(None, action, "rows") as bar:
@@ -185,7 +185,7 @@ class FileTable:
         if batch is None:
             raise self.no_rows()
 
-    def batches_of(self, part: FilePart, skipped: SkippedRows) -> Iterator[Batch]:
+    def batches_of(self, part: FilePart, skipped: SkippedRows) -> Iterator[RowBatch]:
         """Yield one part's rows of data, with the table's order and types of columns."""
         with naming(part.name):
             batches = self._unread or open_file(part.path, self.options, part.row_groups).batches
@@ -198,7 +198,7 @@ class FileTable:
                 if part.order is not None:
                     keys = [pa.repeat(pa.scalar(key, pa.string()), len(rows)) for key in part.keys]
                     columns = list(map(_cast, [columns[j] for j in part.order] + keys, self._types))
-                yield Batch(columns, rows.astype(np.int64) + part.number * ROWS_PER_FILE)
+                yield RowBatch(columns, rows.astype(np.int64) + part.number * ROWS_PER_FILE)
 
 
 @contextmanager

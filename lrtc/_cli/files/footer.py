@@ -19,7 +19,7 @@ from ..._data.spelling import name_key
 from ..._explain.wording import count
 from ..._typing import Floats, Ints
 from ..console import listed, quoted
-from .batches import Batch, joined
+from .batches import RowBatch, joined
 from .header import MARGIN_ROWS, is_note
 
 _MOST_ADVISED_FOOTER_ROWS = 20
@@ -54,14 +54,14 @@ class SkippedRows:
 
 
 def data_rows(
-    batches: Iterator[Batch], n_footer: int | None, skipped: SkippedRows, file: str
-) -> Iterator[Batch]:
+    batches: Iterator[RowBatch], n_footer: int | None, skipped: SkippedRows, file: str
+) -> Iterator[RowBatch]:
     """Yield the batches with only their rows of data, and record the others in ``skipped``.
 
     ``n_footer`` is the number of rows in the footer, or None to look for one. ``file`` is the name
     for messages, or "" if there is only one file.
     """
-    held: list[Batch] = []  # until enough rows have followed to hold any footer
+    held: list[RowBatch] = []  # until enough rows have followed to hold any footer
     is_whole = True
     for batch in batches:
         if len(empty := _empty_rows(batch)):
@@ -86,11 +86,11 @@ def data_rows(
     ragged = {number: row for number, row in last.ragged.items() if number not in footer}
     columns = [cells[:n_kept].combine_chunks() for cells in last.columns]
     yield _refuse_ragged(
-        _without_notes(Batch(columns, last.rows[:n_kept], ragged), skipped), last.rows
+        _without_notes(RowBatch(columns, last.rows[:n_kept], ragged), skipped), last.rows
     )
 
 
-def _without_notes(batch: Batch, skipped: SkippedRows) -> Batch:
+def _without_notes(batch: RowBatch, skipped: SkippedRows) -> RowBatch:
     """Remove lines that hold only four or more words, such as the heading of a second part."""
     notes = {i for i, row in batch.ragged.items() if len(row) == 1 and _WORDS.fullmatch(row[0])}
     if not notes or len(notes) == len(batch.rows):
@@ -100,7 +100,7 @@ def _without_notes(batch: Batch, skipped: SkippedRows) -> Batch:
     return batch.select(~np.isin(batch.rows, list(notes)))._replace(ragged=ragged)
 
 
-def _empty_rows(batch: Batch) -> Ints:
+def _empty_rows(batch: RowBatch) -> Ints:
     """Return the positions of the rows whose cells are all blank or horizontal rules."""
     empty = np.arange(len(batch.rows))
     for cells in batch.columns:
@@ -111,7 +111,7 @@ def _empty_rows(batch: Batch) -> Ints:
     return empty
 
 
-def _footer_start(batch: Batch) -> int:
+def _footer_start(batch: RowBatch) -> int:
     """Return the position where the totals and notes at the end start.
 
     Each of them must have a label that no row above has.
@@ -126,13 +126,13 @@ def _footer_start(batch: Batch) -> int:
     return len(batch.rows) if len(batch.rows) > MARGIN_ROWS else min(len(batch.rows), 1)
 
 
-def _label(batch: Batch, i: int) -> tuple[str, bool]:
+def _label(batch: RowBatch, i: int) -> tuple[str, bool]:
     """Return the first filled cell of row i, and whether no earlier row has it in that column."""
     cells = next(cells for cells in batch.columns if cells[i].is_valid)
     return cells[i].as_py(), pc.index(cells, cells[i]).as_py() == i
 
 
-def _refuse_ragged(batch: Batch, last_rows: Ints | None = None) -> Batch:
+def _refuse_ragged(batch: RowBatch, last_rows: Ints | None = None) -> RowBatch:
     """Return the batch, or raise ValueError if a row has too many or too few cells.
 
     ``last_rows`` are the numbers of the file's last rows, if the batch is among them.
@@ -151,7 +151,7 @@ def _refuse_ragged(batch: Batch, last_rows: Ints | None = None) -> Batch:
     return batch
 
 
-def _find_totals(batch: Batch, n_rows: int, is_whole: bool) -> int:
+def _find_totals(batch: RowBatch, n_rows: int, is_whole: bool) -> int:
     """Return the position of a row of sums or means among the first ``n_rows``, or ``n_rows``.
 
     ``is_whole`` says that the batch starts at the table's first row. A row that looks like data

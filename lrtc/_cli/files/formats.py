@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 
 from ..._config.limits import check_limit
 from ..console import listed
-from .batches import MOST_CELLS, Batch, OpenedFile, batch_rows
+from .batches import MOST_CELLS, OpenedFile, RowBatch, batch_rows
 from .header import Header
 from .text_files import find_encoding, open_delimited, open_text
 from .workbooks import open_workbook
@@ -152,9 +152,9 @@ def _open_typed(
 ) -> OpenedFile:
     """Wrap Arrow's record batches, of which the first row has the number ``start``."""
 
-    def batches(start: int) -> Iterator[Batch]:
+    def batches(start: int) -> Iterator[RowBatch]:
         for batch in records:
-            yield Batch(batch.columns, np.arange(start, start + len(batch)))
+            yield RowBatch(batch.columns, np.arange(start, start + len(batch)))
             start += len(batch)
 
     header = Header(schema.names, 0, schema.names)

@@ -25,7 +25,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from .batches import Batch, OpenedFile, to_batch
+from .batches import OpenedFile, RowBatch, to_batch
 from .header import NUMBER, Header, Row, find_header, head_size
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
@@ -125,7 +125,7 @@ def _dialect_score(dialect: TextDialect, lines: list[str]) -> float:
     )
 
 
-def _batches(path: Path, encoding: str, dialect: TextDialect, header: Header) -> Iterator[Batch]:
+def _batches(path: Path, encoding: str, dialect: TextDialect, header: Header) -> Iterator[RowBatch]:
     """Yield the rows below the header, one block of text at a time.
 
     Arrow's own streaming reader is not used, since it can abort a process that ends early.
@@ -137,7 +137,7 @@ def _batches(path: Path, encoding: str, dialect: TextDialect, header: Header) ->
         while block := text.read(size).replace("\0", "") + next(_lines(text), ""):
             block = block.removeprefix("\ufeff")
             if columns := _parse_regular(block, dialect, width):
-                batch = Batch(columns, start + np.arange(len(columns[0])))
+                batch = RowBatch(columns, start + np.arange(len(columns[0])))
             else:
                 batch = to_batch(_block_rows(block, text, dialect, start), start, header.names)
             _refuse_open_quote(batch, dialect.separator)
@@ -187,7 +187,7 @@ def _block_rows(block: str, rest: TextIO, dialect: TextDialect, start: int) -> I
             return
 
 
-def _refuse_open_quote(batch: Batch, separator: str) -> None:
+def _refuse_open_quote(batch: RowBatch, separator: str) -> None:
     """Raise ValueError if a cell seems to contain whole rows, as after an unclosed quote.
 
     In the last column such a quote does not make its row ragged, so that is checked as well.

@@ -21,7 +21,7 @@ from typing import Any
 from ..._config.limits import check_limit
 from ..._data.spelling import name_key
 from ..console import listed, quoted
-from .batches import MOST_CELLS, Batch, OpenedFile, batch_rows, to_batch
+from .batches import MOST_CELLS, OpenedFile, RowBatch, batch_rows, to_batch
 from .header import MARGIN_ROWS, Header, Row, find_header, head_size
 
 _TIMES_LONGER = 5
@@ -49,7 +49,7 @@ def open_workbook(path: Path, options: Namespace) -> OpenedFile:
     return OpenedFile(header, batches, "a workbook", [fact], notice=notice)
 
 
-def _batches(rows: Iterator[Row], header: Header) -> Iterator[Batch]:
+def _batches(rows: Iterator[Row], header: Header) -> Iterator[RowBatch]:
     start = header.n_rows + 1
     while chunk := list(islice(rows, batch_rows(header.names))):
         yield to_batch(chunk, start, header.names)

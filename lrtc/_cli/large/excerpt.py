@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from ..._typing import Bools, Floats, Ints
 from ..columns.column import FileColumn
-from ..files.batches import Batch, joined
+from ..files.batches import RowBatch, joined
 
 MOST_ROWS = 200_000
 _MOST_CELLS = 2_000_000
@@ -26,14 +26,14 @@ _MOST_EXAMPLES = 1_000  # of one column
 class Excerpt:
     """A sample of rows with examples of rare cells. The sum of two is an excerpt of both."""
 
-    batch: Batch
+    batch: RowBatch
     draws: Floats  # uniform, one for each row; the sample is the rows whose draw is below the rate
     rate: float
     is_typed: bool
     varied: frozenset[int] = frozenset()  # the columns with too many values to keep each
 
     @classmethod
-    def of(cls, batch: Batch, is_typed: bool, about_rows: float) -> Excerpt:
+    def of(cls, batch: RowBatch, is_typed: bool, about_rows: float) -> Excerpt:
         """Draw the excerpt of one batch, in a table of roughly ``about_rows`` rows."""
         draws = np.random.default_rng(batch.rows[0]).random(len(batch.rows))
         rate = 2 * _size(batch) / max(about_rows, 1)  # twice, since the rows are an estimate
@@ -71,7 +71,7 @@ class Excerpt:
         )
 
 
-def _size(batch: Batch) -> int:
+def _size(batch: RowBatch) -> int:
     """Return the largest number of random rows for a table of this width."""
     return min(MOST_ROWS, _MOST_CELLS // len(batch.columns))
 

@@ -23,7 +23,7 @@ from ..._distributed.partitions import Partitions, Rows
 from ..._native.files import atomic_write
 from ..columns.column import FileColumn
 from ..columns.table import FilePart, FileTable
-from ..files.batches import Batch, joined
+from ..files.batches import RowBatch, joined
 from ..files.footer import SkippedRows
 from ..files.formats import PARQUET, parquet_file
 from .excerpt import Excerpt
@@ -123,7 +123,7 @@ class TablePieces:
             found += _ScanResult([piece], len(batch.rows), SkippedRows(), excerpt)
         return replace(found, skipped=skipped)
 
-    def _write_copy(self, piece: TablePiece, batch: Batch) -> None:
+    def _write_copy(self, piece: TablePiece, batch: RowBatch) -> None:
         if not self._scratch.is_dir():
             raise ValueError(
                 f"{piece.part.path} must be cut into pieces, but the workers cannot see "
@@ -142,7 +142,7 @@ class TablePieces:
         if piece.is_copy:
             with pa.OSFile(str(self._scratch / f"{piece.name}.arrow")) as file:
                 *cells, rows = pa.ipc.open_stream(file).read_all().columns
-            batch = Batch(cells, rows.to_numpy())
+            batch = RowBatch(cells, rows.to_numpy())
         else:
             batch = joined(list(self.table.batches_of(piece.part, SkippedRows())))
         return self.table.columns(batch, {piece.part.number: piece.part.name})
