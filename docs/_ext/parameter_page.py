@@ -53,7 +53,8 @@ estimator, with examples, and the [method](method.md) gives the details.
   the full list.
 - **Independent leaves** (`leaf_model="independent"`) fit each leaf to its own rows alone. They can
   have a numeric `alpha` too.
-- **Constant leaves** (`leaf_model="constant"`) give an ordinary decision tree.
+- **Constant leaves** (`leaf_model="constant"`) give an ordinary decision tree. They have no
+  coefficients for `alpha` to penalise.
 
 The oblique trees and the multiway tree always fit each node by itself.
 
@@ -87,6 +88,7 @@ MODES = """\
 | as its leaves do | weights the loss |
 | `prune="auto"` | needs no folds | means `"cv"` | means `"cv"` | means `"cv"` | means `"cv"` \
 | means `"cv"` |
+| `cv` as a number | with `prune="cv"` | yes | yes | yes | yes | with `prune="cv"` |
 | `max_iter`, `tol` | yes | yes | yes | no effect | yes | |"""
 AFTER_METHODS = "See also [reading a model](reading.md) and [intervals and p-values](intervals.md)."
 

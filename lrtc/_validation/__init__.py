@@ -1,8 +1,8 @@
-"""Measure a fitted model on rows that it has not seen. Every metric is computed in this package.
+"""Measure a fitted model on rows that it has not seen.
 
 ``outcomes`` scores the rows, ``tallies`` sums them, and ``metrics`` turns the sums into figures.
 The other modules lay those out as the three public tables. The report, the pictures and the
-command take their figures from here.
+command take all their metrics from here. Only an estimator's ``score`` uses scikit-learn's.
 """
 
 from .calibration import calibration_table

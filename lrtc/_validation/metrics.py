@@ -1,4 +1,4 @@
-"""Compute the metrics. Each formula is written here, and nowhere else.
+"""Compute the metrics that the tables, the report and the command show.
 
 The first functions take ``Outcomes`` and measure all rows together, for the report and the
 command. The others take a tally, which may have been added up over the partitions of a Dask

@@ -163,11 +163,11 @@ class ErrorTally:
 
 def _pool(leaf: Ints, weight: Floats, mean: Floats, scatter: Floats, errors: Floats) -> ErrorTally:
     """Combine the entries of each leaf into one. The arguments are the fields of a tally."""
-    total = np.bincount(leaf, weight)
+    total: np.ndarray = np.bincount(leaf, weight)
     share, centre = weight / np.where(total > 0, total, 1)[leaf], np.zeros(len(total))
     for _ in range(2):  # the second pass removes the rounding, so equal values have no scatter
         centre += np.bincount(leaf, share * (mean - centre[leaf]))
-    scatter = np.bincount(leaf, scatter + weight * (mean - centre[leaf]) ** 2)
+    pooled: np.ndarray = np.bincount(leaf, scatter + weight * (mean - centre[leaf]) ** 2)
     errors = np.stack([np.bincount(leaf, line) for line in errors])
     kept = np.flatnonzero(total)
-    return ErrorTally(kept, total[kept], centre[kept], scatter[kept], errors[:, kept])
+    return ErrorTally(kept, total[kept], centre[kept], pooled[kept], errors[:, kept])
