@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from ._nodes.linear_model import Design, NodeModel, Rows
+from ._nodes.linear_model import NodeDesign, NodeModel, Rows
 from ._splitter import Split
 from ._typing import Floats, Ints
 
@@ -24,7 +24,7 @@ class NodeSettings:
 class NodeSolver:
     def __init__(
         self,
-        design: Design,
+        design: NodeDesign,
         settings: NodeSettings,
         parent: NodeModel | None = None,
         start: NodeModel | None = None,

@@ -1,7 +1,7 @@
 """Fits the linear model of one node by itself: a leaf, or the plane of an oblique split.
 
 The steps are those of `Newton`, and `Priors` learns the ridges, as in the joint model. The loss is
-summed over a `Design`, which holds the node's standardised terms for the few passes that it needs.
+summed over a `NodeDesign`, which holds the node's standardised terms for the few passes that it needs.
 """
 
 cimport cython
@@ -11,7 +11,7 @@ from libc.string cimport memset
 from lrtc._joint.solver cimport BASE, FIXED, Coefficient, Newton, Priors, Term, Unknowns
 from lrtc._native.runtime cimport doubles_of, fill, optional_doubles
 from lrtc._nodes.linear_model cimport (
-    BlockHessian, Design, Equation, NodeLoss, NodeModel, Rows, add_to, copy_of, equation_of,
+    BlockHessian, NodeDesign, Equation, NodeLoss, NodeModel, Rows, add_to, copy_of, equation_of,
 )
 from lrtc._simd.table cimport SOFTMAX, SQUARED, Kernels, best_kernels, intp
 from lrtc._splitter cimport Split
@@ -37,7 +37,7 @@ cdef double MOST_TIGHT_FORCING = 0.04
 cdef intp MOST_TIGHT_PRODUCTS = 200
 
 
-cdef inline intp n_many_slopes(Design design) noexcept nogil:
+cdef inline intp n_many_slopes(NodeDesign design) noexcept nogil:
     """The number of slopes if they are so many that they share one ridge, and else 0."""
     return design.table.n_slopes if design.table.n_slopes > MANY_TERMS else 0
 
@@ -76,7 +76,7 @@ cdef class NodeSolver(Newton):
     is done without the GIL, when it is first needed.
     """
 
-    cdef Design design
+    cdef NodeDesign design
     cdef NodeSettings settings
     cdef NodeModel parent
     cdef NodeLoss likelihood
@@ -90,7 +90,7 @@ cdef class NodeSolver(Newton):
     cdef double* freedom  # each coefficient's share of a degree of freedom
     cdef double* shares  # of a common shift of all classes' coefficients; NULL if there is none
 
-    def __init__(self, Design design, NodeSettings settings, NodeModel parent=None,
+    def __init__(self, NodeDesign design, NodeSettings settings, NodeModel parent=None,
                  NodeModel start=None):
         self.design, self.settings, self.parent = design, settings, parent
         self.above = equation_of(parent)
@@ -446,7 +446,7 @@ cdef class Trial:
         cdef NodeSolver left = self.solvers[0], right = self.solvers[1]
         with nogil:
             self.cost = left.try_step() + right.try_step()
-        self.cost += self.split.luck
+        self.cost += self.split.selection_bias
 
 
 def best_trial(list splits, Rows sample, parent, make_solver):

@@ -588,7 +588,7 @@ class Solver:
         step[is_in] = np.linalg.solve(damped[np.ix_(is_in, is_in)], descent[is_in])
         return step, step @ hessian @ step + precisions @ step**2
 
-    def foresee(self):
+    def predicted_gain(self):
         """Select on the quadratic model, and return the nats that one step would gain there."""
         self.posterior().select()
         step = self.newton_step()[0]
@@ -650,7 +650,7 @@ class Cut(NamedTuple):
     score: float
     feature: int
     left: np.ndarray  # a mask of the leaf's rows
-    luck: float = 0  # the nats that the best division of so many levels gains by chance
+    selection_bias: float = 0  # the nats that the best division of so many levels gains by chance
     missing_left: bool = False
     n_cuts: int = 0  # that the search tried
 
@@ -740,8 +740,8 @@ class CutSearch:
         score, left, _ = self._best_prefix((means @ direction)[codes])
         if left is not None and 2 * self.weights @ left < self.weights.sum():
             left = ~left  # the heavier side comes first
-        luck = max(n_levels - 2, 0)
-        return Cut(score - luck, feature, left, luck / 2, False, n_levels - 1)
+        selection_bias = max(n_levels - 2, 0)
+        return Cut(score - selection_bias, feature, left, selection_bias / 2, False, n_levels - 1)
 
     def _refined(self, cut):
         reach = self.spacing
@@ -1025,8 +1025,8 @@ class Model:
         lighter = min(children, key=self.weight)
         lighter.coefficients += self.intercepts(method.BASE_PRICE * (n_outputs > 1))
         top = Segment(leaf.rows, leaf, self.intercepts(price=0), children)
-        gain = Solver(self, [top]).foresee() / noise / self.price_factor
-        net_gain = gain - cut.luck - self.coefficient_charge(children) / 2
+        gain = Solver(self, [top]).predicted_gain() / noise / self.price_factor
+        net_gain = gain - cut.selection_bias - self.coefficient_charge(children) / 2
         for own in children[0].coefficients + children[1].coefficients:
             own.variance = own.slab = 0
         return Trial(net_gain, cut, children)
@@ -1072,7 +1072,7 @@ class Model:
                 _, h, v = self.residuals()
                 noise = max(noise, squares @ v[:, 0] / (squares @ h[:, 0] + 1e-300))
             drop = self.table.losses(before)[parent.rows].sum() - self.loss(parent)
-            parent.gain = drop / noise / self.price_factor - parent.cut.luck
+            parent.gain = drop / noise / self.price_factor - parent.cut.selection_bias
             parent.charge = np.log(parent.cut.n_cuts) + self.coefficient_charge(parent.children)
         return parents
 

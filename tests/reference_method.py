@@ -252,7 +252,7 @@ class Cut(NamedTuple):
     score: float
     feature: int
     left: np.ndarray  # a mask of the node's rows
-    luck: int = 0  # what so many levels add to the score by chance
+    selection_bias: int = 0  # what so many levels add to the score by chance
     missing_left: bool = False
 
 
@@ -361,10 +361,14 @@ class Node:
             return ()
         costs = [0]
         if len(trials) > 1:
-            costs = [a.try_step() + b.try_step() + c.luck / 2 for c, _, (a, b) in trials.values()]
+            costs = [
+                a.try_step() + b.try_step() + c.selection_bias / 2
+                for c, _, (a, b) in trials.values()
+            ]
         self.cut, n_cuts, models = list(trials.values())[np.argmin(costs)]
         drop = model.loss - sum(each.fit().loss for each in models)
-        gain, charge = drop / model.noise - self.cut.luck / 2, models[0].dof + models[1].dof
+        gain = drop / model.noise - self.cut.selection_bias / 2
+        charge = models[0].dof + models[1].dof
         charge += np.log(n_cuts)
         if gain > (0.6 if table.is_regression else 0.3) * charge:
             self.gain, self.charge = gain, charge

@@ -9,7 +9,7 @@ from .._config import method, tuning
 from .._config.settings import LeafSettings
 from .._leaf import NodeSettings, NodeSolver
 from .._model.scorer import Layout, Scorer
-from .._nodes.linear_model import Design, NodeModel, Residuals
+from .._nodes.linear_model import NodeDesign, NodeModel, Residuals
 from .._refit.orders import term_signs
 from .._training.dataset import TermTable
 from .._training.terms import NO_TERMS, build_terms, without_long_tails
@@ -78,7 +78,7 @@ class LeafModels:
         ``boost`` is each class's factor on the weights of a sample.
         """
         by_deviation = not (self.settings.is_pooled or self.settings.is_adaptive)
-        design = Design(self.table, self.data.targets, rows, by_deviation, boost)
+        design = NodeDesign(self.table, self.data.targets, rows, by_deviation, boost)
         return NodeSolver(design, self._for_child if parent else self._for_root, parent, start)
 
     def root(self, rows: Ints) -> NodeModel:

@@ -15,7 +15,7 @@ from .._leaf import NodeSettings, NodeSolver
 from .._model.scorer import Layout, Scorer
 from .._model.tree import PLANE
 from .._native.runtime import Cells
-from .._nodes.linear_model import Design, NodeModel
+from .._nodes.linear_model import NodeDesign, NodeModel
 from .._splitter import Impurity, SortedColumns, Split, best_splits
 from .._training.dataset import Targets
 from .._training.terms import build_terms
@@ -143,8 +143,8 @@ class ObliqueRule(SplitRule):
         if self.node_classes == "best" and agrees.any() and not agrees.all():
             yield targets.two_sided(sides), node.rows
 
-    def _design(self, targets: Targets, rows: Ints) -> Design:
-        return Design(self.table, targets, rows, not self._is_auto)
+    def _design(self, targets: Targets, rows: Ints) -> NodeDesign:
+        return NodeDesign(self.table, targets, rows, not self._is_auto)
 
     def _fit(self, targets: Targets, rows: Ints) -> NodeModel:
         """With ``max_features``, drops the weaker half of the features until few enough remain."""

@@ -11,7 +11,7 @@ import numpy as np
 from .._config import method
 from .._model.records import Pruning
 from .._native.team import map_calls
-from .._nodes.linear_model import HeldOut, Visit
+from .._nodes.linear_model import HeldOut, HeldOutLosses
 from .._splitter import split_rows
 from .._training.folds import Fold, Folds
 from .._typing import Floats, Ints
@@ -44,7 +44,7 @@ class HeldOutTree:
         self._rule, self._plan, data = grower.rule, plan, grower.data
         self.root, self.frontier = grower.plant(fold.train)
         self.rows = HeldOut(data.cells, data.targets, fold.test, plan.shares, plan.floors)
-        self._visits: dict[Node, Visit] = {}
+        self._visits: dict[Node, HeldOutLosses] = {}
         self._score(self.root, data.rows[: len(fold.test)])
         for node in self.root.walk():
             self.score_children(node)
@@ -68,7 +68,7 @@ class HeldOutTree:
         return first_choices(self.root, self._plan.multipliers)
 
     @cached_property
-    def _spans(self) -> list[tuple[Visit, int, int]]:
+    def _spans(self) -> list[tuple[HeldOutLosses, int, int]]:
         """Each visit, and the multipliers under which its rows end there."""
         n_choices, spans = len(self._plan.multipliers), []
         queue = [(self.root, 0)]
@@ -82,7 +82,7 @@ class HeldOutTree:
                         spans.append((self._stopping(node, visit), splits_from, n_choices))
         return [span for span in spans if span[1] < span[2]]
 
-    def _stopping(self, node: Node, visit: Visit) -> Visit:
+    def _stopping(self, node: Node, visit: HeldOutLosses) -> HeldOutLosses:
         """The rows that none of a node's branches takes."""
         return visit.part(node.split.route(self._rule.data.cells, visit.rows) < 0)
 

@@ -105,7 +105,8 @@ class SplitRule(SplitSpace):
         if has_models:
             after = sum(child.model.loss for child in node.children)
             dof = sum(child.model.dof for child in node.children)
-            node.loss_drop = (node.model.loss - after) / node.model.dispersion - node.split.luck
+            drop = (node.model.loss - after) / node.model.dispersion
+            node.loss_drop = drop - node.split.selection_bias
             node.charge = dof + math.log(node.split.n_cuts)
         return self._gains_enough(node)
 

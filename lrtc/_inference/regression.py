@@ -118,15 +118,15 @@ def _maximum_likelihood(
     root, callbacks = Segment(0, n_rows), _UntilConverged()
     root.coefficients = own
     solver = Solver(matrix, [root], Priors(1.0, weights.sum(), 1), ties_outputs=True)
-    solver.follow(callbacks)
+    solver.fit_with(callbacks)
     hessian = step_matrix(solver.posterior).toarray()
     return callbacks.coef.reshape(-1, size), callbacks.converged, hessian
 
 
 class _UntilConverged:
-    """The callbacks for ``Solver.follow``. They let plain Newton steps run until they are tiny."""
+    """The callbacks for ``Solver.fit_with``. Plain Newton steps run until they are tiny."""
 
-    insists, remeasures = False, True
+    skips_line_search, refreshes_hessian = False, True
 
     def start(self, gradient: Floats) -> None:
         self._n_steps = 0

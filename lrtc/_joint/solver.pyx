@@ -127,14 +127,14 @@ cdef class Solver(Newton):
             self.evaluate(self.values, False)
             self._update_dispersion()
 
-    def follow(self, guide):
+    def fit_with(self, guide):
         """Take steps without selection, as `guide` amends them, until it stops them.
 
         After each pass, `guide.amend_sums(values, gradient, loss)` returns the loss to use, and
         may overwrite the gradient. `guide.start(gradient)` may then set the variances, once.
         `guide.amend_step(values, gradient, step)` may overwrite a step, and returns whether to
-        take it. It is taken in full if `guide.insists`, and the Hessian is measured after it if
-        `guide.remeasures`. The coefficients' records keep their values.
+        take it. It is taken in full if `guide.skips_line_search`, and the Hessian is measured after it if
+        `guide.refreshes_hessian`. The coefficients' records keep their values.
         """
         cdef double start
         values, gradient = self._view(self.values), self._view(self.gradient)
@@ -149,8 +149,8 @@ cdef class Solver(Newton):
                 self._find_step()
             if not guide.amend_step(values, gradient, step):
                 return
-            start = INFINITY if guide.insists else self.objective(self.values)
-            if guide.remeasures and not self.is_quadratic:
+            start = INFINITY if guide.skips_line_search else self.objective(self.values)
+            if guide.refreshes_hessian and not self.is_quadratic:
                 self.drift = INFINITY
             with nogil:
                 self.likelihood.multiply_blocks(self.step, self.product)
@@ -171,7 +171,7 @@ cdef class Solver(Newton):
             self.posterior.factorise(self.priors.dispersion, self.values, self.gradient)
             self.posterior.visit(DROP if least_z else DESCRIBE, least_z)
 
-    def foresee(self):
+    def predicted_gain(self):
         """Select among candidates on the quadratic model, and return what they would gain, in nats.
 
         Nothing moves, and the shared priors are only read. The selected ones keep their variances.

@@ -13,7 +13,7 @@ cdef inline intp lanes_for(intp n_out) noexcept nogil:
 
 
 @cython.final
-cdef class Design(Measures):
+cdef class NodeDesign(Measures):
 
     cdef int hold_all(self, bint is_single) except -1 nogil:
         """A column for each term that varies. Several solvers may ask for that."""
@@ -205,21 +205,21 @@ cdef void fill_tiles(void* design, intp first, intp end, double* sums,
                      double* scratch) noexcept nogil:
     cdef intp t
     for t in range(first, end):
-        (<Design>design)._fill_dense(t)
-        if (<Design>design).n_sparse:
-            (<Design>design)._fill_sparse(t)
+        (<NodeDesign>design)._fill_dense(t)
+        if (<NodeDesign>design).n_sparse:
+            (<NodeDesign>design)._fill_sparse(t)
 
 
 cdef void add_members(void* design, intp first, intp end, double* sums,
                       double* scratch) noexcept nogil:
-    cdef intp n_classes = (<Design>design).targets.n_classes
-    cdef intp t, k, i, stride = (<Design>design).stride
+    cdef intp n_classes = (<NodeDesign>design).targets.n_classes
+    cdef intp t, k, i, stride = (<NodeDesign>design).stride
     cdef const double* target
     cdef const double* weight
     for t in range(first, end):
-        target = (<Design>design).target + t * stride
-        weight = (<Design>design).weights(t)
+        target = (<NodeDesign>design).target + t * stride
+        weight = (<NodeDesign>design).weights(t)
         for k in range(n_classes):
             for i in range(stride):
                 scratch[k * stride + i] = weight[i] if target[i] == k else 0
-        (<Design>design).add_sums(t, scratch, n_classes, sums)
+        (<NodeDesign>design).add_sums(t, scratch, n_classes, sums)

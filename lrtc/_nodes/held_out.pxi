@@ -2,13 +2,13 @@
 
 
 @cython.final
-cdef class Visit:
+cdef class HeldOutLosses:
     """The held-out rows that reach a node, and their losses there, by row and then share."""
 
     cdef readonly object places, rows, losses
 
     def part(self, is_kept):
-        cdef Visit part = Visit.__new__(Visit)
+        cdef HeldOutLosses part = HeldOutLosses.__new__(HeldOutLosses)
         part.places, part.rows = self.places[is_kept], self.rows[is_kept]
         part.losses = self.losses.reshape(len(is_kept), -1)[is_kept]
         return part
@@ -68,7 +68,7 @@ cdef class HeldOut(Workspace):
 
     def visit(self, places, own, above):
         """Score the rows at those places by each blend of two scorers."""
-        cdef Visit visit = Visit.__new__(Visit)
+        cdef HeldOutLosses visit = HeldOutLosses.__new__(HeldOutLosses)
         cdef intp i, n = len(places), n_out = max(self.targets.n_outputs, 2)
         cdef const int32_t* place = ints_of(places)
         visit.places, visit.rows, visit.losses = places, new_ints(n), new_doubles(n * self.n_shares)
@@ -145,7 +145,7 @@ cdef class HeldOut(Workspace):
         cdef Spans given = Spans(<void*>self, <Span*>space.take(n * sizeof(Span)), n_choices, NULL)
         cdef double* subtracted = space.doubles(self.n_rows)
         cdef Span span
-        cdef Visit visit
+        cdef HeldOutLosses visit
         cdef Sweep sweep
         for j, (visit, span.first, span.end) in enumerate(spans):
             span.place, span.n = ints_of(visit.places), len(visit.places)

@@ -193,7 +193,7 @@ cdef class Measures(Rows):
 
 
 @cython.final
-cdef class Design(Measures):
+cdef class NodeDesign(Measures):
     cdef const Precision* precision
     cdef bint is_single
     cdef intp n_dense, n_sparse, n_columns
@@ -254,7 +254,7 @@ cdef class Design(Measures):
 
 @cython.final
 cdef class NodeLoss(Workspace):
-    cdef Design design
+    cdef NodeDesign design
     cdef Loss loss
     cdef intp n_outputs, size
     cdef double* fitted
@@ -285,7 +285,7 @@ cdef struct Scratch:  # one thread's
 @cython.final
 cdef class BlockHessian(Workspace):
     cdef NodeLoss likelihood
-    cdef Design design
+    cdef NodeDesign design
     cdef intp n_blocks, n_columns, n_core, factor_stride
     cdef bint is_exact
     cdef double* block
@@ -352,7 +352,7 @@ cdef class NodeModel:
 
     cdef NodeModel _copy(self)
     cdef int start_from(self, Measures measures, NodeModel parent) except -1
-    cdef int set_from(self, Design design, intp output, double share, const double* coef) except -1
+    cdef int set_from(self, NodeDesign design, intp output, double share, const double* coef) except -1
 
 
 cdef Equation equation_of(NodeModel model) except *
@@ -368,7 +368,7 @@ cdef inline double score_at(const Equation* own, intp output, const double* cent
     return score
 
 
-cdef inline void add_to(const Equation* own, Design design, intp output, double sign,
+cdef inline void add_to(const Equation* own, NodeDesign design, intp output, double sign,
                         double* coef) noexcept nogil:
     """Add one output's equation to coefficients of the design's columns."""
     cdef intp j

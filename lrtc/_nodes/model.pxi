@@ -72,7 +72,7 @@ cdef class NodeModel:
             coef[j] = (1 - share) * coef[j] + share * equation.coef[j]
         return blend
 
-    cdef int set_from(self, Design design, intp output, double share, const double* coef) except -1:
+    cdef int set_from(self, NodeDesign design, intp output, double share, const double* coef) except -1:
         cdef double* own = <double*>doubles_of(self.coef) + output * design.table.n_terms
         cdef intp j
         (<double*>doubles_of(self.intercept))[output] = share * coef[0]

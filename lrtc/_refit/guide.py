@@ -35,7 +35,7 @@ class _OutOfPasses(Exception):
 
 @dataclass(eq=False)
 class Guide:
-    """Minimises the loss in nats, plus ``ridge @ x**2 / 2``. Its hooks are for ``Solver.follow``.
+    """Minimises the loss in nats, plus ``ridge @ x**2 / 2``. Its hooks are for ``Solver.fit_with``.
 
     With ``all_rows``, which gives the sums at any x, ``rows`` are a sample that supplies only the
     Hessian. ``tilt`` is taken off the gradient; None takes that of the start, so that only the
@@ -63,9 +63,11 @@ class Guide:
         )
         self._posterior, self._n_passes, self._decrement = solver.posterior, 0, np.inf
         self._x = np.zeros(len(self.moves))
-        self.insists = self.constraints is not None and not self.constraints.allow(self._x)
+        self.skips_line_search = self.constraints is not None and not self.constraints.allow(
+            self._x
+        )
         with suppress(_OutOfPasses):
-            solver.follow(self)
+            solver.fit_with(self)
         self.history = solver.history
         return self._x
 
@@ -104,9 +106,9 @@ class Guide:
         slopes = gradient / dispersion + self.ridge * x
         if self.constraints and not self.constraints.allow(x + step):
             step[:] = self.constraints.best_step(x, step_matrix(self._posterior), slopes)
-        self.insists &= self._n_passes == 1  # only the start can break the constraints
-        if self.insists:
-            self._x, self.remeasures = x + step, False
+        self.skips_line_search &= self._n_passes == 1  # only the start can break the constraints
+        if self.skips_line_search:
+            self._x, self.refreshes_hessian = x + step, False
             return True
         before, self._decrement = self._decrement, float(-slopes @ step)
         share = self._decrement * dispersion / max(self._loss, 1e-300)
@@ -120,7 +122,7 @@ class Guide:
         self._x = x.copy()
         self.converged = share < max(limits.share, self._problem.matrix.rounding)
         is_cheap = self.all_rows is not None or not self.moves.is_of_term.any()
-        self.remeasures = is_cheap or self._decrement > _STALE * before
+        self.refreshes_hessian = is_cheap or self._decrement > _STALE * before
         return not (self.converged and self._decrement > _SLOW * before)
 
     def _best_for_sample(self) -> Floats:

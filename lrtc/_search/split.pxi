@@ -22,7 +22,7 @@ cdef class Split:
         self.n_cuts = 1
 
     @property
-    def luck(self):
+    def selection_bias(self):
         """The nats that the best division of that many levels gains by chance."""
         return max(self.n_levels - 2, 0) / 2.0
 

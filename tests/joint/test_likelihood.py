@@ -218,7 +218,7 @@ def conjugate_gradients(matrix, preconditioner, residual):
 def test_steps_multiply_by_the_whole_hessian_where_only_part_is_measured(case):
     twin, is_measured = PARTIAL_HESSIANS[case]()
     values, guide = np.array([own.value for own in twin.unknowns()]), FirstStep()
-    Solver(twin.matrix, [twin.root], twin.priors).follow(guide)
+    Solver(twin.matrix, [twin.root], twin.priors).fit_with(guide)
 
     dense, dispersion = Dense(twin, values), twin.model.dispersion
     damping = (np.abs(dense.gradient) / tuning.LONGEST_STEP - np.diag(dense.hessian)).clip(0)

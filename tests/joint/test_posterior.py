@@ -41,7 +41,7 @@ def test_selection_and_its_foreseen_gain(kind):
     twin = deep_twin(kind, seed=1)
     was_in = np.array([own.variance > 0 for own in twin.unknowns()])
     engine, dense = solvers(twin)
-    assert engine.foresee() == pytest.approx(dense.foresee(), rel=1e-8)
+    assert engine.predicted_gain() == pytest.approx(dense.predicted_gain(), rel=1e-8)
     twin.assert_same(["variance", *DESCRIPTION])
     is_in = np.array([own.variance > 0 for own in twin.unknowns()])
     assert (was_in & ~is_in).any()

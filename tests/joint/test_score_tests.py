@@ -83,8 +83,8 @@ def test_each_features_best_cut_and_its_score(kind, with_slopes, n_more):
     assert [split.feature for split in splits] == [cut.feature for cut in cuts]
     for split, cut in zip(splits, cuts, strict=True):
         np.testing.assert_array_equal(split.route(twin.cells, rows) == 0, cut.left)
-        assert (split.gain, split.luck, split.n_cuts) == pytest.approx(
-            (cut.score, cut.luck, cut.n_cuts)
+        assert (split.gain, split.selection_bias, split.n_cuts) == pytest.approx(
+            (cut.score, cut.selection_bias, cut.n_cuts)
         )
 
 

@@ -189,11 +189,11 @@ class Growth:
         top = Segment(leaf.rows.start, leaf.n_rows, leaf)
         top.add_intercepts(n_outputs, Role.SHIFT, 0)
         top.children = children
-        gain = Solver(matrix, [top], priors).foresee() / noise / priors.price_factor
+        gain = Solver(matrix, [top], priors).predicted_gain() / noise / priors.price_factor
         charge = self._coefficient_charge(children)
         for child in children:
             child.reset_candidates()
-        return Trial(split, branch, children, gain - split.luck - charge / 2, sums)
+        return Trial(split, branch, children, gain - split.selection_bias - charge / 2, sums)
 
     def _coefficient_charge(self, children: Sequence[Segment]) -> float:
         """A price for each coefficient, and a share of the log of the ways to choose them."""
@@ -228,7 +228,7 @@ class Growth:
             if scores is not None:
                 noise = max(noise, noise_of_move(parent, self.matrix, scores))
             drop = (loss - parent.loss) / noise / model.priors.price_factor
-            parent.gain = drop - parent.split.luck
+            parent.gain = drop - parent.split.selection_bias
             parent.charge = math.log(parent.split.n_cuts) + self._coefficient_charge(
                 parent.children
             )

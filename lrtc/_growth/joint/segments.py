@@ -143,7 +143,7 @@ def optimism(root: Segment) -> float:
     segments = root.walk()
     grown = [each.split for each in segments if each.children and not each.is_imposed]
     n_choices = sum(each.n_used for each in segments)
-    n_choices += sum(math.log(split.n_cuts) + split.luck for split in grown)
+    n_choices += sum(math.log(split.n_cuts) + split.selection_bias for split in grown)
     return method.OPTIMISM * n_choices
 
 
