@@ -14,8 +14,8 @@ folder.mkdir(parents=True, exist_ok=True)
 def loans(n_rows, seed):
     """Made-up loans, in which a debt of -1 is the bureau's code for "no file"."""
     X, y = lrtc.datasets.make_loans(n_rows, seed)
-    luck = np.random.default_rng([seed, 1]).random(n_rows)
-    X.loc[luck < np.where(y == "default", 0.08, 0.03), "debt (%)"] = -1
+    draw = np.random.default_rng([seed, 1]).random(n_rows)
+    X.loc[draw < np.where(y == "default", 0.08, 0.03), "debt (%)"] = -1
     return X, y
 
 
@@ -36,7 +36,7 @@ quality = lrtc.validation_table(model, X_test, y_test)
 print(f"\n{quality.round(3).to_string()}")
 print(f"\nWrote {lrtc.report(model, X_test, y_test, folder / 'scorecard_review.html')}")
 
-# A year on, incomes are a fifth higher and the risk is no lower, so the card flatters.
+# A year on, incomes are a fifth higher and the risk is no lower, so the scores are too high.
 X_now, y_now = loans(8_000, 2)
 X_now["income (k)"] = (1.2 * X_now["income (k)"]).round()
 print(f"\n{lrtc.stability_table(model, X_train, X_now)[['name', 'psi', 'shift']].round(3)}")
@@ -44,7 +44,7 @@ model = model.refit(X_now, y_now, parts="intercepts")
 card = lrtc.scorecard(model, target="default")
 print(f"\nRecalibrated scores: {card.score(X_now[:5]).tolist()}")
 
-# The hand-over.
+# Export the model and the card.
 query = lrtc.to_sql(model, "applicants", "postgres", points=card, reasons=3, target="default")
 (folder / "scorecard.sql").write_text(query, encoding="utf-8")
 (folder / "scorecard.pmml").write_text(lrtc.to_pmml(model), encoding="utf-8")

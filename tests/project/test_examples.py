@@ -27,7 +27,7 @@ def test_example(script, tmp_path, monkeypatch, capsys):
     runpy.run_path(str(script), run_name="__main__")
     plt.close("all")
     assert re.search(PRINTS[script.stem], capsys.readouterr().out, re.DOTALL)
-    page = (ROOT / "docs" / "examples.md").read_text(encoding="utf-8")
+    page = (ROOT / "examples" / "README.md").read_text(encoding="utf-8")
     shown = set(re.findall(rf"images/({script.stem}_\w+\.png)", page))
     assert {path.name for path in tmp_path.glob("*.png")} == shown
     assert all((ROOT / "docs" / "images" / name).is_file() for name in shown)
