@@ -1,4 +1,4 @@
-"""The constants that shape a model. ``docs/method.md`` and ``docs/dependence.md`` show where.
+"""The constants that shape a model. ``docs/method.md`` shows where.
 
 Compiled modules read theirs once, at import. Those that only set speed are in ``tuning``.
 """

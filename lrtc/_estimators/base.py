@@ -88,7 +88,7 @@ class BaseTree(AttributesMixin, ReadingMixin, FittedModel):
         groups : array-like of shape (n_samples,), default=None
             A label, such as a customer number, for rows that belong together. The more alike the
             rows of a group are, the more evidence a curve or a split needs. If the fit uses folds,
-            each group stays in one fold. See :doc:`/dependence`.
+            each group stays in one fold. See :doc:`/data`.
 
         Returns
         -------

@@ -127,7 +127,7 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
     cv : int, splitter or list of (train, test) indices, default=5
         The folds on which cross-validation chooses ``prune``. Pass their number, a scikit-learn
         splitter, or the folds themselves. Given a number, lrtc makes folds that respect any order,
-        repeated units or copies in the rows (see :doc:`/dependence`). The joint model uses a number
+        repeated units or copies in the rows (see :doc:`/data`). The joint model uses a number
         only with ``prune="cv"``.
     max_depth : int or None, default=10
         The largest number of splits on the way to a leaf. 0 gives a single leaf. None goes as deep
@@ -138,7 +138,7 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
     min_samples_split : int or float, default=2
         The smallest size of a node that may be split. An integer is a number of rows, and a float
         is a share of all rows. Rows count by their sample weight, and copies of a row count once
-        (see :doc:`/dependence`).
+        (see :doc:`/data`).
     min_samples_leaf : int or float, default=10
         The smallest size of a leaf. It is counted in the same way as ``min_samples_split``.
     min_impurity_decrease : float, default=0.0
@@ -154,7 +154,7 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
     coef_signs : dict or None, default=None
         The direction of a feature's effect, as in ``{"debt": 1, "income": -1}``. With 1, the score
         never falls as the feature grows. With -1, it never rises. This holds over the whole model,
-        across splits too (see :doc:`/deployment`).
+        across splits too (see :doc:`/scorecard`).
 
         The feature must be numeric, have two levels, or be an ordered category. The target must
         have two classes or be numeric. In an oblique tree, the leaves must not be constant.
@@ -214,7 +214,7 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
     class_weight : dict, "balanced" or None, default=None
         How much each class counts, as a dict from class to weight. "balanced" gives all classes the
         same total weight. Pooled leaves are fitted without these weights, and their logits are then
-        shifted. Other leaves use them as weights in the loss (see :doc:`/guide`).
+        shifted. Other leaves use them as weights in the loss (see :doc:`/data`).
     weight_kind : {"auto", "count", "relative"}, default="auto"
         What ``sample_weight`` means. With "count", a weight of 3 stands for three rows, and so for
         more evidence. With "relative", the weights only say how much each row matters, and are
@@ -243,7 +243,7 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
         What training learnt about the columns. ``names`` holds their names. ``levels`` holds the
         levels of each categorical feature, and None for each numeric one. See :doc:`/file-format`.
     folds_ : FoldRecord or None
-        How the rows were found to depend on each other (see :doc:`/dependence`). It is None in a
+        How the rows were found to depend on each other (see :doc:`/data`). It is None in a
         model from a file of format version 1.
     pruning_ : Pruning or None
         The arrays behind ``prune_multiplier_`` and ``cv_results_``. It is None if no folds were

@@ -213,7 +213,7 @@ class ReadingMixin(FittedModel):
     ) -> pd.DataFrame:
         """Refit each leaf on held-out rows, with no penalty, for intervals and p-values.
 
-        The model itself is not changed. For the table and its notes, see :doc:`/intervals`.
+        The model itself is not changed. For the table and its notes, see :doc:`/validation`.
 
         Parameters
         ----------

@@ -15,7 +15,7 @@ _WORTH_SAYING = 1.1
 class FoldRecord:
     """How the training rows depend on each other.
 
-    An estimator's ``folds_`` is one. See :doc:`/dependence`.
+    An estimator's ``folds_`` is one. See :doc:`/data`.
 
     Attributes
     ----------

@@ -71,7 +71,7 @@ def plot_effects(
     Returns
     -------
     ndarray of matplotlib.axes.Axes of shape (n_panels,)
-        Each panel's Axes. For the marks, see :doc:`/pictures`.
+        Each panel's Axes. For the marks, see :doc:`/reading`.
 
     See Also
     --------
