@@ -377,14 +377,13 @@ def _add_reading_options(parser: _Parser, takes_several: bool = True) -> None:
     summary = "a CSV, Excel, Parquet, JSON, ARFF, libsvm, Stata or SAS file, a folder or a pattern"
     parser.add_argument("file", type=Path, metavar="FILE", help=summary, **several)
     group = parser.add_argument_group("reading the file", "Most of these are found from the file.")
-    convert: Callable[[str], str]
-    for option, convert, metavar, summary in [
-        ("--encoding", _encoding, "NAME", "the text encoding, such as gbk or cp1252"),
-        ("--separator", _separator, "CHAR", "the character between cells, or 'tab' or 'space'"),
-        ("--quote", _quote, "MARK", "the quotes around cells: double, single or none"),
-        ("--sheet", str, "NAME", "the sheet of a workbook"),
-    ]:
-        group.add_argument(option, type=convert, metavar=metavar, help=summary)
+    summary = "the text encoding, such as gbk or cp1252"
+    group.add_argument("--encoding", type=_encoding, metavar="NAME", help=summary)
+    summary = "the character between cells, or 'tab' or 'space'"
+    group.add_argument("--separator", type=_separator, metavar="CHAR", help=summary)
+    summary = "the quotes around cells: double, single or none"
+    group.add_argument("--quote", type=_quote, metavar="MARK", help=summary)
+    group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
     group.add_argument("--decimal", choices=["point", "comma"], help="the decimal mark")
     _add_count(group, "--header-row", 0, "the row that has the column names, or 0 if none has")
     _add_count(group, "--skip-rows", 0, "the first N rows hold no data", 0)
