@@ -12,7 +12,7 @@ import numpy as np
 from lrtc._config.settings import resolve
 from lrtc._growth.summarising import summarise
 from lrtc._model.tree import MISSING, SLOPE, SPECIAL, Changes, Equations, Terms
-from lrtc._refit.intake import new_rows
+from lrtc._refit.new_rows import new_rows
 
 
 def with_random_changes(model, X, y, seed=0):

@@ -17,9 +17,9 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 import lrtc
 
 from .._config.settings import resolve
-from .._growth.fitting import Fit
-from .._training.folds import deal
-from .._training.intake import take_in
+from .._growth.fitting import measure_dependence
+from .._training.arguments import read_arguments
+from .._training.folds import assign_folds
 from .._typing import Ints
 from .columns.dataset import Dataset
 
@@ -72,13 +72,13 @@ class FoldPlan:
         data = self.data
         make = lrtc.LogisticModelTree if data.has_classes else lrtc.LinearModelTree
         settings = resolve(vars(make(random_state=self.seed)))
-        fit = Fit(settings, take_in(settings, data.has_classes, data.X, data.y, None, None))
-        found = fit.dependence
+        given = read_arguments(settings, data.has_classes, data.X, data.y, None, None)
+        found = measure_dependence(settings, given)
         if not found.order and found.units is None:
             return None
         what = "rows in runs" if found.order else "rows of other units"
-        what = what if found.order or fit.record.key else "rows with no copy in training"
-        return what, deal(fit.data, found, self.n_folds)
+        what = what if found.order or found.key else "rows with no copy in training"
+        return what, assign_folds(given.data, found, self.n_folds)
 
     def describe(self) -> str:
         """Return words for the held-out rows, such as "later rows"."""

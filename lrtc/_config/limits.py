@@ -1,4 +1,7 @@
-"""The sizes past which input is refused. ``docs/limits.md`` lists them for users."""
+"""The sizes past which input is refused, so that a fit fails quickly and with a clear message.
+
+``docs/limits.md`` lists them for users.
+"""
 
 MAX_ROWS = 2**31 - 1024
 MAX_CLASSES = 1_000
@@ -12,9 +15,10 @@ MAX_CONDITIONS = 200_000  # on the jumps between the leaves of a monotone tree
 
 
 class OverBudgetError(ValueError):
-    """A model cannot do with as few coefficients as ``max_coefficients`` allows."""
+    """Raised if a model needs more coefficients than ``max_coefficients`` allows."""
 
 
 def check_limit(count: int, limit: int, what: str) -> None:
+    """Raise a ``ValueError`` if ``count`` is over ``limit``. ``what`` names the things counted."""
     if count > limit:
         raise ValueError(f"Too many {what}: {count:,}, where the limit is {limit:,}.")

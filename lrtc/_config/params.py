@@ -1,4 +1,9 @@
-"""Checks on the estimators' parameters, each with a message that says what is allowed."""
+"""Checks the estimators' parameters, each by itself.
+
+``RULES`` says what each parameter allows. The estimators call ``check_params`` at the start of
+``fit``, and ``settings`` then checks the combinations. The module also has the small readers of
+numbers, lists and feature names that several parameters share.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +20,11 @@ from .limits import MAX_DEPTH, MAX_HINGES
 
 
 class Rule(NamedTuple):
+    """What a parameter allows: the ``words`` for the error message, and the test itself.
+
+    ``a | b`` allows what either rule allows.
+    """
+
     words: str
     allows: Callable[[Any], bool]
 
@@ -23,6 +33,7 @@ class Rule(NamedTuple):
 
 
 def is_whole(value: Any) -> bool:
+    """Return whether a value is a Python or NumPy integer. A bool is not."""
     return type(value) is int or isinstance(value, np.integer)
 
 
@@ -31,7 +42,7 @@ def _is_number(value: Any) -> bool:
 
 
 def as_number(value: Any) -> float | None:
-    """None for anything but a finite number."""
+    """Return a finite number as a float, and None for anything else."""
     is_real = isinstance(value, Real | Decimal) and not isinstance(value, bool)
     try:
         return float(value) + 0.0 if is_real and math.isfinite(value) else None
@@ -40,21 +51,24 @@ def as_number(value: Any) -> float | None:
 
 
 def as_items(value: Any) -> list[Any]:
-    """A collection's items, or else the value alone."""
+    """Return a collection's items as a list, or a list of the one value."""
     return list(value) if is_collection(value) else [value]
 
 
 def is_collection(value: Any) -> bool:
+    """Return whether a value holds several items. Text and dicts count as single values."""
     is_sized = isinstance(value, Collection) and getattr(value, "ndim", 1) > 0
     return is_sized and not isinstance(value, str | bytes | Mapping)
 
 
 def whole(least: int, most: float = math.inf) -> Rule:
+    """Return a rule that allows the integers from ``least`` to ``most``."""
     bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
     return Rule(f"an integer {bounds}", lambda x: is_whole(x) and least <= x <= most)
 
 
 def one_of(*choices: str) -> Rule:
+    """Return a rule that allows only these strings."""
     return Rule(" or ".join(map(repr, choices)), lambda x: isinstance(x, str) and x in choices)
 
 
@@ -117,6 +131,10 @@ RULES: dict[str, Rule] = {
 
 
 def check_params(estimator: Any, own_rules: Mapping[str, Rule]) -> None:
+    """Raise a ``ValueError`` for the first parameter whose value is not allowed.
+
+    The estimator's ``own_rules`` take the place of those in ``RULES``.
+    """
     for name, value in vars(estimator).items():
         rule = own_rules.get(name) or RULES.get(name)
         if rule is not None and not rule.allows(value):
@@ -129,7 +147,11 @@ def check_params(estimator: Any, own_rules: Mapping[str, Rule]) -> None:
 def select_features(
     selection: Any, names: Sequence[str] | None, n_features: int, parameter: str
 ) -> Bools:
-    """A mask from names, indices or a mask. None selects all features."""
+    """Return the mask, of shape (n_features,), that a list of features stands for.
+
+    ``selection`` holds names, indices or booleans, and None selects all features. ``parameter`` is
+    its name, for error messages.
+    """
     if selection is None:
         return np.ones(n_features, dtype=bool)
     items = list(selection)
@@ -147,6 +169,7 @@ def select_features(
 def feature_indices(
     items: Iterable[Any], names: Sequence[str] | None, n_features: int, parameter: str
 ) -> list[int]:
+    """Return the index of each item, which is a column's name or a possibly negative index."""
     index_of = {name: j for j, name in enumerate(names or ())}
     indices = []
     for item in items:

@@ -1,4 +1,8 @@
-"""An estimator's parameters, resolved once into what the engine reads."""
+"""Turns an estimator's parameters into the frozen settings that the engine reads.
+
+``fit`` calls ``resolve`` once. So the engine never sees an estimator, and the meaning of "auto" is
+decided in one place.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ from . import method
 from .limits import MAX_DEPTH
 from .params import is_whole
 
-# What an estimator that lacks a parameter does.
+# The value that stands in for each parameter that an estimator lacks.
 _ABSENT = {
     "leaf_model": "constant", "alpha": "auto", "l1_ratio": 0.0, "n_hinges": 0, "clip": False,
     "smoothing": 0.0, "leaf_features": None, "coef_signs": None, "max_iter": 100, "tol": "auto",
@@ -22,22 +26,24 @@ _ABSENT = {
 
 @dataclass(frozen=True)
 class LeafSettings:
-    alpha: float | None  # None lets the evidence set the ridges
-    is_constant: bool = False
-    is_pooled: bool = True
+    """Which terms the leaves' equations may have, and how they are fitted."""
+
+    alpha: float | None  # None for "auto": the ridges are learnt from the rows
+    is_constant: bool = False  # leaf_model="constant"
+    is_pooled: bool = True  # leaf_model="pooled"
     l1_ratio: float = 0.0
     n_hinges: int | None = 0  # None gives each feature the curve that the evidence supports
-    selects: bool = False
+    selects: bool = False  # select_terms
     max_coefficients: int | None = None
     binned: bool = False
     clip: bool = True
     smoothing: float = 1.0
-    features: Any = None
-    signs: Any = None
+    features: Any = None  # leaf_features
+    signs: Any = None  # coef_signs; ``fit_table`` replaces it by what ``read_signs`` returns
     special_values: Any = None
     max_iter: int = 100
     tol: float = method.ROUGH_TOL
-    has_joint_model: bool = False  # as the model trees do
+    has_joint_model: bool = False  # whether the estimator is one of the two model trees
 
     @property
     def is_joint(self) -> bool:
@@ -46,35 +52,39 @@ class LeafSettings:
 
     @property
     def is_adaptive(self) -> bool:
+        """Whether the ridges are learnt from the rows, as with ``alpha="auto"``."""
         return self.alpha is None
 
 
 @dataclass(frozen=True)
 class GrowthSettings:
+    """Which splits are allowed, and how they are compared."""
+
     criterion: str
-    features: Any
+    features: Any  # split_features
     max_depth: int
     max_leaves: int | None
     min_split: float  # a count if an integer, and else a fraction
-    min_leaf: float
-    min_gain: float
+    min_leaf: float  # likewise
+    min_gain: float  # min_impurity_decrease
     node_classes: str
-    searches_cut: bool
+    searches_cut: bool  # cut="search"
     max_features: Any
     segments: Any = None
 
 
 @dataclass(frozen=True)
 class SizeSettings:
-    """At most one is set. With none, the tree stays as it was grown."""
+    """How the grown tree is pruned. At most one field is set; with none, it is not pruned."""
 
-    multiplier: float | None = None
-    n_folds: int | None = None  # that the fit cuts
-    splits: Any = None  # the user's own
+    multiplier: float | None = None  # a numeric ``prune``
+    n_folds: int | None = None  # the number of folds that the fit makes itself
+    splits: Any = None  # the user's own splitter, or list of splits
     by_evidence: bool = False  # the joint model chooses its own multiplier
 
     @property
     def validates(self) -> bool:
+        """Whether held-out rows choose the size."""
         return self.n_folds is not None or self.splits is not None
 
     @property
@@ -84,6 +94,8 @@ class SizeSettings:
 
 @dataclass(frozen=True)
 class FitSettings:
+    """All that one call of ``fit`` needs to know of the estimator."""
+
     leaves: LeafSettings
     growth: GrowthSettings
     size: SizeSettings
@@ -96,22 +108,26 @@ class FitSettings:
 
 
 def resolve(parameters: Mapping[str, Any]) -> FitSettings:
-    """``parameters`` have been checked one by one."""
-    given = {**_ABSENT, **parameters, "has_joint_model": "select_terms" in parameters}
-    same = [
-        "categorical_features",
-        "class_weight",
-        "weight_kind",
-        "n_jobs",
-        "random_state",
-        "verbose",
-    ]
-    leaves = _leaves(given)
-    size = _size(given["prune"], given["cv"], leaves.is_joint)
-    return FitSettings(leaves, _growth(given), size, *(given[name] for name in same))
+    """Return the settings for an estimator's parameters, which ``check_params`` has accepted.
+
+    Raises a ``ValueError`` for parameters that contradict each other.
+    """
+    given = {**_ABSENT, **parameters}
+    leaves = _leaf_settings(given, has_joint_model="select_terms" in parameters)
+    return FitSettings(
+        leaves=leaves,
+        growth=_growth_settings(given),
+        size=_size_settings(given["prune"], given["cv"], leaves.is_joint),
+        categorical_features=given["categorical_features"],
+        class_weight=given["class_weight"],
+        weight_kind=given["weight_kind"],
+        n_jobs=given["n_jobs"],
+        random_state=given["random_state"],
+        verbose=given["verbose"],
+    )
 
 
-def _leaves(given: Mapping[str, Any]) -> LeafSettings:
+def _leaf_settings(given: Mapping[str, Any], has_joint_model: bool) -> LeafSettings:
     alpha = None if given["alpha"] == "auto" else given["alpha"]
     auto_tol = method.ROUGH_TOL if alpha is None else method.TIGHT_TOL
     is_constant = given["leaf_model"] == "constant"
@@ -137,18 +153,21 @@ def _leaves(given: Mapping[str, Any]) -> LeafSettings:
         alpha=alpha,
         n_hinges=(None if by_evidence else 0) if given["n_hinges"] == "auto" else given["n_hinges"],
         selects=by_evidence and bool(given["select_terms"]),
-        has_joint_model=given["has_joint_model"],
+        has_joint_model=has_joint_model,
         binned=bool(given["binned"]),
         clip=bool(given["clip"]),
         features=given["leaf_features"],
         signs=given["coef_signs"],
         special_values=given["special_values"],
         tol=auto_tol if given["tol"] == "auto" else given["tol"],
-        **{name: given[name] for name in ("l1_ratio", "smoothing", "max_iter", "max_coefficients")},
+        l1_ratio=given["l1_ratio"],
+        smoothing=given["smoothing"],
+        max_iter=given["max_iter"],
+        max_coefficients=given["max_coefficients"],
     )
 
 
-def _growth(given: Mapping[str, Any]) -> GrowthSettings:
+def _growth_settings(given: Mapping[str, Any]) -> GrowthSettings:
     return GrowthSettings(
         features=given["split_features"],
         max_depth=MAX_DEPTH if given["max_depth"] is None else given["max_depth"],
@@ -157,11 +176,14 @@ def _growth(given: Mapping[str, Any]) -> GrowthSettings:
         min_leaf=given["min_samples_leaf"],
         min_gain=given["min_impurity_decrease"],
         searches_cut=given["cut"] == "search",
-        **{name: given[name] for name in ("criterion", "node_classes", "max_features", "segments")},
+        criterion=given["criterion"],
+        node_classes=given["node_classes"],
+        max_features=given["max_features"],
+        segments=given["segments"],
     )
 
 
-def _size(prune: Any, cv: Any, is_joint: bool) -> SizeSettings:
+def _size_settings(prune: Any, cv: Any, is_joint: bool) -> SizeSettings:
     if not isinstance(prune, str):
         return SizeSettings(multiplier=prune)
     if cv is not None and not is_whole(cv):

@@ -1,4 +1,4 @@
-"""Warnings that point at the user's own line, however deep they arise."""
+"""Issues warnings that point at the user's own line, however deep in the package they arise."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import warnings
 
 
 def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
+    """Issue a warning, attributed to the nearest caller outside the private modules."""
     modules = (
         frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe())
     )

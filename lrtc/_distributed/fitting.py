@@ -1,4 +1,8 @@
-"""Grows and sizes a tree on a sample, and then fits all its equations to all rows."""
+"""The steps of ``fit`` and ``refit`` for a Dask collection.
+
+The tree is grown and sized on a sample, by the same ``fit_table`` as a table in memory. Its
+coefficients are then fitted to all rows, in a few passes.
+"""
 
 from __future__ import annotations
 
@@ -8,80 +12,153 @@ from typing import Any
 import numpy as np
 
 from .._config import method
+from .._config.params import feature_indices, select_features
 from .._config.settings import FitSettings, LeafSettings
+from .._data.spelling import decoded
 from .._growth.fitting import Fitted, RuleOf, fit_table, warn_of_unconverged_leaves
 from .._model.fitted import FittedModel
-from .._refit.census import described
-from .._refit.intake import new_rows
+from .._refit.leaf_statistics import with_statistics
 from .._refit.moves import Moves
-from .._refit.refitting import Summable, solved
-from .._training.training_set import TrainingSet, drawn_seed
-from .parameters import check_early, marked_columns
-from .partitions import Partitions, Rows
-from .penalties import penalties
-from .predicting import check_lazy_columns
-from .sampling import Sample, check_unchanged, take_sample
-from .summing import Partitioned
-from .thinning import (
+from .._refit.new_rows import new_rows
+from .._refit.refitting import RefitTable, optimised_tree
+from .._training.training_set import TrainingSet, draw_seed
+from .._typing import Bools
+from .corrections import (
     at_true_rates,
     folds_of_all_rows,
-    reading_of_all_rows,
+    penalties,
+    reader_of_all_rows,
     refuse_unlisted_levels,
     settings_for_sample,
     weighted_to_all,
     with_counters_as_text,
 )
+from .partitions import Partitions, Rows
+from .predicting import check_lazy_columns
+from .sampling import DrawnSample, check_unchanged, take_sample
+from .summing import PartitionedTable
 
 
 def fit_partitions(settings: FitSettings, classify: bool, rule_of: RuleOf, *table: Any) -> Fitted:
-    """``table`` is X, y, the weights and the groups."""
-    partitions = Partitions(rows := Rows(*table), bool(settings.verbose))
-    check_early(settings, rows.X)
-    settings = replace(settings, random_state=drawn_seed(settings.random_state))
-    sample = take_sample(
-        partitions, classify, marked_columns(settings, rows.X), settings.random_state
-    )
+    """Fit a tree to a Dask collection. The arguments and the result are those of ``fit_table``."""
+    rows = Rows(*table)
+    partitions = Partitions(rows, bool(settings.verbose))
+    # These checks read no partition, so that a misspelt name does not cost two passes.
+    _refuse_row_numbers(settings.size.splits)
+    _check_names(settings, rows.X)
+    marked = _marked_columns(settings, rows.X)
+    _refuse_objects_as_text(rows.X, marked)
+
+    settings = replace(settings, random_state=draw_seed(settings.random_state))
+    sample = take_sample(partitions, classify, marked, settings.random_state)
     if sample.is_whole:
         return fit_table(settings, classify, rule_of, *sample.rows)
-    thinned = settings_for_sample(settings, sample)
-    fitted = fit_table(thinned, classify, rule_of, *with_counters_as_text(sample))
+    sample_settings = settings_for_sample(settings, sample)
+    fitted = fit_table(sample_settings, classify, rule_of, *with_counters_as_text(sample))
     refuse_unlisted_levels(sample, fitted.data)
     return _on_all_rows(fitted, partitions, sample, settings.leaves)
 
 
-def partitions_to_refit(model: FittedModel, rows: Rows) -> tuple[Summable, TrainingSet, Any]:
-    """With a sample that stands for them, and its target."""
+def partitions_to_refit(model: FittedModel, rows: Rows) -> tuple[RefitTable, TrainingSet, Any]:
+    """Return the table for ``refit_tree``, a sample that stands for it, and that sample's y."""
     partitions = Partitions(rows, bool(getattr(model, "verbose", 0)))
     check_lazy_columns(model, rows.X)
     marked = np.zeros(rows.X.shape[1], dtype=bool)
     sample = take_sample(partitions, hasattr(model, "classes_"), marked, 0)
     data, y = new_rows(model, *sample.rows[:3]), sample.rows.y
     if sample.is_whole:
-        return Summable(model.tree_, data), data, y
-    reading, likeness = reading_of_all_rows(data, sample, 1.0), weighted_to_all(data, sample, 1.0)
-    return Partitioned(partitions, reading, model.tree_, likeness), likeness, y
+        return RefitTable(model.tree_, data), data, y
+    reader = reader_of_all_rows(data, sample, 1.0)
+    weighted_sample = weighted_to_all(data, sample, 1.0)
+    return PartitionedTable(partitions, reader, model.tree_, weighted_sample), weighted_sample, y
 
 
 def _on_all_rows(
-    fitted: Fitted, partitions: Partitions, sample: Sample, settings: LeafSettings
+    fitted: Fitted, partitions: Partitions, sample: DrawnSample, settings: LeafSettings
 ) -> Fitted:
+    """Fit the coefficients of a sample's tree to all rows, under the same penalties."""
     data, folds = fitted.data, folds_of_all_rows(fitted.folds, sample.share)
     if settings.is_joint:  # whose weights are divided for copies alone, as in memory
         discount = folds.copies / fitted.folds.copies
     else:
         discount = folds.redundancy / fitted.folds.redundancy
     tree = at_true_rates(fitted.tree, data, sample)
-    likeness = weighted_to_all(data, sample, discount)
-    table = Partitioned(partitions, reading_of_all_rows(data, sample, discount), tree, likeness)
+    weighted_sample = weighted_to_all(data, sample, discount)
+    reader = reader_of_all_rows(data, sample, discount)
+    table = PartitionedTable(partitions, reader, tree, weighted_sample)
+
     moves = Moves.of(tree, data.family.units.unit)
-    census = table.census_and_start(moves)
-    check_unchanged(sample.survey.n_rows, census.n_rows)
-    moves = moves.on(described(tree, census, data.family, likeness.scale))
-    tilt, ridge = penalties(moves, fitted, settings)
-    guide = table.guide(moves, fitted.orders)
-    guide.tilt, guide.ridge = tilt, ridge
-    guide.limits = guide.limits._replace(tol=settings.tol)
-    tree = solved(guide)
+    statistics = table.statistics_and_start(moves)
+    check_unchanged(sample.summary.n_rows, statistics.n_rows)
+    moves = moves.on(with_statistics(tree, statistics, data.family, weighted_sample.scale))
+
+    optimiser = table.optimiser(moves, fitted.signs)
+    optimiser.gradient_offset, optimiser.ridge = penalties(moves, fitted, settings)
+    optimiser.stopping = optimiser.stopping._replace(tol=settings.tol)
+    tree = optimised_tree(optimiser)
     warn_of_unconverged_leaves(tree, f"{method.MOST_PASSES} passes over the partitions")
-    counts = None if census.counts is None else census.counts * likeness.scale
-    return fitted._replace(tree=tree, data=likeness, folds=folds, counts=counts)
+    counts = None if statistics.counts is None else statistics.counts * weighted_sample.scale
+    return fitted._replace(tree=tree, data=weighted_sample, folds=folds, counts=counts)
+
+
+def _refuse_objects_as_text(X: Any, marked: Bools) -> None:
+    """Refuse a column of numbers or dates that ``from_pandas`` has turned into text.
+
+    It does so with every object column, and an amount would then pass for a level or an id.
+    """
+    if not hasattr(X, "expr"):
+        return
+    import pandas as pd
+
+    kinds = X.dtypes[~marked].items()
+    texts = {name for name, dtype in kinds if isinstance(dtype, pd.StringDtype)}
+    for step in (step for step in X.expr.walk() if type(step).__name__ == "FromPandas"):
+        original = step.operand("frame").to_frame() if step.ndim == 1 else step.operand("frame")
+        for name, column in original.items():
+            if name in texts and column.dtype == object:
+                kind = pd.api.types.infer_dtype(column, skipna=True)
+                if kind not in ("string", "bytes", "empty"):
+                    raise TypeError(
+                        f"Cannot use column {name!r}: Dask has made text of its {kind} values. "
+                        "Convert it before from_pandas, as with astype(float), or list it in "
+                        "categorical_features."
+                    )
+
+
+def _refuse_row_numbers(splits: Any) -> None:
+    if splits is not None and (not hasattr(splits, "split") or hasattr(splits, "test_fold")):
+        raise ValueError(
+            "cv lists rows by number, but on a Dask collection the tree is sized on a sample. Pass "
+            "a number of folds, or a splitter such as TimeSeriesSplit or GroupKFold."
+        )
+
+
+def _check_names(settings: FitSettings, X: Any) -> None:
+    """Refuse a parameter that names a column which X lacks."""
+    leaves, growth = settings.leaves, settings.growth
+    for parameter, given in ("split_features", growth.features), ("leaf_features", leaves.features):
+        select_features(given, _column_names(X), X.shape[1], parameter)
+    segments = () if growth.segments is None else growth.segments
+    keyed = {
+        "coef_signs": leaves.signs.keys() if hasattr(leaves.signs, "keys") else (),
+        "special_values": leaves.special_values or (),
+        "segments": [
+            each[0] if isinstance(each, tuple | list) and each else each for each in segments
+        ],
+    }
+    for parameter, keys in keyed.items():
+        feature_indices(
+            [key for key in keys if isinstance(key, str)], _column_names(X), X.shape[1], parameter
+        )
+
+
+def _marked_columns(settings: FitSettings, X: Any) -> Bools:
+    """Return the mask of the columns that ``categorical_features`` lists."""
+    chosen = settings.categorical_features
+    if chosen is None or isinstance(chosen, str):
+        return np.zeros(X.shape[1], dtype=bool)
+    return select_features(chosen, _column_names(X), X.shape[1], "categorical_features")
+
+
+def _column_names(X: Any) -> list[str] | None:
+    return list(map(decoded, X.columns)) if hasattr(X, "columns") else None

@@ -1,4 +1,9 @@
-"""A table in partitions, and a pass over them whose result does not depend on the workers."""
+"""Runs a function over the partitions of a Dask collection, with a result that no worker affects.
+
+``Partitions`` first pairs each partition of X with its y, weights and groups, and refuses input
+whose rows might not match. Fitting, scoring, validation and the command all make their passes
+through it.
+"""
 
 from __future__ import annotations
 
@@ -13,15 +18,16 @@ from scipy import sparse
 
 from .._data.doubts import made_up_rows
 from .._data.tables import as_array, is_lazy
+from .._data.targets import checked_weights
 
 _Result = TypeVar("_Result")
 
-_FAN_IN = 8
+_FAN_IN = 8  # the results that one task adds up
 _UNORDERED_TASKS = ("diskshuffle", "p2pshuffle", "hashjoinp2p")  # as Dask names them
 
 
 class Rows(NamedTuple):
-    """One partition, or any other rows in memory."""
+    """The arguments of ``fit``: for one partition, for other rows in memory, or as collections."""
 
     X: Any
     y: Any = None
@@ -29,24 +35,34 @@ class Rows(NamedTuple):
     groups: Any = None
 
     def take(self, places: np.ndarray) -> Rows:
+        """Return the rows at these positions, or in this mask."""
         return Rows(
             *(None if part is None else getattr(part, "iloc", part)[places] for part in self)
         )
 
 
 class Partitions:
-    """``function(rows, index, *shared)`` is called for each partition that has rows."""
+    """A table in partitions, over which passes can be made.
+
+    A pass calls ``function(rows, index, *shared)`` for each partition that has rows. Its ``label``
+    is shown beside the progress bar. ``n_passes`` counts the passes so far.
+    """
 
     def __init__(self, rows: Rows, verbose: bool = False) -> None:
         _check(rows)
         with partitions_as_declared():
-            self._parts, self._verbose, self.n_passes = _paired(rows), verbose, 0
+            self._parts = _paired(rows)
+        self._verbose = verbose
+        self.n_passes = 0
 
     def __len__(self) -> int:
         return len(self._parts)
 
     def total(self, label: str, function: Callable[..., _Result | None], *shared: Any) -> _Result:
-        """The sum of the results that are not None, added in a fixed order."""
+        """Make a pass, and return the sum of the results that are not None.
+
+        They are added in a fixed order, so rounding does not depend on the workers.
+        """
         import dask
 
         level = results = self._calls(function, shared)
@@ -59,38 +75,44 @@ class Partitions:
     def each(
         self, label: str, function: Callable[..., _Result | None], *shared: Any
     ) -> list[_Result]:
-        """The results that are not None, in order. They come straight here, and join no others."""
+        """Make a pass, and return the results that are not None, in the partitions' order."""
         results = self._calls(function, shared)
         return self._run(label, results, results)
 
     def _calls(self, function: Callable[..., Any], shared: tuple[Any, ...]) -> list[Any]:
         import dask
 
-        arguments = dask.delayed(_Shared(function, shared), traverse=False)
+        arguments = dask.delayed(_SharedArguments(function, shared), traverse=False)
         return [dask.delayed(_call)(arguments, part, i) for i, part in enumerate(self._parts)]
 
     def _run(self, label: str, wanted: list[Any], results: list[Any]) -> list[Any]:
+        """Compute the tasks ``wanted``. Progress is counted in the partitions' own ``results``."""
         import dask
 
         self.n_passes += 1
         label = f"Pass {self.n_passes}: {label}"
-        computed = (
-            _with_progress(wanted, results, label) if self._verbose else dask.compute(*wanted)
-        )
+        if self._verbose:
+            computed = _with_progress(wanted, results, label)
+        else:
+            computed = dask.compute(*wanted)
         found = [result for result in computed if result is not None]
         if not found:
             raise ValueError("X has no rows, or all of them have a sample_weight of zero.")
         return found
 
 
-class _Shared:
-    """No collection, so that Dask does not look inside."""
+class _SharedArguments:
+    """A function and the arguments that all its calls share.
+
+    It is a plain class, since Dask would search a tuple or a dataclass for collections.
+    """
 
     def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         self.function, self.arguments = function, arguments
 
 
-def _call(shared: _Shared, rows: Rows, index: int) -> Any:
+def _call(shared: _SharedArguments, rows: Rows, index: int) -> Any:
+    """Check that a partition's arguments match, and call the function of the pass on it."""
     for name, part in zip(Rows._fields[1:], rows[1:], strict=True):
         if part is not None and len(part) != len(rows.X):
             raise ValueError(
@@ -109,7 +131,7 @@ def _call(shared: _Shared, rows: Rows, index: int) -> Any:
 
 
 def _is_reordered(one: Any, other: Any) -> bool:
-    """Of two pandas indexes, as two runs of a shuffle leave them."""
+    """Return whether two pandas indexes have the same labels in another order."""
     if one is None or other is None or one.equals(other):
         return False
     return len(one.symmetric_difference(other)) == 0
@@ -121,6 +143,7 @@ def _add(*results: Any) -> Any:
 
 
 def _with_progress(wanted: Sequence[Any], results: Sequence[Any], label: str) -> Any:
+    """Compute ``wanted`` with a progress bar, on a local scheduler or on a cluster."""
     import dask
     from tqdm.auto import tqdm
     from tqdm.dask import TqdmCallback
@@ -145,7 +168,10 @@ def _mark(_: Any) -> None:
 
 
 def partitions_as_declared() -> AbstractContextManager[Any]:
-    """Dask joins Parquet files when few columns are read, so X and y would no longer match."""
+    """Return a context in which Dask keeps the partitions that a collection declares.
+
+    Otherwise it joins Parquet files when few columns are read, and X and y no longer match.
+    """
     import dask
 
     return dask.config.set({"optimization.tune.active": False})
@@ -156,6 +182,7 @@ def _is_frame(collection: Any) -> bool:
 
 
 def check_table(X: Any) -> None:
+    """Refuse an X that is neither a Dask DataFrame nor a Dask array of dense chunks."""
     if not hasattr(X, "_meta") or X.ndim != 2:
         raise TypeError(f"X must be a Dask DataFrame or a two-dimensional Dask array, not {X!r}.")
     if sparse.issparse(X._meta) or not (_is_frame(X) or isinstance(X._meta, np.ndarray)):
@@ -175,7 +202,7 @@ def _check(rows: Rows) -> None:
 
 
 def _paired(rows: Rows) -> list[Any]:
-    """A delayed ``Rows`` for each partition. Rows are matched by position, never by an index."""
+    """Return a delayed ``Rows`` for each partition. Rows are matched by position, not by index."""
     import dask
 
     given = {name: part for name, part in rows._asdict().items() if part is not None}
@@ -206,6 +233,7 @@ def _bundled(*parts: Any, names: tuple[str, ...]) -> Rows:
 
 
 def _blocks(name: str, part: Any, X: Any) -> list[Any]:
+    """Return the delayed partitions of one argument, cut like those of X where that is possible."""
     import dask.array as da
 
     if _is_frame(part):
@@ -217,9 +245,8 @@ def _blocks(name: str, part: Any, X: Any) -> list[Any]:
                 f"{name} is in memory, but the sizes of X's partitions are not known, so its rows "
                 "cannot be matched to them. Pass a Dask collection that is partitioned as X is."
             )
-        part = da.from_array(
-            np.broadcast_to(as_array(part), len(X) if np.ndim(part) == 0 else np.shape(part)), -1
-        )
+        shape = len(X) if np.ndim(part) == 0 else np.shape(part)
+        part = da.from_array(np.broadcast_to(as_array(part), shape), -1)
     chunks: dict[int, Any] = {1: -1} if part.ndim == 2 else {}
     if not np.isnan([*sizes, part.shape[0]]).any():
         if part.shape[0] != len(X):
@@ -239,7 +266,10 @@ def _check_counts(counts: dict[str, int]) -> None:
 
 
 def _check_shuffles(tasks: dict[str, set[str]]) -> None:
-    """A shuffle leaves rows in the order of their arrival, so two runs of one do not match."""
+    """Refuse arguments that come from different shuffles, given the shuffles of each.
+
+    A shuffle leaves rows in the order of their arrival, so two runs of one do not match.
+    """
     for name, shuffles in tasks.items():
         if shuffles != tasks["X"]:
             raise ValueError(
@@ -250,12 +280,23 @@ def _check_shuffles(tasks: dict[str, set[str]]) -> None:
 
 
 def _shuffles(part: Any) -> set[str]:
+    """Return the names of the tasks in a collection's graph that leave rows in any order."""
     graph = part.__dask_graph__() if hasattr(part, "__dask_graph__") else ()
     names = {str(key[0]) for key in graph if isinstance(key, tuple)}
     return {name for name in names if name.startswith(_UNORDERED_TASKS)}
 
 
 def _shuffle_steps(expression: Any) -> set[str]:
-    """As ``_shuffles``, of a frame's optimised expression, without building its graph."""
+    """Return the same for a frame's optimised expression, without building its graph."""
     names = (str(step.__dask_keys__()[0][0]) for step in expression.walk())
     return {name for name in names if name.startswith(_UNORDERED_TASKS)}
+
+
+def without_zero_weights(rows: Rows) -> Rows | None:
+    """Return the rows that have some weight, or None if there are none."""
+    if rows.sample_weight is None:
+        return rows
+    if not np.any(np.asarray(rows.sample_weight)):
+        return None
+    weights = checked_weights(rows.sample_weight, len(rows.X))
+    return rows if weights is None or weights.all() else rows.take(weights > 0)

@@ -1,4 +1,8 @@
-"""Scores a Dask collection, a partition at a time."""
+"""Predicts and scores a Dask collection, a partition at a time.
+
+The estimators decorate their prediction methods with ``also_lazy``, and ``score`` calls
+``score_partitions``.
+"""
 
 from __future__ import annotations
 
@@ -14,23 +18,24 @@ from .._data.tables import Source, check_columns, is_lazy
 from .._data.targets import as_vector, checked_weights
 from .._model.fitted import FittedModel, fitted_tree
 from .._typing import Floats
-from .partitions import Partitions, Rows, check_table, partitions_as_declared
-from .survey import weighed
+from .partitions import Partitions, Rows, check_table, partitions_as_declared, without_zero_weights
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 def also_lazy(method: _Method) -> _Method:
-    """Of a Dask collection, the method gives a Dask array with a chunk for each partition."""
+    """Let a prediction method take a Dask collection, and return a lazy Dask array for it."""
 
     @wraps(method)
     def either(self: FittedModel, X: Any) -> Any:
-        return _Scorer(self, method.__name__).lazily(X) if is_lazy(X) else method(self, X)
+        return _PartitionScorer(self, method.__name__).lazily(X) if is_lazy(X) else method(self, X)
 
     return either  # type: ignore[return-value]
 
 
-class _Scorer:
+class _PartitionScorer:
+    """Calls one prediction method of a model on each partition."""
+
     def __init__(self, model: FittedModel, method: str) -> None:
         self.model, self.method = for_workers(model), method
         self.empty = _no_results(model, method)
@@ -39,6 +44,7 @@ class _Scorer:
         return getattr(self.model, self.method)(X) if len(X) else self.empty
 
     def lazily(self, X: Any) -> Any:
+        """Return a Dask array of the results, with a chunk for each partition of X."""
         check_table(X)
         check_lazy_columns(self.model, X)
         if hasattr(X, "map_partitions"):
@@ -50,7 +56,7 @@ class _Scorer:
 
 
 def for_workers(model: FittedModel) -> FittedModel:
-    """As it is now, and on one thread, since Dask runs a task on each."""
+    """Return a copy of a fitted model that uses one thread, since Dask runs a task on each core."""
     fitted_tree(model)
     own = copy.copy(model)
     own.n_jobs = 1
@@ -58,7 +64,7 @@ def for_workers(model: FittedModel) -> FittedModel:
 
 
 def check_lazy_columns(model: FittedModel, X: Any) -> None:
-    """Before any partition is read."""
+    """Refuse a collection whose columns are not the model's, before any partition is read."""
     import pandas as pd
 
     row, encoding = np.zeros((1, X.shape[1])), model.encoding_
@@ -69,6 +75,7 @@ def check_lazy_columns(model: FittedModel, X: Any) -> None:
 
 
 def _no_results(model: FittedModel, method: str) -> np.ndarray:
+    """Return an empty array with the type and the width of a method's result."""
     classes, n_outputs = getattr(model, "classes_", None), len(model.tree_.class_offset)
     if method == "apply":
         return np.empty(0, np.intp)
@@ -78,7 +85,7 @@ def _no_results(model: FittedModel, method: str) -> np.ndarray:
 
 
 def score_partitions(model: FittedModel, rows: Rows) -> float:
-    """The accuracy, or R squared."""
+    """Return the accuracy of a classifier, or the R squared of a regressor, in one pass."""
     partitions, own = Partitions(rows), for_workers(model)
     check_lazy_columns(model, rows.X)
     weight, *means = np.transpose(partitions.total("the score", _means, own))
@@ -91,8 +98,12 @@ def score_partitions(model: FittedModel, rows: Rows) -> float:
 
 
 def _means(given: Rows, _: int, model: Any) -> list[tuple[float, ...]] | None:
-    """The weight, and the accuracy or else the squared error and y's variance and mean."""
-    if (rows := weighed(given)) is None:
+    """Return a list of one tuple for a partition, so that adding the lists joins them.
+
+    It holds the weight and the accuracy; or the weight, the squared error, and y's variance and
+    mean.
+    """
+    if (rows := without_zero_weights(given)) is None:
         return None
     predicted, weights = model.predict(rows.X), checked_weights(rows.sample_weight, len(rows.X))
     weights = np.ones(len(predicted)) if weights is None else weights
@@ -105,6 +116,6 @@ def _means(given: Rows, _: int, model: Any) -> list[tuple[float, ...]] | None:
 
 
 def _about_their_mean(values: Floats, weights: Floats) -> tuple[float, Floats]:
-    """The mean and the deviations, which are exactly zero if the values are equal."""
+    """Return the mean and the deviations, which are exactly zero if the values are equal."""
     centre = values[0] + np.average(values - values[0], weights=weights)
     return centre, values - centre

@@ -1,92 +1,101 @@
-"""The later passes: each partition's sums for every leaf at once, by the code of a refit."""
+"""The later passes over partitions: sums the loss and its gradient for a refit on all rows.
+
+Each partition runs the code of ``_refit`` on its own rows, and the results are added up.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 from .._config import method
 from .._model.tree import Tree
-from .._refit.census import Census, take_census
-from .._refit.guide import Limits
-from .._refit.intake import Reading
+from .._refit.leaf_statistics import LeafStatistics, leaf_statistics
 from .._refit.moves import Moves
-from .._refit.refitting import Summable
+from .._refit.new_rows import RowReader
+from .._refit.optimiser import StoppingRule
+from .._refit.refitting import RefitTable
 from .._refit.tree_rows import Sums, TreeRows
 from .._training.training_set import TrainingSet
 from .._typing import Floats
-from .partitions import Partitions, Rows
-from .survey import weighed
+from .partitions import Partitions, Rows, without_zero_weights
+
+_Result = TypeVar("_Result")
 
 
-class Partitioned(Summable):
-    """``likeness`` is a sample, weighted to stand for all rows. Only its curvature is used.
+class PartitionedTable(RefitTable):
+    """The rows of a refit, in partitions.
 
-    So a partition returns one number for each coefficient, not their square.
+    ``weighted_sample`` stands for all rows, and supplies the Hessian. So a partition returns one
+    number for each coefficient, and not one for each pair of them.
     """
 
     def __init__(
-        self, partitions: Partitions, reading: Reading, tree: Tree, likeness: TrainingSet
+        self, partitions: Partitions, reader: RowReader, tree: Tree, weighted_sample: TrainingSet
     ) -> None:
-        super().__init__(tree, likeness)
-        self._partitions, self._reading = partitions, reading
+        super().__init__(tree, weighted_sample)
+        self._partitions, self._reader = partitions, reader
         self._start: Sums | None = None
 
     @property
-    def limits(self) -> Limits:
+    def stopping(self) -> StoppingRule:
         left = method.MOST_PASSES - self._partitions.n_passes + (self._start is not None)
-        return Limits(method.ROUGH_TOL, left, method.SHARE_NOT_WORTH_A_PASS)
+        return StoppingRule(method.ROUGH_TOL, left, method.SHARE_NOT_WORTH_A_PASS)
 
-    def census(self, with_terms: bool) -> Census:
-        arguments = self._reading, self.rows.tree, with_terms
-        return self._partitions.total("the leaves", _census, *arguments)
+    def statistics(self, with_terms: bool) -> LeafStatistics:
+        measure = partial(leaf_statistics, with_terms=with_terms)
+        return self._total("the leaves", self.rows.tree, measure)
 
-    def census_and_start(self, moves: Moves) -> Census:
-        """The same pass serves as the first of these moves.
+    def statistics_and_start(self, moves: Moves) -> LeafStatistics:
+        """Return the leaves' statistics, and keep the first sums of ``moves`` from the same pass.
 
-        That needs rows without new levels or gaps, whose scores would depend on the census.
+        That needs rows without new levels or gaps, whose scores would depend on the statistics.
         """
-        found = self._partitions.total("the leaves", _census_and_start, self._reading, moves)
+        found = self._total("the leaves", moves.tree, partial(_statistics_and_sums, moves=moves))
         self._start = found.start
-        return found.census
+        return found.statistics
 
     def all_rows(self, moves: Moves) -> Callable[[Floats], Sums]:
         def sums_at(x: Floats) -> Sums:
             found, self._start = self._start, None
-            return found or self._partitions.total("the equations", _sums, self._reading, moves, x)
+            return found or self._total(
+                "the equations", moves.tree, partial(_sums, moves=moves, x=x)
+            )
 
         return sums_at
 
+    def _total(self, label: str, tree: Tree, measure: Callable[[TreeRows], _Result]) -> _Result:
+        """Make a pass, and return the sum of what ``measure`` finds in each partition."""
+        return self._partitions.total(label, _measure_partition, self._reader, tree, measure)
+
+
+def _measure_partition(
+    given: Rows, _: int, reader: RowReader, tree: Tree, measure: Callable[[TreeRows], _Result]
+) -> _Result | None:
+    """Encode one partition, sort it into the tree's leaves, and return ``measure`` of that."""
+    rows = without_zero_weights(given)
+    if rows is None:
+        return None
+    return measure(TreeRows(tree, reader.rows(rows.X, rows.y, rows.sample_weight)))
+
+
+def _sums(rows: TreeRows, moves: Moves, x: Floats | None = None) -> Sums:
+    """Return a partition's sums. The Hessian is sent only for intercepts, where it is small."""
+    return rows.sums(moves, x, with_hessians=not moves.is_of_term.any())
+
 
 @dataclass(frozen=True, eq=False)
-class _FirstLook:
-    census: Census
+class _StatisticsAndSums:
+    """Two results of one pass, which are added up side by side."""
+
+    statistics: LeafStatistics
     start: Sums
 
-    def __add__(self, other: _FirstLook) -> _FirstLook:
-        return _FirstLook(self.census + other.census, self.start + other.start)
+    def __add__(self, other: _StatisticsAndSums) -> _StatisticsAndSums:
+        return _StatisticsAndSums(self.statistics + other.statistics, self.start + other.start)
 
 
-def _tree_rows(given: Rows, reading: Reading, tree: Tree) -> TreeRows | None:
-    rows = weighed(given)
-    return None if rows is None else TreeRows(tree, reading.rows(*rows[:3]))
-
-
-def _census(rows: Rows, _: int, reading: Reading, tree: Tree, with_terms: bool) -> Census | None:
-    own = _tree_rows(rows, reading, tree)
-    return None if own is None else take_census(own, with_terms)
-
-
-def _census_and_start(rows: Rows, _: int, reading: Reading, moves: Moves) -> _FirstLook | None:
-    own = _tree_rows(rows, reading, moves.tree)
-    return None if own is None else _FirstLook(take_census(own), _summed(own, moves, None))
-
-
-def _sums(rows: Rows, _: int, reading: Reading, moves: Moves, x: Floats) -> Sums | None:
-    own = _tree_rows(rows, reading, moves.tree)
-    return None if own is None else _summed(own, moves, x)
-
-
-def _summed(rows: TreeRows, moves: Moves, x: Floats | None) -> Sums:
-    """The exact Hessian of intercepts alone is small enough to send."""
-    return rows.sums(moves, x, with_hessians=not moves.is_of_term.any())
+def _statistics_and_sums(rows: TreeRows, moves: Moves) -> _StatisticsAndSums:
+    return _StatisticsAndSums(leaf_statistics(rows), _sums(rows, moves))

@@ -29,8 +29,8 @@ from .._model.prediction import predict
 from .._model.records import Summary
 from .._model.scorer import Output
 from .._native.threads import team_for
-from .._refit.intake import new_rows
-from .._refit.refitting import Summable, refitted
+from .._refit.new_rows import new_rows
+from .._refit.refitting import RefitTable, refit_tree
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints, Table
 from .attributes import AttributesMixin
@@ -116,7 +116,7 @@ class BaseTree(AttributesMixin, ReadingMixin, FittedModel):
         fit_rows = fit_partitions if is_lazy(X) else fit_table
         with team_for(settings.n_jobs, X):
             fit = fit_rows(settings, classify, self._split_rule, X, y, sample_weight, groups)
-            summary = summarise(fit.data, fit.y, fit.tree, settings, fit.orders, fit.counts)
+            summary = summarise(fit.data, fit.y, fit.tree, settings, fit.signs, fit.counts)
 
         # Store the results last, so that a failed fit leaves an earlier model as it was.
         self.encoding_ = with_twins_of(fit.tree, fit.data.encoding)
@@ -193,8 +193,8 @@ class BaseTree(AttributesMixin, ReadingMixin, FittedModel):
         orders = record.orders if record else ()  # the signs that the new model must keep
         with team_for(self.n_jobs, X):
             table, data, y = _rows_to_refit(self, Rows(X, y, sample_weight))
-            new.tree_, census = refitted(tree, table, orders, parts == "equations")
-            summary = summarise(data, y, new.tree_, resolve(vars(self)), orders, census.counts)
+            new.tree_, statistics = refit_tree(tree, table, orders, parts == "equations")
+            summary = summarise(data, y, new.tree_, resolve(vars(self)), orders, statistics.counts)
 
         new.encoding_ = self.encoding_
         new.summary_ = _merge_summaries(self.summary_, summary)
@@ -279,12 +279,12 @@ class BaseTree(AttributesMixin, ReadingMixin, FittedModel):
         unpickle(self, state)
 
 
-def _rows_to_refit(model: FittedModel, rows: Rows) -> tuple[Summable, TrainingSet, Any]:
+def _rows_to_refit(model: FittedModel, rows: Rows) -> tuple[RefitTable, TrainingSet, Any]:
     """Return what sums over the new rows, then those rows or a sample of them, and their target."""
     if is_lazy(rows.X):
         return partitions_to_refit(model, rows)
     data = new_rows(model, rows.X, rows.y, rows.sample_weight)
-    return Summable(model.tree_, data), data, rows.y
+    return RefitTable(model.tree_, data), data, rows.y
 
 
 def _merge_summaries(old: Summary, new: Summary) -> Summary:

@@ -10,8 +10,7 @@ from typing import Any, ClassVar
 
 from .._config.params import Rule, one_of
 from .._data.encoding import Encoding
-from .._growth.model_rule import ModelRule
-from .._growth.split_rule import ImpurityRule, SplitRule
+from .._growth.split_rule import ImpurityRule, ModelRule, SplitRule
 from .base import BaseTree
 from .documenting import documented
 from .predicting import TreeClassifier, TreeRegressor

@@ -16,7 +16,7 @@ from .._typing import Bools, Floats, Ints
 from .leaf_models import LeafModels
 from .node import Node
 from .split_rule import SplitRule
-from .trends import confirmed_ranges, follows_trends
+from .trends import follows_trends, trend_ranges
 
 _NO_PLANES = Equations(NO_TERMS, np.empty((0, 1)), np.empty((0, 1, 0)), *np.empty((4, 0, 0)))
 
@@ -113,7 +113,7 @@ def _leaf_equations(nodes: list[Node], leaves: LeafModels, share: float) -> Equa
     centre = _stack(models, "centre", len(terms))
     low, high = (np.array(side) for side in zip(*map(leaves.bounds, models), strict=True))
     if follows_trends(leaves):
-        low, high = confirmed_ranges(leaves, nodes, models)
+        low, high = trend_ranges(leaves, nodes, models)
     # A slope whose input is held to one value does nothing, so readers need not see it.
     coef[:, :, : terms.n_slopes] *= (low < high)[:, None, :]
     coef += 0.0  # which turns -0.0 into 0.0

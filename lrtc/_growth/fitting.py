@@ -1,83 +1,109 @@
-"""The steps of ``fit``, from a training set to a ``Tree``."""
+"""The steps of ``fit`` for a table in memory, from its arguments to a ``Tree``.
+
+Every estimator calls ``fit_table``, which reads from top to bottom. A Dask collection is sampled
+first, by ``_distributed``, and its sample comes here too. ``docs/method.md`` explains the method.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._config.limits import OverBudgetError
-from .._config.settings import FitSettings
+from .._config.settings import FitSettings, SizeSettings
 from .._config.warning import warn_caller
 from .._data.encoding import Encoding
-from .._model import records
-from .._model.records import FoldRecord, Pruning
+from .._model.records import FoldRecord, Order, Pruning
 from .._model.tree import Tree
 from .._native.runtime import Cells
 from .._native.team import team_size
-from .._refit.orders import after_binning, read_orders
-from .._training.dependence import Dependence, find_dependence, read_groups
-from .._training.folds import Folds, deal, given_folds, own_folds, share_out
-from .._training.intake import Intake, take_in
-from .._training.order import Order
+from .._training.arguments import FitInput, read_arguments
+from .._training.dependence import Dependence, RowOrder, find_dependence, read_groups
+from .._training.folds import (
+    SizingFolds,
+    assign_folds,
+    folds_from_assignment,
+    given_folds,
+    split_counts_between_folds,
+)
+from .._training.signs import (
+    read_signs,
+    signs_after_binning,
+    warn_of_found_codes,
+    with_caps_as_amounts,
+)
 from .._training.training_set import TrainingSet
-from .._typing import Floats, Ints, Table
+from .._typing import Floats, Ints
 from .assembly import assemble
 from .binning import bin_model, refuse_sparse
-from .binning.landmarks import imposed_bands
-from .far_values import warn_of_found_codes, with_caps_in_order
 from .grower import Grower
-from .joint import fit_joint_model, with_confirmed_codes
+from .joint.base import with_confirmed_codes
+from .joint.fitting import JointFit
 from .leaf_models import LeafModels, root_residuals
-from .node import Node
-from .pruning import prune
-from .segments import lay_out_segments
-from .signs import MonotoneGrowth
-from .sizing import grow_by_cross_validation
+from .monotone import MonotoneGrowth
+from .segments import imposed_bands, lay_out_segments
+from .sizing import grow_and_prune
 from .split_rule import SplitRule
 
-_USUAL_DEPTH = 20
-
+_USUAL_DEPTH = 20  # the levels that a progress bar expects
 
 RuleOf = Callable[[Encoding], type[SplitRule]]
 
 
 class Fitted(NamedTuple):
+    """The result of a fit, from which an estimator sets its attributes."""
+
     tree: Tree
-    pruning: Pruning | None
+    pruning: Pruning | None  # the held-out losses, if they chose the size
     data: TrainingSet  # in the model's encoding
     y: Any  # as it was passed
     folds: FoldRecord
-    orders: tuple[records.Order, ...]
-    counts: Floats | None = None  # of all rows, if ``data`` is a sample
+    signs: tuple[Order, ...]
+    counts: Floats | None = None  # of the bins in all rows, if ``data`` is a sample
 
 
 def fit_table(settings: FitSettings, classify: bool, rule_of: RuleOf, *table: Any) -> Fitted:
-    """``table`` is X, y, the weights and the groups."""
-    intake, leaves = take_in(settings, classify, *table), settings.leaves
-    if leaves.binned:
-        refuse_sparse(intake.data)
+    """Fit a tree to rows in memory.
+
+    ``table`` is X, y, the weights and the groups, as the user passed them. ``rule_of`` returns the
+    estimator's split rule for the encoded features; the joint model does not use it.
+    """
+    # 1. Check and encode the arguments.
+    given = read_arguments(settings, classify, *table)
+    if settings.leaves.binned:
+        refuse_sparse(given.data)
     if settings.growth.segments is not None:
-        intake = intake._replace(data=_read_at_imposed_cuts(intake.data, settings.growth.segments))
-    fit = Fit(settings, intake)
-    run = partial(fit.run, rule_of(fit.data.encoding), table[0])
-    (tree, pruning), data = run(settings), fit.data
-    warn_of_unconverged_leaves(tree, f"max_iter={leaves.max_iter}", "Raise max_iter or alpha; ")
-    warn_of_found_codes(tree, data, fit.orders)
-    if leaves.binned:
-        tree, data, pruning = _binned(tree, data, pruning, settings, run)
-    return Fitted(
-        tree, pruning, data, table[1], fit.record, after_binning(fit.orders, data.encoding)
-    )
+        given = given._replace(data=_read_at_imposed_cuts(given.data, settings.growth.segments))
+
+    # 2. Let rows that depend on each other count for less.
+    dependence = measure_dependence(settings, given)
+    data = _discounted(settings, given.data, dependence)
+
+    # 3. Grow the tree, prune it, and make it monotone in any signed features.
+    rule_class = rule_of(data.encoding)
+    signs = read_signs(settings.leaves.signs, data, given.X)
+    settings = replace(settings, leaves=replace(settings.leaves, signs=signs))
+    builder = _TreeBuilder(settings, given, data, dependence, rule_class)
+    tree, pruning = builder.build(settings)
+    limit = f"max_iter={settings.leaves.max_iter}"
+    warn_of_unconverged_leaves(tree, limit, "Raise max_iter or alpha; ")
+    warn_of_found_codes(tree, data, signs)
+
+    # 4. Turn its curves into steps, if the user asked for that.
+    if settings.leaves.binned:
+        tree, data, pruning = _binned(tree, data, pruning, settings, builder)
+        signs = signs_after_binning(signs, data.encoding)
+    return Fitted(tree, pruning, data, table[1], _fold_record(settings, given, dependence), signs)
 
 
 def _read_at_imposed_cuts(data: TrainingSet, segments: Any) -> TrainingSet:
-    """The training rows as ``predict`` will read them: a float32 0.1 is not above a cut at 0.1."""
+    """Return the rows as ``predict`` will read them: a float32 0.1 is not above a cut at 0.1."""
     cuts: dict[int, list[float]] = {}
     for bands in imposed_bands(segments, data.encoding):
         cuts.setdefault(bands.feature, []).extend(bands.cuts)
@@ -87,14 +113,150 @@ def _read_at_imposed_cuts(data: TrainingSet, segments: Any) -> TrainingSet:
     return replace(data, encoding=encoding, cells=Cells(encoding.without_twins(data.cells.matrix)))
 
 
+def measure_dependence(settings: FitSettings, given: FitInput) -> Dependence:
+    """Return how the rows depend on each other, as far as these settings need to know.
+
+    A numeric ``alpha`` takes the rows' weights as they are, and needs this only for its folds.
+    """
+    data, size = given.data, settings.size
+    is_adaptive = settings.leaves.is_adaptive
+    if not is_adaptive and not size.validates:
+        return Dependence()
+    searches = _sizes_itself(size)
+    groups = None if given.groups is None else read_groups(given.groups[given.kept], searches)
+    counts = data.targets.weights if given.weighing and given.weighing.belief else None
+    is_series = size.splits is not None and _is_time_series_split(size.splits)
+    residuals = partial(root_residuals, data)
+    found = find_dependence(data, counts, groups, residuals, searches, is_series)
+    return found if is_adaptive else found._replace(copies=1.0, redundancy=1.0)
+
+
+def _sizes_itself(size: SizeSettings) -> bool:
+    """Return whether the user has chosen neither the folds nor the size."""
+    return bool(size.n_folds or size.by_evidence)
+
+
+def _is_time_series_split(splits: object) -> bool:
+    from sklearn.model_selection import TimeSeriesSplit  # slow to import, and seldom needed
+
+    return isinstance(splits, TimeSeriesSplit)
+
+
+def _is_joint(settings: FitSettings, data: TrainingSet) -> bool:
+    """Return whether the joint model is used. A target with one class gives it nothing to fit."""
+    return settings.leaves.is_joint and data.targets.n_classes != 1
+
+
+def _discounted(settings: FitSettings, data: TrainingSet, dependence: Dependence) -> TrainingSet:
+    """Return the rows with their weights divided by the design effect.
+
+    The joint model only counts copies once. For all other dependence it raises its prices.
+    """
+    discount = dependence.copies if _is_joint(settings, data) else dependence.redundancy
+    if discount <= 1:
+        return data
+    # Only units and order may raise a leaf minimum; copies may not, however uneven.
+    of_copies = min(dependence.copies * dependence.unevenness, discount)
+    row_weight = (1 if settings.weight_kind == "count" else dependence.copies) / of_copies
+    return data.discounted(discount, discount / of_copies, row_weight)
+
+
+class _TreeBuilder:
+    """Builds trees on the rows of one fit.
+
+    Most fits build one. ``coef_signs`` and a budget for a binned model may build several, under
+    other limits. These share what is prepared here: the codes, the terms and the folds.
+    """
+
+    def __init__(
+        self,
+        settings: FitSettings,
+        given: FitInput,
+        data: TrainingSet,
+        dependence: Dependence,
+        rule_class: type[SplitRule],
+    ) -> None:
+        self._size, self._given = settings.size, given
+        self._dependence, self._rule_class = dependence, rule_class
+        self._folds: SizingFolds | None = None
+        self._fold_of_row: Ints | None = None
+        self._leaf_models: LeafModels | None = None  # stays None for a joint model
+
+        data = with_caps_as_amounts(data, settings.leaves.signs)
+        pieces = given.weighing.pieces if given.weighing and self._size.n_folds else None
+        if self._size.n_folds and pieces is not None and dependence.units is None:
+            data, self._fold_of_row = split_counts_between_folds(data, pieces, self._size.n_folds)
+        self._data = self._data_for_folds = data
+        if not _is_joint(settings, data):
+            if settings.leaves.is_adaptive and not settings.leaves.is_constant:
+                self._data = with_confirmed_codes(data, settings.leaves)
+            self._leaf_models = LeafModels(self._data, settings.leaves)
+
+    def build(self, settings: FitSettings) -> tuple[Tree, Pruning | None]:
+        """Return a finished tree, and the held-out losses if they chose its size."""
+        if settings.leaves.signs:
+            return MonotoneGrowth(self._grow, self._data, settings.leaves.signs).best(settings)
+        return self._grow(settings)
+
+    def _grow(self, settings: FitSettings) -> tuple[Tree, Pruning | None]:
+        """Grow and prune one tree: as a joint model, or node by node."""
+        if self._leaf_models is None:
+            design_effect = self._dependence.redundancy / self._dependence.copies
+            if self._given.weighing:
+                design_effect *= self._given.weighing.design_effect
+            with _progress(settings) as on_level:
+                return JointFit(self._data, design_effect, self._get_folds, on_level).run(settings)
+
+        rule = self._rule_class(self._leaf_models, settings)
+        with _progress(settings) as on_level:
+            if tree := rule.whole_tree(settings, on_level):
+                return tree, None
+            if team_size() > 1:
+                _ = self._data.seed  # drawn once, before threads can race for it
+            segments = lay_out_segments(self._data, settings.growth, rule.best_cut)
+            grower = Grower(rule, settings, on_level, segments)
+            root, pruning = grow_and_prune(grower, settings.size, self._get_folds)
+        return assemble(root, rule, pruning.share if pruning else 0.0), pruning
+
+    def _get_folds(self) -> SizingFolds:
+        """Return the folds, which are made only once, since ``cv`` may be an iterator."""
+        if self._folds is None:
+            n_folds = self._size.n_folds
+            self._folds = self._own_folds(n_folds) if n_folds else self._users_folds()
+        return self._folds
+
+    def _own_folds(self, n_folds: int) -> SizingFolds:
+        data, fold_of_row = self._data_for_folds, self._fold_of_row
+        if fold_of_row is None:
+            fold_of_row = assign_folds(data, self._dependence, n_folds)
+        return folds_from_assignment(data, fold_of_row, self._dependence.order == RowOrder.PERIODS)
+
+    def _users_folds(self) -> SizingFolds:
+        data, given, splits = self._data_for_folds, self._given, self._size.splits
+        kept = np.zeros(len(given.y), dtype=bool)
+        kept[given.kept] = True
+        if hasattr(splits, "split"):
+            labels = given.y
+            if data.family.classes is not None:
+                labels = np.zeros(len(kept), dtype=np.intp)
+                labels[kept] = data.targets.values
+            splits = splits.split(given.X, labels, given.groups)
+        units = self._dependence.units
+        copy_of_row = units.of_row if units and given.groups is None else None
+        return given_folds(data, splits, kept, copy_of_row)
+
+
 def _binned(
     tree: Tree,
     data: TrainingSet,
     pruning: Pruning | None,
     settings: FitSettings,
-    run: Callable[[FitSettings], tuple[Tree, Pruning | None]],
+    builder: _TreeBuilder,
 ) -> tuple[Tree, TrainingSet, Pruning | None]:
-    """Bin the tree. If its fewest bins overrun the budget, ``run`` fits a smaller one instead."""
+    """Return the binned tree, the rows in its encoding, and its pruning.
+
+    If even the fewest bins are over ``max_coefficients``, a smaller tree is built and binned.
+    """
     leaves = settings.leaves
     while True:
         try:
@@ -103,151 +265,31 @@ def _binned(
         except OverBudgetError as refusal:
             smaller = replace(leaves, max_coefficients=tree.n_coefficients - 1)
             try:
-                tree, pruning = run(replace(settings, leaves=smaller))
+                tree, pruning = builder.build(replace(settings, leaves=smaller))
             except OverBudgetError:
                 raise refusal from None  # which names the user's own budget
 
 
-class Fit:
-    """One call of ``fit``. ``data`` holds the rows, weighed by their evidence."""
-
-    def __init__(self, settings: FitSettings, intake: Intake) -> None:
-        self.settings, self._intake = settings, intake
-        self.data, self.dependence = intake.data, self._find_dependence()
-        copies, redundancy = self.dependence.copies, self.dependence.redundancy
-        # The joint model counts copies once, and raises its prices for all other dependence.
-        self.is_joint = settings.leaves.is_joint and intake.data.targets.n_classes != 1
-        discount = copies if self.is_joint else redundancy
-        if discount > 1:
-            # Only units and order may raise a leaf minimum; copies may not, however uneven.
-            of_copies = min(copies * self.dependence.unevenness, discount)
-            row_weight = (1 if settings.weight_kind == "count" else copies) / of_copies
-            self.data = intake.data.discounted(discount, discount / of_copies, row_weight)
-
-    def _find_dependence(self) -> Dependence:
-        """A numeric ``alpha`` takes the rows as they are, and needs this only for its folds."""
-        (data, weighing, kept, _, groups), size = self._intake, self.settings.size
-        is_adaptive = self.settings.leaves.is_adaptive
-        if not is_adaptive and not size.validates:
-            return Dependence()
-        codes = None if groups is None else read_groups(groups[kept], self._searches)
-        sizes = data.targets.weights if weighing and weighing.belief else None
-        residuals = partial(root_residuals, data)
-        is_series = size.splits is not None and _goes_forward(size.splits)
-        found = find_dependence(data, sizes, codes, residuals, self._searches, is_series)
-        return found if is_adaptive else found._replace(copies=1.0, redundancy=1.0)
-
-    @property
-    def _searches(self) -> bool:
-        """Whether keys and order are sought: not if the user has chosen the folds or the size."""
-        return bool(self.settings.size.n_folds or self.settings.size.by_evidence)
-
-    @property
-    def record(self) -> FoldRecord:
-        found, size = self.dependence, self.settings.size
-        key = tuple(self.data.encoding.labels[j] for j in found.key)
-        if not self._searches:
-            kind = "given" if size.validates else "none"
-        elif self._intake.groups is not None:
-            kind = "groups"
-        else:
-            kind = "adjacent" if found.order else "key" if key else "shuffled"
-        return FoldRecord(kind, key, float(found.copies), float(found.redundancy))
-
-    def run(
-        self, make_rule: type[SplitRule], X: Table, settings: FitSettings
-    ) -> tuple[Tree, Pruning | None]:
-        """``X`` is as the user passed it, for their splitter and the order of its levels."""
-        fold_of_row = None
-        self.orders = read_orders(settings.leaves.signs, self.data, X)
-        data = with_caps_in_order(self.data, self.orders)
-        weighing = self._intake.weighing
-        pieces = weighing and weighing.pieces
-        if settings.size.n_folds and pieces is not None and self.dependence.units is None:
-            data, fold_of_row = share_out(data, pieces, settings.size.n_folds)
-        folds = cache(partial(self._folds, data, fold_of_row, X))
-        if self.is_joint:
-            design_effect = self.dependence.redundancy / self.dependence.copies
-            design_effect *= weighing.design_effect if weighing else 1
-            grown = partial(self._joint_tree, data, design_effect, folds)
-        else:
-            own = replace(settings.leaves, signs=self.orders)
-            if own.is_adaptive and not own.is_constant:
-                data = with_confirmed_codes(data, own)
-            grown = partial(self._tree, make_rule, LeafModels(data, own), folds)
-        grow = MonotoneGrowth(grown, data, self.orders).best if self.orders else grown
-        return grow(settings)
-
-    def _joint_tree(
-        self,
-        data: TrainingSet,
-        design_effect: float,
-        folds: Callable[[], Folds],
-        settings: FitSettings,
-    ) -> tuple[Tree, Pruning | None]:
-        if settings.leaves.signs is not None:
-            settings = replace(settings, leaves=replace(settings.leaves, signs=self.orders))
-        with _progress(settings) as on_level:
-            return fit_joint_model(data, settings, design_effect, folds, on_level)
-
-    def _tree(
-        self,
-        make_rule: type[SplitRule],
-        leaves: LeafModels,
-        folds: Callable[[], Folds],
-        settings: FitSettings,
-    ) -> tuple[Tree, Pruning | None]:
-        rule = make_rule(leaves, settings)
-        with _progress(settings) as on_level:
-            if tree := rule.whole_tree(settings, on_level):
-                return tree, None
-            if team_size() > 1:
-                _ = leaves.data.seed  # drawn once, before threads can race for it
-            segments = lay_out_segments(rule.data, settings.growth, rule.best_cut)
-            root, pruning = self._grow(Grower(rule, settings, on_level, segments), folds)
-        return assemble(root, rule, pruning.share if pruning else 0.0), pruning
-
-    def _grow(self, grower: Grower, folds: Callable[[], Folds]) -> tuple[Node, Pruning | None]:
-        size, data, pruning = self.settings.size, grower.data, None
-        if size.validates:
-            root = Node.of_rows(data.rows, data)
-            if len(root.rows) > 1 and grower.can_split(root):
-                root, pruning = grow_by_cross_validation(grower, folds())
-            elif grower.segments:
-                root, _ = grower.plant(data.rows)
-        else:
-            root, frontier = grower.plant(data.rows)
-            grower.grow(frontier, grower.max_depth)
-            if size.multiplier is not None:
-                prune(root, size.multiplier)
-        grower.fit_missing_models(root)
-        return root, pruning
-
-    def _folds(self, data: TrainingSet, fold_of_row: Ints | None, X: Table) -> Folds:
-        size, found, intake = self.settings.size, self.dependence, self._intake
-        if size.n_folds:
-            fold_of_row = deal(data, found, size.n_folds) if fold_of_row is None else fold_of_row
-            return own_folds(data, fold_of_row, are_periods=found.order == Order.PERIODS)
-        kept, labels, splits = np.zeros(len(intake.y), dtype=bool), intake.y, size.splits
-        kept[intake.kept] = True
-        if hasattr(splits, "split"):
-            if data.family.classes is not None:
-                labels = np.zeros(len(kept), dtype=np.intp)
-                labels[kept] = data.targets.values
-            splits = splits.split(X, labels, intake.groups)
-        copies = found.units.of_row if found.units and intake.groups is None else None
-        return given_folds(data, splits, kept, copies)
-
-
-def _goes_forward(splits: object) -> bool:
-    from sklearn.model_selection import TimeSeriesSplit  # slow to import, and seldom needed
-
-    return isinstance(splits, TimeSeriesSplit)
+def _fold_record(settings: FitSettings, given: FitInput, dependence: Dependence) -> FoldRecord:
+    """Return what ``folds_`` tells the user about the dependence that was found."""
+    key = tuple(given.data.encoding.labels[j] for j in dependence.key)
+    if not _sizes_itself(settings.size):
+        kind = "given" if settings.size.validates else "none"
+    elif given.groups is not None:
+        kind = "groups"
+    elif dependence.order:
+        kind = "adjacent"
+    else:
+        kind = "key" if key else "shuffled"
+    return FoldRecord(kind, key, float(dependence.copies), float(dependence.redundancy))
 
 
 @contextmanager
 def _progress(settings: FitSettings) -> Iterator[Callable[[], object]]:
-    """Counts levels. How many there will be is a guess, so the bar may jump to its end."""
+    """Yield a function to call after each level, which moves a progress bar if ``verbose``.
+
+    The number of levels is a guess, so the bar may jump to its end.
+    """
     if not settings.verbose:
         yield lambda: None
         return
@@ -261,6 +303,7 @@ def _progress(settings: FitSettings) -> Iterator[Callable[[], object]]:
 
 
 def warn_of_unconverged_leaves(tree: Tree, limit: str, advice: str = "") -> None:
+    """Warn if the solver stopped at its ``limit`` in any leaf, and name those leaves."""
     leaves = (~tree.converged).nonzero()[0].tolist()
     if leaves:
         names = ", ".join(f"leaf {leaf}" for leaf in leaves)

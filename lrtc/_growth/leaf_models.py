@@ -1,4 +1,8 @@
-"""Fits the model of one node at a time, for every tree that is not one joint model."""
+"""Fits the model of one node at a time, for every tree that is not a joint model.
+
+The grower and the split rules call ``LeafModels``. It translates the user's settings for the
+compiled ``NodeSolver``, which does the fitting.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +14,8 @@ from .._config.settings import LeafSettings
 from .._leaf import NodeSettings, NodeSolver
 from .._model.scorer import Layout, Scorer
 from .._nodes.linear_model import NodeDesign, NodeModel, Residuals
-from .._refit.orders import term_signs
 from .._training.dataset import TermTable
+from .._training.signs import term_signs
 from .._training.terms import NO_TERMS, build_terms, without_long_tails
 from .._training.training_set import TrainingSet
 from .._typing import Bools, Floats, Ints
@@ -20,8 +24,9 @@ from .._typing import Bools, Floats, Ints
 class LeafModels:
     """Chooses the leaves' terms, and fits and scores a node's model on them.
 
-    ``terms`` are those of ``table`` with their long tails, which each leaf's range then leaves out.
-    ``child_ridges`` are the starting ridge of a pooled child's slopes, and that of its intercept.
+    ``table`` holds the terms as they are fitted, perhaps without their long tails. ``terms`` are
+    the same with their full ranges, as the tree stores them. ``child_ridges`` are the starting
+    ridge of a pooled child's slopes, and that of its intercept.
     """
 
     def __init__(self, data: TrainingSet, settings: LeafSettings) -> None:
@@ -43,6 +48,7 @@ class LeafModels:
             self._for_child = self._solver_settings(*self.child_ridges)
 
     def _solver_settings(self, ridge: float, intercept_ridge: float) -> NodeSettings:
+        """Return the solver's settings. A numeric ``alpha`` takes the place of ``ridge``."""
         own = self.settings
         if own.is_constant:
             return NodeSettings(constant=True, smoothing=own.smoothing)
@@ -82,26 +88,30 @@ class LeafModels:
         return NodeSolver(design, self._for_child if parent else self._for_root, parent, start)
 
     def root(self, rows: Ints) -> NodeModel:
+        """Fit and return the model of a node that has no parent."""
         return self.solver(rows, None).fit()
 
     def residuals(
         self, model: NodeModel, rows: Ints, boost: Floats | None, parent: NodeModel | None
     ) -> Residuals:
-        """Those of a node's model in its rows, or in a sample of them with that ``boost``."""
+        """Return the residuals of a node's model on its rows, or a sample with that ``boost``."""
         source = parent if self.settings.is_pooled else model
         inherited = source.present if parent and source else None
         scores = self.scores(model, rows)
         return Residuals(self.table, self.data.targets, rows, boost, scores, model, inherited)
 
     def bounds(self, model: NodeModel) -> tuple[Floats, Floats]:
-        """The range that each slope's input is held to."""
+        """Return the low and high bound of each slope's input, as ``predict`` will apply them."""
         terms = self.terms
         return (model.low, model.high) if self.settings.clip else (terms.start, terms.stop)
 
     def scores(
         self, model: NodeModel, rows: Ints, bounds: tuple[Floats, Floats] | None = None
     ) -> Floats:
-        """Of ascending rows, whose values are held to ``bounds`` or else to the terms' own."""
+        """Return a model's scores on ascending rows, with shape (n_rows, n_outputs).
+
+        Inputs are held to ``bounds``, or else to the range of their terms.
+        """
         return self.scorer(model, bounds).score_rows(self.data.cells, rows)
 
     def scorer(self, model: NodeModel, bounds: tuple[Floats, Floats] | None = None) -> Scorer:
@@ -114,7 +124,10 @@ class LeafModels:
 
 
 def root_residuals(data: TrainingSet, used: Bools) -> Floats:
-    """Every row's residuals under one plain regression on the features that are ``used``."""
+    """Return every row's residuals under a quick, plain regression on the ``used`` features.
+
+    The search for dependence between rows tests these.
+    """
     settings = LeafSettings(alpha=None, clip=False, max_iter=tuning.RESIDUAL_STEPS, features=used)
     leaves = LeafModels(data, settings)
     model = leaves.root(data.sketch(data.rows, tuning.RESIDUAL_ROWS))

@@ -1,4 +1,8 @@
-"""The textbook split: the best attribute, with one branch per value."""
+"""The split rule of ``MultiwayLogisticTree``: the best attribute, with one branch for each value.
+
+The compiled ``AttributeSearch`` scores the attributes. An unpruned tree of a dense table skips the
+grower, and is grown in the arrays of ``MultiwayNodes``.
+"""
 
 from __future__ import annotations
 
@@ -10,23 +14,28 @@ from .._config.settings import FitSettings
 from .._model.tree import CRITERIA, Tree
 from .._splitter import AttributeSearch, MultiwayNodes, SortedColumns
 from .multiway_assembly import assemble_nodes
-from .node import Bud
+from .node import OpenNode
 from .split_rule import Proposal, SplitRule
 
 _MOST_ATTRIBUTES_KEPT = 1_000  # the scores of more would outweigh the data
 
 
 class MultiwayRule(SplitRule):
+    """Takes the best attribute, and keeps the scores of all attributes for the user to read."""
+
     rows_can_stop = True
 
-    def propose(self, bud: Bud) -> Proposal | None:
+    def propose(self, opened: OpenNode) -> Proposal | None:
         if self._keeps_scores:
-            bud.node.attribute_scores = np.full((len(self.used), len(CRITERIA)), np.nan)
-        split = self._search(self.columns_of(bud)).best_split(bud.node.attribute_scores)
+            opened.node.attribute_scores = np.full((len(self.used), len(CRITERIA)), np.nan)
+        split = self._search(self.columns_of(opened)).best_split(opened.node.attribute_scores)
         return None if split is None else Proposal(split)
 
     def whole_tree(self, settings: FitSettings, on_level: Callable[[], object]) -> Tree | None:
-        """The grower's tree, far sooner, unless it must be sized or its features screened."""
+        """Return the tree that the grower would give, far sooner.
+
+        Returns None if the tree must be pruned, has a limit on its leaves, or has sparse input.
+        """
         data, growth = self.data, settings.growth
         if settings.size.prunes or growth.max_leaves is not None or data.cells.is_sparse:
             return None

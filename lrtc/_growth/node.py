@@ -1,4 +1,7 @@
-"""A node of a tree that is still growing."""
+"""The nodes of a tree that is still growing.
+
+The ``grower`` makes them, ``sizing`` prunes them, and ``assembly`` freezes them into a ``Tree``.
+"""
 
 from __future__ import annotations
 
@@ -14,10 +17,12 @@ from .._typing import Floats, Ints
 
 @dataclass(slots=True, eq=False)
 class Node:
+    """A node with its rows, its model, and any split with what that gained."""
+
     rows: Ints
     totals: Floats  # as Targets.totals gives them
     weight: float
-    is_pure: bool
+    is_pure: bool  # whether all its rows have one target
     depth: int = 0
     parent_model: NodeModel | None = None
     ancestry: NodeModel | None = None  # the parent's model, blended with its own ancestry
@@ -26,27 +31,30 @@ class Node:
     children: Sequence[Node] = ()
     gain: float = 0.0  # by the criterion
     loss_drop: float = 0.0  # in nats, from this node's model to its children's
-    charge: float = 0.0
-    attribute_scores: Floats | None = None
+    charge: float = 0.0  # in nats: what chance alone would gain
+    attribute_scores: Floats | None = None  # of a multiway node: (n_features, n_criteria)
     is_imposed: bool = False  # whether its split is one of the user's segments
     segment_depth: int = 0  # how many of the splits above it are
 
     @classmethod
     def of_rows(cls, rows: Ints, data: TrainingSet, depth: int = 0) -> Node:
+        """Return a leaf of these rows, which has no model yet."""
         totals = data.targets.totals(rows)
         return cls(rows, totals, *data.family.weigh(totals), depth)
 
     @property
     def grown_depth(self) -> int:
+        """Its depth below the user's segments."""
         return self.depth - self.segment_depth
 
     def blended(self, share: float) -> NodeModel:
+        """Return its model, with ``share`` of it replaced by that of its ancestors."""
         if self.ancestry is None or not share:
             return self.model
         return self.model.blended(self.ancestry, share)
 
     def walk(self) -> Iterator[Node]:
-        """This node and all below it, breadth first."""
+        """Yield this node and all below it, breadth first."""
         queue = [self]
         for node in queue:
             yield node
@@ -54,9 +62,9 @@ class Node:
 
 
 @dataclass(slots=True, eq=False)
-class Bud:
-    """A node on the frontier, with any solver that its trial has begun, and its sorted rows."""
+class OpenNode:
+    """A leaf that may yet be split, with working memory that is dropped once that is decided."""
 
     node: Node
-    solver: NodeSolver | None = None
-    columns: SortedColumns | None = None
+    solver: NodeSolver | None = None  # of its model, if the trial of the split began that fit
+    columns: SortedColumns | None = None  # its sorted rows, which its children can inherit

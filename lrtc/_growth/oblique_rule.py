@@ -1,4 +1,8 @@
-"""Splits by a hyperplane: a linear model of the node's rows, cut along its direction."""
+"""The split rule of the oblique trees, which cuts a node by a hyperplane.
+
+It fits a linear model to the node's rows, and searches for the best cut along that model's scores.
+With several classes, it tries a few ways to put them on two sides.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ from .._training.dataset import Targets
 from .._training.terms import build_terms
 from .._typing import Floats, Ints
 from .leaf_models import LeafModels
-from .node import Bud, Node
+from .node import Node, OpenNode
 from .split_rule import Proposal, SplitRule
 
 # Scores that differ by less than this share of their range are one value, whatever the rounding.
@@ -31,7 +35,7 @@ _ONE_COLUMN, _NUMERIC = np.zeros(1, np.int32), np.full(1, -1, np.int32)
 
 
 class PlaneSplit(Split):
-    """Rows go to the second child where the plane's score is above zero."""
+    """A split that sends a row to the second child if the plane's score is above zero."""
 
     def __init__(self, rule: ObliqueRule, model: NodeModel, cut: float = 0.0) -> None:
         super().__init__(PLANE)
@@ -47,6 +51,8 @@ class PlaneSplit(Split):
 
 
 class ObliqueRule(SplitRule):
+    """Fits a few candidate planes to a node, and takes the one that gains most."""
+
     def __init__(self, leaves: LeafModels, settings: FitSettings) -> None:
         super().__init__(leaves, settings)
         data, growth = leaves.data, settings.growth
@@ -61,11 +67,16 @@ class ObliqueRule(SplitRule):
             (data.encoding.n_levels[self.features] < 0) & ~data.has_gaps[self.features]
         ]
         self._is_auto = leaves.settings.is_adaptive
-        self._explores = self._is_auto and self.searches_cut and self.node_classes == "best"
-        self._free = self._settings(None)
+        self._tries_more_planes = (
+            self._is_auto and self.searches_cut and self.node_classes == "best"
+        )
+        self._solver_settings = self._settings_with(None)
 
     def _leave_out(self, signed: list[int]) -> None:
-        """A row may cross a plane anywhere, so no order between its sides could be kept."""
+        """Keep the signed features out of the planes.
+
+        A row may cross a plane anywhere, so no order between its sides could be kept.
+        """
         if self.leaves.settings.is_constant:
             raise ValueError(
                 "coef_signs keeps its features out of the planes, and leaf_model='constant' has "
@@ -74,7 +85,8 @@ class ObliqueRule(SplitRule):
         self.used[signed] = False
         self.features = self.used.nonzero()[0].astype(np.int32)
 
-    def _settings(self, signs: Floats | None) -> NodeSettings:
+    def _settings_with(self, signs: Floats | None) -> NodeSettings:
+        """Return the solver's settings for a plane. A sign of NaN holds a term at zero."""
         own = self.leaves.settings
         ridge = method.ROOT_RIDGES[0] if own.alpha is None else self.data.penalty(own.alpha)
         return NodeSettings(
@@ -86,21 +98,26 @@ class ObliqueRule(SplitRule):
             is_single=self.leaves.is_single,
         )
 
-    def propose(self, bud: Bud) -> Proposal | None:
-        node = bud.node
+    def propose(self, opened: OpenNode) -> Proposal | None:
+        node = opened.node
         impurity = Impurity(self.data.targets, node.rows, self.criterion)
-        models = [self._fit(targets, rows) for targets, rows in self._problems(node)]
+        models = [self._fit(targets, rows) for targets, rows in self._binary_problems(node)]
         splits = [self._cut(model, node, impurity) for model in models]
-        if self._explores:
-            splits.append(self._along_an_axis(models[0], bud, impurity))
+        if self._tries_more_planes:
+            splits.append(self._along_an_axis(models[0], opened, impurity))
         best = _best_of(splits, impurity)
-        if best is not None and self._explores and self.data.targets.n_classes > 2:
+        if best is not None and self._tries_more_planes and self.data.targets.n_classes > 2:
             best = _best_of([best, self._regrouped(best, node, impurity)], impurity)
         return None if best is None else Proposal(best)
 
-    def _along_an_axis(self, model: NodeModel, bud: Bud, impurity: Impurity) -> PlaneSplit | None:
-        """The best plane of one numeric feature, which finds what no straight boundary explains."""
-        for found in best_splits(self.columns_of(bud), impurity, self.min_leaf):
+    def _along_an_axis(
+        self, model: NodeModel, opened: OpenNode, impurity: Impurity
+    ) -> PlaneSplit | None:
+        """Return the best cut of one numeric feature, as a plane.
+
+        It finds patterns that no linear model of the node explains.
+        """
+        for found in best_splits(self.columns_of(opened), impurity, self.min_leaf):
             term = int(
                 self.plane_terms.feature[: self.plane_terms.n_slopes].searchsorted(found.feature)
             )
@@ -112,7 +129,7 @@ class ObliqueRule(SplitRule):
         return None
 
     def _regrouped(self, split: PlaneSplit, node: Node, impurity: Impurity) -> PlaneSplit | None:
-        """A plane between the classes that a split sends mostly left and those it sends right."""
+        """Return a plane between the classes that a split sends mostly left and mostly right."""
         targets = self.data.targets
         right = targets.totals(node.rows[split.route(self.data.cells, node.rows) == 1])
         sides = (right > node.totals / 2).astype(np.float64)
@@ -120,8 +137,8 @@ class ObliqueRule(SplitRule):
             return None
         return self._cut(self._fit(targets.two_sided(sides), node.rows), node, impurity)
 
-    def _problems(self, node: Node) -> Iterator[tuple[Targets, Ints]]:
-        """The targets, and the rows, that candidate planes are fitted to."""
+    def _binary_problems(self, node: Node) -> Iterator[tuple[Targets, Ints]]:
+        """Yield the targets, and the rows, to which candidate planes are fitted."""
         targets = self.data.targets
         if targets.n_classes < 3:
             yield targets, node.rows
@@ -147,19 +164,23 @@ class ObliqueRule(SplitRule):
         return NodeDesign(self.table, targets, rows, not self._is_auto)
 
     def _fit(self, targets: Targets, rows: Ints) -> NodeModel:
-        """With ``max_features``, drops the weaker half of the features until few enough remain."""
+        """Fit the linear model of a plane.
+
+        With ``max_features``, the weaker half of the features is dropped until few enough remain.
+        """
         design = self._design(targets, rows)
-        model = NodeSolver(design, self._free).fit()
+        model = NodeSolver(design, self._solver_settings).fit()
         feature, n_kept = self.plane_terms.feature, int(self.used.sum())
         while n_kept > self.max_features:
             n_kept = max(n_kept // 2, self.max_features)
             size = np.bincount(feature, (model.coef * model.scale) ** 2, len(self.used))
             signs = np.full(len(size), np.nan)
             signs[np.argsort(-size, kind="stable")[:n_kept]] = 0
-            model = NodeSolver(design, self._settings(signs[feature])).fit()
+            model = NodeSolver(design, self._settings_with(signs[feature])).fit()
         return model
 
     def _cut(self, model: NodeModel, node: Node, impurity: Impurity) -> PlaneSplit | None:
+        """Return the best split along a model's scores, or None if no cut is allowed."""
         scores = PlaneSplit(self, model).scorer.score_rows(self.data.cells, node.rows)
         if self.searches_cut:
             step = (float(scores.max() - scores.min()) or 1.0) * _RESOLUTION
@@ -180,7 +201,7 @@ class ObliqueRule(SplitRule):
 
 
 def _best_of(splits: list[PlaneSplit | None], impurity: Impurity) -> PlaneSplit | None:
-    """By gain, less twice what a plane's parameters would gain by chance."""
+    """Return the split with the highest gain, less twice what its parameters gain by chance."""
     best, best_merit = None, -math.inf
     for split in filter(None, splits):
         merit = split.gain - 2 * impurity.chance_gain * split.model.dof
@@ -190,7 +211,11 @@ def _best_of(splits: list[PlaneSplit | None], impurity: Impurity) -> PlaneSplit 
 
 
 def _most_separable(class_sums: Floats) -> tuple[tuple[int, int], Floats]:
-    """The pair of classes whose merging would lose most, and which of them each class is nearer."""
+    """Return the pair of classes whose merging would lose most, and the side of each class.
+
+    ``class_sums`` has a row for each class: its weight, and then its sum of each term. A class
+    takes the side, 0 or 1, of the nearer of the pair.
+    """
     weights = class_sums[:, 0]
     means = class_sums[:, 1:] / np.maximum(weights, 1e-300)[:, None]
     products = means @ means.T
@@ -204,6 +229,7 @@ def _most_separable(class_sums: Floats) -> tuple[tuple[int, int], Floats]:
 
 
 def _feature_count(max_features: Any, n_features: int) -> int:
+    """Return the number of features that ``max_features`` stands for."""
     if max_features is None:
         return n_features
     if isinstance(max_features, str):

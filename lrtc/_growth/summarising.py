@@ -1,4 +1,9 @@
-"""Sums up a training table and a fit for the model's readers, without keeping any row."""
+"""Sums up the training table for the readers of a model, without keeping any row.
+
+The estimators call ``summarise`` after ``fit`` and ``refit``. Explanations, plots and exports later
+read the features' distributions from the result. Each feature is counted between *knots*, placed
+wherever the model's effect of it can change.
+"""
 
 from __future__ import annotations
 
@@ -30,14 +35,17 @@ def summarise(
     y: Any,
     tree: Tree,
     settings: FitSettings,
-    orders: tuple[Order, ...] = (),
+    signs: tuple[Order, ...] = (),
     counts: Floats | None = None,
 ) -> Summary:
-    """``y`` is as the user passed it. ``counts`` are those of all rows, if these are a sample."""
+    """Return the summary that a fitted model keeps of its training rows.
+
+    ``y`` is as the user passed it. If ``data`` is a sample, ``counts`` are the bin counts of all
+    rows.
+    """
     if counts is None and has_bins(tree):
-        counts = data.scale * count_bins(
-            tree, data.cells, data.targets.values, data.targets.weights
-        )
+        counts = count_bins(tree, data.cells, data.targets.values, data.targets.weights)
+        counts = data.scale * counts
     record = Record(
         _distributions(data, tree),
         data.has_gaps.nonzero()[0],
@@ -45,13 +53,14 @@ def summarise(
         np.empty(0) if data.targets.class_weights is None else data.targets.class_weights,
         str(settings.weight_kind),
         bool(settings.leaves.l1_ratio),
-        tuple(orders),
+        tuple(signs),
         counts if has_bins(tree) else None,
     )
     return Summary(target_name(y), record)
 
 
 def _distributions(data: TrainingSet, tree: Tree) -> Distributions:
+    """Count each feature's levels, or its intervals between knots, in a sample of the rows."""
     n_rows = data.cells.n_rows
     n_sampled = min(n_rows, _ALL_ROWS + int(_SHARE_OF_REST * (n_rows - _ALL_ROWS)), _MOST_ROWS)
     features, knots = zip(*_knots(data, tree), strict=True)
@@ -63,7 +72,7 @@ def _distributions(data: TrainingSet, tree: Tree) -> Distributions:
 
 
 def _knots(data: TrainingSet, tree: Tree) -> Iterator[tuple[Ints, Floats]]:
-    """Features, and the values at which their intervals end."""
+    """Yield pairs of equally long arrays: features, and values at which their intervals end."""
     splits = tree.feature >= 0
     yield tree.feature[splits], tree.threshold[splits]
     yield from _bends(tree.leaves)
@@ -75,6 +84,7 @@ def _knots(data: TrainingSet, tree: Tree) -> Iterator[tuple[Ints, Floats]]:
 
 
 def _bends(equations: Equations) -> Iterator[tuple[Ints, Floats]]:
+    """Yield the knots at the ends of each slope, and on either side of each code."""
     terms = equations.terms
     features = terms.feature[: terms.n_slopes].repeat(len(equations.low))
     yield features, equations.low.T.ravel()
@@ -86,6 +96,7 @@ def _bends(equations: Equations) -> Iterator[tuple[Ints, Floats]]:
 
 
 def _histograms(data: TrainingSet, tree: Tree) -> tuple[Ints, Floats]:
+    """Return the knots of a histogram, for each numeric feature that the model uses."""
     used = tree.feature[tree.feature >= 0], tree.leaves.terms.feature[tree.changes.term]
     counts = np.bincount(np.concatenate(used), minlength=data.encoding.n_features)
     features = (counts * (data.encoding.n_levels < 0)).nonzero()[0]
@@ -97,7 +108,10 @@ def _histograms(data: TrainingSet, tree: Tree) -> tuple[Ints, Floats]:
 
 
 def _crossings(data: TrainingSet, terms: Terms) -> tuple[Ints, Floats]:
-    """A value that is two of the quantiles is heavy, and gets an interval to itself."""
+    """Return knots at quantiles of the features in planes, which can be crossed anywhere.
+
+    A value at two of the quantiles is common, and gets an interval to itself.
+    """
     features = np.unique(terms.feature[: terms.n_slopes])
     if data.cells.is_sparse or not len(features):
         return features.repeat(2), np.tile(_EITHER_SIDE_OF_ZERO, len(features))

@@ -1,4 +1,9 @@
-"""Lets the slopes of a regressor's single leaves go on past the range of their training rows."""
+"""Decides how far a regressor's slopes go on past the range of their training rows.
+
+A slope's *doubt* is its possible error, as a share of itself. The smaller the doubt, the further
+the slope goes on. ``assembly`` calls this for leaves that were fitted by themselves. The joint
+model measures its own doubts, and shares ``trend_widths``.
+"""
 
 from __future__ import annotations
 
@@ -12,29 +17,29 @@ from .node import Node
 
 
 def follows_trends(leaves: LeafModels) -> bool:
+    """Return whether these leaves' slopes may go on past their training range."""
     is_dense = leaves.terms.n_slopes > 0 and not leaves.data.cells.is_sparse
     own = leaves.settings
     return own.clip and own.is_adaptive and is_dense and leaves.data.family.classes is None
 
 
 def trend_widths(doubt: Floats) -> Floats:
-    """For how many widths of its range a slope goes on, given its doubt as a share of itself."""
+    """Return for how many widths of its range a slope with this doubt goes on."""
     trust = method.MOST_DOUBT / np.maximum(doubt, method.LEAST_DOUBT)
     return np.fmax(trust**method.DOUBT_POWER - 1, 0)
 
 
-def confirmed_ranges(
+def trend_ranges(
     leaves: LeafModels, nodes: list[Node], models: list[NodeModel]
 ) -> tuple[Floats, Floats]:
-    """The low and high bounds of each leaf's slopes, with shape (n_leaves, n_slopes)."""
+    """Return the low and the high bounds of the leaves' slopes, each as (n_leaves, n_slopes)."""
     total = sum(node.weight for node in nodes)
     lows, highs = [], []
     with np.errstate(all="ignore"):
         for node, model in zip(nodes, models, strict=True):
             # One of many leaves is more likely a piece of a curve than a line.
-            doubt = _doubts(leaves, model, node.rows) + method.MOST_DOUBT * (
-                1 - node.weight / total
-            )
+            doubt = _doubts(leaves, model, node.rows)
+            doubt += method.MOST_DOUBT * (1 - node.weight / total)
             reach = np.fmax(trend_widths(doubt) * (model.high - model.low), 0)
             lows.append(model.low - reach[0])
             highs.append(model.high + reach[1])
@@ -42,14 +47,14 @@ def confirmed_ranges(
 
 
 def _doubts(leaves: LeafModels, model: NodeModel, rows: Ints) -> Floats:
-    """How far the rows under each term's mean, and those over it, leave its slope in doubt.
+    """Return each slope's doubt below and above its term's mean, with shape (2, n_slopes).
 
-    A doubt is any slope of the residuals there beyond two standard errors, plus half a standard
-    error, which is about that of the whole slope. It is given as a share of the slope.
+    It is any slope of the residuals on that side beyond two standard errors, plus half a standard
+    error, which is about that of the whole slope.
     """
     data, terms, n = leaves.data, leaves.terms, leaves.terms.n_slopes
     rows = data.sketch(rows)
-    weights = np.ones(len(rows)) if data.targets.weights is None else data.targets.weights[rows]
+    weights = data.weights_of(rows)
     residuals = data.targets.values[rows] - leaves.scores(model, rows)[:, 0]
     noise = np.average(residuals**2, weights=weights)
 

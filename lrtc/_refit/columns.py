@@ -1,4 +1,8 @@
-"""A fitted model's terms on any rows, as the solver's ``TermMatrix``."""
+"""Evaluates the terms of a fitted tree on any rows, as the ``TermMatrix`` that the solver reads.
+
+``TreeRows`` builds this for a refit. The terms must have the values that ``predict`` gives them:
+clipped to each leaf's range, and with stand-ins for gaps, codes and unseen levels.
+"""
 
 from __future__ import annotations
 
@@ -19,8 +23,11 @@ _LEAST_UNIT = 1e-280  # the inverse of a smaller one could overflow
 _INTERCEPT = np.array([(0, 1, 0, 1, 0, -1, TermKind.INTERCEPT, 0, 0, 0, 0)], TERM)
 
 
-class Columns:
-    """``matrix`` has the rows of ``data`` in the order of ``rows``, which lists them by leaf.
+class TreeTerms:
+    """The terms of ``leaves`` on the rows of ``data``.
+
+    ``matrix`` has the rows in the order of ``rows``, which lists them by leaf. A term is either
+    read from a dense column, or *listed* by its non-zero entries.
 
     Term j of ``leaves`` is ``unit[j]`` times term 1 + j of the matrix, plus ``at_zero[leaf, j]``.
     But a level that training never saw has the leaf's share of each level. Such rows are indicated
@@ -72,7 +79,7 @@ class Columns:
         self._set_ramps(records[1 : 1 + n_slopes], uneven)
 
     def _records(self) -> np.ndarray:
-        """The model's terms, and an indicator for each feature that has unseen levels."""
+        """Return a record for each term, and for each feature that has unseen levels here."""
         terms, cells = self._leaves.terms, self._data.cells
         levelled = terms.feature[terms.level == 0]
         if len(levelled):
@@ -87,7 +94,7 @@ class Columns:
         return records
 
     def _are_listed(self, features: Ints) -> Bools:
-        """Many levels, or the plain numbers of a sparse matrix that are mostly zeros."""
+        """Return which terms are listed: those of many levels, or of mostly empty columns."""
         cells, n_levels = self._data.cells, self._data.encoding.n_levels
         if not cells.is_sparse:
             return n_levels[features] * tuning.RARE_LEVEL > 1
@@ -97,7 +104,7 @@ class Columns:
         return is_listed[features]
 
     def _level_entries(self, records: np.ndarray) -> tuple[Any, ...]:
-        """Each row has one entry for each listed feature."""
+        """Return the entries of the listed levels: one for each row and listed feature."""
         firsts = np.flatnonzero(self.is_listed & (records["low"] == 0))
         codes = self._data.cells.matrix.take(records["feature"][firsts], axis=1).astype(np.int32)
         numbers = np.where(codes == UNSEEN, self.unseen[firsts], codes + firsts + 1)
@@ -105,7 +112,7 @@ class Columns:
         return starts, numbers.astype(np.int32).ravel(), None
 
     def _sparse_entries(self) -> tuple[Any, ...]:
-        """Each stored cell's terms, less their values at 0."""
+        """Return the entries of the listed sparse columns, less each term's value at 0."""
         leaves, terms = self._leaves, self._leaves.terms
         listed = np.flatnonzero(self.is_listed)
         table = self._data.cells.matrix[:, terms.feature[listed]]
@@ -127,7 +134,7 @@ class Columns:
         return table.indptr.astype(np.int64), (1 + term).astype(np.int32), values / self.unit[term]
 
     def _uneven_slopes(self) -> Ints:
-        """The dense ones that the leaves read differently: by their own ranges or stand-ins."""
+        """Return the dense slopes whose range or stand-in differs between the leaves."""
         leaves, terms = self._leaves, self._leaves.terms
         differs = ((leaves.low != leaves.low[0]) | (leaves.high != leaves.high[0])).any(axis=0)
         differs |= has_new_gaps(leaves, self._data)
@@ -157,7 +164,7 @@ class Columns:
         return features, masked
 
     def _write_by_leaf(self, uneven: Ints) -> None:
-        """Clip and fill the columns of these slopes, which are the last."""
+        """Clip and fill the columns of the uneven slopes, which are the last, leaf by leaf."""
         leaves, terms, end = self._leaves, self._leaves.terms, 0
         columns, features = self.matrix.dense_columns()[-len(uneven) :], terms.feature[uneven]
         has_gaps = self._data.has_gaps[features].any() or len(terms.special)
@@ -168,7 +175,10 @@ class Columns:
                 np.copyto(own, self._stand_in[leaf, uneven, None], where=np.isnan(own))
 
     def _set_ramps(self, records: np.ndarray, uneven: Ints) -> None:
-        """A ramp is a clipped number over a power of two, which is exact and cannot overflow."""
+        """Write each slope's bounds and unit into its record.
+
+        The unit is a power of two, so dividing by it is exact and cannot overflow.
+        """
         leaves, n_slopes = self._leaves, len(records)
         low, high = leaves.low.min(axis=0), leaves.high.max(axis=0)
         largest = np.maximum(np.abs(low), np.abs(high))
@@ -186,13 +196,16 @@ class Columns:
 
 
 def has_new_gaps(leaves: Equations, data: TrainingSet) -> Bools:
-    """By slope, whether these rows have gaps and training had none. Each leaf fills in its mean."""
+    """Return, by slope, whether these rows have gaps although training had none.
+
+    Each leaf fills such a gap with its own mean.
+    """
     terms = leaves.terms
     return data.has_gaps[terms.feature[: terms.n_slopes]] & np.isnan(terms.fill)
 
 
 def without_terms(data: TrainingSet, targets: Targets, rows: list[Ints]) -> TermMatrix:
-    """As ``Columns.matrix``, for intercepts alone."""
+    """Return a matrix like ``TreeTerms.matrix``, for a refit of the intercepts alone."""
     features, order = np.empty(0, np.int32), np.concatenate(rows)
     return TermMatrix(
         data.cells, targets, data.family, _INTERCEPT, features, {}, None, False, order=order
@@ -200,5 +213,5 @@ def without_terms(data: TrainingSet, targets: Targets, rows: list[Ints]) -> Term
 
 
 def _power_of_two(sizes: Floats) -> Floats:
-    """The greatest that is not above each size."""
+    """Return the greatest power of two that is not above each size."""
     return np.ldexp(0.5, np.frexp(np.maximum(sizes, _LEAST_UNIT))[1])

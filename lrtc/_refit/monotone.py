@@ -1,4 +1,8 @@
-"""Makes a grown tree monotone, with the least change to how it scores its rows."""
+"""Makes a grown tree monotone, with the least change to how it scores its rows.
+
+Growth keeps the sign of each coefficient, but not the jumps between leaves or the order of levels.
+``_growth.monotone`` calls ``make_monotone`` to mend those.
+"""
 
 from __future__ import annotations
 
@@ -13,40 +17,53 @@ from .._model.records import Order
 from .._model.tree import Tree
 from .._training.training_set import TrainingSet
 from .constraints import Constraints
-from .guide import Guide, Limits
 from .moves import Moves
+from .optimiser import RefitOptimiser, StoppingRule
 from .tree_rows import TreeRows
 
 
-def splits_on(tree: Tree, orders: Sequence[Order]) -> bool:
-    return bool(np.isin(tree.feature, [order.feature for order in orders]).any())
+def splits_on(tree: Tree, signs: Sequence[Order]) -> bool:
+    """Return whether the tree splits on any signed feature."""
+    return bool(np.isin(tree.feature, [signed.feature for signed in signs]).any())
 
 
-def made_monotone(
-    tree: Tree, data: TrainingSet, orders: Sequence[Order], settings: LeafSettings, most: int
+def make_monotone(
+    tree: Tree, data: TrainingSet, signs: Sequence[Order], settings: LeafSettings, most: int
 ) -> Tree:
-    """It keeps its equations if it is monotone already. ``most`` limits the conditions."""
-    ladders = [o.feature for o in orders if o.levels and data.encoding.n_levels[o.feature] > 2]
-    has_borders, unit = splits_on(tree, orders), data.family.units.unit
-    if not (has_borders or ladders):
+    """Return the nearest tree with the same splits that keeps the ``signs``.
+
+    A tree that is monotone already keeps its coefficients, as the same array. More than ``most``
+    conditions raise ``TooManyConditions``.
+    """
+    ordinal = [
+        signed.feature
+        for signed in signs
+        if signed.levels and data.encoding.n_levels[signed.feature] > 2
+    ]
+    has_borders = splits_on(tree, signs)
+    if not (has_borders or ordinal):
         return tree  # the node solver holds the signs of slopes and of flags
     tree = _with_shared_fills(tree, data) if has_borders else tree
     # A level that selection left out may be the one that has to move.
     may_add = settings.max_coefficients is None
-    levels = np.flatnonzero(np.isin(tree.leaves.terms.feature, ladders) & may_add)
-    moves = Moves.of(tree, unit, also=levels)
-    constraints = Constraints(moves, data.encoding, orders, most)
+    levels = np.flatnonzero(np.isin(tree.leaves.terms.feature, ordinal) & may_add)
+    moves = Moves.of(tree, data.family.units.unit, also=levels)
+    constraints = Constraints(moves, data.encoding, signs, most)
     if constraints.allow(np.zeros(len(moves))):
         return tree
     if has_borders and data.family.has_dispersion and settings.clip:
         moves = moves.on(_without_trends(tree, data))
-        constraints = Constraints(moves, data.encoding, orders)
-    rows, limits = TreeRows(moves.tree, data, may_round=True), Limits(method.ROUGH_TOL)
-    return moves.made(Guide(moves, rows, moves.ridge, constraints, limits, tilt=None).run())
+        constraints = Constraints(moves, data.encoding, signs)
+    rows = TreeRows(moves.tree, data, may_round=True)
+    stopping = StoppingRule(method.ROUGH_TOL)
+    optimiser = RefitOptimiser(
+        moves, rows, moves.ridge, constraints, stopping, gradient_offset=None
+    )
+    return moves.made(optimiser.run())
 
 
-def cost(tree: Tree, data: TrainingSet) -> float:
-    """The training loss in nats, with a charge for each coefficient."""
+def penalised_loss(tree: Tree, data: TrainingSet) -> float:
+    """Return the training loss in nats, plus a charge for each coefficient."""
     loss = TreeRows(tree, data).sums(Moves.of(tree, data.family.units.unit, with_terms=False)).loss
     if data.family.has_dispersion:
         loss = data.total_weight / 2 * np.log(max(loss, 1e-300))
@@ -54,7 +71,11 @@ def cost(tree: Tree, data: TrainingSet) -> float:
 
 
 def _without_trends(tree: Tree, data: TrainingSet) -> Tree:
-    """Two leaves' lines cross somewhere, so an order beyond the training range would cost them."""
+    """Return the tree with its slopes stopped at the range of the training rows.
+
+    The lines of two leaves cross somewhere. To keep them in order far beyond the data would force
+    them to be parallel.
+    """
     leaves, terms = tree.leaves, tree.leaves.terms
     if data.cells.is_sparse or not terms.n_slopes:
         return tree
@@ -74,7 +95,10 @@ def _without_trends(tree: Tree, data: TrainingSet) -> Tree:
 
 
 def _with_shared_fills(tree: Tree, data: TrainingSet) -> Tree:
-    """A number that training never lacked stands in by each leaf's mean, which would be a jump."""
+    """Return the tree with the median as the stand-in for each number that training never lacked.
+
+    Otherwise each leaf fills such a gap with its own mean, which makes a jump between leaves.
+    """
     terms = tree.leaves.terms
     lacking = np.isnan(terms.fill)
     if not lacking.any():

@@ -1,4 +1,8 @@
-"""Re-estimates a tree's coefficients on other rows."""
+"""The steps of ``refit``: new coefficients for a fitted tree, from other rows.
+
+The estimators call ``refit_tree`` with a ``RefitTable``. ``_distributed`` has a subclass of that
+for rows in partitions.
+"""
 
 from __future__ import annotations
 
@@ -13,18 +17,18 @@ from .._model.records import Order
 from .._model.tree import Tree
 from .._training.training_set import TrainingSet
 from .._typing import Floats
-from .census import Census, described, take_census
 from .constraints import Constraints
-from .guide import Guide, Limits
+from .leaf_statistics import LeafStatistics, leaf_statistics, with_statistics
 from .moves import INTERCEPT, Moves
+from .optimiser import RefitOptimiser, StoppingRule
 from .tree_rows import Sums, TreeRows
 
 _NO_RIDGE = 1e-9
 _PASSES_TO_CALIBRATE = 2
 
 
-class Summable:
-    """Rows in memory, to be summed by the leaves of trees that all have the same splits.
+class RefitTable:
+    """The rows of a refit, held in memory and sorted into the leaves of a tree.
 
     A subclass may hold only a sample as its ``rows``, and sum all rows elsewhere.
     """
@@ -33,63 +37,80 @@ class Summable:
         self.rows, self.family = TreeRows(tree, data, may_round=True), data.family
 
     @property
-    def limits(self) -> Limits:
-        """For the passes that are left."""
-        return Limits(method.REFIT_TOL)
+    def stopping(self) -> StoppingRule:
+        """The stopping rule for the next optimisation, with the passes that are left."""
+        return StoppingRule(method.REFIT_TOL)
 
-    def census(self, with_terms: bool) -> Census:
-        return take_census(self.rows, with_terms)
+    def statistics(self, with_terms: bool) -> LeafStatistics:
+        """Return the ``leaf_statistics`` of all rows."""
+        return leaf_statistics(self.rows, with_terms)
 
     def all_rows(self, moves: Moves) -> Callable[[Floats], Sums] | None:
-        """What gives the sums of all rows after any moves, if ``rows`` are a sample."""
+        """Return a function that sums all rows after any moves, or None if ``rows`` are all."""
         return None
 
-    def guide(self, moves: Moves, orders: Sequence[Order]) -> Guide:
-        constraints = Constraints(moves, self.rows.data.encoding, orders) if orders else None
-        return Guide(moves, self.rows, moves.ridge, constraints, self.limits, self.all_rows(moves))
+    def optimiser(self, moves: Moves, signs: Sequence[Order]) -> RefitOptimiser:
+        """Return an optimiser of these moves on this table, which keeps the ``signs``."""
+        constraints = Constraints(moves, self.rows.data.encoding, signs) if signs else None
+        return RefitOptimiser(
+            moves, self.rows, moves.ridge, constraints, self.stopping, self.all_rows(moves)
+        )
 
 
-def refitted(
-    tree: Tree, table: Summable, orders: Sequence[Order], with_terms: bool
-) -> tuple[Tree, Census]:
-    """Coefficients are drawn toward their old values, and keep them where no row tells."""
+def refit_tree(
+    tree: Tree, table: RefitTable, signs: Sequence[Order], with_terms: bool
+) -> tuple[Tree, LeafStatistics]:
+    """Return the refitted tree, and the statistics of its leaves in the new rows.
+
+    Coefficients are drawn toward their old values, and keep them where the rows tell nothing.
+    Unless ``with_terms``, only the intercepts move.
+    """
     # Gaps and unseen levels are scored at the means, so intercepts alone must leave those.
-    census, unit = table.census(with_terms), table.family.units.unit
+    statistics = table.statistics(with_terms)
+    unit = table.family.units.unit
     moves = Moves.of(tree, unit, with_terms)  # the old rows vary in every term, as the new may not
-    moves = moves.on(described(tree, census, table.family))
-    guide, is_shift = table.guide(moves, orders), ~moves.is_of_term
-    guide.may_stiffen = is_shift & (moves.node == 0), ~is_shift, is_shift & (moves.node > 0)
-    guide.limits = guide.limits._replace(passes=guide.limits.passes - _PASSES_TO_CALIBRATE)
-    return _calibrated(solved(guide), table, orders, census), census
+    moves = moves.on(with_statistics(tree, statistics, table.family))
+
+    # The overall level, the slopes and the segments' levels may each have drifted by itself.
+    optimiser = table.optimiser(moves, signs)
+    is_shift = ~moves.is_of_term
+    optimiser.ridge_groups = is_shift & (moves.node == 0), ~is_shift, is_shift & (moves.node > 0)
+    optimiser.stopping = optimiser.stopping._replace(
+        passes=optimiser.stopping.passes - _PASSES_TO_CALIBRATE
+    )
+    return _calibrated(optimised_tree(optimiser), table, signs, statistics), statistics
 
 
-def solved(guide: Guide) -> Tree:
-    """The tree after its best moves. Every leaf has the history of the steps."""
-    tree = guide.moves.made(guide.run())
+def optimised_tree(optimiser: RefitOptimiser) -> Tree:
+    """Run an optimiser, and return its tree with the new coefficients and the steps' history."""
+    tree = optimiser.moves.made(optimiser.run())
     nodes = np.flatnonzero(tree.equation >= 0)
-    steps = np.array(guide.history) * Units(unit=guide.moves.unit).squared
+    steps = np.array(optimiser.history) * Units(unit=optimiser.moves.unit).squared
     history = np.column_stack([nodes.repeat(len(steps)), np.tile(steps, (len(nodes), 1))])
-    return replace(tree, history=history, converged=(tree.equation < 0) | guide.converged)
+    return replace(tree, history=history, converged=(tree.equation < 0) | optimiser.converged)
 
 
-def _calibrated(tree: Tree, table: Summable, orders: Sequence[Order], census: Census) -> Tree:
-    """Frees the intercepts of leaves with enough rows, for the classes that have enough there.
+def _calibrated(
+    tree: Tree, table: RefitTable, signs: Sequence[Order], statistics: LeafStatistics
+) -> Tree:
+    """Fit the intercepts without a ridge, so that each leaf predicts its observed rate.
 
-    Where a class has too few the commonest stays, or the others together would set its rate.
+    Only leaves with enough rows take part, and only the classes that have enough rows there. If a
+    class has too few, the commonest class is held too, or the others together would set its rate.
     """
     enough_rows, enough_of_a_class = method.ENOUGH_TO_CALIBRATE
-    is_free = np.repeat(census.weight[:, None] >= enough_rows, len(tree.class_offset), 1)
+    is_free = np.repeat(statistics.weight[:, None] >= enough_rows, len(tree.class_offset), 1)
     if table.family.classes is not None:
-        is_part = census.totals >= enough_of_a_class
+        is_part = statistics.totals >= enough_of_a_class
         lacking = np.flatnonzero(~is_part.all(axis=1))
-        is_part[lacking, census.totals[lacking].argmax(axis=1)] = False
+        is_part[lacking, statistics.totals[lacking].argmax(axis=1)] = False
         is_free &= is_part[:, -is_free.shape[1] :]
     leaf, output = is_free.nonzero()
     if not len(leaf):
         return tree
     node = np.flatnonzero(tree.equation >= 0)[leaf]
     moves = Moves(tree, node, output, np.full_like(node, INTERCEPT), table.family.units.unit, False)
-    guide = table.guide(moves, orders)
-    guide.ridge = np.full(len(moves), _NO_RIDGE)
-    guide.limits = Limits(method.TIGHT_TOL, guide.limits.passes)
-    return moves.made(guide.run())
+    optimiser = table.optimiser(moves, signs)
+    optimiser.ridge = np.full(len(moves), _NO_RIDGE)
+    optimiser.stopping = StoppingRule(method.TIGHT_TOL, optimiser.stopping.passes)
+    return moves.made(optimiser.run())

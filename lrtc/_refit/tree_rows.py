@@ -1,4 +1,8 @@
-"""A table's rows by the leaves of a fitted tree, and the tree's moves as the solver's unknowns."""
+"""Sorts a table's rows into the leaves of a fitted tree, and states a refit in the solver's terms.
+
+``TreeRows.problem`` turns the tree's ``Moves`` into the segments and coefficients that the joint
+model's solver works on. It relies on ``columns`` for the values of the terms.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,7 @@ from .._splitter import split_rows
 from .._training.dataset import Targets
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
-from .columns import Columns, has_new_gaps, without_terms
+from .columns import TreeTerms, has_new_gaps, without_terms
 from .moves import Moves
 
 # Dense terms may be strongly correlated, so that the diagonal of their Hessian says little.
@@ -25,7 +29,7 @@ _MOST_DENSE_IN_A_BLOCK = 1_500
 
 @dataclass(frozen=True, eq=False)
 class Sums:
-    """Those of two tables add up to those of both."""
+    """The loss of some rows and its derivatives. Those of two tables can be added with ``+``."""
 
     loss: float
     gradient: Floats  # by move
@@ -37,8 +41,11 @@ class Sums:
         return Sums(self.loss + other.loss, self.gradient + other.gradient, hessians)
 
 
-class Problem(NamedTuple):
-    """Unknown i is move i, whose record is ``records[places[i]]``. All values start at 0."""
+class SolverProblem(NamedTuple):
+    """The solver's view of some moves.
+
+    Its unknown i is move i, whose record is ``records[places[i]]``. All values start at 0.
+    """
 
     matrix: TermMatrix
     root: Segment
@@ -47,19 +54,21 @@ class Problem(NamedTuple):
 
 
 class TreeRows:
-    """``rows`` lists the rows that end at each equation, in any tree with these splits.
+    """A training set, sorted into the leaves of any tree that has these splits.
 
-    If it ``may_round``, the terms of a large table are multiplied in single precision.
+    ``rows`` lists the rows that end at each equation. If it ``may_round``, the terms of a large
+    table are multiplied in single precision.
     """
 
     def __init__(self, tree: Tree, data: TrainingSet, may_round: bool = False) -> None:
-        self.tree, self.data, self._is_single = tree, data, may_round and data.is_large
+        self.tree, self.data = tree, data
+        self._is_single = may_round and data.is_large
         nodes = np.empty(data.cells.n_rows, np.int32)
         if not tree.predictor.run(Output.NODES, data.cells, nodes):
             refuse_infinity(data.cells.matrix, data.encoding)
         self.rows = split_rows(data.rows, tree.equation[nodes], len(tree.leaves.intercept))
         self._starts = np.cumsum([0, *map(len, self.rows)]).tolist()
-        self._columns: Columns | None = None
+        self._columns: TreeTerms | None = None
         self._for_loss = targets = data.targets
         if targets.class_weights is not None:
             weights = targets.class_weights[targets.values.astype(np.intp)]
@@ -67,23 +76,29 @@ class TreeRows:
             self._for_loss = Targets(targets.values, targets.n_classes, weights)
 
     def segment(self, leaf: int) -> Segment:
-        """The rows of an equation, in any matrix of these rows."""
+        """Return the segment that holds an equation's rows, in any matrix of these rows."""
         return Segment(self._starts[leaf], len(self.rows[leaf]))
 
-    def columns(self, tree: Tree, with_class_weights: bool = True) -> Columns:
-        """They are built once, unless they depend on the leaves' means or need other weights."""
+    def columns(self, tree: Tree, with_class_weights: bool = True) -> TreeTerms:
+        """Return the tree's terms on these rows.
+
+        They are built once, unless they depend on the leaves' means or need other weights.
+        """
         targets = self.data.targets
         if not with_class_weights and targets.class_weights is not None:
             unweighted = Targets(targets.values, targets.n_classes, targets.weights)
-            return Columns(tree.leaves, self.data, unweighted, self.rows, False)
+            return TreeTerms(tree.leaves, self.data, unweighted, self.rows, False)
         if self._columns is None or has_new_gaps(tree.leaves, self.data).any():
-            self._columns = Columns(
+            self._columns = TreeTerms(
                 tree.leaves, self.data, self._for_loss, self.rows, self._is_single
             )
         return self._columns
 
     def scores(self, tree: Tree) -> Floats:
-        """In the units of the targets, without class weights. Shape (n_rows, n_outputs)."""
+        """Return the tree's scores, with shape (n_rows, n_outputs).
+
+        They are in the units of the standardised target, and without the offset of class weights.
+        """
         units = self.data.family.units
         scores = np.empty((self.data.cells.n_rows, len(tree.class_offset)))
         tree.predictor.run(Output.SCORES, self.data.cells, scores)
@@ -92,13 +107,16 @@ class TreeRows:
         return scores
 
     def sums(self, moves: Moves, x: Floats | None = None, with_hessians: bool = False) -> Sums:
-        """After the moves ``x``, or before any."""
+        """Return the loss and its derivatives after the moves ``x``, or before any."""
         problem = self.problem(moves)
         likelihood = Likelihood(problem.matrix, [problem.root], ties_outputs=not moves.descend)
         return Sums(*sums_at(likelihood, np.zeros(len(moves)) if x is None else x, with_hessians))
 
-    def problem(self, moves: Moves) -> Problem:
-        """The matrix starts from the tree's scores. An earlier problem may share it, and ends."""
+    def problem(self, moves: Moves) -> SolverProblem:
+        """Return the solver's problem for these moves, which starts from the tree's scores.
+
+        An earlier problem may share the matrix, and must not be used after this call.
+        """
         columns = self.columns(moves.tree) if moves.is_of_term.any() else None
         matrix = columns.matrix if columns else without_terms(self.data, self._for_loss, self.rows)
         matrix.scores[:] = self.scores(moves.tree).take(matrix.order, axis=0).T
@@ -107,7 +125,7 @@ class TreeRows:
         places = order.argsort()[: len(moves)]
         records = records[order]
         ends = slot[order].searchsorted(np.arange(2 * moves.tree.n_nodes + 1)).tolist()
-        return Problem(matrix, self._segments(moves.tree, records, ends), records, places)
+        return SolverProblem(matrix, self._segments(moves.tree, records, ends), records, places)
 
     def _segments(self, tree: Tree, records: np.ndarray, ends: list[int]) -> Segment:
         """Return the root. Slot i of the ``records`` runs from ``ends[i]`` to ``ends[i + 1]``."""
@@ -125,10 +143,11 @@ class TreeRows:
         return made[0]
 
 
-def _records(moves: Moves, columns: Columns | None) -> tuple[np.ndarray, Ints]:
-    """A coefficient for each move, in order, and then those that share one, with their slots.
+def _records(moves: Moves, columns: TreeTerms | None) -> tuple[np.ndarray, Ints]:
+    """Return the solver's coefficient records for some moves, and the slot of each.
 
-    Slot 2 n is for all rows below node n, and slot 2 n + 1 for those that end there.
+    First comes a record for each move, in order, and then those that share a move's value. Slot 2 n
+    is for all rows below node n, and slot 2 n + 1 for the rows that end there.
     """
     tree, (move, term) = moves.tree, moves.members
     order = np.argsort(term != moves.term[move], kind="stable")
@@ -151,6 +170,7 @@ def _records(moves: Moves, columns: Columns | None) -> tuple[np.ndarray, Ints]:
         is_one_of_many = np.bincount(group)[group[own]] > most
         records["role"][is_of_term] = np.where(is_one_of_many, Role.BASE, Role.FIXED)
     if columns and columns.unseen.any():
+        # A row with an unseen level gets the leaf's share of each level's move.
         leaf, move, term = moves.pairs
         share = tree.leaves.centre[leaf, term]
         is_open = moves.is_of_term[move] & (columns.unseen[term] > 0) & (share > 0)

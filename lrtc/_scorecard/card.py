@@ -18,7 +18,7 @@ from .._model.view import View
 from .._typing import Ints, Table
 from .bins import Bin
 from .lines import Listing
-from .parts import parts_of, points_tree
+from .parts import points_tree, subset
 from .rounding import round_points
 from .segments import segments_of
 from .slots import slots_of
@@ -98,7 +98,7 @@ class Scorecard:
         orders = list(view.summary.record.orders) if view.summary.record else []
         round_points(root, view.tree, self._slots, orders, factor)
         self.max_error = float(max(abs(error) for end in root.ends() for error in end.errors()))
-        self._parts = parts_of(root, bool(view.tree.changes))
+        self._parts = subset(root, bool(view.tree.changes))
         self.source, self.tree = view.tree, points_tree(view.tree, self._parts, self._slots)
         self._original = ScorecardModel(view.model, self.source)
         self._rounded = ScorecardModel(view.model, self.tree)

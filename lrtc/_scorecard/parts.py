@@ -22,7 +22,7 @@ class Part:
     is_change: bool  # it adds to a base, so its slots without points need not be listed
 
 
-def parts_of(root: Segment, has_base: bool) -> list[Part]:
+def subset(root: Segment, has_base: bool) -> list[Part]:
     """Only the base and the ends have a constant, which spares the others a row."""
     if not has_base:
         return [Part(end, _tidied(end.whole, end), False) for end in root.ends()]

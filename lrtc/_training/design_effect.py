@@ -1,4 +1,9 @@
-"""The design effect: the variance of a slope's score, over that which independent rows give."""
+"""Measures how much evidence is lost because rows depend on each other.
+
+The *design effect* is the variance of a slope's score, over the variance that independent rows
+would give. At a design effect of 3, three rows tell as much as one independent row. ``dependence``
+calls these functions for the copies, units and runs that it has found.
+"""
 
 from __future__ import annotations
 
@@ -12,10 +17,10 @@ from .._config import method, tuning
 from .._typing import Floats, Ints
 from .dataset import first_rows, slope_scores, squares_of_runs, totals_by_code
 from .training_set import TrainingSet
-from .units import Units
+from .units import RowUnits
 
 
-def effect_of_copies(data: TrainingSet, units: Units, sizes: Floats | None) -> float:
+def effect_of_copies(data: TrainingSet, units: RowUnits, sizes: Floats | None) -> float:
     """Return the design effect of exact copies, which needs no model.
 
     It is their mean number, where a row counts by its squared residual about the class shares. So
@@ -30,7 +35,7 @@ def effect_of_copies(data: TrainingSet, units: Units, sizes: Floats | None) -> f
 
 
 def effect_of_units(
-    data: TrainingSet, units: Units, residuals: Floats, sizes: Floats | None
+    data: TrainingSet, units: RowUnits, residuals: Floats, sizes: Floats | None
 ) -> float:
     """Return how many rows of a unit hold one row's worth of evidence.
 
@@ -45,7 +50,8 @@ def effect_of_units(
     unit = units.of_row[rows]
     totals = totals_by_code(unit, weights)
     sums = (totals_by_code(unit, weights * score) for score in scores)
-    of_units, of_rows = [float(each @ each) for each in sums], (scores**2 @ weights).tolist()
+    of_units = [float(each @ each) for each in sums]
+    of_rows = (scores**2 @ weights).tolist()
     return _variance_ratio(of_units, of_rows, float(totals @ totals), totals.sum())
 
 
@@ -75,7 +81,7 @@ def effect_of_runs(
 def _scores(
     data: TrainingSet, rows: Ints, residuals: Floats, weights: Floats, features: Sequence[int] = ()
 ) -> Floats:
-    """Return what each row says of some slopes, as (n_slopes, n_rows)."""
+    """Return each row's part in the score of some slopes, with shape (n_slopes, n_rows)."""
     n_columns = data.cells.n_columns
     features = features or range(0, n_columns, 1 + n_columns // tuning.FEATURES_MEASURED)
     strata = data.family.strata(data.targets.values.take(rows)).astype(np.int32)
@@ -101,8 +107,8 @@ def _variance_ratio(
     return 1 + excess - chance / excess if excess > math.sqrt(chance) else 1.0
 
 
-def have_own_levels(
-    data: TrainingSet, units: Units, residuals: Floats, sizes: Floats | None
+def have_own_effects(
+    data: TrainingSet, units: RowUnits, residuals: Floats, sizes: Floats | None
 ) -> bool:
     """Return whether a unit's residuals share something that the nearest other unit's lack.
 
@@ -135,6 +141,7 @@ def _is_positive(parts: Floats) -> bool:
 
 
 def _ranks(values: Floats) -> Floats:
+    """Return the rank of each value. Ties share the lowest."""
     order, ranks = values.argsort(), np.empty(len(values))
     ordered = values[order]
     ranks[order] = ordered.searchsorted(ordered)  # far quicker for sorted keys

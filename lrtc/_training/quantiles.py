@@ -1,4 +1,7 @@
-"""Sorted training columns and their quantiles, in which a weight acts as repeated rows."""
+"""Sorts training columns, for their quantiles and for the knots of curves.
+
+A weight acts as repeated rows. ``TrainingSet`` and the joint model's terms call this.
+"""
 
 from __future__ import annotations
 
@@ -7,23 +10,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._config import tuning
 from .._native.runtime import Cells
 from .._typing import Floats, Ints
 from .dataset import gather_columns, sorted_quantiles
 
 
 class SortedSample(NamedTuple):
-    """A row per feature, ascending, with missing values last."""
+    """Some columns of some rows, each sorted by itself, with missing values last.
+
+    ``values`` and ``weights`` have shape (n_features, n_rows).
+    """
 
     features: Ints
     values: Floats
     weights: Floats | None  # in the same places
 
     def quantiles(self, shares: Floats) -> Floats:
-        """The least value that reaches each share of the weight, as (n_shares, n_features).
+        """Return the least value that reaches each share of the weight.
 
-        Missing values are ignored; a column of them gives NaN.
+        The shape is (n_shares, n_features). Missing values are ignored; a column of them gives NaN.
         """
         return sorted_quantiles(self.values, self.weights, shares)
 
@@ -35,7 +40,10 @@ def sort_columns(
     max_rows: int,
     left_out: Mapping[int, Floats],
 ) -> SortedSample:
-    """Past ``max_rows``, rows are skipped. The values ``left_out`` of a feature become missing."""
+    """Sort the columns ``features`` of at most ``max_rows`` evenly spaced rows.
+
+    ``left_out`` gives, by feature, the values that are to count as missing.
+    """
     step = 1 + (cells.n_rows - 1) // max_rows
     if cells.is_sparse and len(features):
         values = np.ascontiguousarray(cells.matrix[::step][:, features].toarray().T)
@@ -48,7 +56,7 @@ def sort_columns(
 
 
 def sort_rows(values: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
-    """The values and their weights. May sort ``values`` in place."""
+    """Sort each row of ``values``, perhaps in place. Return them with their sorted weights."""
     if weights is None:
         values.sort()
         return values, None
@@ -57,23 +65,8 @@ def sort_rows(values: Floats, weights: Floats | None) -> tuple[Floats, Floats | 
 
 
 def with_true_ends(sample: SortedSample, extremes: Floats) -> SortedSample:
-    """A sample of a dense table, with each end replaced by the extreme of all rows."""
+    """Replace the ends of a sample, in place, by the ``extremes`` of all rows. Return it."""
     for values, ends in zip(sample.values, extremes.T[sample.features].tolist(), strict=True):
         if (last := values.searchsorted(np.nan) - 1) > 0:
             values[0], values[last] = ends
     return sample
-
-
-def quantiles(
-    cells: Cells,
-    weights: Floats | None,
-    features: Ints,
-    shares: Floats,
-    max_rows: int,
-    left_out: Mapping[int, Floats],
-) -> Floats:
-    """As ``SortedSample.quantiles``, a few columns at a time."""
-    width = max(tuning.CELLS_AT_ONCE // min(cells.n_rows, max_rows), 1)
-    blocks = (features[first : first + width] for first in range(0, len(features), width))
-    parts = [sort_columns(cells, weights, b, max_rows, left_out).quantiles(shares) for b in blocks]
-    return np.concatenate(parts, axis=1)

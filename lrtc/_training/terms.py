@@ -1,4 +1,8 @@
-"""Chooses the terms of the linear models: slopes, hinges, and indicators."""
+"""Chooses the terms of a node that is fitted by itself: slopes, hinges and indicators.
+
+``LeafModels`` and the oblique rule call ``build_terms``. The joint model chooses its own terms, in
+``_growth.joint.terms``, and shares only the limits.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +38,11 @@ def check_term_limits(
 
 
 def build_terms(data: TrainingSet, used: Bools, finds_codes: bool, n_hinges: int = 0) -> TermTable:
-    """The terms of the features that are ``used``."""
+    """Return the terms of the features in the mask ``used``.
+
+    They come in this order: slopes, indicators of gaps, indicators of codes, and levels. With
+    ``finds_codes``, far values count as codes besides those that the user named.
+    """
     n_levels = data.encoding.n_levels
     numeric = (used & (n_levels < 0)).nonzero()[0]
     gaps = numeric[data.has_gaps[numeric]]
@@ -42,6 +50,8 @@ def build_terms(data: TrainingSet, used: Bools, finds_codes: bool, n_hinges: int
     coded = [j for j, each in special.items() for _ in each]
     counts = n_levels * (used & (n_levels > 1))
     check_term_limits(data, used, special, n_hinges)
+
+    # The median stands in for a gap or a code. A column that has only gaps gets no terms.
     fill = np.full(len(used), np.nan)
     if len(gaps) or coded:
         filled = np.array(sorted({*gaps.tolist(), *coded})) if coded else gaps
@@ -49,6 +59,7 @@ def build_terms(data: TrainingSet, used: Bools, finds_codes: bool, n_hinges: int
         fill[coded] = np.nan_to_num(fill[coded])  # a column may hold nothing but codes
         numeric = numeric[~(data.has_gaps & np.isnan(fill))[numeric]]
         gaps = gaps[~np.isnan(fill[gaps])]
+
     sloped, start, stop, least_spread = _slopes(data, numeric, n_hinges, special)
     levelled = np.arange(len(used)).repeat(counts)
     codes = np.arange(len(levelled)) - (counts.cumsum() - counts)[levelled]
@@ -61,12 +72,12 @@ def build_terms(data: TrainingSet, used: Bools, finds_codes: bool, n_hinges: int
         fill[sloped],
         np.concatenate([_NO_FLOATS, *special.values()]),
     )
-    entries = sparse_entries(data.cells, terms) if data.cells.is_sparse else None
+    entries = _sparse_entries(data.cells, terms) if data.cells.is_sparse else None
     return TermTable(data.cells, terms, entries, least_spread)
 
 
 def without_long_tails(data: TrainingSet, table: TermTable) -> TermTable:
-    """The same terms, with each slope stopped one decile range past its outer deciles.
+    """Return the same terms, with each slope stopped one decile range past its outer deciles.
 
     A few rows in a long tail could otherwise set the slope of all.
     """
@@ -84,7 +95,7 @@ def without_long_tails(data: TrainingSet, table: TermTable) -> TermTable:
 def _slopes(
     data: TrainingSet, numeric: Ints, n_hinges: int, special: dict[int, Floats]
 ) -> tuple[Ints, Floats, Floats, Floats | None]:
-    """Each slope's feature, start and stop, and the least spread that it is scaled by.
+    """Return each slope's feature, start and stop, and the least spread that it is scaled by.
 
     A split may leave a sliver of an interval in a node, which must not get a huge slope.
     """
@@ -95,11 +106,8 @@ def _slopes(
         raise ValueError("n_hinges must be 0 for a wide sparse matrix.")
     shares = np.linspace(0, 1, n_hinges + 2)
     feature, start, stop, spread = [], [], [], []
-    for j, values in zip(
-        numeric,
-        data.quantiles(numeric, shares, special, tuning.ROWS_FOR_KNOTS).T.tolist(),
-        strict=True,
-    ):
+    quantiles = data.quantiles(numeric, shares, special, tuning.ROWS_FOR_KNOTS)
+    for j, values in zip(numeric, quantiles.T.tolist(), strict=True):
         knots = sorted({knot for knot in values if values[0] < knot < values[-1]})
         feature += [j] * (len(knots) + 1)
         start += [-np.inf, *knots]
@@ -109,12 +117,15 @@ def _slopes(
     return np.array(feature), np.array(start), np.array(stop), np.array(spread)
 
 
-def sparse_entries(cells: Cells, terms: Terms) -> tuple[np.ndarray, ...]:
-    """The terms of a sparse table in the form that ``TermTable`` takes."""
+def _sparse_entries(cells: Cells, terms: Terms) -> tuple[np.ndarray, ...]:
+    """Return the terms of a sparse table in the form that ``TermTable`` takes.
+
+    That is the three arrays of a CSR matrix, and then the unit and the shift of each term.
+    """
     sloped = terms.feature[: terms.n_slopes]
     table = cells.matrix if len(sloped) == cells.n_columns else cells.matrix[:, sloped]
     if len(terms.special) or not cells.all_finite():
-        table = filled_and_flagged(cells.matrix, terms)
+        table = _filled_and_flagged(cells.matrix, terms)
     term = table.indices.astype(np.int32, copy=False)
     values, shift = table.data, np.zeros(len(terms))
     is_full = np.bincount(term, minlength=len(terms)) == cells.n_rows
@@ -127,8 +138,8 @@ def sparse_entries(cells: Cells, terms: Terms) -> tuple[np.ndarray, ...]:
     return table.indptr.astype(np.int64), term, values / unit[term], unit, shift
 
 
-def filled_and_flagged(matrix: sparse.csr_array, terms: Terms) -> sparse.csr_array:
-    """A column per term, with the fill for each missing or special number."""
+def _filled_and_flagged(matrix: sparse.csr_array, terms: Terms) -> sparse.csr_array:
+    """Return a sparse column for each term, with the fill in place of each gap or code."""
     n_slopes, special = terms.n_slopes, terms.special_values
     table = _with_stored_zeros(matrix, [j for j, codes in special.items() if 0 in codes])
     table = table[:, terms.feature].tocsc()
@@ -145,7 +156,7 @@ def filled_and_flagged(matrix: sparse.csr_array, terms: Terms) -> sparse.csr_arr
 
 
 def _with_stored_zeros(matrix: sparse.csr_array, features: list[int]) -> sparse.csr_array:
-    """The same matrix, with an entry for every row of these columns."""
+    """Return the same matrix, with a stored entry for every row of these columns."""
     if not features:
         return matrix
     n_rows, old = matrix.shape[0], matrix.tocoo()

@@ -1,4 +1,8 @@
-"""What one fit reads: the encoded rows, and a seeded source of chance."""
+"""The encoded rows of one fit, and what is computed from them once.
+
+``arguments`` makes the ``TrainingSet``, and every later step of a fit reads it. It also draws all
+samples, from one seed.
+"""
 
 from __future__ import annotations
 
@@ -17,13 +21,20 @@ from .._native.runtime import Cells
 from .._typing import Bools, Floats, Ints
 from .dataset import Targets, are_drawn, column_extremes, drawn_rows, far_values, weights_of_values
 from .family import Family
-from .quantiles import SortedSample, quantiles, sort_columns, with_true_ends
+from .quantiles import SortedSample, sort_columns, with_true_ends
 
 _EITHER_SIDE_OF_HALF = np.array([0.5, 0.5 + 1e-11])
 
 
 @dataclass(eq=False)
 class TrainingSet:
+    """The encoded table, its target and weights, and cached facts about them.
+
+    It is never changed: methods such as ``reweighted`` return a new set that shares the cells. A
+    *gap* is a missing number. A *code* is a number such as -999, which is no amount and gets an
+    indicator.
+    """
+
     cells: Cells
     encoding: Encoding
     targets: Targets
@@ -31,21 +42,21 @@ class TrainingSet:
     has_gaps: Bools  # by feature
     random_state: Any
     scale: float = 1.0  # what the user's weights, or ones, have been divided by
-    overlap: float = 1.0  # the part of that which is for units and order, and not for copies
+    overlap: float = 1.0  # the factor of ``scale`` that is due to units and order, not copies
     row_weight: float = 1.0  # what one row of a leaf minimum weighs
-    weighs_means: bool = False  # a row's count may be of the rows whose mean its target is
+    weighs_means: bool = False  # whether a target may be the mean of as many rows as its weight
     given_codes: Mapping[int, Floats] = field(default_factory=dict)  # the user's special values
-    no_codes: frozenset[tuple[int, float]] = frozenset()  # far values that are quantities
+    not_codes: frozenset[tuple[int, float]] = frozenset()  # (feature, far value) that is an amount
 
     def reweighted(self, weights: Floats, **changes: Any) -> TrainingSet:
+        """Return the same rows with other weights, and with ``changes`` to any other fields."""
         old = self.targets
         targets = Targets(old.values, old.n_classes, weights, old.class_weights)
         return replace(self, targets=targets, **changes)
 
     def discounted(self, scale: float, overlap: float, row_weight: float) -> TrainingSet:
-        """The same rows, each counting for less."""
-        weights = self.targets.weights
-        weights = (np.ones(self.cells.n_rows) if weights is None else weights) / scale
+        """Return the same rows with their weights divided by ``scale``, to allow for dependence."""
+        weights = self.weights_of(self.rows) / scale
         new = self.reweighted(weights, scale=scale, overlap=overlap, row_weight=row_weight)
         # What does not depend on the weights' scale is kept.
         kept = vars(self).keys() & {"seed", "extremes", "sorted_sample"}
@@ -53,26 +64,33 @@ class TrainingSet:
         return new
 
     def counting_rows(self, scale: float) -> TrainingSet:
-        """As in scikit-learn, minimums count rows. The user's weights are ``scale`` times these."""
+        """Return the same rows, with minimums that count rows and not weight, as in scikit-learn.
+
+        The user's weights are ``scale`` times those of this set.
+        """
         old = self.targets
         targets = Targets(old.values, old.n_classes, old.weights, old.class_weights, True)
         return replace(self, targets=targets, scale=scale)
 
-    def parts_of(self, rows: Ints, shares: Floats) -> TrainingSet:
-        """A row for each of ``rows``, with that share of its weight."""
+    def subset(self, rows: Ints, shares: Floats) -> TrainingSet:
+        """Return a set of these ``rows``, which may repeat, each with that share of its weight."""
         old = self.targets
-        weights = shares * (1 if old.weights is None else old.weights[rows])
+        weights = shares * self.weights_of(rows)
         targets = Targets(old.values[rows], old.n_classes, weights, old.class_weights)
         new = replace(self, cells=Cells(self.cells.matrix[rows]), targets=targets)
         vars(new)["seed"] = self.seed
         return new
 
     def penalty(self, alpha: float) -> float:
-        """A numeric ``alpha`` weighs against the user's own weights, as in scikit-learn."""
+        """Return the ridge for a numeric ``alpha``.
+
+        As in scikit-learn, ``alpha`` is relative to the user's own weights, and not to the scaled
+        ones.
+        """
         return alpha / self.scale if self.targets.counts_rows else alpha
 
     def sketch(self, rows: Ints, size: int = tuning.SKETCH_ROWS) -> Ints:
-        """A sample that is large enough to hold some of a rare class."""
+        """Return about ``size`` of the rows, or more if a rare class would have too few."""
         rate = size / len(rows)
         if rate < 1 and self.targets.n_classes > 1:
             totals = self.totals if rows is self.rows else self.targets.totals(rows)
@@ -80,13 +98,19 @@ class TrainingSet:
             rate = max(rate, tuning.SKETCH_MINORITY / (n_rare + 1))
         return rows if rate >= 1 else self.sample(rows, rate)
 
+    def weights_of(self, rows: Ints) -> Floats:
+        """Return the weights of some rows, which are ones if the fit has none."""
+        weights = self.targets.weights
+        return np.ones(len(rows)) if weights is None else weights[rows]
+
     def column(self, feature: int, rows: Ints) -> Floats:
+        """Return the encoded values of one feature in some rows, as a dense vector."""
         if self.cells.is_sparse:
             return self.cells.matrix[:, [feature]].toarray()[rows, 0]
         return self.cells.matrix[rows, feature]
 
     def select(self, selection: Any, parameter: str) -> Bools:
-        """The mask of the features in a parameter's list."""
+        """Return the mask of the features that a parameter lists."""
         return select_features(selection, self.encoding.names, self.encoding.n_features, parameter)
 
     @property
@@ -96,6 +120,7 @@ class TrainingSet:
 
     @cached_property
     def rows(self) -> Ints:
+        """The indices of all rows."""
         return np.arange(self.cells.n_rows, dtype=np.int32)
 
     @cached_property
@@ -127,12 +152,12 @@ class TrainingSet:
         is_code = weights > method.FEWEST_ROWS_OF_A_CODE
         codes: dict[int, set[float]] = {}
         for feature, value in zip(features[is_code].tolist(), values[is_code], strict=True):
-            if (feature, value) not in self.no_codes:
+            if (feature, value) not in self.not_codes:
                 codes.setdefault(feature, set()).add(value)
         return {feature: np.array(sorted(each)) for feature, each in codes.items()}
 
     def codes(self, with_found: bool) -> dict[int, Floats]:
-        """By ascending feature, the user's special values, and perhaps the far ones too."""
+        """Return the user's codes by ascending feature; if ``with_found``, also ``far_codes``."""
         codes = dict(self.far_codes) if with_found else {}
         for feature, given in self.given_codes.items():
             codes[feature] = np.union1d(given, codes.get(feature, given))
@@ -141,11 +166,24 @@ class TrainingSet:
     def quantiles(
         self, features: Ints, shares: Floats, codes: Mapping[int, Floats], max_rows: int = MAX_ROWS
     ) -> Floats:
-        """Of the values that are neither missing nor ``codes``, as (n_shares, n_features)."""
-        return quantiles(self.cells, self.targets.weights, features, shares, max_rows, codes)
+        """Return quantiles of the values that are neither missing nor ``codes``.
+
+        The shape is (n_shares, n_features). At most ``max_rows`` evenly spaced rows are read.
+        """
+        # A few columns are sorted at a time, to bound the memory.
+        width = max(tuning.CELLS_AT_ONCE // min(self.cells.n_rows, max_rows), 1)
+        parts = []
+        for first in range(0, len(features), width):
+            block = features[first : first + width]
+            sample = sort_columns(self.cells, self.targets.weights, block, max_rows, codes)
+            parts.append(sample.quantiles(shares))
+        return np.concatenate(parts, axis=1)
 
     def medians(self, features: Ints, codes: Mapping[int, Floats]) -> Floats:
-        """Of the same values. Of very many rows a sample is read, unless it has none."""
+        """Return each feature's median, without missing values and ``codes``.
+
+        A tall table is sampled. A feature that has no value in the sample is then read in full.
+        """
         n_rows, most = self.cells.n_rows, tuning.ROWS_FOR_KNOTS
         if n_rows <= tuning.SORTED_ROWS and not self.cells.is_sparse:
             sides = self.sampled_quantiles(features, _EITHER_SIDE_OF_HALF, codes)
@@ -158,7 +196,7 @@ class TrainingSet:
     def sampled_quantiles(
         self, features: Ints, shares: Floats, codes: Mapping[int, Floats]
     ) -> Floats:
-        """As ``quantiles``, from the sorted sample."""
+        """Return rough ``quantiles`` quickly, from the cached ``sorted_sample``."""
         sample = self.sorted_sample
         found = sample.quantiles(shares).take(sample.features.searchsorted(features), axis=1)
         if codes and (coded := [i for i, j in enumerate(features.tolist()) if j in codes]):
@@ -172,11 +210,12 @@ class TrainingSet:
 
     @cached_property
     def totals(self) -> Floats:
+        """The sums of the target over all rows, as ``Targets.totals`` gives them."""
         return self.targets.totals(self.rows)
 
     @cached_property
     def is_minority(self) -> Bools:
-        """The rows outside the largest class; for regression, all."""
+        """The mask of the rows outside the largest class; for regression, of all rows."""
         if self.targets.n_classes < 2:
             return np.ones(self.cells.n_rows, dtype=bool)
         return self.targets.values != float(self.family.shares(self.totals).argmax())
@@ -188,30 +227,37 @@ class TrainingSet:
         return self.total_weight if costs is None else float(self.totals @ costs)
 
     def minimum_weight(self, value: float, trivial: int = 1) -> float:
-        """A minimum that is given as a count or as a fraction. A ``trivial`` count allows all."""
+        """Return the weight that ``min_samples_leaf`` or ``min_samples_split`` stands for.
+
+        ``value`` is a count or a fraction. The count ``trivial`` is the one that is meant to allow
+        every split, and still does so after the weights have been discounted.
+        """
         if not is_whole(value):
             return value * self.total_weight
         if value == trivial and self.scale != 1 and not self.targets.counts_rows:
             return value / self.scale
-        return (
-            max(value / self.overlap, min(value, method.FEWEST_INDEPENDENT_ROWS)) * self.row_weight
-        )
+        n_rows = max(value / self.overlap, min(value, method.FEWEST_INDEPENDENT_ROWS))
+        return n_rows * self.row_weight
 
     @cached_property
     def seed(self) -> int:
-        return drawn_seed(self.random_state)
+        return draw_seed(self.random_state)
 
     def draw(self, rows: Ints, rate: float | Floats) -> Bools:
-        """Which rows fall in a sample at this rate. A row's luck is fixed, so threads agree."""
+        """Return a mask of the ``rows`` that fall in a sample at this rate, or at a rate for each.
+
+        A row's random number depends only on its index and the seed, so all threads agree.
+        """
         return are_drawn(rows, np.array(rate, np.float64, ndmin=1), self.seed)
 
     def sample(self, rows: Ints, rate: float | Floats) -> Ints:
-        """The rows that ``draw`` picks at one rate, or at a rate for each class."""
+        """Return the rows that ``draw`` picks at one rate, or at a rate for each class."""
         rates = np.array(rate, np.float64, ndmin=1)
         return drawn_rows(rows, rates, self.targets.values, self.seed)
 
 
-def drawn_seed(random_state: Any) -> int:
+def draw_seed(random_state: Any) -> int:
+    """Return an integer seed for any ``random_state``."""
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))
     # None follows NumPy's global state, as in scikit-learn.

@@ -1,4 +1,8 @@
-"""Finds rows that agree on all columns or on some, more often than chance would have them."""
+"""Finds rows that agree on all columns, or on some, more often than chance would have them.
+
+Such a set of rows is a *unit*: copies of one row, or the visits of one person. This module looks
+only at X. ``dependence`` calls it, and then tests the proposed units on the target.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +30,9 @@ from .dataset import (
 from .training_set import TrainingSet
 
 
-class Units(NamedTuple):
+class RowUnits(NamedTuple):
+    """A division of the rows into units."""
+
     of_row: Ints  # rows with the same code belong together; codes follow first appearance
     key: tuple[int, ...] = ()  # the columns on which they agree, unless that is all
 
@@ -36,37 +42,46 @@ class Units(NamedTuple):
 
 
 def largest_unit(n_rows: float) -> float:
-    """A unit has fewer rows than there are units. Larger sets are cells of a population."""
+    """Return the size from which a set of equal rows is no unit.
+
+    A unit has fewer rows than there are units. A larger set is a part of the population, such as
+    all women of one age, from which new rows will come too.
+    """
     return max(math.sqrt(n_rows), method.LARGEST_UNIT)
 
 
 class UnitSearch:
-    """The searches of one table. ``sizes`` is how many rows each stands for, or None for one."""
+    """Searches one table for units: by ``equal_rows``, or ``by_key``.
+
+    ``sizes`` is how many rows each row stands for, or None for one. ``set_of_row`` numbers the sets
+    of equal rows, and ``distinct_rows`` lists the first row of each. Comparing all pairs would be
+    too slow, so a few rows, the *probes*, are compared with the others.
+    """
 
     def __init__(self, data: TrainingSet, sizes: Floats | None) -> None:
         self.data = data
         self.sizes = sizes
         self.total = float(data.cells.n_rows if sizes is None else sizes.sum())
         self.limit = largest_unit(self.total)
-        self.cell_of_row, n_cells = number_rows(hash_rows(data.cells))
-        are_distinct = n_cells == data.cells.n_rows
-        self.distinct_rows = data.rows if are_distinct else first_rows(self.cell_of_row)
+        self.set_of_row, n_sets = number_rows(hash_rows(data.cells))
+        are_distinct = n_sets == data.cells.n_rows
+        self.distinct_rows = data.rows if are_distinct else first_rows(self.set_of_row)
 
-    def equal_rows(self) -> Units | None:
+    def equal_rows(self) -> RowUnits | None:
         """Return the sets of equal rows, unless they are too few to matter."""
         if self.total - len(self.distinct_rows) <= method.NEGLIGIBLE_SHARE * self.total:
             return None
         counts, _, share = self._repeats
         if share <= method.NEGLIGIBLE_SHARE:
             return None
-        return Units(self._without_large(self.cell_of_row, counts))
+        return RowUnits(self._without_large(self.set_of_row, counts))
 
     @cached_property
     def proves_copies(self) -> bool:
         """Whether unrelated rows would seldom be equal, as among a sparse table's many columns."""
         _, is_repeated, share = self._repeats
         rows = self.distinct_rows[is_repeated]
-        return self.data.cells.is_sparse or self._chance_of_a_twin(rows) < share / 2
+        return self.data.cells.is_sparse or self._chance_of_a_match(rows) < share / 2
 
     @cached_property
     def allows_copies(self) -> bool:
@@ -86,48 +101,48 @@ class UnitSearch:
     @cached_property
     def _repeats(self) -> tuple[Floats, Bools, float]:
         """Each distinct row's count, whether that suits copies, and the share of such rows."""
-        counts = totals_by_code(self.cell_of_row, self.sizes)
+        counts = totals_by_code(self.set_of_row, self.sizes)
         is_repeated = (counts > 1) & (counts < self.limit)
         return counts, is_repeated, float(counts[is_repeated].sum()) / self.total
 
-    def _chance_of_a_twin(self, rows: Ints) -> float:
+    def _chance_of_a_match(self, rows: Ints) -> float:
         """Return the mean chance that some unrelated row equals one of ``rows``.
 
         It is judged from the frequencies of the row's values, as if the columns were independent.
         They seldom are, so it is at least the chance that the closest row had of being equal.
         """
-        rows = self._spread(rows)
+        rows = self._choose_probes(rows)
         probes = Probes(self.data.cells, self.distinct_rows, rows)
-        surprise = self._surprise(probes.frequencies())
-        differs = 1 - probes.agreement(surprise)
-        if_independent = -np.expm1(-self.total * np.exp(-surprise.sum(axis=1)))
-        of_closest = np.exp(-(surprise * differs).sum(axis=1))
+        information = self._information(probes.frequencies())
+        differs = 1 - probes.agreement(information)
+        if_independent = -np.expm1(-self.total * np.exp(-information.sum(axis=1)))
+        of_closest = np.exp(-(information * differs).sum(axis=1))
         return float(np.maximum(if_independent, of_closest).sum()) / len(rows)
 
-    def keyed(self) -> Units | None:
+    def by_key(self) -> RowUnits | None:
         """Return the sets of rows that agree on a key, as a person's do on sex and birth date."""
         cells, n_rows = self.data.cells, len(self.distinct_rows)
         if cells.is_sparse or cells.n_columns < 2:
             return None
-        rows = self._spread(self.distinct_rows)
+        rows = self._choose_probes(self.distinct_rows)
         probes = Probes(cells, self.distinct_rows, rows)
         counts = probes.frequencies()
-        surprise = self._surprise(counts) * (counts > 1)
-        could_match = surprise.sum(axis=1) > math.log(n_rows)
+        information = self._information(counts) * (counts > 1)
+        could_match = information.sum(axis=1) > math.log(n_rows)
         if np.count_nonzero(could_match) < method.MATCHED_SHARE * len(rows):
             return None
-        key = propose_key(probes.agreement(surprise), surprise, n_rows)
+        key = propose_key(probes.agreement(information), information, n_rows)
         if key is None:
             return None
-        cell_of_row, n_cells = number_rows(hash_rows(cells, key))
-        if self.data.encoding.n_levels[key].max() >= n_cells / 2:
+        set_of_row, n_sets = number_rows(hash_rows(cells, key))
+        if self.data.encoding.n_levels[key].max() >= n_sets / 2:
             return None  # a feature names these groups, so new rows will come from them too
-        if not self._holds_up(key, cell_of_row, rows, np.exp(-surprise)):
+        if not self._has_real_matches(key, set_of_row, rows, np.exp(-information)):
             return None
-        units = self._without_large(cell_of_row, totals_by_code(cell_of_row, self.sizes))
-        return Units(units, tuple(key.tolist()))
+        units = self._without_large(set_of_row, totals_by_code(set_of_row, self.sizes))
+        return RowUnits(units, tuple(key.tolist()))
 
-    def _holds_up(self, key: Ints, cell_of_row: Ints, rows: Ints, chances: Floats) -> bool:
+    def _has_real_matches(self, key: Ints, set_of_row: Ints, rows: Ints, chances: Floats) -> bool:
         """Return whether ``rows`` have matches on the key that related columns cannot explain.
 
         The rows that miss by one column show how many unrelated rows would match.
@@ -136,7 +151,7 @@ class UnitSearch:
         def n_matches(codes: Ints) -> Floats:
             return totals_by_code(codes.take(self.distinct_rows), None).take(codes.take(rows)) - 1
 
-        matches = n_matches(cell_of_row)
+        matches = n_matches(set_of_row)
         real = np.where(matches < self.limit, matches, 0)
         of_all, fewest = np.maximum(matches, 1), method.MATCHED_SHARE * len(rows)
         for feature in key[::-1]:
@@ -147,14 +162,14 @@ class UnitSearch:
             real = np.minimum(np.maximum(matches - (n_matches(rest) - matches) * odds, 0), real)
         return bool((real / of_all).sum() >= fewest)
 
-    def _spread(self, rows: Ints) -> Ints:
+    def _choose_probes(self, rows: Ints) -> Ints:
         """Choose probes among ``rows`` by their values, so that a shuffle chooses the same."""
         rows = np.ascontiguousarray(rows[:: 1 + len(rows) // tuning.ROWS_MEASURED])
         count = min(len(rows), MOST_PROBES)
         places = np.arange(len(rows), 2 * count * len(rows), 2 * len(rows)) // (2 * count)
         return rows[projections(self.data.cells, self.data.extremes, rows).argsort()[places]]
 
-    def _surprise(self, counts: Floats) -> Floats:
+    def _information(self, counts: Floats) -> Floats:
         """Return minus the log of the chance that an unrelated row has each of these values.
 
         A rare value's count overstates that, if the column's precision allows many more values.
@@ -164,10 +179,12 @@ class UnitSearch:
 
     @cached_property
     def _occupancy(self) -> Floats:
+        """By column, the factor by which the count of a rare value overstates its chance."""
         sample, shares = self.data.sorted_sample, np.ones(self.data.cells.n_columns)
         shares[sample.features] = occupancy(sample.values)
         return shares
 
-    def _without_large(self, cell_of_row: Ints, counts: Floats) -> Ints:
+    def _without_large(self, set_of_row: Ints, counts: Floats) -> Ints:
+        """Return the codes of the sets, with every row of a large set as a unit by itself."""
         is_large = counts >= self.limit
-        return dissolved(cell_of_row, is_large) if is_large.any() else cell_of_row
+        return dissolved(set_of_row, is_large) if is_large.any() else set_of_row

@@ -16,9 +16,8 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.targets import checked_weights
-from .._distributed.partitions import Partitions, Rows
+from .._distributed.partitions import Partitions, Rows, without_zero_weights
 from .._distributed.predicting import check_lazy_columns, for_workers
-from .._distributed.survey import weighed
 from .._model.fitted import FittedModel
 from .._model.view import View
 from .._typing import Floats, Ints
@@ -130,7 +129,7 @@ class _ScoreSample:
 
 def _sample_scores(given: Rows, index: int, model: Any, true_risk: bool) -> _ScoreSample | None:
     """Score a partition and sample its rows. Return None if none of them has any weight."""
-    if (rows := weighed(given)) is None:
+    if (rows := without_zero_weights(given)) is None:
         return None
     outcomes, _, ends, nodes = score_rows(model, rows.X, rows.y, None, true_risk)
     columns = {
@@ -202,7 +201,7 @@ def _score_partition(given: Rows, model: Any, true_risk: bool, kind: Weights) ->
 
     Return None if none of its rows has any weight.
     """
-    if (rows := weighed(given)) is None:
+    if (rows := without_zero_weights(given)) is None:
         return None
     scored = score_rows(model, rows.X, rows.y, None, true_risk)
     if (weights := checked_weights(rows.sample_weight, len(rows.X))) is None:

@@ -12,7 +12,7 @@ from lrtc._config.settings import resolve
 from lrtc._data.doubts import made_up_rows
 from lrtc._data.targets import encode_labels, standardise_target
 from lrtc._native.team import Team
-from lrtc._training.intake import take_in
+from lrtc._training.arguments import read_arguments
 
 N_ROWS = 120_001
 TYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "g", ">i4", ">f8"]
@@ -23,7 +23,7 @@ threads = pytest.mark.parametrize("n_threads", [1, 3])
 def taken(X, n_threads=1, weights=None):
     settings, y = resolve(vars(LogisticModelTree())), np.arange(len(X)) % 2
     with Team(n_threads):
-        return take_in(settings, True, X, y, weights, None).data
+        return read_arguments(settings, True, X, y, weights, None).data
 
 
 def numbers(n_columns=6):

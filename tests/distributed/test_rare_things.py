@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import TimeSeriesSplit
 
 from lrtc import LinearModelTree, LogisticModelTree
-from lrtc._distributed import survey
+from lrtc._distributed import summary
 from lrtc._distributed.partitions import Partitions, Rows
 from lrtc._distributed.sampling import take_sample
 
@@ -161,7 +161,7 @@ def test_signs_hold_in_numbers_and_ordered_categories():
 
 
 def test_identifiers_are_left_out_as_in_memory(monkeypatch):
-    monkeypatch.setattr(survey, "MAX_LEVELS", 1000)  # or a row of each ticket is drawn
+    monkeypatch.setattr(summary, "MAX_LEVELS", 1000)  # or a row of each ticket is drawn
     X, y = mixed_data(LogisticModelTree(), n_rows := 12_000)
     numbers = np.arange(n_rows)
     X = X.assign(ticket=[f"t{i}" for i in numbers], customer_id=7 * numbers, row=numbers)

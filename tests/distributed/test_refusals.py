@@ -117,7 +117,7 @@ def test_faults_in_the_rows_are_named():
 
 
 def test_too_many_levels_are_refused_though_the_sample_has_fewer(monkeypatch):
-    monkeypatch.setattr("lrtc._distributed.survey.MAX_LEVELS", 100)
+    monkeypatch.setattr("lrtc._distributed.summary.MAX_LEVELS", 100)
     rows, target = mixed_data(LinearModelTree(), N_ROWS)
     rows["shop"] = [f"shop {i % 200}" for i in range(N_ROWS)]
     with pytest.raises(ValueError, match="levels in column 'shop'"):

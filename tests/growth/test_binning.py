@@ -15,8 +15,8 @@ from lrtc import LinearModelTree, LogisticModelTree
 from lrtc._config import method
 from lrtc._data.bins import Bins
 from lrtc._data.doubts import made_up_rows
+from lrtc._growth.binning.edges import roundest
 from lrtc._growth.binning.partition import best_partitions, joining_losses
-from lrtc._growth.binning.rounding import roundest
 from lrtc._storage.checks import check_tree
 
 KINDS = {

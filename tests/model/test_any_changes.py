@@ -27,8 +27,8 @@ from lrtc._config.settings import resolve
 from lrtc._growth.binning import bin_model
 from lrtc._growth.summarising import summarise
 from lrtc._model.records import Order
-from lrtc._refit.intake import new_rows
-from lrtc._refit.monotone import made_monotone
+from lrtc._refit.monotone import make_monotone
+from lrtc._refit.new_rows import new_rows
 
 each_model = pytest.mark.parametrize("name", RANDOM)
 TWO_CLASSES, _, NUMBERS = RANDOM
@@ -248,7 +248,7 @@ def test_mending_a_sign_keeps_shared_levels(name):
     model = with_random_changes(model, X, y)  # only a tree that splits on the feature is mended
     data, settings = new_rows(model, X, y, None), resolve(vars(model)).leaves
     new = copy.copy(model)
-    new.tree_ = made_monotone(model.tree_, data, [Order(0, 1, ())], settings, 10_000)
+    new.tree_ = make_monotone(model.tree_, data, [Order(0, 1, ())], settings, 10_000)
     grid = np.linspace(-4, 4, 200)
     falls = [
         min(np.diff(scores(each, varied(X.dropna()[i:], "age", grid))).min() for i in range(30))

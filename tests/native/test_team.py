@@ -222,14 +222,14 @@ def test_an_error_in_any_thread_is_raised_and_leaves_none(error, failing):
 @pytest.mark.parametrize("n_good", [0, 1, 4])
 def test_an_error_in_one_node_ends_the_fit_and_its_threads(monkeypatch, error, n_good):
     model, X, y = CASES["two classes"]()
-    before, calls, fit_bud = threading.enumerate(), itertools.count(), Grower._fit_bud
+    before, calls, fit_node = threading.enumerate(), itertools.count(), Grower._fit_open_node
 
-    def fail_once(grower, bud):
+    def fail_once(grower, opened):
         if next(calls) == n_good:
             raise error("in one node")
-        fit_bud(grower, bud)
+        fit_node(grower, opened)
 
-    monkeypatch.setattr(Grower, "_fit_bud", fail_once)
+    monkeypatch.setattr(Grower, "_fit_open_node", fail_once)
     with pytest.raises(error, match="in one node"):
         model.set_params(n_jobs=3, alpha=1.0, prune=None).fit(X, y)
     assert threading.enumerate() == before

@@ -10,9 +10,9 @@ from lrtc import LinearModelTree, LogisticModelTree
 from lrtc._joint.solver import step_matrix
 from lrtc._model.terms import term_values
 from lrtc._model.tree import SLOPE
-from lrtc._refit.guide import Guide, Limits
-from lrtc._refit.intake import new_rows
 from lrtc._refit.moves import Moves
+from lrtc._refit.new_rows import new_rows
+from lrtc._refit.optimiser import RefitOptimiser, StoppingRule
 from lrtc._refit.tree_rows import TreeRows
 
 FORMS = [{}, {"n_hinges": 0, "select_terms": False}, {"binned": True}]
@@ -86,12 +86,12 @@ def test_the_matrix_of_a_step_is_the_change_of_the_gradient(n_classes, monkeypat
     tree, data = model.fit(X, y).tree_, new_rows(model, X, y, None)
     moves, found = Moves.of(tree, data.family.units.unit), []
 
-    def first_matrix(guide, *_):
-        found.append(step_matrix(guide._posterior).toarray() - np.diag(guide.ridge))
-        found[0] *= guide._priors.dispersion
+    def first_matrix(optimiser, *_):
+        found.append(step_matrix(optimiser._posterior).toarray() - np.diag(optimiser.ridge))
+        found[0] *= optimiser._priors.dispersion
 
-    monkeypatch.setattr(Guide, "amend_step", first_matrix)
-    Guide(moves, TreeRows(tree, data), moves.ridge, None, Limits(0)).run()
+    monkeypatch.setattr(RefitOptimiser, "amend_step", first_matrix)
+    RefitOptimiser(moves, TreeRows(tree, data), moves.ridge, None, StoppingRule(0)).run()
     rows, steps = TreeRows(tree, data), 1e-5 * np.eye(len(moves))
     rises = [rows.sums(moves, step).gradient - rows.sums(moves, -step).gradient for step in steps]
     assert_allclose(found[0], np.array(rises) / 2e-5, atol=1e-4)

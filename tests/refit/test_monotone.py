@@ -16,7 +16,7 @@ from sklearn.isotonic import IsotonicRegression
 
 from lrtc import LinearModelTree, LogisticModelTree, ObliqueLinearTree, ObliqueLogisticTree
 from lrtc._refit import programme
-from lrtc._refit.programme import least_within
+from lrtc._refit.programme import minimise_quadratic
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(never|unseen|blank|missing).*:UserWarning")
 
@@ -217,7 +217,7 @@ def test_the_programme_agrees_with_scipy(seed):
     rng = np.random.default_rng(seed)
     root, rows = rng.normal(size=(12, 6)), rng.normal(size=(9, 6))
     hessian, gradient, slack = root.T @ root, 10 * rng.normal(size=6), rng.random(9) - rows[:, 0]
-    found = least_within(sparse.csc_array(hessian), gradient, sparse.csr_array(rows), slack)
+    found = minimise_quadratic(sparse.csc_array(hessian), gradient, sparse.csr_array(rows), slack)
     expected = optimize.minimize(
         lambda x: x @ hessian @ x / 2 + gradient @ x,
         np.eye(6)[0],
@@ -303,7 +303,7 @@ def test_a_very_skewed_feature_with_large_counts(seed):
 
 def test_ties_of_any_scale_may_repeat():
     rows = sparse.csr_array([[1e6, 2e6, 0], [1e6, 2e6, 0], [0, 0, 1e-3], [0, 0, 0]])
-    x = programme.least_to_zero(rows, np.array([5e6, 5e6, 1e-3, 0]))
+    x = programme.least_norm_solution(rows, np.array([5e6, 5e6, 1e-3, 0]))
     np.testing.assert_allclose(x, [-1, -2, -1])
 
 

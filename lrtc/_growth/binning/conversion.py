@@ -14,20 +14,20 @@ from ..._model.tree import Changes, Equations, Tree
 from ..._training.terms import NO_TERMS
 from ..._training.training_set import TrainingSet
 from ..._typing import Bools, Floats, Ints
-from .curve import Curve
+from .curve import SampledCurve
 from .partition import level_weights
 
 
 class _Steps(NamedTuple):
     """A binned feature."""
 
-    curve: Curve
+    curve: SampledCurve
     means: Floats  # (n_shapes, n_levels)
     examples: Floats  # (n_levels,) a training value of each level
     shares: Floats  # (n_leaves, n_levels)
 
 
-def in_steps(tree: Tree, curves: list[Curve], data: TrainingSet, equation: Ints) -> Tree:
+def in_steps(tree: Tree, curves: list[SampledCurve], data: TrainingSet, equation: Ints) -> Tree:
     """``data`` is binned already, and ``equation`` is that of each of its rows.
 
     A bin's value is the mean of the curve, by the same weights in every leaf. So the new score is
@@ -55,13 +55,13 @@ def _leaf_shares(tree: Tree, data: TrainingSet, equation: Ints) -> dict[int, Flo
     return {j: own / own.sum(axis=1, keepdims=True) for j, own in parts}
 
 
-def _steps(curve: Curve, bins: Bins, shares: Floats) -> _Steps:
+def _steps(curve: SampledCurve, bins: Bins, shares: Floats) -> _Steps:
     starts = curve.starts(bins.edges)
     examples = np.concatenate([curve.numbers[starts], bins.special, [np.nan] * bins.has_missing])
     return _Steps(curve, curve.means(curve.with_gaps(starts)), examples, shares)
 
 
-def _leaves_in_steps(tree: Tree, steps: dict[int, _Steps], dropped: list[Curve]) -> Tree:
+def _leaves_in_steps(tree: Tree, steps: dict[int, _Steps], dropped: list[SampledCurve]) -> Tree:
     leaves = tree.leaves
     intercept = leaves.intercept + _means_of(dropped, leaves.coef, leaves.centre)
     blocks = {}
@@ -73,7 +73,7 @@ def _leaves_in_steps(tree: Tree, steps: dict[int, _Steps], dropped: list[Curve])
     return replace(tree, leaves=_equations(tree, steps, intercept, coef))
 
 
-def _changes_in_steps(tree: Tree, steps: dict[int, _Steps], dropped: list[Curve]) -> Tree:
+def _changes_in_steps(tree: Tree, steps: dict[int, _Steps], dropped: list[SampledCurve]) -> Tree:
     table, old_centre = change_table(tree), tree.changes.centre[None]
     intercept = tree.changes.intercept + _means_of(dropped, table, old_centre)
     sizes = tree.weight[tree.leaf_nodes] / tree.weight[tree.leaf_nodes].sum()
@@ -91,7 +91,7 @@ def _changes_in_steps(tree: Tree, steps: dict[int, _Steps], dropped: list[Curve]
     return replace(tree, leaves=leaves, changes=changes)
 
 
-def _means_of(curves: list[Curve], coef: Floats, centre: Floats) -> Floats:
+def _means_of(curves: list[SampledCurve], coef: Floats, centre: Floats) -> Floats:
     """What features add to each equation when all their values are in one bin."""
     total = np.zeros(coef.shape[:2])
     for curve in curves:

@@ -1,4 +1,9 @@
-"""A joint model's state, and its first step: the base, with its lines, levels and curves."""
+"""The state of a joint model, and its first step: the base, with its lines, levels and curves.
+
+``first_fit`` makes a ``JointModel``, and ``fit_base`` selects its terms. ``growth`` and
+``finishing`` then change the same object, and fit it through ``solve``. This module also tests
+which far values are codes, for every kind of tree.
+"""
 
 from __future__ import annotations
 
@@ -13,18 +18,22 @@ from ..._config import method, tuning
 from ..._config.settings import LeafSettings
 from ..._joint.score_tests import Curves, TermSums, departure, straighten_tails
 from ..._joint.solver import COEFFICIENT, Priors, Role, Segment, Solver, TermKind
+from ..._training.signs import is_spelled_like_a_code
 from ..._training.training_set import TrainingSet
-from ..far_values import is_spelled_like_a_code
 from .terms import PlainTerms
 
 _FREE_VARIANCE = 1e4  # of the base's intercepts
 
 
 class JointModel:
-    """A tree of segments under ``root``, whose scores are those of ``matrix``.
+    """A joint model while it is fitted.
 
-    It starts as a regression on the plain terms, without selection. ``design_effect`` multiplies
-    the prices of curves, changes and splits. A ``similar`` model of the same rows saves steps.
+    ``root`` is the tree of segments, each with its coefficients. ``matrix`` holds the terms and the
+    current scores of all rows, and ``priors`` the learnt variances.
+
+    A new model is a fitted regression on the plain terms, before curves and prices.
+    ``design_effect`` multiplies the prices of curves, changes and splits. A ``similar`` model of
+    the same rows gives starting values, which saves steps.
     """
 
     def __init__(
@@ -46,13 +55,15 @@ class JointModel:
         self._curves: Curves | None = None
         # While this holds, plain terms that the base leaves out remain its candidates.
         self.keeps_plain_terms = True
+
         self.matrix.reset_scores()
         if similar:
             self._start_from(similar)
         elif data.cells.n_rows >= tuning.SKETCH_ROWS and not self.matrix.has_dispersion:
             self._start_from_a_sample()
-        self.solver = Solver(self.matrix, [self.root], self.priors, True)
-        self.solver.fit(2, self.growth_tol, settings.max_iter, True, tuning.STARTING_SHARE)
+        self.solver = Solver(self.matrix, [self.root], self.priors, unscored=True)
+        self.solver.fit(2, self.growth_tol, settings.max_iter, share=tuning.STARTING_SHARE)
+
         # Where the classes are nearly separable, score tests understate the evidence.
         self._discount = 1.0
         if not self.matrix.has_dispersion:
@@ -61,7 +72,10 @@ class JointModel:
         self._is_discounted = False
 
     def _first_coefficients(self) -> np.ndarray:
-        """One for each term and output. Those of many start at 0, until their variance is known."""
+        """Return a coefficient record for each term and output.
+
+        Terms that share a variance with many others start left out, until that variance is known.
+        """
         terms, n_outputs, unit = self.matrix.terms, self.matrix.n_outputs, self.priors.unit
         every = np.arange(len(terms), dtype=np.int32)
         centre, deviation = TermSums(self.matrix, self.root, every).moments()
@@ -70,6 +84,7 @@ class JointModel:
         is_line = terms["kind"] == TermKind.LINE
         own["scale"] = np.where(is_line, np.maximum(deviation, method.LEAST_SCALE), 0.5)
         own["variance"] = method.START_VARIANCES[Role.BASE] * unit * (1 - terms["is_one_of_many"])
+        # The intercept is nearly free, and is never selected away.
         own[0] = (0, 0, 1, _FREE_VARIANCE, _FREE_VARIANCE, 0, 0, 0, 0, 0, 0, Role.FIXED, -1)
         own = own.repeat(n_outputs)
         own["output"] = np.arange(len(own)) % n_outputs
@@ -81,12 +96,14 @@ class JointModel:
         positions = np.arange(0, self.root.n_rows, tuning.ROWS_PER_STARTING_ROW, dtype=np.int32)
         sample = Segment(0, len(positions), None, positions)
         sample.coefficients = self.root.coefficients.copy()
-        solver = Solver(self.matrix, [sample], self.priors, True)
-        solver.fit(0, self.growth_tol, self.settings.max_iter, False, tuning.STARTING_SHARE)
+        solver = Solver(self.matrix, [sample], self.priors, unscored=True)
+        solver.fit(
+            0, self.growth_tol, self.settings.max_iter, selects=False, share=tuning.STARTING_SHARE
+        )
         self.root.coefficients["value"] = sample.coefficients["value"]
 
     def _start_from(self, similar: JointModel) -> None:
-        """Take the values of the terms that both models have."""
+        """Start from the values of the terms that a similar model has too."""
         fields, n_outputs = ["feature", "kind", "low", "high"], self.matrix.n_outputs
         place_of = {term: i for i, term in enumerate(similar.matrix.terms[fields].tolist())}
         places = np.array([place_of.get(term, -1) for term in self.matrix.terms[fields].tolist()])
@@ -125,7 +142,9 @@ class JointModel:
         own = self.root.coefficients
         own["variance"][own["role"] == Role.CURVE] = self.priors.variances[Role.CURVE]
         solver = Solver(self.matrix, [self.root], self.priors)
-        solver.fit(0, self.growth_tol, self.settings.max_iter, False, tuning.STARTING_SHARE)
+        solver.fit(
+            0, self.growth_tol, self.settings.max_iter, selects=False, share=tuning.STARTING_SHARE
+        )
         solver.describe()
         self.straighten_tails()
         self.solve(n_updates=0, share=tuning.STARTING_SHARE)
@@ -142,7 +161,10 @@ class JointModel:
 
     @property
     def first_bend_price(self) -> float:
-        """It allows for how many curves could be found by chance, and falls as some prove real."""
+        """What a feature's first bend must gain beyond its own price.
+
+        It allows for how many curves could be found by chance, and falls as some prove real.
+        """
         n_curves = max(len(self.terms.lines), 1) * self.matrix.n_outputs
         n_curved = self.matrix.n_curved(self.root)
         return (method.FIRST_BEND_PRICE + 2 * math.log(n_curves)) / (1 + n_curved)
@@ -155,9 +177,9 @@ class JointModel:
 
     def offer_curves(self) -> int:
         """Give the base more ramps as candidates, where the residuals ask. Return how many."""
-        return (
-            self._curves.offer(self.root, self.priors, self.first_bend_price) if self._curves else 0
-        )
+        if not self._curves:
+            return 0
+        return self._curves.offer(self.root, self.priors, self.first_bend_price)
 
     def solve(
         self,
@@ -170,7 +192,10 @@ class JointModel:
     ) -> Solver:
         """Fit and select the coefficients of ``tops`` and all below them, or of the whole tree.
 
-        The arguments are as for ``Solver``. Candidates that are not selected are forgotten.
+        The priors are learnt ``n_updates`` times. Pass ``unscored`` if the matrix's scores are out
+        of date. The steps end at a Newton decrement of ``tol`` plus ``share`` of the loss.
+        Candidates that are not selected are then forgotten. Returns the solver, which has the
+        history.
         """
         tops = tops or [self.root]
         if unscored:
@@ -179,21 +204,18 @@ class JointModel:
         tol = self.growth_tol if tol is None else tol
         solver.fit(n_updates, tol, self.settings.max_iter, selects, share)
         for segment in (each for top in tops for each in top.walk()):
-            self._forget_unused(segment)
+            keeps = self.keeps_plain_terms and segment is self.root
+            segment.forget_unused(self.matrix.n_plain if keeps else 0)
         return solver
 
     def rescore(self) -> None:
         """Compute the scores and losses anew, after coefficients or splits have been removed."""
         self.matrix.reset_scores()
-        Solver(self.matrix, [self.root], self.priors, True).rescore()
-
-    def _forget_unused(self, segment: Segment) -> None:
-        keeps = self.keeps_plain_terms and segment is self.root
-        segment.forget_unused(self.matrix.n_plain if keeps else 0)
+        Solver(self.matrix, [self.root], self.priors, unscored=True).rescore()
 
 
 def first_fit(data: TrainingSet, settings: LeafSettings, design_effect: float) -> JointModel:
-    """A new model, in which a far value is a code only if its rows leave the feature's line."""
+    """Return a new model, in which a far value is a code only if its rows leave the line."""
     if settings.n_hinges or not data.far_codes:
         return JointModel(with_confirmed_codes(data, settings), settings, design_effect)
     model = JointModel(data, settings, design_effect)
@@ -202,20 +224,24 @@ def first_fit(data: TrainingSet, settings: LeafSettings, design_effect: float) -
 
 
 def with_confirmed_codes(data: TrainingSet, settings: LeafSettings) -> TrainingSet:
-    """The same rows, without the far values that lie on their feature's line among the codes."""
+    """Return the same rows, with far values that lie on their feature's line no longer as codes."""
     if not data.far_codes or data.targets.n_classes == 1:
         return data
     return _confirmed_by(JointModel(data, replace(settings, n_hinges=0)))
 
 
 def _confirmed_by(model: JointModel) -> TrainingSet:
+    """Return the model's rows, with the far values that its lines explain marked as amounts.
+
+    If there are none, the result is ``model.data`` itself.
+    """
     data = model.data
     model.solver.describe()
     terms = model.matrix.terms
     root = model.root
     places = np.arange(root.n_coefficients).reshape(len(terms), -1).tolist()  # by term and output
     is_slope = np.isin(terms["kind"], (TermKind.LINE, TermKind.FLAG))
-    quantities = set(data.no_codes)
+    quantities = set(data.not_codes)
     for feature, values in data.far_codes.items():
         is_own = terms["feature"] == feature
         for line in (is_own & is_slope).nonzero()[0]:
@@ -230,6 +256,6 @@ def _confirmed_by(model: JointModel) -> TrainingSet:
                 squared_z = departure(root, places[code], places[line], reach)
                 if is_plausible and squared_z < method.SIGNIFICANT:
                     quantities.add((feature, value))
-    if quantities == data.no_codes:
+    if quantities == data.not_codes:
         return data
-    return replace(data, no_codes=frozenset(quantities))
+    return replace(data, not_codes=frozenset(quantities))

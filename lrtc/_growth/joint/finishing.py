@@ -1,4 +1,7 @@
-"""The last steps of a joint model: all coefficients together, and then only those worth reading."""
+"""The last steps of a joint model: fits all coefficients together, and keeps those worth reading.
+
+``fitting`` calls ``finish`` on the pruned tree. It also meets ``max_coefficients``.
+"""
 
 from __future__ import annotations
 
@@ -18,14 +21,19 @@ from .growth import offer_changes
 def finish(model: JointModel, was_pruned: bool) -> Solver:
     """Fit a pruned tree as a whole, offer every segment more, and drop what adds nothing.
 
-    Returns the solver of the last fit.
+    ``was_pruned`` says that the matrix's scores may still hold splits that are gone. Returns the
+    solver of the last fit.
     """
     segments, settings = model.root.walk(), model.settings
+
+    # 1. Fit all coefficients together.
     if len(segments) > 1:
         model.root.forget_unused()  # each of the base's candidates costs a column in every leaf
         model.solve(n_updates=0, unscored=was_pruned)
     elif was_pruned:
         model.rescore()
+
+    # 2. Offer more candidates, select among them, and learn the priors again.
     model.offer_curves()
     if len(segments) > 1:
         _offer_more_changes(model)
@@ -34,22 +42,31 @@ def finish(model: JointModel, was_pruned: bool) -> Solver:
             _offer_all_changes(model, segment)
     model.keeps_plain_terms = False
     model.solve(n_updates=2)
+
+    # 3. Shorten the model: drop weak coefficients and tails, and merge levels that are alike.
     if settings.selects:
-        Solver(model.matrix, [model.root], model.priors).describe(_least_worth_reading(model))
+        Solver(model.matrix, [model.root], model.priors).describe(_drop_threshold(model))
         for segment in segments:
             segment.forget_unused()
-    is_over_budget = settings.max_coefficients and _count(model) > settings.max_coefficients
+    is_over_budget = (
+        settings.max_coefficients and _count_coefficients(model) > settings.max_coefficients
+    )
     if model.straighten_tails() or is_over_budget:
         model.solve(n_updates=0, selects=False, unscored=True)
     if settings.selects:
         if settings.max_coefficients is not None:
             _meet_budget(model, settings.max_coefficients)
         _merge_levels(model)
+
+    # 4. Fit what is left, to the user's tolerance.
     return model.solve(n_updates=0, selects=False, tol=settings.tol, unscored=True)
 
 
 def _offer_more_changes(model: JointModel) -> None:
-    """Offer them to every segment. A heavier child's sums are its parent's less its sibling's."""
+    """Offer a few more changes to every segment below the root.
+
+    Only the smaller child of each split is summed. Its sibling's sums are the parent's less those.
+    """
     matrix, terms = model.matrix, model.matrix.changeable_terms(model.root)
 
     def offer_to_children(pair: tuple[Segment, TermSums]) -> list[tuple[Segment, TermSums]]:
@@ -65,8 +82,8 @@ def _offer_more_changes(model: JointModel) -> None:
         level = [pair for pairs in found for pair in pairs]
 
 
-def _least_worth_reading(model: JointModel) -> float:
-    """The squared z-score under which a coefficient is dropped.
+def _drop_threshold(model: JointModel) -> float:
+    """Return the squared z-score under which a coefficient is dropped.
 
     Beyond a floor, one per cent more coefficients must take ``LOSS_PER_SIZE`` per cent off the log
     loss, or off the root mean squared error, in which each row counts for one nat. A significant
@@ -74,7 +91,7 @@ def _least_worth_reading(model: JointModel) -> float:
     """
     priors = model.priors
     nats = priors.total_weight if model.matrix.has_dispersion else model.root.loss
-    worth = 2 * method.LOSS_PER_SIZE * nats / priors.price_factor / _count(model)
+    worth = 2 * method.LOSS_PER_SIZE * nats / priors.price_factor / _count_coefficients(model)
     return min(method.DROP_PRICE + worth, method.SIGNIFICANT)
 
 
@@ -98,6 +115,8 @@ def _merge_levels(model: JointModel) -> None:
     is_level &= n_levels[terms["feature"]] > 2
     if np.count_nonzero(is_level) < 2:
         return
+
+    # Sort the levels by value, within each segment, feature and output.
     places = is_level.nonzero()[0]
     key = owners.astype(np.int64) * len(n_levels) + terms["feature"]
     key = (key * model.matrix.n_outputs + own["output"])[places]
@@ -105,6 +124,8 @@ def _merge_levels(model: JointModel) -> None:
     places, key = places[order], key[order]
     weight = (own["precision"] + 1 / np.maximum(own["variance"], 1e-300))[places]
     total, starts = weight * own["value"][places], np.arange(len(places))
+
+    # ``starts`` marks the runs of merged levels. Each round joins the locally closest pairs.
     while len(starts) > 1:
         sizes, sums = np.add.reduceat(weight, starts), np.add.reduceat(total, starts)
         cost = np.diff(sums / sizes) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1])
@@ -116,7 +137,9 @@ def _merge_levels(model: JointModel) -> None:
         starts = starts[np.append(True, ~merges)]
     if len(starts) == len(places):
         return
-    # The solver finds a leader as the nearest coefficient before those that follow it.
+
+    # The first level of a run is its leader, whose value the others share. The solver takes the
+    # nearest coefficient before them for their leader, so the records are put in that order.
     sizes = np.diff(starts, append=len(places))
     levels = own.take(places)
     levels["leader"] = levels["term"][starts].repeat(sizes)
@@ -132,14 +155,17 @@ def _merge_levels(model: JointModel) -> None:
 
 
 def _meet_budget(model: JointModel, most: int) -> None:
-    """Drop the weakest coefficients a few at a time, and the splits that are left without any."""
+    """Drop the weakest coefficients in rounds, until at most ``most`` are left.
+
+    A split goes too once it has no coefficient left.
+    """
     n_outputs = model.matrix.n_outputs
     if most < n_outputs:
         raise OverBudgetError(f"max_coefficients is {most}, but {n_outputs} classes need one each.")
     least = n_outputs * (1 + sum(segment.is_imposed for segment in model.root.walk()))
     if most < least:
         raise OverBudgetError(f"max_coefficients is {most}, but segments needs {least} intercepts.")
-    while (count := _count(model)) > most:
+    while (count := _count_coefficients(model)) > most:
         # Dropping a change may save a split's intercept too, so only half of the excess goes.
         _drop_weakest(model, math.ceil(min(method.BUDGET_SHARE * count, (count - most) / 2)))
         _prune_empty_splits(model.root)
@@ -164,7 +190,7 @@ def _drop_weakest(model: JointModel, most: int) -> None:
     _set_roles(records, roles)
     solver.describe(squares[weakest].max(initial=0) * (1 + 1e-6) + 1e-12)
     _set_roles(records, own["role"])
-    solver.fit(0, method.GROWTH_TOL, method.BUDGET_STEPS, False)
+    solver.fit(0, method.GROWTH_TOL, method.BUDGET_STEPS, selects=False)
     for segment in segments:
         segment.forget_unused()
 
@@ -177,25 +203,25 @@ def _set_roles(records: list[np.ndarray], roles: np.ndarray) -> None:
 
 
 def _prune_empty_splits(root: Segment) -> None:
+    """Remove the splits below which nothing changes, except for the user's own."""
     for segment in reversed(root.walk()):
         if not segment.is_imposed and not any(c.children or c.n_used for c in segment.children):
             segment.children = ()
 
 
-def _count(model: JointModel) -> int:
-    """At most how many coefficients the finished model has.
+def _count_coefficients(model: JointModel) -> int:
+    """Return an upper bound on the number of coefficients in the finished model.
 
-    A split has an intercept for each output that changes below it. A point is stored apart from its
-    feature's slopes, so it needs a coefficient wherever they have one.
+    A split has an intercept for each output that changes below it. The indicator of a single value
+    is stored apart from its feature's slopes, so it needs a coefficient wherever they have one.
     """
     segments, terms = model.root.walk(), model.matrix.terms
     own, owners = model.root.all_coefficients()
     is_change = (own["variance"] > 0) & (owners > 0)
     count = model.root.n_used + np.count_nonzero(own["term"][is_change])
     changed: dict[Segment, set[int]] = {segment: set() for segment in segments}  # in it or below
-    for owner, output in zip(
-        *(x[is_change].tolist() for x in (owners, own["output"])), strict=True
-    ):
+    outputs = own["output"][is_change].tolist()
+    for owner, output in zip(owners[is_change].tolist(), outputs, strict=True):
         changed[segments[owner]].add(output)
     for segment in reversed(segments):
         below = {output for child in segment.children for output in changed[child]}

@@ -1,4 +1,17 @@
-"""Grows the tree of a joint model a level at a time, and prunes it. No rows are held out."""
+"""Chooses the splits of a joint model, a level at a time, and prunes them. No rows are held out.
+
+Fitting two children for every cut would be far too slow. So a leaf's cuts are narrowed down:
+
+1. Search (``_search_cuts``). A score test on the leaf's residuals rates every cut, and up to three
+   go on.
+2. Trial (``_try_cut``). Each side of such a cut is offered its best changes, which are selected on
+   the quadratic model of the loss. The cut with the highest net gain wins (``_choose_split``).
+3. Fit (``_make_splits``). The winners of all leaves are made and fitted. Each records its *gain*,
+   the drop in training loss, and its *charge*, what chance alone would gain.
+
+``prune`` then keeps the subtrees whose gains beat a multiple of their charges. With
+``criterion="gini"`` or ``"log_loss"``, CART's best cut takes the place of step 1.
+"""
 
 from __future__ import annotations
 
@@ -10,91 +23,89 @@ import numpy as np
 
 from ..._config import method
 from ..._config.settings import FitSettings
-from ..._joint.score_tests import CutTest, TermSums, noise_of, noise_of_move
+from ..._joint.score_tests import CutTest, TermSums, crossing_costs, noise_of, noise_of_move
 from ..._joint.solver import Role, Segment, Solver
 from ..._native.team import map_calls
 from ..._splitter import Impurity, SortedColumns, Split, best_splits
 from ..._typing import Ints
-from ..sampling import sample_rows, sampled_leaf_minimum
-from ..split_rule import SplitSpace
+from ..split_search import SplitSpace, sample_rows, sampled_leaf_minimum
 from .base import JointModel
-from .thresholds import move_threshold
 
 
-class Trial(NamedTuple):
-    """A split, with its children and their candidates, and what it is expected to gain in nats."""
+class SplitTrial(NamedTuple):
+    """A cut that has been tried, but not yet made."""
 
     split: Split
-    branch: Ints
-    children: tuple[Segment, Segment]
-    net_gain: float
+    branch: Ints  # the child of each of the leaf's rows
+    children: tuple[Segment, Segment]  # with their candidates
+    net_gain: float  # the expected gain in nats, less half the charge for its coefficients
     sums: TermSums  # of the segment that is split
 
 
 class Growth:
-    """Splits the segments of a model whose base is fitted.
-
-    Each split records its ``gain`` in nats, and the ``charge`` that stands for what chance would
-    gain.
-    """
+    """Grows the tree of a ``model`` whose base is fitted. The model is changed in place."""
 
     def __init__(self, model: JointModel, settings: FitSettings) -> None:
         self.model, self.data, self.matrix = model, model.data, model.matrix
         self._by_model = settings.growth.criterion == "model"
-        self._space = SplitSpace(
-            model.data, settings.growth, settings.size.prunes and not self._by_model
-        )
+        screens = settings.size.prunes and not self._by_model
+        self._space = SplitSpace(model.data, settings.growth, screens)
         self._max_depth = min(settings.growth.max_depth, (settings.growth.max_leaves or 10**9) - 1)
-        self._is_patient = not (self._by_model or settings.size.prunes)
+        self._never_gives_up = not (self._by_model or settings.size.prunes)
         self._terms = model.matrix.changeable_terms(model.root)
         # One of many terms pays for its choice in its own price.
         is_counted = self.matrix.terms["is_one_of_many"][: self.matrix.n_plain] == 0
         self._n_choices = int(np.count_nonzero(is_counted)) * self.matrix.n_outputs
-        self._sorted: dict[Segment, SortedColumns] = {}
-        self._n_sure = 0  # splits that have paid the first multiplier
+        self._sorted: dict[Segment, SortedColumns] = {}  # that leaves have inherited
+        self._n_paying = 0  # splits that have paid the first multiplier
         model.keeps_plain_terms = self.matrix.n_outputs == 1
 
     @property
     def multiplier(self) -> float:
         """The share of its charge that a split must pay. It falls as several prove real."""
         first, lowest = method.FIRST_MULTIPLIER, method.LOWEST_MULTIPLIER
-        return lowest + (first - lowest) / (1 + max(self._n_sure - 1, 0) / method.SURE_SPLITS)
+        return lowest + (first - lowest) / (1 + max(self._n_paying - 1, 0) / method.SURE_SPLITS)
 
     def grow(self, frontier: list[Segment], on_level: Callable[[], object]) -> None:
         """Split the leaves of ``frontier``, and go on until splits stop paying their charges."""
         model, n_levels = self.model, 0
         while frontier := [leaf for leaf in frontier if self._can_split(leaf)]:
+            is_joint = n_levels < method.JOINT_LEVELS
             self._terms = model.matrix.changeable_terms(model.root)
-            trials = map_calls(self._best_trial, frontier, self._work_of)
-            parents = self._make_splits(frontier, trials, n_levels < method.JOINT_LEVELS)
-            if self._by_model and n_levels < method.JOINT_LEVELS:
+            trials = map_calls(self._choose_split, frontier, self._work_of)
+            parents = self._make_splits(frontier, trials, is_joint)
+            if self._by_model and is_joint:
                 self._move_thresholds(parents)
-            self._sorted = {
-                c: self._sorted[c] for p in parents for c in p.children if c in self._sorted
-            }
-            self._n_sure += sum(
-                parent.gain > method.FIRST_MULTIPLIER * parent.charge for parent in parents
-            )
-            if self._n_sure:
-                model.lower_prices()
-            frontier, n_levels = [child for p in parents for child in p.children], n_levels + 1
-            for parent in parents:
-                pays = parent.gain > self.multiplier * parent.charge
-                for child in parent.children:
-                    child.n_failures = 0 if pays or self._is_patient else parent.n_failures + 1
+            self._count_failures(parents)
+
+            frontier = [child for parent in parents for child in parent.children]
+            self._sorted = {leaf: self._sorted[leaf] for leaf in frontier if leaf in self._sorted}
+            n_levels += 1
+            # A split that pays can reveal a curve that it had hidden.
             if n_levels < method.JOINT_LEVELS and any(not leaf.n_failures for leaf in frontier):
                 model.offer_curves()
             on_level()
         self._sorted.clear()
 
+    def _count_failures(self, parents: Sequence[Segment]) -> None:
+        """Update the multiplier, and count the unpaid splits in a row above each child."""
+        self._n_paying += sum(each.gain > method.FIRST_MULTIPLIER * each.charge for each in parents)
+        if self._n_paying:
+            self.model.lower_prices()
+        for parent in parents:
+            pays = parent.gain > self.multiplier * parent.charge
+            for child in parent.children:
+                child.n_failures = 0 if pays or self._never_gives_up else parent.n_failures + 1
+
     def _move_thresholds(self, parents: Sequence[Segment]) -> None:
-        """Of those that pay their charges. Moved rows call for another fit."""
+        """Refine the thresholds of the new splits that pay, and fit again if any row moved."""
         paying = [parent for parent in parents if parent.gain > parent.charge]
-        moved = [move_threshold(self.model, parent, self._space.min_leaf) for parent in paying]
+        moved = [_move_threshold(self.model, parent, self._space.min_leaf) for parent in paying]
         if any(moved):
             self.model.solve(n_updates=0)
 
     def _can_split(self, leaf: Segment) -> bool:
+        """Return whether a leaf's depth, failures, weight and loss allow another split."""
         return (
             leaf.depth < self._max_depth
             and leaf.n_failures < method.PATIENCE
@@ -103,40 +114,18 @@ class Growth:
         )
 
     def _work_of(self, leaf: Segment) -> float:
+        """Return a rough count of the operations for a leaf, by which threads share the work."""
         return 64.0 * leaf.n_rows * (8 + self.data.cells.n_columns)
 
-    def _sums(self, segment: Segment) -> TermSums:
+    def _term_sums(self, segment: Segment) -> TermSums:
+        """Return the sums, over a segment's rows, of the terms that a child may change."""
         return TermSums(self.matrix, segment, self._terms, with_residuals=True)
 
-    def _cuts(
-        self,
-        leaf: Segment,
-        sums: TermSums,
-        sample: Segment,
-        columns: SortedColumns,
-        min_leaf: float,
-        boost: np.ndarray | None = None,
-        is_optional: bool = True,
-    ) -> list[Split]:
-        """The cuts worth a trial: the two best with slopes, and the best by intercepts alone."""
-        if not self._by_model:
-            impurity = Impurity(self.data.targets, columns.rows, self._space.criterion)
-            return best_splits(columns, impurity, min_leaf)
-        priors = self.model.priors
-        test = CutTest(
-            self.matrix, leaf, sample, sums, priors, noise_of(leaf, self.matrix, priors), boost
-        )
-        if sample is not leaf:
-            min_leaf = sampled_leaf_minimum(min_leaf, test.total_count / leaf.weight)
-        cuts = best_splits(columns, test, min_leaf, n_best=2)
-        # Chance alone gives a score of about twice this, so no trial is worth making under it.
-        if cuts and is_optional and cuts[0].gain < math.log(cuts[0].n_cuts) * priors.price_factor:
-            return []
-        plain = best_splits(columns, test.without_slopes(), min_leaf)
-        return cuts + [cut for cut in plain if not any(map(cut.is_like, cuts))]
+    def _choose_split(self, leaf: Segment) -> SplitTrial | None:
+        """Return the trial of a leaf's best cut, or None if no cut is worth growing.
 
-    def _best_trial(self, leaf: Segment) -> Trial | None:
-        """Search a leaf, or a sample of a large one, and try the best cuts on all its rows."""
+        A large leaf is searched on a sample, but the trials always read all its rows.
+        """
         rows, min_leaf = self.matrix.order[leaf.rows].copy(), self._space.min_leaf
         sampled, boost = sample_rows(self.data, rows) if self._by_model else (rows, None)
         if sampled is rows:
@@ -146,10 +135,13 @@ class Growth:
             sample, columns = Segment(0, len(sampled), None, positions), self._space.sort(sampled)
         else:
             return None
-        best, sums = None, self._sums(leaf)
+
+        best, sums = None, self._term_sums(leaf)
         for margin in 1, 1.25, 2:  # a cut at a sample's leaf minimum may fall short on all rows
-            cuts = self._cuts(leaf, sums, sample, columns, margin * min_leaf, boost)
-            trials = [self._try(leaf, sums, cut, cut.route(self.data.cells, rows)) for cut in cuts]
+            cuts = self._search_cuts(leaf, sums, sample, columns, margin * min_leaf, boost)
+            trials = [
+                self._try_cut(leaf, sums, cut, cut.route(self.data.cells, rows)) for cut in cuts
+            ]
             allowed = [
                 trial
                 for trial in trials
@@ -160,7 +152,11 @@ class Growth:
                     best = trial
             if len(allowed) == len(trials):
                 break
-        if best is None or not self._is_worth_growing(best):
+        if best is None:
+            return None
+        # The bar is low, because a weak split can lead to a strong one, and pruning follows.
+        bar = method.GROWTH_SHARE * math.log(best.split.n_cuts)
+        if self._by_model and not best.net_gain > bar:
             return None
         if sample is leaf and self._space.can_inherit(columns):
             parts = rows[best.branch == 0], rows[best.branch == 1]
@@ -168,16 +164,46 @@ class Growth:
             self._sorted.update(zip(best.children, halves, strict=True))
         return best
 
-    def _is_worth_growing(self, trial: Trial) -> bool:
-        """The bar is low, because a weak split can lead to a strong one, and pruning follows."""
-        if self._by_model:
-            return trial.net_gain > method.GROWTH_SHARE * math.log(trial.split.n_cuts)
-        return True
+    def _search_cuts(
+        self,
+        leaf: Segment,
+        sums: TermSums,
+        sample: Segment,
+        columns: SortedColumns,
+        min_leaf: float,
+        boost: np.ndarray | None = None,
+        is_optional: bool = True,
+    ) -> list[Split]:
+        """Return the cuts worth a trial: the two best with slopes, and the best by intercepts.
 
-    def _try(self, leaf: Segment, sums: TermSums, split: Split, branch: Ints) -> Trial:
-        """Offer both sides their best changes, and select among them on the quadratic model."""
+        ``sample`` is the leaf itself, or a sample of it whose classes are weighted by ``boost``.
+        ``columns`` holds its sorted rows. If the split ``is_optional`` and even the best cut is
+        weak, none is returned.
+        """
+        if not self._by_model:
+            impurity = Impurity(self.data.targets, columns.rows, self._space.criterion)
+            return best_splits(columns, impurity, min_leaf)
+        priors = self.model.priors
+        noise = noise_of(leaf, self.matrix, priors)
+        test = CutTest(self.matrix, leaf, sample, sums, priors, noise, boost)
+        if sample is not leaf:
+            min_leaf = sampled_leaf_minimum(min_leaf, test.total_count / leaf.weight)
+        cuts = best_splits(columns, test, min_leaf, n_best=2)
+        # Chance alone gives a score of about twice this, so no trial is worth making under it.
+        if cuts and is_optional and cuts[0].gain < math.log(cuts[0].n_cuts) * priors.price_factor:
+            return []
+        plain = best_splits(columns, test.without_slopes(), min_leaf)
+        return cuts + [cut for cut in plain if not any(map(cut.is_like, cuts))]
+
+    def _try_cut(self, leaf: Segment, sums: TermSums, split: Split, branch: Ints) -> SplitTrial:
+        """Estimate what a cut would gain, without a Newton step on the rows.
+
+        Both sides are offered their best changes, which are selected on the quadratic model of the
+        loss.
+        """
         matrix, priors, n_outputs = self.matrix, self.model.priors, self.matrix.n_outputs
-        noise, count = noise_of(leaf, matrix, priors), method.N_OFFERED * min(n_outputs, 2)
+        noise = noise_of(leaf, matrix, priors)
+        count = method.N_OFFERED * min(n_outputs, 2)
         children = matrix.sides(leaf, branch)
         is_right_lighter = children[1].weight < children[0].weight * (1 - 1e-9)
         lighter, heavier = children[::-1] if is_right_lighter else children
@@ -193,17 +219,20 @@ class Growth:
         charge = self._coefficient_charge(children)
         for child in children:
             child.reset_candidates()
-        return Trial(split, branch, children, gain - split.selection_bias - charge / 2, sums)
+        return SplitTrial(split, branch, children, gain - split.selection_bias - charge / 2, sums)
 
     def _coefficient_charge(self, children: Sequence[Segment]) -> float:
-        """A price for each coefficient, and a share of the log of the ways to choose them."""
+        """Return the nats that the children's coefficients would gain by chance.
+
+        That is an amount for each, and a share of the log of the number of ways to choose them.
+        """
         count = sum(child.n_used for child in children)
         choices = max(2 * self._n_choices, 2 * count)
         ways = math.lgamma(choices + 1) - math.lgamma(count + 1) - math.lgamma(choices - count + 1)
         return method.COEFFICIENT_CHARGE * count + method.CHOICE_CHARGE * ways
 
     def _make_splits(
-        self, leaves: Sequence[Segment], trials: Sequence[Trial | None], is_joint: bool
+        self, leaves: Sequence[Segment], trials: Sequence[SplitTrial | None], is_joint: bool
     ) -> list[Segment]:
         """Make the splits, fit them, and record their gains. Return the segments that were split.
 
@@ -219,6 +248,7 @@ class Growth:
                 parents.append(leaf)
         if not parents:
             return parents
+
         map_calls(self.matrix.partition, parents, self._work_of)
         before = [parent.loss for parent in parents]
         scores = self.matrix.scores.copy() if self.matrix.has_dispersion else None
@@ -229,9 +259,8 @@ class Growth:
                 noise = max(noise, noise_of_move(parent, self.matrix, scores))
             drop = (loss - parent.loss) / noise / model.priors.price_factor
             parent.gain = drop - parent.split.selection_bias
-            parent.charge = math.log(parent.split.n_cuts) + self._coefficient_charge(
-                parent.children
-            )
+            for_coefficients = self._coefficient_charge(parent.children)
+            parent.charge = math.log(parent.split.n_cuts) + for_coefficients
         return parents
 
 
@@ -262,3 +291,55 @@ def keep_best_splits(root: Segment, max_leaves: int) -> None:
         leaves += best.children
     for leaf in leaves:
         leaf.undo_split()
+
+
+def _move_threshold(model: JointModel, parent: Segment, min_leaf: float) -> bool:
+    """Move a fitted split's threshold to where its children's equations fit the rows best.
+
+    The search places a cut by the residuals of the unsplit model, whose curves blur a jump. So the
+    threshold moves across nearby rows if that gains more than the charge for choosing a cut.
+
+    The children must be leaves. They keep their coefficients, and the matrix's scores follow.
+    Returns whether the threshold moved.
+    """
+    matrix, split, first = model.matrix, parent.split, parent.rows.start
+    if split.level_branch is not None:
+        return False
+    rows = matrix.order[parent.rows].copy()
+    x = model.data.column(split.feature, rows).astype(float)
+    noise = model.priors.dispersion * noise_of(parent, matrix, model.priors)
+    best_gain, best = math.log(split.n_cuts) * noise * model.priors.price_factor, None
+    # On each side, add up what the rows nearest to the threshold would gain by crossing it.
+    for child, sign in zip(parent.children, (-1, 1), strict=True):
+        distance = sign * x[child.rows.start - first : child.rows.stop - first]
+        count = min(max(parent.n_rows // method.SEARCH_CUTS, method.FEWEST_NEARBY), child.n_rows)
+        near = np.argpartition(distance, count - 1)[:count]
+        near = near[np.argsort(distance[near])]
+        places = (child.rows.start + near).astype(np.int32)
+        costs, moves = crossing_costs(matrix, child, places)
+        moved = np.cumsum(model.data.weights_of(rows[places - first]))
+        is_allowed = distance[near[:-1]] < distance[near[1:]]
+        is_allowed &= child.weight - moved[:-1] >= min_leaf * (1 - 1e-9)
+        gains = np.where(is_allowed, -np.cumsum(costs)[:-1], -np.inf)
+        if len(gains) and gains.max() > best_gain:
+            end = int(gains.argmax()) + 1
+            best_gain, best = gains.max(), (places[: end + 1], moves[:, :end])
+    if best is None:
+        return False
+
+    places, moves = best
+    matrix.scores[:, places[:-1]] += moves
+    below, above = np.sort(x[places[-2:] - first])
+    middle = below / 2 + above / 2
+    split.threshold = middle if below <= middle < above else below
+    children = matrix.sides(parent, split.route(model.data.cells, rows))
+    for new, old in zip(children, parent.children, strict=True):
+        new.coefficients = old.coefficients
+        assert new.positions is not None  # its rows have yet to move
+        own = new.positions[new.rows]
+        own[:] = own[np.argsort(rows[own - first])]  # a segment's rows stay in the table's order
+    if not np.isnan(x).any():
+        split.fallback = int(children[1].weight > children[0].weight * (1 + 1e-9))
+    parent.children = children
+    matrix.partition(parent)
+    return True

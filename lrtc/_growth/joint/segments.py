@@ -1,7 +1,8 @@
-"""The user's segments in a joint model.
+"""Adds the user's ``segments`` to the growth of a joint model.
 
 A tree that is grown below them must find each split again in every segment, from a part of the
-rows. So a second, shared tree is fitted without them, and can be repeated under each.
+rows. So ``fitting`` also fits a *shared* tree without them, repeats it under each segment, and
+keeps the better of the two.
 """
 
 from __future__ import annotations
@@ -16,29 +17,31 @@ from ..._config.settings import FitSettings
 from ..._joint.solver import Role, Segment
 from ..._splitter import SortedColumns, Split
 from ..._typing import Ints
-from ..segments import Imposed
+from ..segments import ImposedSplit
 from .base import JointModel
-from .growth import Growth, Trial
+from .growth import Growth, SplitTrial
 
 
 class SegmentedGrowth(Growth):
     """Growth that can start from splits that the user imposes."""
 
     def best_cut(self, rows: Ints, feature: int) -> Split | None:
-        """The best cut on one feature of some rows, under the base. No split may be made yet."""
+        """Return the best cut of some rows on one feature, if any. Call this before any split."""
         space, root = self._space.only_on(feature), self.model.root
         part = Segment(0, len(rows), root, rows)
         part.weight, part.loss = root.weight, root.loss
         columns = SortedColumns(self.data.cells, rows, space.features, self.data.encoding.n_levels)
-        cuts = self._cuts(part, self._sums(part), part, columns, space.min_leaf, is_optional=False)
+        cuts = self._search_cuts(
+            part, self._term_sums(part), part, columns, space.min_leaf, is_optional=False
+        )
         return cuts[0] if cuts else None
 
-    def impose(self, segments: Imposed | None) -> list[Segment]:
+    def impose(self, segments: ImposedSplit | None) -> list[Segment]:
         """Make the user's splits, and return their leaves."""
         level, leaves = [(self.model.root, segments)], []
         while level:
-            trials: list[Trial | None] = []
-            below: list[tuple[Segment, Imposed | None]] = []
+            trials: list[SplitTrial | None] = []
+            below: list[tuple[Segment, ImposedSplit | None]] = []
             for leaf, imposed in level:
                 while imposed:
                     branch = imposed.split.route(self.data.cells, self.matrix.order[leaf.rows])
@@ -46,7 +49,7 @@ class SegmentedGrowth(Growth):
                         break
                     imposed = imposed.below[branch[0]]  # a fold lacks the other side
                 if imposed:
-                    trial = self._try(leaf, self._sums(leaf), imposed.split, branch)
+                    trial = self._try_cut(leaf, self._term_sums(leaf), imposed.split, branch)
                     trials.append(trial)
                     leaf.is_imposed = True
                     below += zip(trial.children, imposed.below, strict=True)
@@ -57,11 +60,12 @@ class SegmentedGrowth(Growth):
             level = below
         return leaves
 
-    def shared_settings(self, segments: Imposed, settings: FitSettings) -> FitSettings | None:
-        """The settings of a tree that fits under every segment, or None if there is to be none.
+    def shared_settings(self, segments: ImposedSplit, settings: FitSettings) -> FitSettings | None:
+        """Return the settings of a tree that fits under every segment, or None for no such tree.
 
         There is none without pruning or selection, where each segment is to get all of its own
-        splits or changes, and none with a least gain, which a repeated split need not reach.
+        splits or changes. There is none with a least gain either, which a repeated split need not
+        reach.
         """
         growth = settings.growth
         max_depth = growth.max_depth - segments.depth
@@ -71,7 +75,7 @@ class SegmentedGrowth(Growth):
             return None
         return replace(settings, growth=replace(growth, max_depth=max_depth, max_leaves=max_leaves))
 
-    def repeat_under(self, segments: Imposed) -> float:
+    def repeat_under(self, segments: ImposedSplit) -> float:
         """Put the user's splits above the finished tree, which is repeated in each segment.
 
         Its coefficients keep the values that all rows gave them, and the segments take changes for
@@ -139,7 +143,7 @@ def _credit_above(leaf: Segment, feature: int, gain: float) -> None:
 
 
 def optimism(root: Segment) -> float:
-    """By about how many nats a tree fits its own rows better than new ones."""
+    """Return about how many nats better a tree fits its own rows than it would new ones."""
     segments = root.walk()
     grown = [each.split for each in segments if each.children and not each.is_imposed]
     n_choices = sum(each.n_used for each in segments)
@@ -148,7 +152,7 @@ def optimism(root: Segment) -> float:
 
 
 def training_loss(model: JointModel) -> float:
-    """The negative log-likelihood at the model's last pass, but for a constant."""
+    """Return the negative log-likelihood at the model's last pass, up to a constant."""
     if model.matrix.has_dispersion:
         return model.root.weight / 2 * math.log(max(model.root.loss, 1e-300))
     return model.root.loss

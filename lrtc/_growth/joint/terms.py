@@ -1,4 +1,8 @@
-"""The plain terms of a joint model, before any curve: a line for each number, and indicators."""
+"""Chooses the plain terms of a joint model: a line for each number, and indicators.
+
+``JointModel`` builds ``PlainTerms`` first. The ramps of curves are added to its matrix later. Terms
+in one *group* share a prior variance, and a group is usually one feature.
+"""
 
 from __future__ import annotations
 
@@ -22,8 +26,8 @@ LISTED = -1  # in place of a dense column
 _LEAST_WIDTH = 1e-280  # of a ramp: over less, a slope would overflow
 
 
-class Term(NamedTuple):
-    """A ``TERM`` record. ``lrtc/_joint/solver.pxd`` explains the fields."""
+class TermRecord(NamedTuple):
+    """One record of dtype ``TERM``. ``lrtc/_joint/solver.pxd`` explains the fields."""
 
     low: float
     high: float
@@ -54,11 +58,11 @@ class PlainTerms:
         check_term_limits(data, self.used, self.codes, settings.n_hinges or 0)
         self.least, self.greatest, self.fill = np.full((3, len(n_levels)), np.nan)
         self.n_groups, self.has_tails = 1, False
-        self._records = [Term(0, 1, 0, 1, 0, -1, TermKind.INTERCEPT, 0, 0)]
+        self._records = [TermRecord(0, 1, 0, 1, 0, -1, TermKind.INTERCEPT, 0, 0)]
         self._more_records: list[np.ndarray] = []
         self._columns: list[int] = []
         self._masked: dict[int, Floats] = {}
-        self._orders = {order.feature: order for order in settings.signs or ()}
+        self._signs = {signed.feature: signed for signed in settings.signs or ()}
 
         numbers, sparse_columns = self._dense_and_sparse((self.used & (n_levels < 0)).nonzero()[0])
         self._add_numbers(numbers)
@@ -69,19 +73,17 @@ class PlainTerms:
         parts = [np.array(self._records, TERM), *self._more_records]
         terms = np.frombuffer(bytearray().join(part.data for part in parts), TERM)
         is_single = data.is_large and settings.tol >= tuning.TOL_FOR_FLOATS
+        columns = np.array(self._columns, np.int32)
         self.matrix = TermMatrix(
-            data.cells,
-            data.targets,
-            data.family,
-            terms,
-            np.array(self._columns, np.int32),
-            self._masked,
-            entries,
-            is_single,
+            data.cells, data.targets, data.family, terms, columns, self._masked, entries, is_single
         )
 
     def _dense_and_sparse(self, features: Ints) -> tuple[Ints, Ints]:
-        """Set apart the columns of a wide sparse matrix that are mostly zeros, and lack codes."""
+        """Return the features to hold as dense columns, and those to list by their entries.
+
+        The listed ones are the columns of a wide sparse matrix that are mostly zeros and have no
+        codes.
+        """
         cells = self.data.cells
         if not cells.is_sparse:
             return features, features[:0]
@@ -91,6 +93,7 @@ class PlainTerms:
         return features[~is_sparse[features]], features[is_sparse[features]]
 
     def _new_column(self, feature: int) -> int:
+        """Give a feature a dense column in the matrix, and return its index."""
         self._columns.append(feature)
         return len(self._columns) - 1
 
@@ -98,11 +101,13 @@ class PlainTerms:
         self.n_groups += 1
         return self.n_groups - 1
 
-    def _sorted(self, features: Ints) -> SortedSample:
-        """The ordinary values of some numbers, with the true extremes at their ends."""
+    def _sorted_columns(self, features: Ints) -> SortedSample:
+        """Return the sorted ordinary values of some numbers, with the true extremes at the ends."""
         data, n_rows = self.data, self.data.cells.n_rows
         if not data.cells.is_sparse and n_rows <= tuning.SORTED_ROWS and not self.codes:
-            return _rows_of(data.sorted_sample, data.sorted_sample.features.searchsorted(features))
+            return _some_features(
+                data.sorted_sample, data.sorted_sample.features.searchsorted(features)
+            )
         most = n_rows if data.cells.is_sparse else tuning.ROWS_FOR_CURVES
         sample = sort_columns(data.cells, data.targets.weights, features, most, self.codes)
         if n_rows <= most:
@@ -119,7 +124,8 @@ class PlainTerms:
         return sample
 
     def _add_numbers(self, features: Ints) -> None:
-        data, sample = self.data, self._sorted(features)
+        """Add the terms of dense numbers: a line or hinges, and indicators of gaps and codes."""
+        data, sample = self.data, self._sorted_columns(features)
         n_distinct, knots = knots_of(sample.values, sample.weights)
         self.least[features], self.greatest[features] = knots[:, 0], knots[:, -1]
         filled = [j for j in features.tolist() if data.has_gaps[j] or j in self.codes]
@@ -131,7 +137,8 @@ class PlainTerms:
 
         # So many lines can fit anything, so they share a variance, and get no curves.
         most = min(max(data.total_weight / 2, method.MANY_LEVELS), method.MANY_TERMS)
-        are_many, fills = len(features) > most, self.fill.tolist()
+        are_many = len(features) > most
+        fills = self.fill.tolist()
         shared_group = self._new_group()
         places, lines = [], []
         for place, (feature, own) in enumerate(zip(features.tolist(), knots.tolist(), strict=True)):
@@ -142,7 +149,7 @@ class PlainTerms:
                 self._add_gap_and_codes(feature, column, group)
             if not own[-1] / 2 - own[0] / 2 > _LEAST_WIDTH:
                 continue
-            order = self._orders.get(feature)
+            signed = self._signs.get(feature)
             fill = own[0] if math.isnan(fills[feature]) else fills[feature]
             kind = TermKind.LINE if n_distinct[place] > 2 else TermKind.FLAG
             may_curve = kind == TermKind.LINE and not are_many
@@ -151,18 +158,22 @@ class PlainTerms:
                 places.append(place)
                 lines.append(len(self._records))
                 low, high = self._without_long_tails(own)
-            group, sign = shared_group if are_many else group, order.sign if order else 0
-            line = Term(low, high, 0, 1, fill, feature, kind, column, group, are_many, sign)
+            group = shared_group if are_many else group
+            sign = signed.sign if signed else 0
+            line = TermRecord(low, high, 0, 1, fill, feature, kind, column, group, are_many, sign)
             if may_curve and self.settings.n_hinges:
-                self._add_hinges(line, _rows_of(sample, np.array([place])))
+                self._add_hinges(line, _some_features(sample, np.array([place])))
             else:
                 self._records.append(line)
         curved = np.array(places, np.intp)
-        self.sample, self.knots = _rows_of(sample, curved), knots.take(curved, axis=0)
+        self.sample, self.knots = _some_features(sample, curved), knots.take(curved, axis=0)
         self.lines = np.array(lines, np.int32)
 
     def _add_gap_and_codes(self, feature: int, column: int, group: int) -> None:
-        """A code is missing to the slopes, so its indicator reads a second copy of the column."""
+        """Add an indicator for a feature's missing values, and one for each of its codes.
+
+        The slopes read a code as missing, so the indicators read a second copy of the column.
+        """
         values = [np.nan] if self.data.has_gaps[feature] else []
         if feature in self.codes:
             self._masked[column], column = self.codes[feature], self._new_column(feature)
@@ -170,7 +181,10 @@ class PlainTerms:
         self._records += [_indicator(feature, value, column, group) for value in values]
 
     def _without_long_tails(self, knots: list[float]) -> tuple[float, float]:
-        """A line stops short of a long tail, in which a few rows could set the slope of all."""
+        """Return the ends of a line, given its feature's knots.
+
+        It stops short of a long tail, in which a few rows could set the slope of all.
+        """
         low, first_decile, *_, last_decile, high = knots
         width = last_decile - first_decile
         if self.settings.clip and _LEAST_WIDTH < width < math.inf:
@@ -181,8 +195,8 @@ class PlainTerms:
         self.has_tails |= (low, high) != (knots[0], knots[-1])
         return low, high
 
-    def _add_hinges(self, line: Term, sample: SortedSample) -> None:
-        """A line for each interval between the quantiles that the user asked for."""
+    def _add_hinges(self, line: TermRecord, sample: SortedSample) -> None:
+        """Add a line for each interval between the quantiles that ``n_hinges`` asks for."""
         shares = np.linspace(0, 1, (self.settings.n_hinges or 0) + 2)[1:-1]
         knots = sorted({line.low, *sample.quantiles(shares)[:, 0].tolist(), line.high})
         for low, high in pairwise(knots):
@@ -197,8 +211,8 @@ class PlainTerms:
         n_levels = self.data.encoding.n_levels
         for feature in features[n_levels[features] == 2].tolist():
             column, group = self._new_column(feature), self._new_group()
-            order = self._orders.get(feature)
-            sign = order.sign * (2 * order.levels[1] - 1) if order else 0
+            signed = self._signs.get(feature)
+            sign = signed.sign * (2 * signed.levels[1] - 1) if signed else 0
             self._records.append(_indicator(feature, 1, column, group, sign))
         features = features[n_levels[features] > 2]
         if not len(features):
@@ -222,7 +236,7 @@ class PlainTerms:
         return level_entries(cells, features, firsts, is_rare, len(self._records))
 
     def _add_sparse_columns(self, features: Ints) -> tuple[Any, ...]:
-        """Add a slope for each, and an indicator for any gaps. Return their entries.
+        """Add a slope for each sparse column, and an indicator for any gaps. Return their entries.
 
         Columns with about as many entries share a variance.
         """
@@ -239,14 +253,16 @@ class PlainTerms:
         squares = np.bincount(place, (values / largest[place]) ** 2, len(features))
         unit = np.maximum(largest * np.sqrt(squares / counts.clip(1)), _LEAST_WIDTH)
 
-        slopes = _repeated(Term(0, 1, 0, 1, 0, 0, TermKind.FLAG, LISTED, 0, True), len(features))
+        slopes = _repeated(
+            TermRecord(0, 1, 0, 1, 0, 0, TermKind.FLAG, LISTED, 0, True), len(features)
+        )
         slopes["feature"], slopes["high"] = features, unit
         slopes["floor"], slopes["ceiling"] = least / unit, greatest / unit
         size_class = np.unique(np.log2(counts + 1) // 2, return_inverse=True)[1]
         slopes["group"] = self.n_groups + size_class
         self.n_groups += int(size_class.max()) + 1
-        for feature, order in self._orders.items():
-            slopes["sign"][features == feature] = order.sign
+        for feature, signed in self._signs.items():
+            slopes["sign"][features == feature] = signed.sign
         gapped = self.data.has_gaps[features].nonzero()[0]
         self.fill[features[gapped]] = 0
         gaps = _repeated(_indicator(0, np.nan, LISTED, self._new_group()), len(gapped))
@@ -260,15 +276,16 @@ class PlainTerms:
         return table.indptr.astype(np.int64), numbers, values
 
 
-def _indicator(feature: int, value: float, column: int, group: int, sign: int = 0) -> Term:
-    return Term(value, 1, 0, 1, 0, feature, TermKind.INDICATOR, column, group, False, sign)
+def _indicator(feature: int, value: float, column: int, group: int, sign: int = 0) -> TermRecord:
+    return TermRecord(value, 1, 0, 1, 0, feature, TermKind.INDICATOR, column, group, False, sign)
 
 
-def _repeated(term: Term, count: int) -> np.ndarray:
+def _repeated(term: TermRecord, count: int) -> np.ndarray:
     return np.array([term], TERM).repeat(count)
 
 
-def _rows_of(sample: SortedSample, places: Ints) -> SortedSample:
+def _some_features(sample: SortedSample, places: Ints) -> SortedSample:
+    """Return the part of a sample that holds the features at these ``places``."""
     if len(places) == len(sample.features):
         return sample
     weights = None if sample.weights is None else sample.weights[places]

@@ -1,4 +1,8 @@
-"""What each leaf's rows are like, and the same model described by those rows."""
+"""Counts the rows of each leaf, and rewrites a tree so that it describes those rows.
+
+A tree stores each leaf's weight, its rate, and the means of its terms. A refit and a Dask fit
+replace these by those of their own rows, before they fit any coefficient.
+"""
 
 from __future__ import annotations
 
@@ -16,44 +20,47 @@ from .._training.family import Family
 from .._typing import Floats
 from .tree_rows import TreeRows
 
-_ROUNDING = 1e-6  # of a standard deviation over a mean, if squares are summed about 0
+_ROUNDING = 1e-6  # a deviation under this share of its mean is only rounding error
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
-    """By leaf. Those of two tables add up to that of both."""
+class LeafStatistics:
+    """The totals and moments of each leaf's rows. Those of two tables can be added with ``+``."""
 
     totals: Floats  # as ``Targets.totals`` gives them
-    weight: Floats
-    centre: Floats  # of each term
-    scale: Floats
+    weight: Floats  # (n_leaves,)
+    centre: Floats  # (n_leaves, n_terms) each term's mean
+    scale: Floats  # (n_leaves, n_terms) its standard deviation
     n_rows: int
-    counts: Floats | None  # as in ``Record``
+    counts: Floats | None  # of the bins of a binned model, as in ``Record``
 
-    def __add__(self, other: Census) -> Census:
+    def __add__(self, other: LeafStatistics) -> LeafStatistics:
         weight = self.weight + other.weight
         share = (other.weight / np.maximum(weight, 1e-300))[:, None]
         centre, scale = pooled(share, (self.centre, self.scale), (other.centre, other.scale))
         n_rows = self.n_rows + other.n_rows
         counts = None if self.counts is None or other.counts is None else self.counts + other.counts
-        return Census(self.totals + other.totals, weight, centre, scale, n_rows, counts)
+        return LeafStatistics(self.totals + other.totals, weight, centre, scale, n_rows, counts)
 
 
-def take_census(rows: TreeRows, with_terms: bool = True) -> Census:
-    """Unless it is ``with_terms``, the centres and scales are the tree's own."""
+def leaf_statistics(rows: TreeRows, with_terms: bool = True) -> LeafStatistics:
+    """Return the statistics of these rows. Unless ``with_terms``, the tree's moments are kept."""
     leaves, targets = rows.tree.leaves, rows.data.targets
     totals = np.array([targets.totals(own) for own in rows.rows])
     weight = totals.sum(axis=1) if targets.n_classes else totals[:, 0]
     centre, scale = leaves.centre, leaves.scale
     if with_terms and len(leaves.terms):
-        centre, scale = _moments(rows)
+        centre, scale = _term_moments(rows)
     tree, cells = rows.tree, rows.data.cells
     counts = count_bins(tree, cells, targets.values, targets.weights) if has_bins(tree) else None
-    return Census(totals, weight, centre, scale, cells.n_rows, counts)
+    return LeafStatistics(totals, weight, centre, scale, cells.n_rows, counts)
 
 
-def _moments(rows: TreeRows) -> tuple[Floats, Floats]:
-    """Each term's mean and standard deviation in each leaf. A leaf without rows keeps its own."""
+def _term_moments(rows: TreeRows) -> tuple[Floats, Floats]:
+    """Return each term's mean and standard deviation in each leaf, as (n_leaves, n_terms).
+
+    A leaf without rows keeps those that the tree has.
+    """
     leaves, columns = rows.tree.leaves, rows.columns(rows.tree, with_class_weights=False)
     every, n_terms = np.arange(columns.matrix.n_terms, dtype=np.int32), len(leaves.terms)
     held = [leaf for leaf, own in enumerate(rows.rows) if len(own)]
@@ -71,20 +78,30 @@ def _moments(rows: TreeRows) -> tuple[Floats, Floats]:
     return centre, scale
 
 
-def described(tree: Tree, census: Census, family: Family, weight_unit: float = 1.0) -> Tree:
-    """The same equations, about the means of the counted rows and with their weights and rates."""
-    leaves, totals, weight = tree.leaves, by_node(tree, census.totals), by_node(tree, census.weight)
+def with_statistics(
+    tree: Tree, statistics: LeafStatistics, family: Family, weight_unit: float = 1.0
+) -> Tree:
+    """Return the tree with the weights, rates and means of the counted rows.
+
+    The equations are centred on the new means, and the intercepts make up for that. Weights are
+    multiplied by ``weight_unit``.
+    """
+    leaves, totals, weight = (
+        tree.leaves,
+        _sums_by_node(tree, statistics.totals),
+        _sums_by_node(tree, statistics.weight),
+    )
     value, has_rows = tree.value.copy(), weight > 0
     value[has_rows] = family.constant_fits(totals[has_rows])
     weight = np.maximum(weight, NEXT_TO_NOTHING * weight[0]) * weight_unit
     intercept = leaves.intercept + np.einsum(
-        "mkj,mj->mk", leaves.coef, census.centre - leaves.centre
+        "mkj,mj->mk", leaves.coef, statistics.centre - leaves.centre
     )
-    leaves = replace(leaves, intercept=intercept, centre=census.centre, scale=census.scale)
+    leaves = replace(leaves, intercept=intercept, centre=statistics.centre, scale=statistics.scale)
     changes = tree.changes
     if changes:
-        shares = census.weight / census.weight.sum()
-        centre = census.centre[0] + shares @ (census.centre - census.centre[0])
+        shares = statistics.weight / statistics.weight.sum()
+        centre = statistics.centre[0] + shares @ (statistics.centre - statistics.centre[0])
         intercept = changes.intercept.copy()
         moves = changes.coef * (centre - changes.centre)[changes.term]
         np.add.at(intercept, (changes.node, changes.output), moves)
@@ -93,8 +110,8 @@ def described(tree: Tree, census: Census, family: Family, weight_unit: float = 1
     return replace(tree, leaves=leaves, changes=changes, weight=weight, value=value)
 
 
-def by_node(tree: Tree, by_leaf: Floats) -> Floats:
-    """Each node's sum over the leaves at and below it."""
+def _sums_by_node(tree: Tree, by_leaf: Floats) -> Floats:
+    """Return, for each node, the sum of ``by_leaf`` over the leaves at and below it."""
     sums = np.zeros((tree.n_nodes, *by_leaf.shape[1:]))
     sums[tree.equation >= 0] = by_leaf
     for depth in range(int(tree.depth.max()), 0, -1):

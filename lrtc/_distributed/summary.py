@@ -1,4 +1,8 @@
-"""The first pass: the rows, the classes, and each column's levels, gaps, range and spread."""
+"""The first pass over partitions: counts the rows and classes, and describes each column.
+
+Each partition gives a ``TableSummary``, and these are added up. ``sampling`` plans its sample from
+the total.
+"""
 
 from __future__ import annotations
 
@@ -15,20 +19,21 @@ from .._data.table_columns import TableColumn
 from .._data.tables import Source
 from .._data.targets import as_vector, checked_weights, encode_labels
 from .._typing import Bools, Ints
-from .partitions import Rows
+from .partitions import Rows, without_zero_weights
 
 # A value, and the first partition that holds it.
-Sighting = tuple[float, int]
+ValueAndPartition = tuple[float, int]
 
 
 class Spread(NamedTuple):
-    """Of a column's numbers."""
+    """The count, mean and standard deviation of a column's numbers."""
 
     n_rows: int = 0
     mean: float = 0.0
     deviation: float = 0.0
 
     def joined(self, other: Spread) -> Spread:
+        """Return the spread of both sets of numbers together."""
         share = other.n_rows / max(self.n_rows + other.n_rows, 1)
         with np.errstate(over="ignore", invalid="ignore"):  # as for one partition's
             mean, deviation = pooled(share, self[1:], other[1:])
@@ -39,39 +44,42 @@ _NO_SPREAD = Spread()
 
 
 @dataclass(frozen=True, eq=False)
-class ColumnSurvey:
-    """A gap is the level None. A numeric column has no other levels."""
+class ColumnSummary:
+    """The levels, range and spread of one column. Those of two partitions add up with ``+``.
 
-    counts: Counter[Any]
+    A missing value is the level None. A numeric column has no other levels.
+    """
+
+    counts: Counter[Any]  # the rows of each level
     first: dict[Any, int]  # the partition in which each level is first seen
-    low: Sighting = (np.inf, 0)
-    minus_high: Sighting = (np.inf, 0)
+    low: ValueAndPartition = (np.inf, 0)
+    minus_high: ValueAndPartition = (np.inf, 0)  # negated, so that ties go to the first partition
     spread: Spread = _NO_SPREAD
-    has_too_many: bool = False
+    has_too_many: bool = False  # levels, which are then not listed
 
-    def __add__(self, other: ColumnSurvey) -> ColumnSurvey:
+    def __add__(self, other: ColumnSummary) -> ColumnSummary:
         counts = self.counts + other.counts
         ends = min(self.low, other.low), min(self.minus_high, other.minus_high)
         spread = self.spread.joined(other.spread)
         if self.has_too_many or other.has_too_many or len(counts) > MAX_LEVELS:
-            return ColumnSurvey(Counter(), {}, *ends, spread, True)
-        return ColumnSurvey(counts, other.first | self.first, *ends, spread)
+            return ColumnSummary(Counter(), {}, *ends, spread, True)
+        return ColumnSummary(counts, other.first | self.first, *ends, spread)
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
-    """Of the rows that have some weight."""
+class TableSummary:
+    """The classes and columns of the rows that have some weight. Two add up with ``+``."""
 
     sizes: dict[int, int]  # by partition
     classes: Counter[Any]  # the rows of each; a numeric target has the one class None
-    class_weights: Counter[Any]
-    columns: list[ColumnSurvey]
+    class_weights: Counter[Any]  # the total sample weight of each
+    columns: list[ColumnSummary]
 
-    def __add__(self, other: Survey) -> Survey:
+    def __add__(self, other: TableSummary) -> TableSummary:
         classes = self.classes + other.classes
         check_limit(len(classes), MAX_CLASSES, "classes (to predict a number, use LinearModelTree)")
         columns = [a + b for a, b in zip(self.columns, other.columns, strict=True)]
-        return Survey(
+        return TableSummary(
             self.sizes | other.sizes, classes, self.class_weights + other.class_weights, columns
         )
 
@@ -80,18 +88,8 @@ class Survey:
         return sum(self.sizes.values())
 
 
-def weighed(rows: Rows) -> Rows | None:
-    """Without the rows of weight zero; None if that is all of them."""
-    if rows.sample_weight is None:
-        return rows
-    if not np.any(np.asarray(rows.sample_weight)):
-        return None
-    weights = checked_weights(rows.sample_weight, len(rows.X))
-    return rows if weights is None or weights.all() else rows.take(weights > 0)
-
-
 def strata(rows: Rows, classify: bool) -> tuple[list[Any], Ints]:
-    """The classes in these rows, and each row's position among them."""
+    """Return the classes in these rows, and each row's position among them."""
     if not classify:
         return [None], np.zeros(len(rows.X), np.intp)
     classes, codes = encode_labels(as_vector(rows.y, len(rows.X), "y"))
@@ -99,13 +97,18 @@ def strata(rows: Rows, classify: bool) -> tuple[list[Any], Ints]:
 
 
 def source_of(X: Any) -> Source:
-    """Stored by column, as it is about to be read."""
+    """Return a partition as a ``Source`` that is quick to read column by column."""
     return Source(np.asfortranarray(X) if isinstance(X, np.ndarray) else X)
 
 
-def survey(given: Rows, index: int, classify: bool, marked: Bools) -> Survey | None:
-    """``marked`` are the numeric columns that hold levels."""
-    rows = weighed(given)
+def summarise_partition(
+    given: Rows, index: int, classify: bool, marked: Bools
+) -> TableSummary | None:
+    """Return the summary of partition ``index``, or None if it has no weight.
+
+    ``marked`` is the mask of the columns that ``categorical_features`` lists.
+    """
+    rows = without_zero_weights(given)
     if rows is None:
         return None
     labels, codes = strata(rows, classify)
@@ -115,29 +118,33 @@ def survey(given: Rows, index: int, classify: bool, marked: Bools) -> Survey | N
         for each in (None, weights)
     )
 
-    def read(j: int, column: TableColumn) -> ColumnSurvey:
-        return (_levels if marked[j] or column.holds_levels() else _numbers)(column, index)
+    def read(j: int, column: TableColumn) -> ColumnSummary:
+        return (_summarise_levels if marked[j] or column.holds_levels() else _summarise_numbers)(
+            column, index
+        )
 
     source = source_of(rows.X)
-    return Survey({index: len(codes)}, counts, totals, each_column(read, source, source.names))
+    return TableSummary(
+        {index: len(codes)}, counts, totals, each_column(read, source, source.names)
+    )
 
 
-def _levels(column: TableColumn, index: int) -> ColumnSurvey:
+def _summarise_levels(column: TableColumn, index: int) -> ColumnSummary:
     positions, values = column.factorize()
     sizes = np.bincount(positions.astype(np.intp) + 1, minlength=len(values) + 1)
     if np.count_nonzero(sizes) > MAX_LEVELS:
-        return ColumnSurvey(Counter(), {}, has_too_many=True)
+        return ColumnSummary(Counter(), {}, has_too_many=True)
     counts = +Counter(dict(zip([None, *values], sizes.tolist(), strict=True)))
-    return ColumnSurvey(counts, dict.fromkeys(counts, index))
+    return ColumnSummary(counts, dict.fromkeys(counts, index))
 
 
-def _numbers(column: TableColumn, index: int) -> ColumnSurvey:
+def _summarise_numbers(column: TableColumn, index: int) -> ColumnSummary:
     x, counts = column.numbers(), Counter[Any]()
     if (gaps := np.isnan(x)).any():
         x, counts[None] = x[~gaps], int(gaps.sum())
     first = dict.fromkeys(counts, index)
     if not len(x):
-        return ColumnSurvey(counts, first)
+        return ColumnSummary(counts, first)
     with np.errstate(over="ignore", invalid="ignore"):  # such a column has no row to boost
         spread = Spread(len(x), float(x.mean()), float(x.std()))
-    return ColumnSurvey(counts, first, (float(x.min()), index), (-float(x.max()), index), spread)
+    return ColumnSummary(counts, first, (float(x.min()), index), (-float(x.max()), index), spread)
