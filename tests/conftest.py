@@ -152,9 +152,10 @@ def assert_identical(first, second):
     """Two trees, or parts of trees, agree bit for bit."""
     for field in fields(first):
         ours, theirs = getattr(first, field.name), getattr(second, field.name)
-        if isinstance(ours, np.ndarray):
+        if isinstance(ours, np.ndarray | bool):
             np.testing.assert_array_equal(ours, theirs, err_msg=field.name)
         else:
+            assert type(ours) is type(theirs)
             assert_identical(ours, theirs)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from lrtc._config.settings import resolve
 from lrtc._growth.summarising import summarise
-from lrtc._model.tree import MISSING, SLOPE, SPECIAL, Changes, Equations, Terms
+from lrtc._model.tree import MISSING, SLOPE, SPECIAL, Changes, Terms, TermStatistics
 from lrtc._refit.new_rows import new_rows
 
 
@@ -27,22 +27,17 @@ def with_random_changes(model, X, y, seed=0):
         intercept[first + rng.integers(2)] = 0
     table[old.n_nodes - 1 : 0 : -old.n_nodes] = 0  # the last node, unless it is the root
     intercept[old.n_nodes - 1 : 0 : -old.n_nodes] = 0
-    node, output, term = (each.astype(np.int32) for each in table.nonzero())
-    mean = values.mean(axis=0)
-    changes = Changes(mean, intercept, node, output, term, table[node, output, term])
+    changes = Changes(True, values.mean(axis=0), intercept, table)
 
-    ends, paths = model.apply(X), [old.path(leaf) for leaf in old.leaf_nodes]
+    ends = model.apply(X)
     own = [values[ends == leaf] for leaf in old.leaf_nodes]
     centre = np.array([each.mean(axis=0) for each in own])
     scale = np.array([each.std(axis=0) * (np.ptp(each, axis=0) > 0) for each in own])
-    coef = np.array([table[path].sum(axis=0) for path in paths])
-    at_mean = np.array([intercept[path].sum(axis=0) for path in paths])
-    at_centre = at_mean + np.einsum("mkj,mj->mk", coef, centre - mean)
-    bounds = (np.tile(each, (len(paths), 1)) for each in (low, high))
-    leaves = Equations(terms, at_centre, coef, centre, scale, *bounds)
+    bounds = (np.tile(each, (len(own), 1)) for each in (low, high))
+    statistics = TermStatistics(centre, scale, *bounds)
 
     new = copy.copy(model)
-    new.tree_ = replace(old, leaves=leaves, changes=changes)
+    new.tree_ = replace(old, terms=terms, changes=changes, statistics=statistics)
     new.summary_ = summarise(new_rows(model, X, y, None), y, new.tree_, resolve(vars(model)))
     return new
 

@@ -21,6 +21,7 @@ from .._config.settings import FitSettings, LeafSettings
 from .._data.identifiers import are_all_distinct, are_row_labels, may_label_rows
 from .._data.targets import checked_weights, read_class_weights
 from .._growth.fitting import Fitted
+from .._model.changes import shifted
 from .._model.records import FoldRecord
 from .._model.tree import Tree
 from .._refit.moves import Moves
@@ -124,11 +125,7 @@ def at_true_rates(tree: Tree, data: TrainingSet, sample: DrawnSample) -> Tree:
         return tree  # the sample's class weights have undone the rates
     logs = np.log(_enrichment(sample, data.family.classes))
     shift = logs - logs.mean() if len(logs) > 2 else logs[-1:] - logs[0]
-    tree = replace(tree, leaves=replace(tree.leaves, intercept=tree.leaves.intercept - shift))
-    if not tree.changes:
-        return tree
-    intercept = np.vstack([tree.changes.intercept[0] - shift, tree.changes.intercept[1:]])
-    return replace(tree, changes=replace(tree.changes, intercept=intercept))
+    return shifted(tree, -shift)
 
 
 def weighted_to_all(data: TrainingSet, sample: DrawnSample, discount: float) -> TrainingSet:
@@ -166,7 +163,7 @@ def penalties(moves: Moves, fitted: Fitted, settings: LeafSettings) -> tuple[Flo
     start = TreeRows(fitted.tree, fitted.data).sums(own)
     factors = _restandardising(moves)
     gradient_offset = start.gradient * factors
-    if fitted.tree.changes:  # a child's intercept was shrunk or left out on the sample's evidence
+    if fitted.tree.has_base:  # a child's intercept was shrunk or left out on the sample's evidence
         gradient_offset[~moves.is_of_term] = 0
     return gradient_offset, _ridges(own, start, fitted.data, settings) * factors
 
@@ -177,7 +174,7 @@ def _ridges(moves: Moves, start: Sums, data: TrainingSet, settings: LeafSettings
     A ridge toward zero is minus the gradient of the loss, over the coefficient's value.
     """
     tree, is_of_term = moves.tree, moves.is_of_term
-    if settings.is_pooled and not tree.changes and tree.n_nodes > 1:  # ridges draw to a parent
+    if settings.is_pooled and not tree.has_base and tree.n_nodes > 1:  # ridges draw to a parent
         if settings.alpha is None:
             return moves.ridge
         return np.where(is_of_term, data.penalty(settings.alpha), moves.ridge)

@@ -64,7 +64,7 @@ class Block:
     def is_whole_range(self, i: int) -> bool:
         """Whether a slope's bounds are just the range of its feature, which the notes give."""
         feature, terms = self.features[i], self.equation.terms
-        if self.reader.tree.changes and terms is self.reader.tree.leaves.terms:
+        if self.reader.tree.has_base and terms is self.reader.tree.leaves.terms:
             return _is_line(terms, self.equation.index[i])
         first = terms.feature[: terms.n_slopes].searchsorted([feature, feature + 1])
         return bool(first[1] - first[0] == 1)
@@ -239,7 +239,7 @@ def plane_block(reader: Reader, node: int, most: int | None) -> Block:
 def leaf_block(reader: Reader, node: int, outputs: Ints, most: int | None) -> Block:
     tree = reader.tree
     block = Block(reader, reader.leaves.at(node).times(reader.sign), outputs, most)
-    if not tree.changes:
+    if not tree.has_base:
         return block
     coef, equation = tree.leaves.coef[tree.equation[node]], block.equation
     curves = _curves(block, reader.effects.total(node))

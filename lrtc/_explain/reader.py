@@ -88,7 +88,7 @@ class Reader(View):
         """
         groups: dict[Any, list[int]] = {}
         for i, feature in enumerate(features.tolist()):
-            may_share = self.tree.changes and not self.is_number(feature)
+            may_share = self.tree.has_base and not self.is_number(feature)
             groups.setdefault((feature, *coef[:, i].tolist()) if may_share else i, []).append(i)
         return [np.array(group) for group in groups.values()]
 

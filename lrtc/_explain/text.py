@@ -97,15 +97,15 @@ def export_text(
 
 
 def _shows_changes(reader: Reader, form: str | None) -> bool:
-    changes = reader.tree.changes
+    tree = reader.tree
     if form not in (None, "changes", "full"):
         raise ValueError(f"form must be 'changes', 'full' or None, not {form!r}.")
-    if form == "changes" and not changes:
+    if form == "changes" and not tree.has_base:
         raise ValueError(
             "This model has no base and changes: only a model tree with pooled leaves and "
             "alpha='auto' is fitted as such. Its form is 'full'."
         )
-    if form == "full" or not changes or (reader.tree.n_nodes == 1 and not len(changes.coef)):
+    if form == "full" or not tree.has_base or (tree.n_nodes == 1 and not tree.changes.table.any()):
         return False
     return form == "changes" or bool(getattr(reader.model, "select_terms", True))
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._model.terms import change_table, path_sums
 from .._model.tree import Equations, Terms, Tree
 from .._typing import Bools, Floats, Ints
 
@@ -47,7 +46,7 @@ def plane_parts(tree: Tree) -> Parts:
 
 def leaf_parts(tree: Tree) -> Parts:
     """With the class offset."""
-    parts = _base_and_changes(tree) if tree.changes else _whole(tree.leaves)
+    parts = _base_and_changes(tree) if tree.has_base else _whole(tree.leaves)
     offsets = np.outer(parts.parent < 0, tree.class_offset)
     return replace(parts, intercept=parts.intercept + offsets)
 
@@ -59,7 +58,7 @@ def _whole(equations: Equations) -> Parts:
 
 
 def _base_and_changes(tree: Tree) -> Parts:
-    leaves, ends, coef = tree.leaves, tree.leaf_nodes, change_table(tree)
+    leaves, ends, coef = tree.leaves, tree.leaf_nodes, tree.changes.table.copy()
     centre, low, high = (
         np.broadcast_to(row, (tree.n_nodes, len(row)))
         for row in (tree.changes.centre, leaves.low[0], leaves.high[0])
@@ -76,7 +75,7 @@ def _base_and_changes(tree: Tree) -> Parts:
 def _cancelling(tree: Tree, coef: Floats) -> Bools:
     """The slopes that some leaf's changes undo, and whose value may be far from the centre."""
     leaves, slopes = tree.leaves, slice(tree.leaves.terms.n_slopes)
-    sizes = path_sums(tree, np.abs(coef[:, :, slopes]))
+    sizes = tree.path_sums(np.abs(coef[:, :, slopes]))
     undone = np.where(np.abs(leaves.coef[:, :, slopes]) < _CANCELLED * sizes, sizes, 0)
     with np.errstate(over="ignore", invalid="ignore"):  # a range may be endless
         return undone.max(axis=(0, 1)) * (leaves.high[0] - leaves.low[0]) > _LARGE_PRODUCT

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._model.tree import LEAF, NO_CHANGES, PLANE, STOP, Changes, Equations, Terms, Tree
+from .._model.tree import LEAF, PLANE, STOP, Changes, Equations, Terms, TermStatistics, Tree
 from .._training.dataset import has_gap
 from .._training.terms import NO_TERMS
 from .._training.training_set import TrainingSet
@@ -18,7 +18,7 @@ from .node import Node
 from .split_rule import SplitRule
 from .trends import follows_trends, trend_ranges
 
-_NO_PLANES = Equations(NO_TERMS, np.empty((0, 1)), np.empty((0, 1, 0)), *np.empty((4, 0, 0)))
+NO_PLANES = Equations(NO_TERMS, np.empty((0, 1)), np.empty((0, 1, 0)), *np.empty((4, 0, 0)))
 
 
 def assemble(root: Node, rule: SplitRule, share: float) -> Tree:
@@ -26,12 +26,12 @@ def assemble(root: Node, rule: SplitRule, share: float) -> Tree:
     nodes, leaves = list(root.walk()), rule.leaves
     can_end = [rule.rows_can_stop or not node.children for node in nodes]
     ends = [node for node, is_end in zip(nodes, can_end, strict=True) if is_end]
-    equations = _leaf_equations(ends, leaves, share)
+    changes, statistics = _leaf_equations(ends, leaves, share)
     models = [node.model if is_end else None for node, is_end in zip(nodes, can_end, strict=True)]
     histories = [model.history if model else None for model in models]
     converged = np.array([model.converged if model else True for model in models])
     tree = frozen_tree(
-        nodes, rule.data, equations, histories, converged, NO_CHANGES, rule.gain_unit
+        nodes, rule.data, leaves.terms, changes, statistics, histories, converged, rule.gain_unit
     )
     planes = [node.split for node in nodes if node.children and node.split.feature == PLANE]
     return (
@@ -42,10 +42,11 @@ def assemble(root: Node, rule: SplitRule, share: float) -> Tree:
 def frozen_tree(
     nodes: list[Node],
     data: TrainingSet,
-    equations: Equations,
+    terms: Terms,
+    changes: Changes,
+    statistics: TermStatistics,
     histories: Sequence[list[tuple[float, float]] | None],
     converged: Bools,
-    changes: Changes,
     gain_unit: float = 1.0,
 ) -> Tree:
     """A tree without planes, of ``nodes`` in breadth-first order.
@@ -66,11 +67,13 @@ def frozen_tree(
         level_branch=np.concatenate([np.empty(0, np.int32), *(t for t in tables if t is not None)]),
         plane=_starts([split is not None and split.feature == PLANE for split in splits]),
         equation=_starts([steps is not None for steps in histories]),
-        leaves=equations,
+        family=family.stored,
+        terms=terms,
         changes=changes,
-        planes=_NO_PLANES,
+        statistics=statistics,
+        planes=NO_PLANES,
         class_offset=family.offset,
-        weight=_weights(nodes, data.scale),
+        weight=in_user_units(np.array([node.weight for node in nodes], np.float64), data),
         value=family.constant_fits(np.array([node.totals for node in nodes])),
         gain=np.array([node.gain if node.children else 0.0 for node in nodes]) * gain_unit,
         converged=converged,
@@ -105,7 +108,9 @@ def _stack(items: Sequence[Any], name: str, *shape: int) -> Floats:
     return np.array([getattr(item, name) for item in items], np.float64).reshape(len(items), *shape)
 
 
-def _leaf_equations(nodes: list[Node], leaves: LeafModels, share: float) -> Equations:
+def _leaf_equations(
+    nodes: list[Node], leaves: LeafModels, share: float
+) -> tuple[Changes, TermStatistics]:
     terms, n_outputs = leaves.terms, leaves.data.targets.n_outputs
     models = [node.blended(share) for node in nodes]
     intercept = _stack(models, "intercept", n_outputs)
@@ -118,7 +123,8 @@ def _leaf_equations(nodes: list[Node], leaves: LeafModels, share: float) -> Equa
     coef[:, :, : terms.n_slopes] *= (low < high)[:, None, :]
     coef += 0.0  # which turns -0.0 into 0.0
     intercept, coef = leaves.data.family.units.of_equation(intercept, coef)
-    return Equations(terms, intercept, coef, centre, _stack(models, "scale", len(terms)), low, high)
+    scale = _stack(models, "scale", len(terms))
+    return Changes.at_leaves(intercept, coef), TermStatistics(centre, scale, low, high)
 
 
 def _planes(splits: list[Any], terms: Terms) -> Equations:
@@ -134,9 +140,9 @@ def _planes(splits: list[Any], terms: Terms) -> Equations:
     )
 
 
-def _weights(nodes: list[Node], scale: float) -> Floats:
-    """In the user's units, in which counts are whole again."""
-    weights = np.array([node.weight for node in nodes], np.float64) * scale
+def in_user_units(weights: Floats, data: TrainingSet) -> Floats:
+    """Undo the scaling of the training weights, and round those that are counts again."""
+    weights = weights * data.scale
     whole = np.rint(weights)
     return np.where(np.abs(weights - whole) < 1e-9 * weights, whole, weights)
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._model.tree import Equations, Tree
+from .._model.tree import Changes, TermStatistics, Tree
 from .._splitter import MultiwayNodes
 from .._training.terms import NO_TERMS
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
+from .assembly import NO_PLANES, in_user_units
 
 _LEAST_SHARE = 1e-15
 
@@ -20,7 +21,6 @@ def assemble_nodes(
     n_children, feature = nodes.n_children[:n].copy(), nodes.feature[:n].copy()
     counts = totals.sum(axis=1)
     logits, loss = _constant_models(totals, counts, data.targets.class_weights, smoothing)
-    weight = counts * data.scale
     return Tree(
         first_child=_starts(n_children, first=1),
         n_children=n_children,
@@ -31,10 +31,13 @@ def assemble_nodes(
         level_branch=nodes.level_branch(),
         plane=np.full(n, -1, np.int32),
         equation=np.arange(n, dtype=np.int32),
-        leaves=_constants(logits),
-        planes=_constants(np.empty((0, 1))),
+        family=data.family.stored,
+        terms=NO_TERMS,
+        changes=Changes.at_leaves(logits, np.empty((*logits.shape, 0))),
+        statistics=TermStatistics(*np.empty((4, n, 0))),
+        planes=NO_PLANES,
         class_offset=data.family.offset,
-        weight=np.where(np.abs(weight - weight.round()) < 1e-9 * weight, weight.round(), weight),
+        weight=in_user_units(counts, data),
         value=data.family.constant_fits(totals),
         gain=nodes.gain[:n].copy(),
         converged=np.ones(n, bool),
@@ -45,11 +48,6 @@ def assemble_nodes(
 
 def _starts(sizes: Ints, first: int = 0) -> Ints:
     return np.where(sizes > 0, first + sizes.cumsum() - sizes, -1).astype(np.int32)
-
-
-def _constants(intercept: Floats) -> Equations:
-    n = len(intercept)
-    return Equations(NO_TERMS, intercept, np.empty((*intercept.shape, 0)), *np.empty((4, n, 0)))
 
 
 def _constant_models(

@@ -76,7 +76,7 @@ def _knots(data: TrainingSet, tree: Tree) -> Iterator[tuple[Ints, Floats]]:
     splits = tree.feature >= 0
     yield tree.feature[splits], tree.threshold[splits]
     yield from _bends(tree.leaves)
-    if tree.changes and not data.cells.is_sparse:  # other fits are too quick to afford them
+    if tree.has_base and not data.cells.is_sparse:  # other fits are too quick to afford them
         yield _histograms(data, tree)
     if len(tree.planes.intercept):
         yield from _bends(tree.planes)

@@ -82,7 +82,7 @@ def _find_points(reader: Reader, matrix: Matrix) -> Bools:
     """
     leaves, encoding = reader.tree.leaves, reader.encoding
     terms, is_point = leaves.terms, np.zeros(len(leaves.terms), dtype=bool)
-    if not reader.tree.changes:
+    if not reader.tree.has_base:
         return is_point
     given = getattr(reader.model, "special_values", None) or ()
     named = feature_indices(given, encoding.names, encoding.n_features, "special_values")

@@ -83,12 +83,12 @@ class Effects:
         return self.total(0)
 
     def total(self, node: int) -> Sum:
-        if self.tree.changes:
+        if self.tree.has_base:
             return self._of_changes(self.tree.path(node))
         return self._of_leaves(self._shares(node))
 
     def change(self, node: int) -> Sum:
-        if self.tree.changes or not node:
+        if self.tree.has_base or not node:
             return self._of_changes([node]) if node else self.base
         return self._of_leaves(self._shares(node) - self._shares(self.tree.parent[node]))
 
@@ -96,7 +96,7 @@ class Effects:
     def centre(self) -> Floats:
         """Each term's mean over all training rows."""
         changes = self.tree.changes
-        return changes.centre if changes else self._shares(0) @ self.tree.leaves.centre
+        return changes.centre if changes.has_base else self._shares(0) @ self.tree.leaves.centre
 
     def _shares(self, node: int) -> Floats:
         """Each equation's share of the rows in the leaves below a node."""

@@ -119,11 +119,9 @@ class NodeEquations:
 def change_equations(tree: Tree) -> Equations:
     """An equation for each node's changes, about the means of all training rows."""
     changes, leaves = tree.changes, tree.leaves
-    coef = np.zeros((tree.n_nodes, *leaves.coef.shape[1:]))
-    coef[changes.node, changes.output, changes.term] = changes.coef
     shared = changes.centre, pooled_scale(tree), leaves.low[0], leaves.high[0]
     by_node = (np.broadcast_to(each, (tree.n_nodes, len(each))) for each in shared)
-    return Equations(leaves.terms, changes.intercept, coef, *by_node)
+    return Equations(leaves.terms, changes.intercept, changes.table, *by_node)
 
 
 def _refer_to_first_level(firsts: Ints, coef: Floats, scale: Floats) -> None:

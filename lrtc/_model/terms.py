@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._typing import Bools, Floats, Ints
-from .tree import MISSING, SLOPE, Equations, Terms, Tree
+from .tree import MISSING, SLOPE, Equations, Terms
 
 
 def used_terms(equations: Equations) -> Bools:
@@ -50,36 +50,3 @@ def level_effects(equations: Equations) -> dict[int, Floats]:
             mean = np.einsum("mkj,mj->mk", coef, equations.centre[:, first:stop])
             effects[int(terms.feature[first])] = coef - mean[:, :, None]
     return effects
-
-
-def change_table(tree: Tree) -> Floats:
-    """The coefficients of the base and its changes, with shape (n_nodes, n_outputs, n_terms)."""
-    changes = tree.changes
-    table = np.zeros((tree.n_nodes, *tree.leaves.coef.shape[1:]))
-    table[changes.node, changes.output, changes.term] = changes.coef
-    return table
-
-
-def path_sums(tree: Tree, by_node: Floats) -> Floats:
-    """For each leaf, the sum over the nodes on its path."""
-    sums = by_node.copy()
-    for node, parent in enumerate(tree.parent[1:].tolist(), start=1):
-        sums[node] += sums[parent]
-    return sums[tree.leaf_nodes]
-
-
-def with_reference_children(tree: Tree, intercept: Floats) -> Floats:
-    """New intercepts for the tree's changes, rewritten so that a child whose own is 0 keeps that.
-
-    Its parent takes the amount and its sibling gives it back, so no score moves.
-    """
-    is_reference, intercept = tree.changes.intercept == 0, intercept.copy()
-    for node in np.flatnonzero(tree.n_children)[::-1].tolist():
-        children = tree.children(node)
-        if is_reference[children].any():
-            first = is_reference[children].argmax(axis=0)
-            own = intercept[children.start + first, np.arange(len(first))]
-            amount = own * is_reference[children].any(axis=0)
-            intercept[children] -= amount
-            intercept[node] += amount
-    return intercept

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._typing import Bools, Floats, Ints
+from .family import Family
 from .scorer import Predictor
 
 # Values of ``Terms.level`` that are no level code.
@@ -25,6 +26,9 @@ STOP = -1
 
 # The share of the weight that a refit gives a node without rows, since readers divide by it.
 NEXT_TO_NOTHING = 1e-15
+
+# If the changes on a path cancel to within this share of their sizes, the rest is rounding error.
+_CANCELLED = 1e-11
 
 # The last axis of ``Tree.attribute_scores``.
 CRITERIA = ("logistic", "information_gain", "gain_ratio", "gini")
@@ -102,27 +106,65 @@ class Equations(_FrozenArrays):
 
 @dataclass(frozen=True, eq=False)
 class Changes(_FrozenArrays):
-    """The leaves' equations once more, as a base and what each node changes in it.
+    """The coefficients of the model: a base, and what each node changes in it.
 
-    A row's scores are the sum, over the nodes on its path, of the node's ``intercept`` and of
-    ``coef * (value - centre[term])`` for each of its entries. The root's entries are the base.
-    Values are as in ``Equations``, and all leaves have the same ``low`` and ``high``.
+    With a base, the arrays have a row for each node, and the root's row is the base. The scores of
+    a table row are the sum of ``intercept + table @ (value - centre)`` over the nodes on its path.
     Any node may change any term, or none. Of two children, one may have an intercept of 0.
+
+    Leaves that were fitted independently have an empty base, so each makes its whole equation as
+    its own change. The arrays then have a row only for each node at which rows can end, as
+    ``Tree.equation`` numbers them, and values are measured from that node's own means.
     """
 
-    centre: Floats  # (n_terms,) each term's mean over all training rows
-    intercept: Floats  # (n_nodes, n_outputs); it has no rows in a model of another form
-    node: Ints  # (n_entries,) in order of node, output and term
-    output: Ints
-    term: Ints
-    coef: Floats  # never 0
+    has_base: bool
+    centre: Floats  # (n_terms,) each term's mean over all training rows; empty without a base
+    intercept: Floats  # (n_rows, n_outputs)
+    table: Floats  # (n_rows, n_outputs, n_terms)
+
+    @classmethod
+    def at_leaves(cls, intercept: Floats, table: Floats) -> Changes:
+        """Make the changes of independent leaves from their equations."""
+        return cls(False, np.empty(0), intercept, table)
 
     def __bool__(self) -> bool:
-        return len(self.intercept) > 0
+        raise TypeError("Every tree has changes. Ask tree.has_base.")
+
+    # The entries of a model with a base are its non-zero coefficients, in the order of ``table``.
+
+    @cached_property
+    def _entries(self) -> tuple[Ints, ...]:
+        return self.table.nonzero()
+
+    @property
+    def node(self) -> Ints:
+        return self._entries[0]
+
+    @property
+    def output(self) -> Ints:
+        return self._entries[1]
+
+    @property
+    def term(self) -> Ints:
+        return self._entries[2]
+
+    @cached_property
+    def coef(self) -> Floats:
+        return self.table[self._entries]
 
 
-_NO_INTS = np.empty(0, np.int32)
-NO_CHANGES = Changes(np.empty(0), np.empty((0, 0)), _NO_INTS, _NO_INTS, _NO_INTS, np.empty(0))
+@dataclass(frozen=True, eq=False)
+class TermStatistics(_FrozenArrays):
+    """What training recorded of each term, for each node at which rows can end.
+
+    Scoring needs them too: a slope is clipped to its range, and a value that training never had
+    is scored as the mean. Leaves that share a base all have the same ranges.
+    """
+
+    centre: Floats  # (n_equations, n_terms) the term's mean over the node's training rows
+    scale: Floats  # (n_equations, n_terms) its standard deviation there; 0 if it was not fitted
+    low: Floats  # (n_equations, n_slopes) may be -inf
+    high: Floats  # (n_equations, n_slopes) may be +inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +193,10 @@ class Tree(_FrozenArrays):
     level_branch: Ints  # a branch or STOP for every level of every categorical split
     plane: Ints  # (n_nodes,) -1 unless the node is a plane
     equation: Ints  # (n_nodes,) -1 where no row can end
-    leaves: Equations
+    family: Family
+    terms: Terms
+    changes: Changes
+    statistics: TermStatistics
     planes: Equations  # one output
     class_offset: Floats  # (n_outputs,) what class weights add to pooled leaves; else 0
     weight: Floats  # (n_nodes,) training rows, counted by sample weight
@@ -160,11 +205,50 @@ class Tree(_FrozenArrays):
     converged: Bools  # (n_nodes,)
     history: Floats  # (n, 3) node, penalised loss and gradient norm per solver iteration
     attribute_scores: Floats  # (n_nodes, n_features, n_scores) in a multiway tree; else empty
-    changes: Changes = NO_CHANGES
 
     @property
     def n_nodes(self) -> int:
         return len(self.feature)
+
+    @property
+    def has_base(self) -> bool:
+        """Whether the leaves share a base equation, as those of a joint model do."""
+        return self.changes.has_base
+
+    @cached_property
+    def leaves(self) -> Equations:
+        """Derive the full equation of each node at which rows can end, about its own means."""
+        changes, statistics = self.changes, self.statistics
+        intercept, coef = changes.intercept, changes.table
+        if self.has_base:
+            coef = self.path_sums(changes.table)
+            coef[np.abs(coef) <= _CANCELLED * self.path_sums(np.abs(changes.table))] = 0
+            offsets = statistics.centre - changes.centre
+            intercept = self.path_sums(intercept) + (coef * offsets[:, None]).sum(axis=2)
+        return Equations(
+            self.terms,
+            intercept,
+            coef,
+            statistics.centre,
+            statistics.scale,
+            statistics.low,
+            statistics.high,
+        )
+
+    def with_changes(self, **arrays: Floats) -> Tree:
+        """Return a copy of the tree in which these fields of ``changes`` are replaced."""
+        return replace(self, changes=replace(self.changes, **arrays))  # type: ignore[arg-type]
+
+    def with_ranges(self, low: Floats, high: Floats) -> Tree:
+        """Return a copy of the tree whose slopes are clipped to these ranges, one row per leaf."""
+        return replace(self, statistics=replace(self.statistics, low=low, high=high))
+
+    def path_sums(self, by_node: Floats) -> Floats:
+        """Add up an array of shape (n_nodes, ...) along the path from the root to each leaf."""
+        sums = by_node.copy()
+        for node, parent in enumerate(self.parent[1:].tolist(), start=1):
+            sums[node] += sums[parent]
+        return sums[self.leaf_nodes]
 
     @property
     def leaf_nodes(self) -> Ints:
@@ -181,14 +265,17 @@ class Tree(_FrozenArrays):
 
         In a model with ``changes``, one that several levels share is counted once.
         """
+        if not self.has_base:
+            return self.n_written_coefficients
         is_repeat = self.first_sharer != np.arange(len(self.first_sharer))
         return self.n_written_coefficients - int(np.count_nonzero(is_repeat))
 
     @property
     def n_written_coefficients(self) -> int:
         """As ``n_coefficients``, but with one for each level, as the exports write them."""
-        parts = [self.changes] if self.changes else [self.leaves, self.planes]
-        return sum(int(np.count_nonzero(a)) for part in parts for a in (part.intercept, part.coef))
+        changes, planes = self.changes, self.planes
+        arrays = changes.intercept, changes.table, planes.intercept, planes.coef
+        return sum(int(np.count_nonzero(each)) for each in arrays)
 
     @cached_property
     def first_sharer(self) -> Ints:
@@ -196,7 +283,7 @@ class Tree(_FrozenArrays):
 
         Levels of one feature share a coefficient if theirs are equal in one node and output.
         """
-        changes, terms = self.changes, self.leaves.terms
+        changes, terms = self.changes, self.terms
         first = np.arange(len(changes.coef))
         levels = np.flatnonzero(terms.level[changes.term] >= 0)
         keys = np.column_stack(

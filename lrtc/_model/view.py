@@ -32,6 +32,7 @@ class View:
         self.model, self.tree = model, fitted_tree(model)
         self.encoding, self.summary = model.encoding_, model.summary_
         self.classes, self.n_outputs = labels_of(model), len(self.tree.class_offset)
+        self.family = self.tree.family
         self.regions = Regions(self.tree, self.encoding.n_levels)
         self.leaves = NodeEquations(self.tree.leaves, self.tree.equation, self.regions)
         self.planes = NodeEquations(self.tree.planes, self.tree.plane, self.regions)

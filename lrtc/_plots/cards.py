@@ -50,7 +50,7 @@ class Cards:
         self.max_depth, self.max_terms = max_depth, max_terms
         self.colours = class_colours(len(reader.classes))
         self.curves = curve_pieces(reader)
-        has_changes = self.tree.changes and self.tree.n_nodes > 1
+        has_changes = self.tree.has_base and self.tree.n_nodes > 1
         self.changes = ChangeList(reader) if has_changes else None
 
     def subtree(self, node: int = 0) -> Card:

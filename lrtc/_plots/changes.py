@@ -56,6 +56,6 @@ class ChangeList:
 def curve_pieces(reader: Reader) -> dict[int, Ints]:
     """The features whose curve in a base has several pieces, with their terms in ``pieces``."""
     terms = reader.pieces.terms
-    sloped = terms.feature[: terms.n_slopes if reader.tree.changes else 0]
+    sloped = terms.feature[: terms.n_slopes if reader.tree.has_base else 0]
     features, counts = np.unique(sloped, return_counts=True)
     return {j: np.flatnonzero(sloped == j) for j in features[counts > 1].tolist()}

@@ -149,7 +149,7 @@ class CoefficientGrid:
             coef[i, equation.index] = equation.coef[k]
             shades[i, equation.index] = equation.coef[k] * equation.scale
         names = self._join_curves(coef, shades)
-        if tree.changes and not self.of_planes:
+        if tree.has_base and not self.of_planes:
             names |= self._join_levels(coef, shades)
         self.n_terms = int(coef.any(axis=0).sum())
         if not self.n_terms:

@@ -39,7 +39,7 @@ class Density:
         if record := reader.summary.record:
             start, value, share = record.distributions
             value, share = (each[start[feature] : start[feature + 1]] for each in (value, share))
-        self._all, self._has_base = (value, share), bool(reader.tree.changes)
+        self._all, self._has_base = (value, share), reader.tree.has_base
         special = [] if reader.levels(feature) else reader.special.get(feature, [])
         is_ordinary = ~np.isnan(value) & ~np.isin(value, special)
         self.values, self.shares = value[is_ordinary], share[is_ordinary]

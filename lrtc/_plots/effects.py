@@ -213,7 +213,7 @@ class EffectGrid:
             pairs = zip(self.outputs, colours, strict=True)
             return [Stroke(base, k, tuple(c), 1.5, 3, f"class {k}") for k, c in pairs]
         strokes = []
-        if base.effect or reader.tree.changes or not profile.segments:
+        if base.effect or reader.tree.has_base or not profile.segments:
             strokes.append(Stroke(base, self.output, INK, 2.0, 3, "base"))
         for line in profile.segments:
             stroke = Stroke(line, self.output, _UNNAMED, 0.7, 2, f"node {line.node}")
@@ -255,7 +255,7 @@ class EffectGrid:
                 return "all rows"
             return (
                 "the base, which holds where no segment differs"
-                if tree.changes
+                if tree.has_base
                 else "the leaves' mean"
             )
         if node not in self.colours:

@@ -109,7 +109,8 @@ class Profiles:
         tree = self.tree
         alters = tree.feature[tree.parent] == feature
         own = tree.leaves.terms.feature == feature
-        if changes := tree.changes:
+        if tree.has_base:
+            changes = tree.changes
             alters[changes.node[own[changes.term] & (changes.output == output)]] = True
         elif tree.leaves.coef[:, output, own].any():
             alters[tree.leaf_nodes] = True

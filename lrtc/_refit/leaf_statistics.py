@@ -12,11 +12,11 @@ import numpy as np
 
 from .._data.pooling import pooled
 from .._joint.score_tests import TermSums
+from .._model.changes import recentred
 from .._model.counting import count_bins, has_bins
-from .._model.terms import with_reference_children
 from .._model.tree import NEXT_TO_NOTHING, Tree
 from .._native.team import map_calls
-from .._training.family import Family
+from .._training.family import TrainingFamily
 from .._typing import Floats
 from .tree_rows import TreeRows
 
@@ -79,35 +79,20 @@ def _term_moments(rows: TreeRows) -> tuple[Floats, Floats]:
 
 
 def with_statistics(
-    tree: Tree, statistics: LeafStatistics, family: Family, weight_unit: float = 1.0
+    tree: Tree, statistics: LeafStatistics, family: TrainingFamily, weight_unit: float = 1.0
 ) -> Tree:
     """Return the tree with the weights, rates and means of the counted rows.
 
     The equations are centred on the new means, and the intercepts make up for that. Weights are
     multiplied by ``weight_unit``.
     """
-    leaves, totals, weight = (
-        tree.leaves,
-        _sums_by_node(tree, statistics.totals),
-        _sums_by_node(tree, statistics.weight),
-    )
+    totals, weight = _sums_by_node(tree, statistics.totals), _sums_by_node(tree, statistics.weight)
     value, has_rows = tree.value.copy(), weight > 0
     value[has_rows] = family.constant_fits(totals[has_rows])
     weight = np.maximum(weight, NEXT_TO_NOTHING * weight[0]) * weight_unit
-    intercept = leaves.intercept + np.einsum(
-        "mkj,mj->mk", leaves.coef, statistics.centre - leaves.centre
-    )
-    leaves = replace(leaves, intercept=intercept, centre=statistics.centre, scale=statistics.scale)
-    changes = tree.changes
-    if changes:
-        shares = statistics.weight / statistics.weight.sum()
-        centre = statistics.centre[0] + shares @ (statistics.centre - statistics.centre[0])
-        intercept = changes.intercept.copy()
-        moves = changes.coef * (centre - changes.centre)[changes.term]
-        np.add.at(intercept, (changes.node, changes.output), moves)
-        intercept = with_reference_children(tree, intercept)
-        changes = replace(changes, centre=centre, intercept=intercept)
-    return replace(tree, leaves=leaves, changes=changes, weight=weight, value=value)
+    shares = statistics.weight / statistics.weight.sum()
+    tree = recentred(tree, statistics.centre, statistics.scale, shares)
+    return replace(tree, weight=weight, value=value)
 
 
 def _sums_by_node(tree: Tree, by_leaf: Floats) -> Floats:

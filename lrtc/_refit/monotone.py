@@ -88,10 +88,10 @@ def _without_trends(tree: Tree, data: TrainingSet) -> Tree:
             x, codes = cells[:, column], terms.special_values.get(feature, ())
             x[np.isnan(x) | np.isin(x, codes)] = terms.fill[firsts[column]]
     # A base has one range for all leaves.
-    parts = [cells] if tree.changes else (cells[rows] for rows in TreeRows(tree, data).rows)
+    parts = [cells] if tree.has_base else (cells[rows] for rows in TreeRows(tree, data).rows)
     ends = np.stack([(own.min(axis=0), own.max(axis=0)) for own in parts], axis=1)
     low, high = np.ascontiguousarray(ends[:, :, place].clip(leaves.low, leaves.high))
-    return replace(tree, leaves=replace(leaves, low=low, high=high))
+    return tree.with_ranges(low, high)
 
 
 def _with_shared_fills(tree: Tree, data: TrainingSet) -> Tree:
@@ -106,4 +106,4 @@ def _with_shared_fills(tree: Tree, data: TrainingSet) -> Tree:
     features, place = np.unique(terms.feature[: terms.n_slopes][lacking], return_inverse=True)
     fill = terms.fill.copy()
     fill[lacking] = data.medians(features, terms.special_values)[place]
-    return replace(tree, leaves=replace(tree.leaves, terms=replace(terms, fill=fill)))
+    return replace(tree, terms=replace(terms, fill=fill))

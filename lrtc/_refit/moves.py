@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from .._config import method
-from .._model.terms import change_table, path_sums, with_reference_children
-from .._model.tree import Changes, Tree
+from .._model.changes import with_intercepts
+from .._model.tree import Tree
 from .._typing import Bools, Floats, Ints
 
 INTERCEPT = -1
@@ -53,8 +52,8 @@ class Moves:
     ) -> Moves:
         """Every node's intercepts, the terms that the model uses, and ``also`` those at its top."""
         is_used = np.zeros((tree.n_nodes, len(tree.class_offset), 1), dtype=bool)
-        if with_terms and tree.changes:
-            is_used = change_table(tree) != 0
+        if with_terms and tree.has_base:
+            is_used = tree.changes.table != 0
             is_used[0, :, [] if also is None else also] = True
         elif with_terms:
             is_used = np.zeros((tree.n_nodes, *tree.leaves.coef.shape[1:]), dtype=bool)
@@ -105,8 +104,8 @@ class Moves:
     def start(self) -> Floats:
         """The coefficient that each move of a term adds to, in the units of ``x``."""
         tree, own, start = self.tree, self.is_of_term & (self.size > 0), np.zeros(len(self))
-        table = change_table(tree) if tree.changes else tree.leaves.coef[tree.equation]
-        start[own] = table[self.node[own], self.output[own], self.term[own]] / self.size[own]
+        places = _change_rows(tree, self.node[own]), self.output[own], self.term[own]
+        start[own] = tree.changes.table[places] / self.size[own]
         return start
 
     @cached_property
@@ -146,33 +145,29 @@ class Moves:
         return sparse.csc_array((values, places), (n_leaves * n_outputs * (n_terms + 1), len(self)))
 
     def made(self, x: Floats) -> Tree:
-        """The tree after these moves."""
-        tree, (move, term) = self.tree, self.members
+        """Return the tree after these moves, of which move ``i`` has the length ``x[i]``."""
+        tree, changes, (move, term) = self.tree, self.tree.changes, self.members
         node, output, own = self.node[move], self.output[move], self.is_of_term[move]
-        shape = (tree.n_nodes, *tree.leaves.coef.shape[1:])
-        amount, places = (x * self.size)[move], (node[own], output[own], term[own])
+        places = _change_rows(tree, node[own]), output[own], term[own]
         rounding = _ROUNDING * self.size[move[own]]
-        moved = (flat_equations(tree) + self.to_equations @ x).reshape(-1, shape[1], shape[2] + 1)
-        leaves = replace(tree.leaves, intercept=moved[:, :, 0].copy())
-        if not tree.changes:
-            coef = moved[:, :, 1:].copy()
-            _drop_rounding(coef, (tree.equation[places[0]], *places[1:]), rounding)
-            return replace(tree, leaves=replace(leaves, coef=coef))
-        table, intercept = change_table(tree), tree.changes.intercept.copy()
+        if not tree.has_base:
+            moved = flat_equations(tree) + self.to_equations @ x
+            moved = moved.reshape(*changes.intercept.shape, -1)
+            table = moved[:, :, 1:].copy()
+            _drop_rounding(table, places, rounding)
+            return tree.with_changes(intercept=moved[:, :, 0].copy(), table=table)
+        table, intercept = changes.table.copy(), changes.intercept.copy()
+        amount = (x * self.size)[move]
         table[places] += amount[own]
         _drop_rounding(table, places, rounding)
-        amount[own] *= tree.changes.centre[places[2]] - self.origin[move[own]]
+        amount[own] *= changes.centre[term[own]] - self.origin[move[own]]
         np.add.at(intercept, (node, output), amount)
-        intercept = with_reference_children(tree, intercept)
-        node, output, term = (each.astype(np.int32) for each in table.nonzero())
-        changes = Changes(
-            tree.changes.centre, intercept, node, output, term, table[node, output, term]
-        )
-        coef = path_sums(tree, table)
-        coef[np.abs(coef) <= _ROUNDING * path_sums(tree, np.abs(table))] = 0
-        at_centre = np.einsum("mkj,mj->mk", coef, leaves.centre - changes.centre)
-        leaves = replace(leaves, intercept=path_sums(tree, intercept) + at_centre, coef=coef)
-        return replace(tree, leaves=leaves, changes=changes)
+        return with_intercepts(tree.with_changes(table=table), intercept)
+
+
+def _change_rows(tree: Tree, nodes: Ints) -> Ints:
+    """Return the rows of ``tree.changes`` that hold the coefficients of these nodes."""
+    return nodes if tree.has_base else tree.equation[nodes]
 
 
 def _depth_first(tree: Tree) -> Ints:
@@ -193,7 +188,7 @@ def _first_sharers(tree: Tree, node: Ints, output: Ints, term: Ints) -> Ints:
     changes, first = tree.changes, np.arange(len(node))
     shape = tree.n_nodes, *tree.leaves.coef.shape[1:]
     of_terms = np.flatnonzero(term != INTERCEPT)
-    if not (changes and len(of_terms)):
+    if not (tree.has_base and len(of_terms)):
         return first
     wanted = np.ravel_multi_index((node[of_terms], output[of_terms], term[of_terms]), shape)
     stored = np.ravel_multi_index((changes.node, changes.output, changes.term), shape)

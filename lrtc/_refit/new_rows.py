@@ -17,7 +17,7 @@ from .._data.weighing import Weighing
 from .._model.fitted import FittedModel
 from .._native.runtime import Cells
 from .._training.dataset import Targets
-from .._training.family import Classes, Family, Numbers
+from .._training.family import Classes, Numbers, TrainingFamily
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Table
 
@@ -26,7 +26,7 @@ class RowReader(NamedTuple):
     """Reads any part of one table. Every row's weight is multiplied by ``weight_factor``."""
 
     encoding: Encoding
-    family: Family
+    family: TrainingFamily
     class_weights: Floats | None
     weight_factor: float = 1.0
 
@@ -58,7 +58,7 @@ def new_rows(model: FittedModel, X: Table, y: Any, sample_weight: Any) -> Traini
     if given is not None and not given.all():
         matrix, y, given = matrix[given > 0], y[given > 0], given[given > 0]
     cells, classes = Cells(matrix), getattr(model, "classes_", None)
-    family: Family
+    family: TrainingFamily
     if classes is None:
         values, units = standardise_target(y, given)
         family = Numbers(units)

@@ -190,7 +190,7 @@ class _Review:
             return
         text = "Each comparison holds the other features fixed."
         if reader.tree.n_nodes > 1:
-            whole = "the base" if reader.tree.changes else "the mean of the leaves"
+            whole = "the base" if reader.tree.has_base else "the mean of the leaves"
             text += f" It is true of {whole}, from which a segment of the tree may differ."
         yield element("p", f"{text} It describes the model, not a cause.")
         yield table(features)
@@ -257,7 +257,7 @@ class _Review:
             yield element("p", f"{note} Also takes {others}." if others else note)
             equation = table(rows.drop(columns=repeated, errors="ignore"))
             # Leaves that share a base would repeat most of it.
-            shares_base = reader.tree.changes and reader.tree.n_nodes > 1
+            shares_base = reader.tree.has_base and reader.tree.n_nodes > 1
             yield folded("Its equation", equation) if shares_base else equation
 
     def _leaf_key(self, n_classes: int) -> str:
@@ -354,6 +354,6 @@ class _Review:
         multiplier = f"a pruning multiplier of {number(pruning.multiplier, 3)}"
         if not pruning.share:
             return multiplier
-        if tree.changes:  # in a model that an earlier release stored
+        if tree.has_base:  # in a model that an earlier release stored
             return f"{multiplier}, and shrank each leaf's changes by a share of {share}"
         return f"{multiplier}, and blended a share of {share} of its parent into each leaf"

@@ -98,7 +98,7 @@ class Scorecard:
         orders = list(view.summary.record.orders) if view.summary.record else []
         round_points(root, view.tree, self._slots, orders, factor)
         self.max_error = float(max(abs(error) for end in root.ends() for error in end.errors()))
-        self._parts = subset(root, bool(view.tree.changes))
+        self._parts = parts_of(root, view.tree.has_base)
         self.source, self.tree = view.tree, points_tree(view.tree, self._parts, self._slots)
         self._original = ScorecardModel(view.model, self.source)
         self._rounded = ScorecardModel(view.model, self.tree)

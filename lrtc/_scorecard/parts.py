@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._model.terms import path_sums
-from .._model.tree import MISSING, NO_CHANGES, SPECIAL, Changes, Equations, Terms, Tree
+from .._model.tree import MISSING, SPECIAL, Changes, Terms, TermStatistics, Tree
 from .._typing import Floats
 from .segments import Points, Segment
 from .slots import Slots
@@ -22,7 +21,7 @@ class Part:
     is_change: bool  # it adds to a base, so its slots without points need not be listed
 
 
-def subset(root: Segment, has_base: bool) -> list[Part]:
+def parts_of(root: Segment, has_base: bool) -> list[Part]:
     """Only the base and the ends have a constant, which spares the others a row."""
     if not has_base:
         return [Part(end, _tidied(end.whole, end), False) for end in root.ends()]
@@ -62,15 +61,16 @@ def points_tree(tree: Tree, parts: list[Part], slots: dict[int, Slots]) -> Tree:
             plain = _without_indicator(points, slots[j], part.segment, j)
             intercept[node] += plain
             coef[node, 0, own[j]] = points[slot[own[j]]] - plain
-    if tree.changes:
-        node_of, output, term = (each.astype(np.int32) for each in coef.nonzero())
-        changes = Changes(np.zeros(len(terms)), intercept, node_of, output, term, coef[coef != 0])
-        intercept, coef = path_sums(tree, intercept), path_sums(tree, coef)
+    ends = tree.equation >= 0
+    if tree.has_base:
+        changes = Changes(True, np.zeros(len(terms)), intercept, coef)
     else:
-        changes, intercept, coef = NO_CHANGES, *(x[tree.equation >= 0] for x in (intercept, coef))
-    zeros, no_slopes = np.zeros((len(coef), len(terms))), np.empty((len(coef), 0))
-    leaves = Equations(terms, intercept, coef, zeros, zeros, no_slopes, no_slopes)
-    return replace(tree, leaves=leaves, changes=changes, class_offset=np.zeros(1))
+        changes = Changes.at_leaves(intercept[ends], coef[ends])
+    zeros, no_slopes = np.zeros((ends.sum(), len(terms))), np.empty((ends.sum(), 0))
+    statistics = TermStatistics(zeros, zeros, no_slopes, no_slopes)
+    return replace(
+        tree, terms=terms, changes=changes, statistics=statistics, class_offset=np.zeros(1)
+    )
 
 
 def _without_indicator(points: Floats, slots: Slots, segment: Segment, feature: int) -> float:

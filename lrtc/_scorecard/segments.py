@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._model.terms import change_table
 from .._model.tree import STOP
 from .._model.view import View
 from .._typing import Bools, Floats
@@ -77,7 +76,7 @@ def segments_of(view: View, slots: dict[int, Slots], origin: float, factor: floa
     tree, root = view.tree, Segment(0, {})
     _divide(root, view, slots)
     origin += factor * float(tree.class_offset[0])
-    (_add_changes if tree.changes else _add_equations)(root, view, slots, origin, factor)
+    (_add_changes if tree.has_base else _add_equations)(root, view, slots, origin, factor)
     centres = {end: tree.leaves.centre[tree.equation[end.node]] for end in root.ends()}
     for segment, centre in ({root: tree.changes.centre} | centres).items():
         segment.shares = {j: slots[j].shares(centre) for j in segment.exact.by_feature}
@@ -122,7 +121,7 @@ def _add_changes(
     root: Segment, view: View, slots: dict[int, Slots], origin: float, factor: float
 ) -> None:
     """A change is measured from its commonest value, so that most slots need no row."""
-    changes, coef = view.tree.changes, change_table(view.tree)[:, 0]
+    changes, coef = view.tree.changes, view.tree.changes.table[:, 0]
     base = _effects(view, slots, coef[0], changes.centre)
     points = {j: factor * each for j, each in base.items()}
     root.exact = Points(origin + factor * changes.intercept[0, 0], points)

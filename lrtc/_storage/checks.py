@@ -6,39 +6,44 @@ import numpy as np
 
 from .._config.limits import MAX_DEPTH
 from .._model.pieces import pooled_scale
-from .._model.terms import change_table, path_sums
 from .._model.tree import LEAF, MISSING, PLANE, SLOPE, SPECIAL, STOP, Equations, Terms, Tree
-from .._typing import Bools, Floats, Ints
-from .plain import require
+from .._typing import Bools, Ints
+from .values import require
 
-_ROUNDING = 1e-10  # of the sizes of what is added
 # No fit comes near these, and past them a reader's arithmetic overflows.
 _LARGEST_LOGIT = 1e12
 _MOST_DEVIATIONS = 1e150
 
 
 def check_tree(tree: Tree, n_levels: Ints) -> None:
+    """Raise ``ValueError`` unless the tree is safe to use with an encoding's ``n_levels``."""
     _check_links(tree)
     _check_splits(tree, n_levels)
     can_end = _check_branches(tree, n_levels)
     has_equation = tree.equation >= 0
     require(has_equation[can_end].all(), "a row can end at a node with no equation")
-    for name, index, has_one, equations in (
-        ("equation", tree.equation, has_equation, tree.leaves),
-        ("plane", tree.plane, tree.feature == PLANE, tree.planes),
-    ):
-        require(
-            np.array_equal(index, _starts(has_one)) and has_one.sum() == len(equations.intercept),
-            f"{name!r} does not number the equations in order",
-        )
-        _check_terms(equations.terms, n_levels)
-        _check_numbers(equations)
+    _check_numbering("equation", tree.equation, has_equation, len(tree.statistics.centre))
+    _check_numbering("plane", tree.plane, tree.feature == PLANE, len(tree.planes.centre))
     _check_changes(tree)
+    with np.errstate(over="ignore", invalid="ignore"):  # in deriving the leaves' equations
+        for equations in (tree.leaves, tree.planes):
+            _check_terms(equations.terms, n_levels)
+            _check_numbers(equations)
     _check_records(tree)
     _check_stand_ins(tree)
+    if tree.family.has_classes:
+        _check_logits(tree)
 
 
-def check_logits(tree: Tree) -> None:
+def _check_numbering(name: str, index: Ints, has_one: Bools, count: int) -> None:
+    """Check that ``index`` numbers, in order, the ``count`` nodes that have an equation."""
+    require(
+        np.array_equal(index, _starts(has_one)) and has_one.sum() == count,
+        f"{name!r} does not number the equations in order",
+    )
+
+
+def _check_logits(tree: Tree) -> None:
     """Of a classifier, whose scores have no unit that could make them large."""
     leaves = tree.leaves
     for logits in (tree.class_offset, leaves.intercept, leaves.coef[..., leaves.terms.n_slopes :]):
@@ -148,48 +153,25 @@ def _check_numbers(equations: Equations) -> None:
 
 
 def _check_changes(tree: Tree) -> None:
-    changes, leaves = tree.changes, tree.leaves
-    if not (changes or len(changes.coef) or len(changes.centre)):
-        return
-    shape = (tree.n_nodes, *leaves.coef.shape[1:])
-    places = (changes.node, changes.output, changes.term)
+    """Check what ``Tree.leaves`` relies on to derive the leaves' equations."""
+    changes, statistics = tree.changes, tree.statistics
+    n_rows = tree.n_nodes if tree.has_base else len(statistics.centre)
+    require(len(changes.intercept) == n_rows, "'changes' do not fit the tree")
     require(
-        (*changes.intercept.shape, len(changes.centre)) == shape
-        and all(((each >= 0) & (each < n)).all() for each, n in zip(places, shape, strict=True))
-        and np.isin(tree.n_children, (0, 2)).all()
+        all(np.isfinite(each).all() for each in (changes.centre, changes.intercept, changes.table)),
+        "'changes' hold a number that is not finite",
+    )
+    if not tree.has_base:
+        return
+    require(
+        np.isin(tree.n_children, (0, 2)).all()
         and np.array_equal(tree.equation >= 0, tree.feature == LEAF),
         "'changes' do not fit the tree",
     )
     require(
-        not len(changes.coef) or (np.diff(np.ravel_multi_index(places, shape)) > 0).all(),
-        "'changes' are out of order",
+        all((bounds == bounds[0]).all() for bounds in (statistics.low, statistics.high)),
+        "the leaves differ in a slope's range, which a base does not allow",
     )
-    require(
-        all(np.isfinite(a).all() for a in (changes.centre, changes.intercept, changes.coef))
-        and changes.coef.all(),
-        "'changes' hold a number that is not finite, or a coefficient of 0",
-    )
-    require(
-        (leaves.low == leaves.low[0]).all() and (leaves.high == leaves.high[0]).all(),
-        "the leaves differ in a slope's range, which 'changes' do not allow",
-    )
-    require(_changes_add_up(tree), "'changes' do not add up to the leaves' equations")
-
-
-def _changes_add_up(tree: Tree) -> bool:
-    """Predictions read the leaves, but text and exports the changes, so both must be one model."""
-    changes, leaves = tree.changes, tree.leaves
-
-    def add_up(by_node: Floats, totals: Floats, size: Floats | float = 0.0) -> bool:
-        allowed = _ROUNDING * (path_sums(tree, np.abs(by_node)) + size)
-        error = np.abs(path_sums(tree, by_node) - totals)
-        return bool(((error <= allowed) & np.isfinite(error)).all())
-
-    with np.errstate(over="ignore", invalid="ignore"):
-        moves = leaves.coef * (leaves.centre - changes.centre)[:, None]
-        return add_up(change_table(tree), leaves.coef) and add_up(
-            changes.intercept, leaves.intercept - moves.sum(axis=2), np.abs(moves).sum(axis=2)
-        )
 
 
 def _check_records(tree: Tree) -> None:

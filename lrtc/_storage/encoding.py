@@ -14,7 +14,7 @@ from .._data.conventions import PLAIN, Conventions, Style
 from .._data.encoding import Encoding
 from .._data.numbers import OTHER_MARK, SIGNS
 from .._typing import Floats
-from .plain import entry, list_of, require
+from .values import entry, list_of, require
 
 _STYLE_TYPES: dict[str, tuple[type, ...]] = {
     "mark": (str,),
@@ -67,7 +67,7 @@ def _plain_levels(levels: tuple[Any, ...]) -> list[Any]:
     return [int(x) if isinstance(x, int) and not isinstance(x, bool) else x for x in levels]
 
 
-def decode_encoding(fitted: Any, version: int) -> Encoding:
+def decode_encoding(fitted: Any) -> Encoding:
     levels = list_of(entry(fitted, "levels", list), "levels", list, NoneType)
     require(levels, "there are no features")
     for each in filter(None, levels):
@@ -82,11 +82,9 @@ def decode_encoding(fitted: Any, version: int) -> Encoding:
     if names is not None:
         names = tuple(list_of(names, "names", str))
         require(len(set(names)) == len(names) == len(levels), "'names' is not one per feature")
-    stored = entry(fitted, "conventions", dict, NoneType) if version > 1 else None
+    stored = entry(fitted, "conventions", dict, NoneType)
     conventions = None if stored is None else _decode_conventions(stored, levels)
     encoding = Encoding(names, tuple(x if x is None else tuple(x) for x in levels), conventions)
-    if version == 1:
-        return encoding
     return encoding.with_bins(_decode_bins(entry(fitted, "bins", list), levels))
 
 

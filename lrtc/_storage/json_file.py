@@ -14,8 +14,9 @@ from .._config.params import RULES
 from .._model.fitted import ESTIMATORS, FittedModel, check_estimator_type, fitted_tree
 from .._native.files import atomic_write
 from .form import check_format, encode_model, restore_model
-from .parameters import absent_parameters, decode_parameter, encode_parameter
-from .plain import entry, require
+from .migrations import default_parameters
+from .parameters import decode_parameter, encode_parameter
+from .values import entry, require
 
 MAX_FILE_BYTES = 2**30
 MAX_JSON_VALUES = 20_000_000  # each costs far more memory than its bytes in the file
@@ -153,7 +154,7 @@ def _build_model(stored: Any) -> FittedModel:
     name = entry(stored, "estimator", str)
     require(name in ESTIMATORS, "it names an unknown estimator")
     estimator = getattr(importlib.import_module("lrtc"), name)
-    model = estimator(**absent_parameters(estimator, stored["version"]))
+    model = estimator(**default_parameters(estimator, stored["version"]))
     for key, value in entry(stored, "params", dict).items():
         require(key in vars(model), f"{name} has no parameter {key[:50]!r}")
         setattr(model, key, decode_parameter(key, value))

@@ -9,18 +9,10 @@ from typing import Any
 import numpy as np
 
 from .._config.params import is_collection
-from .plain import entry, list_of, require
+from .values import entry, list_of, require
 
 _SCALARS = (NoneType, bool, int, float, str)
 _DEEPEST = 2  # lists within a feature's entry: groups of levels
-
-
-def absent_parameters(estimator: type[Any], version: int) -> dict[str, Any]:
-    """What a parameter is if a stored model lacks it: its default, or what its release did."""
-    defaults = dict(estimator.__init__.__kwdefaults__ or {})
-    if version == 1 and "select_terms" in defaults:
-        defaults["select_terms"] = False
-    return defaults
 
 
 def encode_parameter(value: Any) -> Any:

@@ -6,8 +6,8 @@ from typing import Any
 
 from .._model.fitted import FittedModel
 from .form import check_format, encode_model, restore_model
-from .parameters import absent_parameters
-from .plain import entry
+from .migrations import default_parameters
+from .values import entry
 
 
 def pickled_state(model: FittedModel) -> dict[str, Any]:
@@ -22,7 +22,7 @@ def pickled_state(model: FittedModel) -> dict[str, Any]:
 
 def unpickle(model: FittedModel, state: Any) -> None:
     check_format(state)
-    model.__dict__.update(absent_parameters(type(model), state["version"]))
+    model.__dict__.update(default_parameters(type(model), state["version"]))
     model.__dict__.update(entry(state, "attributes", dict))
     if state.get("fitted") is not None:
         restore_model(model, state["fitted"], state["version"])

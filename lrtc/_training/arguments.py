@@ -28,7 +28,7 @@ from .._data.weighing import Weighing
 from .._native.runtime import Cells
 from .._typing import Bools, Floats, Matrix, Table
 from .dataset import Targets
-from .family import Classes, Family, Numbers
+from .family import Classes, Numbers, TrainingFamily
 from .training_set import TrainingSet
 
 _CELLS_PER_MOVE = 1 << 16
@@ -100,7 +100,9 @@ def _keep_rows(kept: Bools, matrix: Matrix, source: Source) -> Matrix:
     return front
 
 
-def _read_numbers(_: FitSettings, y: np.ndarray, weights: Floats | None) -> tuple[Targets, Family]:
+def _read_numbers(
+    _: FitSettings, y: np.ndarray, weights: Floats | None
+) -> tuple[Targets, TrainingFamily]:
     """Return a numeric target, standardised, and its family."""
     values, units = standardise_target(y, weights)
     return Targets(values, 0, weights), Numbers(units)
@@ -108,7 +110,7 @@ def _read_numbers(_: FitSettings, y: np.ndarray, weights: Floats | None) -> tupl
 
 def _read_classes(
     settings: FitSettings, y: np.ndarray, weights: Floats | None
-) -> tuple[Targets, Family]:
+) -> tuple[Targets, TrainingFamily]:
     """Return the class codes and their family.
 
     Class weights become an offset to the logits of pooled leaves. For all other leaves they weight

@@ -10,12 +10,14 @@ from scipy.special import entr, expit, softmax
 
 from .._config import method, tuning
 from .._data.targets import Units
+from .._model.family import Family, Gaussian, family_of_classes
 from .._typing import Floats, Ints
 
 
-class Family(ABC):
+class TrainingFamily(ABC):
     """``y`` holds the values of ``Targets``, and ``totals`` are as its method gives them."""
 
+    stored: Family  # what the fitted model keeps
     classes: np.ndarray | None = None
     offset: Floats  # what class weights add to the scores of pooled leaves
     units = Units()
@@ -70,12 +72,13 @@ class Family(ABC):
         """Of groups with these sizes and summed responses."""
 
 
-class Classes(Family):
+class Classes(TrainingFamily):
     classes: np.ndarray
     ridge_factor, least_multiplier = 1.0, method.LEAST_MULTIPLIERS[0]
 
     def __init__(self, classes: np.ndarray, offset: Floats) -> None:
         self.classes, self.offset = classes, offset
+        self.stored = family_of_classes(len(classes))
         self.loss = "softmax" if len(classes) > 2 else "logistic"
 
     def link(self, totals: Floats) -> Floats:
@@ -84,8 +87,7 @@ class Classes(Family):
 
     def held_out_losses(self, y: Floats, scores: Floats, totals: Floats) -> Floats:
         labels = y.astype(np.intp)
-        logits = scores if scores.shape[1] > 1 else np.column_stack([0 * scores, scores])
-        chances = softmax(logits, axis=1)[np.arange(len(y)), labels]
+        chances = self.stored.mean(scores)[np.arange(len(y)), labels]
         return -np.log(chances + self.floors(totals)[labels])
 
     def weigh(self, totals: Floats) -> tuple[float, bool]:
@@ -124,10 +126,10 @@ class Classes(Family):
         return float((sums.data**2 / expected).sum() - sizes.sum())
 
 
-class Numbers(Family):
+class Numbers(TrainingFamily):
     """The target is fitted with mean 0 and variance 1."""
 
-    offset = np.zeros(1)
+    stored, offset = Gaussian(), np.zeros(1)
     loss, has_dispersion, variance_unit = "squared", True, method.REGRESSION_UNIT
     ridge_factor, least_multiplier = method.REGRESSION_FACTOR, method.LEAST_MULTIPLIERS[1]
 

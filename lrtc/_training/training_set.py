@@ -20,7 +20,7 @@ from .._data.encoding import Encoding
 from .._native.runtime import Cells
 from .._typing import Bools, Floats, Ints
 from .dataset import Targets, are_drawn, column_extremes, drawn_rows, far_values, weights_of_values
-from .family import Family
+from .family import TrainingFamily
 from .quantiles import SortedSample, sort_columns, with_true_ends
 
 _EITHER_SIDE_OF_HALF = np.array([0.5, 0.5 + 1e-11])
@@ -38,7 +38,7 @@ class TrainingSet:
     cells: Cells
     encoding: Encoding
     targets: Targets
-    family: Family
+    family: TrainingFamily
     has_gaps: Bools  # by feature
     random_state: Any
     scale: float = 1.0  # what the user's weights, or ones, have been divided by

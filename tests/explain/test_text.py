@@ -167,7 +167,7 @@ def assert_text_gives_predictions(model, X, rows, atol, **options):
 
 
 def forms(model):
-    return ["full", "changes"] if model.tree_.changes else ["full"]
+    return ["full", "changes"] if model.tree_.has_base else ["full"]
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -50,7 +50,7 @@ def test_a_base_and_its_changes_agree_on_hard_rows(engine, n_classes, clip):
     model = (lrtc.LogisticModelTree if n_classes else lrtc.LinearModelTree)(prune=None, clip=clip)
     model.set_params(max_depth=4, **({"class_weight": "balanced"} if n_classes else {}))
     tree = model.fit(X, make_target(model, score, n_classes)).tree_
-    assert tree.changes
+    assert tree.has_base
     assert model.get_depth() > 2
     assert tree.leaves.terms.n_slopes > 5
     unknown = X[:200].assign(x1=np.nan, leaf=np.nan, **{TOWN: "nowhere"})
@@ -73,11 +73,13 @@ def test_a_slope_that_a_change_undoes_ignores_far_values(engine):
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 2)), columns=["a", "b"])
     model = lrtc.LinearModelTree(max_depth=1, n_hinges=0, clip=False, split_features=["b"])
     tree = model.fit(X, X["a"] * (X["b"] > 0)).tree_
-    node, output, term = np.array([[0, 1], [0, 0], [0, 0]], np.int32)
-    intercept, coef = np.array([[0.1], [0.2], [0.3]]), np.array([[[0, 0]], [[0.7, 0]]])
-    changes = Changes(np.zeros(2), intercept, node, output, term, np.array([0.7, -0.7]))
-    leaves = replace(tree.leaves, intercept=0.1 + intercept[1:], coef=coef, centre=np.zeros((2, 2)))
-    model.tree_ = replace(tree, leaves=leaves, changes=changes)
+    intercept, table = (
+        np.array([[0.1], [0.2], [0.3]]),
+        np.array([[[0.7, 0]], [[-0.7, 0]], [[0, 0]]]),
+    )
+    changes = Changes(True, np.zeros(2), intercept, table)
+    statistics = replace(tree.statistics, centre=np.zeros((2, 2)))
+    model.tree_ = replace(tree, changes=changes, statistics=statistics)
     check(engine, model, X[:20].assign(a=1e15))
 
 

@@ -69,7 +69,7 @@ def test_curves_codes_and_changes_give_what_explain_gives(engine, n_classes):
     X[::9, 2], X[1::9, 2], X[2::11, 0], X[3::11, 0] = -999, np.nan, -999, np.nan
     signal = np.where(X[:, 0] > 0, 3, -2) * X[:, 1] + 3 * np.abs(X[:, 3]) + 3 * (X[:, 2] == -999)
     model = lrtc.LogisticModelTree().fit(frame(X), np.digitize(signal, [2, 4][: n_classes - 1]))
-    assert model.tree_.changes
+    assert model.tree_.has_base
     assert len(model.tree_.leaves.terms.special)
     X[4:7, 3], X[6:9, 1] = np.nan, np.nan
     result = assert_same_reasons(engine, model, frame(X[:40]), 9, target=1)

@@ -51,7 +51,7 @@ def test_rows_keep_their_leaves_and_nearly_their_scores(kind):
     check_tree(tree, binned.encoding_.n_levels)
     assert (tree.leaves.terms.level >= 0).all()
     assert (tree.level_start[tree.feature >= 0] >= 0).all()
-    assert bool(tree.changes) == bool(smooth.tree_.changes)
+    assert tree.has_base == smooth.tree_.has_base
     np.testing.assert_array_equal(binned.apply(X), smooth.apply(X))
     before, after = scores(smooth, X), scores(binned, X)
     assert np.mean((before - after) ** 2) < 0.08 * before.var()

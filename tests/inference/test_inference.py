@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 
 from lrtc import LinearModelTree, LogisticModelTree
 from lrtc._model.records import Summary
-from lrtc._model.tree import NO_CHANGES, SLOPE, Equations, Terms
+from lrtc._model.tree import SLOPE, Changes, Terms, TermStatistics
 
 NUMBERS = ["coefficient", "standard_error", "lower", "upper", "p_value"]
 STRAIGHT = {"n_hinges": 0, "clip": False}  # so that a reference knows the terms
@@ -362,8 +362,9 @@ def with_ramps(model, X, y, ramps):
     terms = Terms(feature.astype(np.int32), level, start, stop, fill, np.empty(0))
     zeros = np.zeros((1, len(ramps)))
     coef, ranges = np.zeros((*tree.leaves.intercept.shape, len(ramps))), (start[None], stop[None])
-    leaves = Equations(terms, tree.leaves.intercept, coef, zeros, zeros + 1, *ranges)
-    model.tree_ = replace(tree, leaves=leaves, changes=NO_CHANGES)
+    changes = Changes.at_leaves(tree.leaves.intercept, coef)
+    statistics = TermStatistics(zeros, zeros + 1, *ranges)
+    model.tree_ = replace(tree, terms=terms, changes=changes, statistics=statistics)
     return model
 
 

@@ -1,7 +1,6 @@
 """Rounding keeps the orders that a model holds, where they are tight."""
 
 import copy
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -43,7 +42,7 @@ def barely_monotone(seed):
         for j, n in enumerate([11, 2, 3])
     ]
     for order in [*orders, None]:
-        model.tree_ = replace(model.tree_, leaves=replace(leaves, intercept=intercept, coef=coef))
+        model.tree_ = model.tree_.with_changes(intercept=intercept, table=coef)
         if order:
             falls = -steps(model.decision_function(GRID), order).min(axis=1)
             terms = np.flatnonzero(leaves.terms.feature == order.feature)[list(order.levels)]

@@ -2,9 +2,12 @@
 
 import contextlib
 import copy
+import functools
+import io
 import json
 import pickle
 import random
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -13,7 +16,8 @@ import pytest
 from shipping_cases import make_table
 
 import lrtc
-from lrtc._storage import arrays, json_file
+from lrtc._storage import json_file, values
+from lrtc._storage.form import VERSION
 
 STORED = Path(__file__).parents[1] / "stored" / "version-1"
 ODD_VALUES = [
@@ -23,7 +27,29 @@ ODD_VALUES = [
 ]
 
 
+class StateKeeper(pickle.Unpickler):
+    """Gives a stored estimator's state as it was written, with no migration."""
+
+    def find_class(self, module, name):
+        return type(name, (), {})
+
+
+def pickled_state(name, version):
+    content = (STORED.with_name(f"version-{version}") / f"{name}.pickle").read_bytes()
+    return vars(StateKeeper(io.BytesIO(content)).load())
+
+
+@functools.cache
+def saved_again(name):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.json"
+        lrtc.save(lrtc.load(STORED.with_name("version-2") / f"{name}.json"), path)
+        return path.read_bytes()
+
+
 def document(name="LogisticModelTree", version=1):
+    if version == VERSION:
+        return json.loads(saved_again(name))
     return json.loads((STORED.with_name(f"version-{version}") / f"{name}.json").read_bytes())
 
 
@@ -81,7 +107,7 @@ def use(model, X):
         model.contributions(X)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_random_damage_is_refused_or_harmless(estimator, load, version):
     assert_damage_is_refused_or_harmless(type(estimator).__name__, version, load)
 
@@ -151,7 +177,7 @@ def assert_damage_is_refused_or_harmless(name, version, load):
     ],
 )
 def test_each_broken_rule_is_named_in_files_and_pickles(load, name, path, value, message):
-    state = pickle.loads((STORED / f"{name}.pickle").read_bytes()).__getstate__()
+    state = pickled_state(name, 1)
     blank = getattr(lrtc, name)()
     for stored, restore in ((document(name), load), (state, blank.__setstate__)):
         edit(stored, path, value)
@@ -179,10 +205,49 @@ def test_each_broken_rule_is_named_in_files_and_pickles(load, name, path, value,
 def test_changes_must_be_the_same_model_as_the_leaves(load, path, value, message):
     stored = document("LinearModelTree", 2)
     model = load(stored)
+    for form, restore in (
+        (stored, load),
+        (pickled_state("LinearModelTree", 2), type(model)().__setstate__),
+    ):
+        edit(form, path, value)
+        with pytest.raises(ValueError, match=f"damaged.*{message}"):
+            restore(form)
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "message"),
+    [
+        ("changes.table.0", "inf", "not finite"),
+        ("changes.centre.0", "nan", "not finite"),
+        ("statistics.centre.0", "inf", "not finite"),
+        ("statistics.low.0", -1e300, "differ in a slope's range"),
+        ("terms.level.-1", 0, "terms are out of order"),
+    ],
+)
+def test_the_current_version_is_checked_in_files_and_pickles(load, path, value, message):
+    stored = document("LinearModelTree", VERSION)
+    model = load(stored)
     for form, restore in ((stored, load), (model.__getstate__(), type(model)().__setstate__)):
         edit(form, path, value)
         with pytest.raises(ValueError, match=f"damaged.*{message}"):
             restore(form)
+
+
+@pytest.mark.parametrize(
+    ("section", "change", "message"),
+    [
+        ("family", {"name": "other"}, "family or link is unknown"),
+        ("family", {"link": "identity"}, "family or link is unknown"),
+        ("family", {"name": "gaussian", "link": "identity"}, "family does not fit"),
+        ("family", {"name": "multinomial", "link": "softmax"}, "family does not fit"),
+        ("changes", {"has_base": False, "centre": {"shape": [0], "values": []}}, "do not fit"),
+    ],
+)
+def test_the_family_and_the_base_must_fit_the_model(load, section, change, message):
+    stored = document("LogisticModelTree", VERSION)
+    stored["fitted"]["tree"][section] |= change
+    with pytest.raises(ValueError, match=message):
+        load(stored)
 
 
 @pytest.mark.parametrize(("name", "shape"), [("intercept", [0, 0]), ("centre", [0]), ("term", [0])])
@@ -274,7 +339,7 @@ def test_small_files_cannot_claim_much_memory(load):
     with pytest.raises(ValueError, match="Too many values"):
         load(b"[" + b"[]," * (json_file.MAX_JSON_VALUES // 2) + b"[]]")
     stored = document()
-    stored["fitted"]["tree"]["history"]["shape"] = [arrays.MAX_NUMBERS, 3]
+    stored["fitted"]["tree"]["history"]["shape"] = [values.MAX_NUMBERS, 3]
     with pytest.raises(ValueError, match="Too many numbers"):
         load(stored)
 
@@ -290,11 +355,11 @@ def test_save_keeps_to_the_limit_and_leaves_the_old_file(load, tmp_path, monkeyp
 
 @pytest.mark.parametrize("dtype", [np.float64, np.int32, bool])
 def test_packed_arrays_come_back_bit_for_bit(dtype):
-    values = [0.0, -0.0, np.nan, np.inf, 5e-324] if dtype is np.float64 else [0, 1, -7]
-    array = np.random.default_rng(0).choice(values, (1001, 3)).astype(dtype)
-    stored = {"array": arrays.encode_array(array)}
+    items = [0.0, -0.0, np.nan, np.inf, 5e-324] if dtype is np.float64 else [0, 1, -7]
+    array = np.random.default_rng(0).choice(items, (1001, 3)).astype(dtype)
+    stored = {"array": values.encode_array(array)}
     assert "runs" in stored["array"]
-    assert arrays.ArrayReader(2).read(stored, "array", dtype, None, 3).tobytes() == array.tobytes()
+    assert values.ArrayReader().read(stored, "array", dtype, None, 3).tobytes() == array.tobytes()
 
 
 @pytest.mark.parametrize(

@@ -237,6 +237,6 @@ def test_a_model_keeps_how_its_size_was_chosen(round_trip, prune):
 def test_a_base_and_its_changes_come_back(round_trip, estimator):
     model, X = fitted(estimator, 3)
     restored = round_trip(model)
-    assert restored.tree_.changes
+    assert restored.tree_.has_base
     assert_same(restored, model, hard_rows(model, X))
     assert lrtc.export_text(restored) == lrtc.export_text(model)

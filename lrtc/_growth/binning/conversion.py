@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._data.bins import Bins
+from ..._model.changes import with_intercepts
 from ..._model.regions import interval
-from ..._model.terms import change_table, path_sums, with_reference_children
-from ..._model.tree import Changes, Equations, Tree
+from ..._model.tree import TermStatistics, Tree
 from ..._training.terms import NO_TERMS
 from ..._training.training_set import TrainingSet
 from ..._typing import Bools, Floats, Ints
@@ -40,8 +40,8 @@ def in_steps(tree: Tree, curves: list[SampledCurve], data: TrainingSet, equation
         if each.feature in bins
     }
     dropped = [each for each in curves if each.feature not in bins]
-    write = _changes_in_steps if tree.changes else _leaves_in_steps
-    return _with_level_splits(write(tree, steps, dropped), steps)
+    write = _changes_in_steps if tree.has_base else _leaves_in_steps
+    return _with_level_splits(_with_level_terms(write(tree, steps, dropped), steps), steps)
 
 
 def _leaf_shares(tree: Tree, data: TrainingSet, equation: Ints) -> dict[int, Floats]:
@@ -62,33 +62,26 @@ def _steps(curve: SampledCurve, bins: Bins, shares: Floats) -> _Steps:
 
 
 def _leaves_in_steps(tree: Tree, steps: dict[int, _Steps], dropped: list[SampledCurve]) -> Tree:
-    leaves = tree.leaves
-    intercept = leaves.intercept + _means_of(dropped, leaves.coef, leaves.centre)
+    table, centre = tree.changes.table, tree.statistics.centre
+    intercept = tree.changes.intercept + _means_of(dropped, table, centre)
     blocks = {}
     for j, each in steps.items():
         reached = _reached(tree, each)[tree.leaf_nodes]
-        blocks[j], constant = _on_levels(each, leaves.coef, leaves.centre, reached, each.shares)
+        blocks[j], constant = _on_levels(each, table, centre, reached, each.shares)
         intercept += constant
-    coef = _joined(tree, leaves.coef, blocks)
-    return replace(tree, leaves=_equations(tree, steps, intercept, coef))
+    return tree.with_changes(intercept=intercept, table=_joined(tree, table, blocks))
 
 
 def _changes_in_steps(tree: Tree, steps: dict[int, _Steps], dropped: list[SampledCurve]) -> Tree:
-    table, old_centre = change_table(tree), tree.changes.centre[None]
+    table, old_centre = tree.changes.table, tree.changes.centre[None]
     intercept = tree.changes.intercept + _means_of(dropped, table, old_centre)
     sizes = tree.weight[tree.leaf_nodes] / tree.weight[tree.leaf_nodes].sum()
     blocks, shares = {}, {j: (sizes @ each.shares)[None] for j, each in steps.items()}
     for j, each in steps.items():
         blocks[j], constant = _on_levels(each, table, old_centre, _reached(tree, each), shares[j])
         intercept += constant
-    intercept = with_reference_children(tree, intercept)
-    coef, centre = _joined(tree, table, blocks), _joined(tree, old_centre, shares)[0]
-    node, output, term = (each.astype(np.int32) for each in coef.nonzero())
-    changes = Changes(centre, intercept, node, output, term, coef[node, output, term])
-    leaves = _equations(tree, steps, path_sums(tree, intercept), path_sums(tree, coef) + 0.0)
-    moved = np.einsum("mkj,mj->mk", leaves.coef, leaves.centre - centre)
-    leaves = replace(leaves, intercept=leaves.intercept + moved)
-    return replace(tree, leaves=leaves, changes=changes)
+    table, centre = _joined(tree, table, blocks) + 0.0, _joined(tree, old_centre, shares)[0]
+    return with_intercepts(tree, intercept).with_changes(table=table, centre=centre)
 
 
 def _means_of(curves: list[SampledCurve], coef: Floats, centre: Floats) -> Floats:
@@ -147,24 +140,26 @@ def _reached(tree: Tree, steps: _Steps) -> Bools:
 
 def _joined(tree: Tree, old: np.ndarray, blocks: dict[int, np.ndarray]) -> np.ndarray:
     """Along the last axis, the old level terms and the new, in order of feature."""
-    terms = tree.leaves.terms
+    terms = tree.terms
     kept = terms.level >= 0
     owners = [np.full(block.shape[-1], j) for j, block in blocks.items()]
     order = np.concatenate([terms.feature[kept], *owners]).argsort(kind="stable")
     return np.concatenate([old[..., kept], *blocks.values()], axis=-1).take(order, axis=-1)
 
 
-def _equations(tree: Tree, steps: dict[int, _Steps], intercept: Floats, coef: Floats) -> Equations:
-    leaves = tree.leaves
+def _with_level_terms(tree: Tree, steps: dict[int, _Steps]) -> Tree:
     codes = {j: np.arange(len(each.examples), dtype=np.int32) for j, each in steps.items()}
     owners = {j: np.full_like(own, j) for j, own in codes.items()}
-    feature = _joined(tree, leaves.terms.feature, owners)
-    level = _joined(tree, leaves.terms.level, codes)
+    feature = _joined(tree, tree.terms.feature, owners)
+    level = _joined(tree, tree.terms.level, codes)
     shares = {j: each.shares for j, each in steps.items()}
     spreads = {j: np.sqrt(own * (1 - own)) for j, own in shares.items()}
-    centre, scale = _joined(tree, leaves.centre, shares), _joined(tree, leaves.scale, spreads)
-    terms = replace(NO_TERMS, feature=feature, level=level)
-    return Equations(terms, intercept, coef, centre, scale, *np.empty((2, len(coef), 0)))
+    centre = _joined(tree, tree.statistics.centre, shares)
+    scale = _joined(tree, tree.statistics.scale, spreads)
+    statistics = TermStatistics(centre, scale, *np.empty((2, len(centre), 0)))
+    return replace(
+        tree, terms=replace(NO_TERMS, feature=feature, level=level), statistics=statistics
+    )
 
 
 def _with_level_splits(tree: Tree, steps: dict[int, _Steps]) -> Tree:

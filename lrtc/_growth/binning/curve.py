@@ -160,7 +160,7 @@ class SampledCurve:
     def _find_shapes(self) -> None:
         """List the distinct shapes. Leaves that hold a slope to the same range share its ramp."""
         leaves, slopes = self.tree.leaves, self._slopes
-        n_rows = 1 if self.tree.changes else len(leaves.low)
+        n_rows = 1 if self.tree.has_base else len(leaves.low)
         low, high = leaves.low[:n_rows, slopes], leaves.high[:n_rows, slopes]
         places: dict[tuple[float, float], int] = {}
         bounds = zip(low.ravel().tolist(), high.ravel().tolist(), strict=True)
@@ -242,6 +242,6 @@ def _stand_ins(tree: Tree, slopes: Ints, is_split_on: bool) -> Floats:
     But the mean of a feature that is split on may lie outside a leaf.
     """
     fill = tree.leaves.terms.fill[slopes]
-    if tree.changes and tree.n_nodes > 1 and not is_split_on:
+    if tree.has_base and tree.n_nodes > 1 and not is_split_on:
         return np.where(np.isnan(fill), tree.changes.centre[slopes], fill)
     return fill

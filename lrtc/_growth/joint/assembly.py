@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..._joint.solver import Segment, Solver
-from ..._model.tree import Changes, Equations, Tree
+from ..._model.tree import Changes, TermStatistics, Tree
 from ..._typing import Floats
 from ..assembly import frozen_tree
 from ..node import Node
@@ -29,25 +29,21 @@ def assemble(model: JointModel, solver: Solver, criterion: str) -> Tree:
     units = data.family.units
     intercept[1:] *= units.unit
     intercept[0], coef = units.of_equation(intercept[0], coef)
-    places = coef.nonzero()
-    owner, output, term = (each.astype(np.int32) for each in places)
-    changes = Changes(centre, intercept.copy(), owner, output, term, coef[places])
+    changes = Changes(True, centre, intercept, coef + 0.0)  # which turns -0.0 into 0.0
 
-    for child, parent in enumerate(parents, start=1):
-        intercept[child] += intercept[parent]
-        coef[child] += coef[parent]
-    coef = coef.take(leaves, axis=0) + 0.0  # which turns -0.0 into 0.0
-    intercept = intercept.take(leaves, axis=0) + (coef * (centres - centre)[:, None]).sum(axis=2)
-    low, high = stored.low, stored.high
-    if not model.settings.clip:
-        low, high = stored.terms.start, stored.terms.stop
-    elif data.family.has_dispersion:
-        low, high = stored.with_trends(coef[:, 0] / units.unit, shares)
-    low, high = (side[None].repeat(len(leaves), axis=0) for side in (low, high))
-    equations = Equations(stored.terms, intercept, coef, centres, scales, low, high)
+    def for_each_leaf(low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        return low[None].repeat(len(leaves), axis=0), high[None].repeat(len(leaves), axis=0)
+
+    terms, clips = stored.terms, model.settings.clip
+    ranges = (stored.low, stored.high) if clips else (terms.start, terms.stop)
+    statistics = TermStatistics(centres, scales, *for_each_leaf(*ranges))
     histories = [None if node.children else solver.history for node in nodes]
     converged = np.array([bool(node.children) or solver.converged for node in nodes])
-    return frozen_tree(nodes, data, equations, histories, converged, changes)
+    tree = frozen_tree(nodes, data, terms, changes, statistics, histories, converged)
+    if clips and data.family.has_dispersion:
+        slopes = tree.path_sums(coef[:, 0]) / units.unit
+        tree = tree.with_ranges(*for_each_leaf(*stored.with_trends(slopes, shares)))
+    return tree
 
 
 def _as_nodes(model: JointModel, segments: list[Segment], criterion: str) -> list[Node]:

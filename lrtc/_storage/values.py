@@ -1,20 +1,51 @@
-"""Arrays as plain values: a readable list if they are small, and else packed bytes."""
+"""x"""
 
 from __future__ import annotations
 
 import base64
+import dataclasses
 import math
+import re
 from typing import Any
 
 import numpy as np
 
-from .._config.limits import check_limit
-from .plain import entry, list_of, require
+from .._config.limits import MAX_CLASSES, check_limit
+from .._model.family import Family
 
 MAX_NUMBERS = 2**28  # in all of a model's arrays
 _LONGEST_LIST = 2_000
 _SPELLED = {"nan", "inf", "-inf"}
 _ITEM_TYPES: dict[str, tuple[type, ...]] = {"f": (float, int, str), "i": (int,), "b": (bool,)}
+
+_LABEL_TYPES = {
+    r"bool": (bool,),
+    r"u?int(8|16|32|64)": (int,),
+    r"float(16|32|64)": (float, int),
+    r"(datetime|timedelta)64\[([YMWDhms]|[munpfa]s)\]": (int,),
+    r"str|bytes": (str,),
+    r"object": (str, bool, int, float),
+}
+
+
+def require(condition: Any, problem: str) -> None:
+    if not condition:
+        raise ValueError(f"The stored model is damaged: {problem}.")
+
+
+def entry(section: Any, name: str, *kinds: type) -> Any:
+    """``section[name]``, which must be exactly one of ``kinds``."""
+    require(type(section) is dict and name in section, f"{name!r} is missing")
+    require(type(section[name]) in kinds, f"{name!r} has the wrong type")
+    return section[name]
+
+
+def list_of(values: Any, name: str, *kinds: type) -> list[Any]:
+    require(
+        type(values) is list and set(map(type, values)) <= set(kinds),
+        f"{name!r} holds a value of the wrong type",
+    )
+    return values
 
 
 def encode_array(array: np.ndarray) -> dict[str, Any]:
@@ -42,8 +73,7 @@ def _pack(flat: np.ndarray) -> dict[str, str]:
 class ArrayReader:
     """Decodes one model's arrays, up to a limit on their total size."""
 
-    def __init__(self, version: int) -> None:
-        self.version = version  # of the format
+    def __init__(self) -> None:
         self._n_numbers = 0
 
     def read(self, section: Any, name: str, dtype: Any, *shape: int | None) -> np.ndarray:
@@ -100,3 +130,46 @@ def _bytes_of(stored: dict[str, Any], part: str, name: str) -> bytes:
         decoded = b""
     require(decoded, f"{name!r} is not valid base64")
     return decoded
+
+
+def _label_types(dtype: str) -> tuple[type, ...]:
+    return next((kinds for name, kinds in _LABEL_TYPES.items() if re.fullmatch(name, dtype)), ())
+
+
+def encode_labels(classes: Any) -> dict[str, Any] | None:
+    """None if the labels are not plain values."""
+    classes = np.asarray(classes)
+    kind = classes.dtype.kind
+    dtype = {"U": "str", "S": "bytes", "T": "object"}.get(kind, classes.dtype.name)
+    values = (classes.astype(np.int64) if kind in "Mm" else classes).tolist()
+    if kind == "S":
+        values = [value.decode("latin-1") for value in values]
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    is_plain = set(map(type, values)) <= set(_label_types(dtype))
+    return {"dtype": dtype, "values": values} if is_plain else None
+
+
+def decode_labels(stored: Any) -> np.ndarray:
+    dtype = entry(stored, "dtype", str)
+    require(_label_types(dtype), "the classes have an unknown dtype")
+    values = list_of(entry(stored, "values", list), "classes", *_label_types(dtype))
+    require(0 < len(values) <= MAX_CLASSES, "there are no classes, or too many")
+    if dtype.startswith(("int", "uint")):
+        bounds = np.iinfo(dtype)
+        require(bounds.min <= min(values) and max(values) <= bounds.max, "a class is too large")
+    if dtype == "bytes":
+        require(max("".join(values), default="") <= "\xff", "a class is not bytes")
+        values = [value.encode("latin-1") for value in values]
+    with np.errstate(over="ignore"):
+        classes = np.array(values, dtype)
+    require(classes.dtype.kind != "f" or np.isfinite(classes).all(), "a class is too large")
+    return classes
+
+
+def encode_fields(value: Any) -> Any:
+    """Encode a dataclass of arrays, flags and other such dataclasses as a nested dict."""
+    if isinstance(value, Family):
+        return {"name": value.name, "link": value.link, **vars(value)}
+    if dataclasses.is_dataclass(value):
+        return {f.name: encode_fields(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    return value if isinstance(value, bool) else encode_array(np.asarray(value))

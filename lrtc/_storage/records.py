@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._data.encoding import UNSEEN, Encoding
-from .._model.records import Distributions, Order, Record, Summary
+from .._model.records import KINDS, Distributions, FoldRecord, Order, Pruning, Record, Summary
 from .._model.tree import Tree
 from .._typing import Floats, Ints
-from .arrays import ArrayReader, encode_array
-from .plain import entry, list_of, require
+from .values import ArrayReader, encode_array, entry, list_of, require
 
 _WEIGHT_KINDS = ("auto", "count", "relative")
 
@@ -43,8 +42,6 @@ def _encode_order(order: Order) -> dict[str, Any]:
 
 
 def decode_summary(arrays: ArrayReader, fitted: Any, tree: Tree, encoding: Encoding) -> Summary:
-    if arrays.version == 1:
-        return Summary(None)
     stored = entry(fitted, "summary", dict)
     target, record = entry(stored, "target", str, NoneType), entry(stored, "record", dict, NoneType)
     if record is not None:
@@ -123,3 +120,25 @@ def _check_distributions(distributions: Distributions, n_levels: Ints) -> None:
         np.where(limit < 0, ~np.isinf(value), is_code).all(),
         "a distribution holds a value that its feature cannot take",
     )
+
+
+def decode_pruning(arrays: ArrayReader, stored: Any) -> Pruning | None:
+    if stored is None:
+        return None
+    multipliers, shares = (arrays.read(stored, n, float, None) for n in ("multipliers", "shares"))
+    return Pruning(
+        arrays.read_number(stored, "multiplier"),
+        arrays.read_number(stored, "share"),
+        multipliers,
+        shares,
+        arrays.read(stored, "loss", float, len(multipliers), len(shares)),
+    )
+
+
+def decode_folds(stored: Any) -> FoldRecord | None:
+    if stored is None:
+        return None
+    kind, key = entry(stored, "kind", str), list_of(entry(stored, "key", list), "key", str)
+    sizes = [entry(stored, name, float) for name in ("copies", "redundancy")]
+    require(kind in KINDS and all(0 < size < np.inf for size in sizes), "'folds' is impossible")
+    return FoldRecord(kind, tuple(key), *sizes)
