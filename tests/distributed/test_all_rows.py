@@ -26,13 +26,17 @@ KINDS = [(LogisticModelTree, 2), (LogisticModelTree, 3), (LinearModelTree, 2)]
 @pytest.mark.parametrize(("make", "n_classes"), KINDS)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_one_leaf_is_scikit_learns_model_of_all_rows(make, n_classes, weighted):
-    model = make(max_depth=0, alpha=200.0, clip=False)
+    model = make(max_depth=0, alpha=200.0, clip=False, random_state=0)
     X, y = numeric_data(model, N_ROWS, n_classes=n_classes)
     weights = np.random.default_rng(0).integers(0, 4, N_ROWS) if weighted else np.ones(N_ROWS)
     model.fit(*in_parts(4, X, y, weights)[: 2 + weighted])
     scaled = StandardScaler().fit(X, sample_weight=weights).transform(X)
     peer = Ridge(200.0) if make is LinearModelTree else LogisticRegression(C=1 / 200, tol=1e-10)
-    assert_allclose(output(model, X), output(peer.fit(scaled, y, weights), scaled), atol=3e-3)
+    # A regressor's ridge is carried over from the sample in units of the sample's noise, which is
+    # a few per cent off that of all rows. It acts only on the small move from the sample's fit,
+    # and shifts a prediction by about 1e-4 of the target's deviation, which is 3.
+    atol = 5e-4 if make is LinearModelTree else 1e-4
+    assert_allclose(output(model, X), output(peer.fit(scaled, y, weights), scaled), atol=atol)
 
 
 @pytest.mark.parametrize(("make", "n_classes"), KINDS)

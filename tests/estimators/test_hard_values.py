@@ -171,7 +171,7 @@ def test_a_row_far_outside_the_training_range_has_a_bounded_score(estimator):
     directions = np.random.default_rng(0).choice([-1, 1], (50, 4))
     far, furthest = (score(distance * directions) for distance in (1e12, 1.7e308))
     assert (far == furthest).all()
-    assert np.abs(far).max() < (40 if is_classifier(estimator) else 1e4)  # a trend goes on a while
+    assert np.abs(far).max() < (40 if is_classifier(estimator) else 400)
 
 
 def test_without_clipping_a_line_goes_on():
