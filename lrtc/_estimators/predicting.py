@@ -181,4 +181,5 @@ class TreeRegressor(_DaskScoreMixin, RegressorMixin, BaseTree):
         >>> model.predict([[10], [30.5]]).round().tolist()
         [20.0, 61.0]
         """
-        return self._scores(X)
+        scores = self._scores(X)
+        return self.tree_.family.mean(scores)

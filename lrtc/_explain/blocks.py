@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._model.effects import Curve, Sum
+from .._model.effects import CurveEffect, EffectSum
 from .._model.equations import Equation
 from .._model.tree import Terms
 from .._typing import Bools, Floats, Ints
@@ -28,7 +28,7 @@ class Item:
     feature: int
     positions: Ints  # in the equation
     text: str = ""  # what the coefficient multiplies
-    curve: Curve | None = None
+    curve: CurveEffect | None = None
     is_other: bool = False
 
 
@@ -43,7 +43,7 @@ class Block:
     equation: Equation
     outputs: Ints
     most: int | None
-    curves: dict[int, Curve] = field(default_factory=dict)
+    curves: dict[int, CurveEffect] = field(default_factory=dict)
     other: Bools | None = None  # by term
     ranked: Floats | None = None  # by feature, its strength
 
@@ -212,19 +212,20 @@ class Block:
                 beyond = measured_from(clipped(reader, item.feature, *bounds), origin)
                 yield [*self._figures(slope), f"* {beyond}"]
 
-    def _table(self, curve: Curve, room: int) -> list[str]:
+    def _table(self, curve: CurveEffect, room: int) -> list[str]:
         reader, knots, values = self.reader, curve.knots, curve.values[self.outputs]
         gaps = np.diff(knots, prepend=-np.inf, append=np.inf)
         nearest = np.minimum(gaps[1:], gaps[:-1])
         rows = [["at", *map(reader.knot, [curve.feature] * len(knots), knots, nearest)]]
-        size = np.abs(values).max(initial=1 if reader.classes else 0)
+        size = np.abs(values).max(initial=0 if reader.family.scores_in_target_units else 1)
         for k, row in zip(self.outputs, values, strict=True):
             name = reader.label(k) if reader.n_outputs > 1 else "adds"
             rows.append([name, *(reader.effect(value, size) for value in row)])
         return [f"    {line}" for line in folded(rows, room - 4)]
 
     def _constants(self, values: Floats) -> list[str]:
-        if self.reader.classes or self.equation.terms is self.reader.tree.planes.terms:
+        is_plane = self.equation.terms is self.reader.tree.planes.terms
+        if is_plane or not self.reader.family.scores_in_target_units:
             return self._figures(values)
         return ["+" * bool(values[0] >= 0) + self.reader.target_value(values[0])]
 
@@ -271,14 +272,14 @@ def _strengths(block: Block) -> Floats:
     return np.bincount(block.features, sizes).astype(np.float64)
 
 
-def _curves(block: Block, total: Sum) -> dict[int, Curve]:
+def _curves(block: Block, total: EffectSum) -> dict[int, CurveEffect]:
     """The features that are more than one slope, or are a step, whose slope would say nothing."""
     equation, terms = block.equation, block.equation.terms
     slopes = equation.index[np.flatnonzero(equation.coef[:, : len(equation.low)].any(axis=0))]
     features = terms.feature[slopes]
     is_curve = (np.bincount(features)[features] > 1) | block.reader.is_step[slopes]
     effects = {j: total.effects.get(j) for j in features[is_curve].tolist()}
-    return {j: effect for j, effect in effects.items() if isinstance(effect, Curve)}
+    return {j: effect for j, effect in effects.items() if isinstance(effect, CurveEffect)}
 
 
 def _is_line(terms: Terms, slope: int) -> bool:

@@ -207,7 +207,7 @@ class _Case:
             score, baseline = signed(reasons.score[0], 3), signed(reasons.baseline[0], 3)
             yield f"Log-odds of {target} against {rival}: {score} (training mean: {baseline})"
         else:
-            yield f"Training mean: {reader.target_value(reasons.baseline[0])}"
+            yield f"Training mean: {reader.score_value(reasons.baseline[0])}"
         yield "Each effect compares this row's value with that feature's values in training."
         yield from self._side(headings[0], reasons.features_for[0], reasons.effects_for[0])
         yield from self._side(headings[1], reasons.features_against[0], reasons.effects_against[0])

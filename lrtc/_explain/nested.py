@@ -9,7 +9,6 @@ from .._model.tree import STOP
 from .equations import formula
 from .phrases import Phrases
 from .reader import Reader
-from .wording import number
 
 _TERMS = 200
 _CLASSES = 10
@@ -69,9 +68,7 @@ def _leaf(reader: Reader, node: int) -> Any:
     if not equation.coef.any():
         return reader.constant_prediction(node)
     intercept = equation.intercept(equation.origin) + reader.offset
-    shown = [
-        number(b, reader.digits) if reader.classes else reader.target_value(b) for b in intercept
-    ]
+    shown = list(map(reader.score_value, intercept))
     parts = [
         f"{reader.score_name(k)} = {shown[k]} {formula(reader, equation, k, _TERMS)}"
         for k in reader.main_outputs(node, _CLASSES)

@@ -139,7 +139,7 @@ class _Values:
 
     def _add_effect(self, block: Block, feature: int, place: str, effect: Floats) -> None:
         reader = self.reader
-        size = 1.0 if reader.classes else reader.target_spread / 10
+        size = reader.target_spread / 10 if reader.family.scores_in_target_units else 1.0
         for k in block.outputs[np.abs(effect[block.outputs]) > _ROUNDING * size]:
             subject = reader.name(feature)
             if reader.n_outputs > 1:

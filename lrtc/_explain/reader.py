@@ -107,11 +107,16 @@ class Reader(View):
         return class_index(self.classes, label)
 
     def score_name(self, output: int = 0) -> str:
-        if not self.classes:
-            return "prediction"
-        if self.n_outputs > 1:
-            return f"logit of {self.label(output)}"
-        return f"log-odds of {self.label(self.positive)}"
+        name = self.family.score_name
+        if not self.family.has_classes:
+            return name
+        return f"{name} of {self.label(output if self.n_outputs > 1 else self.positive)}"
+
+    def score_value(self, score: float) -> str:
+        """Write a score, with the digits of the target if it is in the target's units."""
+        if self.family.scores_in_target_units:
+            return self.target_value(score)
+        return number(score, self.digits)
 
     def main_outputs(self, node: int, most: int | None) -> Ints:
         """The outputs of the node's most common classes, in order."""

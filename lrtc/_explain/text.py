@@ -147,9 +147,9 @@ class _Writer:
     def _key(self) -> Iterator[str]:
         """How to read the equations."""
         reader, has_terms = self.reader, len(self.tree.leaves.terms) > 0
-        if has_terms and reader.n_outputs > 1:
+        if has_terms and reader.family.link == "softmax" and reader.n_outputs > 1:
             yield "A class's probability is exp(its logit) / (the sum of exp(logit) over classes)."
-        elif has_terms and len(reader.classes) == 2:
+        elif has_terms and reader.family.link == "logit":
             yield f"The probability of {reader.label(reader.positive)} is 1 / (1 + exp(-log-odds))."
         items = [(block.equation, item) for block in self.blocks for item in block.items]
         if any(item.curve for _, item in items):
@@ -219,9 +219,9 @@ class _Writer:
     def _constant(self, node: int) -> str:
         reader = self.reader
         prediction = reader.constant_prediction(node)
-        if not reader.classes:
+        if not reader.family.has_classes:
             return f"predicts {reader.target_value(prediction)}"
-        chances = reader.probabilities(reader.constant_score(node))
+        chances = reader.family.mean(reader.constant_score(node))
         shown = np.sort(largest(chances, self.max_classes))
         parts = (f"P({reader.label(k)}) = {number(chances[k], reader.digits)}" for k in shown)
         return f"predicts {reader.text_of(prediction)}: {listing(parts, len(chances))}"

@@ -1,4 +1,10 @@
-"""Exports that score rows where Python does not run."""
+"""Exports that score rows where Python does not run: SQL, ONNX and PMML.
+
+Each export has the same three parts. Its ``_inputs`` module reads raw columns as the model's
+encoding does. Its ``_scoring`` module routes the rows, writes the ``EffectTable`` and applies the
+inverse link. ``sql_query``, ``onnx_model`` and ``pmml`` put the two together. The other modules
+hold each format's syntax.
+"""
 
 from __future__ import annotations
 
@@ -78,15 +84,14 @@ def to_sql(
     view = _ready(model, "to_sql", library="sqlglot")
     if not isinstance(table, str):
         raise TypeError(f"table must be the name of a table, not a {type(table).__name__}.")
-    from .sql_dialects import Dialect
-    from .sql_options import chosen_points, chosen_reasons
-    from .sql_query import Query
+    from .sql_dialects import SqlDialect
+    from .sql_query import SqlQuery, chosen_points, chosen_reasons
 
-    spelling, kept = Dialect(dialect), [keep] if isinstance(keep, str) else list(keep)
+    spelling, kept = SqlDialect(dialect), [keep] if isinstance(keep, str) else list(keep)
     why = chosen_reasons(view, spelling, reasons, target)
     if target is not None and why is None and points is not True:
         raise ValueError("target has no use here: pass reasons, or points=True.")
-    return Query(view, spelling, kept, chosen_points(view, points, target), why).on(table)
+    return SqlQuery(view, spelling, kept, chosen_points(view, points, target), why).on(table)
 
 
 def to_onnx(model: FittedModel, *, missing: str = "") -> onnx.ModelProto:
@@ -130,6 +135,9 @@ def to_onnx(model: FittedModel, *, missing: str = "") -> onnx.ModelProto:
 
 
 def _ready(model: FittedModel, function: str, library: str) -> View:
+    """Return a view of the model, after checking that the ``library`` which the export needs is
+    installed.
+    """
     view = View(model, function)
     try:
         importlib.import_module(library)

@@ -1,4 +1,4 @@
-"""Collects the nodes and constants of an ONNX graph."""
+"""Collects the nodes and constants of an ONNX graph, for the other ONNX modules."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ MAX_ONNX_BYTES = 2_000_000_000  # a protocol buffer ends at 2 GiB
 
 
 def tensor_of(values: Any, name: str | None = None) -> TensorProto:
-    """Doubles, 64-bit integers, booleans or strings."""
+    """Make an ONNX tensor of doubles, 64-bit integers, booleans or strings."""
     if isinstance(values, list) and values and isinstance(values[0], str):
         array = np.array([checked_text(value) for value in values], dtype=object)
     else:
@@ -27,7 +27,10 @@ def tensor_of(values: Any, name: str | None = None) -> TensorProto:
 
 
 class Graph:
-    """A value is its name. ``reserved`` holds the names of the inputs."""
+    """A graph under construction. Its methods take and return the names of values.
+
+    ``reserved`` holds the names of the inputs, which no other value may take.
+    """
 
     def __init__(self, reserved: Iterable[str]) -> None:
         self.nodes: list[NodeProto] = []
@@ -35,6 +38,7 @@ class Graph:
         self._reserved, self._n_bytes = set(reserved), 0
 
     def constant(self, values: Any) -> str:
+        """Add a constant, and return its name."""
         self._n_bytes += getattr(values, "nbytes", 0)
         check_limit(self._n_bytes, MAX_ONNX_BYTES, "bytes for one ONNX model")
         name = free_name(f"constant{len(self.constants)}", self._reserved)
@@ -42,7 +46,7 @@ class Graph:
         return name
 
     def sparse_constant(self, values: Floats) -> str:
-        """Doubles, stored without their zeros if that is smaller."""
+        """Add a constant of doubles, which is stored without its zeros if that is smaller."""
         flat = values.ravel()
         if 2 * np.count_nonzero(flat) >= flat.size:
             return self.constant(values)
@@ -51,12 +55,16 @@ class Graph:
         return self.apply("Reshape", filled, values.shape)
 
     def apply(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
+        """Add an operator that has one output, and return that output's name."""
         return self.apply_all(operator, 1, *inputs, name=name, **attributes)[0]
 
     def apply_all(
         self, operator: str, n_outputs: int, *inputs: Any, name: str = "", **attributes: Any
     ) -> list[str]:
-        """An input that is no name becomes a constant."""
+        """Add an operator, and return the names of its outputs.
+
+        An input that is not a string becomes a constant.
+        """
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
         name = name or f"{operator}{len(self.nodes)}"
         outputs = [free_name(name + "x" * count, self._reserved) for count in range(n_outputs)]

@@ -1,7 +1,8 @@
-"""Routing and scoring as ONNX operators, all in double precision.
+"""Writes a tree's splits, its table of effects and its inverse link as ONNX operators.
 
-They read a matrix with a column for each feature in use, which holds numbers or level codes, and
-NaN for a missing number or an unseen level.
+They work in double precision on a matrix that has a column for each used feature. It holds numbers
+or level codes, with NaN for a missing number or an unseen level. ``column`` gives each feature's
+position in it.
 """
 
 from __future__ import annotations
@@ -14,35 +15,40 @@ from typing import NamedTuple
 import numpy as np
 from onnx import TensorProto
 
+from .._model.effect_table import EffectTable
+from .._model.family import Family
 from .._model.regions import Regions
 from .._model.tree import LEAF, MISSING, PLANE, SLOPE, SPECIAL, STOP
 from .._typing import Floats, Ints
 from .onnx_graph import Graph
-from .parts import Parts, plane_parts
-from .shared import LEAST_EXPONENT
+from .shared import LEAST_EXPONENT, unknown_link
 
 _LookUp = Callable[[str], str]  # from the rows' equations to a number per row and slope
 
 
 class _Slopes(NamedTuple):
+    """The names of the values that scoring needs for all slopes at once."""
+
     values: str
-    is_unknown: str
+    is_gap: str
+    stand_in: _LookUp
     coef: str
     centre: _LookUp
     bounds: dict[str, _LookUp]  # by the operator that applies them
 
 
-class Scorer:
-    """What does not depend on a row's equation is computed once, however often it is scored.
+class OnnxScorer:
+    """Adds the operators that score each row by its own equation of an ``EffectTable``.
 
-    The graph adds the parts up to a table with a row per equation. That reads constants alone,
+    What does not depend on a row's equation is computed once, however often ``score`` is called.
+    The graph adds the parts up to a table with a row per equation. That step reads only constants,
     so a runtime can do it once, as it loads the model.
     """
 
-    def __init__(self, graph: Graph, parts: Parts, matrix: str, column: Ints) -> None:
+    def __init__(self, graph: Graph, parts: EffectTable, matrix: str, column: Ints) -> None:
         self._graph, self._parts, self._matrix, self._column = graph, parts, matrix, column
         self._generations = self._trace_generations()
-        self._intercept = self._summed(parts.intercept)
+        self._intercept = self._summed(parts.constant)
         used, level = parts.coef.any(axis=(0, 1)), parts.terms.level
         slopes, *flags = (np.flatnonzero(used & (level == k)) for k in (SLOPE, MISSING, SPECIAL))
         self._slopes = self._prepare_slopes(slopes) if len(slopes) else None
@@ -57,7 +63,9 @@ class Scorer:
         return self._graph.apply("Gather", self._matrix, self._column[features], axis=1)
 
     def _trace_generations(self) -> list[str]:
-        """Each equation's own part, then its parent, and so on; -1 once there is none."""
+        """List the index of each equation's own part, then of its parent, and so on; -1 once there
+        is none.
+        """
         graph, parts = self._graph, self._parts
         if (parts.parent < 0).all():
             return []
@@ -68,6 +76,7 @@ class Scorer:
         return generations
 
     def _summed(self, by_part: Floats) -> str:
+        """Add up an array of shape (n_parts, ...) over each equation's parts."""
         graph = self._graph
         if not self._generations:
             return graph.sparse_constant(by_part)
@@ -77,7 +86,9 @@ class Scorer:
         return reduce(partial(graph.apply, "Add"), rows)
 
     def _prepare_flags(self, terms: Ints) -> tuple[str, str]:
-        """The coefficients of some indicators of one kind, and where they hold."""
+        """Return the coefficients of some indicators of one kind, and the rows in which they
+        hold.
+        """
         apply, known = self._graph.apply, self._parts.terms
         values = self._read(known.feature[terms])
         is_special = known.level[terms[0]] == SPECIAL
@@ -90,31 +101,36 @@ class Scorer:
         is_gap = graph.apply("IsNaN", values)
         for codes in self._special_rows(parts.terms.feature[terms]):
             is_gap = graph.apply("Or", is_gap, graph.apply("Equal", values, codes))
-        values = graph.apply("Where", is_gap, parts.terms.fill[terms], values)
         bounds = {"Max": parts.low[:, terms], "Min": parts.high[:, terms]}
         return _Slopes(
             values,
-            graph.apply("IsNaN", values),
+            is_gap,
+            self._look_up(parts.stand_in[:, terms]),
             self._summed(parts.coef[:, :, terms]),
             self._look_up(parts.centre[:, terms]),
             {name: self._look_up(each) for name, each in bounds.items() if np.isfinite(each).any()},
         )
 
     def _look_up(self, by_part: Floats) -> _LookUp:
-        """A row that all equations share is stored once."""
+        """Return a function that gives each row its equation's values.
+
+        Values that all equations share are stored once.
+        """
         if (by_part == by_part[0]).all():
             shared = self._graph.constant(by_part[0])
             return lambda equation: shared
         return partial(self._graph.apply, "Gather", self._graph.constant(by_part[self._parts.own]))
 
     def _special_rows(self, features: Ints) -> Floats:
-        """A column of special values for each feature, filled up with NaN."""
+        """Return a column of special values for each feature, padded with NaN."""
         special = self._parts.terms.special_values
         columns = (special.get(feature, ()) for feature in features.tolist())
         return np.array(list(zip_longest(*columns, fillvalue=np.nan)))
 
     def _prepare_levels(self, features: Ints) -> tuple[str, str, int]:
-        """A table with a row per equation and level, each cell's row in it, and its stride."""
+        """Return a table with a row per equation and level, each cell's offset in it, and the rows
+        per equation.
+        """
         apply, terms = self._graph.apply, self._parts.terms
         levels = np.flatnonzero(np.isin(terms.feature, features))
         # An unseen level reads the zeros that come first.
@@ -124,7 +140,7 @@ class Scorer:
         return rows, _index_or_zero(self._graph, slots), coef.shape[1]
 
     def score(self, equation: str) -> str:
-        """The scores of each row by its own equation, with shape (n_rows, n_outputs)."""
+        """Score each row by its own equation. The result has shape (n_rows, n_outputs)."""
         apply = self._graph.apply
         summands = [apply("Gather", self._intercept, equation)]
         if slopes := self._slopes:
@@ -139,13 +155,15 @@ class Scorer:
         return apply("Sum", *summands)
 
     def _deviations(self, slopes: _Slopes, equation: str) -> str:
+        """Compute the input of every slope, as ``ClippedNumber`` defines it."""
         apply, centre = self._graph.apply, slopes.centre(equation)
-        values = apply("Where", slopes.is_unknown, centre, slopes.values)
+        values = apply("Where", slopes.is_gap, slopes.stand_in(equation), slopes.values)
         for operator, bounds in slopes.bounds.items():
             values = apply(operator, values, bounds(equation))
         return apply("Sub", values, centre)
 
     def _weigh(self, coef: str, values: str, equation: str) -> str:
+        """Multiply each row's inputs by its equation's coefficients, and add them up."""
         apply = self._graph.apply
         products = apply("Mul", apply("Gather", coef, equation), apply("Unsqueeze", values, [1]))
         return apply("ReduceSum", products, [2], keepdims=0)
@@ -157,7 +175,10 @@ def _index_or_zero(graph: Graph, values: str) -> str:
 
 
 def route(graph: Graph, regions: Regions, matrix: str, column: Ints) -> str:
-    """The node at which each row ends. Rows move a level at a time; one that has ended stays."""
+    """Find the node at which each row ends.
+
+    All rows move one level at a time, and one that has ended stays.
+    """
     apply, tree = graph.apply, regions.tree
     node = apply("Expand", 0, apply("Shape", matrix, end=1))
     if tree.n_nodes == 1:
@@ -167,7 +188,7 @@ def route(graph: Graph, regions: Regions, matrix: str, column: Ints) -> str:
     columns = graph.constant(column[tree.feature.clip(0), None].clip(0))
     has_planes = (tree.feature == PLANE).any()
     if has_planes:
-        planes = Scorer(graph, plane_parts(tree), matrix, column)
+        planes = OnnxScorer(graph, EffectTable.of_equations(tree.planes), matrix, column)
         plane, by_plane = graph.constant(tree.plane.clip(0)), graph.constant(tree.plane >= 0)
     for _ in range(tree.depth.max()):
         cells = apply("GatherElements", matrix, apply("Gather", columns, node), axis=1)
@@ -184,7 +205,10 @@ def route(graph: Graph, regions: Regions, matrix: str, column: Ints) -> str:
 
 
 def _destinations(regions: Regions) -> tuple[Ints, Ints]:
-    """Where each node's slots begin, and their nodes: for NaN, then for each side or level."""
+    """Return where each node's slots begin, and the node to which each slot leads.
+
+    A node has a slot for NaN, and then one for each side or level.
+    """
     tree, slots = regions.tree, []
     for node, (feature, start) in enumerate(zip(tree.feature, tree.level_start, strict=True)):
         onward = (0, 1) if start < 0 else regions.level_branches(node)
@@ -194,15 +218,32 @@ def _destinations(regions: Regions) -> tuple[Ints, Ints]:
     return np.cumsum([0, *map(len, slots[:-1])]), np.concatenate(slots)
 
 
-def softmax(graph: Graph, scores: str, n_classes: int) -> tuple[str, str]:
-    """The probabilities, and the position of the first of the greatest."""
+def inverse_link(graph: Graph, scores: str, family: Family) -> str:
+    """Turn scores of shape (n_rows, n_outputs) into predicted numbers or class probabilities."""
+    if family.link == "identity":
+        return scores
+    if family.link == "logit":  # the first class scores 0
+        zeros = graph.apply("Expand", 0.0, graph.apply("Shape", scores))
+        return _softmax(graph, graph.apply("Concat", zeros, scores, axis=1))
+    if family.link == "softmax":
+        return _softmax(graph, scores)
+    raise unknown_link(family)
+
+
+def _softmax(graph: Graph, scores: str) -> str:
+    """Turn logits into probabilities.
+
+    They are measured from the greatest, so that nothing overflows.
+    """
     apply = graph.apply
-    if n_classes == 2:
-        scores = apply("Concat", apply("Expand", 0.0, apply("Shape", scores)), scores, axis=1)
     top = apply("ReduceMax", scores, [1])
     below = apply("Where", apply("Less", scores, top), apply("Sub", scores, top), 0.0)
     odds = apply("Exp", apply("Max", below, LEAST_EXPONENT))
-    top_share = apply("Reciprocal", apply("ReduceSum", odds, [1]))
-    shares = apply("Mul", odds, top_share)
-    is_top = apply("Cast", apply("Equal", shares, top_share), to=TensorProto.INT32)
-    return shares, apply("ArgMax", is_top, axis=1, keepdims=0)
+    return apply("Mul", odds, apply("Reciprocal", apply("ReduceSum", odds, [1])))
+
+
+def first_greatest(graph: Graph, shares: str) -> str:
+    """Find the position of each row's greatest probability, and of the first on a tie."""
+    apply = graph.apply
+    is_top = apply("Equal", shares, apply("ReduceMax", shares, [1]))
+    return apply("ArgMax", apply("Cast", is_top, to=TensorProto.INT32), axis=1, keepdims=0)

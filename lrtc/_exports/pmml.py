@@ -1,4 +1,8 @@
-"""A PMML document: a chain of models that weigh the planes, route, score and normalise a row."""
+"""Assembles the PMML document that ``to_pmml`` returns.
+
+The document is a chain of models, which compute the planes, route a row, score it and apply the
+inverse link.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +13,9 @@ import numpy as np
 
 from .._config import __version__
 from .._config.limits import check_limit
+from .._model.effect_table import EffectTable
 from .._model.fitted import FittedModel
 from .._model.view import View
-from .parts import plane_parts
 from .pmml_elements import (
     Names,
     Transformations,
@@ -23,10 +27,9 @@ from .pmml_elements import (
     with_result,
     xml_text,
 )
-from .pmml_inputs import Input
-from .pmml_results import Results
-from .pmml_scoring import Regressions, Routes, Scores
-from .shared import may_be_boolean
+from .pmml_inputs import PmmlInput
+from .pmml_scoring import PmmlResults, PmmlRoutes, PmmlScores, Regressions
+from .shared import input_name, may_be_boolean
 
 MAX_PMML_COEFFICIENTS = 200_000
 
@@ -55,8 +58,8 @@ def to_pmml(model: FittedModel) -> str:
 
     See Also
     --------
-    to_sql : Scores in a database.
-    to_onnx : Scores in an ONNX runtime.
+    to_sql : PmmlScores in a database.
+    to_onnx : PmmlScores in an ONNX runtime.
 
     Examples
     --------
@@ -69,13 +72,11 @@ def to_pmml(model: FittedModel) -> str:
     count = view.tree.n_written_coefficients
     check_limit(count, MAX_PMML_COEFFICIENTS, "coefficients for PMML")
     features = view.used_features or [0]  # the schema wants an input even of a constant model
-    columns = [view.encoding.columns[j] for j in features]
-    if not all(xml_text(name, "column") for name in columns):
-        raise ValueError("Cannot export a column whose name is empty.")
+    columns = [xml_text(input_name(view.encoding, j), "column") for j in features]
     names = Names(view.encoding.columns)
-    results, fields = Results(view, names), Transformations(names)
+    results, fields = PmmlResults(view, names), Transformations(names)
     flags = may_be_boolean(view).tolist()
-    inputs = {j: Input(view.encoding, j, flags[j], fields) for j in features}
+    inputs = {j: PmmlInput(view.encoding, j, flags[j], fields) for j in features}
     steps = _steps(view, {j: inputs[j].read() for j in view.used_features}, fields, results)
     chain = element(
         "MiningModel",
@@ -91,17 +92,21 @@ def to_pmml(model: FittedModel) -> str:
 
 
 def _steps(
-    view: View, inputs: Mapping[int, str], fields: Transformations, results: Results
+    view: View, inputs: Mapping[int, str], fields: Transformations, results: PmmlResults
 ) -> list[Element]:
+    """Return the models of the chain, in order. ``inputs`` gives the field of each used feature."""
     names, tree = fields.names, view.tree
     planes = {node: names.new(f"plane {node}") for node in np.flatnonzero(tree.plane >= 0).tolist()}
-    regressions, steps = Regressions(view, plane_parts(tree), inputs, fields), []
+    regressions, steps = (
+        Regressions(view, EffectTable.of_equations(tree.planes), inputs, fields),
+        [],
+    )
     for node, name in planes.items():
         row = int(tree.plane[node])
         steps.append(with_result(regressions.of(name, row, 0, row), name, "double"))
     leaf = names.new("node")
-    steps.append(with_result(Routes(view, inputs, planes).model(), leaf, "integer"))
-    sums = Scores(view, inputs, leaf, fields)
+    steps.append(with_result(PmmlRoutes(view, inputs, planes).model(), leaf, "integer"))
+    sums = PmmlScores(view, inputs, leaf, fields)
     titles = [f"score({label})" for label in view.classes[-view.n_outputs :]] or ["score"]
     scores = list(map(names.new, titles))
     steps += [with_result(sums.of(name, k), name, "double") for k, name in enumerate(scores)]
@@ -112,6 +117,7 @@ def _steps(
 
 
 def _assemble(declarations: list[Element], model: Element) -> str:
+    """Write the document, from the declarations of its fields and its model."""
     header = element("Header", element("Application", name="lrtc", version=__version__))
     dictionary = element("DataDictionary", *declarations, numberOfFields=len(declarations))
     namespace = "http://www.dmg.org/PMML-4_4"

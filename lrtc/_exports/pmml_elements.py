@@ -1,4 +1,8 @@
-"""PMML's elements, and the fields that a document defines."""
+"""Builds PMML's XML elements, and keeps track of the fields that a document defines.
+
+The other PMML modules use these. Some take an indirect form, because JPMML or PMML4S misreads the
+direct one.
+"""
 
 from __future__ import annotations
 
@@ -25,20 +29,28 @@ def data_type(value: Value) -> str:
 
 
 def written(value: Value) -> str:
-    """Every digit of a double, and a zero without its sign, by which some engines compare it."""
+    """Write a value as text.
+
+    A double keeps every digit, and a zero loses its sign, because some engines compare the signs of
+    zeros.
+    """
     if isinstance(value, float):
         return repr(float(value) + 0.0)
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def xml_text(text: str, what: str) -> str:
+    """Return the text, or raise ``ValueError`` if XML cannot hold it.
+
+    ``what`` names it in the message.
+    """
     if NOT_XML.search(checked_text(text)):
         raise ValueError(f"Cannot export {what} {text!r}: XML cannot hold its control characters.")
     return text
 
 
 def element(tag: str, *children: Element, text: Value | None = None, **attributes: Any) -> Element:
-    """An attribute that is None is left out."""
+    """Make an XML element. An attribute that is None is left out."""
     made = Element(tag, {key: written(x) for key, x in attributes.items() if x is not None})
     made.text = None if text is None else written(text)
     made.extend(children)
@@ -46,20 +58,26 @@ def element(tag: str, *children: Element, text: Value | None = None, **attribute
 
 
 def document(root: Element) -> str:
-    """In ASCII, so that the encoding and line ends of the user's file cannot change a level."""
+    """Write the XML in ASCII, so that the encoding and line ends of the user's file cannot change a
+    level.
+    """
     indent(root, " ")
     text = tostring(root, "unicode").encode("ascii", "xmlcharrefreplace").decode()
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + text.replace("\r", "&#13;") + "\n"
 
 
 def constant(value: Value) -> Element:
+    """Make a constant. A text that a parser might break up is written as an attribute instead."""
     if isinstance(value, str) and not _ONE_PIECE.fullmatch(value):
         return apply("if", False, "unused", default=value)
     return element("Constant", text=value, dataType=data_type(value))
 
 
 def apply(function: str, *arguments: Expression, default: str | None = None) -> Element:
-    """``default`` stands in for a missing result, such as that of an ``if`` with no else."""
+    """Call a PMML function.
+
+    ``default`` replaces a missing result, such as that of an ``if`` with no else.
+    """
     children = (each if isinstance(each, Element) else constant(each) for each in arguments)
     return element("Apply", *children, function=function, defaultValue=default)
 
@@ -69,12 +87,18 @@ def ref(field: str) -> Element:
 
 
 def filled(field: str, stand_in: Expression) -> Element:
-    """Not by mapMissingTo, whose value is text to JPMML."""
+    """Return the field's value, or ``stand_in`` if it is missing.
+
+    This avoids mapMissingTo, whose value JPMML takes for text.
+    """
     return apply("if", apply("isMissing", ref(field)), stand_in, ref(field))
 
 
 def look_up(field: str, table: Mapping[Any, float], kind: str = "integer") -> Element:
-    """Missing if the field is no key. PMML4S would ignore a default."""
+    """Look a field up in a table.
+
+    The result is missing if the field is no key, because PMML4S would ignore a default.
+    """
     rows = (
         element("row", element("key", text=key), element("code", text=code))
         for key, code in table.items()
@@ -89,6 +113,7 @@ def compare(field: str, operator: str, value: Value | None = None) -> Element:
 
 
 def is_among(field: str, codes: list[int]) -> Element:
+    """Make the predicate that a field holds one of these integers."""
     if len(codes) == 1:
         return compare(field, "equal", codes[0])
     array = element("Array", text=" ".join(map(str, codes)), type="int", n=len(codes))
@@ -96,11 +121,15 @@ def is_among(field: str, codes: list[int]) -> Element:
 
 
 def typed(kind: str) -> dict[str, Any]:
-    """The attributes of a field of this data type. Integers here are codes."""
+    """Return the attributes that declare a field of this data type.
+
+    Integers here are always codes.
+    """
     return {"optype": "continuous" if kind == "double" else "categorical", "dataType": kind}
 
 
 def schema(fields: Iterable[str], target: str | None = None) -> Element:
+    """List the fields that a model reads, and its target if it has one."""
     targets = [] if target is None else [element("MiningField", name=target, usageType="target")]
     inputs = (element("MiningField", name=name) for name in dict.fromkeys(fields))
     return element("MiningSchema", *inputs, *targets)
@@ -111,7 +140,9 @@ def inputs_of(model: Element) -> list[str]:
 
 
 def with_result(model: Element, name: str, kind: str) -> Element:
-    """The model, whose prediction the later steps of a chain read as ``name``."""
+    """Give a model an output, so that later steps of a chain can read its prediction as
+    ``name``.
+    """
     result = element(
         "OutputField", name=name, **typed(kind), feature="predictedValue", isFinalResult=False
     )
@@ -120,7 +151,7 @@ def with_result(model: Element, name: str, kind: str) -> Element:
 
 
 def segmentation(method: str, segments: Iterable[tuple[Element, Element]]) -> Element:
-    """From each model's predicate, and the model."""
+    """Combine models by a ``method``, such as "sum". Each segment is a predicate and a model."""
     children = (element("Segment", *each) for each in segments)
     return element("Segmentation", *children, multipleModelMethod=method)
 
@@ -146,7 +177,10 @@ class Transformations:
         self.names, self._fields = names, dict[str, Element]()
 
     def add(self, name: str, kind: str, expression: Element) -> str:
-        """Returns the name that the field got."""
+        """Define a derived field.
+
+        Returns its name, which differs from ``name`` if that was taken.
+        """
         name = self.names.new(name)
         self._fields[name] = element("DerivedField", expression, name=name, **typed(kind))
         return name
@@ -155,6 +189,8 @@ class Transformations:
         return [element("LocalTransformations", *self._fields.values())] if self._fields else []
 
     def needs(self, fields: Iterable[str]) -> list[str]:
-        """What a model that reads these fields must get from outside."""
+        """List the fields that a model must get from outside, if it reads ``fields`` and derives
+        these.
+        """
         read = [x.attrib["field"] for each in self._fields.values() for x in each.iter("FieldRef")]
         return [name for name in (*read, *fields) if name not in self._fields]

@@ -1,26 +1,57 @@
-"""A model's encoding as PMML: from a raw column to a number or a level's code."""
+"""Writes a model's encoding in PMML: from a raw column to a number or a level's code.
+
+It must read cells as ``_data`` does. Each step is a derived field.
+"""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
+from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
 from .._data.bins import Bins
 from .._data.encoding import Encoding
 from .._data.levels import UNSEEN, ExactLevels
-from .._data.spelling import BOOLEANS
-from .pmml_elements import Expression, Transformations, apply, element, filled, look_up, ref, typed
-from .pmml_text import Text, bare_number, is_one_of, matches
-from .shared import NO_NUMBER, NO_PERCENT, NO_THOUSANDS, level_kind, refusal
+from .._data.numbers import NumberReader
+from .._data.spelling import BOOLEANS, SPACES, capitals
+from .pmml_elements import (
+    NOT_XML,
+    Expression,
+    Transformations,
+    apply,
+    element,
+    filled,
+    look_up,
+    ref,
+    typed,
+)
+from .shared import (
+    NO_LEVEL,
+    NO_NUMBER,
+    NO_PERCENT,
+    NO_THOUSANDS,
+    checked_text,
+    escaped,
+    level_kind,
+    number_words,
+    refusal,
+    sign_replacements,
+)
 
-# In place of a text that is no number, among levels that are numbers. No such level is near it.
-_OTHER = 2.0**60
+# Parsers limit how deeply elements nest.
+_CALLS_PER_FIELD = 16
+
+_Swaps = list[tuple[str, str]]  # regular expressions, and what replaces each
 
 
-class Input:
-    """Booleans are read as text: as doubles, PMML4S would take them for missing."""
+class PmmlInput:
+    """Declares one column, and adds the fields that read it.
+
+    A column that may hold booleans is read as text, because PMML4S would take booleans in a field
+    of doubles for missing.
+    """
 
     def __init__(
         self, encoding: Encoding, feature: int, may_be_boolean: bool, fields: Transformations
@@ -28,7 +59,7 @@ class Input:
         self._encoding, self._feature, self._fields = encoding, feature, fields
         self._column, self._label = encoding.columns[feature], encoding.labels[feature]
         self._matcher = matcher = encoding.matchers.get(feature)
-        self._text = Text(fields, self._label)
+        self._text = PmmlText(fields, self._label)
         if matcher is None:
             self._is_text = may_be_boolean
         else:
@@ -42,7 +73,9 @@ class Input:
         return element("DataField", gap, name=self._column, **typed("double"))
 
     def read(self) -> str:
-        """The field of its number, which may be missing, or of its code, which never is."""
+        """Return the field of the feature's number, which may be missing, or of its code, which
+        never is.
+        """
         matcher, bins = self._matcher, self._encoding.bins.get(self._feature)
         if matcher is None:
             number = self._number(is_strict=True)
@@ -58,7 +91,10 @@ class Input:
         return self._fields.add(f"{role}({self._label})", kind, expression)
 
     def _number(self, is_strict: bool) -> str:
-        """Unless ``is_strict``, a text that is no number gives ``_OTHER``."""
+        """Read the column as a number.
+
+        A text that is no number is refused if ``is_strict``, and else gives ``NO_LEVEL``.
+        """
         reader = self._encoding.number_reader(self._feature)
         if self._is_text:
             return self._parse(is_strict)
@@ -70,10 +106,11 @@ class Input:
         return number
 
     def _parse(self, is_strict: bool) -> str:
+        """Parse text as a number, a boolean or a word for a missing value."""
         reader = self._encoding.number_reader(self._feature)
-        keys = [*reader.words, *BOOLEANS, "e" + reader.signs]
+        keys = number_words(reader)
         text = self._text.folded(self._text.squeezed(self._column), keys)
-        otherwise: Expression = "Infinity" if is_strict else repr(_OTHER)
+        otherwise: Expression = "Infinity" if is_strict else repr(NO_LEVEL)
         for word, flag in BOOLEANS.items():
             otherwise = apply("if", apply("equal", ref(text), word), str(int(flag)), otherwise)
         digits = apply("if", matches(text, reader.pattern), bare_number(text, reader), otherwise)
@@ -95,13 +132,18 @@ class Input:
         return self._add("filled", "double", other_than(number, codes)) if codes else number
 
     def _unless(self, is_bad: Element, problem: str, number: str) -> str:
-        """PMML has no assertion, but an engine quotes a text that it cannot take for a boolean."""
+        """Pass the number on, but stop with a message if the row ``is_bad``.
+
+        PMML has no assertion. An engine stops at a text that is no boolean, and its error quotes
+        the text.
+        """
         message = refusal(self._encoding, self._feature, problem)
         verdict = apply("if", apply("not", is_bad), "true", default=message)
         is_good = self._add("readable", "boolean", verdict)
         return self._add("checked", "double", apply("if", ref(is_good), ref(number)))
 
     def _cut(self, number: str, bins: Bins) -> Element:
+        """Turn a number into the code of its bin."""
         ends = enumerate(pairwise([None, *bins.edges.tolist(), None]))
         intervals = (element("DiscretizeBin", _interval(*each), binValue=k) for k, each in ends)
         code: Expression = 0
@@ -119,6 +161,7 @@ class Input:
         return apply("if", apply("isMissing", ref(number)), matcher.missing, code)
 
     def _code_of_text(self, matcher: ExactLevels) -> Element:
+        """Match a text to a level: exactly, then without padding, and then in any case."""
         code: Expression = matcher.other
         steps = [(self._column, matcher.exact)]
         if matcher.folded:
@@ -133,11 +176,12 @@ class Input:
     def _found(
         self, key: str, table: Mapping[str, int] | Mapping[float, int], otherwise: Expression
     ) -> Element:
+        """Look the field ``key`` up in a table, and give ``otherwise`` if it is not there."""
         return filled(self._add("match", "integer", look_up(key, table)), otherwise)
 
 
 def other_than(number: str, codes: list[float]) -> Element:
-    """The number, or missing if it is one of the codes."""
+    """Return the number, or a missing value if it is one of the codes."""
     return apply("if", apply("isNotIn", filled(number, codes[0]), *codes), ref(number))
 
 
@@ -148,3 +192,65 @@ def _exceeds(number: str, limit: float) -> Element:
 def _interval(low: float | None, high: float | None) -> Element:
     closure = "openOpen" if high is None else "openClosed"
     return element("Interval", closure=closure, leftMargin=low, rightMargin=high)
+
+
+class PmmlText:
+    """Derives fields from a column of text. A missing cell is taken as empty."""
+
+    def __init__(self, fields: Transformations, label: str) -> None:
+        self._fields, self._label = fields, label
+
+    def squeezed(self, text: str) -> str:
+        """Derive a text without outer spaces, and with one space for each inner run."""
+        return self._swapped("squeezed", text, [(f"[{escaped(SPACES)}]+", " "), (r"\A | \z", "")])
+
+    def folded(self, squeezed: str, keys: Iterable[str]) -> str:
+        """Derive a text in lower case, to compare with ``keys``.
+
+        PMML's own lowercase would follow the engine's locale.
+        """
+        return self._swapped("folded", squeezed, list(capitals("".join(keys)).items()))
+
+    def fit_for_xml(self, text: str, table: Mapping[str, int]) -> tuple[str, Mapping[str, int]]:
+        """Return the field and the table, both percent-encoded if XML cannot hold a character of
+        some key.
+        """
+        try:
+            keys = "".join(map(checked_text, table))
+        except ValueError as error:
+            raise ValueError(f"{error} It is a level of column {self._label!r}.") from None
+        unfit = sorted(set(NOT_XML.findall(keys)))
+        if not unfit:
+            return text, table
+        codes = {character: quote(character) for character in ("%", *unfit)}
+        encoded = self._swapped("encoded", text, [(escaped(x), new) for x, new in codes.items()])
+        translation = str.maketrans(codes)
+        return encoded, {key.translate(translation): code for key, code in table.items()}
+
+    def _swapped(self, role: str, text: str, swaps: _Swaps) -> str:
+        """Apply replacements in order, spread over several fields if they are many."""
+        for start in range(0, len(swaps), _CALLS_PER_FIELD):
+            swapped = _replaced(filled(text, ""), swaps[start : start + _CALLS_PER_FIELD])
+            text = self._fields.add(f"{role}({self._label})", "string", swapped)
+        return text
+
+
+def _replaced(text: Element, swaps: _Swaps) -> Element:
+    for pattern, new in swaps:
+        text = apply("replace", text, pattern, new)
+    return text
+
+
+def matches(text: str, pattern: str) -> Element:
+    """Test whether the whole text matches a regular expression."""
+    return apply("matches", ref(text), rf"\A(?:{pattern})\z")
+
+
+def is_one_of(text: str, words: Collection[str]) -> Element:
+    return matches(text, "|".join(map(escaped, words)))
+
+
+def bare_number(text: str, reader: NumberReader) -> Element:
+    """Rewrite a number's text with a decimal point and no other signs."""
+    swaps = [(escaped(old), new) for old, new in sign_replacements(reader).items()]
+    return _replaced(ref(text), swaps)

@@ -1,24 +1,32 @@
-"""Routing and scoring as PMML models, which read each feature's number or code from a field."""
+"""Writes a tree's splits, its table of effects and its inverse link as PMML models.
+
+They read each feature's number or code from the field that ``pmml_inputs`` derived. ``pmml`` chains
+them.
+"""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
+from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from .._data.levels import UNSEEN
-from .._model.tree import LEAF, MISSING, PLANE, SPECIAL, STOP
+from .._model.effect_table import ClippedNumber, EffectTable, LevelIs, NumberIs, TermInput
+from .._model.tree import LEAF, PLANE, STOP
 from .._model.view import View
-from .parts import Parts, leaf_parts
 from .pmml_elements import (
+    NOT_XML,
     Expression,
+    Names,
     Transformations,
     apply,
     compare,
+    constant,
+    data_type,
     element,
     filled,
     inputs_of,
@@ -26,14 +34,24 @@ from .pmml_elements import (
     ref,
     schema,
     segmentation,
+    typed,
+    xml_text,
 )
 from .pmml_inputs import other_than
+from .shared import LEAST_EXPONENT, plain_labels, unknown_link
 
 _Predictor = tuple[str, int | None]  # a field, with a level if it holds codes
 _Weights = dict[_Predictor, float]
 
+# The most that a class other than the predicted one may weigh, against that one's 1.
+_RUNNER_UP = 1 - 2.0**-48
+
 
 def regression_table(intercept: float, weights: _Weights, category: object = None) -> Element:
+    """Write an intercept and coefficients.
+
+    ``category`` is the class that the table scores, if any.
+    """
     numeric, categorical = [], []
     for (name, level), coef in weights.items():
         if level is None:
@@ -58,75 +76,67 @@ def _regression(name: str, intercept: float, weights: _Weights, own: Transformat
 
 
 class Regressions:
-    """Makes a regression of a part. What the parts can share is derived once, in ``shared``."""
+    """Writes each part of an ``EffectTable`` as a regression model.
+
+    Inputs that the parts have in common are derived once, in ``shared``.
+    """
 
     def __init__(
-        self, view: View, parts: Parts, inputs: Mapping[int, str], shared: Transformations
+        self, view: View, parts: EffectTable, inputs: Mapping[int, str], shared: Transformations
     ) -> None:
         self._encoding, self._parts, self._inputs = view.encoding, parts, inputs
-        self._shared, self._derived = shared, dict[tuple[str, int, int], str]()
-        ranges = parts.centre, parts.low, parts.high
+        self._shared, self._derived = shared, dict[TermInput, str]()
+        self._ordinary: dict[int, str] = {}
+        ranges = parts.centre[:, : parts.terms.n_slopes], parts.low, parts.high
         self._share_slopes = all((each == each[:1]).all() for each in ranges)
 
     def of(self, name: str, part: int, output: int, equation: int | None) -> Element:
-        """``equation`` is the one whose own part this is, if any."""
+        """Write one output of a part.
+
+        If it is the last part of an ``equation``, that equation's effects of unknown values are
+        included.
+        """
         parts, own = self._parts, Transformations(self._shared.names)
-        coef, weights = parts.coef[part, output], defaultdict[_Predictor, float](float)
-        for term in np.flatnonzero(coef).tolist():
-            weights[self._predictor(part, term, own)] += float(coef[term])
+        weights = defaultdict[_Predictor, float](float)
+        for coef, source in parts.entries(part, output):
+            weights[self._predictor(source, own)] += coef
         for feature, effects in parts.unknown.items():
             if equation is not None and (effect := float(effects[equation, output])):
-                weights[self._unknown(feature)] += effect
-        return _regression(name, float(parts.intercept[part, output]), weights, own)
+                weights[self._predictor(parts.unknown_input(feature), own)] += effect
+        return _regression(name, float(parts.constant[part, output]), weights, own)
 
-    def _predictor(self, part: int, term: int, own: Transformations) -> _Predictor:
-        terms = self._parts.terms
-        feature, level = int(terms.feature[term]), int(terms.level[term])
-        if level >= 0:
-            return self._inputs[feature], level
-        if level == MISSING:
-            return self._is_missing(feature), None
-        if level == SPECIAL:
-            return self._is_special(feature, float(terms.code[term])), None
-        deviation = partial(self._deviation, part, term)
-        if self._share_slopes:
-            return self._once("centred", feature, deviation, term), None
-        return own.add(self._title("centred", feature), "double", deviation()), None
+    def _predictor(self, source: TermInput, own: Transformations) -> _Predictor:
+        """Return the field that holds an input, and derive it if this is its first use."""
+        if isinstance(source, LevelIs):
+            return self._inputs[source.feature], source.code
+        if isinstance(source, ClippedNumber) and not self._share_slopes:
+            return self._derive(source, own), None
+        if source not in self._derived:
+            self._derived[source] = self._derive(source, self._shared)
+        return self._derived[source], None
 
-    def _unknown(self, feature: int) -> _Predictor:
-        if self._encoding.levels[feature] is None:
-            return self._is_missing(feature), None
-        return self._inputs[feature], UNSEEN
+    def _derive(self, source: ClippedNumber | NumberIs, fields: Transformations) -> str:
+        number = self._inputs[source.feature]
+        if isinstance(source, ClippedNumber):
+            role, value = "centred", filled(self._without_special(source), source.stand_in)
+            for function, bound in (("max", source.low), ("min", source.high)):
+                if math.isfinite(bound):
+                    value = apply(function, value, bound)
+            value = apply("-", value, source.centre)
+        elif source.value is None:
+            role, value = "is_missing", _indicator("isMissing", ref(number))
+        else:
+            known = filled(number, float(source.value == 0))  # anything but the value
+            role, value = f"is_{source.value!r}", _indicator("equal", known, source.value)
+        return fields.add(self._title(role, source.feature), "double", value)
 
-    def _deviation(self, part: int, term: int) -> Element:
-        parts = self._parts
-        centre, fill = float(parts.centre[part, term]), float(parts.terms.fill[term])
-        number = self._ordinary(int(parts.terms.feature[term]))
-        value = filled(number, centre if math.isnan(fill) else fill)
-        for function, bounds in (("max", parts.low), ("min", parts.high)):
-            if math.isfinite(bounds[part, term]):
-                value = apply(function, value, float(bounds[part, term]))
-        return apply("-", value, centre)
-
-    def _ordinary(self, feature: int) -> str:
-        number, special = self._inputs[feature], self._parts.terms.special_values.get(feature)
-        if special is None:
-            return number
-        return self._once("ordinary", feature, lambda: other_than(number, special.tolist()))
-
-    def _is_missing(self, feature: int) -> str:
-        number = self._inputs[feature]
-        return self._once("is_missing", feature, lambda: _indicator("isMissing", ref(number)))
-
-    def _is_special(self, feature: int, code: float) -> str:
-        number = filled(self._inputs[feature], float(code == 0))  # anything but the code
-        return self._once(f"is_{code!r}", feature, lambda: _indicator("equal", number, code))
-
-    def _once(self, role: str, feature: int, derive: Callable[[], Element], term: int = -1) -> str:
-        key = role, feature, term
-        if key not in self._derived:
-            self._derived[key] = self._shared.add(self._title(role, feature), "double", derive())
-        return self._derived[key]
+    def _without_special(self, source: ClippedNumber) -> str:
+        """Return the field of a number in which its special values are missing."""
+        feature, number = source.feature, self._inputs[source.feature]
+        if source.special and feature not in self._ordinary:
+            title, value = self._title("ordinary", feature), other_than(number, [*source.special])
+            self._ordinary[feature] = self._shared.add(title, "double", value)
+        return self._ordinary.get(feature, number)
 
     def _title(self, role: str, feature: int) -> str:
         return f"{role}({self._encoding.labels[feature]})"
@@ -136,13 +146,15 @@ def _indicator(test: str, *arguments: Expression) -> Element:
     return apply("if", apply(test, *arguments), 1.0, 0.0)
 
 
-class Scores:
-    """A row's score is the sum of the parts on the way to the node in the field ``leaf``."""
+class PmmlScores:
+    """Writes a row's score as the sum of the parts on the path to the node in the field
+    ``leaf``.
+    """
 
     def __init__(
         self, view: View, inputs: Mapping[int, str], leaf: str, shared: Transformations
     ) -> None:
-        self._leaf, self._names, self._parts = leaf, shared.names, leaf_parts(view.tree)
+        self._leaf, self._names, self._parts = leaf, shared.names, EffectTable.for_export(view.tree)
         self._regressions = Regressions(view, self._parts, inputs, shared)
         self._ends = np.flatnonzero(view.tree.equation >= 0).tolist()
         self._equations = {part: row for row, part in enumerate(self._parts.own.tolist())}
@@ -152,6 +164,7 @@ class Scores:
                 self._below[part].append(node)
 
     def of(self, name: str, output: int) -> Element:
+        """Write the model that computes one output."""
         segments = list(self._segments(output))
         fields = [self._leaf, *(field for _, model in segments for field in inputs_of(model))]
         total = segmentation("sum", segments)
@@ -160,7 +173,10 @@ class Scores:
         )
 
     def _segments(self, output: int) -> Iterator[tuple[Element, Element]]:
-        """A part that is only an intercept takes a line in one table, and not a whole model."""
+        """Yield each part's model, with the predicate of the nodes to which it applies.
+
+        The parts that are only an intercept share one model.
+        """
         parts, constants = self._parts, defaultdict[_Predictor, float](float)
         has_terms = np.asarray(parts.coef[:, output].any(axis=1))
         for effects in parts.unknown.values():
@@ -173,20 +189,23 @@ class Scores:
                 yield element("True") if is_base else is_among(self._leaf, ends), model
                 continue
             for node in ends:
-                constants[self._leaf, node] += float(parts.intercept[part, output])
+                constants[self._leaf, node] += float(parts.constant[part, output])
         if constants:
             own = Transformations(self._names)
             yield element("True"), _regression("constants", 0.0, constants, own)
 
     def _title(self, part: int) -> str:
-        """The parts of a base and its changes are numbered as the nodes are."""
+        """Name a part. With a base, the parts are numbered as the nodes are."""
         if (self._parts.parent[1:2] < 0).all():
             return f"equation of node {self._ends[part]}"
         return f"changes at node {part}" if part else "base"
 
 
-class Routes:
-    """``planes`` has the field of each oblique node's sum."""
+class PmmlRoutes:
+    """Writes the splits as a tree model.
+
+    ``planes`` gives the field that holds each oblique node's sum.
+    """
 
     def __init__(self, view: View, inputs: Mapping[int, str], planes: Mapping[int, str]) -> None:
         self._tree, self._regions = view.tree, view.regions
@@ -197,7 +216,7 @@ class Routes:
         }
 
     def model(self) -> Element:
-        """It predicts the number of the node at which a row ends."""
+        """Write the model, which predicts the number of the node at which a row ends."""
         return element(
             "TreeModel",
             schema(self._fields.values()),
@@ -217,7 +236,10 @@ class Routes:
         return element("Node", predicate, *children, id=node, score=node, recordCount=weight)
 
     def _cut_tests(self, node: int) -> dict[int, Element]:
-        """A missing number passes no comparison, so its branch comes last and takes the rest."""
+        """Return the predicate of each branch of a threshold.
+
+        A missing number passes no comparison, so its branch comes last and takes all other rows.
+        """
         field, threshold = self._fields[node], float(self._tree.threshold[node])
         fallback = int(self._tree.fallback[node])
         if threshold == math.inf:
@@ -227,10 +249,103 @@ class Routes:
         return {1 - fallback: test, fallback: element("True")}
 
     def _level_tests(self, node: int) -> dict[int, Element]:
-        """A row that passes no test stops at the node."""
+        """Return the predicate of each branch of a split on levels.
+
+        A row that meets none stops at the node.
+        """
         codes = defaultdict(list)
         branches = [int(self._tree.fallback[node]), *self._regions.level_branches(node).tolist()]
         for code, branch in enumerate(branches, UNSEEN):
             codes[branch].append(code)
         codes.pop(STOP, None)
         return {branch: is_among(self._fields[node], codes[branch]) for branch in sorted(codes)}
+
+
+class PmmlResults:
+    """Writes the last step of the chain, from the scores to the target and the outputs.
+
+    Make it before any other field is named, so that only a column can take an output's name.
+    """
+
+    def __init__(self, view: View, names: Names) -> None:
+        self._names, self._family, self._labels = names, view.family, plain_labels(view)
+        for label in self._labels:
+            xml_text(str(label), "the label")
+        self._kind = data_type(self._labels[0]) if self._labels else "double"
+        self._prediction, self._leaf = names.new("prediction"), names.new("leaf")
+        self._shares = [names.new(f"probability_{label}") for label in self._labels]
+        self.target = names.new(NOT_XML.sub("", view.summary.target or "") or "target")
+        self.function = "classification" if self._labels else "regression"
+        self._types = typed(self._kind) | ({"optype": "categorical"} if self._labels else {})
+
+    def declaration(self) -> Element:
+        values = (element("Value", value=label) for label in self._labels)
+        return element("DataField", *values, name=self.target, **self._types)
+
+    def model(self, scores: list[str], leaf: str) -> Element:
+        """Write the model that applies the inverse link to the fields ``scores``."""
+        head = schema([leaf, *scores], self.target), self._outputs(leaf)
+        if self._family.link == "identity":
+            table = regression_table(0.0, {(scores[0], None): 1.0})
+            return element("RegressionModel", *head, table, functionName=self.function)
+        if self._family.link not in ("logit", "softmax"):
+            raise unknown_link(self._family)
+        if len(self._labels) == 1:  # a regression needs two classes
+            label = self._labels[0]
+            share = element("ScoreDistribution", value=label, recordCount=1, probability=1)
+            node = element("Node", element("True"), share, score=label)
+            return element("TreeModel", *head, node, functionName=self.function)
+        own = Transformations(self._names)
+        tables = [
+            regression_table(0.0, {(weight, None): 1.0}, label)
+            for weight, label in zip(self._weights(scores, own), self._labels, strict=True)
+        ]
+        settings = {"functionName": self.function, "normalizationMethod": "simplemax"}
+        return element("RegressionModel", *head, *own.elements(), *tables, **settings)
+
+    def _outputs(self, leaf: str) -> Element:
+        def output(name: str, feature: str, *children: Element, **rest: Any) -> Element:
+            return element("OutputField", *children, name=name, feature=feature, **rest)
+
+        shares = (
+            output(name, "probability", value=label, **typed("double"))
+            for name, label in zip(self._shares, self._labels, strict=True)
+        )
+        return element(
+            "Output",
+            output(self._prediction, "predictedValue", **self._types),
+            *shares,
+            output(self._leaf, "transformedValue", ref(leaf), **typed("integer")),
+        )
+
+    def _weights(self, scores: list[str], own: Transformations) -> list[str]:
+        """Derive each class's odds against the predicted class, which is the first of those that
+        tie.
+
+        An engine's own softmax may overflow, and engines settle a tie in different ways.
+        """
+        odds = self._odds(scores, own)
+        total = apply("sum", *map(ref, odds))
+        top = own.add("top probability", "double", apply("/", 1.0, total))
+        places = (
+            apply("if", apply("equal", apply("*", ref(x), ref(top)), ref(top)), k, len(odds))
+            for k, x in enumerate(odds)
+        )
+        first = own.add("predicted position", "double", apply("min", *places))
+        weights = []
+        for k, (label, each) in enumerate(zip(self._labels, odds, strict=True)):
+            is_first = apply("equal", ref(first), float(k))
+            weight = apply("if", is_first, 1.0, apply("min", ref(each), _RUNNER_UP))
+            weights.append(own.add(f"weight({label})", "double", weight))
+        return weights
+
+    def _odds(self, scores: list[str], own: Transformations) -> list[str]:
+        """Derive each class's odds against the top score. The first of two classes scores 0."""
+        if self._family.link == "logit":
+            scores = [own.add(f"score({self._labels[0]})", "double", constant(0.0)), *scores]
+        top, odds = own.add("top score", "double", apply("max", *map(ref, scores))), []
+        for label, score in zip(self._labels, scores, strict=True):
+            below = apply("exp", apply("max", apply("-", ref(score), ref(top)), LEAST_EXPONENT))
+            each = apply("if", apply("lessThan", ref(score), ref(top)), below, 1.0)
+            odds.append(own.add(f"odds({label})", "double", each))
+        return odds

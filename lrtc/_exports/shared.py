@@ -1,4 +1,7 @@
-"""What an engine can hold, and the words in which the exports refuse the rest."""
+"""What the three exports share: checks on what another program can hold, and their error messages.
+
+An "engine" is the program that runs an export: a database, an ONNX runtime or a PMML evaluator.
+"""
 
 from __future__ import annotations
 
@@ -9,12 +12,17 @@ from typing import Any, Literal
 import numpy as np
 
 from .._data.encoding import Encoding
-from .._data.spelling import decoded
+from .._data.numbers import MINUS, NumberReader
+from .._data.spelling import BOOLEANS, decoded
+from .._model.family import Family
 from .._model.view import View
 from .._typing import Bools
 
 # As in the predictor, no probability falls below about exp(-200).
 LEAST_EXPONENT = -200.0
+
+# Stands for a text that is no number, among levels that are numbers. No such level is near it.
+NO_LEVEL = 2.0**60
 
 NO_NUMBER = "is not a number as training wrote them"
 NO_PERCENT = "lacks the % that training had"
@@ -22,7 +30,9 @@ NO_THOUSANDS = "has a point that marked thousands in training"
 
 
 def level_kind(encoding: Encoding, feature: int) -> Literal["text", "double", "integer"]:
-    """The type in which a feature's levels can be told apart."""
+    """Return the type in which an engine can tell a feature's levels apart, or raise
+    ``ValueError``.
+    """
     levels, name = encoding.matchers[feature].known, encoding.labels[feature]
     numbers = [level for level in levels if isinstance(level, int | float)]
     if not numbers:
@@ -37,7 +47,10 @@ def level_kind(encoding: Encoding, feature: int) -> Literal["text", "double", "i
 
 
 def may_be_boolean(view: View) -> Bools:
-    """The features of which all that the model remembers fits a column of 0 and 1."""
+    """Mark the features that may have been columns of booleans, as far as the model shows.
+
+    Some engines need a different cast for such a column.
+    """
     tree, fits = view.tree, np.zeros(view.encoding.n_features, dtype=bool)
     fits[view.used_features] = True
     fits[list(view.special)] = False
@@ -57,7 +70,10 @@ def may_be_boolean(view: View) -> Bools:
 
 
 def plain_labels(view: View) -> list[Any]:
-    """A classifier's labels, if an engine can hold them; none for a regressor."""
+    """Return a classifier's labels, or an empty list for a regressor.
+
+    Raises ``ValueError`` if an engine cannot hold them.
+    """
     classes, labels = np.asarray(getattr(view.model, "classes_", [])), view.classes
     labels = list(map(decoded, labels))
     if classes.dtype.kind in "Mm" or not all(map(_is_plain, labels)):
@@ -72,13 +88,17 @@ def _is_plain(label: Any) -> bool:
 
 
 def checked_text(text: str) -> str:
+    """Return the text, or raise ``ValueError`` if it holds a character that no engine accepts."""
     if re.search("[\0\ud800-\udfff]", text):
         raise ValueError(f"Cannot export {text!r}: it holds a NUL or is not valid Unicode.")
     return text
 
 
-def escaped(text: str, code_point: str) -> str:
-    """A regular expression in ASCII for just this text. ``code_point`` formats an escape."""
+def escaped(text: str, code_point: str = r"\x{{{:x}}}") -> str:
+    """Write a regular expression, in ASCII, that matches just this text.
+
+    ``code_point`` is the format of an escape for one character.
+    """
 
     def escape(character: str) -> str:
         if not " " <= character <= "~":
@@ -88,12 +108,38 @@ def escaped(text: str, code_point: str) -> str:
     return "".join(map(escape, text))
 
 
+def sign_replacements(reader: NumberReader) -> dict[str, str]:
+    """Return the replacements, in order, that turn a number as training wrote it into plain
+    digits.
+    """
+    signs = {sign: "-" if sign == MINUS else "" for sign in reader.signs}
+    return signs | ({",": "."} if reader.style.mark == "," else {})
+
+
+def number_words(reader: NumberReader) -> list[str]:
+    """List the texts whose letters a cell of numbers may hold, in upper or lower case."""
+    return [*reader.words, *BOOLEANS, "e" + reader.signs]
+
+
+def input_name(encoding: Encoding, feature: int) -> str:
+    """Return a column's name, for a format that needs one."""
+    if not encoding.columns[feature]:
+        raise ValueError("Cannot export a column whose name is empty.")
+    return checked_text(encoding.columns[feature])
+
+
+def unknown_link(family: Family) -> ValueError:
+    """Make the error for a link that an export does not know how to write."""
+    return ValueError(f"Cannot export a model with the {family.link} link in this format.")
+
+
 def refusal(encoding: Encoding, feature: int, problem: str) -> str:
-    """What an engine says when it meets a cell that it must not score."""
+    """Write the message with which an engine stops at a cell that it must not score."""
     return checked_text(f'lrtc: a cell of column "{encoding.labels[feature]}" {problem}')
 
 
 def free_name(name: str, taken: Container[str]) -> str:
+    """Add underscores to a name until it is not ``taken``."""
     while name in taken:
         name += "_"
     return name

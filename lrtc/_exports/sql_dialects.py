@@ -1,4 +1,8 @@
-"""How each engine spells names, values and casts."""
+"""How each database spells names, values and casts.
+
+The other SQL modules write through a ``SqlDialect``, so a new database mostly needs an entry in
+``ENGINES``.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +17,11 @@ from .shared import checked_text
 
 
 class Engine(NamedTuple):
+    """The templates and limits of one database.
+
+    ``{0}`` and ``{1}`` are the arguments of a template.
+    """
+
     number: str  # a column as a double that is NULL if it is missing
     text: str  # a column as text that compares byte for byte
     is_text: str  # whether a column's type is one of text
@@ -95,7 +104,9 @@ _PART = r'[^\W\d]\w*|"[^"]+"|`[^`]+`'
 _PLAIN_PATH = re.compile(rf"(?:{_PART})(?:\.(?:{_PART})){{1,2}}")
 
 
-class Dialect:
+class SqlDialect:
+    """Writes names and literals safely for the database that the user named."""
+
     def __init__(self, name: str) -> None:
         self.name = "postgres" if name == "postgresql" else name
         if self.name not in ENGINES:
@@ -104,7 +115,10 @@ class Dialect:
         self._write = sqlglot.Dialect.get_or_raise(self.name).generator().generate
 
     def table(self, text: str) -> str:
-        """Text that is not a name in the dialect's own syntax is quoted whole."""
+        """Quote the name of a table, which may have a schema.
+
+        Text that is not a name in the dialect's own syntax is quoted whole.
+        """
         parts = self._parts(text)
         if parts is None and _PLAIN_PATH.fullmatch(text):  # of which a part is a keyword
             names = re.findall(_PART, text)
@@ -118,6 +132,10 @@ class Dialect:
         )
 
     def _parts(self, text: str) -> list[tuple[str, bool]] | None:
+        """Split a table's name into its parts, each with whether it was quoted.
+
+        Returns None if the text is anything more than a name.
+        """
         try:
             table: Any = sqlglot.parse_one(text, into=exp.Table, dialect=self.name)
         except sqlglot.errors.SqlglotError:
@@ -132,12 +150,13 @@ class Dialect:
         return self._write(exp.Identifier(this=checked_text(name), quoted=True))
 
     def folded(self, name: str) -> str:
-        """Names are the same to the engine if these are."""
+        """Return the form in which the database compares a name with others."""
         if self.name == "postgres":
             return name.encode(errors="replace")[:_POSTGRES_NAME_BYTES].decode(errors="ignore")
         return name.lower()
 
     def value(self, value: Any) -> str:
+        """Write a text, number or boolean as an exact literal."""
         if isinstance(value, str):
             return self._string(value)
         if isinstance(value, float):
@@ -145,7 +164,9 @@ class Dialect:
         return str(value).upper()
 
     def _string(self, text: str) -> str:
-        """Holds no line break, which an editor or Windows could change."""
+        """Write a text as a literal that holds no line break, since an editor or Windows could
+        change one.
+        """
         if self.name == "postgres" and re.search(r"[\\\n\r]", text):
             # This form reads the same whatever standard_conforming_strings is.
             return f"E'{checked_text(text).translate(_POSTGRES_ESCAPES)}'"
@@ -160,7 +181,10 @@ class Dialect:
         return self._write(exp.Literal.string(checked_text(text)))
 
     def double(self, value: float, exact: bool = False) -> str:
-        """A literal that is no decimal. Unless ``exact``, SQLite may misread its last bit."""
+        """Write a number as a literal of type double.
+
+        Unless it is ``exact``, SQLite may misread its last bit.
+        """
         digits = repr(value)
         if exact and self.name == "sqlite" and (len(digits) > 15 or Fraction(digits) != value):
             numerator, denominator = value.as_integer_ratio()
@@ -171,6 +195,7 @@ class Dialect:
         return digits + "e0"
 
     def as_number(self, column: str, may_be_boolean: bool) -> str:
+        """Cast a column to a double that is NULL if it is missing."""
         if may_be_boolean and self.name == "postgres":
             column = _POSTGRES_FLAG.format(column)
         return self.engine.number.format(column)

@@ -1,33 +1,43 @@
-"""The scoring query: a chain of steps that read, route, score and normalise each row."""
+"""Assembles the statement that ``to_sql`` returns.
+
+It is a chain of steps that read the columns, route each row, score it and apply the inverse link.
+Points and reasons are added on request.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 from .._config.limits import check_limit
+from .._explain.reader import class_index
+from .._explain.wording import check_count
 from .._model.tree import Tree
 from .._model.view import View
-from .shared import LEAST_EXPONENT, may_be_boolean, plain_labels
-from .sql_dialects import Dialect
-from .sql_expressions import greatest, grouped
-from .sql_inputs import Input
-from .sql_reasons import Reasons
-from .sql_scoring import Scoring
-from .sql_steps import Steps
+from .._scorecard import Scorecard, scorecard
+from .shared import may_be_boolean, plain_labels
+from .sql_dialects import SqlDialect
+from .sql_inputs import SqlInput
+from .sql_reasons import SqlReasons
+from .sql_scoring import SqlScoring, add_inverse_link
+from .sql_syntax import SqlSteps
 
 MAX_SQL_COEFFICIENTS = 200_000
 
 
-class Query:
-    """``points`` is the tree of a scorecard."""
+class SqlQuery:
+    """Writes the scoring statement of one model.
+
+    ``points`` is the tree of a scorecard, and ``keep`` lists the columns to copy.
+    """
 
     def __init__(
         self,
         view: View,
-        dialect: Dialect,
+        dialect: SqlDialect,
         keep: list[str],
         points: Tree | None,
-        reasons: Reasons | None,
+        reasons: SqlReasons | None,
     ) -> None:
         self._view, self._tree, self._encoding = view, view.tree, view.encoding
         self._dialect, self._points, self._reasons = dialect, points, reasons
@@ -36,11 +46,12 @@ class Query:
         self._kept = [f"kept{position}" for position in range(len(keep))]
 
     def on(self, table: str) -> str:
+        """Write the statement for the table of this name."""
         self._check_names()
         columns = [*self._keep, *(self._encoding.columns[j] for j in self._view.used_features)]
-        steps, kept, reasons = Steps(self._dialect, table, columns), self._kept, self._reasons
+        steps, kept, reasons = SqlSteps(self._dialect, table, columns), self._kept, self._reasons
         self._check_size(steps)
-        scoring = Scoring(self._view, self._dialect, self._points)
+        scoring = SqlScoring(self._view, self._dialect, self._points)
         inputs = dict(zip(kept, map(self._column, self._keep), strict=True))
         inputs |= zip(scoring.features, map(self._read, self._view.used_features), strict=True)
         steps.add("inputs", [], inputs or {"unused": "0"})
@@ -51,14 +62,16 @@ class Query:
         for_reasons = [*scoring.features, *scoring.position] if reasons else []
         steps.add("scores", [*kept, *for_reasons], scores | results)
         carried = [*kept, *results, *for_reasons, *(scores if reasons else ())]
-        numbers, shares = self._normalise(steps, carried, list(scores))
-        values = [self._label(shares), *shares, *results] if shares else [*numbers, *results]
+        family = self._view.family
+        numbers, means = add_inverse_link(steps, self._dialect, family, carried, list(scores))
+        shares = means if family.has_classes else []
+        values = [self._label(shares) if shares else means[0], *shares, *results]
         if reasons:
             values += reasons.add_to(steps, scoring, kept, [*results, *numbers], shares)
         names = map(self._dialect.identifier, [*self._keep, *self._output_names(list(results))])
         return steps.query(dict(zip(names, [*kept, *values], strict=True)))
 
-    def _check_size(self, steps: Steps) -> None:
+    def _check_size(self, steps: SqlSteps) -> None:
         count = self._tree.n_written_coefficients
         check_limit(count, MAX_SQL_COEFFICIENTS, "coefficients for one SQL statement")
         widest = max(len(self._view.used_features), len(self._labels))
@@ -75,6 +88,7 @@ class Query:
                 )
 
     def _clash(self, names: Iterable[str]) -> tuple[str, str] | None:
+        """Return the first two names that the database cannot tell apart, or None."""
         seen: dict[str, str] = {}
         for name in names:
             if (folded := self._dialect.folded(name)) in seen:
@@ -83,6 +97,7 @@ class Query:
         return None
 
     def _output_names(self, results: list[str]) -> list[str]:
+        """Name the result's columns. A name that a kept column has taken gains an underscore."""
         shares = [f"probability_{label}" for label in self._labels]
         if self._clash(shares):
             shares = [f"probability_{position}" for position in range(len(shares))]
@@ -91,43 +106,45 @@ class Query:
         return [name + "_" * (self._dialect.folded(name) in kept) for name in names]
 
     def _column(self, name: str) -> str:
-        """Unqualified, SQLite would read a misspelt name as a string."""
+        """Refer to a column of the user's table.
+
+        Without the table's alias, SQLite would read a misspelt name as a string.
+        """
         return f"source.{self._dialect.identifier(name)}"
 
     def _read(self, feature: int) -> str:
         encoding = self._encoding
-        cell = Input(encoding, feature, self._column(encoding.columns[feature]), self._dialect)
+        cell = SqlInput(encoding, feature, self._column(encoding.columns[feature]), self._dialect)
         is_numeric = encoding.levels[feature] is None
         return cell.number(self._may_be_boolean[feature]) if is_numeric else cell.code()
 
-    def _normalise(
-        self, steps: Steps, carried: list[str], scores: list[str]
-    ) -> tuple[list[str], list[str]]:
-        """The columns that the prediction needs, and the probabilities in terms of them.
-
-        The softmax cannot overflow or underflow. The first of two classes scores 0.
-        """
-        if not self._labels:
-            return scores, []
-        dialect, floor = self._dialect, self._dialect.double(LEAST_EXPONENT)
-        logits = [dialect.double(0.0)] * (len(self._labels) == 2) + scores
-        steps.add("top", [*carried, *scores], {"top_score": greatest(logits, dialect)})
-        odds = {
-            f"odds{position}": (
-                f"CASE WHEN {logit} < top_score "
-                f"THEN EXP({greatest([f'{logit} - top_score', floor], dialect)}) "
-                f"ELSE {dialect.double(1.0)} END"
-            )
-            for position, logit in enumerate(logits)
-        }
-        steps.add("odds", carried, odds)
-        total = grouped(list(odds), lambda group: f"({' + '.join(group)})")
-        steps.add("total", [*carried, *odds], {"top_share": f"1 / {total}"})
-        return [*odds, "top_share"], [f"{name} * top_share" for name in odds]
-
     def _label(self, shares: list[str]) -> str:
+        """Write the label of the first class that has the greatest probability."""
         whens = "".join(
             f"\n    WHEN {share} = top_share THEN {self._dialect.value(label)}"
             for share, label in zip(shares, self._labels, strict=True)
         )
         return f"CASE{whens} END"
+
+
+def chosen_points(view: View, points: Any, target: Any) -> Tree | None:
+    """Check the argument ``points`` of ``to_sql``. Returns the tree of the card, or None."""
+    if points is False or points is None:
+        return None
+    if points is True:
+        return scorecard(view.model, target=target).tree
+    if not isinstance(points, Scorecard):
+        raise TypeError(f"points must be True, False or a card from scorecard, not {points!r}.")
+    if not points.is_of(view.model):
+        raise ValueError("points is the card of another model. Make one with scorecard(model).")
+    return points.tree
+
+
+def chosen_reasons(view: View, dialect: SqlDialect, count: Any, target: Any) -> SqlReasons | None:
+    """Check the arguments ``reasons`` and ``target`` of ``to_sql``.
+
+    Returns the writer of the reasons, or None.
+    """
+    check_count(count, "reasons", 0, optional=True)
+    position = None if target is None else class_index(view.classes, target)
+    return SqlReasons(view, dialect, int(count), position) if count else None

@@ -1,8 +1,9 @@
-"""The steps that give each row its strongest reasons, as ``top_reasons`` does.
+"""Writes the steps that give each row its strongest reasons, as ``top_reasons`` does.
 
-A feature that only adds to the score has the effect of its own terms, less their mean. One that
-routes rows is drawn: each row is repeated with each of a few values, and scored again. So the
-query holds the model three times at most, however many features and leaves there are.
+A feature that only adds to the score has the effect of its own terms, less their mean. A feature
+that routes rows is replaced: each row is repeated with each of a few values, called draws, and
+scored again. So the query holds the model three times at most, however many features and leaves
+there are.
 """
 
 from __future__ import annotations
@@ -10,51 +11,72 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
+from .._explain.implied import implied_distributions
 from .._model.ranking import ROUNDING, TIE, usual_size
+from .._model.tree import SLOPE
 from .._model.view import View
-from .sql_dialects import Dialect
-from .sql_draws import Draws
-from .sql_expressions import Scores, choose, greatest, total
-from .sql_scoring import Scoring
-from .sql_steps import Steps
+from .._typing import Floats, Ints
+from .sql_dialects import SqlDialect
+from .sql_scoring import SqlScores, SqlScoring
+from .sql_syntax import SqlSteps, choose, greatest, total
+
+# Numbers stay apart if rounding their mean could move it by this share of their range.
+_COARSE = 1e-12
 
 
-class Reasons:
-    """``target`` is a class's position, or None for each row's prediction."""
+class SqlReasons:
+    """Adds ``count`` reasons to a query.
 
-    def __init__(self, view: View, dialect: Dialect, count: int, target: int | None) -> None:
+    ``target`` is the position of the class that they are for, or None for each row's prediction.
+    """
+
+    def __init__(self, view: View, dialect: SqlDialect, count: int, target: int | None) -> None:
         self._view, self._dialect, self._target = view, dialect, target
-        self._count, self._draws = min(count, view.encoding.n_features), Draws(view)
+        self._count, self._draws = min(count, view.encoding.n_features), ReplacementValues(view)
         self._zero, self._features = dialect.double(0.0), view.used_features
         self.names = [
             f"{x}_{rank + 1}" for rank in range(self._count) for x in ("reason", "effect")
         ]
 
     def add_to(
-        self, steps: Steps, scoring: Scoring, kept: list[str], results: list[str], shares: list[str]
+        self,
+        steps: SqlSteps,
+        scoring: SqlScoring,
+        kept: list[str],
+        results: list[str],
+        shares: list[str],
     ) -> list[str]:
-        """Returns an expression for each of ``names``.
+        """Add the steps for the reasons, and return an expression for each of ``names``.
 
-        The last step holds the ``kept`` columns, the numbers in ``results``, the columns of
-        ``scoring`` and what the probabilities, ``shares``, are made of.
+        The last step so far must hold the ``kept`` columns, the numbers in ``results``, the columns
+        of ``scoring`` and those that the probabilities, ``shares``, are made of.
         """
         if not self._features:
             engine = self._dialect.engine
             return [engine.text.format("NULL"), engine.number.format("NULL")] * self._count
         inputs = [*scoring.features, *scoring.position]
-        contest = self._add_contest(steps, [*kept, *results, *inputs, *scoring.outputs], shares)
+        compared = self._add_target_and_rival(
+            steps, [*kept, *results, *inputs, *scoring.outputs], shares
+        )
         own = {"own_score": self._contrast(scoring.outputs)}
         own |= {f"own_{name}": name for name in scoring.position}
         if self._draws.routing:
             own["row_key"] = self._dialect.engine.row_key
-        steps.add("own", [*kept, *results, *inputs, *contest], own)
+        steps.add("own", [*kept, *results, *inputs, *compared], own)
         if self._draws.routing:
-            self._add_draws(steps, scoring, kept, [*results, *contest])
+            self._add_draws(steps, scoring, kept, [*results, *compared])
         self._add_effects(steps, scoring.scores, [*kept, *results])
         return self._add_ranks(steps, [*kept, *results])
 
-    def _add_contest(self, steps: Steps, carried: list[str], shares: list[str]) -> list[str]:
-        """The class that is explained, and the most probable other one."""
+    def _add_target_and_rival(
+        self, steps: SqlSteps, carried: list[str], shares: list[str]
+    ) -> list[str]:
+        """Add the class that is explained, and the most probable other one.
+
+        Returns the names of their columns.
+        """
         if len(shares) < 2:
             return []
         target = self._first_greatest(shares) if self._target is None else str(self._target)
@@ -72,7 +94,10 @@ class Reasons:
         return f"CASE {greatest(values, self._dialect)}{whens} END"
 
     def _contrast(self, by_output: Sequence[str | None]) -> str:
-        """The target's less the rival's. None stands for 0."""
+        """Write the target's value less the rival's, from a value for each output.
+
+        None stands for 0.
+        """
         n_classes = len(self._view.classes)
         if n_classes < 2:
             return by_output[0] or self._zero
@@ -87,9 +112,12 @@ class Reasons:
         return total(signed or [self._zero])
 
     def _add_draws(
-        self, steps: Steps, scoring: Scoring, kept: list[str], numbers: list[str]
+        self, steps: SqlSteps, scoring: SqlScoring, kept: list[str], numbers: list[str]
     ) -> None:
-        """Leaves one row for each of the table's, with the effects of the routing features."""
+        """Add the effects of the routing features.
+
+        Each row is repeated for every draw, scored, and grouped into one row again.
+        """
         routing, position = self._draws.routing, scoring.position
         drawn = {f"x{j}": f"CASE drawn WHEN {j} THEN draw ELSE x{j} END" for j in routing}
         others = [name for name in scoring.features if name not in drawn]
@@ -106,6 +134,7 @@ class Reasons:
         steps.add("redrawn", ["row_key", *kept], sums, by_group=True)
 
     def _listed_draws(self) -> list[tuple[str, str, str]]:
+        """Write the feature, the value and the share of every draw as literals."""
         double = self._dialect.double
         missing = f"NULL + {self._zero}"  # a NULL that has a type
         return [
@@ -114,11 +143,12 @@ class Reasons:
             for value, share in zip(*(x.tolist() for x in self._draws.fewest(j)), strict=True)
         ]
 
-    def _add_effects(self, steps: Steps, scores: Scores, carried: list[str]) -> None:
+    def _add_effects(self, steps: SqlSteps, scores: SqlScores, carried: list[str]) -> None:
+        """Add the effects of the features that route no rows, and the size of a rounding error."""
         routing, double = set(self._draws.routing), self._dialect.double
         outputs = range(self._view.n_outputs)
         added = {
-            f"e{j}": self._contrast([scores.above_mean(j, k, self._draws) for k in outputs])
+            f"e{j}": self._contrast([scores.above_mean(j, k, *self._draws.of(j)) for k in outputs])
             for j in self._features
             if j not in routing
         }
@@ -126,8 +156,11 @@ class Reasons:
         added["rounding"] = f"{double(ROUNDING)} * {size}"
         steps.add("effects", [*carried, *(f"e{j}" for j in self._draws.routing)], added)
 
-    def _add_ranks(self, steps: Steps, carried: list[str]) -> list[str]:
-        """The rule of ``strongest``. Each rank takes the strongest effect that is left."""
+    def _add_ranks(self, steps: SqlSteps, carried: list[str]) -> list[str]:
+        """Add the steps that pick the strongest effect that is left, once for each rank.
+
+        This is the rule of ``_model/ranking.py``.
+        """
         dialect, effects = self._dialect, {j: f"e{j}" for j in self._features}
         carried, values = [*carried, "rounding"], []
         labels = [(j, dialect.value(self._view.encoding.labels[j])) for j in effects]
@@ -150,3 +183,77 @@ class Reasons:
             carried += [pick, effect]
             values += [choose(pick, labels), effect]
         return values
+
+
+class ReplacementValues:
+    """The training distribution of each feature, which a reason compares a row's value with.
+
+    ``routing`` lists the features whose values can send a row to another node.
+    """
+
+    def __init__(self, view: View) -> None:
+        tree, record = view.tree, view.summary.record
+        self._tree, self._regions, self._special = tree, view.regions, view.special
+        self._all = record.distributions if record else implied_distributions(view)
+        self._in_planes = set(tree.planes.terms.feature[tree.planes.coef.any(axis=(0, 1))].tolist())
+        self.routing = sorted(self._in_planes.union(tree.feature[tree.feature >= 0].tolist()))
+
+    def of(self, feature: int) -> tuple[Floats, Floats]:
+        """Return a feature's training values and their shares."""
+        own = slice(*self._all.start[feature : feature + 2])
+        return self._all.value[own], self._all.share[own]
+
+    def fewest(self, feature: int) -> tuple[Floats, Floats]:
+        """Return as few values as possible, with shares, that give every row the same mean score as
+        the whole distribution.
+        """
+        value, share = self.of(feature)
+        value, share = value[share > 0], share[share > 0]
+        if feature in self._in_planes:  # which can cut anywhere
+            return value, share
+        if self._regions.n_levels[feature] < 0:
+            return _means(value, share, self._linear_pieces(feature, value))
+        kinds = self._alike_levels(feature, value)
+        _, first, kind = np.unique(kinds, return_index=True, return_inverse=True)
+        return value[first], np.bincount(kind, share).astype(float)
+
+    def _linear_pieces(self, feature: int, value: Floats) -> Ints:
+        """Number the intervals within which the score is linear in the feature, whatever the rest
+        of the row.
+
+        Returns the interval of each value, or -1 for NaN.
+        """
+        tree, leaves = self._tree, self._tree.leaves
+        slopes = np.flatnonzero((leaves.terms.feature == feature) & (leaves.terms.level == SLOPE))
+        is_used = leaves.coef[:, :, slopes].any(axis=1)
+        codes = np.array(self._special.get(feature, []))
+        knots = [bounds[:, slopes][is_used] for bounds in (leaves.low, leaves.high)]
+        knots += [tree.threshold[tree.feature == feature], codes, np.nextafter(codes, -np.inf)]
+        return np.where(np.isnan(value), -1, np.unique(np.concatenate(knots)).searchsorted(value))
+
+    def _alike_levels(self, feature: int, code: Floats) -> Ints:
+        """Return a number for each code, which is equal for levels that no split and no equation
+        tells apart.
+        """
+        tree = self._tree
+        nodes = np.flatnonzero(tree.feature == feature).tolist()
+        traits = list(map(self._regions.level_branches, nodes))
+        coef = tree.leaves.coef[:, :, tree.leaves.terms.feature == feature]
+        traits += list(np.concatenate(coef)) if coef.size else []
+        kinds = np.unique(np.column_stack(traits), axis=0, return_inverse=True)[1]
+        return np.append(kinds, -1)[np.fmax(code, -1).astype(int)]
+
+
+def _means(value: Floats, share: Floats, pieces: Ints) -> tuple[Floats, Floats]:
+    """Replace the values in each piece with their mean, unless rounding that mean would lose too
+    much.
+    """
+    piece = np.unique(pieces, return_inverse=True)[1]
+    total = np.bincount(piece, share)
+    low, high = np.full((2, len(total)), np.nan)
+    np.fmin.at(low, piece, value)
+    np.fmax.at(high, piece, value)
+    mean = np.bincount(piece, share / total[piece] * value).clip(low, high)
+    merged = np.spacing(np.abs(mean)) < _COARSE * high - _COARSE * low
+    apart = ~merged[piece]
+    return np.append(mean[merged], value[apart]), np.append(total[merged], share[apart])

@@ -1,4 +1,7 @@
-"""Freezes grown nodes into a ``Tree``."""
+"""Turns grown nodes into a read-only ``Tree``, as the last step of a fit.
+
+``assemble`` serves the trees that fit each node by itself. The joint model shares ``frozen_tree``.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,10 @@ NO_PLANES = Equations(NO_TERMS, np.empty((0, 1)), np.empty((0, 1, 0)), *np.empty
 
 
 def assemble(root: Node, rule: SplitRule, share: float) -> Tree:
-    """``share`` of its ancestors' equation is blended into each leaf."""
+    """Build the tree below ``root``, with independent leaves.
+
+    ``share`` of its ancestors' equation is blended into each leaf.
+    """
     nodes, leaves = list(root.walk()), rule.leaves
     can_end = [rule.rows_can_stop or not node.children for node in nodes]
     ends = [node for node, is_end in zip(nodes, can_end, strict=True) if is_end]
@@ -49,9 +55,10 @@ def frozen_tree(
     converged: Bools,
     gain_unit: float = 1.0,
 ) -> Tree:
-    """A tree without planes, of ``nodes`` in breadth-first order.
+    """Build a tree without planes from ``nodes``, which are in breadth-first order.
 
-    Rows can end at the nodes that have a history of their solver, and an equation.
+    ``histories`` gives the solver's steps for each node at which rows can end, and None for the
+    others. ``gain_unit`` converts the gains to the user's units.
     """
     family = data.family
     splits = [node.split if node.children else None for node in nodes]
@@ -83,7 +90,11 @@ def frozen_tree(
 
 
 def _fallback(node: Node, data: TrainingSet) -> int:
-    """What no row has taught follows the heavier child, which a sample or a fold may misjudge."""
+    """Return the branch for missing numbers and unseen levels.
+
+    If no training row at the node had one, it is that of the heavier child. The split's own choice
+    is not trusted then, since it may have come from a sample or a fold.
+    """
     if not node.children:
         return 0
     split = node.split
@@ -96,7 +107,7 @@ def _fallback(node: Node, data: TrainingSet) -> int:
 
 
 def _starts(sizes: Sequence[int], first: int = 0) -> Ints:
-    """Where each item begins when they are laid end to end; -1 for an empty one."""
+    """Return where each item begins when they are laid end to end; -1 for an empty one."""
     starts = []
     for size in sizes:
         starts.append(first if size else -1)
@@ -105,12 +116,16 @@ def _starts(sizes: Sequence[int], first: int = 0) -> Ints:
 
 
 def _stack(items: Sequence[Any], name: str, *shape: int) -> Floats:
+    """Stack one attribute of each item into an array of shape (len(items), *shape)."""
     return np.array([getattr(item, name) for item in items], np.float64).reshape(len(items), *shape)
 
 
 def _leaf_equations(
     nodes: list[Node], leaves: LeafModels, share: float
 ) -> tuple[Changes, TermStatistics]:
+    """Return the coefficients of these nodes in the user's units, and the statistics of their
+    terms.
+    """
     terms, n_outputs = leaves.terms, leaves.data.targets.n_outputs
     models = [node.blended(share) for node in nodes]
     intercept = _stack(models, "intercept", n_outputs)
@@ -148,7 +163,9 @@ def in_user_units(weights: Floats, data: TrainingSet) -> Floats:
 
 
 def _attribute_scores(nodes: list[Node]) -> Floats:
-    """NaN for a node that was never searched."""
+    """Stack a multiway tree's scores of each feature, with NaN for a node that was never
+    searched.
+    """
     first = nodes[0].attribute_scores
     if first is None:
         return np.empty((len(nodes), 0, 0))

@@ -1,4 +1,8 @@
-"""Freezes the arrays of an unpruned multiway tree into a ``Tree``."""
+"""Turns the arrays of an unpruned multiway tree into a ``Tree``.
+
+Such a tree grows wholly in compiled code and may have very many nodes, so this works on whole
+arrays where ``assembly.py`` visits each node.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +21,10 @@ _LEAST_SHARE = 1e-15
 def assemble_nodes(
     nodes: MultiwayNodes, totals: Floats, scores: Floats, data: TrainingSet, smoothing: float
 ) -> Tree:
+    """Build the tree.
+
+    ``totals`` has shape (n_nodes, n_classes), and ``scores`` becomes ``Tree.attribute_scores``.
+    """
     n = nodes.n_nodes
     n_children, feature = nodes.n_children[:n].copy(), nodes.feature[:n].copy()
     counts = totals.sum(axis=1)
@@ -53,7 +61,11 @@ def _starts(sizes: Ints, first: int = 0) -> Ints:
 def _constant_models(
     totals: Floats, counts: Floats, costs: Floats | None, smoothing: float
 ) -> tuple[Floats, Floats]:
-    """The scores and the loss that the node solver would give each node, for all at once."""
+    """Return the logits and the loss that the node solver would give each node, for all nodes at
+    once.
+
+    ``counts`` is each node's weight, and ``costs`` holds the class weights, if any.
+    """
     present = totals if costs is None else totals * costs
     extra = smoothing if costs is None else smoothing * np.minimum(costs, 1)
     smoothed = present + np.maximum(extra, _LEAST_SHARE * counts[:, None])

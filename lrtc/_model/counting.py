@@ -1,4 +1,7 @@
-"""The training rows of each class that have each level, for the bins of a scorecard."""
+"""Counts the training rows of each class in each bin, for a model that can be a scorecard.
+
+A fit and a refit call this, and keep the result in ``Record.counts``.
+"""
 
 from __future__ import annotations
 
@@ -12,20 +15,23 @@ from .tree import Tree
 
 
 def sloped_terms(tree: Tree) -> Ints:
-    """The slopes that some leaf uses, which points cannot express."""
+    """Return the positions of the slopes that some leaf uses. Points cannot express those."""
     leaves = tree.leaves
     return np.flatnonzero(leaves.coef[:, :, : leaves.terms.n_slopes].any(axis=(0, 1)))
 
 
 def has_bins(tree: Tree) -> bool:
-    """Whether there can be a scorecard, with more on it than each leaf's points."""
+    """Tell whether the tree can be a scorecard that lists more than each leaf's points."""
     if tree.value.shape[1] != 2 or len(tree.planes.intercept) or len(sloped_terms(tree)):
         return False
     return bool(tree.leaves.coef.any())
 
 
 def count_bins(tree: Tree, cells: Cells, y: Floats, weights: Floats | None) -> Floats:
-    """As ``Record.counts``."""
+    """Sum the weights of the rows for which each indicator holds, by leaf and class.
+
+    ``y`` holds the class codes, 0 or 1. Returns an array of shape (n_equations, n_terms, 2).
+    """
     nodes = np.empty(cells.n_rows, np.int32)
     tree.predictor.run(Output.NODES, cells, nodes)
     counts = np.empty((*tree.leaves.centre.shape, 2))

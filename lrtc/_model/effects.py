@@ -1,4 +1,8 @@
-"""Each feature's effect on the score: in the base, in a node's changes and in a node's total."""
+"""Each feature's effect on the score, as a curve or as a value for each level.
+
+Text, pictures and the report show these. They are sums of the parts in the ``EffectTable``, with
+all the terms of one feature joined.
+"""
 
 from __future__ import annotations
 
@@ -9,13 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Bools, Floats, Ints
+from .effect_table import EffectTable
 from .terms import term_values
 from .tree import MISSING, SLOPE, Terms, Tree
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
-    """A number's effect: straight between the knots, and going on beyond them at ``tails``."""
+class CurveEffect:
+    """The effect of a numeric feature: straight between the knots, and with the slopes ``tails``
+    beyond them.
+    """
 
     feature: int
     knots: Floats  # (n_knots,) finite and ascending; a line without bounds has one, its mean
@@ -25,7 +32,10 @@ class Curve:
     special: dict[float, Floats]  # each special value's effect, (n_outputs,)
 
     def at(self, x: Floats) -> Floats:
-        """For ordinary numbers, with shape (n_outputs, len(x))."""
+        """Evaluate the curve at numbers that are neither missing nor special.
+
+        Returns an array of shape (n_outputs, len(x)).
+        """
         x = np.asarray(x, dtype=np.float64)
         beyond = np.array([(x - self.knots[0]).clip(max=0), (x - self.knots[-1]).clip(0)])
         return (
@@ -34,19 +44,19 @@ class Curve:
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
-    """A categorical feature's effect. An unseen level adds its leaf's mean."""
+class LevelEffects:
+    """The effect of a categorical feature. An unseen level adds its leaf's mean effect."""
 
     feature: int
     values: Floats  # (n_outputs, n_levels)
     other: Bools  # (n_levels,) those without a coefficient; they share one value
 
 
-Effect = Curve | Levels
+Effect = CurveEffect | LevelEffects
 
 
 @dataclass(frozen=True, eq=False)
-class Sum:
+class EffectSum:
     """``intercept`` plus an effect for each feature that has one, without the class offset.
 
     Effects are measured from their mean over all training rows.
@@ -56,95 +66,99 @@ class Sum:
     effects: dict[int, Effect]  # by feature, in order
 
 
-class _Entries(NamedTuple):
-    """``coef * (value - centre)`` for each entry. A term may have several, with other bounds."""
+class _Coefficients(NamedTuple):
+    """A list of coefficients, each of which adds ``coef * (value - centre)``.
+
+    A term may appear several times, with different bounds.
+    """
 
     term: Ints  # (n,)
     coef: Floats  # (n_outputs, n)
     low: Floats  # (n,) -inf for an indicator
     high: Floats
 
-    def take(self, which: Ints | Bools) -> _Entries:
-        return _Entries(self.term[which], self.coef[:, which], self.low[which], self.high[which])
+    def take(self, which: Ints | Bools) -> _Coefficients:
+        return _Coefficients(
+            self.term[which], self.coef[:, which], self.low[which], self.high[which]
+        )
 
 
 class Effects:
-    """``total(node)`` is the sum of ``change`` along the node's path; the root's is the base.
+    """Computes the effects of a tree's base, of each node's changes, and of each node in total.
 
-    In a model that was not grown as changes, a node's total is the weighted mean of its leaves.
-    With ``sign=-1``, the score of a two-class model is that of its first class.
+    A tree without a base has none of its own, so there a node's total is the weighted mean of the
+    leaves below it. With ``sign=-1``, the scores of a two-class model are those of its first class.
     """
 
     def __init__(self, tree: Tree, sign: float = 1.0) -> None:
-        self.tree, self.terms, self.sign = tree, tree.leaves.terms, sign
+        self.tree, self.terms, self.sign = tree, tree.terms, sign
+        self._table = EffectTable.of_tree(tree)
 
     @cached_property
-    def base(self) -> Sum:
+    def base(self) -> EffectSum:
         return self.total(0)
 
-    def total(self, node: int) -> Sum:
-        if self.tree.has_base:
-            return self._of_changes(self.tree.path(node))
-        return self._of_leaves(self._shares(node))
+    def total(self, node: int) -> EffectSum:
+        """Return the sum of the base and of the changes on the path to a node."""
+        return self._sum(self._weights(node))
 
-    def change(self, node: int) -> Sum:
-        if self.tree.has_base or not node:
-            return self._of_changes([node]) if node else self.base
-        return self._of_leaves(self._shares(node) - self._shares(self.tree.parent[node]))
+    def change(self, node: int) -> EffectSum:
+        """Return what a node adds to its parent's total. For the root, that is the base."""
+        if not node:
+            return self.base
+        return self._sum(self._weights(node) - self._weights(self.tree.parent[node]))
 
     @cached_property
     def centre(self) -> Floats:
         """Each term's mean over all training rows."""
-        changes = self.tree.changes
-        return changes.centre if changes.has_base else self._shares(0) @ self.tree.leaves.centre
+        centres = self._table.centre
+        return centres[0] if self.tree.has_base else self._weights(0) @ centres
 
-    def _shares(self, node: int) -> Floats:
-        """Each equation's share of the rows in the leaves below a node."""
-        tree, leaves, level = self.tree, [], [node]
+    def _weights(self, node: int) -> Floats:
+        """Return the weight of each part of the table in a node's total."""
+        tree, shares = self.tree, np.zeros(len(self._table.intercept))
+        if tree.has_base:
+            shares[tree.path(node)] = 1
+            return shares
+        leaves, level = [], [node]
         while level:
             leaves += [each for each in level if not tree.n_children[each]]
             level = [child for each in level for child in tree.children(each)]
-        shares = np.zeros(len(tree.leaves.intercept))
         shares[tree.equation[leaves]] = tree.weight[leaves] / tree.weight[leaves].sum()
         return shares
 
-    def _of_changes(self, nodes: list[int]) -> Sum:
-        changes = self.tree.changes
-        own = np.isin(changes.node, nodes)
-        coef = np.zeros((1, *self.tree.leaves.coef.shape[1:]))
-        np.add.at(coef[0], (changes.output[own], changes.term[own]), changes.coef[own])
-        return self._sum(changes.intercept[nodes].sum(axis=0), coef, np.zeros(1, int))
-
-    def _of_leaves(self, shares: Floats) -> Sum:
-        leaves, rows = self.tree.leaves, np.flatnonzero(shares)
-        coef = leaves.coef[rows] * shares[rows, None, None]
-        moved = np.einsum("mkj,mj->k", coef, self.centre - leaves.centre[rows])
-        return self._sum(shares @ leaves.intercept + moved, coef, rows)
-
-    def _sum(self, intercept: Floats, coef: Floats, rows: Ints) -> Sum:
-        """``coef`` has a matrix for each equation of ``rows``, whose bounds it takes."""
-        terms, leaves = self.terms, self.tree.leaves
+    def _sum(self, weights: Floats) -> EffectSum:
+        """Add up the table's parts with these weights, and join the terms of each feature."""
+        terms, table, rows = self.terms, self._table, np.flatnonzero(weights)
+        coef = table.coef[rows] * weights[rows, None, None]
+        moved = np.einsum("mkj,mj->k", coef, self.centre - table.centre[rows])
+        intercept = weights @ table.intercept + moved
+        if self.tree.has_base:  # whose parts share their ranges, so each term needs one entry
+            coef, rows = coef.sum(axis=0, keepdims=True), rows[:1]
         room = [(0, 0), (0, len(terms) - terms.n_slopes)]
-        low = np.pad(leaves.low[rows], room, constant_values=-np.inf)
-        high = np.pad(leaves.high[rows], room, constant_values=np.inf)
+        low = np.pad(table.low[rows], room, constant_values=-np.inf)
+        high = np.pad(table.high[rows], room, constant_values=np.inf)
         row, term = np.nonzero(coef.any(axis=1))
-        entries = _Entries(term, self.sign * coef[row, :, term].T, low[row, term], high[row, term])
+        entries = _Coefficients(
+            term, self.sign * coef[row, :, term].T, low[row, term], high[row, term]
+        )
         order = np.argsort(terms.feature[term], kind="stable")
         features, starts = np.unique(terms.feature[term[order]], return_index=True)
         groups = zip(features.tolist(), np.split(order, starts[1:]), strict=False)
         effects = {feature: self._effect(feature, entries.take(own)) for feature, own in groups}
-        return Sum(self.sign * intercept, effects)
+        return EffectSum(self.sign * intercept, effects)
 
-    def _effect(self, feature: int, entries: _Entries) -> Effect:
+    def _effect(self, feature: int, entries: _Coefficients) -> Effect:
         own = self._terms_of[feature]
         if self.terms.level[own[0]] < 0:
             return self._curve(feature, entries)
         coef = np.zeros((len(entries.coef), len(own)))
         np.add.at(coef.T, self.terms.level[entries.term], entries.coef.T)
         other = np.count_nonzero(coef, axis=0) == 0
-        return Levels(feature, coef - (coef @ self.centre[own])[:, None], other)
+        return LevelEffects(feature, coef - (coef @ self.centre[own])[:, None], other)
 
-    def _curve(self, feature: int, entries: _Entries) -> Curve:
+    def _curve(self, feature: int, entries: _Coefficients) -> CurveEffect:
+        """Join a numeric feature's coefficients into a curve, with a knot at each finite bound."""
         terms, own = self.terms, self._terms_of[feature]
         slopes = entries.take(terms.level[entries.term] == SLOPE)
         knots = np.unique([slopes.low, slopes.high])
@@ -157,7 +171,7 @@ class Effects:
         is_known = (terms.level[own] == MISSING).any() or not np.isnan(
             terms.fill[own[own < terms.n_slopes]]
         ).any()
-        return Curve(
+        return CurveEffect(
             feature,
             knots,
             _scores(terms, entries, self.centre, knots, False),
@@ -168,13 +182,20 @@ class Effects:
 
     @cached_property
     def _terms_of(self) -> dict[int, Ints]:
+        """The positions of each feature's terms."""
         order = np.argsort(self.terms.feature, kind="stable")
         features, starts = np.unique(self.terms.feature[order], return_index=True)
         return dict(zip(features.tolist(), np.split(order, starts[1:]), strict=False))
 
 
-def _scores(terms: Terms, entries: _Entries, centre: Floats, x: Floats, are_gaps: bool) -> Floats:
-    """What one feature's entries add at ordinary numbers, or at missing and special ones."""
+def _scores(
+    terms: Terms, entries: _Coefficients, centre: Floats, x: Floats, are_gaps: bool
+) -> Floats:
+    """Compute what one feature's coefficients add at each ``x``, with shape (n_outputs, len(x)).
+
+    With ``are_gaps``, the values are missing or special. Otherwise they are read as ordinary
+    numbers, even if a knot equals a special value.
+    """
     term, is_slope = entries.term, terms.level[entries.term] == SLOPE
     if are_gaps:
         free = np.full(terms.n_slopes, np.inf)

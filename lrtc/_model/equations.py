@@ -1,4 +1,9 @@
-"""A node's equation in the form that people read: ``intercept + sum(coefficient * value)``."""
+"""A node's equation in the form that people read: ``intercept + sum(coefficient * value)``.
+
+The text, the leaf tables and the pictures of coefficients get these from a ``View``. They give the
+same scores as ``Tree.leaves``, but omit the terms that cannot matter at the node, and measure
+levels from a reference that a reader can name.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from .._typing import Bools, Floats, Ints
+from .effect_table import EffectTable
 from .pieces import pooled_scale
 from .regions import LevelSet, Regions
 from .terms import level_effects, stand_ins
@@ -41,16 +47,17 @@ class Equation:
         return len(self.index)
 
     def times(self, sign: float) -> Equation:
+        """Return the equation multiplied by 1 or -1, to show the other one of two classes."""
         intercept, coef = (sign * each + 0.0 for each in (self.intercept_at_centre, self.coef))
         return replace(self, intercept_at_centre=intercept, coef=coef)
 
     def intercept(self, origin: Floats | float = 0.0) -> Floats:
-        """For values that are measured from ``origin``."""
+        """Return the intercept that goes with values measured from ``origin``, one per output."""
         return self.intercept_at_centre - self.coef @ (self.centre - origin)
 
     @cached_property
     def origin(self) -> Floats:
-        """A round number near each value that is far from 0; else 0."""
+        """For each term, a round number near its values if they are far from 0, and else 0."""
         spread = np.where(self.scale > 0, self.scale, np.abs(self.centre))[: len(self.low)]
         spread = np.where(self.low < self.high, np.minimum(spread, self.high - self.low), spread)
         origin = np.zeros(len(self))
@@ -59,21 +66,29 @@ class Equation:
         return origin
 
     def strongest(self, most: int | None, outputs: Ints | slice = slice(None)) -> Ints:
-        """The terms that move the score most among the node's rows, strongest first."""
+        """Return the positions of the ``most`` terms that move the score most, strongest first."""
         coef = np.abs(self.coef[outputs]).max(axis=0)
         moving = np.flatnonzero(coef)
         return moving[np.argsort(-(coef * self.scale)[moving], kind="stable")[:most]]
 
 
 class NodeEquations:
-    """The equations of the leaves, without the class offset, or of the planes, by node."""
+    """Makes the readable ``Equation`` of any node, without the class offset.
+
+    ``stored`` holds the equations of the leaves, of the planes or of the changes, and ``rows``
+    gives each node's row in it.
+    """
 
     def __init__(self, stored: Equations, rows: Ints, regions: Regions) -> None:
         self.stored, self.terms, self._rows, self._regions = stored, stored.terms, rows, regions
         self._n_levels = regions.n_levels[self.terms.feature]
 
     def at(self, node: int, centred: bool = True) -> Equation:
-        """Unless ``centred``, levels keep their own coefficients, and zeros are left out."""
+        """Return a node's equation.
+
+        If ``centred``, levels are measured from the node's average level. If not, they keep their
+        own coefficients, and terms whose coefficient is 0 are left out.
+        """
         stored, terms, row = self.stored, self.terms, self._rows[node]
         coef, centre, scale = (x[row].copy() for x in (stored.coef, stored.centre, stored.scale))
         stand_in, levels = stand_ins(stored, row), self._n_levels > 2
@@ -103,7 +118,9 @@ class NodeEquations:
         return positions, np.concatenate([self.stored.coef[:, :, :0], *effects.values()], axis=2)
 
     def _ruled_out(self, node: int, centre: Floats) -> Bools:
-        """The indicators that the node's rule holds at their centre, where they add nothing."""
+        """Mark the indicators that the splits above a node hold constant, so that they add
+        nothing.
+        """
         terms, out = self.terms, np.zeros(len(self.terms), dtype=bool)
         for feature, condition in self._regions.of(node).items() if len(terms) else ():
             own = np.flatnonzero((terms.feature == feature) & (terms.level != SLOPE))
@@ -117,14 +134,18 @@ class NodeEquations:
 
 
 def change_equations(tree: Tree) -> Equations:
-    """An equation for each node's changes, about the means of all training rows."""
-    changes, leaves = tree.changes, tree.leaves
-    shared = changes.centre, pooled_scale(tree), leaves.low[0], leaves.high[0]
-    by_node = (np.broadcast_to(each, (tree.n_nodes, len(each))) for each in shared)
-    return Equations(leaves.terms, changes.intercept, changes.table, *by_node)
+    """Return the base and each node's changes as equations, for a tree that has a base."""
+    table = EffectTable.of_tree(tree)
+    scale = np.broadcast_to(pooled_scale(tree), table.centre.shape)
+    return Equations(
+        tree.terms, table.intercept, table.coef, table.centre, scale, table.low, table.high
+    )
 
 
 def _refer_to_first_level(firsts: Ints, coef: Floats, scale: Floats) -> None:
-    """Training may fit either of two levels; readers see the second in every leaf."""
+    """Rewrite two-level features, in place, so that the first level is the reference.
+
+    Training may fit either level, but readers should see the same one in every leaf.
+    """
     coef[:, firsts + 1] -= coef[:, firsts]
     scale[firsts + 1] = np.maximum(scale[firsts], scale[firsts + 1])

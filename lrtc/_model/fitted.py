@@ -1,4 +1,8 @@
-"""What every fitted model has, and all that its readers may use."""
+"""The attributes that every fitted estimator has.
+
+The estimators inherit from ``FittedModel``. Readers, exports and storage use only what it lists, so
+they need not import the estimators.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +27,10 @@ ESTIMATORS = (
 
 
 class FittedModel(BaseEstimator):
-    """Every other fitted attribute is derived from these. Only a classifier has ``classes_``."""
+    """The state of a fitted estimator, from which all its other fitted attributes are derived.
+
+    Only a classifier has ``classes_``.
+    """
 
     tree_: Tree
     encoding_: Encoding
@@ -35,12 +42,17 @@ class FittedModel(BaseEstimator):
 
 
 def fitted_tree(model: FittedModel) -> Tree:
+    """Return the model's tree, or raise ``NotFittedError``."""
     if "tree_" not in vars(model):  # check_is_fitted takes longer than scoring a row
         check_is_fitted(model, "tree_")
     return model.tree_
 
 
 def check_estimator_type(model: object, function: str | None) -> None:
+    """Raise ``TypeError`` unless ``model`` is an lrtc estimator.
+
+    The message names the calling ``function``.
+    """
     if isinstance(model, FittedModel):
         return
     name = type(model).__name__
@@ -52,7 +64,11 @@ def check_estimator_type(model: object, function: str | None) -> None:
 
 
 def with_twins_of(tree: Tree, encoding: Encoding) -> Encoding:
-    """The encoding, made to read a float32 column alike at the tree's thresholds and codes."""
+    """Return the encoding, set to read the float32 form of a threshold or special value as that
+    number.
+
+    See ``_data/float32.py``. These pairs are derived from the tree, and are not stored.
+    """
     is_cut = (tree.feature >= 0) & (tree.level_start < 0)
     cuts: dict[int, set[float]] = {}
     for feature, cut in zip(

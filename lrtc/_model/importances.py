@@ -1,4 +1,4 @@
-"""How much each feature matters to a fitted tree."""
+"""Computes ``feature_importances_`` from the fitted tree alone, without any rows."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ from .tree import PLANE, Equations, Tree
 def feature_importances(
     tree: Tree, n_features: int, distributions: Distributions | None = None
 ) -> Floats:
-    """Shares that sum to 1, or zeros for a model that uses no feature.
+    """Return each feature's share of the importance. The shares sum to 1, or are all 0 if no
+    feature is used.
 
     With constant leaves they are CART's: the gains of each feature's splits. Otherwise a split
-    counts by how far it moves the mean score, and a feature in a leaf by the spread there of its
-    summed effect. Without ``distributions``, that of a curve is less exact.
+    counts by how far it moves the mean score, and a feature in a leaf by the standard deviation
+    there of its summed effect. Without ``distributions``, that of a curve is less exact.
     """
     has_slopes, leaves = len(tree.leaves.terms) > 0, in_pieces(tree, distributions)
     total = np.zeros(n_features)
@@ -41,7 +42,9 @@ def _shares(sizes: Floats) -> Floats:
 
 
 def _spread(equations: Equations, index: int, n_features: int) -> Floats:
-    """The standard deviation of the sum of each feature's terms, averaged over the outputs."""
+    """Return the standard deviation of each feature's effect in one equation, averaged over the
+    outputs.
+    """
     scale = equations.scale[index].copy()
     scale[equations.terms.n_slopes :] = 1
     total = np.zeros(n_features)
@@ -52,9 +55,11 @@ def _spread(equations: Equations, index: int, n_features: int) -> Floats:
 
 
 def _variance(equations: Equations, index: int, coef: Floats, n_features: int) -> Floats:
-    """The terms' means give their covariances, so no rows are needed.
+    """Return the variance of each feature's effect in equation ``index``, for one output's
+    ``coef``.
 
-    At most one of a feature's indicators is 1, and then its slopes read ``fill``.
+    The means of the terms give their covariances: at most one of a feature's indicators is 1, and
+    its slopes then read ``fill``.
     """
     terms, n = equations.terms, equations.terms.n_slopes
     low, high, centre = equations.low[index], equations.high[index], equations.centre[index]
@@ -70,9 +75,11 @@ def _variance(equations: Equations, index: int, coef: Floats, n_features: int) -
 
 
 def _with_earlier_slopes(feature: Ints, coef: Floats, below: Floats, above: Floats) -> Floats:
-    """Each slope's covariance with those before it, which are at their top once it leaves its foot.
+    """Return the covariance of each slope's effect with that of the same feature's earlier slopes.
 
-    ``below`` and ``above`` are the room on either side of each slope's mean.
+    The slopes cover disjoint intervals, so the earlier ones are at their upper bounds whenever a
+    later one is above its lower bound. ``below`` and ``above`` are the distances from each slope's
+    mean to its bounds.
     """
     follows = np.diff(feature, prepend=-1) == 0
     rise = coef * np.where(np.roll(follows, -1), above, 0)
@@ -82,6 +89,9 @@ def _with_earlier_slopes(feature: Ints, coef: Floats, below: Floats, above: Floa
 
 
 def _movement(tree: Tree, node: int) -> float:
+    """Return how far a split moves the mean score, weighted by the share of all rows in each
+    child.
+    """
     children = tree.children(node)
     steps = np.abs(tree.mean_score[children] - tree.mean_score[node]).mean(axis=1)
     return float(steps @ (tree.weight[children] / tree.weight[0]))

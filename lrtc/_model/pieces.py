@@ -1,4 +1,8 @@
-"""The leaves' equations with each curve's overlapping ramps recut into disjoint pieces."""
+"""Rewrites each curve's overlapping ramps as slopes over disjoint intervals.
+
+The model fits a curve as a sum of ramps, but a reader wants one slope for each interval. The leaf
+tables and the feature importances use this form.
+"""
 
 from __future__ import annotations
 
@@ -12,15 +16,15 @@ from .records import Distributions
 from .regions import interval
 from .tree import SLOPE, Equations, Terms, Tree
 
-_BELL = ndtri((np.arange(64) + 0.5) / 64)
+_NORMAL_QUANTILES = ndtri((np.arange(64) + 0.5) / 64)
 # The least variance of a guess, as a share of the squared width, so that any guess can be moved.
-_LEAST_DOUBT = 1e-7
+_LEAST_VARIANCE = 1e-7
 # As a share of the largest knot, so that their squares in that unit stay finite.
 _LEAST_UNIT = 1e-100
 
 
-class _Columns(NamedTuple):
-    """Some terms, along the last axis of each array."""
+class _SlopeArrays(NamedTuple):
+    """The arrays of some slopes, which lie along the last axis of each."""
 
     feature: Ints
     start: Floats
@@ -34,17 +38,19 @@ class _Columns(NamedTuple):
 
 
 def curved_features(terms: Terms) -> list[int]:
-    """Those whose slopes overlap."""
+    """List the features that have overlapping slopes."""
     feature = terms.feature[: terms.n_slopes]
     overlaps = (feature[1:] == feature[:-1]) & (terms.start[1:] < terms.stop[:-1])
     return np.unique(feature[1:][overlaps]).tolist()
 
 
 def in_pieces(tree: Tree, distributions: Distributions | None) -> Equations:
-    """The scores are exactly the same, those of missing numbers included.
+    """Return the leaves' equations with disjoint slopes. All scores stay the same, those of missing
+    numbers included.
 
-    A leaf keeps the mean and spread of its ramps only. Those of the pieces are the training
-    distribution's, moved as little as it takes to agree with them.
+    A leaf stores the mean and standard deviation of its ramps only. Those of the pieces are
+    estimated from the training ``distributions``, and then adjusted as little as possible to agree
+    with the ramps'.
     """
     leaves, terms, n = tree.leaves, tree.leaves.terms, tree.leaves.terms.n_slopes
     if not (curved := curved_features(terms)):
@@ -54,11 +60,13 @@ def in_pieces(tree: Tree, distributions: Distributions | None) -> Equations:
     parts = []
     for feature in np.unique(terms.feature[:n]).tolist():
         own = np.flatnonzero(terms.feature[:n] == feature)
-        ramps = _Columns._make(each[..., own] for each in (*slopes, *per_term))
+        ramps = _SlopeArrays._make(each[..., own] for each in (*slopes, *per_term))
         parts.append(
-            _recut(ramps, *_draws(tree, ramps, distributions)) if feature in curved else ramps
+            _recut(ramps, *_values_by_leaf(tree, ramps, distributions))
+            if feature in curved
+            else ramps
         )
-    new = _Columns(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
+    new = _SlopeArrays(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
     features = np.append(new.feature, terms.feature[n:])
     level = np.append(np.full_like(new.feature, SLOPE), terms.level[n:])
     coef, centre, scale = (
@@ -69,16 +77,20 @@ def in_pieces(tree: Tree, distributions: Distributions | None) -> Equations:
     return Equations(recut, leaves.intercept, coef, centre, scale, new.low, new.high)
 
 
-def _draws(
-    tree: Tree, ramps: _Columns, distributions: Distributions | None
+def _values_by_leaf(
+    tree: Tree, ramps: _SlopeArrays, distributions: Distributions | None
 ) -> tuple[Floats, Floats]:
-    """The numbers that a feature's slopes read, and each leaf's shares of them."""
+    """Return the numbers that a feature's slopes read, and their shares in each leaf.
+
+    The shapes are (n_values,) and (n_leaves, n_values). A model that stored no distributions is
+    given a normal one.
+    """
     feature = int(ramps.feature[0])
     if distributions is None:
         weight = np.zeros(len(ramps.centre))
         weight[tree.equation[tree.leaf_nodes]] = tree.weight[tree.leaf_nodes] / tree.weight[0]
         mean, spread = _pooled(weight, ramps.centre[:, 0], ramps.scale[:, 0])
-        value, share = mean + spread * _BELL, np.ones(len(_BELL))
+        value, share = mean + spread * _NORMAL_QUANTILES, np.ones(len(_NORMAL_QUANTILES))
     else:
         own = slice(*distributions.start[feature : feature + 2])
         value, share = distributions.value[own], distributions.share[own]
@@ -90,19 +102,25 @@ def _draws(
 
 
 def pooled_scale(tree: Tree) -> Floats:
-    """Each term's standard deviation over all training rows."""
+    """Return each term's standard deviation over all training rows."""
     leaves, rows = tree.leaves, tree.equation[tree.leaf_nodes]
     weight = tree.weight[tree.leaf_nodes] / tree.weight[0]
     return _pooled(weight, leaves.centre[rows], leaves.scale[rows])[1]
 
 
 def _pooled(weight: Floats, centre: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    """Combine the means and standard deviations of groups whose shares of the rows are
+    ``weight``.
+    """
     mean = centre[0] + weight @ (centre - centre[0])
     return mean, np.hypot.reduce(np.sqrt(weight) * np.hypot(scale, centre - mean).T, axis=-1)
 
 
 def _reached(tree: Tree, feature: int, value: Floats) -> Bools:
-    """By equation, the values that the splits on the feature let through."""
+    """Mark the values that the splits on a feature let through to each equation.
+
+    Returns an array of shape (n_equations, n_values).
+    """
     passes = np.ones((tree.n_nodes, len(value)), dtype=bool)
     for node, above in enumerate(tree.parent[1:].tolist(), 1):
         passes[node] = passes[above]
@@ -112,8 +130,11 @@ def _reached(tree: Tree, feature: int, value: Floats) -> Bools:
     return passes[ends[np.argsort(tree.equation[ends])]]
 
 
-def _recut(ramps: _Columns, value: Floats, shares: Floats) -> _Columns:
-    """Leaves that have curves share their ranges."""
+def _recut(ramps: _SlopeArrays, value: Floats, shares: Floats) -> _SlopeArrays:
+    """Cut one feature's ramps at all their bounds.
+
+    Leaves that have curves all have the same bounds.
+    """
     knots = np.unique([ramps.low[0], ramps.high[0]])
     if len(knots) < 2:
         return ramps
@@ -124,7 +145,7 @@ def _recut(ramps: _Columns, value: Floats, shares: Floats) -> _Columns:
     unit = max(
         ramps.scale.max() or 1.0, _LEAST_UNIT * np.abs(knots[np.isfinite(knots)]).max(initial=0)
     )
-    foot = np.clip(zero, low, high)
+    at_zero = np.clip(zero, low, high)
     mean, variance = _moments(
         (knots - zero) / unit,
         (value - zero) / unit,
@@ -133,7 +154,7 @@ def _recut(ramps: _Columns, value: Floats, shares: Floats) -> _Columns:
         (ramps.centre - np.clip(zero, ramps.low, ramps.high)) / unit,
         (ramps.scale / unit) ** 2,
     )
-    return _Columns(
+    return _SlopeArrays(
         ramps.feature[:1].repeat(len(low)),
         np.append(ramps.start.min(), low[1:]),
         np.append(high[:-1], ramps.stop.max()),
@@ -141,7 +162,7 @@ def _recut(ramps: _Columns, value: Floats, shares: Floats) -> _Columns:
         np.tile(low, (n_leaves, 1)),
         np.tile(high, (n_leaves, 1)),
         ramps.coef @ covers,
-        foot + unit * mean,
+        at_zero + unit * mean,
         unit * np.sqrt(variance.clip(0)),
     )
 
@@ -149,25 +170,38 @@ def _recut(ramps: _Columns, value: Floats, shares: Floats) -> _Columns:
 def _moments(
     knots: Floats, value: Floats, shares: Floats, covers: Floats, means: Floats, variances: Floats
 ) -> tuple[Floats, Floats]:
-    """The pieces' means and variances in each leaf, from the ramps'. Each is 0 at a value of 0."""
+    """Estimate each piece's mean and variance in each leaf, from the ramps' ``means`` and
+    ``variances``.
+
+    ``covers``, of shape (n_ramps, n_pieces), marks the pieces that make up each ramp. Every ramp
+    and piece is measured from its value at 0. Both results have shape (n_leaves, n_pieces).
+    """
     low, high = knots[:-1], knots[1:]
-    foot, held = np.clip(0, low, high), value[:, None].clip(low, high)
-    least = _LEAST_DOUBT * (high - low).clip(max=1) ** 2
+    at_zero, held = np.clip(0, low, high), value[:, None].clip(low, high)
+    least = _LEAST_VARIANCE * (high - low).clip(max=1) ** 2
     guess = shares @ held
     between = np.einsum("mv,mvp->mp", shares, (held - guess[:, None]) ** 2)
-    mean = _agreeing(guess - foot, between + least, covers, means)
-    # An earlier piece is at its top once a later one leaves its foot, which gives their covariance.
-    above, below = high[:-1] - (foot + mean)[:, :-1], (foot + mean)[:, 1:] - low[1:]
+    mean = _nearest_with_sums(guess - at_zero, between + least, covers, means)
+    # An earlier piece is at its upper bound whenever a later one varies. That gives the covariance.
+    above, below = high[:-1] - (at_zero + mean)[:, :-1], (at_zero + mean)[:, 1:] - low[1:]
     earlier = (covers[:, :-1] * above[:, None]).cumsum(axis=-1)
     together = 2 * (earlier * covers[:, 1:] * below[:, None]).sum(axis=-1)
     # A value stands for an interval of numbers, which may vary as far as they have room.
     room = shares @ ((held - low).clip(max=1) * (high - held).clip(max=1))
-    return mean, _agreeing(between, room + _LEAST_DOUBT * least, covers, variances - together)
+    return mean, _nearest_with_sums(
+        between, room + _LEAST_VARIANCE * least, covers, variances - together
+    )
 
 
-def _agreeing(guess: Floats, doubt: Floats, covers: Floats, sums: Floats) -> Floats:
-    """The nearest to ``guess`` that has these ``sums`` over the ramps."""
-    for reach in np.sqrt(doubt), np.ones_like(doubt):  # the second pass removes rounding error
-        inverse = np.linalg.pinv(covers * reach[:, None], rcond=1e-10)
-        guess = guess + reach * np.einsum("mpr,mr->mp", inverse, sums - guess @ covers.T)
+def _nearest_with_sums(guess: Floats, variance: Floats, covers: Floats, sums: Floats) -> Floats:
+    """Adjust ``guess`` so that it has these ``sums`` over the ramps, by weighted least squares.
+
+    An item with a larger ``variance`` moves more.
+    """
+    for deviation in (
+        np.sqrt(variance),
+        np.ones_like(variance),
+    ):  # the second pass removes rounding error
+        inverse = np.linalg.pinv(covers * deviation[:, None], rcond=1e-10)
+        guess = guess + deviation * np.einsum("mpr,mr->mp", inverse, sums - guess @ covers.T)
     return guess

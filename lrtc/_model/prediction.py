@@ -1,4 +1,8 @@
-"""Runs the compiled predictor over a user's table."""
+"""Runs the compiled predictor over a table.
+
+The estimators and the readers call these functions. ``Output`` says what is computed for each row:
+its node, scores, probabilities or contributions.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +18,7 @@ from .tree import Tree
 
 
 def predict(model: FittedModel, X: Table, output: Output) -> np.ndarray:
+    """Encode the user's table and compute ``output`` for each row."""
     fitted_tree(model)
     with team_for(model.n_jobs, X):
         cells = Cells(model.encoding_.transform(X, type(model).__name__))
@@ -21,13 +26,16 @@ def predict(model: FittedModel, X: Table, output: Output) -> np.ndarray:
 
 
 def predict_cells(model: FittedModel, cells: Cells, output: Output) -> np.ndarray:
-    """For rows that are encoded already."""
+    """Compute ``output`` for rows that are encoded already."""
     with team_for(model.n_jobs, cells.matrix):
         return run_predictor(model, cells, output)
 
 
 def run_predictor(model: FittedModel, cells: Cells, output: Output) -> np.ndarray:
-    """With the caller's team."""
+    """Compute ``output`` for encoded rows, on the threads that the caller has started.
+
+    Raises ``ValueError``, naming the column, if a cell is infinite.
+    """
     tree: Tree = model.tree_
     result = _allocate(output, cells, len(tree.class_offset))
     mean_score = tree.mean_score if output == Output.CONTRIBUTIONS else None
@@ -37,6 +45,7 @@ def run_predictor(model: FittedModel, cells: Cells, output: Output) -> np.ndarra
 
 
 def _allocate(output: Output, cells: Cells, n_outputs: int) -> np.ndarray:
+    """Return an empty array of the shape and type that the predictor fills."""
     if output == Output.PROBABILITIES:
         return np.empty((cells.n_rows, max(n_outputs, 2)))
     if output == Output.SCORES:

@@ -1,4 +1,8 @@
-"""The order of a row's reasons, which rounding must not decide: engines round differently."""
+"""Ranks a row's reasons in a way that rounding errors cannot change.
+
+Python and the databases round differently, but must give the same reasons.
+``_exports/sql_reasons.py`` writes this rule in SQL, so change both.
+"""
 
 from __future__ import annotations
 
@@ -14,21 +18,27 @@ ROUNDING = 1e-13
 
 
 def usual_size(tree: Tree) -> float:
-    """Of the numbers that add up to a score, which may itself be 0."""
+    """Return the typical size of the numbers that are added up in a score.
+
+    Rounding errors scale with it, even where the score itself is 0.
+    """
     leaves = tree.leaves
     spread = np.einsum("mkj,mj->mk", np.abs(leaves.coef), leaves.scale)
     return float((np.abs(leaves.intercept) + spread).max())
 
 
 def rounding_error(tree: Tree, scores: Floats) -> Floats:
+    """Return, for each score, the size below which an effect may be mere rounding error."""
     return ROUNDING * np.maximum(np.abs(scores), usual_size(tree))
 
 
 def strongest(effects: Floats, n: int, error: Floats) -> tuple[Ints, Floats]:
-    """The columns and sizes of each row's ``n`` greatest effects; -1 and 0 when they run out.
+    """Pick each row's ``n`` greatest positive effects from ``effects``, of shape (n_rows,
+    n_features).
 
-    Ties go to the first column, and an effect within the row's ``error`` of 0 is none. For the
-    few reasons that people read, repeated maxima beat a partial sort.
+    Returns their columns and their sizes, both of shape (n_rows, n), with -1 and 0 where a row has
+    no more. Ties go to the first column, and an effect within the row's ``error`` of 0 does not
+    count. For the few reasons that people read, repeated maxima are faster than a partial sort.
     """
     left, rows = np.maximum(effects, 0), np.arange(len(effects))
     columns, sizes = np.full((len(rows), n), -1), np.zeros((len(rows), n))

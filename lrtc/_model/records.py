@@ -1,4 +1,8 @@
-"""What a model keeps of its fit, beside its tree and its encoding."""
+"""What a model keeps of its fit, beside its tree and its encoding.
+
+Scoring needs none of this. The reasons, pictures, scorecard and refit read it, and
+``_storage/records.py`` stores it.
+"""
 
 from __future__ import annotations
 
@@ -106,7 +110,9 @@ class Order(NamedTuple):
 
 
 class Record(NamedTuple):
-    """The facts of a fit, which ``set_params`` cannot change."""
+    """Facts about the training rows and the settings of the fit, which ``set_params`` cannot
+    change.
+    """
 
     distributions: Distributions
     gaps: Ints  # the numeric features that had missing values
@@ -122,5 +128,7 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Summary:
+    """The target's name, and the ``Record`` of the fit if the model has one."""
+
     target: str | None  # its name
     record: Record | None = None  # format version 1 kept none

@@ -1,4 +1,8 @@
-"""The region of a node: the conditions on the way to it, merged by feature."""
+"""The region of a node: the conditions on the path to it, merged by feature.
+
+The text and pictures use these to state a node's rule, and monotone fits to find which leaves are
+neighbours.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,10 @@ from .tree import STOP, Tree
 
 @dataclass(frozen=True)
 class Interval:
-    """``low < x <= high``, or a missing ``x`` if ``takes_other``."""
+    """The condition ``low < x <= high`` on a number.
+
+    A missing ``x`` meets it if ``takes_other``.
+    """
 
     feature: int
     low: float
@@ -25,12 +32,16 @@ class Interval:
         return Interval(self.feature, low, high, self.takes_other and other.takes_other)
 
     def holds(self, x: Floats) -> Bools:
+        """Mark the numbers that meet the condition."""
         return np.where(np.isnan(x), self.takes_other, (self.low < x) & (x <= self.high))
 
 
 @dataclass(frozen=True, eq=False)
 class LevelSet:
-    """One of the ``allowed`` levels, or an unseen one if ``takes_other``."""
+    """The condition that a level is among the ``allowed``.
+
+    An unseen level meets it if ``takes_other``.
+    """
 
     feature: int
     allowed: Bools
@@ -45,7 +56,7 @@ Condition = Interval | LevelSet
 
 
 def interval(tree: Tree, node: int, branch: int) -> Interval:
-    """What sends a row down a branch of a split on a number."""
+    """Return the condition that sends a row down a branch of a split on a number."""
     threshold = float(tree.threshold[node])
     low, high = (threshold, math.inf) if branch else (-math.inf, threshold)
     return Interval(int(tree.feature[node]), low, high, bool(tree.fallback[node] == branch))
@@ -53,16 +64,21 @@ def interval(tree: Tree, node: int, branch: int) -> Interval:
 
 @dataclass(frozen=True, eq=False)
 class Regions:
+    """Finds the conditions of a tree's branches and nodes. ``n_levels`` is that of the encoding."""
+
     tree: Tree
     n_levels: Ints
 
     def level_branches(self, node: int) -> Ints:
-        """The branch, or STOP, of each level at a split on a categorical feature."""
+        """Return the branch, or STOP, of each level at a split on a categorical feature."""
         tree = self.tree
         return tree.level_branch[tree.level_start[node] :][: self.n_levels[tree.feature[node]]]
 
     def branch(self, node: int, branch: int) -> Condition:
-        """What sends a row down a branch, which may be STOP, of a split on one feature."""
+        """Return the condition that sends a row down a branch, which may be STOP.
+
+        The split must not be a plane.
+        """
         tree = self.tree
         if tree.level_start[node] < 0:
             return interval(tree, node, branch)
@@ -70,7 +86,9 @@ class Regions:
         return LevelSet(int(tree.feature[node]), allowed, bool(tree.fallback[node] == branch))
 
     def stop(self, node: int) -> LevelSet | None:
-        """What ends a row at an inner node, if anything can."""
+        """Return the condition that ends a row at an inner node, or None if no row can end
+        there.
+        """
         if self.tree.level_start[node] < 0:
             return None
         condition = self.branch(node, STOP)
@@ -78,12 +96,15 @@ class Regions:
         return condition if condition.takes_other or condition.allowed.any() else None
 
     def steps(self, node: int) -> list[tuple[int, int]]:
-        """Each split above a node, with the branch taken."""
+        """List the splits above a node from the root down, each with the branch taken."""
         path, first = self.tree.path(node), self.tree.first_child
         return [(at, path[i + 1] - int(first[at])) for i, at in enumerate(path[:-1])]
 
     def of(self, node: int) -> dict[int, Condition]:
-        """One condition for each feature that is split on above a node. Planes are left out."""
+        """Return one condition for each feature that is split on above a node.
+
+        Planes are left out.
+        """
         merged: dict[int, Condition] = {}
         for at, branch in self.steps(node):
             if self.tree.plane[at] < 0:

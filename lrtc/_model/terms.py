@@ -1,4 +1,8 @@
-"""What a term is worth in a row, and what a level adds to a score."""
+"""Evaluates terms in NumPy, by the rule that ``Equations`` states.
+
+This is for readers that need the values of a few terms. Predictions come from the compiled scorer,
+which follows the same rule.
+"""
 
 from __future__ import annotations
 
@@ -9,13 +13,16 @@ from .tree import MISSING, SLOPE, Equations, Terms
 
 
 def used_terms(equations: Equations) -> Bools:
+    """Mark the terms that have a non-zero coefficient in any equation."""
     return np.asarray(equations.coef.any(axis=(0, 1)))
 
 
 def term_values(terms: Terms, index: Ints, cells: Floats, low: Floats, high: Floats) -> Floats:
-    """``cells`` has a column for each term of ``index``, which holds that term's feature.
+    """Compute the values of the terms ``index``, before they are centred.
 
-    ``low`` and ``high`` bound all the slopes. A gap that has no ``fill`` stays NaN.
+    ``cells`` has shape (n_rows, len(index)), and each column holds the feature of its term. ``low``
+    and ``high`` have shape (n_slopes,). The result has the shape of ``cells``, with NaN for a
+    missing number that has no ``fill``.
     """
     level = terms.level[index]
     values = 1.0 * np.where(level == MISSING, np.isnan(cells), cells == terms.code[index])
@@ -30,7 +37,9 @@ def term_values(terms: Terms, index: Ints, cells: Floats, low: Floats, high: Flo
 
 
 def stand_ins(equations: Equations, row: int) -> Floats:
-    """A slope's value for a missing or special number, and a level's for one never seen."""
+    """Return the value that each term of one equation takes for a missing or special number, or for
+    an unseen level.
+    """
     fill = equations.terms.fill.clip(equations.low[row], equations.high[row])
     values = equations.centre[row].copy()
     np.copyto(values[: len(fill)], fill, where=~np.isnan(fill))
@@ -38,9 +47,10 @@ def stand_ins(equations: Equations, row: int) -> Floats:
 
 
 def level_effects(equations: Equations) -> dict[int, Floats]:
-    """By categorical feature that matters, what each level adds to the average level's score.
+    """Compute what each level adds, compared with the equation's average level.
 
-    The effects have shape (n_equations, n_outputs, n_levels). An unseen level adds 0.
+    Returns an array of shape (n_equations, n_outputs, n_levels) for each categorical feature that
+    has a coefficient. An unseen level adds 0.
     """
     terms, effects = equations.terms, {}
     firsts = np.flatnonzero(terms.level == 0).tolist()

@@ -1,4 +1,10 @@
-"""The fitted model: a few read-only arrays in the user's own units."""
+"""The fitted model: a few read-only arrays in the user's own units.
+
+A fit ends by building a ``Tree``, and everything after it reads that tree. The coefficients are
+held once, in ``Changes``; the equations of the leaves are derived from them. The fields of these
+classes are also the stored form, so a change to them needs a new format version (see
+``_storage/migrations.py``).
+"""
 
 from __future__ import annotations
 
@@ -35,7 +41,7 @@ CRITERIA = ("logistic", "information_gain", "gain_ratio", "gini")
 
 
 class _FrozenArrays:
-    """Makes a dataclass's arrays read-only, and keeps caches out of its copies."""
+    """A base for dataclasses that makes their arrays read-only and pickles no caches."""
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -76,7 +82,7 @@ class Terms(_FrozenArrays):
 
     @cached_property
     def special_values(self) -> dict[int, Floats]:
-        """By feature."""
+        """The ascending special values of each feature that has some."""
         features = self.feature[self.level == SPECIAL]
         return {j: self.special[features == j] for j in features.tolist()}
 
@@ -252,18 +258,19 @@ class Tree(_FrozenArrays):
 
     @property
     def leaf_nodes(self) -> Ints:
+        """The numbers of the nodes that have no children, in order."""
         return np.flatnonzero(self.feature == LEAF)
 
     @cached_property
     def rows(self) -> Floats:
-        """As ``weight``, but 0 for a node that had none."""
+        """The training rows of each node: ``weight``, but 0 for a node that a refit left empty."""
         return self.weight * (self.weight > 2 * NEXT_TO_NOTHING * self.weight[0])
 
     @property
     def n_coefficients(self) -> int:
-        """The non-zero ones that predictions need, intercepts included.
+        """The number of non-zero coefficients that predictions need, intercepts included.
 
-        In a model with ``changes``, one that several levels share is counted once.
+        In a model with a base, a coefficient that several levels share is counted once.
         """
         if not self.has_base:
             return self.n_written_coefficients
@@ -272,7 +279,7 @@ class Tree(_FrozenArrays):
 
     @property
     def n_written_coefficients(self) -> int:
-        """As ``n_coefficients``, but with one for each level, as the exports write them."""
+        """The number of coefficients as the exports write them, with one for each level."""
         changes, planes = self.changes, self.planes
         arrays = changes.intercept, changes.table, planes.intercept, planes.coef
         return sum(int(np.count_nonzero(each)) for each in arrays)
@@ -294,6 +301,7 @@ class Tree(_FrozenArrays):
         return first
 
     def children(self, node: int) -> range:
+        """Return the numbers of a node's children, in the order of their branches."""
         first = int(self.first_child[node])
         return range(first, first + int(self.n_children[node]))
 
@@ -304,13 +312,14 @@ class Tree(_FrozenArrays):
 
     @cached_property
     def depth(self) -> Ints:
+        """The number of splits above each node."""
         depth = np.zeros(self.n_nodes, dtype=np.intp)
         for node in range(1, self.n_nodes):
             depth[node] = depth[self.parent[node]] + 1
         return depth
 
     def path(self, node: int) -> list[int]:
-        """The nodes from the root down to ``node``."""
+        """List the nodes from the root down to ``node``."""
         nodes = [int(node)]
         while nodes[-1]:
             nodes.append(int(self.parent[nodes[-1]]))
@@ -322,7 +331,10 @@ class Tree(_FrozenArrays):
         return self.node_means(self.leaves.intercept)
 
     def node_means(self, scores: Floats) -> Floats:
-        """From a score for each equation: each node's own, or else the mean over its children."""
+        """Spread scores of shape (n_equations, n_outputs) over all nodes.
+
+        A node without an equation gets the weighted mean of its children.
+        """
         means = scores[self.equation]
         for node in np.flatnonzero(self.equation < 0)[::-1].tolist():
             children = self.children(node)
@@ -331,4 +343,5 @@ class Tree(_FrozenArrays):
 
     @cached_property
     def predictor(self) -> Predictor:
+        """The compiled scorer of this tree, which is built on first use."""
         return Predictor(self)

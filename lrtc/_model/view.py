@@ -1,4 +1,8 @@
-"""A fitted model as all its readers and exports see it."""
+"""A fitted model as its readers and exports see it.
+
+Public functions that read a model start by making a ``View``. It checks the estimator, and computes
+on first use what several readers need.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from .._typing import Bools, Floats
 from .equations import NodeEquations, change_equations
@@ -20,12 +23,15 @@ from .tree import MISSING
 
 
 def labels_of(model: Any) -> list[Any]:
-    """Any classifier's labels as Python values; none for a regressor."""
+    """Return any classifier's labels as Python values, or an empty list for a regressor."""
     return np.asarray(getattr(model, "classes_", [])).tolist()
 
 
 class View:
-    """``function`` names the caller in the message that refuses anything but an lrtc estimator."""
+    """The tree, family, encoding and labels of a fitted estimator, and what is derived from them.
+
+    ``function`` names the caller in the error for anything but an lrtc estimator.
+    """
 
     def __init__(self, model: FittedModel, function: str | None = None) -> None:
         check_estimator_type(model, function)
@@ -39,19 +45,20 @@ class View:
 
     @cached_property
     def used_features(self) -> list[int]:
+        """The features that a split or a non-zero coefficient reads, in order."""
         tree = self.tree
         weighed = (each.terms.feature[used_terms(each)] for each in (tree.leaves, tree.planes))
         return np.unique(np.concatenate([tree.feature[tree.feature >= 0], *weighed])).tolist()
 
     @cached_property
     def pieces(self) -> NodeEquations:
-        """As ``leaves``, with each curve as slopes over disjoint intervals."""
+        """The equations of ``leaves``, with each curve as slopes over disjoint intervals."""
         stored = in_pieces(self.tree, self._distributions)
         return NodeEquations(stored, self.tree.equation, self.regions)
 
     @cached_property
     def changes(self) -> NodeEquations:
-        """The base at the root, and each other node's changes. The tree must have them."""
+        """The base at the root, and each other node's changes. The tree must have a base."""
         return NodeEquations(
             change_equations(self.tree), np.arange(self.tree.n_nodes), self.regions
         )
@@ -70,22 +77,13 @@ class View:
         return self.tree.mean_score[0] + self.tree.class_offset
 
     def constant_score(self, node: int) -> Floats:
-        """The score of a leaf that has no terms."""
+        """Return the scores of a leaf that has no terms."""
         return self.tree.leaves.intercept[self.tree.equation[node]] + self.tree.class_offset
 
     def constant_prediction(self, node: int) -> Any:
-        score = self.constant_score(node)
-        return self.classes[self.probabilities(score).argmax()] if self.classes else float(score[0])
-
-    def probabilities(self, scores: Floats) -> Floats:
-        """Along the last axis."""
-        return softmax(self.logits(scores), axis=-1)
-
-    def logits(self, scores: Floats) -> Floats:
-        """A logit for every class along the last axis, the first of two being 0."""
-        if len(self.classes) != 2:
-            return scores
-        return np.concatenate([np.zeros_like(scores), scores], axis=-1)
+        """Return the label or number that a leaf without terms predicts."""
+        mean = self.family.mean(self.constant_score(node))
+        return self.classes[mean.argmax()] if self.family.has_classes else float(mean[0])
 
     @cached_property
     def had_gaps(self) -> Bools:

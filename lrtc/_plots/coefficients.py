@@ -226,7 +226,7 @@ class CoefficientGrid:
 
     def _title(self) -> str:
         reader, n_shown = self.reader, len(self.column_labels)
-        title = "Logits" if reader.n_outputs > 1 else "Prediction"
+        title = "Logits" if reader.n_outputs > 1 else reader.family.score_name.capitalize()
         if self.of_planes:
             title = "Planes"
         elif reader.classes and reader.n_outputs == 1:

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from .._explain.reader import Reader
 from .._explain.wording import count, largest, number
-from .._model.effects import Levels
+from .._model.effects import LevelEffects
 from .._typing import Floats, Ints
 from .density import Bars
 from .segments import Line, Profile
@@ -210,7 +210,7 @@ class LevelPanel:
     def _groups(self, codes: Ints, values: Floats) -> list[Ints]:
         """Of the levels without a coefficient in the base, the largest set that acts alike."""
         base = self.profile.base.effect
-        other = codes[base.other] if isinstance(base, Levels) else codes
+        other = codes[base.other] if isinstance(base, LevelEffects) else codes
         if len(other) > 1:
             columns = np.nan_to_num(values[:, other], nan=np.inf)
             kind = np.unique(columns, axis=1, return_inverse=True)[1].ravel()

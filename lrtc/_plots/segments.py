@@ -9,7 +9,7 @@ import numpy as np
 
 from .._explain.reader import Reader
 from .._explain.wording import largest
-from .._model.effects import Curve, Effect, Levels
+from .._model.effects import CurveEffect, Effect, LevelEffects
 from .._model.regions import Condition, Interval, LevelSet
 from .._typing import Bools, Floats
 from .density import Density
@@ -32,16 +32,16 @@ class Line:
     def at(self, x: np.ndarray) -> Floats:
         """For ordinary numbers or level codes, as (n_outputs, len(x)); NaN outside the node."""
         values = np.zeros(len(x))
-        if isinstance(self.effect, Curve):
+        if isinstance(self.effect, CurveEffect):
             values = self.effect.at(x)
-        elif isinstance(self.effect, Levels):
+        elif isinstance(self.effect, LevelEffects):
             values = self.effect.values[:, x.astype(int)]
         return np.where(self._holds(x), values + self.shift[:, None], np.nan)
 
     def at_code(self, code: float) -> Floats:
         """For a special value or NaN, as (n_outputs,)."""
         value: Floats | None = None
-        if isinstance(self.effect, Curve):
+        if isinstance(self.effect, CurveEffect):
             value = self.effect.missing if np.isnan(code) else self.effect.special.get(code)
         total = self.shift if value is None else self.shift + value
         return np.where(self._holds(np.array([code])), total, np.nan)
@@ -50,7 +50,7 @@ class Line:
     def knots(self) -> Floats:
         """Where the line bends, starts or ends."""
         knots, effect = np.empty(0), self.effect
-        if isinstance(effect, Curve) and (len(effect.knots) > 1 or effect.tails.any()):
+        if isinstance(effect, CurveEffect) and (len(effect.knots) > 1 or effect.tails.any()):
             knots = effect.knots
         if isinstance(self.limit, Interval):
             ends = np.array([self.limit.low, self.limit.high])

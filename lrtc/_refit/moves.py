@@ -1,4 +1,8 @@
-"""The coefficients of a tree that may move, as one vector."""
+"""The coefficients of a finished tree that a refit may change, as one vector.
+
+The solver finds a length for each move, and ``Moves.made`` applies them to the tree. ``refit``, the
+passes over Dask partitions and the monotone fit all use this.
+"""
 
 from __future__ import annotations
 
@@ -50,7 +54,12 @@ class Moves:
     def of(
         cls, tree: Tree, unit: float, with_terms: bool = True, also: Ints | None = None
     ) -> Moves:
-        """Every node's intercepts, the terms that the model uses, and ``also`` those at its top."""
+        """Make a move for every node's intercepts and, ``with_terms``, for each non-zero
+        coefficient.
+
+        ``also`` lists further terms, which get a move in the base or else in every leaf. ``unit``
+        is that of the fitted target.
+        """
         is_used = np.zeros((tree.n_nodes, len(tree.class_offset), 1), dtype=bool)
         if with_terms and tree.has_base:
             is_used = tree.changes.table != 0
@@ -63,18 +72,18 @@ class Moves:
         return cls(tree, node, output, slot - 1, unit)
 
     def on(self, tree: Tree) -> Moves:
-        """The same moves, of a tree with the same splits and terms."""
+        """Return the same moves for another tree that has the same splits and terms."""
         other = copy.copy(self)
         other.tree = tree
         return other
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without what is cached, which depends on the tree and is too large to send."""
+        """Leave out the cached arrays, which depend on the tree and are too large to send."""
         return {name: value for name, value in vars(self).items() if not hasattr(Moves, name)}
 
     @cached_property
     def pairs(self) -> tuple[Ints, Ints, Ints]:
-        """Each leaf, with each move that reaches it, once for each of the move's terms."""
+        """Three parallel arrays: a leaf, a move that reaches it, and one of that move's terms."""
         move, term = self.members
         if not self.descend:
             return self.tree.equation[self.node[move]].astype(np.intp), move, term
@@ -110,11 +119,17 @@ class Moves:
 
     @cached_property
     def ridge(self) -> Floats:
+        """The penalty on each move, which differs between the root and other nodes, and between
+        terms and intercepts.
+        """
         ridges = np.array([method.ROOT_RIDGES, method.CHILD_RIDGES])
         return ridges[np.sign(self.node), (~self.is_of_term).astype(np.intp)]
 
     def _measures(self) -> tuple[Floats, Floats]:
-        """Each term's mean and spread in its node. One that is constant there gets no move."""
+        """Return each move's origin and spread: its term's mean and standard deviation in its node.
+
+        A term that is constant there gets an infinite spread, so that its move has size 0.
+        """
         tree, leaves, own = self.tree, self.tree.leaves, self.is_of_term[self.move]
         leaf, move = self.leaf[own], self.move[own]
         term, origin, reach = self.moved_term[own], np.zeros(len(self)), np.full(len(self), 1e-300)
@@ -171,7 +186,7 @@ def _change_rows(tree: Tree, nodes: Ints) -> Ints:
 
 
 def _depth_first(tree: Tree) -> Ints:
-    """Each node's place, if every node is followed by all that are below it."""
+    """Return each node's position in depth-first order."""
     order, stack = [], [0]
     while stack:
         order.append(stack.pop())
@@ -180,11 +195,14 @@ def _depth_first(tree: Tree) -> Ints:
 
 
 def _drop_rounding(coef: Floats, places: tuple[Ints, ...], rounding: Floats) -> None:
+    """Set to 0, in place, the coefficients at ``places`` that are no larger than ``rounding``."""
     coef[places] = np.where(np.abs(coef[places]) > rounding, coef[places], 0)
 
 
 def _first_sharers(tree: Tree, node: Ints, output: Ints, term: Ints) -> Ints:
-    """For each of these coefficients, the position of the first that shares it, or its own."""
+    """Return, for each of these coefficients, the position of the first that shares it, or its
+    own.
+    """
     changes, first = tree.changes, np.arange(len(node))
     shape = tree.n_nodes, *tree.leaves.coef.shape[1:]
     of_terms = np.flatnonzero(term != INTERCEPT)
@@ -199,12 +217,16 @@ def _first_sharers(tree: Tree, node: Ints, output: Ints, term: Ints) -> Ints:
 
 
 def flat_equations(tree: Tree) -> Floats:
-    """By leaf and output, the intercept and then the coefficients."""
+    """Flatten the leaves' equations: by leaf and output, the intercept and then the
+    coefficients.
+    """
     return np.concatenate([tree.leaves.intercept[:, :, None], tree.leaves.coef], axis=2).ravel()
 
 
 def _memberships(tree: Tree, node: Ints) -> tuple[Ints, Ints]:
-    """The pairs of a leaf and a move on its path."""
+    """Return all pairs of a leaf and a position in ``node`` that is on the leaf's path, as two
+    arrays.
+    """
     above = np.flatnonzero(tree.equation >= 0)
     below, pairs = np.arange(len(above)), []
     while len(above):

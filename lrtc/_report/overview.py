@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._explain.reader import Reader
 from .._explain.wording import count, largest, number, percent
-from .._model.effects import Curve, Levels
+from .._model.effects import CurveEffect, LevelEffects
 from .._plots.density import Density
 from .._plots.importances import ranked_features
 from .._plots.segments import Profile, Profiles
@@ -37,14 +37,14 @@ def _action(reader: Reader, profile: Profile) -> str:
     x = _typical(effect, profile.density)
     values = profile.base.at(x)
     apart: list[float] = []
-    if isinstance(effect, Curve):
+    if isinstance(effect, CurveEffect):
         x, values, apart = _with_inner_codes(profile, effect, x.astype(np.float64))
     output = int(np.ptp(values, axis=1).argmax())
     own = values[output]
     if not np.ptp(own):
         return "Only through rare, missing or special values."
     ends = x[[own.argmax(), own.argmin()]]
-    if isinstance(effect, Levels):
+    if isinstance(effect, LevelEffects):
         high, low = (f"for “{reader.level(feature, code)}”" for code in ends)
         return _comparison(reader, output, np.ptp(own), high, low)
     high, low = (f"at {reader.value(feature, value)}" for value in ends)
@@ -54,9 +54,9 @@ def _action(reader: Reader, profile: Profile) -> str:
     return f"{trend}. {_comparison(reader, output, np.ptp(own), high, low)}"
 
 
-def _typical(effect: Curve | Levels, density: Density) -> Floats | Ints:
+def _typical(effect: CurveEffect | LevelEffects, density: Density) -> Floats | Ints:
     """Common levels, commonest first; or round numbers that are spread over the rows."""
-    if isinstance(effect, Curve):
+    if isinstance(effect, CurveEffect):
         return density.typical(effect.knots)
     if not len(density.values):
         return np.arange(len(effect.other))
@@ -65,7 +65,7 @@ def _typical(effect: Curve | Levels, density: Density) -> Floats | Ints:
 
 
 def _with_inner_codes(
-    profile: Profile, curve: Curve, x: Floats
+    profile: Profile, curve: CurveEffect, x: Floats
 ) -> tuple[Floats, Floats, list[float]]:
     """Adds to ``x`` the common special values that lie among the ordinary numbers.
 
@@ -82,7 +82,7 @@ def _with_inner_codes(
     return x, values, [code for code, own in pairs if (curve.special[code] != own).any()]
 
 
-def _trend(curve: Curve, density: Density, output: int) -> str:
+def _trend(curve: CurveEffect, density: Density, output: int) -> str:
     """Over all that the picture shows, so that the two agree."""
     x = np.unique(np.concatenate([curve.knots, density.values, density.typical(curve.knots)]))
     values = curve.at(x.clip(*density.without_long_tails(x[0], x[-1])))[output]
@@ -95,7 +95,7 @@ def _trend(curve: Curve, density: Density, output: int) -> str:
 
 
 def _comparison(reader: Reader, output: int, gap: float, high: str, low: str) -> str:
-    if len(reader.classes) == 2:
+    if reader.family.link == "logit":
         ratio = f"over {_LARGEST_RATIO:,}"
         if gap < np.log(_LARGEST_RATIO):
             ratio = number(np.exp(gap), 2, np.expm1(gap))

@@ -1,4 +1,8 @@
-"""What compiled code takes on trust about a tree whose arrays have the right shapes."""
+"""Checks the values in a loaded tree, whose arrays already have the right shapes.
+
+Compiled code trusts its indices, so a damaged model must be refused here, before it can cause a
+crash.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,7 @@ _MOST_DEVIATIONS = 1e150
 
 
 def check_tree(tree: Tree, n_levels: Ints) -> None:
-    """Raise ``ValueError`` unless the tree is safe to use with an encoding's ``n_levels``."""
+    """Raise ``ValueError`` unless the tree is safe to use. ``n_levels`` is that of the encoding."""
     _check_links(tree)
     _check_splits(tree, n_levels)
     can_end = _check_branches(tree, n_levels)
@@ -44,14 +48,19 @@ def _check_numbering(name: str, index: Ints, has_one: Bools, count: int) -> None
 
 
 def _check_logits(tree: Tree) -> None:
-    """Of a classifier, whose scores have no unit that could make them large."""
+    """Refuse huge logits.
+
+    Unlike a regressor's scores, they have no unit that could make them large.
+    """
     leaves = tree.leaves
     for logits in (tree.class_offset, leaves.intercept, leaves.coef[..., leaves.terms.n_slopes :]):
         require((np.abs(logits) < _LARGEST_LOGIT).all(), "a logit is impossibly large")
 
 
 def _check_stand_ins(tree: Tree) -> None:
-    """What stands in for a missing number is a typical value of its feature."""
+    """Check that the stand-in for a missing number is not absurdly far from its feature's
+    values.
+    """
     leaves, n = tree.leaves, tree.leaves.terms.n_slopes
     features = leaves.terms.feature[:n]
     spread = np.zeros(features.max(initial=0) + 1)
@@ -63,10 +72,14 @@ def _check_stand_ins(tree: Tree) -> None:
 
 
 def _starts(sizes: Ints | Bools, first: int = 0) -> Ints:
+    """Return where each item begins when items of these sizes are laid end to end; -1 for an empty
+    one.
+    """
     return np.where(sizes > 0, first + sizes.cumsum(dtype=np.int64) - sizes, -1)
 
 
 def _check_links(tree: Tree) -> None:
+    """Check that the nodes form a tree in breadth-first order, within the limit on depth."""
     counts, inner = tree.n_children, np.flatnonzero(tree.n_children)
     require(
         (counts >= 0).all()
@@ -94,7 +107,7 @@ def _check_splits(tree: Tree, n_levels: Ints) -> None:
 
 
 def _check_branches(tree: Tree, n_levels: Ints) -> Bools:
-    """Returns whether a row can end at each node."""
+    """Check that every branch leads to a child. Returns whether a row can end at each node."""
     inner = tree.feature != LEAF
     sizes = np.where(tree.feature >= 0, n_levels[np.maximum(tree.feature, 0)], -1)
     require((tree.n_children[inner & (sizes < 0)] == 2).all(), "a cut does not have two sides")
@@ -114,6 +127,7 @@ def _check_branches(tree: Tree, n_levels: Ints) -> Bools:
 
 
 def _check_terms(terms: Terms, n_levels: Ints) -> None:
+    """Check that the terms are in the order that ``Terms`` states, and match the features."""
     require(
         ((terms.feature >= 0) & (terms.feature < len(n_levels))).all(),
         "a term is of a feature that does not exist",
@@ -175,6 +189,7 @@ def _check_changes(tree: Tree) -> None:
 
 
 def _check_records(tree: Tree) -> None:
+    """Check the offset, and what the nodes record of their training rows and their solver."""
     for name in ("class_offset", "weight", "value"):
         require(np.isfinite(getattr(tree, name)).all(), f"{name!r} is not finite")
     require((tree.weight > 0).all(), "a node has no weight")

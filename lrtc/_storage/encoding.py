@@ -1,4 +1,8 @@
-"""A model's encoding as plain values."""
+"""Stores a model's ``Encoding``: the names, levels and bins of its features, and how cells are
+read.
+
+``form.py`` puts these entries directly in the ``fitted`` section.
+"""
 
 from __future__ import annotations
 
@@ -28,6 +32,7 @@ _STYLE_TYPES: dict[str, tuple[type, ...]] = {
 
 
 def encode_encoding(encoding: Encoding) -> dict[str, Any]:
+    """Encode the ``names``, ``levels``, ``conventions`` and ``bins`` of an encoding."""
     levels = encoding.unbinned.levels
     return {
         "names": encoding.names and [str.__str__(name) for name in encoding.names],
@@ -58,16 +63,18 @@ def _encode_conventions(conventions: Conventions) -> dict[str, Any]:
 
 
 def _encode_style(style: Style) -> dict[str, Any]:
+    """Encode the fields of a style that differ from the defaults."""
     given = {k: v for k, v in style._asdict().items() if v != getattr(PLAIN, k)}
     return given | {"aliases": list(map(list, style.aliases))} if style.aliases else given
 
 
 def _plain_levels(levels: tuple[Any, ...]) -> list[Any]:
-    """Members of an ``IntEnum`` become their numbers."""
+    """Return the levels as a list, with members of an ``IntEnum`` as plain integers."""
     return [int(x) if isinstance(x, int) and not isinstance(x, bool) else x for x in levels]
 
 
 def decode_encoding(fitted: Any) -> Encoding:
+    """Read and check the encoding in a ``fitted`` section."""
     levels = list_of(entry(fitted, "levels", list), "levels", list, NoneType)
     require(levels, "there are no features")
     for each in filter(None, levels):
@@ -102,6 +109,7 @@ def _decode_bins(stored: list[Any], levels: list[Any]) -> dict[int, Bins]:
 
 
 def _decode_ascending(stored: dict[str, Any], name: str) -> Floats:
+    """Read a list of finite numbers that must ascend strictly."""
     listed = list_of(entry(stored, name, list), name, float, int)
     require(all(abs(x) <= sys.float_info.max for x in listed), f"{name!r} is not finite")
     numbers = np.array(listed, np.float64)

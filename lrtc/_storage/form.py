@@ -1,4 +1,7 @@
-"""An estimator's fitted state as a versioned dict of plain values; see ``docs/file-format.md``."""
+"""Turns a fitted estimator into a dict of plain values with a format version, and back.
+
+JSON files and pickles both hold this dict. ``docs/file-format.md`` describes it.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,11 @@ FORMAT, VERSION = "lrtc", 3
 
 
 def encode_model(model: FittedModel) -> dict[str, Any]:
-    """``classes`` is None for a regressor, and for labels that are not plain values."""
+    """Return the stored form of a model, without its parameters.
+
+    ``fitted`` is None before ``fit``. Its ``classes`` is None for a regressor, and for labels that
+    JSON cannot hold.
+    """
     stored: dict[str, Any] = {
         "format": FORMAT,
         "version": VERSION,
@@ -56,6 +63,9 @@ def encode_model(model: FittedModel) -> dict[str, Any]:
 
 
 def check_format(stored: Any) -> None:
+    """Raise ``ValueError`` unless ``stored`` is an lrtc model in a version that this release
+    reads.
+    """
     if type(stored) is not dict or stored.get("format") != FORMAT:
         raise ValueError("This is not an lrtc model.")
     version = entry(stored, "version", int)

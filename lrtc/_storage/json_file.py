@@ -1,4 +1,8 @@
-"""Models as JSON files."""
+"""Saves a model as a JSON file, and loads it: the public ``save`` and ``load``.
+
+The file holds the stored form of ``form.py``, with the estimator's name, its parameters and a
+checksum.
+"""
 
 from __future__ import annotations
 
@@ -122,6 +126,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _read(path: str | os.PathLike[str]) -> bytearray:
+    """Read a file's bytes, and stop as soon as they pass the size limit."""
     content = bytearray()
     with open(os.fspath(path), "rb") as file:
         size = os.fstat(file.fileno()).st_size
@@ -133,6 +138,7 @@ def _read(path: str | os.PathLike[str]) -> bytearray:
 
 
 def _check_size(content: bytes | bytearray, size: int = 0) -> None:
+    """Refuse a file that has too many bytes or JSON values, before it is parsed."""
     check_limit(max(size, len(content)), MAX_FILE_BYTES, "bytes in a model file")
     if len(content) > MAX_JSON_VALUES:
         check_limit(sum(map(content.count, b",[{")), MAX_JSON_VALUES, "values in a model file")
@@ -150,6 +156,7 @@ def _refuse_constant(word: str) -> NoReturn:
 
 
 def _build_model(stored: Any) -> FittedModel:
+    """Make the fitted estimator that a parsed file describes."""
     check_format(stored)
     name = entry(stored, "estimator", str)
     require(name in ESTIMATORS, "it names an unknown estimator")
@@ -165,11 +172,12 @@ def _build_model(stored: Any) -> FittedModel:
 
 
 def _checksum(fitted: dict[str, Any]) -> int:
+    """Compute a CRC-32 that does not depend on spacing or on the order of keys."""
     return zlib.crc32(json.dumps(fitted, sort_keys=True, separators=(",", ":")).encode())
 
 
 def _lay_out(value: Any, indent: str = "\n") -> Iterator[str]:
-    """JSON with a line per entry, and each array on one line."""
+    """Yield the text of a JSON value, with a line for each entry and each array on one line."""
     if type(value) is not dict or "shape" in value:
         yield json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
         return

@@ -1,4 +1,7 @@
-"""An estimator's parameters as JSON values."""
+"""Encodes an estimator's parameters as JSON values, for ``json_file.py``.
+
+Pickles hold their parameters as they are, and do not use this module.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,11 @@ _DEEPEST = 2  # lists within a feature's entry: groups of levels
 
 
 def encode_parameter(value: Any) -> Any:
-    """What JSON cannot hold becomes a description, which ``fit`` refuses until it is replaced."""
+    """Encode one parameter's value.
+
+    A value that JSON cannot hold becomes a description such as "<unsaved KFold>". The loaded model
+    still predicts, and ``fit`` refuses the parameter until it is set again.
+    """
     if isinstance(value, np.random.RandomState):
         return None
     try:
@@ -30,7 +37,10 @@ def encode_parameter(value: Any) -> Any:
 
 
 def _entry(item: Any) -> Any:
-    """A scalar, or a feature with its cuts or levels. The row indices of folds are neither."""
+    """Encode an item of a list: a scalar, or a feature with its cuts or levels.
+
+    Anything else, such as the row indices of a fold, raises ``TypeError``.
+    """
     if isinstance(item, tuple | list) and len(item) == 2:
         pair = [_scalar(item[0]), _nested(item[1])]
         return {"tuple": pair} if isinstance(item, tuple) else pair
@@ -38,6 +48,7 @@ def _entry(item: Any) -> Any:
 
 
 def _nested(value: Any, depth: int = _DEEPEST) -> Any:
+    """Encode a scalar, or lists and tuples that are nested up to ``depth`` times."""
     if depth and is_collection(value):
         items = [_nested(item, depth - 1) for item in value]
         return {"tuple": items} if isinstance(value, tuple) else items
@@ -47,6 +58,7 @@ def _nested(value: Any, depth: int = _DEEPEST) -> Any:
 
 
 def _scalar(value: Any) -> Any:
+    """Return a value as a JSON scalar, or raise ``TypeError``."""
     value = value.item() if isinstance(value, np.generic) else value
     if type(value) not in _SCALARS or (type(value) is float and not math.isfinite(value)):
         raise TypeError(value)
@@ -54,6 +66,7 @@ def _scalar(value: Any) -> Any:
 
 
 def decode_parameter(name: str, stored: Any) -> Any:
+    """Reverse ``encode_parameter``. ``name`` is for error messages."""
     if type(stored) is not dict or "float" in stored:
         return _decode_nested(name, stored, _DEEPEST + 2)
     pairs = list_of(entry(stored, "items", list), name, list)

@@ -1,4 +1,8 @@
-"""An estimator's pickled state: the stored form, beside its other attributes as they are."""
+"""The state that an estimator gives to pickle, and takes back.
+
+It holds the stored form of ``form.py``, so a pickle names no private class and opens in later
+releases.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +15,7 @@ from .values import entry
 
 
 def pickled_state(model: FittedModel) -> dict[str, Any]:
+    """Return the stored form, with the parameters and any other attributes under ``attributes``."""
     stored, attributes = encode_model(model), vars(model).copy()
     if stored["fitted"]:
         for name in ("tree_", "encoding_", "pruning_", "folds_", "summary_"):
@@ -21,6 +26,7 @@ def pickled_state(model: FittedModel) -> dict[str, Any]:
 
 
 def unpickle(model: FittedModel, state: Any) -> None:
+    """Check a pickled state of any format version, and set the model's attributes from it."""
     check_format(state)
     model.__dict__.update(default_parameters(type(model), state["version"]))
     model.__dict__.update(entry(state, "attributes", dict))

@@ -1,4 +1,7 @@
-"""A model's summary of its training table as plain values."""
+"""Stores what a model keeps of its fit: its summary, its pruning and its folds.
+
+The classes are in ``_model/records.py``, and ``form.py`` calls these functions.
+"""
 
 from __future__ import annotations
 
@@ -42,6 +45,9 @@ def _encode_order(order: Order) -> dict[str, Any]:
 
 
 def decode_summary(arrays: ArrayReader, fitted: Any, tree: Tree, encoding: Encoding) -> Summary:
+    """Read the ``summary`` of a ``fitted`` section, and check it against the tree and the
+    encoding.
+    """
     stored = entry(fitted, "summary", dict)
     target, record = entry(stored, "target", str, NoneType), entry(stored, "record", dict, NoneType)
     if record is not None:
@@ -103,7 +109,10 @@ def _decode_order(stored: Any, n_levels: Ints) -> Order:
 
 
 def _check_distributions(distributions: Distributions, n_levels: Ints) -> None:
-    """Compiled code takes the starts and the level codes as indices."""
+    """Check the training distributions.
+
+    Compiled code uses their starts and level codes as indices.
+    """
     start, value, share = distributions
     require(
         start[0] == 0 and start[-1] == len(value) and (start[1:] > start[:-1]).all(),
@@ -123,6 +132,7 @@ def _check_distributions(distributions: Distributions, n_levels: Ints) -> None:
 
 
 def decode_pruning(arrays: ArrayReader, stored: Any) -> Pruning | None:
+    """Read the results of cross-validation, or return None if the fit had no folds."""
     if stored is None:
         return None
     multipliers, shares = (arrays.read(stored, n, float, None) for n in ("multipliers", "shares"))
@@ -136,6 +146,7 @@ def decode_pruning(arrays: ArrayReader, stored: Any) -> Pruning | None:
 
 
 def decode_folds(stored: Any) -> FoldRecord | None:
+    """Read what the fit found of dependence between rows, or return None if nothing was stored."""
     if stored is None:
         return None
     kind, key = entry(stored, "kind", str), list_of(entry(stored, "key", list), "key", str)

@@ -1,4 +1,8 @@
-"""x"""
+"""Encodes arrays and class labels as values that JSON can hold, and reads such values safely.
+
+All other modules of this package build on these. A stored model may be damaged or edited, so every
+value is checked for its type, and every array for its shape and size.
+"""
 
 from __future__ import annotations
 
@@ -29,18 +33,22 @@ _LABEL_TYPES = {
 
 
 def require(condition: Any, problem: str) -> None:
+    """Raise the ``ValueError`` for a damaged model, naming the ``problem``, unless ``condition``
+    holds.
+    """
     if not condition:
         raise ValueError(f"The stored model is damaged: {problem}.")
 
 
 def entry(section: Any, name: str, *kinds: type) -> Any:
-    """``section[name]``, which must be exactly one of ``kinds``."""
+    """Return ``section[name]``, which must exist and be exactly of one of the types ``kinds``."""
     require(type(section) is dict and name in section, f"{name!r} is missing")
     require(type(section[name]) in kinds, f"{name!r} has the wrong type")
     return section[name]
 
 
 def list_of(values: Any, name: str, *kinds: type) -> list[Any]:
+    """Return ``values``, which must be a list of items of the types ``kinds``."""
     require(
         type(values) is list and set(map(type, values)) <= set(kinds),
         f"{name!r} holds a value of the wrong type",
@@ -49,6 +57,9 @@ def list_of(values: Any, name: str, *kinds: type) -> list[Any]:
 
 
 def encode_array(array: np.ndarray) -> dict[str, Any]:
+    """Encode an array with its shape: as a readable list if it is small, and else as packed
+    bytes.
+    """
     flat = array.ravel()
     if flat.size > _LONGEST_LIST:
         return {"shape": list(array.shape), **_pack(flat)}
@@ -60,7 +71,7 @@ def encode_array(array: np.ndarray) -> dict[str, Any]:
 
 
 def _pack(flat: np.ndarray) -> dict[str, str]:
-    """Large arrays are mostly runs of zero, NaN or infinity, so a run is stored once."""
+    """Store each run of equal items once. Large arrays are mostly runs of zero, NaN or infinity."""
     bits = flat.view(f"u{flat.itemsize}")
     starts = np.concatenate([[True], bits[1:] != bits[:-1]])
     runs = flat[starts].astype(flat.dtype.newbyteorder("<"), copy=False)
@@ -77,7 +88,10 @@ class ArrayReader:
         self._n_numbers = 0
 
     def read(self, section: Any, name: str, dtype: Any, *shape: int | None) -> np.ndarray:
-        """A new C-ordered array. None in ``shape`` allows any length."""
+        """Decode ``section[name]`` as a new C-ordered array.
+
+        None in ``shape`` allows any length.
+        """
         stored = entry(section, name, dict)
         found = list_of(entry(stored, "shape", list), name, int)
         require(
@@ -109,6 +123,7 @@ def _from_list(stored: dict[str, Any], name: str, dtype: np.dtype, size: int) ->
 
 
 def _unpack(stored: dict[str, Any], name: str, dtype: np.dtype, size: int) -> np.ndarray:
+    """Reverse ``_pack``, for an array of ``size`` items."""
     flags, runs = (_bytes_of(stored, part, name) for part in ("starts", "runs"))
     require(size and len(flags) == (size + 7) // 8, f"{name!r} has the wrong number of values")
     starts = np.unpackbits(np.frombuffer(flags, np.uint8), count=size).view(bool)
@@ -133,11 +148,14 @@ def _bytes_of(stored: dict[str, Any], part: str, name: str) -> bytes:
 
 
 def _label_types(dtype: str) -> tuple[type, ...]:
+    """Return the Python types in which labels of this dtype are stored; none if it cannot be
+    stored.
+    """
     return next((kinds for name, kinds in _LABEL_TYPES.items() if re.fullmatch(name, dtype)), ())
 
 
 def encode_labels(classes: Any) -> dict[str, Any] | None:
-    """None if the labels are not plain values."""
+    """Encode class labels with their dtype, or return None if JSON cannot hold them."""
     classes = np.asarray(classes)
     kind = classes.dtype.kind
     dtype = {"U": "str", "S": "bytes", "T": "object"}.get(kind, classes.dtype.name)
@@ -150,6 +168,7 @@ def encode_labels(classes: Any) -> dict[str, Any] | None:
 
 
 def decode_labels(stored: Any) -> np.ndarray:
+    """Decode class labels, with the dtype that they had."""
     dtype = entry(stored, "dtype", str)
     require(_label_types(dtype), "the classes have an unknown dtype")
     values = list_of(entry(stored, "values", list), "classes", *_label_types(dtype))

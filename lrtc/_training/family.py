@@ -1,4 +1,8 @@
-"""What depends on the kind of target: classes or numbers."""
+"""What a fit needs to know of the kind of target: its loss, residuals and constant fits.
+
+A training set holds one ``TrainingFamily``. The fitted model keeps only its ``stored`` family
+(``_model/family.py``), which has the link.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,12 @@ from .._typing import Floats, Ints
 
 
 class TrainingFamily(ABC):
-    """``y`` holds the values of ``Targets``, and ``totals`` are as its method gives them."""
+    """The parts of a fit that differ between classes and numbers.
+
+    In the methods, ``y`` holds the values of ``Targets``, and ``totals`` is what ``Targets.totals``
+    gives for some rows: the weight of each class, or the weight, sum and sum of squares of a
+    number.
+    """
 
     stored: Family  # what the fitted model keeps
     classes: np.ndarray | None = None
@@ -29,50 +38,59 @@ class TrainingFamily(ABC):
 
     @abstractmethod
     def link(self, totals: Floats) -> Floats:
-        """The scores of the best constant model, one for each output."""
+        """Return the scores of the best constant model, one for each output."""
 
     @abstractmethod
     def held_out_losses(self, y: Floats, scores: Floats, totals: Floats) -> Floats:
-        """Each row's loss, in a form that one confident mistake cannot dominate."""
+        """Return each row's loss, in a form that one confident mistake cannot dominate."""
 
     @abstractmethod
     def weigh(self, totals: Floats) -> tuple[float, bool]:
-        """The rows' weight, and whether they all have one target."""
+        """Return the rows' total weight, and whether they all have the same target."""
 
     @abstractmethod
     def constant_fits(self, totals: Floats) -> Floats:
-        """For each row of totals, the class shares or the mean in the user's units."""
+        """Return, for each row of ``totals``, the class shares or the mean in the user's units."""
 
     @abstractmethod
     def impurity(self, totals: Floats, criterion: str) -> float:
-        """The rows' weight times their gini, entropy in bits, or variance."""
+        """Return the rows' weight times their Gini impurity, entropy in bits, or variance."""
 
     @abstractmethod
     def strata(self, y: Floats) -> Ints:
-        """What folds and samples share out evenly."""
+        """Return each row's stratum, which folds and samples share out evenly."""
 
     @abstractmethod
     def shares(self, totals: Floats) -> Floats:
-        """Of each stratum."""
+        """Return each stratum's share of the weight."""
 
     @abstractmethod
     def residuals(self, y: Floats, scores: Floats, totals: Floats) -> Floats:
-        """With a column for each of the commonest classes, if there are many."""
+        """Return observed less predicted values, of shape (n_rows, n_outputs).
+
+        Of many classes, only the commonest get a column.
+        """
 
     @abstractmethod
     def responses(self, y: Floats, weights: Floats) -> sparse.csr_array:
-        """The weighted target, with a column per class."""
+        """Return the weighted target, with a column for each class or one for a number."""
 
     @abstractmethod
     def floors(self, totals: Floats) -> Floats | None:
-        """What the held-out log loss adds to each class's probability."""
+        """Return what the held-out log loss adds to each class's probability, or None for
+        numbers.
+        """
 
     @abstractmethod
     def chi_square(self, sums: sparse.coo_array, sizes: np.ndarray, totals: Floats) -> float:
-        """Of groups with these sizes and summed responses."""
+        """Return the chi-square statistic for a difference between groups that have these sizes and
+        summed responses.
+        """
 
 
 class Classes(TrainingFamily):
+    """Class labels, which are fitted by log loss. ``y`` holds their positions in ``classes``."""
+
     classes: np.ndarray
     ridge_factor, least_multiplier = 1.0, method.LEAST_MULTIPLIERS[0]
 
@@ -127,7 +145,7 @@ class Classes(TrainingFamily):
 
 
 class Numbers(TrainingFamily):
-    """The target is fitted with mean 0 and variance 1."""
+    """A numeric target, which is fitted by squared error after scaling to mean 0 and variance 1."""
 
     stored, offset = Gaussian(), np.zeros(1)
     loss, has_dispersion, variance_unit = "squared", True, method.REGRESSION_UNIT

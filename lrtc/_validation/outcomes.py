@@ -117,7 +117,7 @@ def predict_with_leaves(view: View, matrix: Matrix) -> tuple[Floats, Ints]:
     cells = Cells(matrix)
     ends = predict_cells(view.model, cells, Output.NODES)
     if not view.classes:
-        return predict_cells(view.model, cells, Output.SCORES)[:, 0], ends
+        return view.family.mean(predict_cells(view.model, cells, Output.SCORES))[:, 0], ends
     if len(view.classes) == 1:
         return np.ones((len(ends), 1)), ends
     return predict_cells(view.model, cells, Output.PROBABILITIES), ends
@@ -127,7 +127,7 @@ def without_class_weights(view: View, outcomes: Outcomes) -> Outcomes:
     """Remove from the probabilities the shift that ``class_weight`` adds to pooled leaves."""
     if not view.tree.class_offset.any():
         return outcomes
-    odds = outcomes.predicted * np.exp(-view.logits(view.tree.class_offset))
+    odds = outcomes.predicted / view.family.mean(view.tree.class_offset)
     return outcomes._replace(predicted=odds / odds.sum(axis=1, keepdims=True))
 
 

@@ -5,13 +5,13 @@ import pytest
 from reading_cases import CURVED, RANDOM, awkward_rows, fitted, scores
 
 from lrtc._data.encoding import UNSEEN
-from lrtc._model.effects import Effects, Levels
+from lrtc._model.effects import Effects, LevelEffects
 from lrtc._model.pieces import curved_features
 
 
 def effect_at(effect, x):
     """None for a value that training gives no meaning to."""
-    if isinstance(effect, Levels):
+    if isinstance(effect, LevelEffects):
         return None if x == UNSEEN else effect.values[:, int(x)]
     return effect.missing if np.isnan(x) else effect.special.get(x, effect.at([x])[:, 0])
 

@@ -1,4 +1,7 @@
-"""Writes a tree once more, with a level for each bin in place of each number."""
+"""Rewrites a fitted tree with a level for each bin in place of each number.
+
+This is the last step of ``binned=True``, after the bins have been chosen. Nothing is fitted again.
+"""
 
 from __future__ import annotations
 
@@ -18,8 +21,10 @@ from .curve import SampledCurve
 from .partition import level_weights
 
 
-class _Steps(NamedTuple):
-    """A binned feature."""
+class _BinnedFeature(NamedTuple):
+    """A feature's curve, with its mean and a training value in each bin, and each leaf's shares of
+    the bins.
+    """
 
     curve: SampledCurve
     means: Floats  # (n_shapes, n_levels)
@@ -28,10 +33,11 @@ class _Steps(NamedTuple):
 
 
 def in_steps(tree: Tree, curves: list[SampledCurve], data: TrainingSet, equation: Ints) -> Tree:
-    """``data`` is binned already, and ``equation`` is that of each of its rows.
+    """Return the tree with a step function for each curve.
 
-    A bin's value is the mean of the curve, by the same weights in every leaf. So the new score is
-    the old one's mean over a cell of bins, and keeps any order that held between all rows.
+    ``data`` is binned already, and ``equation`` gives the leaf equation of each of its rows. A
+    bin's value is the mean of the curve, by the same weights in every leaf. So the new score is the
+    old one's mean over a cell of bins, and keeps any order that held between all rows.
     """
     bins, shares = data.encoding.bins, _leaf_shares(tree, data, equation)
     steps = {
@@ -45,6 +51,9 @@ def in_steps(tree: Tree, curves: list[SampledCurve], data: TrainingSet, equation
 
 
 def _leaf_shares(tree: Tree, data: TrainingSet, equation: Ints) -> dict[int, Floats]:
+    """Return, for each binned feature, each leaf's shares of its bins, with shape (n_leaves,
+    n_levels).
+    """
     features = np.array(list(data.encoding.bins), np.int32)
     if not len(features):
         return {}
@@ -55,13 +64,19 @@ def _leaf_shares(tree: Tree, data: TrainingSet, equation: Ints) -> dict[int, Flo
     return {j: own / own.sum(axis=1, keepdims=True) for j, own in parts}
 
 
-def _steps(curve: SampledCurve, bins: Bins, shares: Floats) -> _Steps:
+def _steps(curve: SampledCurve, bins: Bins, shares: Floats) -> _BinnedFeature:
     starts = curve.starts(bins.edges)
     examples = np.concatenate([curve.numbers[starts], bins.special, [np.nan] * bins.has_missing])
-    return _Steps(curve, curve.means(curve.with_gaps(starts)), examples, shares)
+    return _BinnedFeature(curve, curve.means(curve.with_gaps(starts)), examples, shares)
 
 
-def _leaves_in_steps(tree: Tree, steps: dict[int, _Steps], dropped: list[SampledCurve]) -> Tree:
+def _leaves_in_steps(
+    tree: Tree, steps: dict[int, _BinnedFeature], dropped: list[SampledCurve]
+) -> Tree:
+    """Convert the coefficients of independent leaves.
+
+    The curves in ``dropped`` have no bins, and join the intercepts.
+    """
     table, centre = tree.changes.table, tree.statistics.centre
     intercept = tree.changes.intercept + _means_of(dropped, table, centre)
     blocks = {}
@@ -72,7 +87,13 @@ def _leaves_in_steps(tree: Tree, steps: dict[int, _Steps], dropped: list[Sampled
     return tree.with_changes(intercept=intercept, table=_joined(tree, table, blocks))
 
 
-def _changes_in_steps(tree: Tree, steps: dict[int, _Steps], dropped: list[SampledCurve]) -> Tree:
+def _changes_in_steps(
+    tree: Tree, steps: dict[int, _BinnedFeature], dropped: list[SampledCurve]
+) -> Tree:
+    """Convert the coefficients of a base and its changes.
+
+    The curves in ``dropped`` have no bins, and join the intercepts.
+    """
     table, old_centre = tree.changes.table, tree.changes.centre[None]
     intercept = tree.changes.intercept + _means_of(dropped, table, old_centre)
     sizes = tree.weight[tree.leaf_nodes] / tree.weight[tree.leaf_nodes].sum()
@@ -85,7 +106,7 @@ def _changes_in_steps(tree: Tree, steps: dict[int, _Steps], dropped: list[Sample
 
 
 def _means_of(curves: list[SampledCurve], coef: Floats, centre: Floats) -> Floats:
-    """What features add to each equation when all their values are in one bin."""
+    """Return what these features add to each equation if all their values are in one bin."""
     total = np.zeros(coef.shape[:2])
     for curve in curves:
         mean = curve.means(np.zeros(1, np.intp))[:, 0]
@@ -94,11 +115,12 @@ def _means_of(curves: list[SampledCurve], coef: Floats, centre: Floats) -> Float
 
 
 def _on_levels(
-    steps: _Steps, coef: Floats, centre: Floats, reached: Bools, shares: Floats
+    steps: _BinnedFeature, coef: Floats, centre: Floats, reached: Bools, shares: Floats
 ) -> tuple[Floats, Floats]:
-    """Each equation's coefficients of the levels, and what its intercept gains about ``shares``.
+    """Return each equation's coefficients of the bins, and what its intercept gains when they are
+    centred on ``shares``.
 
-    The value that most levels share becomes 0, as do the levels that no row can have there.
+    The value that most bins share becomes 0, as do the bins that no row can have there.
     """
     values = np.zeros((*coef.shape[:2], reached.shape[1]))
     # Unlike a matrix product, this gives equal levels equal bits.
@@ -113,7 +135,7 @@ def _on_levels(
 
 
 def _count_alike(values: Floats) -> Ints:
-    """How often each value occurs along the last axis."""
+    """Count, for each item, how often its value occurs along the last axis."""
     width, counts = values.shape[-1], np.empty(values.size, np.intp)
     firsts = np.arange(0, values.size, width)[:, None]
     order = (values.reshape(-1, width).argsort() + firsts).ravel()
@@ -125,8 +147,8 @@ def _count_alike(values: Floats) -> Ints:
     return counts.reshape(values.shape)
 
 
-def _reached(tree: Tree, steps: _Steps) -> Bools:
-    """By node, the levels that the splits above it let through."""
+def _reached(tree: Tree, steps: _BinnedFeature) -> Bools:
+    """Mark the bins that the splits above each node let through, with shape (n_nodes, n_levels)."""
     reached = np.ones((tree.n_nodes, len(steps.examples)), dtype=bool)
     if not len(steps.curve.thresholds):
         return reached
@@ -139,7 +161,7 @@ def _reached(tree: Tree, steps: _Steps) -> Bools:
 
 
 def _joined(tree: Tree, old: np.ndarray, blocks: dict[int, np.ndarray]) -> np.ndarray:
-    """Along the last axis, the old level terms and the new, in order of feature."""
+    """Join the old level terms and the new ones along the last axis, in order of feature."""
     terms = tree.terms
     kept = terms.level >= 0
     owners = [np.full(block.shape[-1], j) for j, block in blocks.items()]
@@ -147,7 +169,8 @@ def _joined(tree: Tree, old: np.ndarray, blocks: dict[int, np.ndarray]) -> np.nd
     return np.concatenate([old[..., kept], *blocks.values()], axis=-1).take(order, axis=-1)
 
 
-def _with_level_terms(tree: Tree, steps: dict[int, _Steps]) -> Tree:
+def _with_level_terms(tree: Tree, steps: dict[int, _BinnedFeature]) -> Tree:
+    """Replace the tree's terms and their statistics with those of the levels and the bins."""
     codes = {j: np.arange(len(each.examples), dtype=np.int32) for j, each in steps.items()}
     owners = {j: np.full_like(own, j) for j, own in codes.items()}
     feature = _joined(tree, tree.terms.feature, owners)
@@ -162,7 +185,8 @@ def _with_level_terms(tree: Tree, steps: dict[int, _Steps]) -> Tree:
     )
 
 
-def _with_level_splits(tree: Tree, steps: dict[int, _Steps]) -> Tree:
+def _with_level_splits(tree: Tree, steps: dict[int, _BinnedFeature]) -> Tree:
+    """Replace each split on a number with the split on its bins that sends rows the same way."""
     tables, starts = [np.empty(0, np.int32)], np.full(tree.n_nodes, -1, np.int32)
     old_tables = iter(np.split(tree.level_branch, tree.level_start[tree.level_start > 0]))
     splits = np.flatnonzero(tree.feature >= 0)

@@ -1,4 +1,8 @@
-"""Writes a finished joint model as a ``Tree``, in the user's own units."""
+"""Turns a finished joint model into a ``Tree``, in the user's own units.
+
+This is the last step of a joint fit. The root's coefficients become the base, and the other
+segments' become their changes.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,10 @@ from .stored import StoredTerms
 
 
 def assemble(model: JointModel, solver: Solver, criterion: str) -> Tree:
-    """``solver`` made the last fit, whose history every leaf shares."""
+    """Build the tree of a joint model.
+
+    ``solver`` made the last fit, whose history every leaf shares.
+    """
     data, segments = model.data, model.root.walk()
     nodes, stored = _as_nodes(model, segments, criterion), StoredTerms(model.terms, segments)
     parents = [index for index, node in enumerate(nodes) for _ in node.children]
@@ -47,7 +54,10 @@ def assemble(model: JointModel, solver: Solver, criterion: str) -> Tree:
 
 
 def _as_nodes(model: JointModel, segments: list[Segment], criterion: str) -> list[Node]:
-    """The segments with their rows and totals. A gain is in nats, or else by CART's criterion."""
+    """Return a node for each segment, with its rows and totals.
+
+    A gain is in nats, unless ``criterion`` is one of CART's.
+    """
     data = model.data
     nodes: dict[Segment, Node] = {}
     for segment in reversed(segments):
@@ -66,7 +76,9 @@ def _as_nodes(model: JointModel, segments: list[Segment], criterion: str) -> lis
 
 
 def _lift_intercepts(nodes: list[Node], parents: list[int], intercept: Floats) -> None:
-    """Move the intercept of each heavier child to its parent, so that a split needs only one."""
+    """Move the intercept of each heavier child to its parent, in place, so that a split needs only
+    one.
+    """
     for left in range(len(nodes) - 2, 0, -2):
         heavier = left + (nodes[left + 1].weight > nodes[left].weight * (1 + 1e-9))
         shared = intercept[heavier].copy()
