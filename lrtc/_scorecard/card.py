@@ -18,7 +18,7 @@ from .._model.view import View
 from .._typing import Ints, Table
 from .bins import Bin
 from .lines import Listing
-from .parts import points_tree, subset
+from .parts import parts_of, points_tree
 from .rounding import round_points
 from .segments import segments_of
 from .slots import slots_of
