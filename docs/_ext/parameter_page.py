@@ -90,7 +90,10 @@ MODES = """\
 | means `"cv"` |
 | `cv` as a number | with `prune="cv"` | yes | yes | yes | yes | with `prune="cv"` |
 | `max_iter`, `tol` | yes | yes | yes | no effect | yes | |"""
-AFTER_METHODS = "See also [reading a model](reading.md) and [intervals and p-values](validation.md#get-intervals-and-p-values)."
+AFTER_METHODS = (
+    "See also [reading a model](reading.md) and "
+    "[intervals and p-values](validation.md#get-intervals-and-p-values)."
+)
 
 
 def page():

@@ -30,7 +30,7 @@ from .._refit.tree_rows import Sums, TreeRows
 from .._training.dataset import Targets
 from .._training.training_set import TrainingSet
 from .._typing import Floats
-from .partitions import Rows
+from .partitions import TableRows
 from .sampling import DrawnSample
 
 _LEAST_RIDGE = 1e-6
@@ -76,7 +76,7 @@ def _enrichment(sample: DrawnSample, classes: np.ndarray) -> Floats:
     return np.array([sample.rates[label] for label in classes.tolist()]) / sample.share
 
 
-def with_counters_as_text(sample: DrawnSample) -> Rows:
+def with_counters_as_text(sample: DrawnSample) -> TableRows:
     """Return the sampled rows, with columns of row numbers as text, so that they count as ids.
 
     Row numbers are known by how densely they lie, and a sample hides that.

@@ -33,7 +33,7 @@ from .corrections import (
     weighted_to_all,
     with_counters_as_text,
 )
-from .partitions import Partitions, Rows
+from .partitions import Partitions, TableRows
 from .predicting import check_lazy_columns
 from .sampling import DrawnSample, check_unchanged, take_sample
 from .summing import PartitionedTable
@@ -41,7 +41,7 @@ from .summing import PartitionedTable
 
 def fit_partitions(settings: FitSettings, classify: bool, rule_of: RuleOf, *table: Any) -> Fitted:
     """Fit a tree to a Dask collection. The arguments and the result are those of ``fit_table``."""
-    rows = Rows(*table)
+    rows = TableRows(*table)
     partitions = Partitions(rows, bool(settings.verbose))
     # These checks read no partition, so that a misspelt name does not cost two passes.
     _refuse_row_numbers(settings.size.splits)
@@ -59,7 +59,7 @@ def fit_partitions(settings: FitSettings, classify: bool, rule_of: RuleOf, *tabl
     return _on_all_rows(fitted, partitions, sample, settings.leaves)
 
 
-def partitions_to_refit(model: FittedModel, rows: Rows) -> tuple[RefitTable, TrainingSet, Any]:
+def partitions_to_refit(model: FittedModel, rows: TableRows) -> tuple[RefitTable, TrainingSet, Any]:
     """Return the table for ``refit_tree``, a sample that stands for it, and that sample's y."""
     partitions = Partitions(rows, bool(getattr(model, "verbose", 0)))
     check_lazy_columns(model, rows.X)

@@ -26,7 +26,7 @@ _FAN_IN = 8  # the results that one task adds up
 _UNORDERED_TASKS = ("diskshuffle", "p2pshuffle", "hashjoinp2p")  # as Dask names them
 
 
-class Rows(NamedTuple):
+class TableRows(NamedTuple):
     """The arguments of ``fit``: for one partition, for other rows in memory, or as collections."""
 
     X: Any
@@ -34,9 +34,9 @@ class Rows(NamedTuple):
     sample_weight: Any = None
     groups: Any = None
 
-    def take(self, places: np.ndarray) -> Rows:
+    def take(self, places: np.ndarray) -> TableRows:
         """Return the rows at these positions, or in this mask."""
-        return Rows(
+        return TableRows(
             *(None if part is None else getattr(part, "iloc", part)[places] for part in self)
         )
 
@@ -48,7 +48,7 @@ class Partitions:
     is shown beside the progress bar. ``n_passes`` counts the passes so far.
     """
 
-    def __init__(self, rows: Rows, verbose: bool = False) -> None:
+    def __init__(self, rows: TableRows, verbose: bool = False) -> None:
         _check(rows)
         with partitions_as_declared():
             self._parts = _paired(rows)
@@ -111,9 +111,9 @@ class _SharedArguments:
         self.function, self.arguments = function, arguments
 
 
-def _call(shared: _SharedArguments, rows: Rows, index: int) -> Any:
+def _call(shared: _SharedArguments, rows: TableRows, index: int) -> Any:
     """Check that a partition's arguments match, and call the function of the pass on it."""
-    for name, part in zip(Rows._fields[1:], rows[1:], strict=True):
+    for name, part in zip(TableRows._fields[1:], rows[1:], strict=True):
         if part is not None and len(part) != len(rows.X):
             raise ValueError(
                 f"Partition {index} has {len(rows.X):,} rows in X, but {len(part):,} in {name}. "
@@ -192,17 +192,17 @@ def check_table(X: Any) -> None:
         )
 
 
-def _check(rows: Rows) -> None:
+def _check(rows: TableRows) -> None:
     check_table(rows.X)
     if rows.y is None:
         raise ValueError("This requires y to be passed, but the target y is None.")
-    for name, part in zip(Rows._fields[1:], rows[1:], strict=True):
+    for name, part in zip(TableRows._fields[1:], rows[1:], strict=True):
         if is_lazy(part) and not (part.ndim == 1 or part.shape[1:] == (1,)):
             raise ValueError(f"{name} must have one value per row, but has several columns.")
 
 
-def _paired(rows: Rows) -> list[Any]:
-    """Return a delayed ``Rows`` for each partition. Rows are matched by position, not by index."""
+def _paired(rows: TableRows) -> list[Any]:
+    """Return a delayed ``TableRows`` for each partition, matched by position and not by index."""
     import dask
 
     given = {name: part for name, part in rows._asdict().items() if part is not None}
@@ -228,8 +228,8 @@ def _paired(rows: Rows) -> list[Any]:
     ]
 
 
-def _bundled(*parts: Any, names: tuple[str, ...]) -> Rows:
-    return Rows(**dict(zip(names, parts, strict=True)))
+def _bundled(*parts: Any, names: tuple[str, ...]) -> TableRows:
+    return TableRows(**dict(zip(names, parts, strict=True)))
 
 
 def _blocks(name: str, part: Any, X: Any) -> list[Any]:
@@ -292,7 +292,7 @@ def _shuffle_steps(expression: Any) -> set[str]:
     return {name for name in names if name.startswith(_UNORDERED_TASKS)}
 
 
-def without_zero_weights(rows: Rows) -> Rows | None:
+def without_zero_weights(rows: TableRows) -> TableRows | None:
     """Return the rows that have some weight, or None if there are none."""
     if rows.sample_weight is None:
         return rows

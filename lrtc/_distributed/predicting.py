@@ -18,7 +18,13 @@ from .._data.tables import Source, check_columns, is_lazy
 from .._data.targets import as_vector, checked_weights
 from .._model.fitted import FittedModel, fitted_tree
 from .._typing import Floats
-from .partitions import Partitions, Rows, check_table, partitions_as_declared, without_zero_weights
+from .partitions import (
+    Partitions,
+    TableRows,
+    check_table,
+    partitions_as_declared,
+    without_zero_weights,
+)
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -84,7 +90,7 @@ def _no_results(model: FittedModel, method: str) -> np.ndarray:
     return np.empty((0, n_outputs) if n_outputs > 1 else 0)
 
 
-def score_partitions(model: FittedModel, rows: Rows) -> float:
+def score_partitions(model: FittedModel, rows: TableRows) -> float:
     """Return the accuracy of a classifier, or the R squared of a regressor, in one pass."""
     partitions, own = Partitions(rows), for_workers(model)
     check_lazy_columns(model, rows.X)
@@ -97,7 +103,7 @@ def score_partitions(model: FittedModel, rows: Rows) -> float:
     return float(1 - errors / scatter if scatter > 0 else errors == 0)
 
 
-def _means(given: Rows, _: int, model: Any) -> list[tuple[float, ...]] | None:
+def _means(given: TableRows, _: int, model: Any) -> list[tuple[float, ...]] | None:
     """Return a list of one tuple for a partition, so that adding the lists joins them.
 
     It holds the weight and the accuracy; or the weight, the squared error, and y's variance and

@@ -19,14 +19,14 @@ from .._config import tuning
 from .._data.identifiers import identifier_use
 from .._data.table_columns import TableColumn
 from .._typing import Bools, Floats
-from .partitions import Partitions, Rows, without_zero_weights
+from .partitions import Partitions, TableRows, without_zero_weights
 from .summary import ColumnSummary, TableSummary, source_of, strata, summarise_partition
 
 
 class DrawnSample(NamedTuple):
     """A sample in memory, with what is needed to weight it back to the whole table."""
 
-    rows: Rows
+    rows: TableRows
     chance: Floats  # that each row had of being drawn
     summary: TableSummary
     rates: dict[Any, float]  # by class
@@ -77,7 +77,7 @@ def take_sample(partitions: Partitions, classify: bool, marked: Bools, seed: int
         _required_values(found),
     )
     parts, chances = zip(*partitions.each("a sample", _draw, plan), strict=True)
-    rows = Rows(*map(_joined, zip(*parts, strict=True)))
+    rows = TableRows(*map(_joined, zip(*parts, strict=True)))
     return DrawnSample(rows, np.concatenate(chances), found, rates)
 
 
@@ -140,7 +140,7 @@ def _ends(column: ColumnSummary) -> list[tuple[float, int]]:
     return [(low, first), (-minus_high, second)] if low <= -minus_high else []
 
 
-def _draw(given: Rows, index: int, plan: _SamplingPlan) -> tuple[Rows, Floats] | None:
+def _draw(given: TableRows, index: int, plan: _SamplingPlan) -> tuple[TableRows, Floats] | None:
     """Return the sampled rows of one partition, and the chance that each had."""
     rows = without_zero_weights(given)
     if rows is None:

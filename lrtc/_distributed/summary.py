@@ -19,7 +19,7 @@ from .._data.table_columns import TableColumn
 from .._data.tables import Source
 from .._data.targets import as_vector, checked_weights, encode_labels
 from .._typing import Bools, Ints
-from .partitions import Rows, without_zero_weights
+from .partitions import TableRows, without_zero_weights
 
 # A value, and the first partition that holds it.
 ValueAndPartition = tuple[float, int]
@@ -88,7 +88,7 @@ class TableSummary:
         return sum(self.sizes.values())
 
 
-def strata(rows: Rows, classify: bool) -> tuple[list[Any], Ints]:
+def strata(rows: TableRows, classify: bool) -> tuple[list[Any], Ints]:
     """Return the classes in these rows, and each row's position among them."""
     if not classify:
         return [None], np.zeros(len(rows.X), np.intp)
@@ -102,7 +102,7 @@ def source_of(X: Any) -> Source:
 
 
 def summarise_partition(
-    given: Rows, index: int, classify: bool, marked: Bools
+    given: TableRows, index: int, classify: bool, marked: Bools
 ) -> TableSummary | None:
     """Return the summary of partition ``index``, or None if it has no weight.
 

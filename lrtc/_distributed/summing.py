@@ -20,7 +20,7 @@ from .._refit.refitting import RefitTable
 from .._refit.tree_rows import Sums, TreeRows
 from .._training.training_set import TrainingSet
 from .._typing import Floats
-from .partitions import Partitions, Rows, without_zero_weights
+from .partitions import Partitions, TableRows, without_zero_weights
 
 _Result = TypeVar("_Result")
 
@@ -72,7 +72,7 @@ class PartitionedTable(RefitTable):
 
 
 def _measure_partition(
-    given: Rows, _: int, reader: RowReader, tree: Tree, measure: Callable[[TreeRows], _Result]
+    given: TableRows, _: int, reader: RowReader, tree: Tree, measure: Callable[[TreeRows], _Result]
 ) -> _Result | None:
     """Encode one partition, sort it into the tree's leaves, and return ``measure`` of that."""
     rows = without_zero_weights(given)

@@ -19,7 +19,7 @@ from .._config.settings import resolve
 from .._data.encoding import Encoding
 from .._data.tables import is_lazy, refuse_lazy
 from .._distributed.fitting import fit_partitions, partitions_to_refit
-from .._distributed.partitions import Rows
+from .._distributed.partitions import TableRows
 from .._distributed.predicting import also_lazy
 from .._growth.fitting import fit_table, warn_of_unconverged_leaves
 from .._growth.split_rule import SplitRule
@@ -192,7 +192,7 @@ class BaseTree(AttributesMixin, ReadingMixin, FittedModel):
         new = clone(self)
         orders = record.orders if record else ()  # the signs that the new model must keep
         with team_for(self.n_jobs, X):
-            table, data, y = _rows_to_refit(self, Rows(X, y, sample_weight))
+            table, data, y = _rows_to_refit(self, TableRows(X, y, sample_weight))
             new.tree_, statistics = refit_tree(tree, table, orders, parts == "equations")
             summary = summarise(data, y, new.tree_, resolve(vars(self)), orders, statistics.counts)
 
@@ -279,7 +279,7 @@ class BaseTree(AttributesMixin, ReadingMixin, FittedModel):
         unpickle(self, state)
 
 
-def _rows_to_refit(model: FittedModel, rows: Rows) -> tuple[RefitTable, TrainingSet, Any]:
+def _rows_to_refit(model: FittedModel, rows: TableRows) -> tuple[RefitTable, TrainingSet, Any]:
     """Return what sums over the new rows, then those rows or a sample of them, and their target."""
     if is_lazy(rows.X):
         return partitions_to_refit(model, rows)

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from .._data.tables import is_lazy
-from .._distributed.partitions import Rows
+from .._distributed.partitions import TableRows
 from .._distributed.predicting import also_lazy, score_partitions
 from .._model.fitted import FittedModel
 from .._model.prediction import predict
@@ -50,7 +50,7 @@ class _DaskScoreMixin:
         True
         """
         if is_lazy(X):
-            return score_partitions(cast(FittedModel, self), Rows(X, y, sample_weight))
+            return score_partitions(cast(FittedModel, self), TableRows(X, y, sample_weight))
         return super().score(X, y, sample_weight)  # type: ignore[misc]
 
 

@@ -16,7 +16,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.targets import checked_weights
-from .._distributed.partitions import Partitions, Rows, without_zero_weights
+from .._distributed.partitions import Partitions, TableRows, without_zero_weights
 from .._distributed.predicting import check_lazy_columns, for_workers
 from .._model.fitted import FittedModel
 from .._model.view import View
@@ -34,7 +34,7 @@ _SAMPLE_CELLS = 2_000_000  # with many classes or features, this limits the rows
 class PartitionedRows:
     """A model, and the labelled Dask collection on which ``validation_table`` measures it."""
 
-    def __init__(self, model: Any, rows: Rows, true_risk: bool) -> None:
+    def __init__(self, model: Any, rows: TableRows, true_risk: bool) -> None:
         self._partitions, self._model, self._true_risk = Partitions(rows), model, true_risk
         if isinstance(model, FittedModel):
             self._model = for_workers(model)
@@ -127,7 +127,9 @@ class _ScoreSample:
         return Scored(outcomes, weights._replace(values=values), own["ends"], self.nodes)
 
 
-def _sample_scores(given: Rows, index: int, model: Any, true_risk: bool) -> _ScoreSample | None:
+def _sample_scores(
+    given: TableRows, index: int, model: Any, true_risk: bool
+) -> _ScoreSample | None:
     """Score a partition and sample its rows. Return None if none of them has any weight."""
     if (rows := without_zero_weights(given)) is None:
         return None
@@ -196,7 +198,7 @@ class _PassTotal:
         return _PassTotal(tallies, np.union1d(self.nodes, other.nodes))
 
 
-def _score_partition(given: Rows, model: Any, true_risk: bool, kind: Weights) -> Scored | None:
+def _score_partition(given: TableRows, model: Any, true_risk: bool, kind: Weights) -> Scored | None:
     """Score a partition, and read its weights as ``kind`` says, however they look by themselves.
 
     Return None if none of its rows has any weight.
@@ -210,13 +212,18 @@ def _score_partition(given: Rows, model: Any, true_risk: bool, kind: Weights) ->
     return scored._replace(outcomes=outcomes, weights=kind)
 
 
-def _tally_errors(rows: Rows, _: int, model: Any, true_risk: bool) -> _PassTotal | None:
+def _tally_errors(rows: TableRows, _: int, model: Any, true_risk: bool) -> _PassTotal | None:
     scored = _score_partition(rows, model, true_risk, Weights())
     return None if scored is None else _PassTotal([error_tally(scored)], scored.nodes)
 
 
 def _tally_bands(
-    rows: Rows, _: int, model: Any, true_risk: bool, kind: Weights, edges: dict[int, _BandEdges]
+    rows: TableRows,
+    _: int,
+    model: Any,
+    true_risk: bool,
+    kind: Weights,
+    edges: dict[int, _BandEdges],
 ) -> _PassTotal | None:
     if (scored := _score_partition(rows, model, true_risk, kind)) is None:
         return None

@@ -14,7 +14,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
 
 from .._data.tables import is_lazy
-from .._distributed.partitions import Rows
+from .._distributed.partitions import TableRows
 from .._model.view import labels_of
 from .._typing import Floats, Table
 from .metrics import check_confidence
@@ -97,7 +97,7 @@ def validation_table(
     check_confidence(confidence)
     cutoffs = None if cutoffs is None else _read_cutoffs(cutoffs)
     make_rows = PartitionedRows if is_lazy(X) else _RowsInMemory
-    rows = make_rows(model, Rows(X, y, sample_weight), true_risk)
+    rows = make_rows(model, TableRows(X, y, sample_weight), true_risk)
     classes = labels_of(model) if is_classifier(model) else []
     shown = shown_classes(classes, target)
     if not classes:
@@ -129,7 +129,7 @@ def _read_cutoffs(cutoffs: Any) -> int | Floats:
 class _RowsInMemory:
     """The methods of ``PartitionedRows``, for a table in memory."""
 
-    def __init__(self, model: BaseEstimator, rows: Rows, true_risk: bool) -> None:
+    def __init__(self, model: BaseEstimator, rows: TableRows, true_risk: bool) -> None:
         self._scored = score_rows(model, rows.X, rows.y, rows.sample_weight, true_risk)
 
     def error_table(self) -> pd.DataFrame:

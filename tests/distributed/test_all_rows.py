@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import lrtc
 from lrtc import LinearModelTree, LogisticModelTree
-from lrtc._distributed.partitions import Partitions, Rows
+from lrtc._distributed.partitions import Partitions, TableRows
 from lrtc._distributed.sampling import take_sample
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -219,5 +219,5 @@ def test_a_refit_to_the_opposite_truth_needs_few_passes(make, n_classes):
 def test_a_table_simulated_from_the_fits_own_seed_is_sampled_fairly():
     X = np.random.default_rng(0).random((N_ROWS, 1))
     y = X[:, 0]
-    sample = take_sample(Partitions(Rows(*in_parts(3, X, y))), False, np.zeros(1, bool), 0)
+    sample = take_sample(Partitions(TableRows(*in_parts(3, X, y))), False, np.zeros(1, bool), 0)
     assert sample.rows.X.mean() == pytest.approx(0.5, abs=0.03)

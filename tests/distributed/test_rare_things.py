@@ -17,7 +17,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from lrtc import LinearModelTree, LogisticModelTree
 from lrtc._distributed import summary
-from lrtc._distributed.partitions import Partitions, Rows
+from lrtc._distributed.partitions import Partitions, TableRows
 from lrtc._distributed.sampling import take_sample
 
 
@@ -49,7 +49,7 @@ def test_rare_levels_get_their_effects():
     model = LinearModelTree().fit(*in_parts(3, X, y))
     errors = pd.Series(y - model.predict(X)).groupby(X["shop"], observed=True).mean()
     assert errors.abs().max() < 0.3
-    sample = take_sample(Partitions(Rows(*in_parts(3, X, y))), False, np.zeros(2, bool), 0)
+    sample = take_sample(Partitions(TableRows(*in_parts(3, X, y))), False, np.zeros(2, bool), 0)
     assert (sample.rows.X["shop"] != "a").sum() == 60
     assert (1 / sample.chance).sum() == pytest.approx(len(X), rel=0.08)
 
@@ -70,7 +70,9 @@ def test_a_few_far_rows_do_not_bend_a_slope(seed, is_code):
 def test_an_identifier_adds_nothing_to_the_sample():
     X, y = mixed_data(LogisticModelTree(), N_ROWS)
     X["ticket"] = [f"t{i}" for i in range(N_ROWS)]
-    sample = take_sample(Partitions(Rows(*in_parts(3, X, y))), True, np.zeros(X.shape[1], bool), 0)
+    sample = take_sample(
+        Partitions(TableRows(*in_parts(3, X, y))), True, np.zeros(X.shape[1], bool), 0
+    )
     assert sample.share < 0.35
     assert list(LogisticModelTree().fit(*in_parts(3, X, y)).ignored_features_) == ["ticket"]
 

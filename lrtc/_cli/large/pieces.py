@@ -19,7 +19,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ..._data.doubts import made_up_rows
-from ..._distributed.partitions import Partitions, Rows
+from ..._distributed.partitions import Partitions, TableRows
 from ..._native.files import atomic_write
 from ..columns.column import FileColumn
 from ..columns.table import FilePart, FileTable
@@ -191,5 +191,5 @@ def _total(label: str, function: Callable[[Any], Any], items: list[Any]) -> Any:
     import dask.array as da
 
     places = da.from_array(np.zeros((len(items), 1)), chunks=1)  # a row stands for each item
-    tasks = Partitions(Rows(places, places), verbose=True)
+    tasks = Partitions(TableRows(places, places), verbose=True)
     return tasks.total(f"reading {label}", lambda _, index: function(items[index]))
