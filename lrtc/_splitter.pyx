@@ -44,16 +44,18 @@ cdef double FINER = method.FINER_CUTS
 
 
 def best_splits(SortedColumns columns, Statistic statistic, double min_leaf, intp n_best=1):
-    """The best split of each of the `n_best` best features, best first.
+    """Return the best `Split` of each of the `n_best` best features, best first.
 
-    A side needs a count of `min_leaf`. Missing numbers are tried on both sides; where the node
-    has none they follow the heavier side, as do levels that it lacks.
+    Each side needs a count of `min_leaf`. Missing numbers are tried on both sides. If the node has
+    none, they follow the heavier side, and so do levels that the node lacks.
     """
     return Search(columns, statistic, min_leaf, n_best).run()
 
 
 @cython.final
 cdef class Search(Workspace):
+    """Holds the state of one call of `best_splits`: the best cut so far in each column."""
+
     cdef SortedColumns columns
     cdef Statistic statistic
     cdef double min_leaf
@@ -66,6 +68,7 @@ cdef class Search(Workspace):
         self.min_leaf = min_leaf * (1 - 1e-12)
 
     def run(self):
+        """Search every column, refine the cuts of the best ones, and return them as splits."""
         cdef intp j, n = self.columns.n_columns
         cdef double per_cell = 12 + self.statistic.stride
         cdef Sweep sweep
@@ -83,7 +86,11 @@ cdef class Search(Workspace):
         return [self._as_split(self.best[j]) for j in range(self.n_found)]
 
     cdef intp _prepare_cuts(self) except -1 nogil:
-        """Returns the scratch that a column needs."""
+        """Start each column without a cut. Return how many doubles of scratch a column needs.
+
+        A categorical column gets no `goes_left`, and so is skipped, if the statistic has slopes and
+        the column has too many levels for them.
+        """
         cdef double base = self.statistic.base
         cdef intp j, n_codes, most_codes = 0
         self.cuts = <Cut*>self.take(self.columns.n_columns * sizeof(Cut))
@@ -102,6 +109,7 @@ cdef class Search(Workspace):
         return self.columns.levels_of[self.columns.feature[column]]
 
     cdef void _rank(self, intp column) noexcept nogil:
+        """Insert a column into `best`, if its cut is among the `n_best` highest so far."""
         cdef intp place = self.n_found
         while place and beats(self.cuts[column].score, self.cuts[self.best[place - 1]].score):
             if place < self.n_best:
@@ -111,6 +119,7 @@ cdef class Search(Workspace):
             self.best[place], self.n_found = column, min(self.n_found + 1, self.n_best)
 
     cdef void _search(self, intp column, double* scratch) noexcept nogil:
+        """Find the best cut of one column, and store it in `cuts`."""
         cdef intp n = self.columns.n_rows
         cdef Cut* cut = self.cuts + column
         if cut.goes_left:
@@ -123,7 +132,10 @@ cdef class Search(Workspace):
                 self._scan(column, True, self._job(column, True, scratch))
 
     cdef Scan _job(self, intp column, bint missing_left, double* left) noexcept nogil:
-        """A scan of the whole column."""
+        """Return the `Scan` of a whole numeric column, with missing numbers on the given side.
+
+        `left` is set to the sums of the rows that start on the left.
+        """
         cdef const uint32_t* order = self.columns.column(column)
         cdef intp n = self.columns.n_present[column], n_missing = self.columns.n_rows - n
         cdef const double* total = self.statistic.total
@@ -137,7 +149,7 @@ cdef class Search(Workspace):
                     -1, 0, 0)
 
     cdef intp _scan(self, intp column, bint missing_left, Scan job) noexcept nogil:
-        """Improve on the column's cut, and return how many were tried."""
+        """Run a scan, and keep its cut if it is the column's best. Return the cuts tried."""
         cdef Cut* cut = self.cuts + column
         job.score = cut.score
         simd.scan(&self.statistic.tally, &job)
@@ -147,7 +159,11 @@ cdef class Search(Workspace):
         return job.n_cuts
 
     cdef void _refine(self, intp column, double* scratch) noexcept nogil:
-        """Try the cuts that the statistic's spacing skipped around the best, ever more closely."""
+        """Try the cuts near a column's best one that the first, evenly spaced scan skipped.
+
+        Each round searches one spacing to either side, with cuts `FINER` times closer. The last
+        round tries every cut in its range.
+        """
         cdef Cut* cut = self.cuts + column
         cdef Scan whole = self._job(column, cut.missing_left, scratch), job = whole
         cdef double reach = whole.spacing
@@ -162,7 +178,7 @@ cdef class Search(Workspace):
             self._scan(column, cut.missing_left, job)
 
     cdef intp _index_before(self, intp column, double count) noexcept nogil:
-        """Of an entry with less than that count on its left, if there is one."""
+        """Return the last index, up to the best cut, with less than `count` on its left, or 0."""
         cdef const double* counts = self.statistic.tally.count
         cdef intp i = self.cuts[column].index
         cdef double reached = self.cuts[column].count
@@ -172,6 +188,7 @@ cdef class Search(Workspace):
         return i
 
     cdef Split _as_split(self, intp column):
+        """Return a column's best cut as a `Split`."""
         cdef Cut cut = self.cuts[column]
         cdef Split split = Split.__new__(Split)
         split.feature, split.n_branches = self.columns.feature[column], 2
@@ -184,6 +201,10 @@ cdef class Search(Workspace):
         return split
 
     cdef int _describe_threshold(self, intp column, Cut cut, Split split) except -1:
+        """Set the threshold halfway between the values beside the cut, and the side for NaN.
+
+        A cut between all numbers and the missing ones has an infinite threshold.
+        """
         cdef double below = self.columns.value(column, cut.index - 1)
         cdef double above = self.columns.value(column, cut.index)
         cdef double middle = below / 2 + above / 2
@@ -196,7 +217,10 @@ cdef class Search(Workspace):
         return 0
 
     cdef int _describe_levels(self, Cut cut, Split split) except -1:
-        """The heavier side comes first, so that the tree does not depend on the levels' names."""
+        """Set the branch of each level. Levels that the node lacks go to branch 0.
+
+        Branch 0 is the heavier side, so that the tree does not depend on the levels' names.
+        """
         cdef intp i, n_codes = self.columns.levels_of[split.feature]
         cdef int32_t lighter = self._right_is_heavier(cut.count)
         split.level_branch, split.fallback = new_ints(n_codes), 0

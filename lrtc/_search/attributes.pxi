@@ -1,8 +1,11 @@
-# The textbook scores of every attribute of a node, by all four criteria in one pass.
+# The textbook scores of every attribute (feature) of a node, by all four criteria in one pass.
 #
-# A logistic regression on one attribute has a parameter per branch, so as its ridge fades its
-# probabilities become the branches' class shares: its accuracy is that of their majorities, and its
-# log loss falls as the information gain rises.
+# This file is part of `_splitter.pyx`, and chooses the splits of a multiway tree. A categorical
+# attribute gets a branch for each level, and a numeric one gets two branches.
+#
+# The logistic criterion needs no fit. A logistic regression on one attribute has a parameter per
+# branch, so as its ridge goes to 0 its probabilities become the branches' class shares. Its
+# accuracy is then that of their majorities, and its log loss falls as the information gain rises.
 
 
 cdef enum:  # as in CRITERIA
@@ -73,6 +76,7 @@ cdef intp[4] CUT_OF_CRITERION = [BY_ERRORS, BY_ENTROPY, BY_ENTROPY, BY_GINI]
 
 
 cdef inline double x_log_x(double x, const double* known) noexcept nogil:
+    """Return x log x. If the table `known` is given, x is a whole number and is looked up."""
     if known:
         return known[<intp>x]
     return x * log(x) if x > 0 else 0
@@ -80,6 +84,7 @@ cdef inline double x_log_x(double x, const double* known) noexcept nogil:
 
 cdef inline void add_branch(Purity* purity, const double* classes, intp n_classes,
                             const double* known) noexcept nogil:
+    """Add one branch to `purity`, given the weight of each of its `classes`."""
     cdef double weight = 0, most = 0, squares = 0
     cdef intp k
     for k in range(n_classes):
@@ -93,14 +98,20 @@ cdef inline void add_branch(Purity* purity, const double* classes, intp n_classe
 
 
 cdef inline double merit_of(Purity purity, intp kind, double per_weight) noexcept nogil:
-    """Entropy breaks the ties between cuts that get as many rows right."""
+    """Return how good a cut is by one `kind` of measure. Higher is better.
+
+    Entropy breaks the ties between cuts that get equally many rows right.
+    """
     if kind == BY_ERRORS:
         return purity.right + 0.01 * per_weight * (purity.classes - purity.sizes)
     return purity.classes - purity.sizes if kind == BY_ENTROPY else purity.squares
 
 
 cdef inline bint is_better(const double* scores, const double* best, intp criterion) noexcept nogil:
-    """Logistic ties go to the lower log loss, which is the higher information gain."""
+    """Return whether `scores` beat `best` by the criterion.
+
+    Logistic ties go to the lower log loss, which is the higher information gain.
+    """
     if criterion == LOGISTIC and fabs(scores[LOGISTIC] - best[LOGISTIC]) <= TOLERANCE:
         criterion = INFORMATION_GAIN
     return scores[criterion] - best[criterion] > TOLERANCE
@@ -108,7 +119,10 @@ cdef inline bint is_better(const double* scores, const double* best, intp criter
 
 @cython.final
 cdef class AttributeSearch(Workspace):
-    """Serves the rows of `columns`, and any part of them. A branch needs a count of `min_leaf`."""
+    """Finds the best attribute to split on, for the rows of `columns` or any part of them.
+
+    `criterion` is an index into CRITERIA. Each branch needs a count of `min_leaf`.
+    """
 
     cdef SortedColumns columns
     cdef Targets targets
@@ -148,6 +162,7 @@ cdef class AttributeSearch(Workspace):
         self._make_scratch()
 
     cdef int _make_scratch(self) except -1:
+        """Allocate the sums and the slots of levels for each thread."""
         cdef intp j, n_codes = 0, n = self.columns.n_rows, n_classes = self.targets.n_classes
         cdef intp seats = n_seats(<double>WORK_PER_CELL * n * self.columns.n_columns)
         for j in range(self.columns.n_columns):
@@ -162,7 +177,10 @@ cdef class AttributeSearch(Workspace):
         return self.columns.levels_of[self.columns.feature[column]]
 
     def best_split(self, table):
-        """Of all the rows; None if there is none. Any `table` gets each feature's scores."""
+        """Return the best `Split` of all the rows, or None if there is none.
+
+        If `table` is given, as (n_features, 4), it gets the scores of each feature that has any.
+        """
         cdef Part part = Part(self.columns.n_rows, self.columns.row, self.columns.entries)
         cdef double* scores = NULL if table is None else <double*>doubles_of(table)
         cdef Division division
@@ -180,7 +198,11 @@ cdef class AttributeSearch(Workspace):
         return split
 
     cdef int divide(self, Part part, double* table, Division* division) except -1 nogil:
-        """Returns whether any attribute can. One with levels still needs `list_branches`."""
+        """Score every attribute on `part`, and write the best to `division`.
+
+        Returns whether any attribute can split the rows. `table` is as in `best_split`, or NULL. If
+        the best attribute is categorical, call `list_branches` next.
+        """
         cdef intp j, n_cuts = 0, n_columns = self.columns.n_columns
         cdef const Attribute* own
         cdef const Attribute* best = NULL
@@ -207,7 +229,10 @@ cdef class AttributeSearch(Workspace):
         return True
 
     cdef void list_branches(self, Division* division, int32_t* level_branch) noexcept nogil:
-        """A branch for each level that the node has, in the order of their codes."""
+        """Give each level that the node has a branch, in the order of their codes.
+
+        Other levels get STOP in `level_branch`. This also sets `division.n_branches`.
+        """
         cdef const uint32_t* codes = self.part.entries + division.column * self.part.n_rows
         cdef int32_t is_present, n = 0
         cdef intp i
@@ -221,6 +246,7 @@ cdef class AttributeSearch(Workspace):
         division.n_branches = n
 
     cdef void _read_labels(self) noexcept nogil:
+        """Read the labels and weights of the current node, and sum them by class."""
         cdef intp i, k, row, n = 0
         cdef double weight = 1
         memset(self.label_of_class, -1, self.targets.n_classes * sizeof(int32_t))
@@ -248,6 +274,7 @@ cdef class AttributeSearch(Workspace):
         return self.columns.cells.at(self.part.row[position], self.columns.feature[column])
 
     cdef intp _count_present(self, intp column) noexcept nogil:
+        """Return how many rows of the current node have a number in the column, by bisection."""
         cdef intp middle, low = 0, high = self.part.n_rows
         cdef double x
         if self.columns.n_present[column] == self.columns.n_rows:
@@ -260,7 +287,10 @@ cdef class AttributeSearch(Workspace):
 
     cdef void _score_numbers(self, intp column, Attribute* attribute,
                              double* sums) noexcept nogil:
-        """Missing numbers are tried on the right, also by themselves, and then on the left."""
+        """Find each criterion's best cut of a numeric column, and fill in `attribute`.
+
+        Missing numbers are tried on the right, by themselves, and on the left.
+        """
         cdef intp k, n = self.part.n_rows
         cdef const uint32_t* order = self.part.entries + column * n
         cdef Cutoff cuts[N_CUTS]
@@ -285,7 +315,10 @@ cdef class AttributeSearch(Workspace):
 
     cdef void _score_levels(self, intp column, Attribute* attribute,
                             Scratch* scratch) noexcept nogil:
-        """Only the levels present get a slot, so the work does not grow with the others."""
+        """Score a branch for each level of a categorical column, and fill in `attribute`.
+
+        Only the levels present get a slot, so the work does not grow with the others.
+        """
         cdef const uint32_t* codes = self.part.entries + column * self.part.n_rows
         cdef intp i, n = 0, stride = self.n_classes + 1
         cdef int32_t* slot = scratch.slot_of_code
@@ -311,6 +344,11 @@ cdef class AttributeSearch(Workspace):
         memcpy(attribute.shown, attribute.scores, sizeof(attribute.shown))
 
     cdef void _describe(self, Purity purity, double* scores) noexcept nogil:
+        """Write the four scores of a division with that `purity`.
+
+        They are its accuracy, its information gain in bits, that gain over the entropy of the
+        branches' sizes, and its drop in gini.
+        """
         cdef double weight = self.total_weight, spread = self.whole.sizes - purity.sizes
         cdef double gain = max(purity.classes - self.whole.classes + spread, 0)
         scores[LOGISTIC] = purity.right / weight
@@ -319,7 +357,10 @@ cdef class AttributeSearch(Workspace):
         scores[GINI_GAIN] = max(purity.squares - self.whole.squares, 0) / weight
 
     cdef void _place_threshold(self, Division* division) noexcept nogil:
-        """Where the node has no missing numbers, they follow the heavier side."""
+        """Set the threshold halfway between the values beside the cut, and the side for NaN.
+
+        If the node has no missing numbers, they follow the side with the larger count.
+        """
         cdef const Attribute* own = self.attributes + division.column
         cdef double below = self._value(division.column, own.cut.index - 1)
         cdef double above = self._value(division.column, own.cut.index)
@@ -360,7 +401,11 @@ cdef inline bint are_equal(const uint32_t* codes, intp n) noexcept nogil:
 
 cdef intp scan(AttributeSearch search, const uint32_t* order, intp end, intp first_on_left,
                Cutoff* cuts, double* sums) noexcept nogil:
-    """Improve on the cuts among the first `end` entries, and return how many were tried."""
+    """Try the cuts among the first `end` entries of `order`. Return how many were tried.
+
+    `cuts` keeps the best by each measure. The entries from `first_on_left` on are missing numbers
+    that start on the left.
+    """
     if search.weight:
         return scan_as(True, search.n_classes, search, order, end, first_on_left, cuts, sums)
     if search.n_classes == 2:
@@ -371,6 +416,7 @@ cdef intp scan(AttributeSearch search, const uint32_t* order, intp end, intp fir
 cdef inline intp scan_as(const bint is_weighted, const intp n_classes, AttributeSearch search,
                          const uint32_t* order, intp end, intp first_on_left, Cutoff* cuts,
                          double* left) noexcept nogil:
+    """Do the work of `scan`. Constant arguments let the compiler specialise the loop."""
     cdef const int32_t* label = search.label
     cdef const double* known = NULL if is_weighted else search.x_log_xs
     cdef double count = 0, least = search.min_leaf, most = search.total_count - least
@@ -396,7 +442,11 @@ cdef inline intp scan_as(const bint is_weighted, const intp n_classes, Attribute
 
 cdef inline Purity purity_of_sides(const bint is_weighted, const intp n_classes, double* left,
                                    const double* total, const double* known) noexcept nogil:
-    """Logarithms of weights are dear, so each class's are kept after `left` until it moves."""
+    """Return the purity of a cut, from the class weights on its `left` and in `total`.
+
+    With weights, logarithms cannot be looked up. So each class's are cached in the memory after
+    `left`, until its weight on the left changes.
+    """
     cdef double* seen = left + n_classes
     cdef double* kept = seen + n_classes
     cdef double a, b, size_a = 0, size_b = 0, most_a = 0, most_b = 0, square_a = 0, square_b = 0

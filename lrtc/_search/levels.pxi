@@ -1,3 +1,9 @@
+# Finds the best division of a categorical feature's levels in two.
+#
+# This file is part of `_splitter.pyx`, which calls `cut_levels`. The rows are summed once by level.
+# Then either every subset is tried, or the levels are sorted and cut like numbers.
+
+
 cdef struct Cut:
     double score
     intp index  # in the sorted column, of the first row on the right; -1 if no cut was found
@@ -48,11 +54,17 @@ cdef inline void add_scaled(double* total, const double* part, double factor,
 
 
 cdef intp scratch_for_levels(Statistic statistic, intp n_rows, intp n_codes) noexcept nogil:
+    """Return how many doubles of scratch `cut_levels` needs."""
     return (3 + n_codes + min(n_codes, n_rows)) * statistic.stride + 2 * n_codes + n_rows + 4
 
 
 cdef void cut_levels(Statistic statistic, const uint32_t* codes, intp n_rows, intp n_codes,
                      double min_leaf, double* scratch, Cut* cut) noexcept nogil:
+    """Find the best division of one column's levels, and store it in `cut`.
+
+    `codes` has the level of each of the node's rows. A division must beat the score that `cut`
+    already has, and leave a count of `min_leaf` on each side.
+    """
     cdef intp code, n = 0, stride = statistic.stride
     cdef double* vectors = scratch + (3 + n_codes) * stride
     cdef Level* levels = <Level*>(vectors + min(n_codes, n_rows) * stride)
@@ -79,7 +91,11 @@ cdef void cut_levels(Statistic statistic, const uint32_t* codes, intp n_rows, in
 
 cdef void add_up_levels(Grouping* own, const uint32_t* codes, intp n_rows, intp n_codes,
                         int32_t* spare) noexcept nogil:
-    """The rows of one level, likely the commonest, are skipped: its sums are what is left."""
+    """Sum the statistic by level, into `own.sums`. `spare` is scratch with `n_codes` entries.
+
+    The rows of one level, likely the commonest, are skipped. Its sums are the node's total minus
+    those of the other levels.
+    """
     cdef intp code, last = n_rows - 1
     cdef intp common = codes[0] if codes[0] == codes[last // 2] else codes[last]
     cdef double* rest = own.sums + common * own.stride
@@ -96,7 +112,10 @@ cdef void add_up_levels(Grouping* own, const uint32_t* codes, intp n_rows, intp 
 
 cdef void add_in_runs(Grouping* own, const uint32_t* codes, intp n_rows, intp n_codes,
                       uint32_t skipped, int32_t* end) noexcept nogil:
-    """Long sums stay in registers, if the rows are first put in the order of their levels."""
+    """Sum the rows of each level but `skipped`, after a counting sort by level.
+
+    With slopes, a row adds to many sums. Taking one level at a time keeps those in registers.
+    """
     cdef uint32_t* order = own.order
     cdef intp i, code, start = 0, n = 0
     for i in range(n_rows):
@@ -127,6 +146,7 @@ cdef inline const double* sums_of(const Grouping* own, intp level) noexcept nogi
 
 
 cdef inline bint improves(const Grouping* own, Cut* cut) noexcept nogil:
+    """Return whether the sums in `own.left` give an allowed, better cut. If so, keep its score."""
     cdef double score, count = own.left[own.tally.width]
     if count < own.min_leaf or own.total[own.tally.width] - count < own.min_leaf:
         return False
@@ -138,7 +158,10 @@ cdef inline bint improves(const Grouping* own, Cut* cut) noexcept nogil:
 
 
 cdef void try_subsets(Grouping* own, Cut* cut) noexcept nogil:
-    """In Gray-code order, so that each subset is one level away from the last."""
+    """Try every division of the levels, and mark the best in `cut.goes_left`.
+
+    The subsets come in Gray-code order, so that each differs from the last by one level.
+    """
     cdef intp step, level, subset = 0
     fill(own.left, own.stride, 0)
     for step in range(1, 1 << (cut.n_levels - 1)):
@@ -154,6 +177,7 @@ cdef void try_subsets(Grouping* own, Cut* cut) noexcept nogil:
 
 
 cdef void try_prefixes(Grouping* own, Cut* cut) noexcept nogil:
+    """Try each cut of the sorted levels, and mark the best in `cut.goes_left`."""
     cdef intp level
     fill(own.left, own.stride, 0)
     for level in range(cut.n_levels - 1):
@@ -165,7 +189,10 @@ cdef void try_prefixes(Grouping* own, Cut* cut) noexcept nogil:
 
 
 cdef void order_levels(Grouping* own, Statistic statistic, intp n) noexcept nogil:
-    """By their mean response, along its first principal direction if it is a vector."""
+    """Sort the `n` levels by their mean response.
+
+    If the response is a vector, sort by its projection on the first principal direction.
+    """
     cdef intp i, j, width = own.tally.width
     cdef double* mean = own.left
     cdef double* direction = own.left + own.stride
@@ -188,7 +215,11 @@ cdef void order_levels(Grouping* own, Statistic statistic, intp n) noexcept nogi
 
 cdef void principal_direction(Grouping* own, intp n, double* direction,
                               double* image) noexcept nogil:
-    """Power iteration from the level that stands out most. A vector's weight follows it."""
+    """Write the first principal direction of the `n` level vectors to `direction`.
+
+    It is the leading eigenvector of sum(w v v'), where each vector v is followed in memory by its
+    weight w. Power iteration starts from the level with the largest w v'v. `image` is scratch.
+    """
     cdef intp i, j, _, width = own.tally.width
     cdef const double* vector
     cdef double size, largest = -1

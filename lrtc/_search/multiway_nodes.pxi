@@ -1,4 +1,7 @@
-# Grows an unpruned multiway tree in arrays. Its nodes are too many and too small for Python.
+# Grows an unpruned multiway tree in arrays, one depth at a time.
+#
+# This file is part of `_splitter.pyx`. Such a tree has too many small nodes to handle each one in
+# Python. `AttributeSearch` chooses the splits.
 
 
 cdef int32_t LEAF = tree.LEAF
@@ -23,10 +26,14 @@ cdef struct Cursor:  # of a branch, in one column
 
 @cython.final
 cdef class MultiwayNodes(Workspace):
-    """The arrays are those of `Tree`, and hold `n_nodes` so far. The limits are the grower's.
+    """Holds a growing multiway tree, as arrays like those of `Tree` with `n_nodes` in use.
 
-    Each node has a span of the rows and of the sorted columns, which its children share out in a
-    second copy. The next depth is back in the first, so this overwrites the search's columns.
+    A node needs a count of `least_to_split` to be split. Its split must gain `least_gain`, and
+    leave `least_in_leaf` in each branch.
+
+    Each node owns a span of the rows and of the sorted columns. These exist in two copies, and each
+    depth reads one and writes its children to the other. So growth overwrites the columns of
+    `search`.
     """
 
     cdef readonly intp n_nodes, depth
@@ -75,8 +82,10 @@ cdef class MultiwayNodes(Workspace):
         return self.n_nodes - self.n_visited
 
     def deepen(self, totals, scores):
-        """Split the waiting nodes. Each gets its row of `totals`, which are zeros, and of any
-        `scores`. Returns whether any was searched.
+        """Try to split each node of the current depth. Return whether any was searched.
+
+        `totals`, (n_waiting, n_classes), must be zeros, and gets the class weights. `scores` is
+        None or (n_waiting, n_features, 4), and gets the attributes' scores, or NaN.
         """
         cdef intp i, node, n = self.n_waiting, n_classes = self.search.targets.n_classes
         cdef intp size = self.search.columns.cells.n_columns * N_CRITERIA * (scores is not None)
@@ -106,6 +115,7 @@ cdef class MultiwayNodes(Workspace):
         return has_searched
 
     def level_branch(self):
+        """Return the branch of each level for all categorical splits, in node order."""
         cdef const int32_t* feature = ints_of(self.feature)
         cdef intp node, n
         result = new_ints(self.n_level_branches)
@@ -118,7 +128,7 @@ cdef class MultiwayNodes(Workspace):
         return result
 
     cdef bint _take_up(self, intp node, double* totals) noexcept nogil:
-        """Returns whether the node may be split."""
+        """Make `node` the current node and sum its classes. Return whether it may be split."""
         cdef intp i, row, n_present = 0, start = self.spans[node].start, side = self.depth & 1
         cdef double weight = 0
         self.part = Part(self.spans[node].n_rows, self.rows[side] + start,
@@ -136,6 +146,7 @@ cdef class MultiwayNodes(Workspace):
         return n_rows if self.search.targets.counts_rows else weight
 
     cdef int _split(self, intp node, double* table) except -1 nogil:
+        """Search the current node, and add its children if the limits allow. Return whether so."""
         cdef Division* division = &self.division
         cdef int32_t* level_branch = NULL
         cdef intp i
@@ -159,7 +170,10 @@ cdef class MultiwayNodes(Workspace):
         return True
 
     cdef Span* _route(self, const int32_t* level_branch) noexcept nogil:
-        """Set the moves, and the branches' weights. Returns their spans, without a start."""
+        """Set each row's move and each branch's weight. Return the children's spans.
+
+        The spans have their sizes, but no start yet.
+        """
         cdef Span* children = self.spans + self.n_nodes
         cdef intp i, row, n = self.part.n_rows, feature = self.division.feature
         cdef int32_t branch
@@ -176,6 +190,7 @@ cdef class MultiwayNodes(Workspace):
         return children
 
     cdef int _deal(self, int32_t start, Span* children) except -1 nogil:
+        """Place the children's spans from `start` on, and copy their rows and columns there."""
         cdef int32_t* rows = self.rows[~self.depth & 1]
         cdef intp i
         for i in range(self.division.n_branches):
@@ -186,6 +201,7 @@ cdef class MultiwayNodes(Workspace):
                      <double>WORK_PER_MOVE * self.part.n_rows * self.n_columns)
 
     cdef void _deal_column(self, intp column, Cursor* cursors) noexcept nogil:
+        """Copy one column's entries to the children, keeping their order."""
         cdef const Span* children = self.spans + self.n_nodes
         cdef const uint32_t* source = self.part.entries + column * self.part.n_rows
         cdef uint32_t* entries = self.entries[~self.depth & 1]

@@ -1,4 +1,7 @@
-# A node's rows in the order of each feature. Children inherit the order by stable partition.
+# A node's rows in the order of each feature.
+#
+# This file is part of `_splitter.pyx`. The columns are sorted once, and children inherit the order
+# by stable partition. A scan for cuts then never needs to read the table.
 
 
 cdef uint64_t MISSING_KEY = 0xFFFFFFFFFFFFFFFFULL
@@ -26,7 +29,7 @@ cdef struct Dealing:
 
 
 cdef inline uint64_t sort_key(double x) noexcept nogil:
-    """An integer that sorts as x does, with NaN last. Trailing zero bits stay zero."""
+    """Return an integer that sorts as x does, with NaN last. Trailing zero bits stay zero."""
     cdef uint64_t key, sign = 1ULL << 63
     memcpy(&key, &x, 8)
     key = sign - (key ^ sign) if key & sign else sign + key
@@ -47,10 +50,13 @@ cdef int compare_keys(const void* a, const void* b) noexcept nogil:
 
 @cython.final
 cdef class SortedColumns(Workspace):
-    """A numeric column lists positions in `rows` by value, as `Scan.order` does, with the
-    `n_present` numbers before the missing. A categorical column holds the rows' codes.
+    """Holds a column of 32-bit entries for each of `features`, over a node's `rows`.
 
-    `n_levels` has an entry for every feature of `cells`: negative for a numeric one.
+    A numeric column is sorted by value, with its `n_present` numbers before the missing ones. An
+    entry is `position << 1 | changed`. The position is an index into `rows`, and `changed` is 1 if
+    the value differs from the one before. A categorical column holds each row's code, unsorted.
+
+    `n_levels` has an entry for every feature of `cells`, which is negative for a numeric one.
     """
 
     cdef readonly Cells cells
@@ -83,7 +89,11 @@ cdef class SortedColumns(Workspace):
         return 0
 
     def _sort(self, group):
-        """Sorts keys whose lowest bits are the position, which is far faster than an argsort."""
+        """Fill a group of columns, given as (first column, number of columns).
+
+        It sorts keys whose lowest bits are replaced by the row's position, which is far faster than
+        an argsort.
+        """
         cdef intp j, n_numeric = 0, first = group[0], n_columns = group[1]
         for j in range(first, first + n_columns):
             n_numeric += self.levels_of[self.feature[j]] < 0
@@ -106,6 +116,11 @@ cdef class SortedColumns(Workspace):
 
     cdef void _read_keys(self, intp first, intp n_columns, uint64_t* keys,
                          uint64_t* seen) noexcept nogil:
+        """Write the sort keys of a group's numeric columns, and copy the codes of the others.
+
+        `seen` gets the bitwise OR of each column's full keys. It shows whether the positions
+        replaced any bits that were in use.
+        """
         cdef uint64_t key, used, high_bits = ~((1ULL << bits_for(self.n_rows)) - 1)
         cdef intp block, i, j, feature, n = self.n_rows
         cdef uint64_t* out
@@ -128,7 +143,11 @@ cdef class SortedColumns(Workspace):
                 out += n
 
     cdef void _finish(self, intp column, uint64_t* keys, bint lossless) noexcept nogil:
-        """Mark where values change. Keys that lost bits to the position may tie falsely."""
+        """Turn a column's sorted keys into entries, and count its numbers.
+
+        Unless the keys are `lossless`, different values may have tied. So each run of ties is then
+        sorted again.
+        """
         cdef int n_bits = bits_for(self.n_rows)
         cdef uint64_t low_bits = (1ULL << n_bits) - 1, previous = 0
         cdef uint32_t* out = self.column(column)
@@ -149,6 +168,9 @@ cdef class SortedColumns(Workspace):
             i += 1
 
     cdef void _order_run(self, intp column, uint64_t* keys, intp n, uint32_t* out) noexcept nogil:
+        """Sort a run of `n` tied entries by the low bits that their keys lost. Overwrites
+        `keys`.
+        """
         cdef uint64_t lost, differ = 0, low_bits = (1ULL << bits_for(self.n_rows)) - 1
         cdef intp i
         for i in range(n):
@@ -166,7 +188,10 @@ cdef class SortedColumns(Workspace):
         return part
 
     def partition(self, branch, left_rows, right_rows):
-        """The columns of the two parts that `split_rows` made by `branch`."""
+        """Return the sorted columns of two children, without sorting again.
+
+        `branch` is 0 or 1 for each row, and `left_rows` and `right_rows` come from `split_rows`.
+        """
         cdef const int32_t* side = ints_of(branch)
         cdef SortedColumns left = self._part(left_rows), right = self._part(right_rows)
         moves = new_ints(self.n_rows)
@@ -182,6 +207,10 @@ cdef class SortedColumns(Workspace):
 
     cdef void _deal(self, intp column, const int32_t* side, const uint32_t* move,
                     SortedColumns left, SortedColumns right) noexcept nogil:
+        """Divide one column's entries between `left` and `right`, keeping their order.
+
+        `move` has `new position << 1 | side` for each row.
+        """
         cdef const uint32_t* own = self.column(column)
         cdef intp n = self.n_present[column]
         cdef uint32_t spare
@@ -213,9 +242,12 @@ cdef void deal_columns(void* context, intp first, intp end, double* sums,
 
 cdef inline void deal(const bint are_codes, const uint32_t* entries, intp n, const uint32_t* move,
                       Piles* piles) noexcept nogil:
-    """Writes to both sides and advances one, since a branch here would be unpredictable.
+    """Append each of `n` entries to its side, with its new position and `changed` bit.
 
-    A side that is full writes to a spare place, as the next column may be another thread's.
+    If the entries `are_codes`, they are copied as they are, and `move` holds only the sides.
+
+    Each entry is written to both sides and only one advances, which avoids an unpredictable jump. A
+    full side writes to a spare place, since the next column may be another thread's.
     """
     cdef uint32_t side, target, changed_left = 0, changed_right = 0
     cdef uint32_t* left

@@ -1,4 +1,7 @@
-# A split on one feature, while the tree grows.
+# A split on one feature while the tree grows, and the division of a node's rows by it.
+#
+# This file is part of `_splitter.pyx`. The search keeps a `Cut` for each column, and returns the
+# best ones as `Split` objects.
 
 
 cdef struct Routing:
@@ -10,8 +13,9 @@ cdef struct Routing:
 
 
 cdef class Split:
-    """The fields that route rows are those of `Tree`.
+    """Describes a split on one feature.
 
+    `feature`, `threshold`, `level_branch` and `fallback` route rows as they do in `Tree`.
     `n_levels` counts the levels that the node had, and `n_cuts` the cuts that were searched.
     """
 
@@ -27,13 +31,14 @@ cdef class Split:
         return max(self.n_levels - 2, 0) / 2.0
 
     def is_like(self, Split other):
+        """Return whether both splits have the same rule for routing rows."""
         if (self.feature, self.threshold, self.fallback) != (other.feature, other.threshold,
                                                              other.fallback):
             return False
         return self.level_branch is None or self.level_branch.data == other.level_branch.data
 
     def route(self, Cells cells, rows):
-        """Each row's branch."""
+        """Return the branch of each of `rows`, as an int32 array."""
         result = new_ints(len(rows))
         cdef Routing routing = Routing(<void*>self, <void*>cells, ints_of(rows), NULL,
                                        <int32_t*>ints_of(result))
@@ -47,6 +52,7 @@ cdef class Split:
 
 cdef void route_rows(void* context, intp first, intp end, double* sums,
                      double* scratch) noexcept nogil:
+    """Write the branches of the rows from `first` to `end` of a `Routing`."""
     cdef Routing own = (<Routing*>context)[0]
     cdef intp i, feature = (<Split>own.split).feature, fallback = (<Split>own.split).fallback
     cdef double threshold = (<Split>own.split).threshold
@@ -73,7 +79,10 @@ cdef struct Halves:
 
 
 def split_rows(rows, branch, intp n_branches):
-    """The rows of each branch, in their order. Rows whose branch is negative are left out."""
+    """Return a list with the rows of each branch, in their original order.
+
+    `branch` has an entry for each of `rows`. Rows whose branch is negative are left out.
+    """
     cdef const int32_t* row = ints_of(rows)
     cdef const int32_t* side = ints_of(branch)
     cdef intp i, n = len(rows)
@@ -97,7 +106,11 @@ def split_rows(rows, branch, intp n_branches):
 
 
 cdef list split_in_two(const int32_t* row, const int32_t* side, intp n):
-    """The common case, without a jump that depends on a row, and in runs that threads share."""
+    """Do the work of `split_rows` for two branches, which is the common case.
+
+    The rows are cut into runs that threads share. One pass counts each run's rows on each side, and
+    a second pass copies them to their places.
+    """
     cdef Halves own
     cdef intp run, half
     own.row, own.side, own.n_rows, own.n_runs = row, side, n, min(n // RUN_ROWS + 1, MOST_RUNS)
@@ -113,6 +126,7 @@ cdef list split_in_two(const int32_t* row, const int32_t* side, intp n):
 
 
 cdef int share_runs(Block block, Halves* own) except -1:
+    """Call `block` on all runs, with threads if there are several runs."""
     if own.n_runs == 1:  # too brief to give up the GIL
         block(own, 0, 1, NULL, NULL)
         return 0
@@ -122,6 +136,7 @@ cdef int share_runs(Block block, Halves* own) except -1:
 
 cdef void count_runs(void* halves, intp first, intp end, double* sums,
                      double* scratch) noexcept nogil:
+    """Count each run's rows on each side, into the next run's entry of `start`."""
     cdef Halves* own = <Halves*>halves
     cdef int32_t n_left, n_right
     cdef intp run, i
@@ -135,7 +150,11 @@ cdef void count_runs(void* halves, intp first, intp end, double* sums,
 
 cdef void deal_runs(void* halves, intp first, intp end, double* sums,
                     double* scratch) noexcept nogil:
-    """Each row is written to both halves and kept in one, until a half is full."""
+    """Copy the rows of some runs to their sides.
+
+    Each row is written to both sides, and only its own side advances. This avoids a jump that the
+    processor cannot predict. Once one side is full, only the other is written.
+    """
     cdef Halves* own = <Halves*>halves
     cdef const int32_t* row = own.row
     cdef const int32_t* side = own.side

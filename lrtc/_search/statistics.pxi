@@ -1,10 +1,19 @@
-# What each row adds to the sums from which a cut is scored.
+# The criteria of the split search: what each row adds to the sums from which a cut is scored.
+#
+# This file is part of `_splitter.pyx`. A `Statistic` lays out the rows' values in a `Tally`, which
+# the kernels of `_simd` add up and score.
 
 
 cdef class Statistic(Workspace):
-    """A cut gains `gain_unit * (score - base)`, and `chance_gain` per parameter by luck."""
+    """Holds what each of a node's rows adds to the score of a cut.
+
+    A cut gains `gain_unit * (score - base)`, where `base` is the score of the unsplit node. Each
+    parameter gains about `chance_gain` by chance. One set of sums takes `stride` doubles. A scan
+    tries cuts that are a count of `spacing` apart, or all cuts if that is 0.
+    """
 
     cdef int _add_up(self, intp n_rows) except -1:
+        """Sum all rows into `total`, and set `base`. Call this once the tally is complete."""
         self.stride = self.tally.width + simd.width
         self.total = self.zeros(2 * self.stride)
         with nogil:
@@ -30,8 +39,10 @@ cdef class Statistic(Workspace):
 
 @cython.final
 cdef class Impurity(Statistic):
-    """CART's criteria. The gain is the drop in weight times gini, entropy in bits ("log_loss")
-    or, for regression, variance.
+    """Scores cuts by CART's criteria.
+
+    The gain is the drop in weight times impurity. The impurity is gini, entropy in bits
+    ("log_loss") or, for regression, the variance.
     """
 
     def __init__(self, Targets targets, rows, str criterion="gini"):
@@ -58,6 +69,7 @@ cdef class Impurity(Statistic):
 
     cdef int _list_classes(self, Targets targets, const int32_t* row, intp n,
                            Kind kind) except -1:
+        """Set up the tally to sum the weight of each class."""
         cdef intp i, width = round_up(targets.n_classes, simd.width)
         cdef double* one_hot = self.zeros(targets.n_classes * width)
         cdef int32_t* label = self.ints(n)
@@ -76,7 +88,10 @@ cdef class Impurity(Statistic):
         return 0
 
     cdef int _list_values(self, Targets targets, const int32_t* row, intp n) except -1:
-        """With two classes, gini is twice the variance of the label."""
+        """Set up the tally to sum the weights and the weighted, centred targets.
+
+        This also serves two classes, since their gini is twice the variance of the label.
+        """
         cdef double* values = self.doubles(n)
         cdef const double* weight = self.tally.weight
         cdef double mean = 0, total = 0, squares = 0
@@ -99,7 +114,10 @@ cdef class Impurity(Statistic):
 
 
 cdef void list_largest(const double* size, intp n, int32_t* found, intp count) noexcept nogil:
-    """The places of the `count` largest sizes, largest first. Ties go to the earlier."""
+    """Write the indices of the `count` largest of `n` sizes to `found`, largest first.
+
+    Ties go to the earlier index.
+    """
     cdef intp i, place, n_found = 0
     for i in range(n):
         if n_found < count or beats(size[i], size[found[count - 1]]):
@@ -111,10 +129,17 @@ cdef void list_largest(const double* size, intp n, int32_t* found, intp count) n
 
 @cython.final
 cdef class ScoreTest(Statistic):
-    """The score statistic for giving each side its own intercept, under the model.
+    """Scores cuts by the score test for giving each side its own intercept and slopes.
 
-    With `max_slopes`, also for its own slopes: those that matter most in that model. Where
-    cuts are dear to score, `max_cuts` evenly spaced ones are tried, then those near the best.
+    With residuals r, curvatures h and standardised terms a, let R = sum(r), S = sum(h) + ridge and
+    c = sum(h a) / S. For each output, a side scores R^2 / S for its intercept. The statistic of a
+    slope is
+
+        (sum(r a) - c R)^2 / (sum(h a^2) - c^2 S + slope_ridge).
+
+    Up to `max_slopes` slopes are tested: those with the largest effects in the node's model. If
+    there are slopes or several outputs, a cut is slow to score. Then `max_cuts` evenly spaced cuts
+    are tried first, followed by those near the best. 0 tries all cuts.
     """
 
     cdef Residuals residuals
@@ -151,13 +176,14 @@ cdef class ScoreTest(Statistic):
         self._add_up(residuals.n_rows)
 
     cdef intp _count_terms(self, intp end) noexcept:
-        """Those before `end` that vary."""
+        """Return how many of the terms before `end` vary in the node."""
         cdef intp j, n = 0
         for j in range(end):
             n += self.spread[j] > 0
         return n
 
     cdef int _list_one_output(self) except -1:
+        """Set up the tally for one output without slopes, which needs only r and h."""
         cdef intp i, n = self.residuals.n_rows
         cdef double* r = self.doubles(n)
         cdef double* h = self.doubles(n)
@@ -168,7 +194,7 @@ cdef class ScoreTest(Statistic):
         return 0
 
     cdef int _choose(self) except -1:
-        """The least certain outputs and, for each, the terms with the largest effects."""
+        """Choose the outputs with the most curvature, and for each the terms of largest effect."""
         cdef intp j, k, p = self.residuals.table.n_terms, n_all = self.residuals.n_outputs
         cdef const double* scale = doubles_of(self.residuals.model.scale)
         cdef const double* coef
@@ -187,6 +213,7 @@ cdef class ScoreTest(Statistic):
         return 0
 
     cdef int _list_outputs(self) except -1:
+        """Set up the tally for the general test. A row holds its r, its h, and then its terms."""
         cdef Offsets at = offsets_of(&self.tally, simd.width)
         self.tally.kind, self.tally.width = SCORE_TEST, at.end
         self.tally.values = self.doubles(self.residuals.n_rows * at.ha)
@@ -196,6 +223,7 @@ cdef class ScoreTest(Statistic):
         return 0
 
     cdef void _list_tile(self, intp t) noexcept nogil:
+        """Write the tally's values for the rows of tile `t`."""
         cdef Offsets at = offsets_of(&self.tally, simd.width)
         cdef intp i, k, first = t * self.residuals.stride, n = self.residuals.tile_rows(t)
         cdef intp n_all = self.residuals.n_outputs
@@ -210,6 +238,7 @@ cdef class ScoreTest(Statistic):
             self._list_terms(t, values + at.ra, at.ha)
 
     cdef void _list_terms(self, intp t, double* out, intp step) noexcept nogil:
+        """Write the chosen terms of tile `t`, standardised, to rows of `out` `step` apart."""
         cdef intp i, j, k, term, n = self.residuals.tile_rows(t)
         cdef double[TILE_ROWS] column
         cdef Scaling scaling
