@@ -13,8 +13,7 @@ from .._model.effects import CurveEffect, EffectSum
 from .._model.equations import Equation
 from .._model.tree import Terms
 from .._typing import Bools, Floats, Ints
-from .equations import clipped, measured_from, shared_name, term_name
-from .ranges import bins_text
+from .phrases import bins_text, clipped, measured_from, shared_name, term_name
 from .reader import Reader
 from .wording import PAGE_WIDTH, columns, count, folded, signed, width, wrapped
 
@@ -64,7 +63,7 @@ class Block:
     def is_whole_range(self, i: int) -> bool:
         """Whether a slope's bounds are just the range of its feature, which the notes give."""
         feature, terms = self.features[i], self.equation.terms
-        if self.reader.tree.has_base and terms is self.reader.tree.leaves.terms:
+        if self.reader.tree.has_base and terms is self.reader.tree.terms:
             return _is_line(terms, self.equation.index[i])
         first = terms.feature[: terms.n_slopes].searchsorted([feature, feature + 1])
         return bool(first[1] - first[0] == 1)
@@ -289,7 +288,7 @@ def _is_line(terms: Terms, slope: int) -> bool:
 
 def _other_levels(reader: Reader, coef: Floats) -> Bools:
     n_levels = reader.encoding.unbinned.n_levels
-    return (n_levels[reader.tree.leaves.terms.feature] > 2) & ~coef.any(axis=0)
+    return (n_levels[reader.tree.terms.feature] > 2) & ~coef.any(axis=0)
 
 
 def _round_means(equation: Equation) -> Floats:

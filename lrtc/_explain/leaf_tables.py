@@ -11,8 +11,7 @@ from .._model.equations import Equation
 from .._model.fitted import FittedModel
 from .._model.tree import SLOPE, Terms
 from .._typing import Bools, Floats, Ints
-from .equations import shared_name, term_name
-from .phrases import Phrases
+from .phrases import Phrases, shared_name, term_name
 from .reader import Reader
 from .wording import check_count
 

@@ -6,8 +6,7 @@ from typing import Any
 
 from .._model.fitted import FittedModel
 from .._model.tree import STOP
-from .equations import formula
-from .phrases import Phrases
+from .phrases import Phrases, formula
 from .reader import Reader
 
 _TERMS = 200

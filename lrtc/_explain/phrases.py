@@ -7,16 +7,128 @@ import re
 
 import numpy as np
 
+from .._data.bins import Bins, exact_text
+from .._model.equations import Equation
 from .._model.regions import Condition, Interval, LevelSet
-from .equations import formula
-from .ranges import bins_text, range_text
+from .._model.tree import MISSING, SLOPE, SPECIAL, Terms
+from .._typing import Ints
 from .reader import Reader
-from .wording import listing, number
+from .wording import count, listing, number, signed
 
 _PLANE_TERMS = 6
 _RULE_LEVELS = 100
 # Up to this many levels read better as a list than as an exception to the rest.
 _SHORT_LIST = 4
+
+
+def range_text(name: str, low: str | None, high: str | None) -> str:
+    """At most one end is None, for a side that is open."""
+    if high is None:
+        return f"{name} > {low}"
+    return f"{name} <= {high}" if low is None else f"{low} < {name} <= {high}"
+
+
+def bins_text(name: str, bins: Bins, codes: Ints, or_missing: bool = False) -> str:
+    """What is true of just the numbers in a split's branch, or in a run of bins.
+
+    The intervals among ``codes`` are adjacent. A special value is named only if their range would
+    give it to the wrong side.
+    """
+    or_missing = or_missing or bins.missing in codes
+    is_taken = np.isin(bins.n_intervals + np.arange(len(bins.special)), codes)
+    intervals = codes[codes < bins.n_intervals]
+    if not len(intervals):
+        if not is_taken.any():
+            return f"{name} is missing"
+        return _among(name, bins.special[is_taken], "=", "in") + " or missing" * or_missing
+    ends = np.concatenate([[-math.inf], bins.edges, [math.inf]])
+    low, high = ends[[intervals.min(), intervals.max() + 1]].tolist()
+    is_inside = (low < bins.special) & (bins.special <= high)
+    left_out = bins.special[is_inside & ~is_taken]
+    if len(intervals) < bins.n_intervals:
+        text = range_text(name, *(None if math.isinf(x) else exact_text(x) for x in (low, high)))
+        text += f" but {_among('', left_out, 'not', 'not in').lstrip()}" * bool(len(left_out))
+    else:
+        text = _among(name, left_out, "!=", "not in") if len(left_out) else f"{name} is not missing"
+    if len(added := bins.special[is_taken & ~is_inside]):
+        text += f" or {_among(name, added, '=', 'in').lstrip()}"
+    return text + " or missing" * or_missing
+
+
+def _among(name: str, values: np.ndarray, one: str, several: str) -> str:
+    listed = ", ".join(map(exact_text, values.tolist()))
+    return f"{name} {one} {listed}" if len(values) == 1 else f"{name} {several} {{{listed}}}"
+
+
+def term_name(reader: Reader, terms: Terms, term: int) -> str:
+    feature, level = terms.feature[term], terms.level[term]
+    name = reader.name(feature)
+    if level == MISSING:
+        return f"{name} is missing"
+    if level == SPECIAL:
+        return f"{name} = {number(terms.code[term], None)}"
+    if bins := reader.encoding.bins.get(feature):
+        return bins_text(name, bins, np.array([level]))
+    if level != SLOPE:
+        return f"{name} = {reader.level(feature, level)}"
+    neighbours = terms.feature[max(term - 1, 0) : min(term + 2, terms.n_slopes)]
+    if np.count_nonzero(neighbours == feature) == 1:
+        return name  # its only slope, even if that stops short of a tail
+    return slope_name(reader, terms, term)
+
+
+def slope_name(reader: Reader, terms: Terms, term: int) -> str:
+    """The name of a slope's feature, with the ends of its interval that are not open."""
+    feature = terms.feature[term]
+    name = reader.name(feature)
+    start, stop = terms.start[term], terms.stop[term]
+    first, last = (reader.knot(feature, end, stop - start) for end in (start, stop))
+    if start == -math.inf:
+        return name if stop == math.inf else f"{name} up to {last}"
+    return f"{name} from {first}" + f" to {last}" * bool(stop < math.inf)
+
+
+def shared_name(reader: Reader, terms: Terms, sharing: Ints, most: int | None = None) -> str:
+    """The name of one term, or of levels that share a coefficient. It lists ``most`` of them."""
+    if len(sharing) == 1:
+        return term_name(reader, terms, sharing[0])
+    feature, codes = terms.feature[sharing[0]], np.sort(terms.level[sharing])
+    levels = listing((reader.level(feature, code) for code in codes[:most]), len(codes))
+    return f"{reader.name(feature)} in {{{levels}}}"
+
+
+def expression(reader: Reader, equation: Equation, i: int) -> str:
+    """What coefficient ``i`` multiplies."""
+    if i >= len(equation.low):
+        return f"[{term_name(reader, equation.terms, equation.index[i])}]"
+    feature = equation.terms.feature[equation.index[i]]
+    text = clipped(reader, feature, equation.low[i], equation.high[i])
+    return measured_from(text, equation.origin[i])
+
+
+def clipped(reader: Reader, feature: int, low: float, high: float) -> str:
+    if not np.isfinite([low, high]).any():
+        return reader.name(feature)
+    first, last = (reader.knot(feature, end, (high - low) or math.inf) for end in (low, high))
+    return f"clip({reader.name(feature)}, {first}, {last})"
+
+
+def measured_from(text: str, origin: float) -> str:
+    if not origin:
+        return text
+    return f"({text} {'-' if origin > 0 else '+'} {number(abs(origin), None)})"
+
+
+def formula(reader: Reader, equation: Equation, output: int, most: int | None) -> str:
+    """The strongest terms on one line, without the intercept."""
+    moving = equation.strongest(None, np.array([output]))
+    parts = [
+        f"{signed(equation.coef[output, i], reader.digits)} * {expression(reader, equation, i)}"
+        for i in moving[:most]
+    ]
+    if len(parts) < len(moving):
+        parts.append(f"+({count(len(moving) - len(parts), 'more term')})")
+    return " ".join(f"{part[0]} {part[1:]}" for part in parts)
 
 
 class Phrases:

@@ -179,7 +179,7 @@ class Reader(View):
     @cached_property
     def is_step(self) -> Bools:
         """Of a base's slopes, the ramps that have next to no row between their two ends."""
-        tree, terms = self.tree, self.tree.leaves.terms
+        tree, terms = self.tree, self.tree.terms
         slopes = slice(terms.n_slopes)
         centre, scale = tree.changes.centre[slopes], pooled_scale(tree)[slopes]
         low, high = tree.leaves.low[0], tree.leaves.high[0]

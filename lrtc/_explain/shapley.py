@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import comb
 
 from .._data.encoding import refuse_infinity
 from .._model.prediction import run_predictor
@@ -15,13 +16,13 @@ from .._model.view import View
 from .._native.runtime import Cells
 from .._native.threads import team_for
 from .._typing import Bools, Floats, Ints, Matrix, Table
-from .coalitions import by_coalitions, check_few_features
-from .patterns import BACKGROUND_ROOM, Plan
 from .shapley_values import Game
-from .summands import Boxes, Summands, tested_features
+from .summands import BACKGROUND_ROOM, Boxes, Plan, Summands, tested_features
 
 _CELLS_AT_ONCE = 1 << 22  # of a sparse table, made dense
 _MOST_KEYS = 1 << 62
+MAX_OBLIQUE_FEATURES = 16
+_COALITION_CELLS = 1 << 20  # the most cells of mixed rows that are scored at once
 
 
 def shapley_values(view: View, X: Table, background: Table) -> tuple[Floats, Any]:
@@ -167,3 +168,51 @@ def _dense_pieces(matrix: Matrix, n_outputs: int = 1) -> Iterator[Floats]:
 
 def _by_output(values: Floats) -> list[Any]:
     return [sparse.csr_array(each) for each in values.transpose(2, 0, 1)]
+
+
+def check_few_features(view: View) -> None:
+    if (count := len(view.used_features)) > MAX_OBLIQUE_FEATURES:
+        raise ValueError(
+            f"Exact Shapley values across oblique planes take every coalition of the features, so "
+            f"the model may use at most {MAX_OBLIQUE_FEATURES}, and this one uses {count:,}. "
+            "Leave out background, or fit with fewer features or with max_features=1."
+        )
+
+
+def by_coalitions(view: View, rows: Floats, background: Floats) -> Floats:
+    """Both hold only the used features. Returns shape (n_rows, n_used, n_outputs)."""
+    n_used = rows.shape[1]
+    members = (np.arange(1 << n_used)[:, None] >> np.arange(n_used) & 1).astype(bool)
+    size = members.sum(axis=1, keepdims=True)
+    weights = np.where(members, 1, -1) / (n_used * comb(n_used - 1, size - members))
+    rows, _, copies = _distinct(rows)
+    background, counts, _ = _distinct(background)
+    values = np.zeros((len(rows), n_used, view.n_outputs))
+    at_once = max(_COALITION_CELLS // max(view.encoding.n_features, view.n_outputs), 1)
+    n_coalitions, n_pairs = min(at_once, len(members)), len(rows) * len(background)
+    step = at_once // n_coalitions
+    mixes = np.zeros((step * n_coalitions, view.encoding.n_features))
+    for start in range(0, n_pairs, step):
+        row, other = np.divmod(np.arange(start, min(start + step, n_pairs)), len(background))
+        shares = counts[other, None, None] / counts.sum()
+        for first in range(0, len(members), n_coalitions):
+            some = slice(first, first + n_coalitions)
+            cells = np.where(members[some], rows[row, None], background[other, None])
+            np.add.at(values, row, shares * (weights[some].T @ _scores(view, cells, mixes)))
+    return values[copies]
+
+
+def _scores(view: View, cells: Floats, room: Floats) -> Floats:
+    matrix = cells.reshape(-1, cells.shape[2])
+    if matrix.shape[1] < room.shape[1]:
+        room[: len(matrix), view.used_features] = matrix
+        matrix = room[: len(matrix)]
+    scores = run_predictor(view.model, Cells(matrix), Output.SCORES)
+    return scores.reshape(*cells.shape[:2], -1)
+
+
+def _distinct(rows: Floats) -> tuple[Floats, Ints, Ints]:
+    """The distinct rows, their counts, and which of them each row is. Gaps match by their bits."""
+    bits = np.ascontiguousarray(rows).view(np.int64)
+    found, copies, counts = np.unique(bits, axis=0, return_inverse=True, return_counts=True)
+    return np.ascontiguousarray(found).view(np.float64), counts, copies.ravel()

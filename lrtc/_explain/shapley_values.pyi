@@ -1,7 +1,7 @@
 from .._model.tree import Tree
 from .._native.runtime import Cells
 from .._typing import Floats, Ints
-from .patterns import Plan
+from .summands import Plan
 
 class Walk:
     def __init__(self, tree: Tree, plan: Plan, n_features: int) -> None: ...

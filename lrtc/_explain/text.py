@@ -146,7 +146,7 @@ class _Writer:
 
     def _key(self) -> Iterator[str]:
         """How to read the equations."""
-        reader, has_terms = self.reader, len(self.tree.leaves.terms) > 0
+        reader, has_terms = self.reader, len(self.tree.terms) > 0
         if has_terms and reader.family.link == "softmax" and reader.n_outputs > 1:
             yield "A class's probability is exp(its logit) / (the sum of exp(logit) over classes)."
         elif has_terms and reader.family.link == "logit":

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._explain.equations import term_name
 from .._explain.leaf_tables import reference_of
+from .._explain.phrases import term_name
 from .._explain.reader import Reader
 from .._typing import Bools, Floats, Ints
 from .leaf_rows import LeafRows

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 import matplotlib as mpl
 import numpy as np
 
-from .._explain.equations import shared_name
-from .._explain.phrases import Phrases
+from .._explain.phrases import Phrases, shared_name
 from .._explain.reader import Reader
 from .._explain.wording import count, largest, percent
 from .._model.equations import Equation

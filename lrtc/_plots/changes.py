@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._explain.equations import shared_name, slope_name
-from .._explain.ranges import bins_text
+from .._explain.phrases import bins_text, shared_name, slope_name
 from .._explain.reader import Reader
 from .._explain.wording import largest
 from .._typing import Ints

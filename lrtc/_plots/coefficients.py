@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._explain.equations import shared_name, term_name
-from .._explain.phrases import Phrases
+from .._explain.phrases import Phrases, shared_name, term_name
 from .._explain.reader import Reader
 from .._explain.wording import check_count, largest, width
 from .._model.fitted import FittedModel

@@ -105,7 +105,7 @@ def _check_model(view: View) -> None:
             "Points cannot express a split on a weighted sum of features. "
             "Fit LogisticModelTree(binned=True), which splits on one feature at a time."
         )
-    if sloped := sorted(set(tree.leaves.terms.feature[sloped_terms(tree)].tolist())):
+    if sloped := sorted(set(tree.terms.feature[sloped_terms(tree)].tolist())):
         names = listing((repr(view.encoding.labels[j]) for j in sloped[:_NAMED]), len(sloped))
         raise ValueError(
             f"Points cannot express the model's slopes on {names}. "

@@ -16,13 +16,10 @@ from .._model.scorer import Output
 from .._model.tree import Tree
 from .._model.view import View
 from .._typing import Ints, Table
-from .bins import Bin
-from .lines import Listing
-from .parts import parts_of, points_tree
+from .lines import CardContents, card_text
 from .rounding import round_points
-from .segments import segments_of
-from .slots import slots_of
-from .text import card_text
+from .segments import parts_of, points_tree, segments_of
+from .slots import Bin, slots_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -159,14 +156,14 @@ class Scorecard:
         """
         import pandas as pd
 
-        listing, names = self._listing, self._original.encoding_.columns
+        contents, names = self._contents, self._original.encoding_.columns
         cells = [
             (
-                *(line.segment, listing.rules[line.segment]),
+                *(line.segment, contents.rules[line.segment]),
                 *(None if line.feature is None else names[line.feature], line.text),
                 *(line.points, line.rows, line.event_rate, *line.bin),
             )
-            for line in listing.lines
+            for line in contents.lines
         ]
         columns = ["segment", "rule", "feature", "bin", "points", "rows", "event_rate"]
         table = pd.DataFrame(cells, columns=[*columns, *Bin._fields])
@@ -198,7 +195,7 @@ class Scorecard:
         names = self._original.encoding_.columns
         cells = [
             (segment, names[condition.feature], condition.text, *condition.bin)
-            for segment, conditions in self._listing.conditions.items()
+            for segment, conditions in self._contents.conditions.items()
             for condition in conditions
         ]
         return pd.DataFrame(cells, columns=["segment", "feature", "rule", *Bin._fields])
@@ -222,7 +219,7 @@ class Scorecard:
         """
         from .workbook import write_workbook
 
-        write_workbook(path, self._listing, self._notes(), self._scale.origin, self._scale.factor)
+        write_workbook(path, self._contents, self._notes(), self._scale.origin, self._scale.factor)
 
     def is_of(self, model: FittedModel) -> bool:
         """Tell whether the card was made from this model, or from a copy of it.
@@ -256,11 +253,11 @@ class Scorecard:
         return is_alike and self._original.encoding_.levels == model.encoding_.levels
 
     def __repr__(self) -> str:
-        return card_text(self._listing, self._notes())
+        return card_text(self._contents, self._notes())
 
     @cached_property
-    def _listing(self) -> Listing:
-        return Listing(View(self._original), self._slots, self._parts, self._bad)
+    def _contents(self) -> CardContents:
+        return CardContents(View(self._original), self._slots, self._parts, self._bad)
 
     def _notes(self) -> list[str]:
         summary = self._original.summary_

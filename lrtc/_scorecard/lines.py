@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from .._explain.wording import printable
+from .._explain.wording import PAGE_WIDTH, columns, count, percent, printable, width, wrapped
 from .._model.view import View
 from .._typing import Bools, Floats
-from .bins import Bin, Values
-from .parts import Part
-from .segments import Segment
-from .slots import Slots
+from .segments import CardSegment, Part
+from .slots import Bin, BinWriter, Slots
 
 EVERYONE = "everyone"
 _NOISE = 1e-9  # the share of a count that sums of weights may get wrong
+_MOST_LINES = 300
+_HEADINGS = ["points", "rows", "bad", "feature"]
 
 
-class Line(NamedTuple):
+class CardLine(NamedTuple):
     """A segment's constant has no feature, and no slots."""
 
     segment: int
@@ -33,22 +34,22 @@ class Line(NamedTuple):
     event_rate: float
 
 
-class Condition(NamedTuple):
+class CardCondition(NamedTuple):
     feature: int
     slots: Bools
     bin: Bin
     text: str
 
 
-class Listing:
+class CardContents:
     """``bad`` is the position of the class whose rows are events."""
 
     def __init__(self, view: View, slots: dict[int, Slots], parts: list[Part], bad: int) -> None:
         self.encoding, self.slots, self._bad = view.encoding, slots, bad
         self._tree, self._record = view.tree, view.summary.record
         self._by_node = view.tree.rows[:, None] * view.tree.value
-        self._values = {j: Values(view.encoding, j, each) for j, each in slots.items()}
-        self._worded: dict[tuple[int, bytes], Condition] = {}
+        self._values = {j: BinWriter(view.encoding, j, each) for j, each in slots.items()}
+        self._worded: dict[tuple[int, bytes], CardCondition] = {}
         self._in_base = set(parts[0].points.by_feature)
         self.lines = [line for part in parts for line in self._lines(part)]
         listed = {line.segment for line in self.lines}
@@ -65,21 +66,21 @@ class Listing:
     def name(self, feature: int) -> str:
         return printable(self.encoding.labels[feature])
 
-    def _condition(self, feature: int, allowed: Bools) -> Condition:
+    def _condition(self, feature: int, allowed: Bools) -> CardCondition:
         """Many segments share one."""
         key = feature, allowed.tobytes()
         if key not in self._worded:
             bin = self._values[feature].bin(allowed)
             text = self._values[feature].rule(bin, self.name(feature))
-            self._worded[key] = Condition(feature, allowed, bin, text)
+            self._worded[key] = CardCondition(feature, allowed, bin, text)
         return self._worded[key]
 
-    def _lines(self, part: Part) -> Iterator[Line]:
+    def _lines(self, part: Part) -> Iterator[CardLine]:
         segment, totals = part.segment, self._totals(part.segment)
         if not part.is_change or not segment.children:
             text = "all of the segment" if segment.allowed else EVERYONE
             bin, points = Bin(missing=True, others=True), int(part.points.constant)
-            yield Line(segment.node, None, None, bin, text, points, *self._outcome(totals))
+            yield CardLine(segment.node, None, None, bin, text, points, *self._outcome(totals))
         by_term = self._counts(segment) if part.points.by_feature else np.empty((0, 2))
         for feature, by_slot in part.points.by_feature.items():
             values, slots = self._values[feature], self.slots[feature]
@@ -88,19 +89,19 @@ class Listing:
                     bin = values.bin(chosen)
                     text = values.text(bin, not part.is_change or feature in self._in_base)
                     outcome = self._outcome(_count(slots, chosen, by_term, totals))
-                    yield Line(segment.node, feature, chosen, bin, text, points, *outcome)
+                    yield CardLine(segment.node, feature, chosen, bin, text, points, *outcome)
 
-    def _totals(self, segment: Segment) -> Floats:
+    def _totals(self, segment: CardSegment) -> Floats:
         """The training rows of each class. Those that stop at a node are in no child of it."""
         own = self._by_node[segment.node]
         if segment.children or not (below := self._tree.children(segment.node)):
             return own
         return _rest(own, self._by_node[below])
 
-    def _counts(self, segment: Segment) -> Floats:
+    def _counts(self, segment: CardSegment) -> Floats:
         """Of each term and class; NaN in a model that kept none."""
         if self._record is None or self._record.counts is None:
-            return np.full((len(self._tree.leaves.terms), 2), np.nan)
+            return np.full((len(self._tree.terms), 2), np.nan)
         equations = self._tree.equation[[end.node for end in segment.ends()]]
         return self._record.counts[equations].sum(axis=0)
 
@@ -127,3 +128,27 @@ def _count(slots: Slots, chosen: Bools, by_term: Floats, totals: Floats) -> Floa
 def _rest(totals: Floats, parts: Floats) -> Floats:
     rest = totals - parts.sum(axis=0)
     return np.where(rest < _NOISE * totals.sum(), 0, rest)
+
+
+def card_text(contents: CardContents, notes: list[str]) -> str:
+    lines = contents.lines[:_MOST_LINES]
+    # A last column that is never empty keeps the padding of the others.
+    cells = [[*each, "|"] for each in (_HEADINGS, *(_cells(contents, line) for line in lines))]
+    heading, *starts = (row.removesuffix("|") for row in columns(cells, 3))
+    text, indent = [*notes, "", f"  {heading}bin"], " " * (width(heading) + 4)
+    for segment, own in groupby(zip(lines, starts, strict=True), lambda pair: pair[0].segment):
+        text += wrapped(f"Segment {segment}: {contents.rules[segment]}", PAGE_WIDTH, "    ")
+        for line, start in own:
+            text += wrapped(f"  {start}{line.text}", PAGE_WIDTH, indent)
+    if left_out := len(contents.lines) - len(lines):
+        text.append(f"... and {count(left_out, 'more row')} in the card's table")
+    return "\n".join(text)
+
+
+def _cells(contents: CardContents, line: CardLine) -> list[str]:
+    return [
+        f"{line.points:+d}" if line.points else "0",
+        "" if math.isnan(line.rows) else f"{line.rows:,.1f}".removesuffix(".0"),
+        "" if math.isnan(line.event_rate) else percent(line.event_rate),
+        "" if line.feature is None else contents.name(line.feature),
+    ]

@@ -17,7 +17,7 @@ import numpy as np
 from .._model.records import Order
 from .._model.tree import Tree
 from .._typing import Bools
-from .segments import Points, Segment
+from .segments import CardSegment, Points
 from .slots import Slots
 
 _TIE = 0.5  # in points: where the model itself falls by this much, so may the card
@@ -32,7 +32,7 @@ class _Move(NamedTuple):
 
 
 def round_points(
-    root: Segment, tree: Tree, slots: dict[int, Slots], orders: list[Order], factor: float
+    root: CardSegment, tree: Tree, slots: dict[int, Slots], orders: list[Order], factor: float
 ) -> None:
     """Set each segment's ``whole``. Points are ``factor`` times the score that ``orders`` hold."""
     segments = list(root.walk())
@@ -53,7 +53,7 @@ def round_points(
             _unbias(segment, tree)
 
 
-def _round(segment: Segment) -> None:
+def _round(segment: CardSegment) -> None:
     """The constant takes up the mean error, as far as each part's half a point allows."""
     points = {j: np.rint(each) for j, each in segment.exact.by_feature.items()}
     segment.whole = Points(0.0, points)
@@ -68,7 +68,9 @@ def _rising(order: Order, slots: Slots, factor: float) -> list[int]:
     return chain if order.sign * factor > 0 else chain[::-1]
 
 
-def _hold_order(parent: Segment, feature: int, chain: list[int], seen: dict[int, Bools]) -> bool:
+def _hold_order(
+    parent: CardSegment, feature: int, chain: list[int], seen: dict[int, Bools]
+) -> bool:
     """Returns whether any points had to move."""
     branch = np.full(len(parent.children[0].allowed[feature]), -1)
     for position, child in enumerate(parent.children):
@@ -86,7 +88,7 @@ def _hold_order(parent: Segment, feature: int, chain: list[int], seen: dict[int,
     return has_moved
 
 
-def _unbias(top: Segment, tree: Tree) -> None:
+def _unbias(top: CardSegment, tree: Tree) -> None:
     ends = top.ends()
     weights = np.array([tree.weight[end.node] * (not tree.n_children[end.node]) for end in ends])
     if weights.any():
@@ -94,7 +96,11 @@ def _unbias(top: Segment, tree: Tree) -> None:
 
 
 def _fall(
-    before: Segment, after: Segment, shared: dict[int, Bools], move: _Move, seen: dict[int, Bools]
+    before: CardSegment,
+    after: CardSegment,
+    shared: dict[int, Bools],
+    move: _Move,
+    seen: dict[int, Bools],
 ) -> float:
     """The most that rounding alone makes a row lose by the move.
 
@@ -121,8 +127,8 @@ def _at(points: Points, feature: int, slot: int) -> Points:
 
 
 def _facing(
-    lower: Segment, higher: Segment, move: _Move
-) -> Iterator[tuple[Segment, Segment, dict[int, Bools]]]:
+    lower: CardSegment, higher: CardSegment, move: _Move
+) -> Iterator[tuple[CardSegment, CardSegment, dict[int, Bools]]]:
     """The pairs of ends between which the move takes rows, with those rows' other slots."""
     (feature, low, high), waiting = move, [(lower, higher)]
     while waiting:
@@ -140,7 +146,9 @@ def _facing(
             yield before, after, after.allowed | shared
 
 
-def _lift(top: Segment, feature: int, below: list[int], above: list[int], amount: float) -> None:
+def _lift(
+    top: CardSegment, feature: int, below: list[int], above: list[int], amount: float
+) -> None:
     """Add to the slots ``above``: as a constant, unless the segment has slots ``below`` too."""
     allowed = top.allowed[feature]
     if not allowed[above].any():
@@ -154,6 +162,6 @@ def _lift(top: Segment, feature: int, below: list[int], above: list[int], amount
         segment.whole.by_feature[feature] = segment.whole.of(feature) + step
 
 
-def _shift(top: Segment, amount: float) -> None:
+def _shift(top: CardSegment, amount: float) -> None:
     for segment in top.walk():
         segment.whole.constant += amount

@@ -5,20 +5,24 @@ from __future__ import annotations
 import io
 import math
 import os
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xlsxwriter
 from scipy.special import expit
+from xlsxwriter.utility import xl_rowcol_to_cell
 
 from .._config.limits import check_limit
+from .._data.encoding import Encoding
+from .._data.spelling import SPACES
 from .._explain.wording import width
 from .._native.files import atomic_write
 from .._typing import Bools
-from .lines import Line, Listing
-from .lookups import Lookups, clear_end
-from .sheets import Sheet
+from .lines import CardContents, CardLine
+from .slots import Slots
 
 # A cell holds a character for each slot, and a sheet has about a million rows.
 _MOST_SLOTS, _MOST_ROWS = 30_000, 200_000
@@ -48,20 +52,28 @@ _CARD_COLUMNS: dict[str, dict[str, Any]] = {
     "Event rate": {"num_format": "0.0%"},
     "Applies": {"num_format": "0;;"},
 }
+# Spreadsheets take numbers for equal that agree to about 15 digits, and know no tiny ones.
+_APART, _TINY = 2e-14, 1e-300
+_LONGEST_TEXT = 32_767
+_UNWRITABLE = re.compile("[\ud800-\udfff]")
 
 
 def write_workbook(
-    path: str | os.PathLike[str], listing: Listing, notes: list[str], origin: float, factor: float
+    path: str | os.PathLike[str],
+    contents: CardContents,
+    notes: list[str],
+    origin: float,
+    factor: float,
 ) -> None:
     """A score is ``origin + factor * log(odds of good)``."""
     if Path(path).suffix.lower() != ".xlsx":
         raise ValueError(f"Cannot write {os.fspath(path)}: a workbook's name must end in .xlsx.")
-    n_slots = [len(slots) for slots in listing.slots.values()]
+    n_slots = [len(slots) for slots in contents.slots.values()]
     check_limit(max(n_slots, default=0), _MOST_SLOTS, "levels of a feature in a workbook")
-    check_limit(len(listing.lines) + sum(n_slots), _MOST_ROWS, "rows in a workbook")
+    check_limit(len(contents.lines) + sum(n_slots), _MOST_ROWS, "rows in a workbook")
     content = io.BytesIO()
     book = xlsxwriter.Workbook(content, {"in_memory": True})
-    _Workbook(book, listing).write(notes, origin, factor)
+    _Workbook(book, contents).write(notes, origin, factor)
     book.close()
     with atomic_write(path) as temporary:
         temporary.write_bytes(content.getvalue())
@@ -70,18 +82,18 @@ def write_workbook(
 class _Workbook:
     """Each formula is stored with its value for the applicant that the workbook opens with."""
 
-    def __init__(self, book: Any, listing: Listing) -> None:
-        self._book, self._listing = book, listing
+    def __init__(self, book: Any, contents: CardContents) -> None:
+        self._book, self._contents = book, contents
         self._style = {name: book.add_format(style) for name, style in _STYLES.items()}
         self._card, self._form, self._tests, lists = (
             Sheet(book, name) for name in ("Scorecard", "Applicant", "Tests", "Lists")
         )
-        self._lookups = Lookups(lists, listing.encoding, self._style["heading"])
+        self._lookups = Lookups(lists, contents.encoding, self._style["heading"])
         self._features = sorted(
-            {line.feature for line in listing.lines if line.feature is not None}
-            | {each.feature for own in listing.conditions.values() for each in own}
+            {line.feature for line in contents.lines if line.feature is not None}
+            | {each.feature for own in contents.conditions.values() for each in own}
         )
-        self._examples = {j: _example(listing, self._lookups, j) for j in self._features}
+        self._examples = {j: _example(contents, self._lookups, j) for j in self._features}
         self._slot_cells: dict[int, str] = {}
         self._tested: dict[tuple[int, bytes], str] = {}
         self._n_tests = 0
@@ -92,7 +104,7 @@ class _Workbook:
         self._tests.page.set_column(0, 1, _WIDEST_COLUMN)
         for row, feature in enumerate(self._features, _FIRST_INPUT):
             self._write_input(row, feature)
-        first, lines = len(notes) + 2, self._listing.lines
+        first, lines = len(notes) + 2, self._contents.lines
         applied = self._write_card(notes, first)
         names, points, applies = (
             self._card.cells(first, len(lines), column) for column in (_FEATURE, _POINTS, _APPLIES)
@@ -104,20 +116,20 @@ class _Workbook:
             sheet.page.fit_to_pages(1, 0)
 
     def _write_input(self, row: int, feature: int) -> None:
-        listing, form, lookups = self._listing, self._form, self._lookups
-        slots, (slot, value) = listing.slots[feature], self._examples[feature]
-        form.put(row, 0, listing.name(feature))
+        contents, form, lookups = self._contents, self._form, self._lookups
+        slots, (slot, value) = contents.slots[feature], self._examples[feature]
+        form.put(row, 0, contents.name(feature))
         kind = "truth" if isinstance(value, bool) else "number"
         form.put(row, 1, value, self._style["text" if lookups.takes_text(feature) else kind])
         found = lookups.slot(feature, slots, form.cell(row, 1))
-        cell = self._add_test(f"Slot of {listing.name(feature)}", None, found, slot + 1)
+        cell = self._add_test(f"Slot of {contents.name(feature)}", None, found, slot + 1)
         self._slot_cells[feature] = cell
         remark = '""'
         if slots.edges is not None:
             rule = {"validate": "decimal", "criteria": ">=", "value": -1e307}
             rule["error_message"] = "Enter a number, or leave the cell empty."
             form.page.data_validation(row, 1, row, 1, rule)
-        elif not listing.encoding.style(feature).by_presence and lookups.levels(feature):
+        elif not contents.encoding.style(feature).by_presence and lookups.levels(feature):
             rule = {"validate": "list", "source": f"={lookups.choices(feature)}"}
             rule |= {"error_type": "warning", "error_message": "Training had no such level."}
             form.page.data_validation(row, 1, row, 1, rule)
@@ -142,9 +154,9 @@ class _Workbook:
     def _holds(self, feature: int, chosen: Bools) -> int:
         return int(chosen[self._examples[feature][0]])
 
-    def _write_card(self, notes: list[str], first: int) -> list[Line]:
+    def _write_card(self, notes: list[str], first: int) -> list[CardLine]:
         """Returns the lines that apply to the example."""
-        card, listing = self._card, self._listing
+        card, contents = self._card, self._contents
         for row, note in enumerate(notes):
             card.put(row, 0, note, None if row else self._style["title"])
         for column, name in enumerate(_CARD_COLUMNS):
@@ -158,16 +170,16 @@ class _Workbook:
             ]
             for top in ({}, {"top": 1, "top_color": "#BBBBBB"})
         )
-        segments = {node: self._segment(node) for node in listing.conditions}
+        segments = {node: self._segment(node) for node in contents.conditions}
         applied, rows, before = [], [], None
-        for row, line in enumerate(listing.lines, first):
+        for row, line in enumerate(contents.lines, first):
             styles = plain if before == (line.segment, line.feature) else ruled
             rows.append(self._cells(line, is_first=not before or before[0] != line.segment))
             for column, value in enumerate(rows[-1]):
                 card.put(row, column, value, styles[column])
             formula, applies = segments[line.segment]
             if line.feature is not None and line.slots is not None:
-                name = f"{listing.name(line.feature)}: {line.text}"
+                name = f"{contents.name(line.feature)}: {line.text}"
                 formula += "*" + self._test(line.feature, line.slots, name)
                 applies *= self._holds(line.feature, line.slots)
             card.formula(row, _APPLIES, formula, applies, styles[_APPLIES])
@@ -176,9 +188,9 @@ class _Workbook:
         self._lay_out_card(first, rows)
         return applied
 
-    def _cells(self, line: Line, is_first: bool) -> list[Any]:
-        rule = _clipped(self._listing.rules[line.segment]) if is_first else None
-        name = None if line.feature is None else self._listing.name(line.feature)
+    def _cells(self, line: CardLine, is_first: bool) -> list[Any]:
+        rule = _clipped(self._contents.rules[line.segment]) if is_first else None
+        name = None if line.feature is None else self._contents.name(line.feature)
         return [
             line.segment,
             rule,
@@ -190,7 +202,7 @@ class _Workbook:
         ]
 
     def _segment(self, node: int) -> tuple[str, int]:
-        conditions = self._listing.conditions[node]
+        conditions = self._contents.conditions[node]
         tests = [self._test(each.feature, each.slots, each.text) for each in conditions]
         holds = math.prod(self._holds(each.feature, each.slots) for each in conditions)
         return self._add_test(f"Segment {node}", None, "*".join(tests) or "1", holds), holds
@@ -208,9 +220,9 @@ class _Workbook:
         page.freeze_panes(first, 0)
         page.repeat_rows(first - 1)
 
-    def _write_form(self, applied: list[Line], given: str, names: str) -> None:
+    def _write_form(self, applied: list[CardLine], given: str, names: str) -> None:
         """Beside each value, the points that its feature gets in all segments."""
-        form, style, listing = self._form, self._style, self._listing
+        form, style, contents = self._form, self._style, self._contents
         form.put(0, 0, "Score an applicant", style["title"])
         form.put(_FIRST_INPUT - 2, 0, "Fill in the yellow cells. An empty cell is a missing value.")
         form.put_row(_FIRST_INPUT - 1, ["Feature", "Value", "Points", None], style["right heading"])
@@ -221,12 +233,14 @@ class _Workbook:
             own = f'{names}=""' if feature is None else f"EXACT({names},A{row + 1})"
             points = sum(line.points for line in applied if line.feature == feature)
             form.formula(row, 2, f"SUMPRODUCT(({own})*{given})", points)
-        widest = max((width(listing.name(j)) for j in self._features), default=0)
+        widest = max((width(contents.name(j)) for j in self._features), default=0)
         form.page.set_column(0, 0, min(max(widest, 18) + 3, _WIDEST_COLUMN))
         form.page.set_column(1, 3, 22)
         form.page.set_column(2, 2, 10)
 
-    def _write_score(self, applied: list[Line], total: str, origin: float, factor: float) -> None:
+    def _write_score(
+        self, applied: list[CardLine], total: str, origin: float, factor: float
+    ) -> None:
         form, score = self._form, sum(line.points for line in applied)
         if self._features:  # whose slots are the first tests
             slots = self._tests.cells(1, len(self._features), 2)
@@ -243,27 +257,153 @@ def _clipped(text: str) -> str:
     return text if len(text) <= _LONGEST_LABEL else text[:_LONGEST_LABEL] + " ..."
 
 
-def _example(listing: Listing, lookups: Lookups, feature: int) -> tuple[int, Any]:
+def _example(contents: CardContents, lookups: Lookups, feature: int) -> tuple[int, Any]:
     """A slot and a value in it: of the feature's commonest bin, where it has bins."""
-    slots = listing.slots[feature]
-    lines = [line for line in listing.lines if line.feature == feature]
+    slots = contents.slots[feature]
+    lines = [line for line in contents.lines if line.feature == feature]
     commonest = max(lines, key=lambda line: line.rows, default=None)
     slot = 0 if commonest is None or commonest.slots is None else int(np.argmax(commonest.slots))
     if slots.edges is None:
         values = lookups.levels(feature)
-        blank = listing.encoding.matchers[feature].null % len(slots)
+        blank = contents.encoding.matchers[feature].null % len(slots)
     else:
         ends = slots.edges.tolist()
         values, blank = [*ends, max(ends, default=0) + 1], len(slots) - 1
-    if slot >= len(values) or not _is_plain(values[slot], listing, feature):
+    if slot >= len(values) or not _is_plain(values[slot], contents, feature):
         return blank, None
     return slot, values[slot]
 
 
-def _is_plain(value: Any, listing: Listing, feature: int) -> bool:
+def _is_plain(value: Any, contents: CardContents, feature: int) -> bool:
     """Whether a value is surely read into the slot that it was taken from."""
-    slots = listing.slots[feature]
+    slots = contents.slots[feature]
     if slots.edges is None:
         return value != ""
-    codes = [*slots.special, *listing.encoding.number_reader(feature).missing_numbers]
+    codes = [*slots.special, *contents.encoding.number_reader(feature).missing_numbers]
     return value not in codes and abs(value) < 1e15 and clear_end(value) == value
+
+
+def clear_end(edge: float) -> float:
+    """An end just under a short number moves down, or that number would count as equal to it."""
+    if -_TINY < edge < 0:
+        return -_TINY
+    short = float(f"{edge:.12g}")
+    lowered = short - _APART * abs(short)
+    return lowered if lowered < edge < short else edge
+
+
+class Lookups:
+    """Lists, one below the other, of values with their slots."""
+
+    def __init__(self, sheet: Sheet, encoding: Encoding, heading: Any) -> None:
+        self._sheet, self._encoding, self._row = sheet, encoding, 1
+        sheet.put_row(0, ["Feature", "List", "Value", "Slot"], heading)
+        sheet.page.set_column(0, 2, 24)
+        sheet.page.freeze_panes(1, 0)
+
+    def choices(self, feature: int) -> str:
+        """The range of a drop-down."""
+        levels = self.levels(feature)
+        return self._list(feature, "choices", levels, range(1, len(levels) + 1))[0]
+
+    def levels(self, feature: int) -> list[Any]:
+        """As a cell holds them. Long integers are text, which keeps their digits."""
+        matcher = self._encoding.matchers[feature]
+        return matcher.known if matcher.are_numbers else list(map(str, matcher.known))
+
+    def takes_text(self, feature: int) -> bool:
+        matcher = self._encoding.matchers.get(feature)
+        return matcher is not None and not matcher.are_numbers
+
+    def slot(self, feature: int, slots: Slots, cell: str) -> str:
+        if self.takes_text(feature):
+            return self._of_text(feature, len(slots), cell)
+        if slots.edges is None:
+            matcher = self._encoding.matchers[feature]
+            codes, blank, otherwise = matcher.by_number, matcher.null, str(len(slots))
+        else:
+            codes = {x: slots.n_intervals + i for i, x in enumerate(slots.special.tolist())}
+            codes |= dict.fromkeys(self._encoding.number_reader(feature).missing_numbers, -1)
+            blank, otherwise = -1, "1"
+            if edges := list(map(clear_end, slots.edges.tolist())):
+                ends, _ = self._list(feature, "upper ends", edges, range(1, len(edges) + 1))
+                otherwise = f"1+SUMPRODUCT(--({ends}<{cell}*1))"
+        found = self._first(feature, "numbers", codes, len(slots), f"{{}}={cell}*1", otherwise)
+        return f'IF(TRIM({cell})="",{blank % len(slots) + 1},IF(ISTEXT({cell}),0,{found}))'
+
+    def _of_text(self, feature: int, n_slots: int, cell: str) -> str:
+        matcher, spaced = self._encoding.matchers[feature], cell
+        for space in SPACES.replace(" ", ""):
+            spaced = f'SUBSTITUTE({spaced},_xlfn.UNICHAR({ord(space)})," ")'
+        found = str(matcher.other % n_slots + 1)
+        for name, codes, key in [
+            ("in lower case", matcher.folded, f"LOWER(TRIM({spaced}))"),
+            ("without padding", matcher.squeezed, f"TRIM({spaced})"),
+            ("as typed", matcher.exact, cell),
+        ]:
+            found = self._first(feature, name, codes, n_slots, f"EXACT({{}},{key})", found)
+        return f"IF(ISBLANK({cell}),{matcher.null % n_slots + 1},{found})"
+
+    def _first(
+        self, feature: int, name: str, codes: Mapping[Any, int], n_slots: int, test: str, rest: str
+    ) -> str:
+        """The slot of the listed value that passes the ``test``, or else ``rest``."""
+        if not codes:
+            return rest
+        slots = [code % n_slots + 1 for code in codes.values()]
+        values, found = self._list(feature, name, list(codes), slots)
+        slot = f"SUMPRODUCT(MAX(({test.format(values)})*{found}))"
+        return f"IF({slot}>0,{slot},{rest})"
+
+    def _list(
+        self, feature: int, name: str, values: list[Any], slots: Sequence[int]
+    ) -> tuple[str, str]:
+        """Returns the ranges of the values and of their slots."""
+        first, sheet = self._row, self._sheet
+        for row, pair in enumerate(zip(values, slots, strict=True), first):
+            sheet.put_row(row, [self._encoding.labels[feature], name, *pair])
+        self._row += len(values)
+        return sheet.cells(first, len(values), 2), sheet.cells(first, len(values), 3)
+
+
+class Sheet:
+    def __init__(self, book: Any, name: str) -> None:
+        self.name, self.page = name, book.add_worksheet(name)
+
+    def put(self, row: int, column: int, value: Any, style: Any = None) -> None:
+        """None and NaN leave the cell empty."""
+        if isinstance(value, str):
+            self._put_text(row, column, value, style)
+        elif isinstance(value, bool):
+            self.page.write_boolean(row, column, value, style)
+        elif value is None or math.isnan(value):
+            self.page.write_blank(row, column, None, style)
+        else:
+            self.page.write_number(row, column, value, style)
+
+    def _put_text(self, row: int, column: int, text: str, style: Any) -> None:
+        if len(text) > _LONGEST_TEXT or _UNWRITABLE.search(text):
+            raise ValueError(
+                f"A spreadsheet cannot hold {text[:40]!r}: "
+                f"it is longer than {_LONGEST_TEXT:,} characters, or is not valid Unicode."
+            )
+        if text.startswith("<r>") and text.endswith("</r>"):  # which XlsxWriter takes for markup
+            self.page.write_rich_string(row, column, "<", "r", text[2:], *[style] * bool(style))
+        else:
+            self.page.write_string(row, column, text, style)
+
+    def put_row(self, row: int, values: list[Any], style: Any = None) -> None:
+        for column, value in enumerate(values):
+            self.put(row, column, value, style)
+
+    def formula(self, row: int, column: int, text: str, value: Any, style: Any = None) -> str:
+        """``value`` is shown by readers that do not calculate. Returns the cell's address."""
+        self.page.write_formula(row, column, f"={text}", style, value)
+        return self.cell(row, column)
+
+    def cell(self, row: int, column: int) -> str:
+        return f"{self.name}!{xl_rowcol_to_cell(row, column, True, True)}"
+
+    def cells(self, first: int, count: int, column: int) -> str:
+        last = xl_rowcol_to_cell(first + count - 1, column, True, True)
+        return f"{self.cell(first, column)}:{last}"

@@ -9,7 +9,7 @@ from reading_cases import fitted
 
 import lrtc
 from lrtc._data.bins import Bins
-from lrtc._explain.ranges import bins_text
+from lrtc._explain.phrases import bins_text
 
 BINS = Bins([30, 45.5, 60], [-999, 40])
 

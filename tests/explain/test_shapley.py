@@ -16,7 +16,7 @@ from scipy import sparse
 from shipping_cases import fitted, hard_rows, random_model
 
 import lrtc
-from lrtc._explain import patterns, shapley
+from lrtc._explain import shapley, summands
 
 
 def scores(model, X):
@@ -111,9 +111,9 @@ def test_a_path_of_more_features_than_a_word_has_bits():
 def test_little_memory_changes_nothing(monkeypatch):
     model, X = fitted(lrtc.LogisticModelTree, 3)
     expected = model.contributions(X, X[:21]).values
-    monkeypatch.setattr(patterns, "BACKGROUND_ROOM", 1)
+    monkeypatch.setattr(summands, "BACKGROUND_ROOM", 1)
     monkeypatch.setattr(shapley, "BACKGROUND_ROOM", 1)
-    monkeypatch.setattr(patterns, "_WEIGHTS_ROOM", 1)
+    monkeypatch.setattr(summands, "_WEIGHTS_ROOM", 1)
     np.testing.assert_allclose(model.contributions(X, X[:21]).values, expected, atol=1e-12)
 
 
