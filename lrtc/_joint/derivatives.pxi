@@ -1,8 +1,14 @@
-# A likelihood's gradient and Hessian as arrays, for callers that amend the solver's steps.
+# Gives Python a likelihood's gradient and Hessian as arrays.
+#
+# `_refit` uses them to add up sums over several tables, and to amend the solver's steps.
 
 
 def sums_at(Likelihood likelihood, values, bint with_hessians):
-    """Make one pass. Return the loss, its gradient, and the leaves' Hessians end to end or None."""
+    """Pass over the rows at `values`, and return (loss, gradient, hessians).
+
+    `values` and the gradient have shape (n_unknowns,). `hessians` is one flat array with the
+    Hessians of all leaves, or None if it was not asked for. The matrix's scores move to `values`.
+    """
     gradient = np.empty(likelihood.n_unknowns)
     cdef const double* given = doubles_of(values)
     cdef double* out = <double*>doubles_of(gradient)
@@ -16,7 +22,10 @@ def sums_at(Likelihood likelihood, values, bint with_hessians):
 
 
 def replace_hessians(Posterior posterior, hessians):
-    """Use the Hessians that `sums_at` gave for other rows, with the same segments and terms."""
+    """Overwrite the leaves' Hessians with a result of `sums_at`, or with a sum of such results.
+
+    They may come from other rows, but must be of the same segments and terms.
+    """
     if len(hessians) != copy_hessians(posterior.likelihood, NULL, NULL):
         raise ValueError("These Hessians are of other segments.")
     copy_hessians(posterior.likelihood, doubles_of(hessians), NULL)
@@ -42,9 +51,13 @@ cdef intp copy_hessians(Likelihood likelihood, const double* source, double* out
 
 
 def log_evidence(Posterior posterior, double dispersion, gradient):
-    """Twice the log marginal likelihood of the prior variances, less a constant.
+    """Return twice the log marginal likelihood of the prior variances, up to a constant.
 
-    It is that of the quadratic model at values of 0, where the loss has this `gradient`.
+    It uses the quadratic approximation of the loss at values of 0, where the loss has this
+    `gradient`. Let g and H be the gradient and Hessian over the dispersion, and V the diagonal
+    matrix of prior variances, which must be positive. The result is
+
+        g' (H + V^-1)^-1 g - log det(H + V^-1) - log det V.
     """
     cdef Likelihood likelihood = posterior.likelihood
     cdef intp j
@@ -65,9 +78,10 @@ def log_evidence(Posterior posterior, double dispersion, gradient):
 
 
 def step_matrix(Posterior posterior):
-    """The sparse matrix of the last step: the Hessian in nats, the prior precisions and damping.
+    """Return the matrix of the last Newton step, as a sparse (n_unknowns, n_unknowns) array.
 
-    Every variance must be positive, and a step must have been found.
+    It is the Hessian over the dispersion, plus the prior precisions and the damping on the
+    diagonal. Every variance must be positive, and a step must have been found.
     """
     cdef Likelihood likelihood = posterior.likelihood
     cdef intp i, j, b, place, size = likelihood.n_unknowns

@@ -1,8 +1,17 @@
-# What a joint model is fitted to, and what it consists of.
+# The data and the tree of a joint model, as the solver sees them.
 #
 # A `TermMatrix` holds the training rows by column, and a `Segment` is a node of the tree with its
-# coefficients. A split reorders the rows of its segment, so that every segment is a run of rows and
-# every pass reads memory in order.
+# coefficients. A split reorders the rows of its segment, so that every segment's rows are
+# contiguous and every pass reads memory in order.
+#
+# These words are used in all files of this folder:
+#
+# - An output is one of a row's scores. There is one per class with more than two classes, and
+#   otherwise just one.
+# - A position is a row's present index in the matrix. Its source row is its index in the input.
+# - A tile is a run of at most TILE_ROWS rows, which the kernels process together.
+# - A dense term is computed from a stored column. A listed term is stored as sparse entries by row.
+# - A candidate is a coefficient with a prior variance of 0, which is not in the model.
 
 
 TERM = np.dtype(
@@ -19,7 +28,7 @@ cdef dict LOSSES = {"squared": SQUARED, "logistic": LOGISTIC, "softmax": SOFTMAX
 
 
 cdef object enlarged(object array, intp n_used):
-    """A longer array of records, with the first `n_used` of these."""
+    """Return a longer array that starts with the first `n_used` records of `array`."""
     larger = np.empty(2 * n_used + 32, array.dtype)
     memcpy(cnp.PyArray_DATA(larger), cnp.PyArray_DATA(array), n_used * cnp.PyArray_ITEMSIZE(array))
     return larger
@@ -30,11 +39,12 @@ cdef object NO_COEFFICIENTS = np.empty(0, COEFFICIENT)
 
 @cython.final
 cdef class Segment:
-    """A node of a growing tree: `n_rows` rows of a `TermMatrix`, and their own coefficients.
+    """A node of a growing tree: `n_rows` rows of a `TermMatrix`, and the node's own coefficients.
 
-    The rows are those from `first` on or, for a split that is only on trial, the same places of
-    `positions`. `loss` is that of the last pass, before any division by the dispersion.
-    `constant_terms` flags, by term, those that were found to be constant in these rows.
+    The rows are the matrix's positions from `first` on. For a split that is only on trial, they are
+    `positions[first:first + n_rows]`. `loss` is the loss of the last pass, before any division by
+    the dispersion. `constant_terms` has a byte per term, which is 1 if the term is known to be
+    constant in these rows. `unsplit` holds the coefficients from before the node was split.
     """
 
     def __init__(self, intp first, intp n_rows, Segment parent=None, positions=None):
@@ -48,7 +58,7 @@ cdef class Segment:
 
     @property
     def rows(self):
-        """The segment's places in the matrix, as a slice."""
+        """The segment's positions in the matrix, as a slice."""
         return slice(self.span.first, self.span.first + self.span.n)
 
     @property
@@ -67,7 +77,7 @@ cdef class Segment:
         self.n_coefficients = len(records)
 
     def undo_split(self):
-        """Become a leaf again, with the coefficients that it had before the split."""
+        """Make this a leaf again, with the coefficients that it had before the split."""
         if self.children:
             self.children, self.coefficients = (), self.unsplit.copy()
 
@@ -80,7 +90,7 @@ cdef class Segment:
         return found
 
     def all_coefficients(self):
-        """Copy the records of all segments of `walk`. Also return the place of each one's owner."""
+        """Return a copy of all coefficients in this subtree, and each one's index into `walk()`."""
         cdef list segments = self.walk()
         cdef Segment segment
         cdef intp i, place, n = 0
@@ -97,20 +107,20 @@ cdef class Segment:
         return records, owners
 
     def reset_candidates(self):
-        """Leave every coefficient out of the model, with a slab that is yet to be given."""
+        """Turn every coefficient into a candidate. The next `Solver` gives each a new slab."""
         cdef intp i
         for i in range(self.n_coefficients):
             self.coefficient[i].variance = self.coefficient[i].slab = 0
 
     def add_intercepts(self, intp n_outputs, Role role, double slab):
-        """Add a candidate intercept for each output, free of charge."""
+        """Add a candidate intercept for each output, with a price of 0."""
         cdef intp k
         for k in range(n_outputs):
             self.append(0, k, 0, 1, role, 0).slab = slab
 
     @property
     def n_used(self):
-        """How many of its coefficients are in the model."""
+        """The number of its coefficients in the model. Those that share a value count once."""
         cdef intp i, count = 0
         for i in range(self.n_coefficients):
             count += self.coefficient[i].variance > 0 and self.coefficient[i].leader < 0
@@ -127,7 +137,7 @@ cdef class Segment:
 
     cdef Coefficient* append(self, intp term, intp output, double centre, double scale,
                              Role role, double price) except NULL:
-        """Add a candidate, which is not yet in the model."""
+        """Add a candidate, and return a pointer to it that is valid until the next one is added."""
         if self.n_coefficients == len(self.store):
             self.store = enlarged(self.store, self.n_coefficients)
             self.coefficient = <Coefficient*>cnp.PyArray_DATA(self.store)
@@ -137,13 +147,13 @@ cdef class Segment:
         return new
 
 
-cdef struct Copying:
+cdef struct Copying:  # the arguments of `copy_rows`
     void* matrix
     void* cells
     const int32_t* features
 
 
-cdef struct Parting:
+cdef struct Parting:  # the arguments of `move_rows`
     void* matrix
     intp first, n
     const int32_t* positions
@@ -151,15 +161,18 @@ cdef struct Parting:
 
 @cython.final
 cdef class TermMatrix(Workspace):
-    """The rows of `cells` with their terms, targets, weights and current scores.
+    """Holds the rows of `cells` with their terms, targets, weights and current scores.
 
-    `terms` are `TERM` records, of which the first is the intercept. These are the plain terms;
-    curves add more. Dense column j is feature `features[j]`, in which the values of `masked[j]`
-    count as missing. `entries` lists the other terms by row, as (start, term, value or None).
-    `offset` has shape (n_outputs, n_rows), and is added to every score.
+    - `terms` are the `TERM` records of the plain terms, starting with the intercept. Curves add
+      more terms later.
+    - Dense column j holds feature `features[j]`. The values in `masked[j]` count as missing.
+    - `entries` holds the listed terms in compressed sparse row form, as (start, term, value). The
+      values are None if all are 1, and `entries` is None if no term is listed.
+    - `is_single` says whether terms are multiplied in single precision.
+    - `offset` is added to the scores. It has shape (n_outputs, n_rows), by source row.
+    - `order` gives the source row at each position. Splits change it in place.
 
-    `order` gives the row of `cells` at each place; it may be given to start from. `scores` has
-    shape (n_outputs, n_rows).
+    The attribute `scores` has shape (n_outputs, n_rows), by position.
     """
 
     def __init__(self, Cells cells, targets, family, terms, features, masked, entries,
@@ -189,7 +202,8 @@ cdef class TermMatrix(Workspace):
             self.entries_per_row = self.entry_start[n] / <double>n
             self.entry_term, self.entry_value = ints_of(entries[1]), optional_doubles(entries[2])
 
-        # A tile may be read past the last row. An odd count of cache lines spreads the columns.
+        # A tile may be read past the last row. The stride is an odd number of cache lines, so
+        # that the columns do not compete for the same cache sets.
         self.stride = round_up(n, PADDING) + PADDING + 8
         self.columns = self.doubles(self.n_columns * self.stride)
         cdef Copying copying = Copying(<void*>self, <void*>cells, ints_of(features))
@@ -206,18 +220,18 @@ cdef class TermMatrix(Workspace):
         return self.term_store[: self.n_terms]
 
     def column(self, intp j):
-        """A dense column, in the matrix's order. It is valid as long as the matrix is."""
+        """Return a view of dense column `j`, by position. It must not outlive the matrix."""
         cdef cnp.npy_intp n = self.n_rows
         return cnp.PyArray_SimpleNewFromData(1, &n, cnp.NPY_FLOAT64, self.columns + j * self.stride)
 
     def dense_columns(self):
-        """All of them, as `column` gives each, with shape (n_columns, n_rows)."""
+        """Return a view of all dense columns, as `column` does, with shape (n_columns, n_rows)."""
         cdef cnp.npy_intp[2] shape = [self.n_columns, self.stride]
         padded = cnp.PyArray_SimpleNewFromData(2, shape, cnp.NPY_FLOAT64, self.columns)
         return padded[:, :self.n_rows]
 
     cdef intp add_term(self, Term term) except -1:
-        """Return the number of a ramp or point, after adding it if it is new."""
+        """Return the index of a ramp or point, after adding it if it is new."""
         cdef intp j
         for j in range(self.n_plain, self.n_terms):
             if (self.term[j].feature == term.feature and self.term[j].kind == term.kind
@@ -240,7 +254,11 @@ cdef class TermMatrix(Workspace):
         return len(features)
 
     def changeable_terms(self, Segment root):
-        """List the plain terms and the ramps in use. Of sparse columns, only those in use."""
+        """Return the indices of the terms that a node may change, in ascending order.
+
+        These are the plain terms and the ramps that the tree has. A column of a sparse matrix
+        counts only if the tree uses it.
+        """
         is_wanted = np.zeros(self.n_terms, bool)
         cdef char* wanted = <char*>cnp.PyArray_DATA(is_wanted)
         cdef const Coefficient* own
@@ -260,7 +278,10 @@ cdef class TermMatrix(Workspace):
         self.scores[:] = 0 if self.offset is None else self.offset[:, self.order]
 
     def sides(self, Segment segment, branch):
-        """Make the two children that `branch` gives, by listing their rows without moving them."""
+        """Return two trial children of `segment`, which list their rows without moving them.
+
+        `branch` has a value for each row of the segment: 0 for the left child, 1 for the right.
+        """
         cdef const int32_t* side = ints_of(branch)
         cdef intp i, n_left = 0, first = segment.span.first, n = segment.span.n
         positions = np.empty(n, np.int32)
@@ -286,7 +307,10 @@ cdef class TermMatrix(Workspace):
         return left, right
 
     def partition(self, Segment segment):
-        """Move the rows of a segment, so that each of the children from `sides` is a run."""
+        """Reorder a segment's rows so that those of each child are contiguous.
+
+        The children must come from `sides`. After this call they are no longer on trial.
+        """
         cdef Segment child = segment.children[0]
         cdef Parting parting = Parting(<void*>self, segment.span.first, segment.span.n,
                                        child.span.positions)
@@ -301,7 +325,10 @@ cdef class TermMatrix(Workspace):
             child.positions = None
 
     cdef Tile read_tile(self, Span rows, intp stride, double* memory) noexcept nogil:
-        """Copy targets, weights and scores to `memory`, of (2 + n_outputs) * stride doubles."""
+        """Copy the targets, weights and scores of `rows` to `memory`, and return them as a tile.
+
+        `memory` holds (2 + n_outputs) * stride doubles. The padding rows get a weight of 0.
+        """
         cdef intp k, n = round_up(rows.n, PADDING)
         cdef double* weight = memory + stride
         copy_padded(memory, self.target, rows)
@@ -317,7 +344,10 @@ cdef class TermMatrix(Workspace):
 
     cdef void read_terms(self, Span rows, const int32_t* terms, const double* shifts, intp n_terms,
                          const Precision* precision, intp stride, char* out) noexcept nogil:
-        """Write dense terms less their shifts, a term every `stride` numbers, for a tile's rows."""
+        """Write the values of dense `terms`, minus their `shifts`, for the rows of one tile.
+
+        `out` has shape (n_terms, stride), in the given `precision`. The intercept is not shifted.
+        """
         cdef double[TILE_ROWS] gathered
         cdef intp j, column = -1, n = round_up(rows.n, PADDING)
         cdef const double* x = gathered
@@ -343,13 +373,16 @@ cdef class TermMatrix(Workspace):
             out += stride * precision.item_size
 
     cdef double value_at(self, intp term, intp position) noexcept nogil:
-        """Of a term that has a column to read, other than the intercept."""
+        """Return a term's value in one row. The term must have a column to read."""
         cdef const Term* own = self.term + term
         return value_of(own, self.columns[column_to_read(own) * self.stride + position])
 
 
 def level_totals(Cells cells, weights, features, firsts, intp n_levels):
-    """Return the weight of each level. Those of `features[j]` are numbered from `firsts[j]`."""
+    """Return the total weight of each level, with shape (n_levels,).
+
+    The levels of `features[j]` are numbered from `firsts[j]`.
+    """
     cdef const int32_t* feature = ints_of(features)
     cdef const int32_t* first = ints_of(firsts)
     cdef const double* weight = optional_doubles(weights)
@@ -364,8 +397,9 @@ def level_totals(Cells cells, weights, features, firsts, intp n_levels):
 
 
 def level_entries(Cells cells, features, firsts, is_listed, intp first_term):
-    """Return the `entries` of the levels that are listed. They are numbered as in `level_totals`,
-    and the first is the term `first_term`.
+    """Return the `entries` of a `TermMatrix` for the levels that `is_listed` marks.
+
+    Levels are numbered as in `level_totals`, and level i is the term `first_term + i`.
     """
     cdef const int32_t* feature = ints_of(features)
     cdef const int32_t* first = ints_of(firsts)
@@ -386,6 +420,7 @@ def level_entries(Cells cells, features, firsts, is_listed, intp first_term):
 
 
 cdef inline void copy_padded(double* out, const double* values, Span rows) noexcept nogil:
+    """Copy the `values` of `rows` to `out`, and pad with zeros to a multiple of PADDING."""
     cdef intp i
     if rows.positions:
         for i in range(rows.n):
@@ -396,6 +431,7 @@ cdef inline void copy_padded(double* out, const double* values, Span rows) noexc
 
 
 cdef double* gathered(double* out, const double* values, const int32_t* rows, intp n) noexcept:
+    """Fill `out` with `values[rows]`, and return it."""
     cdef intp i
     for i in range(n):
         out[i] = values[rows[i]]
@@ -404,7 +440,10 @@ cdef double* gathered(double* out, const double* values, const int32_t* rows, in
 
 cdef void copy_rows(void* context, intp first, intp end, double* sums,
                     double* scratch) noexcept nogil:
-    """Transpose a few rows at a time, which stay in the cache for all columns."""
+    """Fill positions `first` to `end - 1` of the dense columns from the cells.
+
+    The cells are stored by row. So this copies 64 rows at a time, which stay in the cache.
+    """
     cdef Copying* own = <Copying*>context
     cdef intp i, j, start
     cdef const int32_t* source = (<TermMatrix>own.matrix).source
@@ -425,6 +464,7 @@ ctypedef fused number:
 
 
 cdef inline void reorder(number* values, const Parting* own, number* scratch) noexcept nogil:
+    """Put one segment's part of `values` in the order of `positions`. NULL is skipped."""
     cdef intp i
     if values:
         for i in range(own.n):
@@ -434,7 +474,10 @@ cdef inline void reorder(number* values, const Parting* own, number* scratch) no
 
 cdef void move_rows(void* context, intp first, intp end, double* sums,
                     double* scratch) noexcept nogil:
-    """Reorder some of the arrays: the order, target and weight, the scores, and the columns."""
+    """Reorder the matrix's arrays `first` to `end - 1`, as one task of `partition`.
+
+    The arrays are numbered in this order: source rows, targets, weights, scores, dense columns.
+    """
     cdef Parting* own = <Parting*>context
     cdef void* matrix = own.matrix
     cdef intp j, n_outputs = (<TermMatrix>matrix).n_outputs

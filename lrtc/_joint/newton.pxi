@@ -17,12 +17,16 @@ cdef enum:
 
 
 cdef class Newton(Workspace):
-    """A subclass supplies the loss, by the first four methods, and decides when to stop.
+    """Takes Newton steps on a loss that a subclass supplies. The subclass decides when to stop.
 
-    A step is `record`, `estimate_decrement` and `find_step`, and then `step_without_rows` or
-    `search_line`. `is_exact` says that `solve` inverts the Hessian, and does not just approximate
-    that. `rounding` is the relative error of the loss, and `total_curvature` the Hessian's sum
-    over the intercepts.
+    A subclass implements `sum_rows`, `multiply`, `factorise` and `solve`. For each step it calls
+    `record`, `estimate_decrement` and `find_step`, and then `step_without_rows` or `search_line`.
+    It also sets these attributes:
+
+    - `is_quadratic` says that the Hessian never changes.
+    - `is_exact` says that `solve` inverts the Hessian itself, and not an approximation.
+    - `rounding` is the relative error of the loss.
+    - `total_curvature` is the sum of the Hessian's diagonal over the intercepts.
     """
 
     cdef int sum_rows(self, const double* values, bint with_hessian) except -1 nogil:
@@ -31,7 +35,7 @@ cdef class Newton(Workspace):
             raise NotImplementedError
 
     cdef int multiply(self, const double* direction, double* product) except -1 nogil:
-        """Multiply by the Hessian of the loss."""
+        """Write the Hessian of the loss times `direction` to `product`."""
         with gil:
             raise NotImplementedError
 
@@ -41,7 +45,7 @@ cdef class Newton(Workspace):
             raise NotImplementedError
 
     cdef void solve(self, const double* right, double* out) noexcept nogil:
-        """Apply the inverse Hessian of the objective. Coefficients that are held get 0."""
+        """Write the objective's inverse Hessian times `right` to `out`. Held entries get 0."""
 
     cdef int allocate(self, intp n, bint has_costs) except -1 nogil:
         """Make room for `n` coefficients, which start at 0 without any penalty."""
@@ -56,13 +60,13 @@ cdef class Newton(Workspace):
         return 0
 
     cdef int evaluate(self, const double* values, bint with_hessian) except -1 nogil:
-        """Pass over the rows."""
+        """Call `sum_rows`, and note that the loss now comes from the rows."""
         self.sum_rows(values, with_hessian)
         self.summed_loss, self.is_summed = self.loss, True
         return 0
 
     cdef double objective(self, const double* values) noexcept nogil:
-        """The last loss, plus the penalty of `values`."""
+        """Return the last computed loss over the dispersion, plus the penalty of `values`."""
         cdef intp j
         cdef double total = 0
         for j in range(self.n):
@@ -74,7 +78,10 @@ cdef class Newton(Workspace):
         return self.loss / self.dispersion + total
 
     cdef double find_descent(self) noexcept nogil:
-        """Set `descent`, and return its norm. With costs, this decides what is held."""
+        """Set `descent` to minus the gradient of the objective, and return its norm.
+
+        With lasso costs, this also holds each coefficient at 0 whose slope is under its cost.
+        """
         cdef intp j
         cdef double slope, over_dispersion = 1 / self.dispersion
         cdef double* descent = self.descent
@@ -93,7 +100,7 @@ cdef class Newton(Workspace):
         return sqrt(simd.dot(descent, descent, self.n))
 
     cdef int record(self) except -1 nogil:
-        """Find the descent, and add the present state to the history."""
+        """Call `find_descent`, and add the penalised loss and its gradient's norm to `history`."""
         cdef double* larger
         cdef intp n = self.n_records
         if n % RECORDS_AT_ONCE == 0 and not n & (n - 1):  # it is full at each power of two
@@ -112,9 +119,11 @@ cdef class Newton(Workspace):
         return [(self.records[2 * i], self.records[2 * i + 1]) for i in range(self.n_records)]
 
     cdef double estimate_decrement(self) except? -1 nogil:
-        """Begin a step from the `descent`. Return twice the gain that the factor promises.
+        """Start a step, and return d' M^-1 d for the `descent` d and the factored matrix M.
 
-        Coefficients that are held go to 0, and the others make up for them.
+        That estimates the Newton decrement, which is twice the gain of the step. The step moves
+        held coefficients to 0, so d first allows for that move. `find_step` continues from the
+        vectors that this leaves in `scratch`.
         """
         cdef intp j, n = self.n
         cdef double* residual = self.scratch
@@ -132,9 +141,11 @@ cdef class Newton(Workspace):
         return self.estimate
 
     cdef double find_step(self, double forcing, intp most_products) except? -1 nogil:
-        """Finish the `step` by conjugate gradients, and return its Newton decrement.
+        """Finish `step` by preconditioned conjugate gradients, and return its Newton decrement.
 
-        They stop once `forcing` of the estimate is left. An exact factor needs only one round.
+        The iterations stop after `most_products` products with the Hessian, or when the decrement
+        left to gain is at most `forcing` times the first estimate. An exact factor needs one
+        iteration. This also sets `product` to the Hessian of the loss times the step.
         """
         cdef intp i, j, n = self.n
         cdef double* residual = self.scratch
@@ -172,13 +183,19 @@ cdef class Newton(Workspace):
         return simd.dot(step, solved, n)
 
     cdef double typical_move(self, double decrement) noexcept nogil:
-        """How far a step with this decrement moves a typical score, and so ages the Hessian."""
+        """Return the root mean square change of the scores in a step with this decrement.
+
+        Callers use it to tell when the Hessian is out of date, so it is 0 for a quadratic loss.
+        """
         if self.is_quadratic:
             return 0
         return sqrt(max(decrement, 0) / (self.total_curvature + 1e-300))
 
     cdef bint step_without_rows(self) noexcept nogil:
-        """Take the step of a quadratic loss by its Hessian alone. False if it needs a pass."""
+        """Try to take the step without a pass over the rows, and return whether it was taken.
+
+        For a quadratic loss without lasso costs, the Hessian gives the new loss and gradient.
+        """
         cdef intp j
         cdef double* values = self.values
         cdef double* gradient = self.gradient
@@ -186,7 +203,7 @@ cdef class Newton(Workspace):
             return False
         cdef double loss = (self.loss + simd.dot(self.step, gradient, self.n)
                             + max(simd.dot(self.step, self.product, self.n), 0) / 2)
-        # A loss that falls a hundredfold has lost its digits, and must be summed again.
+        # After a hundredfold fall, cancellation makes this loss inaccurate, so it is summed again.
         if not loss > self.summed_loss / 100:
             return False
         self.loss, self.is_summed = loss, False
@@ -196,9 +213,10 @@ cdef class Newton(Workspace):
         return True
 
     cdef double search_line(self, double allowed, bint with_hessian) except? -1 nogil:
-        """Take the step, halved until the objective is at most `allowed`. Return its length.
+        """Take the step, halved until the objective is at most `allowed`.
 
-        The Hessian is measured, if that is asked, only after the whole step.
+        Returns the share of the step that was taken. `with_hessian` measures the Hessian at the end
+        of the whole step, and not at a shorter one.
         """
         cdef double* moved = self.scratch
         cdef double length = 1
@@ -212,9 +230,10 @@ cdef class Newton(Workspace):
         return length
 
     cdef double extend_step(self, double decrement) except? -1 nogil:
-        """After a whole step, go on if the objective still falls steeply. Return the new length.
+        """Lengthen a whole step that was just taken, if the objective still falls steeply.
 
-        Nearly separable classes flatten the loss, so that every Newton step falls short.
+        Returns the total length, which is 1 if the step stays as it was. Nearly separable classes
+        flatten the loss, so that every Newton step falls short.
         """
         cdef double* moved = self.scratch
         if self.cost_up or not decrement > 1:
@@ -233,7 +252,7 @@ cdef class Newton(Workspace):
         return 1
 
     cdef void _move(self, double length, double* out) noexcept nogil:
-        """Write the values after that much of the step. Any with a cost stops at 0."""
+        """Write `values + length * step` to `out`. A coefficient with a cost stops at 0."""
         cdef intp j
         cdef double side
         for j in range(self.n):

@@ -1,7 +1,8 @@
-# Learns how large coefficients tend to be, and how noisy the target is: empirical Bayes.
+# Learns the prior variances of the coefficients and the residual variance, by empirical Bayes.
 #
-# A coefficient's slab is the variance of its prior if it were free of charge. Selection then gives
-# it that variance, a smaller one, or none.
+# A coefficient's slab is the prior variance that it would have at a price of 0. The selection in
+# `posterior.pxi` then gives it that variance, a smaller one, or 0. See "Learning the variances" in
+# docs/method.md.
 
 
 cdef double[FIXED] START_VARIANCES = method.START_VARIANCES
@@ -14,16 +15,17 @@ cdef double NO_VARIANCE = 1e-12
 
 cdef enum:
     SCORING_STEPS = 4
-    LARGEST_FALL = 4  # of a shared variance in one update, since correlated terms hide each other
+    # The most that one update may divide a shared variance by. Correlated terms hide each other.
+    LARGEST_FALL = 4
 
 
 @cython.final
 cdef class Priors(Workspace):
-    """The state that all solves of one fit share.
+    """Holds the prior variances and the dispersion, which all solvers of one fit share.
 
-    `unit` multiplies the starting variances, and `n_groups` counts the groups of the terms. No
-    price counts as lower than `least_price`. `price_factor` multiplies the prices of curves,
-    changes and splits.
+    `unit` multiplies the starting variances, `total_weight` is the weight of all rows, and
+    `n_groups` is the number of groups of terms. Selection raises every price to at least
+    `least_price`. `price_factor` multiplies the prices of curves, changes and splits.
     """
 
     def __init__(self, double unit, double total_weight, intp n_groups, double price_factor=1):
@@ -44,7 +46,7 @@ cdef class Priors(Workspace):
 
     @property
     def variances(self):
-        """By role."""
+        """The learnt variance of each `Role` except FIXED, as a list."""
         return self.variance
 
     @variances.setter
@@ -52,17 +54,22 @@ cdef class Priors(Workspace):
         self.variance = values
 
     cdef void update_dispersion(self) noexcept nogil:
-        """The residual variance, allowing for the coefficients in use.
+        """Estimate the residual variance as 2 loss / (total_weight - n_used).
 
-        Many coefficients can fit any target. So each beyond one for two rows is taken to hide
-        as much as one row of the target varies.
+        With very many coefficients, that formula breaks down, because they can fit any target. So
+        each coefficient beyond half the weight adds the target's variance, 1, to the numerator. It
+        also raises the denominator by 1 instead of lowering it.
         """
         cdef double excess = max(self.n_used - self.total_weight / 2, 0)
         cdef double freedom = self.total_weight - self.n_used + 2 * excess
         self.dispersion = max((2 * self.loss + excess) / freedom, LEAST_DISPERSION)
 
     cdef bint give_slabs(self, Unknowns unknowns) noexcept nogil:
-        """Start each new candidate from its role's variance. Return whether any is one of many."""
+        """Give each coefficient without a slab the variance of its role.
+
+        A child's intercept gets twice the variance of a change. Returns whether any of these
+        coefficients is pooled, which means that it shares one variance with a large group.
+        """
         cdef intp j
         cdef bint has_many = False
         cdef Coefficient* own
@@ -77,8 +84,10 @@ cdef class Priors(Workspace):
         return has_many
 
     cdef void learn(self, Unknowns unknowns) noexcept nogil:
-        """MacKay's update. Each slab is drawn toward its group's variance, and that toward
-        its role's.
+        """Update the variance of each role and the slab of each coefficient, by MacKay's rule.
+
+        The coefficients' curvatures and slopes must be current. Each slab is shrunk toward the
+        variance of its group, that toward the variance of its role, and that toward its start.
         """
         cdef intp j, role
         cdef Coefficient* own
@@ -86,6 +95,7 @@ cdef class Priors(Workspace):
         cdef double* of_group
         cdef const Term* term
         cdef double square, freedom, above
+        # `sums` has a square and a freedom for each group and role, and then for each role.
         fill(self.sums, 2 * FIXED * (self.n_groups + 1), 0)
         for j in range(unknowns.n):
             own, term = unknowns.coefficient[j], unknowns.term
@@ -114,10 +124,14 @@ cdef class Priors(Workspace):
         self.learn_of_many(unknowns)
 
     cdef void learn_of_many(self, Unknowns unknowns) noexcept nogil:
-        """Give each group of many base terms one variance: what they vary beyond their noise.
+        """Estimate one variance v for each pooled group of base terms, and set their slabs.
 
-        It is found by Fisher scoring, since MacKay's update takes dozens of steps to switch off a
-        column of noise. A term that stands out more than any would by chance keeps its effect.
+        With slopes q, curvatures s and u = 1 / (1 + s v), a step of Fisher scoring is
+
+            v = sum(u^2 (q^2 - s)) / sum(u^2 s^2).
+
+        The last step subtracts one standard error. MacKay's update would take dozens of steps to
+        switch off a column of noise. A term that stands out beyond chance gets a larger slab.
         """
         cdef intp j, step, group, n_pooled = 0
         cdef Coefficient* own
@@ -125,6 +139,7 @@ cdef class Priors(Workspace):
         cdef double* sums
         cdef double shrink
         cdef bint counts_events
+        # `sums` has four numbers per group: v, its numerator, its denominator, and the term count.
         for group in range(self.n_groups):
             self.sums[4 * group], self.sums[4 * group + 3] = self.variance[<intp>BASE], 0
         for step in range(SCORING_STEPS):
@@ -167,7 +182,11 @@ cdef inline bint is_pooled(const Coefficient* own, const Term* term) noexcept no
 
 
 cdef inline (double, double) evidence_of(const Coefficient* own) noexcept nogil:
-    """A ridge estimate's square and its degrees of freedom, or zeros for a failed candidate."""
+    """Return the square of a coefficient's ridge estimate, and its degrees of freedom.
+
+    With slope q, curvature s and slab v, these are (q v / (1 + s v))^2 and s v / (1 + s v). Both
+    are 0 for a candidate, unless it is a plain term of the base.
+    """
     cdef double shrunk = own.slab / (1 + own.curvature * own.slab)
     if not own.variance and own.role != BASE:
         return 0, 0
@@ -176,12 +195,17 @@ cdef inline (double, double) evidence_of(const Coefficient* own) noexcept nogil:
 
 cdef inline double drawn_toward(double above, double pull, double square,
                                 double freedom) noexcept nogil:
+    """Return the variance square / freedom, shrunk toward `above` with the weight `pull`."""
     return (square + pull * above) / (freedom + pull)
 
 
 cdef inline double excess_variance(const Coefficient* own, double shared, double n_terms,
                                    bint counts_events) noexcept nogil:
-    """What one of many terms adds to the `shared` variance, if its deviance is beyond chance."""
+    """Return the variance that one of `n_terms` pooled terms gets on top of the `shared` one.
+
+    It is estimate^2 (1 - chance / deviance), or 0 if that is negative. Here `chance` is about the
+    largest deviance that so many terms would reach under the shared variance alone.
+    """
     if own.curvature < 1e-9:
         return 0
     cdef double estimate = own.slope / own.curvature, deviance = estimate * own.slope

@@ -1,3 +1,8 @@
+# Declares the records and classes of `solver.pyx` that other compiled modules use.
+#
+# `matrix.pxi` defines `Segment` and `TermMatrix`, `priors.pxi` defines `Priors`, and `newton.pxi`
+# defines `Newton`. `Term` and `Coefficient` must match the NumPy types in `matrix.pxi`.
+
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
@@ -24,7 +29,7 @@ cpdef enum Role:  # which coefficients share a prior variance
 
 
 cdef enum:
-    PADDING = 16  # rows, to a multiple of which a tile is filled up
+    PADDING = 16  # a tile is padded to a multiple of this many rows
 
 
 # A ramp is clip((x - low) / (high - low), floor, ceiling). An indicator is x == low.
@@ -32,24 +37,24 @@ cdef struct Term:
     double low, high, floor, ceiling
     double fill  # the x that stands in for a missing number
     int32_t feature, kind
-    # Among the dense ones. If the term's entries are listed it is -1, or else -2 - j for a level
-    # that can also be read from the codes in dense column j.
+    # The dense column that the term is computed from. A listed (sparse) term has -1, or -2 - j if
+    # it is a level that can also be read from the codes in dense column j.
     int32_t column
-    int32_t group  # of terms whose coefficients are likely of one size: as a rule, its feature
-    int32_t is_one_of_many  # so that the group has one variance
-    int32_t sign  # that its coefficients must have, or 0
+    int32_t group  # terms of one group have similar prior variances; usually it is the feature
+    int32_t is_one_of_many  # whether the group is so large that its terms share one variance
+    int32_t sign  # the sign that its coefficients must have, or 0 for any
 
 
-# It adds value * (term - centre) / scale to one output of the rows of a segment.
+# A coefficient adds value * (term - centre) / scale to one output of the rows of a segment.
 cdef struct Coefficient:
     double value, centre, scale
     double variance  # of its normal prior; 0 leaves it out of the model
-    double slab  # the variance that it would have if it were free of charge
+    double slab  # the variance that it would have at a price of 0
     double price  # the squared z-score that it must reach
     double curvature, slope  # of the log-likelihood at 0, once all other coefficients have adapted
     double precision  # of its value, if no other coefficient moves
     int32_t term, output, role
-    int32_t leader  # the term whose coefficient in this segment and output it shares, or -1
+    int32_t leader  # the term whose value it shares, or -1; see `Likelihood._list_unknowns`
 
 
 # Rows of a `TermMatrix`: `n` of them from `first` on, or those that `positions` lists.
@@ -85,7 +90,8 @@ cdef class TermMatrix(Workspace):
     cdef readonly intp n_rows, n_outputs, n_terms, n_plain
     cdef readonly object order, scores, offset
     cdef readonly bint has_dispersion, is_single
-    cdef public double log_odds  # of the second of two classes, if effects are bounded; or NaN
+    # The log-odds of the second of two classes, or NaN if the effects of indicators have no limit.
+    cdef public double log_odds
     cdef readonly double rounding  # the relative error of a sum
     cdef object term_store
     cdef Term* term
@@ -97,7 +103,7 @@ cdef class TermMatrix(Workspace):
     cdef double* weight  # NULL if all are 1
     cdef double* score
     cdef double* classes
-    cdef int32_t* source
+    cdef int32_t* source  # the data of `order`: the source row at each position
     cdef const int64_t* entry_start  # by source row; NULL if no term is listed
     cdef double entries_per_row
     cdef const int32_t* entry_term
@@ -115,11 +121,12 @@ cdef inline intp position_of(Span rows, intp i) noexcept nogil:
 
 
 cdef inline Span part_of(Span rows, intp first, intp most) noexcept nogil:
+    """Return at most `most` of `rows`, starting with their row number `first`."""
     return Span(rows.first + first, min(most, rows.n - first), rows.positions)
 
 
 cdef inline intp column_to_read(const Term* term) noexcept nogil:
-    """The dense column from which a term can be computed, or -1."""
+    """Return the dense column from which a term can be computed, or -1 if there is none."""
     return term.column if term.column >= 0 else -2 - term.column
 
 
@@ -128,12 +135,14 @@ cdef inline bint is_indicator(const Term* term) noexcept nogil:
 
 
 cdef inline Ramp ramp_of(const Term* term, double shift) noexcept nogil:
+    """Return the kernels' form of a ramp minus `shift`. Halved values cannot overflow."""
     cdef double half_low = term.low / 2, factor = 1 / (term.high / 2 - half_low)
     return Ramp(half_low, factor, term.floor, term.ceiling, (term.fill / 2 - half_low) * factor,
                 shift)
 
 
 cdef inline double value_of(const Term* term, double x) noexcept nogil:
+    """Return the value of a term where its feature is `x`, which is NaN if missing."""
     cdef Ramp ramp
     if term.kind == INTERCEPT:
         return 1
@@ -154,7 +163,7 @@ cdef struct Unknowns:  # the coefficients that are being fitted
 @cython.final
 cdef class Priors(Workspace):
     cdef double[FIXED] variance  # by role
-    cdef double[FIXED] start  # what those are drawn toward
+    cdef double[FIXED] start  # by role: the value that the variance is shrunk toward
     cdef readonly double unit, total_weight
     cdef public double dispersion, least_price, price_factor
     cdef double loss  # of the whole model
@@ -182,13 +191,14 @@ cdef class Newton(Workspace):
     cdef double* precision
     cdef double* cost_up  # NULL if there is no lasso and no bound
     cdef double* cost_down
-    cdef char* is_held  # at 0
+    cdef char* is_held  # whether the coefficient is held at 0
     cdef double* damping  # more curvature, which only shortens steps
     # The loss.
     cdef double loss, summed_loss, dispersion, rounding, total_curvature
-    cdef bint is_quadratic, is_exact, is_summed
-    cdef double estimate
-    cdef double* records
+    cdef bint is_quadratic, is_exact
+    cdef bint is_summed  # whether `loss` comes from a pass over the rows at `values`
+    cdef double estimate  # the result of `estimate_decrement`
+    cdef double* records  # the pairs of `history`
     cdef intp n_records
     cdef readonly bint converged
 

@@ -48,11 +48,14 @@ cdef enum:
 
 @cython.final
 cdef class Solver(Newton):
-    """Moves the coefficients of `tops` and of the segments below them; all others stay as they are.
+    """Fits the coefficients of the segments `tops` and of all segments below them.
 
-    The matrix's scores follow. They must include these coefficients' values, unless they are
-    `unscored`. After a method returns, `history` has the penalised loss and the norm of its
-    gradient at each step, and `converged` says whether the steps ended by themselves.
+    All other coefficients stay as they are. The solver keeps the matrix's scores up to date. At the
+    start, the scores must include the values of the fitted coefficients, or none of them if
+    `unscored` is true. `ties_outputs` keeps the Hessian's entries between classes at any cost.
+
+    After a fit, `history` has the penalised loss and the norm of its gradient at each step, and
+    `converged` says whether the tolerance was met.
     """
 
     cdef Likelihood likelihood
@@ -60,9 +63,9 @@ cdef class Solver(Newton):
     cdef object guide
     cdef Priors priors
     cdef Unknowns unknowns
-    cdef double other_loss  # of the rows outside these segments
-    cdef double drift  # of a typical score, since the Hessian was measured
-    cdef intp n_other
+    cdef double other_loss  # the loss of the rows outside these segments
+    cdef double drift  # how far a typical score has moved since the Hessian was measured
+    cdef intp n_other  # the number of coefficients in use outside these segments
     cdef intp effort  # multiplies the work of conjugate gradients
     cdef bint is_whole, has_begun, has_new_groups
 
@@ -84,10 +87,11 @@ cdef class Solver(Newton):
 
     def fit(self, intp n_updates, double tol, intp max_steps, bint selects=True,
             double share=0):
-        """Take steps until the Newton decrement is under `tol` nats, plus a `share` of the loss.
+        """Take at most `max_steps` Newton steps, and write the values to the coefficients.
 
-        If it `selects`, the first step does so with the slabs as they are. Then, near the optimum,
-        `n_updates` steps learn the slabs and select again.
+        The fit has converged when the Newton decrement is under `tol` nats plus `share` times the
+        objective. If `selects` is true, the first step selects coefficients under the present
+        slabs. Near the optimum, each of `n_updates` steps learns the slabs and selects again.
         """
         cdef intp n_steps = 0
         cdef double decrement = INFINITY, previous, length, start, enough
@@ -106,7 +110,7 @@ cdef class Solver(Newton):
                 # Between strongly tied classes, conjugate gradients stop too soon to make headway.
                 if not n_updates and previous / 2 < decrement < NEAR_DECREMENT:
                     self.effort = min(2 * self.effort, MOST_EFFORT)
-                    # A few scores can move far while the typical one stays, and age the Hessian.
+                    # A few scores can move far while the typical one stays, so renew the Hessian.
                     self.drift = 0 if self.is_quadratic else INFINITY
                 start = self.objective(self.values)
                 enough = tol + share * start
@@ -128,13 +132,19 @@ cdef class Solver(Newton):
             self._update_dispersion()
 
     def fit_with(self, guide):
-        """Take steps without selection, as `guide` amends them, until it stops them.
+        """Take Newton steps without selection, and let `guide` amend or stop each one.
 
-        After each pass, `guide.amend_sums(values, gradient, loss)` returns the loss to use, and
-        may overwrite the gradient. `guide.start(gradient)` may then set the variances, once.
-        `guide.amend_step(values, gradient, step)` may overwrite a step, and returns whether to
-        take it. It is taken in full if `guide.skips_line_search`, and the Hessian is measured after it if
-        `guide.refreshes_hessian`. The coefficients' records keep their values.
+        The guide works on views of the solver's own arrays, and has these members:
+
+        - `amend_sums(values, gradient, loss)` is called after each pass over the rows. It returns
+          the loss to use, and may overwrite the gradient.
+        - `start(gradient)` is called once, after the first pass. It may set the prior variances.
+        - `amend_step(values, gradient, step)` may overwrite the step. It returns True to take the
+          step, or False to end the fit.
+        - `skips_line_search` says to take the step in full.
+        - `refreshes_hessian` says to measure the Hessian again after the step.
+
+        The values are not written to the coefficients' records.
         """
         cdef double start
         values, gradient = self._view(self.values), self._view(self.gradient)
@@ -160,9 +170,10 @@ cdef class Solver(Newton):
         return np.asarray(<double[:self.n]>vector)
 
     def describe(self, double least_z=0):
-        """Record each coefficient's curvature and slope, and leave out any under `least_z`.
+        """Record each coefficient's curvature and slope, and drop the weak coefficients.
 
-        That is a squared z-score. Values do not move, so `fit` must follow if any were left out.
+        A coefficient is weak if its squared z-score is under `least_z`. No value moves, so `fit`
+        must follow if any were dropped.
         """
         with nogil:
             self._begin()
@@ -172,9 +183,10 @@ cdef class Solver(Newton):
             self.posterior.visit(DROP if least_z else DESCRIBE, least_z)
 
     def predicted_gain(self):
-        """Select among candidates on the quadratic model, and return what they would gain, in nats.
+        """Select coefficients on the quadratic approximation, and return the loss's drop in nats.
 
-        Nothing moves, and the shared priors are only read. The selected ones keep their variances.
+        The drop is that of one Newton step, which is not taken. The selected coefficients keep
+        their new variances, and the shared `Priors` are only read.
         """
         cdef double gain = 0
         cdef intp j
@@ -188,6 +200,7 @@ cdef class Solver(Newton):
         return gain / self.priors.dispersion
 
     cdef int _begin(self) except -1 nogil:
+        """Make the first pass over the rows, unless it has been made already."""
         if self.has_begun:
             return 0
         self.has_begun = True
@@ -210,6 +223,7 @@ cdef class Solver(Newton):
         return 0
 
     cdef int sum_rows(self, const double* values, bint with_hessian) except -1 nogil:
+        """Set the loss and its gradient at `values`, as amended by the guide if there is one."""
         self.likelihood.evaluate(values, self.gradient, with_hessian)
         self.loss = self.likelihood.loss
         if self.guide is not None:
@@ -224,7 +238,11 @@ cdef class Solver(Newton):
         return self.likelihood.multiply(direction, product)
 
     cdef int factorise(self) except -1 nogil:
-        """Where rows are sure and wrong the loss is nearly straight, so long steps are damped."""
+        """Set the damping, and factor the Hessian unless the last factor is still valid.
+
+        Where predictions are confident and wrong, the loss is nearly straight and a Newton step is
+        far too long. Damping adds curvature until |gradient| / curvature is at most LONGEST_MOVE.
+        """
         cdef intp j
         cdef double damping
         cdef bint is_current = self.posterior.is_current(self.dispersion) and self.guide is None
@@ -252,7 +270,7 @@ cdef class Solver(Newton):
         return self.record()
 
     cdef inline bint _is_solved(self) noexcept nogil:
-        """Whether one step reaches the optimum."""
+        """Return whether one step reaches the optimum."""
         return self.is_quadratic and self.is_exact
 
     cdef intp _count_used(self) noexcept nogil:
@@ -262,12 +280,14 @@ cdef class Solver(Newton):
         return count
 
     cdef void _update_dispersion(self) noexcept nogil:
+        """Give the priors the whole model's loss and size, and update a regressor's dispersion."""
         self.priors.loss = self.other_loss + self.loss
         self.priors.n_used = self.n_other + self._count_used()
         if self.likelihood.matrix.has_dispersion:
             self.priors.update_dispersion()
 
     cdef int _select(self, bint learns) except -1 nogil:
+        """Set each prior variance by the selection rule. If `learns`, update the slabs first."""
         self.posterior.factorise(self.priors.dispersion, self.values, self.gradient)
         if learns:
             self.posterior.visit(DESCRIBE, 0)
@@ -278,7 +298,10 @@ cdef class Solver(Newton):
         return self.posterior.visit(SELECT, self.priors.least_price)
 
     cdef double _find_step(self) except? -1 nogil:
-        """Set the Newton step, and return its decrement. It gives no coefficient a wrong sign."""
+        """Set the Newton step, and return its decrement.
+
+        A coefficient that would get a forbidden sign is left out, and the step is found again.
+        """
         cdef intp j
         cdef Coefficient* own
         cdef double decrement = 0
@@ -296,10 +319,11 @@ cdef class Solver(Newton):
         return decrement
 
     cdef double _take_step(self, double start, bint is_last) except? -1 nogil:
-        """Take the step, shortened until it does no harm, and return its length.
+        """Take the step with a line search, and return the share of it that was taken.
 
-        `start` is the objective before it. Leaving a coefficient out may cost its price. The
-        Hessian is measured again once the scores have moved.
+        `start` is the objective before the step. The objective may rise only by the prices of the
+        coefficients that are being left out. The Hessian is measured again if the step had to be
+        shortened, or if the scores have moved far and this is not the last step.
         """
         cdef intp j
         cdef const Coefficient* own
@@ -315,7 +339,8 @@ cdef class Solver(Newton):
             self.drift += self.typical_move(simd.dot(self.step, self.product, self.n))
             length = self.search_line(allowed, not is_last and self.drift > HESSIAN_DRIFT)
             if length < 1:
-                # What is left out goes at once, or its price would excuse a rise at every step.
+                # Set dropped coefficients to 0 now. Otherwise their prices would let the objective
+                # rise again at every step.
                 for j in range(self.n):
                     self.values[j] *= self.likelihood.coefficient[j].variance > 0
                 self.evaluate(self.values, True)

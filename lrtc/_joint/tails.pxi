@@ -1,18 +1,20 @@
-# Tests whether far rows follow their feature's line: those of a long tail, or of a far value.
+# Tests whether extreme rows follow their feature's line: those of a long tail, or of a far value.
 #
-# The root's coefficients must have been described, so that each has its curvature and slope.
+# Call `Solver.describe` first, so that each of the root's coefficients has its curvature and slope.
+# See "Long tails" and "Codes" in docs/method.md.
 
 
 def straighten_tails(Segment root, TermMatrix matrix, double price):
-    """Replace each tail's ramp by a line that goes on or stops, whichever fits better.
+    """Drop each tail's ramp that is not needed, and return whether any was dropped.
 
-    The ramp stays if its feature has bends or changes, or if it beats both by `price`, a squared
-    z-score. At an infinite price it never stays. A ramp that is replaced loses its variance, and
-    keeps a value until the next fit. Returns whether there was any.
+    The feature's line then continues along the tail or stays flat, whichever fits better. A ramp
+    stays if its feature has bends or changes, or if its squared z-score against both choices is
+    over `price`. At an infinite price, no ramp stays. A dropped ramp gets a variance of 0, but
+    keeps a value until the next fit.
     """
     cdef intp i, number
     cdef const Term* term
-    cdef dict ramps = {}, lines = {}  # the places of their coefficients: by term, and by feature
+    cdef dict ramps = {}, lines = {}  # indices of coefficients: by term, and by feature
     for i in range(root.n_coefficients):
         number = root.coefficient[i].term
         term = matrix.term + number
@@ -30,7 +32,7 @@ def straighten_tails(Segment root, TermMatrix matrix, double price):
 
 
 cdef set shaped_features(Segment root, TermMatrix matrix):
-    """The features that have a bend or a point in the base, or a change anywhere."""
+    """Return the features that have a bend or a point in the base, or a change anywhere."""
     cdef set features = set()
     cdef Segment segment
     cdef const Term* term
@@ -45,7 +47,10 @@ cdef set shaped_features(Segment root, TermMatrix matrix):
 
 cdef bint straighten(Segment root, TermMatrix matrix, dict ramps, dict lines,
                      double price) except -1:
-    """Decide on one tail. `ramps` and `lines` give the places of the coefficients, by output."""
+    """Test one tail as `straighten_tails` describes, and return whether its ramp was dropped.
+
+    `ramps` and `lines` map each output to the index of its coefficient in the root.
+    """
     cdef bint has_line = lines.keys() == ramps.keys()
     if lines and not has_line and price < INFINITY:
         return False
@@ -60,7 +65,8 @@ cdef bint straighten(Segment root, TermMatrix matrix, dict ramps, dict lines,
         line = matrix.term + root.coefficient[<intp>of_line[0]].term
         is_upper = tail.low == line.high
         reach = (tail.high / 2 - tail.low / 2) / (line.high / 2 - line.low / 2)
-        # It may go on already. Over a huge reach, a small step would upset the far rows.
+        # The line may already cover the tail. And if the tail is huge, a small change of the
+        # slope would move its rows too far.
         is_short = line.ceiling == 1 if is_upper else line.floor == 0
         if is_short and reach < method.FARTHEST_QUANTITY:
             goes_on = departure(root, of_ramp, of_line, reach)
@@ -80,9 +86,10 @@ cdef bint straighten(Segment root, TermMatrix matrix, dict ramps, dict lines,
 
 cdef int extend_line(Segment root, Term* term, list of_ramp, list of_line, double reach,
                      bint is_upper) except -1:
-    """Let a line go on along a tail, and take what it adds off the ramp, so that no score changes.
+    """Extend the line `term` along a tail that is `reach` times as wide as the line.
 
-    The next Newton step then drops the rest, and knows how the line must make up for that.
+    What the line gains is subtracted from the tail's ramp, so that no score changes. The next
+    Newton step then drops the rest of the ramp, and adjusts the line to make up for it.
     """
     cdef Coefficient* ramp
     cdef Coefficient* line
@@ -102,10 +109,11 @@ cdef int extend_line(Segment root, Term* term, list of_ramp, list of_line, doubl
 
 
 cpdef double departure(Segment root, of_term, of_line, double reach) except? -1:
-    """Test whether a term's rows have another effect than a line would give them.
+    """Return the squared z-score of a term's effect against the effect that a line predicts.
 
-    `of_term` and `of_line` are the places of their coefficients, one for each output. The term's
-    rows lie `reach` widths along the line. Returns the mean squared z-score.
+    `of_term` and `of_line` index the root's coefficients, one for each output, and the result is
+    the mean over the outputs. The line predicts `reach` times its own rise. So a `reach` of 0 tests
+    the term's effect against 0.
     """
     cdef const Coefficient* term
     cdef const Coefficient* line
