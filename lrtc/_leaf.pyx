@@ -1,7 +1,7 @@
 """Fits the linear model of one node by itself: a leaf, or the plane of an oblique split.
 
 The steps are those of `Newton`, and `Priors` learns the ridges, as in the joint model. The loss is
-summed over a `NodeDesign`, which holds the node's standardised terms for the few passes that it needs.
+summed over a `NodeDesign`, which keeps the node's standardised terms between passes.
 """
 
 cimport cython
@@ -27,28 +27,33 @@ cdef intp N_UPDATES = method.N_UPDATES
 cdef intp MANY_LEVELS = method.MANY_LEVELS, MANY_TERMS = method.MANY_TERMS
 cdef double FORCING = tuning.FORCING, ROUGH_DRIFT, TIGHT_DRIFT
 ROUGH_DRIFT, TIGHT_DRIFT = tuning.NODE_DRIFTS
-cdef double SLOW_PROGRESS = 0.2  # of the last decrement: with more left, the Hessian is too old
+# If a step leaves more than this share of the decrement, the Hessian is summed again.
+cdef double SLOW_PROGRESS = 0.2
 cdef intp MOST_PRODUCTS = tuning.MOST_PRODUCTS
 cdef double NEAR_DECREMENT = tuning.NEAR_DECREMENT, NEAR_SHARE = tuning.NEAR_SHARE
-cdef double LEAST_SHARE = 1e-15  # of a class, so that its logit is finite
-cdef double LEAST_NOISE = 1e-12  # of a target with variance 1
+cdef double LEAST_SHARE = 1e-15  # a class's least share, so that its logit is finite
+cdef double LEAST_NOISE = 1e-12  # the least noise variance, for a target with variance 1
 # A tight fit solves for each step more exactly as it nears the optimum, and so converges fast.
 cdef double MOST_TIGHT_FORCING = 0.04
 cdef intp MOST_TIGHT_PRODUCTS = 200
 
 
 cdef inline intp n_many_slopes(NodeDesign design) noexcept nogil:
-    """The number of slopes if they are so many that they share one ridge, and else 0."""
+    """Return the number of slopes if they are so many that they share one ridge, or else 0."""
     return design.table.n_slopes if design.table.n_slopes > MANY_TERMS else 0
 
 
 @cython.final
 cdef class NodeSettings:
-    """How a node is penalised, and when its fit stops: at a Newton decrement under `tol`.
+    """Says how a node is penalised, and when its fit stops.
 
-    A `pooled` node is shrunk toward its parent's model, or a root toward the constant. `adaptive`
-    lets the evidence move the `ridge`, and puts `lasso` in standard errors. `signs` has -1, 1,
-    0 (free) or NaN (held at zero) for each term. `smoothing` is the Laplace count of a constant.
+    A `constant` node has only an intercept, from class weights plus the Laplace count `smoothing`.
+    A `pooled` node is shrunk toward its parent's model, or toward the constant if it is the root.
+    `adaptive` learns the ridges from the rows, starting at `ridge`, and puts `lasso` in standard
+    errors. `signs` has -1, 1, 0 (free) or NaN (held at zero) for each term.
+
+    The fit stops at a Newton decrement under `tol`, or after `max_iter` steps. `is_single` holds
+    the design in single precision.
     """
 
     cdef bint constant, pooled, adaptive, is_tight, is_single
@@ -71,9 +76,10 @@ cdef class NodeSettings:
 cdef class NodeSolver(Newton):
     """Fits the rows of `design`, starting from `start` or else from the `parent`'s model.
 
-    Coefficients are laid out by output, then by column of the design. Ridges weigh against the
-    plain loss, so a regression's `noise` variance is kept apart, and `dispersion` stays 1. The work
-    is done without the GIL, when it is first needed.
+    It minimises loss + sum(precision (w - mean)^2) / 2, plus any lasso. Coefficients are laid out
+    by output, then by column of the design. The ridges weigh against the plain loss, so a
+    regression's `noise` variance is kept apart, and `dispersion` stays 1. No rows are read until
+    `fit` or `try_step`, which work without the GIL.
     """
 
     cdef NodeDesign design
@@ -88,7 +94,9 @@ cdef class NodeSolver(Newton):
     cdef double noise, dof, drift
     cdef double* factored  # each coefficient's precision plus its damping
     cdef double* freedom  # each coefficient's share of a degree of freedom
-    cdef double* shares  # of a common shift of all classes' coefficients; NULL if there is none
+    # Each coefficient's weight in `_remove_shift`; NULL unless the loss is a softmax without a
+    # lasso or signs.
+    cdef double* shares
 
     def __init__(self, NodeDesign design, NodeSettings settings, NodeModel parent=None,
                  NodeModel start=None):
@@ -128,9 +136,10 @@ cdef class NodeSolver(Newton):
         return self.objective(self.values) / self.noise + self.dof / 2
 
     cdef int _begin(self) except -1 nogil:
-        """Read the rows, set the penalty and the start, and make the first pass.
+        """Read the rows, set the penalty and the start, and make the first pass. Runs only once.
 
-        Absent classes get no output, except that a pooled node turns down its parent's.
+        A class without rows gets no output. The exception is a pooled node whose parent has the
+        class, since the node must lower the logit that it inherits.
         """
         cdef intp n_classes = self.design.targets.n_classes
         cdef bint pooled = self.settings.pooled
@@ -181,7 +190,10 @@ cdef class NodeSolver(Newton):
             add_to(equation, self.design, self.design.reference, -1, coef)
 
     cdef void _load_constant(self, double* coef) noexcept nogil:
-        """The mean, or the logits of the smoothed class shares, summing to zero."""
+        """Write the best constant: the mean, or the logits of the smoothed class shares.
+
+        With several outputs, the logits sum to zero.
+        """
         cdef intp k, n = self.design.n_outputs, p = self.design.n_columns
         cdef double base = 0
         if self.design.loss == SQUARED:
@@ -196,12 +208,16 @@ cdef class NodeSolver(Newton):
                 coef[k * p] -= base
 
     cdef double _smoothed(self, intp label) noexcept nogil:
-        """A class's weight plus its Laplace count, which a class weight under 1 lowers too."""
+        """Return a class's weight plus its Laplace count. A class weight under 1 lowers both."""
         cdef const double* cost = self.design.targets.class_weight
         cdef double extra = self.settings.smoothing * (min(cost[label], 1) if cost else 1)
         return self.design.present[label] + max(extra, LEAST_SHARE * self.design.total_count)
 
     cdef void _set_penalty(self) noexcept nogil:
+        """Set each coefficient's ridge, and its lasso cost for moving up and for moving down.
+
+        A direction that the term's sign forbids has an infinite cost.
+        """
         cdef const double* signs = self.settings.signs
         cdef double lasso = self.settings.lasso, sign
         cdef intp j, k, p = self.design.n_columns
@@ -214,7 +230,11 @@ cdef class NodeSolver(Newton):
                 self.cost_down[k + j] = lasso if sign <= 0 else INFINITY
 
     cdef void _note_new_ridges(self) noexcept nogil:
-        """Adding the same to all classes' logits changes no probability: take the least penalty."""
+        """Mark the factor as stale, and shift a softmax's coefficients to the least penalty.
+
+        Adding the same amount to all classes' logits changes no probability, so only the ridges
+        decide that amount.
+        """
         cdef intp j, k, p = self.design.n_columns
         cdef double* total = self.scratch
         cdef double* values = self.values
@@ -246,17 +266,19 @@ cdef class NodeSolver(Newton):
                 change[k * p + j] -= shift[j]
 
     cdef int sum_rows(self, const double* values, bint with_hessian) except -1 nogil:
-        """The Hessian has a pass of its own, in `_measure_hessian`."""
+        """Compute the loss and the gradient at `values`. `_measure_hessian` sums the Hessian."""
         self.loss = self.likelihood.evaluate(values, self.gradient)
         return 0
 
     cdef int multiply(self, const double* direction, double* product) except -1 nogil:
+        """Write the loss's Hessian times `direction`, from the rows unless it is stored exactly."""
         if not self.is_exact:
             return self.likelihood.multiply(direction, product)
         self.hessian.multiply(direction, product)
         return 0
 
     cdef int factorise(self) except -1 nogil:
+        """Factor the Hessian plus the ridges, unless the last factor is still valid."""
         cdef intp j
         cdef double least = 0
         if not (self.needs_factor or self.cost_up):
@@ -271,12 +293,16 @@ cdef class NodeSolver(Newton):
         return self.hessian.factorise(self.factored, self.is_held if self.cost_up else NULL)
 
     cdef void solve(self, const double* right, double* out) noexcept nogil:
+        """Apply the inverse of the factored Hessian to `right`, and write the result to `out`."""
         self.hessian.solve(right, out)
         if self.shares:
             self._remove_shift(out)
 
     cdef int _iterate(self) except -1 nogil:
-        """Take steps until the decrement is small. From near the optimum, some learn the ridges."""
+        """Take Newton steps until the decrement is small.
+
+        If the fit is adaptive, up to `N_UPDATES` steps near the optimum also update the ridges.
+        """
         cdef double decrement, previous = INFINITY
         cdef intp n_updates = 0, most_updates = N_UPDATES * self.settings.adaptive
         while True:
@@ -303,12 +329,13 @@ cdef class NodeSolver(Newton):
                 n_updates, previous = n_updates + 1, INFINITY
 
     cdef int _measure_hessian(self, bint is_flat) except -1 nogil:
-        """Measure it at the last pass. It is kept until the scores have drifted from there."""
+        """Sum the Hessian at the last point evaluated. It is reused until the scores drift."""
         self.total_curvature = self.hessian.measure(is_flat)
         self.drift, self.needs_factor = 0, True
         return 0
 
     cdef double _tol(self) noexcept nogil:
+        """Return the decrement at which the fit stops, in the units of the plain loss."""
         cdef double rounding = 1e-12 * self.design.total_count * self.settings.is_single
         return self.settings.tol * self.noise + rounding
 
@@ -333,6 +360,7 @@ cdef class NodeSolver(Newton):
         return decrement
 
     cdef void _count_freedom(self) noexcept nogil:
+        """Compute each coefficient's share of a degree of freedom, and their total `dof`."""
         cdef intp j, n_outputs = self.design.n_outputs
         self.hessian.freedom(self.factored, self.freedom)
         self.dof = 0
@@ -342,7 +370,10 @@ cdef class NodeSolver(Newton):
             self.dof *= (n_outputs - 1.0) / n_outputs
 
     cdef void _update_noise(self) noexcept nogil:
-        """A regression's residual variance, with that of the start counted as two more rows."""
+        """Estimate a regression's residual variance, as (RSS + 2 v) / (n - dof + 2).
+
+        v is the variance of the starting model, at most RSS, and counts as two more rows.
+        """
         cdef double squares = 2 * self.loss + 2 * min(self.start.dispersion, 2 * self.loss)
         if self.design.loss == SQUARED:
             self.noise = max(squares / (max(self.design.total_count - self.dof, 0) + 2),
@@ -410,7 +441,7 @@ cdef class NodeSolver(Newton):
                 self.cost_down[j] = cost if self.cost_down[j] < INFINITY else INFINITY
 
     cdef NodeModel _export(self):
-        """The fitted equation, in the units of the terms and for all classes."""
+        """Return the fit as a `NodeModel`, in the units of the terms and for all classes."""
         cdef NodeModel model = NodeModel()
         cdef intp k, n_outputs = self.design.targets.n_outputs
         cdef const double* coef = self.values
@@ -438,11 +469,14 @@ cdef class NodeSolver(Newton):
 
 @cython.final
 cdef class Trial:
+    """Holds a candidate `split`, with each row's `branch` and each child's rows and solver."""
+
     cdef readonly Split split
     cdef readonly object branch, parts, solvers
     cdef double cost, work
 
     def run(self):
+        """Take one step in each child, and set `cost`: their total plus the selection bias."""
         cdef NodeSolver left = self.solvers[0], right = self.solvers[1]
         with nogil:
             self.cost = left.try_step() + right.try_step()
@@ -450,7 +484,11 @@ cdef class Trial:
 
 
 def best_trial(list splits, Rows sample, parent, make_solver):
-    """The first that costs least, but for rounding."""
+    """Take one Newton step in the children of each of `splits`, and return the best `Trial`.
+
+    `sample` has the rows to try them on, and `make_solver(rows, parent, boost)` makes a child's
+    `NodeSolver`. The lowest cost wins, and ties within rounding go to the first.
+    """
     cdef Trial trial, best
     trials = []
     for split in splits:

@@ -1,8 +1,11 @@
 # The standardised terms of one node's rows: the matrix A of its linear model.
 #
+# This file is part of `linear_model.pyx`. `NodeLoss` and `BlockHessian` multiply by this matrix.
+#
 # Column 0 is the intercept, and terms that are constant in the node have no column. Dense columns
 # are held in tiles, as doubles or, if the design `is_single`, as floats. Sparse columns are never
-# centred in memory: `to_raw` and `from_raw` move the centring to the coefficients.
+# centred in memory. Instead, `to_raw` and `from_raw` move the centring to the coefficients. A "raw"
+# vector is one that matches the values as they are stored.
 
 
 cdef double FEW_INDICATORS = tuning.FEW_INDICATORS, COLUMNS_PER_ENTRY = tuning.COLUMNS_PER_ENTRY
@@ -14,9 +17,12 @@ cdef inline intp lanes_for(intp n_out) noexcept nogil:
 
 @cython.final
 cdef class NodeDesign(Measures):
+    """Holds a node's design matrix, with the dense columns before the sparse ones."""
 
     cdef int hold_all(self, bint is_single) except -1 nogil:
-        """A column for each term that varies. Several solvers may ask for that."""
+        """Build a column for each term that varies. Runs only once, so solvers can share a
+        design.
+        """
         if self.dense:
             return 0
         self.measure()
@@ -28,7 +34,7 @@ cdef class NodeDesign(Measures):
         return self._fill(is_single)
 
     cdef bint _lists_pay(self) noexcept nogil:
-        """A few indicators cost less as dense columns than as lists of entries."""
+        """Return whether to store the indicators as lists of entries. A few are cheaper dense."""
         cdef intp j, n = 0
         for j in range(self.table.n_dense, self.table.n_terms):
             n += self.spread[j] > 0
@@ -37,7 +43,7 @@ cdef class NodeDesign(Measures):
         )
 
     cdef int _add_columns(self, intp n_terms) except -1 nogil:
-        """A dense column for the intercept, and for each of the first terms that varies."""
+        """Add a dense column for the intercept, and for each of the first `n_terms` that varies."""
         cdef intp j, room = self.table.n_terms + 1
         self.term, self.factor = self.ints(room), self.doubles(room)
         self.n_dense, self.term[0], self.factor[0] = 1, -1, 1
@@ -48,6 +54,7 @@ cdef class NodeDesign(Measures):
         return 0
 
     cdef int _add_sparse_columns(self) except -1 nogil:
+        """Add a sparse column for each listed term that varies, with its origin and factor."""
         cdef intp j, s, n_terms = self.table.n_terms
         self.origin, self.entry_factor = self.doubles(n_terms), self.doubles(n_terms)
         self.implied, self.slot = self.ints(n_terms), self.ints(n_terms)
@@ -64,6 +71,7 @@ cdef class NodeDesign(Measures):
         return 0
 
     cdef int _fill(self, bint is_single) except -1 nogil:
+        """Allocate the columns in the given precision, and fill them from the table."""
         cdef int64_t n_entries = 0
         cdef intp t
         self.is_single, self.precision = is_single, &simd.floats if is_single else &simd.doubles
@@ -82,6 +90,7 @@ cdef class NodeDesign(Measures):
                           6.0 * self.n_rows * self.n_dense + 16 * n_entries)
 
     cdef void _fill_dense(self, intp t) noexcept nogil:
+        """Write the standardised dense columns of tile `t`."""
         cdef intp j, n = self.padded_rows(t)
         cdef Scaling scaling
         cdef Reader reader
@@ -96,6 +105,7 @@ cdef class NodeDesign(Measures):
                                        read_term(&reader, self.table, self.term[j]), n, &scaling)
 
     cdef void _fill_sparse(self, intp t) noexcept nogil:
+        """Copy the entries of tile `t`, leaving out those of terms that have no column."""
         cdef const int64_t* listed = self.table.entry_start
         cdef const int32_t* term = self.table.entry_term
         cdef const int32_t* rows = self.row + t * self.stride
@@ -116,7 +126,7 @@ cdef class NodeDesign(Measures):
         (<int32_t*>entries.start)[entries.n_rows] = n
 
     def class_sums(self, bint is_single):
-        """Each class's weighted sum of each column, with shape (n_classes, n_columns)."""
+        """Return each class's weighted sum of each column, as (n_classes, n_columns)."""
         cdef intp n_classes = self.targets.n_classes
         cdef Sweep sweep
         with nogil:
@@ -129,6 +139,7 @@ cdef class NodeDesign(Measures):
         return result.reshape(n_classes, self.n_columns)
 
     cdef Entries entries(self, intp t) noexcept nogil:
+        """Return the sparse entries of tile `t`."""
         cdef int64_t first = self.first_entry[t]
         cdef const char* values = self.entry_value
         if values:
@@ -137,11 +148,18 @@ cdef class NodeDesign(Measures):
                        self.entry_row + first, self.entry_slot + first, values)
 
     cdef intp raw_size(self, intp n_out) noexcept nogil:
-        """Raw values are the dense columns' by output, then the sparse ones' by column."""
+        """Return the length of a raw vector for `n_out` outputs.
+
+        It holds the dense columns' values by output, and then the sparse columns' by column.
+        """
         return round_up(n_out * self.n_dense, 8) + round_up(self.n_sparse * lanes_for(n_out), 8)
 
     cdef void to_raw(self, const double* coef, intp n_out, double* raw) noexcept nogil:
-        """From coefficients of the columns, by output, to those of the stored values."""
+        """Convert `coef`, (n_out, n_columns), to coefficients of the stored values, in `raw`.
+
+        The centring of sparse columns moves to the intercept. The coefficient of an implied level
+        is subtracted from those of its feature's other levels.
+        """
         cdef double* by_slot = raw + round_up(n_out * self.n_dense, 8)
         cdef intp k, s, other, step = lanes_for(n_out)
         cdef const double* own
@@ -160,7 +178,10 @@ cdef class NodeDesign(Measures):
             self.precision.convert(raw, raw, round_up(n_out * self.n_dense, 8))
 
     cdef void from_raw(self, double* raw, intp n_out, double* sums) noexcept nogil:
-        """The transpose of `to_raw`, for what `add_sums` gathered. Overwrites `raw`."""
+        """Convert the sums of `add_sums` to sums over the columns, as (n_out, n_columns).
+
+        This is the transpose of `to_raw`. It overwrites `raw`.
+        """
         cdef double* by_slot = raw + round_up(n_out * self.n_dense, 8)
         cdef intp k, s, other, step = lanes_for(n_out)
         cdef double* own
@@ -177,7 +198,9 @@ cdef class NodeDesign(Measures):
                 own[s] = (by_slot[s * step + k] - self.origin[s] * total) * self.entry_factor[s]
 
     cdef void scores(self, intp t, const double* raw, intp n_out, double* out) noexcept nogil:
-        """A w for the rows of one tile."""
+        """Write A w for the rows of tile `t` to `out`, (n_out, stride). `raw` is w from
+        `to_raw`.
+        """
         self.precision.combine(out, n_out, raw, self.column(t, 0), self.stride, self.n_dense,
                                self.padded_rows(t))
         cdef Entries entries
@@ -188,7 +211,7 @@ cdef class NodeDesign(Measures):
                                              entries.value)
 
     cdef void add_sums(self, intp t, double* factor, intp n_out, double* raw) noexcept nogil:
-        """One tile's part of A' factor. Overwrites `factor`."""
+        """Add tile `t`'s part of A' factor to `raw`. `factor`, (n_out, stride), is overwritten."""
         cdef intp k, n = self.padded_rows(t)
         cdef Entries entries
         for k in range(n_out if self.is_single else 0):
@@ -212,6 +235,7 @@ cdef void fill_tiles(void* design, intp first, intp end, double* sums,
 
 cdef void add_members(void* design, intp first, intp end, double* sums,
                       double* scratch) noexcept nogil:
+    """Add some tiles to the raw sums of `class_sums`."""
     cdef intp n_classes = (<NodeDesign>design).targets.n_classes
     cdef intp t, k, i, stride = (<NodeDesign>design).stride
     cdef const double* target

@@ -1,13 +1,19 @@
 # Scores the held-out rows of cross-validation.
+#
+# This file is part of `linear_model.pyx`. `_growth/sizing.py` scores the rows at each node that
+# they reach, and then adds up the losses for each way to prune the tree (a "choice"). A "share" is
+# the weight of the ancestors' model in a node's score. A "place" is an index into the held-out
+# rows.
 
 
 @cython.final
 cdef class HeldOutLosses:
-    """The held-out rows that reach a node, and their losses there, by row and then share."""
+    """Holds the held-out rows that reach a node, and their losses there, by row and then share."""
 
     cdef readonly object places, rows, losses
 
     def part(self, is_kept):
+        """Return the rows for which the mask `is_kept` is true, with their losses."""
         cdef HeldOutLosses part = HeldOutLosses.__new__(HeldOutLosses)
         part.places, part.rows = self.places[is_kept], self.rows[is_kept]
         part.losses = self.losses.reshape(len(is_kept), -1)[is_kept]
@@ -23,7 +29,7 @@ cdef struct Scores:
     intp n
 
 
-cdef struct Span:  # a visit, and the choices under which its rows end there
+cdef struct Span:  # a node's losses, and the choices under which its rows end there
     const int32_t* place
     const double* losses
     intp n, first, end
@@ -38,8 +44,10 @@ cdef struct Spans:
 
 @cython.final
 cdef class HeldOut(Workspace):
-    """A loss is the squared error, or the log loss with each class's floor added to its
-    probability, or without `floors` the Brier score.
+    """Computes the losses of one fold's held-out `rows`, for each of `shares`.
+
+    For regression, the loss is the squared error. For classes it is -log(p + floor), with the
+    probability and the floor of the row's class. Without `floors`, it is the Brier score.
     """
 
     cdef Cells cells
@@ -67,7 +75,11 @@ cdef class HeldOut(Workspace):
                 self.total_weight += self.weight[i]
 
     def visit(self, places, own, above):
-        """Score the rows at those places by each blend of two scorers."""
+        """Return the `HeldOutLosses` of the rows at `places`.
+
+        For each share, the score is (1 - share) times that of the scorer `own`, plus the share
+        times that of `above`. If `above` is None, only `own` is used.
+        """
         cdef HeldOutLosses visit = HeldOutLosses.__new__(HeldOutLosses)
         cdef intp i, n = len(places), n_out = max(self.targets.n_outputs, 2)
         cdef const int32_t* place = ints_of(places)
@@ -88,6 +100,7 @@ cdef class HeldOut(Workspace):
         return visit
 
     cdef void _score_block(self, const Scores* given, intp start, double* scratch) noexcept nogil:
+        """Write the losses of the block of rows that begins at `start`, and update `latest`."""
         cdef intp s, i, n = min(BLOCK_ROWS, given.n - start), n_out = self.targets.n_outputs
         cdef const int32_t* place = given.place + start
         cdef const double* own = given.own + start * n_out
@@ -107,7 +120,10 @@ cdef class HeldOut(Workspace):
             self.latest[place[i]] = losses[i * self.n_shares + self.n_shares // 2]
 
     cdef void _to_losses(self, const int32_t* place, intp n, double* scores) noexcept nogil:
-        """In place. The scores are followed by room for twice as many."""
+        """Replace the `scores` of `n` rows by their losses, in place.
+
+        The memory after the scores is used as scratch, and must hold twice as many again.
+        """
         cdef intp i, k, label, width = max(self.targets.n_outputs, 2)
         cdef double* probabilities = scores + n * width + 8
         if not self.targets.n_classes:
@@ -130,15 +146,18 @@ cdef class HeldOut(Workspace):
             simd.minus_log(scores, round_up(n, simd.width))
 
     def latest_loss(self):
-        """The total, at the deepest node that each row has reached, under the middle share."""
+        """Return the total loss under the middle share, with each row at the last node it
+        visited.
+        """
         return simd.dot(self.latest, self.weight, self.n_rows)
 
     def add_up(self, spans, intp n_choices, intp reference=-1):
-        """The weighted sums of the losses and of their squares.
+        """Return the weighted sums of the losses and of their squares, as (2, n_choices *
+        n_shares).
 
-        A span is a visit, the first choice under which its rows end there, and the choice after the
-        last. The sums have shape (2, n_choices * n_shares). With the index of one of those as a
-        `reference`, each row's loss under that is subtracted first.
+        Each of `spans` is (HeldOutLosses, first, end). Its rows end at that node under the choices
+        in range(first, end). If `reference` is the index of a column of the result, each row's loss
+        under that choice and share is subtracted first.
         """
         cdef intp i, j, n = len(spans), size = n_choices * self.n_shares, n_losses = 0
         cdef Workspace space = Workspace()
@@ -162,6 +181,7 @@ cdef class HeldOut(Workspace):
         return copy_of(sweep.sums, 2 * size).reshape(2, size)
 
     cdef void _add_span(self, const Span* span, const Spans* given, double* sums) noexcept nogil:
+        """Add one span's losses and their squares to the sums of each of its choices."""
         cdef intp i, s, choice
         cdef double loss, first, second
         for s in range(self.n_shares):

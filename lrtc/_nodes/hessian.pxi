@@ -1,16 +1,18 @@
-# The Hessian of a node's loss, or a cheap stand-in that preconditions the Newton steps.
+# The Hessian of a node's loss, or a cheap approximation that preconditions the Newton steps.
 #
-# It has a block for each output, which is complete for a `core` of columns. The core is all columns
-# where that is cheaper than the conjugate-gradient steps that it saves; else the dense ones; or
-# just the intercept if even they are too many. A column outside the core is centred under the row
-# curvatures h, and keeps only its diagonal entry, sum(h (a - mean)^2).
+# This file is part of `linear_model.pyx`, and serves `NodeSolver` in `_leaf.pyx`.
+#
+# Each output has a block A' diag(h) A, where h is the rows' curvature. Entries between outputs are
+# left out. A block is complete only for its first columns, the "core". Each other column, in the
+# "tail", is centred under h and keeps only its diagonal entry, sum(h (a - mean)^2).
 
 
 cdef intp MAX_CORE = tuning.MAX_CORE, MAX_CORE_CELLS = tuning.MAX_CORE_CELLS
 cdef intp FEWEST_COLUMNS_TO_THIN = tuning.FEWEST_COLUMNS_TO_THIN
-cdef double NEGLIGIBLE = tuning.NEGLIGIBLE_CURVATURE  # of the mean curvature of a row
+cdef double NEGLIGIBLE = tuning.NEGLIGIBLE_CURVATURE  # as a share of a row's mean curvature
 
-# Of the diagonal: covers the rounding of floats, by which equal columns could make it indefinite.
+# The share by which the diagonal is raised in single precision. Without it, rounding could make
+# the Hessian of equal columns indefinite.
 cdef double SINGLE_ROUNDING = 2e-7
 
 
@@ -22,7 +24,7 @@ cdef struct Penalty:
 
 @cython.final
 cdef class BlockHessian(Workspace):
-    """`measure` sums it over the rows, and `factorise` adds the ridges and inverts it."""
+    """Holds the blocks. `measure` sums them, and `factorise` adds the ridges and inverts them."""
 
     cdef int prepare(self, bint tight) except -1 nogil:
         """Choose the core, and make room. A `tight` fit takes more steps, and so a larger core."""
@@ -57,7 +59,12 @@ cdef class BlockHessian(Workspace):
         return 0
 
     cdef intp _core_size(self, bint tight) noexcept nogil:
-        """Rows are counted by weight, so that count weights and repeated rows choose alike."""
+        """Return how many columns the core has.
+
+        It has all columns if that costs less than the conjugate-gradient steps that it saves.
+        Otherwise it has the dense ones, or only the intercept if even those are too many. Rows are
+        counted by weight, so that count weights and repeated rows choose alike.
+        """
         cdef double k = self.likelihood.n_outputs, p = self.design.n_columns
         cdef double n = self.design.total_count, per_row = self.design.own_entries_per_row
         cdef intp n_dense = self.design.n_dense
@@ -73,9 +80,10 @@ cdef class BlockHessian(Workspace):
         return n_dense
 
     cdef double measure(self, bint is_flat) except? -1 nogil:
-        """Sum it at the point where the loss was last evaluated. Return the intercepts' total.
+        """Sum the Hessian where the loss was last evaluated. Return the sum of h over all
+        outputs.
 
-        If that model `is_flat`, with no slopes, all outputs' blocks are multiples of the first.
+        If that model `is_flat`, with no slopes, every block is a multiple of the first.
         """
         cdef intp i, k, c = self.n_core
         cdef double total = 0
@@ -100,6 +108,7 @@ cdef class BlockHessian(Workspace):
         return total
 
     cdef void _add_tiles(self, intp first, intp end, double* sums, double* memory) noexcept nogil:
+        """Add the tiles from `first` to `end` to `sums`. `memory` is the thread's scratch."""
         cdef intp t, k, stride = self.wide_stride
         cdef double* rest = memory + self.n_blocks * stride
         cdef Scratch scratch = Scratch(memory, <int32_t*>rest, rest + 2 * stride,
@@ -112,7 +121,11 @@ cdef class BlockHessian(Workspace):
             self._add_gathered(sums + k * self.n_core * self.n_core, &scratch)
 
     cdef void _add_core(self, intp t, intp k, double* sums, Scratch* scratch) noexcept nogil:
-        """Of several classes, most rows are sure about any one, and are left out of its block."""
+        """Add tile `t` to the core of output `k`.
+
+        With several classes, most rows have almost no curvature for any one class. If the Hessian
+        `thins`, such rows may be left out of that class's block.
+        """
         cdef Tile tile = self.likelihood.tile(t)
         cdef double* block = sums + k * self.n_core * self.n_core
         cdef intp n_kept = tile.n
@@ -138,6 +151,7 @@ cdef class BlockHessian(Workspace):
             )
 
     cdef void _gather(self, intp t, intp n_kept, double* block, Scratch* scratch) noexcept nogil:
+        """Queue the kept rows of tile `t`. If the queue lacks room, first add it to `block`."""
         cdef intp i
         if scratch.n_gathered + n_kept > self.design.stride:
             self._add_gathered(block, scratch)
@@ -151,6 +165,7 @@ cdef class BlockHessian(Workspace):
         scratch.n_gathered += n_kept
 
     cdef void _add_gathered(self, double* block, Scratch* scratch) noexcept nogil:
+        """Add the queued rows to `block`, and empty the queue."""
         cdef intp j, n = scratch.n_gathered, size = self.design.precision.item_size
         cdef intp spare = round_up(n, self.design.padding) - n
         if not n:
@@ -164,7 +179,10 @@ cdef class BlockHessian(Workspace):
 
     cdef void _add_products(self, double* block, const void* columns, double* h, intp stride,
                             intp n, void* weighted) noexcept nogil:
-        """Of the dense columns. Overwrites `h`."""
+        """Add A' diag(h) A over `n` rows of the dense `columns` to the upper half of `block`.
+
+        `weighted` gets diag(h) A, and `h` is overwritten.
+        """
         if self.design.is_single:
             self.design.precision.convert(h, h, n)
         self.design.precision.multiply_rows(weighted, columns, h, self.n_dense, stride, n)
@@ -173,7 +191,10 @@ cdef class BlockHessian(Workspace):
 
     cdef void _add_sparse_pairs(self, intp t, double* block, const double* h, const int32_t* rows,
                                 intp n_rows) noexcept nogil:
-        """Products of the stored entries with each other."""
+        """Add h times the product of each pair of a row's stored entries to `block`.
+
+        `rows` lists the rows of tile `t` to use, or is NULL for all.
+        """
         cdef Entries entries = self.design.entries(t)
         cdef intp c = self.n_core, i, row, e, other, end
         cdef double* own
@@ -193,7 +214,7 @@ cdef class BlockHessian(Workspace):
                         own[entries.slot[other]] += factor
 
     cdef void _finish_sparse_core(self, intp k) noexcept nogil:
-        """From products of stored entries to products of standardised columns."""
+        """Convert block `k` from products of stored entries to those of standardised columns."""
         cdef intp c = self.n_core, n_dense = self.design.n_dense, s, u, n = c - n_dense
         cdef const int32_t* implied = self.design.implied
         cdef const double* origin = self.design.origin
@@ -226,6 +247,10 @@ cdef class BlockHessian(Workspace):
         fill(centred, n, 0)
 
     cdef void _add_tail(self, intp t, double* sums, double* h) noexcept nogil:
+        """Add tile `t` to the sums that the tail needs: of h a, h a^2 and h^2 / weight.
+
+        `h` is scratch.
+        """
         cdef Tile tile = self.likelihood.tile(t)
         cdef intp i, k, e, step = 1 if self.n_blocks == 1 else round_up(self.n_blocks, simd.width)
         cdef double* plain = h + self.n_blocks * tile.stride
@@ -245,6 +270,7 @@ cdef class BlockHessian(Workspace):
         self.design.add_sums(t, h, self.n_blocks, sums + self.tail_at)
 
     cdef void _finish_tail(self) noexcept nogil:
+        """Compute each tail column's `mean` under h, and its `variance`, sum(h (a - mean)^2)."""
         cdef intp k, j, s, at, n_dense = self.design.n_dense
         cdef intp step = 1 if self.n_blocks == 1 else round_up(self.n_blocks, simd.width)
         cdef const double* factor = self.design.entry_factor
@@ -273,6 +299,7 @@ cdef class BlockHessian(Workspace):
                           self.n_blocks * (c * c * c + 8 * self.n_columns))
 
     cdef void _factorise_block(self, intp b, const double* ridge, const char* held) noexcept nogil:
+        """Invert the Cholesky factor of block `b` plus its ridges, and the diagonal of its tail."""
         cdef intp i, j, c = self.n_core, stride = self.factor_stride, first = b * self.n_columns
         cdef double* factor = self.factor(b)
         cdef double raised = 1 + SINGLE_ROUNDING * self.design.is_single
@@ -293,7 +320,7 @@ cdef class BlockHessian(Workspace):
                 self.inverse[j] = 0 if held and held[j] else 1 / (self.variance[j] + ridge[j])
 
     cdef void solve(self, const double* residual, double* out) noexcept nogil:
-        """Apply the inverse."""
+        """Write the inverse of the factored matrix times `residual` to `out`."""
         cdef intp b, i, j, first, c = self.n_core, padded = round_up(self.n_core, simd.width)
         cdef double* given = self.vector
         cdef double* halfway = self.vector + self.factor_stride
@@ -314,7 +341,7 @@ cdef class BlockHessian(Workspace):
                 out[first] -= simd.dot(self.mean + first + c, out + first + c, self.n_columns - c)
 
     cdef void multiply(self, const double* direction, double* product) noexcept nogil:
-        """Multiply by a Hessian that `is_exact`, and so is one block."""
+        """Write the Hessian times `direction` to `product`. Valid only if it `is_exact`."""
         cdef intp i, j, c = self.n_core
         cdef const double* row
         fill(product, c, 0)
@@ -334,7 +361,10 @@ cdef class BlockHessian(Workspace):
                 out[j] = self.variance[j]
 
     cdef void freedom(self, const double* ridge, double* gamma) noexcept nogil:
-        """gamma = 1 - ridge * diag(inverse(H)): the share of a coefficient that the data set."""
+        """Write each coefficient's share of a degree of freedom to `gamma`.
+
+        The share is 1 - ridge * diag(inverse(H)), where H includes the ridges.
+        """
         cdef intp b, i, j, at, c = self.n_core
         cdef const double* row
         cdef double* own = self.vector + self.factor_stride
@@ -351,10 +381,11 @@ cdef class BlockHessian(Workspace):
                 self._tail_freedom(b, ridge + b * self.n_columns, gamma + b * self.n_columns)
 
     cdef void _tail_freedom(self, intp k, const double* ridge, double* gamma) noexcept nogil:
-        """The diagonal alone credits each column with all the rows' information.
+        """Write `gamma` for the tail columns of output `k`.
 
-        Of n effective rows, a model with d degrees of freedom leaves the share 1 - d / n for
-        any one more column, so the diagonal is scaled by that share, found by iteration.
+        The diagonal alone would credit each column with all the rows' information. But with n
+        effective rows and d degrees of freedom, only the share 1 - d / n is left for one more
+        column. So the diagonal is scaled by that share, which is found by iteration.
         """
         cdef const double* variance = self.variance + k * self.n_columns
         cdef const double* inverse = self.inverse + k * self.n_columns
@@ -387,6 +418,7 @@ cdef void add_tiles(void* hessian, intp first, intp end, double* sums,
 
 cdef void add_up_tiles(void* hessian, intp first, intp end, double* sums,
                        double* scratch) noexcept nogil:
+    """Add the curvatures h of some tiles to `sums`, by output."""
     cdef Tile tile
     cdef intp t, k
     for t in range(first, end):

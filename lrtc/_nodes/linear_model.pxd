@@ -1,3 +1,9 @@
+# Declares the classes of `linear_model.pyx` for other compiled modules, with their inline
+# helpers.
+#
+# The classes are described where they are defined, in the `.pxi` files of this folder.
+
+
 cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
@@ -16,14 +22,14 @@ cdef class Rows(Workspace):
     cdef const double* boosts
     cdef bint is_weighted
     cdef intp stride, n_tiles, padding
-    # Once they are read.
+    # Set by `read`.
     cdef readonly double total_count
     cdef double* target
     cdef double* count
     cdef double* weight
     cdef double* present  # each class's weight; for regression, the weight and the weighted sum
     cdef intp n_present
-    # Once they are chosen.
+    # Set by `choose_outputs`.
     cdef Loss loss
     cdef intp n_outputs, reference
     cdef double* classes
@@ -39,10 +45,11 @@ cdef class Rows(Workspace):
         return min(self.stride, self.n_rows - t * self.stride)
 
     cdef inline intp padded_rows(self, intp t) noexcept nogil:
+        """Return the number of rows in tile `t`, rounded up to a multiple of `padding`."""
         return (self.tile_rows(t) + self.padding - 1) & -self.padding
 
     cdef inline double* counts(self, intp t) noexcept nogil:
-        """Without weights, all tiles but the last share one row of ones."""
+        """Return the counts of tile `t`. Without weights, all tiles but the last share theirs."""
         cdef intp place = t if self.is_weighted else <intp>(t < self.n_tiles - 1)
         return self.count + place * self.stride
 
@@ -50,7 +57,7 @@ cdef class Rows(Workspace):
         return self.weight + t * self.stride if self.weight else self.counts(t)
 
     cdef inline intp output(self, intp k) noexcept nogil:
-        """Which of the whole model's outputs the k-th here is."""
+        """Return the index, in the whole model, of this node's k-th output."""
         return <intp>self.classes[k] if self.targets.n_outputs > 1 else 0
 
     cdef inline Tile tile(self, intp t, double* fitted) noexcept nogil:
@@ -67,7 +74,7 @@ cdef enum:
 
 cdef struct Reader:
     intp n  # padded, by repeating the last row
-    intp feature  # whose cells are held
+    intp feature  # the feature that `cells` holds
     # The rows of the next tile, which are fetched from memory a few at a time while this is read.
     const int32_t* ahead
     const int32_t* end
@@ -78,7 +85,7 @@ cdef struct Reader:
 
 
 cdef inline void move_to(Reader* reader, Rows rows, intp t, intp n_features) noexcept nogil:
-    """Turn to a tile, of which about that many features will be read."""
+    """Point the reader at tile `t`, of which about `n_features` features will be read."""
     cdef intp i, n = rows.tile_rows(t)
     cdef intp width = 1 if rows.table.cells.is_sparse else rows.table.cells.n_columns
     cdef const int32_t* row = rows.row + t * rows.stride
@@ -92,6 +99,7 @@ cdef inline void move_to(Reader* reader, Rows rows, intp t, intp n_features) noe
 
 
 cdef inline void fetch_ahead(Reader* reader, TermTable table) noexcept nogil:
+    """Prefetch the next few rows of the following tile."""
     cdef intp _, j, width = table.cells.n_columns
     cdef const double* cells
     for _ in range(min(reader.rows_per_fetch, reader.end - reader.ahead)):
@@ -103,6 +111,7 @@ cdef inline void fetch_ahead(Reader* reader, TermTable table) noexcept nogil:
 
 
 cdef inline void read_feature(Reader* reader, TermTable table, intp feature) noexcept nogil:
+    """Load one feature of the tile into `reader.cells`, unless it is there already."""
     cdef const double* column = table.cells.data + feature
     cdef intp i, b, first = 0
     if feature == reader.feature:
@@ -124,7 +133,7 @@ cdef inline void read_feature(Reader* reader, TermTable table, intp feature) noe
 
 cdef inline const double* read_numbers(Reader* reader, TermTable table,
                                        intp feature) noexcept nogil:
-    """A special value becomes a missing one."""
+    """Return a feature's values in the tile, with NaN in place of special values."""
     cdef intp i
     read_feature(reader, table, feature)
     if not table.codes.any_of(feature):
@@ -135,7 +144,11 @@ cdef inline const double* read_numbers(Reader* reader, TermTable table,
 
 
 cdef inline const double* read_term(Reader* reader, TermTable table, intp term) noexcept nogil:
-    """An indicator's ones and zeros, or a slope's values as `scaling_of` expects them."""
+    """Return a term's values in the tile.
+
+    An indicator gives ones and zeros. A slope gives its feature's numbers, which are still to be
+    filled and clipped by its `scaling_of`.
+    """
     cdef intp i
     if term < table.n_slopes:
         return read_numbers(reader, table, table.feature[term])
@@ -152,12 +165,13 @@ cdef inline const double* read_term(Reader* reader, TermTable table, intp term) 
 
 cdef inline Scaling scaling_of(TermTable table, intp term, double origin,
                                double factor) noexcept nogil:
+    """Return how to fill and clip a term, and map it to (value - origin) * factor."""
     if term >= table.n_slopes:
         return Scaling(0, -INFINITY, INFINITY, origin, factor)
     return Scaling(table.fill[term], table.start[term], table.stop[term], origin, factor)
 
 
-cdef struct Sums:  # where each kind is, in the sums of a pass
+cdef struct Sums:  # pointers into the sums of a pass of `Measures`
     double* ends  # by slope: its least value, and minus its greatest
     double* moments  # by dense slope
     double* records  # by sparse term
@@ -233,7 +247,7 @@ cdef class NodeDesign(Measures):
         return (<float*>entries.value)[e] if self.is_single else (<double*>entries.value)[e]
 
     cdef inline intp end_of_feature(self, intp column) noexcept nogil:
-        """The end of the run of one feature's slopes, or of its indicators."""
+        """Return the column after the run of one feature's slopes, or of its indicators."""
         cdef int32_t feature = self.table.feature[self.term[column]]
         cdef intp end = self.table.n_slopes
         if self.term[column] >= end:
@@ -247,7 +261,7 @@ cdef class NodeDesign(Measures):
         return self.scale[self.term[column]] * self.factor[column]
 
     cdef inline double pass_work(self, intp n_out) noexcept nogil:
-        """Roughly the multiplications in one pass over the rows."""
+        """Return roughly the number of multiplications in one pass over the rows."""
         cdef double n_entries = self.table.entries_per_row if self.n_sparse else 0
         return self.n_rows * (n_out * (self.n_dense + 24.0) + n_entries * (12 + 2 * n_out))
 
@@ -327,7 +341,7 @@ cdef class BlockHessian(Workspace):
     cdef void _finish_tail(self) noexcept nogil
 
     cdef inline intp place(self, intp b, intp i) noexcept nogil:
-        """Of a block's i-th coefficient, among all."""
+        """Return the index, among all coefficients, of block b's i-th one."""
         return b * self.n_columns + i
 
     cdef inline double* factor(self, intp b) noexcept nogil:
@@ -352,7 +366,8 @@ cdef class NodeModel:
 
     cdef NodeModel _copy(self)
     cdef int start_from(self, Measures measures, NodeModel parent) except -1
-    cdef int set_from(self, NodeDesign design, intp output, double share, const double* coef) except -1
+    cdef int set_from(self, NodeDesign design, intp output, double share,
+                      const double* coef) except -1
 
 
 cdef Equation equation_of(NodeModel model) except *
@@ -360,6 +375,7 @@ cdef object copy_of(const double* values, intp n)
 
 
 cdef inline double score_at(const Equation* own, intp output, const double* centre) noexcept nogil:
+    """Return one output's score at the point where the terms equal `centre`."""
     cdef const double* coef = own.coef + output * own.n_terms
     cdef double score = own.intercept[output]
     cdef intp j

@@ -1,11 +1,17 @@
 # The loss of a node's rows as a function of its coefficients, without the penalty.
+#
+# This file is part of `linear_model.pyx`. `NodeSolver` in `_leaf.pyx` minimises this loss.
 
 
 @cython.final
 cdef class NodeLoss(Workspace):
-    """Coefficients and gradients are laid out by output, then by column of the design."""
+    """Computes the loss of the scores A w, its gradient, and products with its Hessian.
+
+    Coefficients and gradients are laid out by output, then by column of the design.
+    """
 
     cdef int prepare(self) except -1 nogil:
+        """Allocate the predictions and plan the passes. The design must be filled first."""
         cdef intp n_outputs = self.design.n_outputs, tile_size = self.design.stride * n_outputs
         self.loss, self.n_outputs = self.design.loss, n_outputs
         self.size, self.n_raw = n_outputs * self.design.n_columns, self.design.raw_size(n_outputs)
@@ -15,7 +21,7 @@ cdef class NodeLoss(Workspace):
                     self.n_raw + 1, tile_size)
 
     cdef double evaluate(self, const double* coef, double* gradient) except? -1 nogil:
-        """The loss, and its gradient. Leaves the predictions in `fitted`."""
+        """Return the loss at `coef`, and write its gradient. Keeps the predictions in `fitted`."""
         self.design.to_raw(coef, self.n_outputs, self.raw_coef)
         run(&self.sweep, evaluate_tiles, <void*>self)
         self.design.from_raw(self.sweep.sums, self.n_outputs, gradient)
@@ -28,7 +34,7 @@ cdef class NodeLoss(Workspace):
         self.design.add_sums(t, scratch, self.n_outputs, sums)
 
     cdef int multiply(self, const double* direction, double* product) except -1 nogil:
-        """The Hessian, at the point last evaluated, times a direction."""
+        """Write the Hessian, at the point last evaluated, times `direction` to `product`."""
         self.design.to_raw(direction, self.n_outputs, self.raw_coef)
         run(&self.sweep, multiply_tiles, <void*>self)
         self.design.from_raw(self.sweep.sums, self.n_outputs, product)

@@ -1,8 +1,10 @@
 # Each term's centre, spread and range in a node's rows.
+#
+# This file is part of `linear_model.pyx`. `NodeDesign` uses these to standardise its columns.
 
 
 cdef double RARE = method.RARE
-# The coefficient of a narrower term could overflow in the user's units.
+# A term with a smaller range counts as constant, since its coefficient could overflow.
 cdef double NARROWEST = 1e-280
 
 
@@ -15,9 +17,11 @@ cdef enum:
 
 
 cdef class Measures(Rows):
-    """Terms are divided by their standard deviation. Unless `by_deviation`, a term that has two
-    values, or is mostly at one end of its range, is divided by half its typical step from there
-    instead, so that a rare level or word cannot take a huge effect.
+    """Finds the centre of each term in a node, and the `spread` to divide it by.
+
+    The spread is usually the standard deviation. But take a term that has two values, or is mostly
+    at one end of its range. Its spread is half its typical step from that end, so that a rare level
+    or word cannot take a huge effect. `by_deviation` turns this exception off.
     """
 
     def __init__(self, TermTable table, Targets targets, rows, bint by_deviation=False, boost=None):
@@ -32,7 +36,8 @@ cdef class Measures(Rows):
         self.record_size = round_up(RECORD_SIZE if self.table.entry_value else SQUARES, simd.width)
         self.scalings = <Scaling*>self.take(p * sizeof(Scaling))
         self.tile_entries = <int64_t*>self.take(self.n_tiles * sizeof(int64_t))
-        for j in range(p):  # one row's values are near enough to the mean to spare the variance
+        # Moments are taken about the first row's values, so that the variance keeps its precision.
+        for j in range(p):
             self.scalings[j] = scaling_of(self.table, j, 0, 1)
             self.scalings[j].origin = min(max(self.table.filled(self.row[0], j),
                                               self.table.start[j]), self.table.stop[j])
@@ -63,7 +68,10 @@ cdef class Measures(Rows):
         return head + (self.table.n_terms - p) * self.record_size
 
     cdef bint _fit_units_to_ranges(self) noexcept nogil:
-        """Map each slope whose squares would overflow or vanish to [-1, 1]. False if none does."""
+        """Rescale to [-1, 1] each slope whose squares would overflow or underflow.
+
+        Returns whether there was any, in which case the rows must be summed again.
+        """
         cdef bint found = False
         cdef double half
         cdef intp j
@@ -83,6 +91,7 @@ cdef class Measures(Rows):
             self._add_entries(t, &sums, scratch)
 
     cdef void _add_dense(self, intp t, Sums* sums) noexcept nogil:
+        """Add tile `t` to the extremes and the first two moments of each dense term."""
         cdef intp j
         cdef Reader reader
         move_to(&reader, self, t, self.table.n_dense)
@@ -91,6 +100,7 @@ cdef class Measures(Rows):
                                 self.scalings + j, sums.ends + 2 * j, sums.moments + 2 * j)
 
     cdef void _add_entries(self, intp t, Sums* sums, double* vectors) noexcept nogil:
+        """Add tile `t` to the records of the sparse terms. `vectors` is scratch."""
         cdef const int32_t* rows = self.row + t * self.stride
         cdef const int64_t* start = self.table.entry_start
         cdef const double* count = self.counts(t)
@@ -110,6 +120,7 @@ cdef class Measures(Rows):
                          self.table.entry_term)
 
     cdef void _add_values(self, intp row, double count, Sums* sums) noexcept nogil:
+        """Add one row of a sparse table, of weight `count`, to the records and the extremes."""
         cdef intp j
         cdef double* own
         cdef double value
@@ -125,6 +136,7 @@ cdef class Measures(Rows):
                 sums.ends[2 * j + 1] = min(sums.ends[2 * j + 1], -value)
 
     cdef void _describe_dense(self, intp j) noexcept nogil:
+        """Set dense term j's range, centre, scale and spread from its sums."""
         cdef double low = self.sums.ends[2 * j], high = -self.sums.ends[2 * j + 1]
         cdef double half = high / 2 - low / 2, origin = self.scalings[j].origin
         self.low[j], self.high[j], self.centre[j] = low, high, low + half
@@ -146,7 +158,7 @@ cdef class Measures(Rows):
             self.centre[j] = centre
 
     cdef void _complete_implied(self) noexcept nogil:
-        """A level without entries has what the other levels leave of the totals."""
+        """Fill in the record of each implied level, as the totals minus the other levels."""
         cdef intp j, k, size = self.record_size
         cdef double* own
         for j in range(self.table.n_slopes, self.table.n_terms):
@@ -161,11 +173,13 @@ cdef class Measures(Rows):
             own[COUNT] += self.total_count
 
     cdef void _describe_sparse(self, intp j) noexcept nogil:
+        """Set sparse term j's centre, scale and spread, and a slope's range, from its record."""
         cdef const double* own = self.sums.records + j * self.record_size
         cdef double mean = own[COUNT] / self.total_count if own[N_ENTRIES] else 0
         cdef double variance = mean * (1 - mean), unit = self._entry_unit(j), low = 0, high = 1
         cdef bint varies = 0 < own[N_ENTRIES] < self.n_rows
-        # As if the node's rarer levels were the stored ones, which no ordering can change.
+        # Count entries as if the node's rarer levels were the stored ones, so that the count does
+        # not depend on which level the table leaves out.
         cdef double density = min(mean, 1 - mean) * (0.8 if self.table.implied[j] >= 0 else 1)
         self.centre[j] = self.share[j] = mean
         if j < self.table.n_slopes:
@@ -184,11 +198,15 @@ cdef class Measures(Rows):
             self.own_entries_per_row += density
 
     cdef double _entry_unit(self, intp j) noexcept nogil:
-        """What an entry of 1 is in the user's units."""
+        """Return the size of an entry of 1, in the user's units."""
         return self.table.unit[j] if j < self.table.n_slopes else 1
 
     cdef double _spread(self, double low, double high, double mean, double variance) noexcept nogil:
-        """What to divide a term by. Only one with two values has the most variance possible."""
+        """Return what to divide a term by, given its range, mean and variance.
+
+        The variance reaches (high - mean) (mean - low) only if the term has two values. If a term
+        is mostly at one end, at a distance d from its mean, its typical step is variance / d.
+        """
         cdef double off_edge = max(min(high - mean, mean - low), 1e-300)
         if self.by_deviation:
             return sqrt(variance)

@@ -1,4 +1,7 @@
-# A node's fitted equation in the user's units, and its translation to and from a design.
+# A node's fitted equation in the user's units, and its residuals.
+#
+# This file is part of `linear_model.pyx`. `_leaf.pyx` writes a `NodeModel` from a design's
+# coefficients, and `_splitter.pyx` searches its `Residuals` for a split.
 
 
 cdef object copy_of(const double* values, intp n):
@@ -8,6 +11,7 @@ cdef object copy_of(const double* values, intp n):
 
 
 cdef Equation equation_of(NodeModel model) except *:
+    """Return pointers to a model's arrays. For None they are NULL, and the dispersion is 1."""
     if model is None:
         return Equation(0, NULL, NULL, NULL, NULL, 1)
     return Equation(len(model.centre), doubles_of(model.intercept), doubles_of(model.coef),
@@ -16,14 +20,16 @@ cdef Equation equation_of(NodeModel model) except *:
 
 @cython.final
 cdef class NodeModel:
-    """The arrays are one row of `Equations`, with `coef` flat.
+    """Holds one node's equation: score = intercept + coef @ (terms - centre).
 
-    `present` is each class's weight. `dispersion` is the noise variance in regression and else 1,
-    so that `loss / dispersion` is in nats. `history` holds (penalised loss, gradient norm).
+    `coef` is (n_outputs, n_terms), flattened. `centre`, `scale`, `spread`, `low` and `high` come
+    from `Measures`, and `present` is each class's weight. `dispersion` is the noise variance in
+    regression and else 1, so that `loss / dispersion` is in nats. `history` holds pairs of the
+    penalised loss and the gradient's norm.
     """
 
     cdef int start_from(self, Measures measures, NodeModel parent) except -1:
-        """Become the parent's equation (or zero), centred on the measured rows."""
+        """Set this model to the parent's equation, or to zero, centred on the measured rows."""
         cdef intp k, n_terms = measures.table.n_terms, n_outputs = measures.targets.n_outputs
         cdef Equation above = equation_of(parent)
         self.centre = copy_of(measures.centre, n_terms)
@@ -50,7 +56,7 @@ cdef class NodeModel:
         return model
 
     def along(self, intp term):
-        """A model that is just one of this one's terms, in the user's units."""
+        """Return a model whose score is one term minus its centre, in the user's units."""
         cdef NodeModel model = NodeModel.__new__(NodeModel)
         model.centre, model.scale, model.dof = self.centre, self.scale, 1
         model.intercept, model.coef = new_doubles(1), new_doubles(len(self.centre))
@@ -58,7 +64,9 @@ cdef class NodeModel:
         return model
 
     def blended(self, NodeModel other, double share):
-        """This model with a share of another's equation in place of its own."""
+        """Return a copy whose equation is (1 - share) times this one plus `share` times
+        `other`'s.
+        """
         cdef NodeModel blend = self._copy()
         blend.intercept = copy_of(doubles_of(self.intercept), len(self.intercept))
         blend.coef = copy_of(doubles_of(self.coef), len(self.coef))
@@ -72,7 +80,9 @@ cdef class NodeModel:
             coef[j] = (1 - share) * coef[j] + share * equation.coef[j]
         return blend
 
-    cdef int set_from(self, NodeDesign design, intp output, double share, const double* coef) except -1:
+    cdef int set_from(self, NodeDesign design, intp output, double share,
+                      const double* coef) except -1:
+        """Set one output's equation to `share` times `coef`, the coefficients of the design."""
         cdef double* own = <double*>doubles_of(self.coef) + output * design.table.n_terms
         cdef intp j
         (<double*>doubles_of(self.intercept))[output] = share * coef[0]
@@ -83,15 +93,16 @@ cdef class NodeModel:
         return 0
 
 
-# All that a search for splits may know of a node's model.
+# The residuals, through which the split search sees a node's model.
 
 
 @cython.final
 cdef class Residuals(Rows):
-    """r = w (y - p) and h = w p (1 - p) at the model's `scores`, in units of its noise.
+    """Holds each row's residual r = w (y - p) and curvature h = w p (1 - p) under a model.
 
-    A class that is neither among the rows nor among the `inherited` totals is left out, unless
-    there are none of those.
+    `scores` are the model's, as (n_rows, n_outputs). In regression, h is w, and r is divided by the
+    standard deviation of the noise. If the class totals `inherited` are given, a class is left out
+    when it has no weight there or among the rows.
     """
 
     def __init__(self, TermTable table, Targets targets, rows, boost, scores, NodeModel model,
@@ -112,6 +123,7 @@ cdef class Residuals(Rows):
         self.uncertainty = sweep.sums
 
     cdef void _list_tile(self, intp t, double* sums, double* scratch) noexcept nogil:
+        """Write r and h for the rows of tile `t`, and add each output's h to `sums`."""
         cdef intp i, k, n_out = self.n_outputs, stride = self.stride
         cdef double* out = self.values + 2 * n_out * t * stride
         cdef intp n_all = self.targets.n_outputs, last = self.tile_rows(t) - 1

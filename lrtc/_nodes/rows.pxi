@@ -1,4 +1,7 @@
 # A node's targets and weights, in tiles of rows that fit the cache.
+#
+# This file is part of `linear_model.pyx`. `Rows` is the base class of `Measures`, `NodeDesign` and
+# `Residuals`.
 
 
 cdef enum:
@@ -6,12 +9,15 @@ cdef enum:
 
 
 cdef class Rows(Workspace):
-    """`boost` multiplies each class's weights, for a sample that was drawn by class.
+    """Holds the targets and weights of some rows, in `n_tiles` tiles of `stride` rows.
 
-    Nothing is read until it is needed, without the GIL. Rows that pad a tile weigh nothing.
+    For a sample that was drawn by class, `boost` has a factor for each class's weights. A row's
+    `count` is its sample weight times that factor, and its `weight` also includes its class weight.
+    Rows that pad a tile weigh nothing. Nothing is read until `read` is called.
     """
 
     cdef int point_at(self, TermTable table, Targets targets, rows, boost) except -1:
+        """Store the inputs and choose the size of a tile, without reading any row."""
         self.table, self.targets, self.rows, self.boost = table, targets, rows, boost
         self.row, self.n_rows, self.boosts = ints_of(rows), len(rows), optional_doubles(boost)
         self.is_weighted, self.padding = targets.weight or self.boosts, 2 * simd.width
@@ -20,6 +26,7 @@ cdef class Rows(Workspace):
         return 0
 
     cdef int read(self) except -1 nogil:
+        """Copy the targets and weights into tiles, and sum them by class. Runs only once."""
         cdef intp k, n = self.n_tiles * self.stride, n_sums = max(self.targets.n_classes, 2)
         cdef Sweep sweep
         if self.present:
@@ -40,6 +47,7 @@ cdef class Rows(Workspace):
         return 0
 
     cdef void _read_tile(self, intp t) noexcept nogil:
+        """Copy the targets, counts and weights of tile `t`, and pad them with zeros."""
         cdef intp i, first = t * self.stride, n = self.tile_rows(t), last = self.n_rows - 1 - first
         cdef const int32_t* row = self.row + first
         for i in range(n):
@@ -56,7 +64,7 @@ cdef class Rows(Workspace):
             fill(self.weight + first + n, self.stride - n, 0)
 
     cdef void _add_up_classes(self, intp t, double* sums) noexcept nogil:
-        """The count, and then `present`."""
+        """Add tile `t` to `sums`, which holds the total count and then the entries of `present`."""
         cdef const double* target = self.target + t * self.stride
         cdef const double* weight = self.weights(t)
         cdef intp i, n = self.padded_rows(t)
@@ -80,9 +88,11 @@ cdef class Rows(Workspace):
 
     cdef int choose_outputs(self, bint keeps_all, const double* inherited,
                             bint may_pair) except -1 nogil:
-        """A class that is neither present nor `inherited` gets no output.
+        """Choose the loss, and the classes that get an output.
 
-        If they `may_pair`, the only two classes of several share a logit: one is the `reference`.
+        Unless `keeps_all`, a class gets none if it has no weight here or in `inherited`. If only
+        two of several classes remain and they `may_pair`, they share one logit, which compares the
+        second with the first, the `reference`.
         """
         cdef intp k, n = 0, n_classes = self.targets.n_classes
         cdef double* classes = self.doubles(n_classes + 1)

@@ -22,14 +22,14 @@ cdef struct Part:  # a node's rows, and their columns laid out as in SortedColum
     const uint32_t* entries
 
 
-cdef struct Purity:  # summed over branches, in each of which class k weighs w_k and all weigh w
+cdef struct Purity:  # sums over the branches; w_k is a class's weight in one, and w their total
     double right  # the largest w_k
     double classes  # w_k log w_k
     double sizes  # w log w
     double squares  # w_k^2 / w
 
 
-cdef struct Cutoff:
+cdef struct Cutoff:  # a cut of a numeric attribute
     double merit
     Purity purity
     intp index  # in the sorted column, of the first row on the right; -1 if there is no cut
@@ -45,7 +45,7 @@ cdef struct Attribute:
     intp n_cuts, n_present
 
 
-cdef struct Division:
+cdef struct Division:  # a split, for code without the GIL
     intp column, feature, n_branches, n_levels  # the last is negative for a number
     int32_t fallback
     bint has_gaps
@@ -62,7 +62,7 @@ cdef intp MAX_COUNTED_CUTS = method.MAX_COUNTED_CUTS
 cdef double TOLERANCE = 1e-9
 
 
-cdef enum:  # each places a cut of its own; the gain ratio takes that of entropy
+cdef enum:  # the measures that each choose a cut; the gain ratio uses entropy's
     BY_ERRORS
     BY_ENTROPY
     BY_GINI
@@ -130,9 +130,9 @@ cdef class AttributeSearch(Workspace):
     cdef intp criterion
     cdef const double* x_log_xs  # of each whole number, if every row weighs 1
     cdef Attribute* attributes
-    cdef Scratch* scratch  # by seat
+    cdef Scratch* scratch  # by thread
 
-    # Of the node in hand. Its classes are numbered among those that it has.
+    # The node that is being searched. Its classes are numbered among those that it has.
     cdef Part part
     cdef intp n_classes
     cdef int32_t* label

@@ -4,7 +4,7 @@
 # Then either every subset is tried, or the levels are sorted and cut like numbers.
 
 
-cdef struct Cut:
+cdef struct Cut:  # the best cut found so far in one column
     double score
     intp index  # in the sorted column, of the first row on the right; -1 if no cut was found
     double count  # to its left
@@ -12,9 +12,6 @@ cdef struct Cut:
     intp n_levels
     intp n_tried
     int32_t* goes_left  # by code; -1 for a level that the node lacks
-
-
-# The best division of a categorical feature's levels in two.
 
 
 cdef intp MAX_LEVELS_FOR_ALL_SUBSETS = method.MAX_LEVELS_FOR_ALL_SUBSETS
@@ -26,7 +23,7 @@ cdef struct Level:
     intp code
 
 
-cdef struct Grouping:
+cdef struct Grouping:  # the inputs and scratch of one call of `cut_levels`
     const Tally* tally
     const double* total
     intp stride

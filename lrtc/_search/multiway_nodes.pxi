@@ -15,11 +15,11 @@ cdef struct Span:
     int32_t start, n_rows
 
 
-cdef struct Move:  # of a row: its branch, and its position there
+cdef struct Move:  # a row's branch, and its position there
     int32_t branch, position
 
 
-cdef struct Cursor:  # of a branch, in one column
+cdef struct Cursor:  # where a branch's next entry goes, in one column
     uint32_t* entry
     uint32_t value  # the rank of the last value that it got
 
@@ -46,12 +46,12 @@ cdef class MultiwayNodes(Workspace):
     cdef Span* spans
     cdef int32_t** level_tables
 
-    # Of the node in hand.
+    # The node that is being split.
     cdef Part part
     cdef Division division
     cdef Move* moves
     cdef double* weights  # by branch
-    cdef Cursor** cursors  # by seat and branch
+    cdef Cursor** cursors  # by thread and branch
 
     def __init__(self, AttributeSearch search, intp max_depth, double least_to_split,
                  double least_in_leaf, double least_gain):

@@ -62,7 +62,7 @@ cdef void route_rows(void* context, intp first, intp end, double* sums,
                                   fallback)
 
 
-# Deals a node's rows to its branches.
+# The division of a node's rows among its branches.
 
 
 cdef enum:

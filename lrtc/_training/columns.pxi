@@ -1,10 +1,13 @@
-# Passes over the columns of a table, which is dense unless they say otherwise.
+# Passes that describe the columns of a table: extremes, quantiles, far values and slope scores.
+#
+# This file is part of `dataset.pyx`, and serves the Python files of `_training`. The table must be
+# dense, unless a function says otherwise.
 
 
 cdef enum:
     TILE = 8  # rows, whose values fill a cache line of a column
     AHEAD = 16
-    TALLIES = 4  # that take turns, so that a run of one stratum does not wait on its own additions
+    TALLIES = 4  # sums used in turn, so that an addition need not wait for the one before
 
 
 cdef struct Scan:
@@ -24,7 +27,7 @@ cdef Scan scan_of(Cells cells) noexcept:
 
 cdef void find_extremes(void* context, intp first, intp end, double* low,
                         double* scratch) noexcept nogil:
-    """The greatest is found as the least of the negatives."""
+    """Lower `low` to each column's least value, followed by the least of its negatives."""
     cdef Scan scan = (<Scan*>context)[0]
     cdef double* minus_high = low + scan.stride
     cdef const double* x
@@ -37,7 +40,7 @@ cdef void find_extremes(void* context, intp first, intp end, double* low,
 
 
 def column_extremes(Cells cells):
-    """The least and the greatest number of each column, as two rows."""
+    """Return the least and the greatest number of each column, as (2, n_columns)."""
     cdef Scan scan = scan_of(cells)
     cdef Workspace space = Workspace()
     cdef Sweep sweep
@@ -63,7 +66,7 @@ cdef void weigh_values(void* context, intp first, intp end, double* sums,
 
 
 def weights_of_values(Cells cells, weights, features, values):
-    """For each pair of a feature and a value, the weight of the rows that have it."""
+    """Return, for each k, the weight of the rows whose `features[k]` equals `values[k]`."""
     cdef Scan scan = scan_of(cells)
     cdef Workspace space = Workspace()
     cdef Sweep sweep
@@ -90,7 +93,7 @@ cdef void gather(void* context, intp first, intp end, double* sums,
 
 
 def gather_columns(Cells cells, features, intp step):
-    """A row for each feature, of its values in every `step`-th row of the table."""
+    """Return the values of `features` in every `step`-th row, as (n_features, n_taken)."""
     cdef Scan scan = scan_of(cells)
     scan.feature, scan.n_features = ints_of(features), len(features)
     scan.stride, scan.n_out = step * scan.stride, 1 + (cells.n_rows - 1) // step
@@ -102,10 +105,12 @@ def gather_columns(Cells cells, features, intp step):
 
 
 def slope_scores(Cells cells, rows, features, residuals, weights, strata):
-    """Return what each of `rows` says of the slopes of `features`, as (n_slopes, n_rows).
+    """Return each row's part of the score test for each slope, as (n_slopes, n_rows).
 
-    The table may be sparse. `residuals` is (n_outputs, n_rows), and a feature has a slope for each
-    output. Scores are centred within `strata`, so that a sort by class shows nothing.
+    `residuals` is (n_outputs, n_rows), and each of `features` has a slope for each output. A row's
+    part is its residual times the centred indicator of the feature's upper half. The parts are
+    centred within `strata`, so that a table sorted by class shows no pattern. The table may be
+    sparse.
     """
     cdef intp i, k, slope = 0, n = len(rows), n_outputs = len(residuals)
     cdef intp n_strata = strata.max() + 1
@@ -188,7 +193,7 @@ def squares_of_runs(scores, intp fewest_runs):
 
 
 def has_gap(Cells cells, intp feature, rows):
-    """Whether one of the rows lacks the feature. The table may be sparse."""
+    """Return whether the feature is missing in any of `rows`. The table may be sparse."""
     cdef const int32_t* row = ints_of(rows)
     cdef intp i, n = len(rows)
     cdef double x
@@ -209,7 +214,11 @@ cdef intp WINDOW = method.OCCUPANCY_WINDOW
 
 
 def sorted_quantiles(ordered, weights, shares):
-    """The least value of each sorted row that reaches each share of its weight, by share."""
+    """Return the quantiles of each row of `ordered`, as (n_shares, n_rows).
+
+    Each row is sorted, with NaN last. `weights` has the same shape, or is None. A quantile is the
+    least value at which the cumulative weight reaches that share of the total.
+    """
     cdef intp j, k, n, place, n_rows = len(ordered), width = ordered.shape[1]
     cdef const double* values = doubles_of(ordered)
     cdef const double* weight = optional_doubles(weights)
@@ -232,7 +241,7 @@ def sorted_quantiles(ordered, weights, shares):
 
 cdef intp list_distinct(const double* ordered, intp n, double* distinct,
                         int32_t* place) noexcept nogil:
-    """The distinct numbers, and where each first is. Returns how many there are."""
+    """Write the distinct numbers of a sorted array and their first indices. Return the count."""
     cdef intp i, count = 0
     cdef double previous = INFINITY
     for i in range(n):
@@ -243,12 +252,16 @@ cdef intp list_distinct(const double* ordered, intp n, double* distinct,
 
 
 cdef inline double half_gap(double a, double b) noexcept nogil:
-    """Halved, so that it cannot overflow."""
+    """Return half the distance between a and b. The whole distance could overflow."""
     return abs(a / 2 - b / 2)
 
 
 cdef intp count_far(const double* end, intp inward, intp n) noexcept nogil:
-    """How many of `n` distinct values, from one `end` on, lie beyond a far gap."""
+    """Return how many of `n` sorted, distinct values lie beyond a far gap at one `end`.
+
+    `inward` is 1 at the low end and -1 at the high end. A gap is far if it exceeds `FAR` times the
+    mean of the next few gaps inward.
+    """
     cdef intp count, n_rest, n_gaps
     cdef const double* rest
     cdef double gap, usual
@@ -263,7 +276,10 @@ cdef intp count_far(const double* end, intp inward, intp n) noexcept nogil:
 
 
 def far_values(ordered):
-    """The (row, value) pairs of sorted rows that lie beyond a gap far wider than those before."""
+    """Return a list of (row, value) for the values that lie beyond a far gap.
+
+    Each row of `ordered` holds one feature's sorted values.
+    """
     cdef intp j, i, n, width = ordered.shape[1]
     cdef const double* values = doubles_of(ordered)
     cdef Workspace space = Workspace()
@@ -280,9 +296,10 @@ def far_values(ordered):
 
 
 def occupancy(ordered):
-    """For each sorted row, the share of the values that its precision allows that it has.
+    """Return, for each sorted row, the share of the possible values that occur.
 
-    It is 1 for ages in whole years, and small for ages to the day, whose ties are no accident.
+    The possible values are spaced by the smallest gap nearby. The share is 1 for ages in whole
+    years. It is small for ages to the day, where a tie is unlikely to be chance.
     """
     cdef intp j, i, first, n, width = ordered.shape[1]
     cdef const double* values = doubles_of(ordered)

@@ -1,3 +1,6 @@
+# Declares the classes of `dataset.pyx` for other compiled modules, with their inline helpers.
+
+
 cimport cython
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t
@@ -25,10 +28,11 @@ cdef class Targets:
     cdef void _add_totals(self, const int32_t* row, intp n, double* total) noexcept nogil
 
     cdef inline double label(self, intp row) noexcept nogil:
+        """Return a row's target, or its class's side if the targets are `two_sided`."""
         return self.side[<intp>self.value[row]] if self.side else self.value[row]
 
     cdef inline double count(self, intp row, const double* boost) noexcept nogil:
-        """What a row counts for: its sample weight, times its class's boost in a sample."""
+        """Return a row's sample weight, times its class's `boost` if that is given."""
         cdef double weight = self.weight[row] if self.weight else 1
         return weight * boost[<intp>self.value[row]] if boost else weight
 
@@ -42,7 +46,7 @@ cdef class TermTable(Workspace):
     cdef readonly object terms
     cdef readonly intp n_terms, n_slopes
     cdef intp n_dense
-    cdef bint is_tall  # so that its rows are seldom in the cache
+    cdef bint is_tall  # the table is too large for the cache
     cdef double entries_per_row
     cdef Codes codes
     cdef const int32_t* feature
@@ -60,13 +64,13 @@ cdef class TermTable(Workspace):
     cdef char* is_reference
 
     cdef inline double filled(self, intp row, intp slope) noexcept nogil:
-        """A slope's feature, with its fill for a missing or special value."""
+        """Return the value of a slope's feature, or its fill if that is missing or special."""
         cdef intp feature = self.feature[slope]
         cdef double x = self.codes.ordinary(feature, self.cells.at(row, feature))
         return x if x == x else self.fill[slope]
 
     cdef inline double indicated(self, intp term) noexcept nogil:
-        """The cell for which an indicator is 1."""
+        """Return the cell value for which an indicator is 1: a level, NaN or a special value."""
         if self.level[term] >= 0:
             return self.level[term]
         if self.level[term] == MISSING:

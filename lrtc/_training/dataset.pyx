@@ -45,9 +45,10 @@ cdef struct Listed:
 
 @cython.final
 cdef class Targets:
-    """Class codes or numbers (`n_classes` 0) as float64, with optional weights.
+    """Holds each row's class code or number as float64, with optional weights.
 
-    With `counts_rows`, CART's leaf minimums count rows, whatever their weights.
+    `n_classes` is 0 for regression. With `counts_rows`, CART's leaf minimums count rows, whatever
+    their weights.
     """
 
     def __init__(self, values, intp n_classes, weights=None, class_weights=None,
@@ -60,13 +61,15 @@ cdef class Targets:
         self.weight, self.class_weight = optional_doubles(weights), optional_doubles(class_weights)
 
     def two_sided(self, sides):
-        """The same rows for the node solver, with each class relabelled as its side, 0 or 1."""
+        """Return a two-class view for the node solver. `sides` has 0.0 or 1.0 for each class."""
         cdef Targets view = Targets(self.values, 2, self.weights, self.class_weights)
         view.sides, view.side = sides, doubles_of(sides)
         return view
 
     def totals(self, rows):
-        """The rows' weight in each class; for regression, the weighted sums of 1, y and y^2."""
+        """Return the weight of `rows` in each class, or for regression the sums of w, w y and w
+        y^2.
+        """
         cdef Listed listed = Listed(<void*>self, ints_of(rows))
         cdef intp k, n = len(rows), size = self.n_classes or 3
         cdef Workspace space = Workspace()
@@ -103,13 +106,15 @@ cdef void add_totals(void* listed, intp first, intp end, double* sums,
 
 @cython.final
 cdef class TermTable(Workspace):
-    """Where each term's values are.
+    """Tells compiled code where to read each term's values.
 
-    The slopes of a dense table are read from it. All other terms are lists of their non-zero
-    entries, by row, which number them from the first such term.
-    A column's commonest level has no entries: it is `implied` by the others.
-    `entries` gives the lists of a sparse table as (start, term, (value - shift) / unit), followed
-    by the unit and the shift of each term. `least_spread` is a floor on what a slope is scaled by.
+    The slopes of a dense table are read from `cells`. All other terms are stored as lists of their
+    non-zero entries, by row, and are numbered there from the first such term. A feature's commonest
+    level has no entries, since it is `implied` by the others.
+
+    For a sparse table, `entries` is (start, term, value, unit, shift). The first three are the
+    lists, with each value stored as (value - shift) / unit. The last two have an entry for each
+    term. `least_spread` has the least that each slope may be divided by.
     """
 
     def __init__(self, Cells cells, terms, entries=None, least_spread=None):
@@ -140,7 +145,7 @@ cdef class TermTable(Workspace):
         return 0
 
     def with_bounds(self, terms):
-        """A dense table's terms with other starts and stops. It shares the lists of entries."""
+        """Return this dense table with the starts and stops of `terms`. The lists are shared."""
         cdef TermTable other = TermTable.__new__(TermTable)
         other.keep(self)
         other._point_at(terms)
@@ -152,6 +157,7 @@ cdef class TermTable(Workspace):
         return other
 
     cdef int _list_indicators(self) except -1:
+        """List each row's indicators, or reuse the lists that `cells` has cached for them."""
         cdef intp j, n_dense = self.n_dense
         terms = self.terms
         key = tuple([a.tobytes() for a in (terms.feature[n_dense:], terms.level[n_dense:],

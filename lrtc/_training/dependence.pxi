@@ -1,21 +1,26 @@
-# Passes that compare the rows of a dense table: with their neighbours, and with a few probes.
+# Passes that look for dependence between the rows of a dense table.
+#
+# This file is part of `dataset.pyx`. Some passes compare each row with its neighbours, to find an
+# order. Others compare all rows with a few chosen ones, the "probes", to find the columns that
+# identify repeated units.
 
 
 cdef enum:
     PROBES = 32
     SLOTS = PROBES + 1
-    WORDS = 16  # that hold an int32 for each probe
+    WORDS = 16  # the 64-bit words that hold an int32 for each probe
     TABLE_BITS = 10
     TABLE_SIZE = 1 << TABLE_BITS
-    MOST_POINTS = 1 << 20  # of closeness, so that a double holds it together with a row's index
+    MOST_POINTS = 1 << 20  # limits closeness, so that a double holds it and a row's index
 
 MOST_PROBES = PROBES
 
 
 def persistence(matrix, n_levels, rows, intp lag, intp n_trials):
-    """Return by column, in standard errors, how much more a row is like the next than one `lag` on.
+    """Return, by column, how much more a row resembles the next row than the one `lag` later.
 
-    Two numbers are unlike if a third row's lies between them, so units do not matter.
+    The result is in standard errors, from up to `n_trials` of `rows`. Two levels are unlike if they
+    differ. Two numbers are unlike if a third row's lies between them, so units do not matter.
     """
     cdef const double* data = doubles_of(matrix)
     cdef const int32_t* levels = ints_of(n_levels)
@@ -59,7 +64,7 @@ cdef inline intp wrapped(intp place, intp n) noexcept nogil:
 
 
 cdef inline double unlike(double a, double b, double third, double is_level) noexcept nogil:
-    """1 or 0. All is in doubles, so that the compiler takes several columns at once."""
+    """Return 1 if a and b are unlike, and else 0. Using doubles lets the compiler vectorise."""
     cdef double as_levels = 1.0 if a != b else 0.0
     cdef double as_numbers = fabs((1.0 if a > third else 0.0) - (1.0 if b > third else 0.0))
     return as_levels if is_level != 0 else as_numbers
@@ -130,7 +135,11 @@ cdef void count_moves(const double* data, intp width, const int32_t* row, const 
 
 
 def projections(Cells cells, extremes, rows):
-    """Return a number for each of `rows`, which sorts them by their values, in any units."""
+    """Return a fixed linear combination of each row's values, each scaled by its range.
+
+    Sorting `rows` by it gives an order that does not depend on the units. `extremes` comes from
+    `column_extremes`.
+    """
     result = new_doubles(len(rows))
     cdef const double* low = doubles_of(extremes)
     cdef const double* high = low + cells.n_columns
@@ -258,8 +267,10 @@ cdef class Probes(Workspace):
 def propose_key(agreement, surprises, intp n_rows):
     """Return the columns on which most probes agree with their closest rows, beyond chance.
 
-    Both arrays are (n_probes, n_columns). The columns that lose the fewest matches for their
-    surprise come first, and are added for as long as that gains a real match. None if too few are.
+    Both arrays are (n_probes, n_columns). A surprise is minus the log of the chance that an
+    unrelated row agrees. Columns are ranked by their surprise for each match that they lose. The
+    key is the shortest prefix that comes within one of the most matches beyond chance. Returns None
+    if fewer than `MATCHED_SHARE` of the probes have such a match.
     """
     cdef const double* agrees = doubles_of(agreement)
     cdef const double* surprise = doubles_of(surprises)
@@ -292,6 +303,7 @@ def propose_key(agreement, surprises, intp n_rows):
 
 
 cdef void look_up(void* own, intp first, intp end, double* counts, double* scratch) noexcept nogil:
+    """Find the slot of each cell in some rows, and count the rows by column and slot."""
     cdef intp i, j, slot, width = (<Probes>own).width
     cdef Column* columns = (<Probes>own).columns
     cdef uint8_t* slots = (<Probes>own).slots
@@ -306,7 +318,10 @@ cdef void look_up(void* own, intp first, intp end, double* counts, double* scrat
 
 cdef void find_closest(void* own, intp first, intp end, double* best,
                        double* scratch) noexcept nogil:
-    """`best` is a row less 2^32 times its closeness, so that the least is the closest."""
+    """Find the closest of some rows to each probe.
+
+    `best` gets row - 2^32 * closeness, so that the minimum over blocks is the closest row.
+    """
     cdef intp i, k, row, width = (<Probes>own).width
     cdef int32_t[PROBES] score
     cdef int32_t[PROBES] record
@@ -325,7 +340,11 @@ cdef void find_closest(void* own, intp first, intp end, double* best,
 
 cdef inline void add_points(const int32_t* points, const uint8_t* slots, intp width,
                             int32_t* score) noexcept nogil:
-    """Two probes to a word, which neither overflows. Compilers do not vectorise the plain loop."""
+    """Write one row's closeness to each probe to `score`.
+
+    Compilers do not vectorise the plain loop, so two probes share each 64-bit addition. The points
+    are small enough that neither half overflows.
+    """
     cdef uint64_t[WORDS] total
     cdef uint64_t word
     cdef intp j, k

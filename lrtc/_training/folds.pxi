@@ -1,8 +1,12 @@
-# The first half of a counting sort, after which threads can place chunks of rows on their own.
+# Assigns rows to the folds of cross-validation, so that each stratum is shared out evenly.
+#
+# This file is part of `dataset.pyx`, and serves `folds.py`. `groups.pxi` also uses its `Buckets`.
 
 
 @cython.final
 cdef class Buckets(Workspace):
+    """Does the counting half of a counting sort, so that threads can place chunks of rows apart."""
+
     cdef const uint16_t* keys
     cdef intp stride, mask, n_rows, n_keys, n_chunks, padded
     cdef int32_t* places  # by chunk and key, where its next row goes
@@ -10,7 +14,10 @@ cdef class Buckets(Workspace):
 
     cdef int count(self, const uint16_t* keys, intp stride, intp n_rows, intp n_keys,
                    intp n_chunks) except -1 nogil:
-        """A row's key is as many of the low bits of `keys[row * stride]` as `n_keys` needs."""
+        """Count the keys in each chunk of rows, and set `start` and `places`.
+
+        A row's key is as many of the low bits of `keys[row * stride]` as `n_keys` needs.
+        """
         cdef intp key, chunk, size, total = 0
         self.keys, self.stride, self.n_rows, self.n_keys = keys, stride, n_rows, n_keys
         self.n_chunks, self.padded, self.mask = n_chunks, round_up(n_keys, 32), 0
@@ -44,15 +51,14 @@ cdef void count_chunk(void* own, intp chunk, intp seat) noexcept nogil:
         counts[(<Buckets>own).key(row)] += 1
 
 
-# Deals rows to folds, so that each stratum is shared out evenly.
-
-
 cdef enum:
     CHUNKS = 64
 
 
 @cython.final
 cdef class Dealer:
+    """Holds the rows' strata, counted by chunk, and the `folds` that are being assigned."""
+
     cdef Buckets strata
     cdef object folds
     cdef int32_t* fold
@@ -74,7 +80,7 @@ cdef class Dealer:
             self.strata.count(keys, 1, n, last + 1, n_chunks)
 
     cdef void deal(self, intp chunk) noexcept nogil:
-        """A row's fold follows from its place, were `order` sorted by stratum."""
+        """Assign the rows of a chunk, in `order`, to the folds in turn within each stratum."""
         cdef int32_t* places = self.strata.places_of(chunk)
         cdef intp i, row
         for i in range(self.strata.first_row(chunk), self.strata.first_row(chunk + 1)):
@@ -83,7 +89,7 @@ cdef class Dealer:
             places[self.strata.key(row)] += 1
 
     cdef void shuffle(self, intp chunk) noexcept nogil:
-        """Fisher and Yates's, on the numbers of SplitMix64."""
+        """Write a random order of a chunk's rows, by a Fisher-Yates shuffle with SplitMix64."""
         cdef intp i, other, first = self.strata.first_row(chunk)
         cdef uint64_t word
         for i in range(first, self.strata.first_row(chunk + 1)):
@@ -101,7 +107,7 @@ cdef void shuffle_and_deal(void* dealer, intp chunk, intp seat) noexcept nogil:
 
 
 def deal_in_order(strata, order, intp n_folds):
-    """Each row's fold, where the rows come up in that `order`."""
+    """Return each row's fold. Each stratum's rows go to the folds in turn, in that `order`."""
     cdef Dealer dealer = Dealer(strata, n_folds, 1)
     dealer.order = <int32_t*>ints_of(order)
     dealer.deal(0)
@@ -109,7 +115,7 @@ def deal_in_order(strata, order, intp n_folds):
 
 
 def deal_in_chunks(strata, uint64_t seed, intp n_folds):
-    """The same in a random order within chunks of rows, which threads share."""
+    """Return each row's fold, as `deal_in_order` does for a random order within each chunk."""
     cdef Dealer dealer = Dealer(strata, n_folds, CHUNKS)
     dealer.order, dealer.seed = dealer.strata.ints(len(strata)), seed
     with nogil:
@@ -132,7 +138,10 @@ cdef void deal_runs(void* dealer, intp chunk, intp seat) noexcept nogil:
 
 
 def deal_in_runs(strata, intp n_folds):
-    """Each fold gets a run of each stratum, and the first fold the latest."""
+    """Return each row's fold, so that a fold has consecutive rows of each stratum.
+
+    Fold 0 gets the last rows.
+    """
     cdef intp n_chunks = min(1 + len(strata) // 10_000, CHUNKS)
     cdef Dealer dealer = Dealer(strata, n_folds, n_chunks)
     with nogil:
@@ -141,7 +150,7 @@ def deal_in_runs(strata, intp n_folds):
 
 
 def part_rows(fold_of_row, int32_t fold, intp size):
-    """The rows outside a fold of that `size`, and those within."""
+    """Return the rows outside `fold`, and the rows in it. `size` must be the number in it."""
     cdef const int32_t* own = ints_of(fold_of_row)
     cdef intp i, n_inside = 0, n = len(fold_of_row)
     others, members = new_ints(n - size + 1), new_ints(size + 1)

@@ -1,15 +1,22 @@
-# Gives equal rows one code, in the order of first appearance, and sums up the rows of a code.
+# Groups equal rows by their hashes, and summarises the groups.
+#
+# This file is part of `dataset.pyx`, and serves the search for dependent rows. A group's code is a
+# whole number from 0, given in the order of first appearance.
 
 
 cdef enum:
-    PART_ROWS = 16_384  # whose hash table stays in the cache
+    PART_ROWS = 16_384  # the rows of a part, few enough that its hash table stays in the cache
     MOST_PARTS = 256
-    SPARSITY = 4  # of that table, since a collision costs a mispredicted branch
+    SPARSITY = 4  # slots per row, since a collision costs a mispredicted branch
 
 
 @cython.final
 cdef class Matching(Workspace):
-    """Finds the first row with each row's hash, in parts that the hashes' low bits set apart."""
+    """Finds, for each row, the first row with the same hash.
+
+    The rows are first divided into parts by the low bits of their hashes. Each part then has its
+    own small hash table, and threads share the parts.
+    """
 
     cdef Buckets parts
     cdef const uint64_t* hashes
@@ -18,6 +25,7 @@ cdef class Matching(Workspace):
     cdef int32_t* earlier  # by row; -1 for a first one
 
     cdef int find(self, const uint64_t* hashes, intp n, int32_t* earlier) except -1 nogil:
+        """Write to `earlier` the first row with each row's hash, or -1 if the row is that first."""
         cdef intp part, largest = 0, n_parts = 1
         cdef Sweep sweep
         while n_parts < MOST_PARTS and n_parts * PART_ROWS < n:
@@ -32,11 +40,16 @@ cdef class Matching(Workspace):
         return run(&sweep, match_parts, <void*>self)
 
     cdef inline intp _table_size(self, intp part) noexcept nogil:
-        """A part that is far larger than most is so by its repeats."""
+        """Return the size of a part's hash table.
+
+        A part that is far larger than the average consists mostly of repeats, so it needs fewer
+        slots per row.
+        """
         cdef intp n = self.parts.start[part + 1] - self.parts.start[part]
         return max(SPARSITY * min(n, 2 * self.parts.n_rows // self.parts.n_keys), n + 1)
 
     cdef void scatter(self, intp chunk) noexcept nogil:
+        """Copy the rows of a chunk, and their hashes, to their parts."""
         cdef int32_t* places = self.parts.places_of(chunk)
         cdef intp row, place
         for row in range(self.parts.first_row(chunk), self.parts.first_row(chunk + 1)):
@@ -45,6 +58,7 @@ cdef class Matching(Workspace):
             self.row[place], self.hash_at[place], self.earlier[row] = row, self.hashes[row], -1
 
     cdef void match(self, intp part, int32_t* table) noexcept nogil:
+        """Match the rows of one part, by linear probing in the scratch `table`."""
         cdef intp place, slot, size = self._table_size(part)
         cdef const uint64_t* hashes = self.hash_at
         memset(table, -1, size * sizeof(int32_t))
@@ -70,7 +84,7 @@ cdef void match_parts(void* own, intp first, intp end, double* sums,
 
 
 def number_rows(hashes):
-    """Each row's code, and how many codes there are."""
+    """Return each row's code, equal for equal `hashes`, and the number of codes."""
     hashes = np.ascontiguousarray(hashes, np.uint64)
     cdef const uint64_t* own = <const uint64_t*>cnp.PyArray_DATA(hashes)
     cdef intp i, earlier, n = len(hashes), n_codes = 0
@@ -88,7 +102,7 @@ def number_rows(hashes):
 
 
 cdef class Coded:
-    """Codes from 0 up, of any integer type."""
+    """Holds codes from 0 up as int32, converted from any integer type, and counts them."""
 
     cdef object array
     cdef const int32_t* code
@@ -105,7 +119,7 @@ cdef class Coded:
 
 
 def first_rows(code_of_row):
-    """The first row that has each code."""
+    """Return the first row that has each code."""
     cdef Coded rows = Coded(code_of_row)
     result = np.zeros(rows.n_codes, np.int32)
     cdef int32_t* first = <int32_t*>ints_of(result)
@@ -116,7 +130,7 @@ def first_rows(code_of_row):
 
 
 def totals_by_code(code_of_row, weights):
-    """As `np.bincount`, without its copy of the codes."""
+    """Return the weight of each code, as `np.bincount` does but without copying int32 codes."""
     cdef Coded rows = Coded(code_of_row)
     cdef const double* weight = optional_doubles(weights)
     result = new_doubles(rows.n_codes)
@@ -128,7 +142,7 @@ def totals_by_code(code_of_row, weights):
 
 
 def dissolved(code_of_row, is_dissolved):
-    """The codes anew, where each row of a code that `is_dissolved` has one to itself."""
+    """Return new codes, in which each row of a group that `is_dissolved` has its own code."""
     cdef Coded rows = Coded(code_of_row)
     cdef const uint8_t* is_apart = flags_of(is_dissolved)
     result, new_codes = new_ints(rows.n_rows), np.full(rows.n_codes, -1, np.int32)

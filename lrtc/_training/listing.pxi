@@ -1,4 +1,7 @@
 # Lists, for each row of a dense table, the indicators that are 1.
+#
+# This file is part of `dataset.pyx`. `TermTable` keeps these lists in place of columns of zeros and
+# ones.
 
 
 cdef struct Source:  # a flag, or all levels of one feature
@@ -13,8 +16,11 @@ cdef enum:
 
 @cython.final
 cdef class Listing(Workspace):
-    """Terms are numbered from the first indicator. A feature's commonest level is never listed:
-    it is `implied` by the others, and of two it `is_reference`.
+    """Holds the lists: row i has the indicators `term[start[i]:start[i + 1]]`.
+
+    Terms are numbered from the first indicator. A feature's commonest level is never listed, since
+    it is `implied` by the others. If the feature has two levels, that one also `is_reference`, and
+    gets no coefficient.
     """
 
     cdef int64_t* start  # by row
@@ -53,6 +59,9 @@ cdef class Listing(Workspace):
             list_rows(self)
 
     cdef void _choose_implied(self, Source* source, intp n_levels, double* count) noexcept nogil:
+        """Make a feature's commonest level the implied one, judged by up to 256 evenly spaced
+        rows.
+        """
         cdef intp i, common = 0
         for i from 0 <= i < self.n_rows by 1 + self.n_rows // 256:
             count[<intp>self.cells[i * self.width + source.feature]] += 1
@@ -63,7 +72,7 @@ cdef class Listing(Workspace):
         source.value, self.is_reference[source.first_term + common] = common, n_levels == 2
 
     cdef inline intp _list_row(self, intp row, int32_t* out) noexcept nogil:
-        """Returns how many there are."""
+        """Write a row's indicators to `out`, and return how many there are."""
         cdef const Source* source
         cdef intp j, n = 0
         cdef double x
@@ -80,7 +89,7 @@ cdef class Listing(Workspace):
 
 
 cdef int list_rows(Listing listing) except -1 nogil:
-    """Runs of rows are listed apart, by any thread, and then moved together."""
+    """Fill the lists. Threads list runs of rows apart, and the gaps are then closed."""
     cdef intp first, last, i, n_runs = (listing.n_rows + RUN_ROWS - 1) // RUN_ROWS
     cdef int64_t gap
     listing.start[0] = 0
@@ -97,6 +106,7 @@ cdef int list_rows(Listing listing) except -1 nogil:
 
 cdef void list_runs(void* listing, intp first, intp end, double* sums,
                     double* scratch) noexcept nogil:
+    """List some runs of rows, each at the offset that it would have if all lists were full."""
     cdef intp i
     cdef int64_t n = 0
     for i in range(first * RUN_ROWS, min(end * RUN_ROWS, (<Listing>listing).n_rows)):

@@ -1,4 +1,8 @@
-# Samples of rows. A row's luck is fixed by the seed, so threads agree.
+# Draws samples of rows.
+#
+# This file is part of `dataset.pyx`. Each row has a 32-bit hash that depends only on its index and
+# the seed. It is drawn if that hash is at most its rate times 2^32 - 1. So a sample does not depend
+# on the number of threads.
 
 
 cdef enum:
@@ -21,7 +25,7 @@ cdef inline uint32_t shift_of(uint64_t seed) noexcept nogil:
 
 
 cdef inline uint32_t ticket(int32_t row, uint32_t shift) noexcept nogil:
-    """Steps of the golden ratio spread evenly, whatever period the rows' order has."""
+    """Return a row's hash. Steps of the golden ratio spread evenly, even over periodic rows."""
     return <uint32_t>row * 0x9E3779B9U + shift
 
 
@@ -30,7 +34,7 @@ cdef inline uint32_t last_ticket(double rate) noexcept nogil:
 
 
 def are_drawn(rows, rates, uint64_t seed):
-    """`rates` holds one rate, or one for each row."""
+    """Return a mask of the `rows` in the sample. `rates` has one rate, or one for each row."""
     cdef const int32_t* row = ints_of(rows)
     cdef const double* rate = doubles_of(rates)
     cdef intp i, n = len(rows)
@@ -48,6 +52,7 @@ def are_drawn(rows, rates, uint64_t seed):
 
 
 cdef void draw_chunk(void* context, intp chunk, intp seat) noexcept nogil:
+    """Draw from one chunk of rows: first at the highest rate, then at each stratum's own."""
     cdef Draw* draw = <Draw*>context
     cdef intp i, n = 0, n_kept = 0, first = draw.n_rows * chunk // draw.n_chunks
     cdef int32_t* found = draw.found + first
@@ -63,7 +68,11 @@ cdef void draw_chunk(void* context, intp chunk, intp seat) noexcept nogil:
 
 
 def drawn_rows(rows, rates, strata, uint64_t seed):
-    """`rates` holds one rate, or one for each of the values that `strata` gives the rows."""
+    """Return those of `rows` that are in the sample, in their order.
+
+    `rates` has one rate, or one for each stratum. `strata` has the stratum of every row of the
+    table, as float64, and is read only if there are several rates.
+    """
     cdef Workspace space = Workspace()
     cdef Draw draw
     cdef intp i, n = 0
