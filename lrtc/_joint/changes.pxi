@@ -1,24 +1,33 @@
-# Score tests at the current scores: of the changes that a segment could take, and of its cuts.
+# Score tests of the changes that a segment could take, and of its possible cuts.
+#
+# A score test estimates what a new coefficient would gain from the present residuals, without a
+# fit. Here w is a row's weight, r its weighted residual, h its weighted curvature, and v = r^2 / w.
+# The sum of h is the variance that the model expects of the sum of r, and the sum of v is the
+# sandwich estimate of it. See "Choosing a split" in docs/method.md.
 
 
 cdef double BASE_PRICE = method.BASE_PRICE, CHANGE_PRICE = method.CHANGE_PRICE
 cdef double LEAST_SCALE = method.LEAST_SCALE, NOISE_ROWS = method.NOISE_ROWS
 cdef double SEARCH_PRICE = method.SEARCH_PRICE
 cdef intp SEARCH_SLOPES = method.SEARCH_SLOPES, SEARCH_CUTS = method.SEARCH_CUTS
-cdef double LEAST_SCORE = 0.3  # under which a change is not worth offering
+cdef double LEAST_SCORE = 0.3  # a change with a lower score test is not offered
 
 
 def noise_of(Segment segment, TermMatrix matrix, Priors priors):
-    """A segment's residual variance over that of all rows; 1 for classes."""
+    """Return a segment's residual variance divided by that of all rows, or 1 for a classifier.
+
+    NOISE_ROWS rows of average noise are mixed in, which steadies the ratio in a small segment.
+    """
     if not matrix.has_dispersion:
         return 1.0
     return (2 * segment.loss / priors.dispersion + NOISE_ROWS) / (segment.weight + NOISE_ROWS)
 
 
 def noise_of_move(Segment segment, TermMatrix matrix, before):
-    """The residual variance of the rows whose scores have moved since `before`, for one output.
+    """Return the residual variance of the rows whose scores have moved, in a model of one output.
 
-    It is the sandwich variance of that move over its model variance, times the dispersion.
+    `before` has the earlier scores of all rows, by position. If a row's score has moved by d, the
+    result is sum(d^2 v) / sum(d^2 h) over the segment.
     """
     cdef const double* old = doubles_of(before)
     cdef double[3 * TILE_ROWS] memory
@@ -43,7 +52,10 @@ def noise_of_move(Segment segment, TermMatrix matrix, before):
 
 cdef void list_largest(const double* size, intp n, double least, int32_t* found,
                        intp* count) noexcept nogil:
-    """The places of up to `count` sizes over `least`, largest first. Ties go to the earlier."""
+    """Write to `found` the indices of the largest of `n` sizes that exceed `least`, largest first.
+
+    `count` gives the most to find, and receives the number found. Ties go to the earlier index.
+    """
     cdef intp i, place, n_found = 0, most = count[0]
     for i in range(n if most else 0):
         if size[i] > least and (n_found < most or beats(size[i], size[found[most - 1]])):
@@ -56,11 +68,12 @@ cdef void list_largest(const double* size, intp n, double least, int32_t* found,
 
 @cython.final
 cdef class TermSums(Workspace):
-    """Sums over a segment's rows of some terms, and of their squares.
+    """Holds the sums of some terms, and of their squares, over the rows of a segment.
 
-    Each is taken with the weight w and, if `with_residuals`, for each output with the curvature h,
-    the squared residual v and the residual r. `terms` ascend, and start with the intercept.
-    With residuals, terms that are constant in the segment are left out, and new ones are flagged.
+    `terms` are indices into the matrix's terms. They ascend, and start with the intercept. Each sum
+    is taken once for each factor by row. The only factor is w, unless `with_residuals` is true.
+    Then each output adds the factors h, v and r, terms known to be constant in the segment are left
+    out, and newly found ones are marked in its `constant_terms`.
     """
 
     cdef TermMatrix matrix
@@ -71,7 +84,7 @@ cdef class TermSums(Workspace):
     cdef int32_t* place  # by term of the matrix: among the dense ones, then the listed ones; or -1
     cdef double* shifts  # by place
     cdef intp n_terms, n_dense, n_outputs, n_factors, n_squared, stride
-    cdef intp n_many  # of the given terms, that are each one of many
+    cdef intp n_many  # how many of the given terms have `is_one_of_many`
     cdef double* linear  # by place, then factor: w, then h, v and r by output
     cdef double* squared
 
@@ -92,7 +105,7 @@ cdef class TermSums(Workspace):
             j = self.term[i]
             if j == 0 or matrix.term[j].column >= 0:
                 self.dense[self.n_dense], self.place[j] = j, self.n_dense
-                # From a value among these rows, a term that is constant here is exactly 0.
+                # Subtract the first row's value, so that a constant term becomes exactly 0.
                 self.shifts[self.n_dense] = j and matrix.value_at(j, position_of(segment.span, 0))
                 self.n_dense += 1
         for i in range(self.n_terms):
@@ -104,7 +117,7 @@ cdef class TermSums(Workspace):
             self._flag_constants(segment)
 
     cdef int _flag_constants(self, Segment segment) except -1:
-        """Such a term is 0 in every row, once a dense one has been shifted."""
+        """Mark the terms whose shifted values are 0 in every row in `segment.constant_terms`."""
         cdef char* flags = <char*>memset(self.take(self.matrix.n_terms), 0, self.matrix.n_terms)
         cdef intp i, place
         memcpy(flags, <const char*>segment.constant_terms, len(segment.constant_terms))
@@ -115,6 +128,7 @@ cdef class TermSums(Workspace):
         return 0
 
     cdef int _sum(self, Span rows) except -1:
+        """Set `linear` and `squared` by a pass over `rows`."""
         cdef Workspace space = Workspace()
         cdef intp size = self.n_terms * self.n_factors
         cdef Sweep sweep
@@ -129,7 +143,11 @@ cdef class TermSums(Workspace):
         return 0
 
     def parted(self, Segment first, Segment second):
-        """The sums of two segments that share out these rows. Only the first one's are read."""
+        """Return the `TermSums` of two segments that divide these rows between them.
+
+        Only the rows of `first` are read, and the other sums are found by subtraction. So `first`
+        should be the smaller segment.
+        """
         cdef TermSums own = self._alike(), rest = self._alike()
         cdef intp i, size = self.n_terms * self.n_factors
         own._sum(first.span)
@@ -140,7 +158,7 @@ cdef class TermSums(Workspace):
         return own, rest
 
     cdef TermSums _alike(self):
-        """For the same terms, without any sums."""
+        """Return a `TermSums` for the same terms, whose sums are not yet set."""
         cdef TermSums other = TermSums.__new__(TermSums)
         other.keep(self)
         other.matrix, other.precision, other.term = self.matrix, self.precision, self.term
@@ -150,6 +168,7 @@ cdef class TermSums(Workspace):
         return other
 
     cdef void _add_tile(self, Span rows, double* linear, double* scratch) noexcept nogil:
+        """Add one tile's sums to `linear`, which is followed in memory by the sums of squares."""
         cdef const Precision* precision = self.precision
         cdef intp i, k, stride = self.stride, step = self.stride * precision.item_size
         cdef intp n_outputs = self.n_outputs
@@ -185,7 +204,10 @@ cdef class TermSums(Workspace):
 
     cdef void _add_entries(self, Span rows, const double* factors, double* linear, double* squared,
                            double* vector) noexcept nogil:
-        """Indicators are their own squares, so only other values are added to `squared`."""
+        """Add one tile's sums of the listed terms. `vector` is scratch memory for a row's factors.
+
+        If all entries are 1, each is its own square, and `squared` is left alone.
+        """
         cdef const int64_t* start = self.matrix.entry_start
         cdef const double* values = self.matrix.entry_value
         cdef intp i, k, row, place, n = self.n_factors
@@ -214,7 +236,10 @@ cdef class TermSums(Workspace):
                     squared[place * n + k] += value * value * vector[k]
 
     cdef (double, double) about(self, intp place, intp factor, double centre) noexcept nogil:
-        """The sums of a factor times a term less `centre`, and times the square of that."""
+        """Return sum(f (x - centre)) and sum(f (x - centre)^2).
+
+        Here x is the term at `place`, and f is the factor with the index `factor`.
+        """
         cdef double total = self.linear[factor]
         cdef double first = self.linear[place * self.n_factors + factor]
         cdef double second = first
@@ -224,12 +249,12 @@ cdef class TermSums(Workspace):
         return first - centre * total, max(second - centre * (2 * first - centre * total), 0)
 
     cdef (double, double) moments_of(self, intp place) noexcept nogil:
-        """A term's mean and standard deviation."""
+        """Return the weighted mean and standard deviation of the term at `place`."""
         cdef double mean = self.shifts[place] + self.linear[place * self.n_factors] / self.linear[0]
         return mean, sqrt(self.about(place, 0, mean)[1] / self.linear[0])
 
     def moments(self):
-        """Each term's mean and standard deviation, with shape (2, n_terms)."""
+        """Return each term's weighted mean and standard deviation, with shape (2, n_terms)."""
         result = np.empty((2, self.n_terms))
         cdef double* out = <double*>doubles_of(result)
         cdef intp i
@@ -239,10 +264,13 @@ cdef class TermSums(Workspace):
 
     def offer_changes(self, Segment segment, Priors priors, intp count, double noise,
                       bint with_intercept=False, double price=CHANGE_PRICE):
-        """Give the segment, as candidates, the `count` changes with the highest score tests.
+        """Add the `count` changes with the highest score tests to `segment`, as candidates.
 
-        `noise` is as `noise_of` gives it. A price is raised by the sandwich variance of the test
-        over its model variance, so that a few wild rows cannot buy a change.
+        The sums must have residuals. `noise` is the result of `noise_of`. `with_intercept` also
+        adds an intercept for each output. A change that the segment already has is not added again.
+
+        A candidate's price is `price` times the ratio of its sandwich variance to its model
+        variance, or times `noise` if that is more. So a few outliers cannot bring in a change.
         """
         cdef intp i, k, j, n_outputs = self.n_outputs, size = self.n_terms * self.n_outputs
         cdef double* score = self.zeros(size)
@@ -292,6 +320,7 @@ cdef class TermSums(Workspace):
 
 cdef void sum_tiles(void* sums, intp first, intp end, double* totals,
                     double* scratch) noexcept nogil:
+    """Add the tiles `first` to `end - 1` to `totals`, as one task of `TermSums._sum`."""
     cdef intp t, stride = (<TermSums>sums).stride
     for t in range(first, end):
         (<TermSums>sums)._add_tile(part_of((<TermSums>sums).rows, t * stride, stride), totals,
@@ -299,17 +328,22 @@ cdef void sum_tiles(void* sums, intp first, intp end, double* totals,
 
 
 cdef inline double scale_of(const Term* term, double deviation) noexcept nogil:
-    """A line is standardised. All else is halved, or a rare level could take a huge effect."""
+    """Return the number that a term is divided by: its standard deviation for a line, or else 0.5.
+
+    If an indicator were standardised too, a rare level could take a huge effect.
+    """
     return max(deviation, LEAST_SCALE) if term.kind == LINE else 0.5
 
 
 @cython.final
 cdef class CutTest(Statistic):
-    """The score statistic of a cut of `rows`, which are those of `leaf` or a sample of them.
+    """Gives the split search the score statistic for cuts of `rows`.
 
-    It tests a new intercept for each side, and new slopes for the dense terms that have the
-    largest effects in the leaf. `boost` is each class's factor on the weights of a sample, and
-    `noise` is as `noise_of` gives it. `without_slopes` gives the test of the intercepts alone.
+    `rows` is `leaf` or a sample of it, and `sums` are the leaf's `TermSums` with residuals. The
+    statistic tests a new intercept for each side, and new slopes for the dense terms that have the
+    largest effects in the leaf. Its formula is under "Score every cut" in docs/method.md.
+
+    `noise` is the result of `noise_of`. `boost` has each class's factor on the weights of a sample.
     """
 
     cdef TermMatrix matrix
@@ -349,10 +383,15 @@ cdef class CutTest(Statistic):
 
     @property
     def total_count(self):
+        """The total weight of the rows, including any `boost`."""
         return self.total[self.tally.width]
 
     cdef int _choose(self, Segment leaf, TermSums sums) except -1:
-        """Take the least certain outputs and, for each, the terms with the largest effects."""
+        """Choose the outputs with the largest total curvature, and the slopes to test in each.
+
+        A term's effect is the sum of its slopes along the path, times its standard deviation. A
+        small amount is added, so that terms which are not in the model can also be chosen.
+        """
         cdef intp i, j, k, count, n_all = self.matrix.n_outputs, n = sums.n_dense
         cdef double* size = self.zeros(n_all * n)
         cdef double* deviation = self.doubles(n)
@@ -391,7 +430,10 @@ cdef class CutTest(Statistic):
         return 0
 
     cdef double _list_tile(self, intp t, double* scratch) noexcept nogil:
-        """Write each row's r and h by output, and then its terms. Return the rows' count."""
+        """Write r and h by output, and then the terms, for each row of tile `t`.
+
+        Returns the weight of these rows.
+        """
         cdef Offsets at = offsets_of(&self.tally, simd.width)
         cdef intp i, j, k, stride = self.tile_rows, n_all = self.matrix.n_outputs, first
         cdef Span rows = part_of(self.rows, t * stride, stride)
@@ -423,7 +465,7 @@ cdef class CutTest(Statistic):
         return simd.total(tile.weight, tile.n)
 
     cdef int _subtract_uncut(self) except -1:
-        """From here on, a slope counts only by what a cut adds to its statistic, less its price."""
+        """Record the statistics of the uncut rows, so that a cut scores only what it adds."""
         cdef Offsets at = offsets_of(&self.tally, simd.width)
         cdef double* uncut = self.doubles(at.ha - at.ra)
         cdef const double* total = self.total
@@ -439,6 +481,7 @@ cdef class CutTest(Statistic):
         return 0
 
     def without_slopes(self):
+        """Return a `Statistic` for the same rows that tests only the new intercepts."""
         cdef Statistic plain = Statistic()
         cdef Offsets at = offsets_of(&self.tally, simd.width)
         cdef intp i, n = self.rows.n
@@ -462,15 +505,17 @@ cdef class CutTest(Statistic):
 
 cdef void list_tiles(void* test, intp first, intp end, double* sums,
                      double* scratch) noexcept nogil:
+    """Call `CutTest._list_tile` for the tiles `first` to `end - 1`, and add up their weights."""
     cdef intp t
     for t in range(first, end):
         sums[0] += (<CutTest>test)._list_tile(t, scratch)
 
 
 def crossing_costs(TermMatrix matrix, Segment child, positions):
-    """Give each of these rows of a leaf its sibling's coefficients in place of the leaf's own.
+    """Compute what would happen to some rows of the leaf `child` if they moved to its sibling.
 
-    Returns what each row's loss would rise by, and what its scores would, by output and row.
+    `positions` lists the rows. Returns the rise of each row's loss, with shape (n,), and the change
+    of its scores, with shape (n_outputs, n). The model is not changed.
     """
     cdef Segment sibling = child.parent.children[child is child.parent.children[0]]
     cdef const int32_t* places = ints_of(positions)
@@ -497,7 +542,10 @@ def crossing_costs(TermMatrix matrix, Segment child, positions):
 
 cdef void add_effects(TermMatrix matrix, Segment segment, intp position, double factor,
                       double* out, intp stride) noexcept nogil:
-    """Add `factor` times what a segment's own coefficients give a row, an output every `stride`."""
+    """Add `factor` times what a segment's own coefficients add to one row's scores.
+
+    Output k is added to `out[k * stride]`.
+    """
     cdef intp j, e, row = matrix.source[position]
     cdef const Coefficient* own
     cdef double x

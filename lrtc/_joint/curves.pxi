@@ -1,22 +1,26 @@
-# Finds the ramps, steps and points that each feature's curve could use, from sums by bin.
+# Finds the ramps, steps and points that could improve each feature's curve.
+#
+# A feature's values are cut once into at most 255 bins. Each search sums the residuals by bin, and
+# those sums give a score test for every candidate term. `changes.pxi` defines r, h and v. See
+# "Curves" in docs/method.md.
 
 
 cdef double RAMP_PRICE = method.RAMP_PRICE
 cdef double SHORT_RAMP_PRICE = method.SHORT_RAMP_PRICE, STEP_PRICE = method.STEP_PRICE
-cdef double HEAVY_SHARE = 1.0 / 16  # of the rows: no value counts for more when bins are cut
+cdef double HEAVY_SHARE = 1.0 / 16  # when bins are cut, no value has more than this share
 
 
 cdef enum:
     N_KNOTS = 9
-    GAP_BIN = 255  # of missing numbers and codes; all other bins come before it
+    GAP_BIN = 255  # the last bin, which holds missing numbers and codes
     N_BINS = 256
-    N_PARTS = 32  # of the bins, between which short ramps run
+    N_PARTS = 32  # a short ramp covers 2 or 4 of this many equal runs of bins
     MOST_RAMPS = N_KNOTS * (N_KNOTS - 1) // 2 + 2 + 2 * N_PARTS
     MOST_CANDIDATES = MOST_RAMPS + 2 * N_BINS
-    OFFERED = 4  # to a feature and output at a time
-    MOST_KNOWN = 48  # of a curve's present terms, that candidates are judged beside
+    OFFERED = 4  # the most candidates per feature and output in one search
+    MOST_KNOWN = 48  # the most terms that a candidate's test allows for
 
-# The inner knots as shares of the rows, and how fine each is.
+# The inner knots as shares of the rows, and how fine each is. Finer knots raise a ramp's price.
 cdef double[N_KNOTS - 2] KNOT_SHARES = [0.1, 0.25, 0.375, 0.5, 0.625, 0.75, 0.9]
 cdef int[N_KNOTS - 2] FINENESS = [2, 1, 3, 0, 3, 1, 2]
 
@@ -31,15 +35,15 @@ cdef struct Interval:
     double low, high
 
 
-cdef struct Menu:  # of one feature
+cdef struct Menu:  # the bins and the candidate terms of one feature
     intp line  # its term
     intp n_bins, n_ramps, n_candidates
     double[N_BINS] edge  # the highest value that each bin takes
-    double[N_BINS] low  # the values that it holds
+    double[N_BINS] low  # the least and greatest values that it holds
     double[N_BINS] high
     double[N_BINS] count
     double[N_BINS] mean
-    double[N_BINS] place  # of the mean: from 0 to 1 along the line, and 1 further along a tail
+    double[N_BINS] place  # the mean, as `place_of` rescales it
     double[N_KNOTS] knot
     Candidate[MOST_CANDIDATES] candidate  # the ramps come first
     Interval[MOST_RAMPS] span  # of each ramp, in places
@@ -48,13 +52,13 @@ cdef struct Menu:  # of one feature
 
 # One output's sums by bin, and each candidate's curvature beside the terms allowed for so far.
 cdef struct Bins:
-    double[N_BINS] r  # less what those terms explain
+    double[N_BINS] r  # the residuals, minus what those terms explain
     double[N_BINS] h
     double[N_BINS] v
     intp n_known
     double[MOST_KNOWN][N_BINS] known  # those terms, made orthonormal under h
     double[MOST_CANDIDATES] curvature
-    double[MOST_CANDIDATES] least  # under which a curvature is rounding
+    double[MOST_CANDIDATES] least  # a smaller curvature is only rounding error
 
 
 cdef struct Offer:
@@ -64,6 +68,10 @@ cdef struct Offer:
 
 cdef intp list_distinct(const double* ordered, const double* weights, intp n, double* values,
                         double* counts) noexcept nogil:
+    """Write the distinct numbers of `ordered` to `values`, and their weights to `counts`.
+
+    `ordered` ascends, with any NaN at its end. Returns the number of distinct values.
+    """
     cdef intp i, count = 0
     for i in range(n):
         if ordered[i] != ordered[i]:
@@ -76,7 +84,10 @@ cdef intp list_distinct(const double* ordered, const double* weights, intp n, do
 
 
 cdef double cap_counts(double* counts, intp n, double share) noexcept nogil:
-    """Hold each count to a share of their sum, so that a heavy value cannot take every knot."""
+    """Limit each count to `share` of the sum of all, in place, and return the new sum.
+
+    Without the limit, one very common value could take every knot.
+    """
     cdef intp i
     cdef double most = 0, total = 0
     for i in range(n):
@@ -88,10 +99,11 @@ cdef double cap_counts(double* counts, intp n, double share) noexcept nogil:
 
 
 def knots_of(ordered, weights):
-    """Describe each row of `ordered`, whose numbers ascend and come before any NaN.
+    """Find the knots of several features, and return (n_distinct, knots).
 
-    Returns the counts of distinct values; and the least value, the inner knots and the greatest
-    value, with shape (n_rows, 9).
+    `ordered` has a row of sorted values for each feature, with any NaN at the end. `weights` has
+    the same shape, or is None. `n_distinct` counts each feature's distinct values. `knots` has
+    shape (n_features, 9): the least value, seven quantiles, and the greatest value.
     """
     cdef intp i, j, k, n, n_rows = len(ordered), width = ordered.shape[1]
     cdef const double* given = doubles_of(ordered)
@@ -120,11 +132,11 @@ def knots_of(ordered, weights):
 
 @cython.final
 cdef class Curves(Workspace):
-    """The candidates of the features whose lines are the terms `lines`.
+    """Holds the bins and candidate terms of each feature's curve, and offers the best ones.
 
-    `ordered` and `weights` are as for `knots_of`, and `knots` is its result, with a row for each
-    line. `finest` is the last kind of term on offer: TAIL, BEND or POINT. The matrix must still be
-    in its first order.
+    `lines` has the index of each feature's line among the matrix's terms. `ordered`, `weights` and
+    `knots` are the arguments and the knots of `knots_of`, with a row for each line. `finest` is the
+    last `TermKind` to offer: TAIL, BEND or POINT. The matrix's rows must still be in source order.
     """
 
     cdef TermMatrix matrix
@@ -156,7 +168,10 @@ cdef class Curves(Workspace):
             run(&sweep, prepare_menus, <void*>self)
 
     cdef void _cut(self, intp j, double* scratch) noexcept nogil:
-        """Bins of about equal weight. A value that would fill a bin alone gets one to itself."""
+        """Set the edges of feature `j`, so that its bins have about equal weight.
+
+        A value that would fill a bin alone gets a bin to itself.
+        """
         cdef Menu* menu = self.menus + j
         cdef double* counts = scratch + self.width
         cdef intp i, n = list_distinct(
@@ -177,6 +192,7 @@ cdef class Curves(Workspace):
         menu.n_bins += 1
 
     cdef void _place_rows(self, Menu* menu) noexcept nogil:
+        """Find each row's bin by binary search, and each bin's weight, range and mean."""
         cdef const Term* line = self.matrix.term + menu.line
         cdef const double* x = self.matrix.columns + line.column * self.matrix.stride
         cdef const double* weight = self.matrix.weight
@@ -205,6 +221,7 @@ cdef class Curves(Workspace):
             menu.mean[k] = min(max(value_at(line, menu, menu.place[k]), menu.low[k]), menu.high[k])
 
     cdef void _list_candidates(self, Menu* menu) noexcept nogil:
+        """List a feature's candidates: tails, wide ramps, short ramps, steps, and then points."""
         cdef const Term* line = self.matrix.term + menu.line
         cdef double[N_KNOTS] knot
         cdef int[N_KNOTS] fineness
@@ -238,15 +255,16 @@ cdef class Curves(Workspace):
                          SHORT_RAMP_PRICE)
         menu.n_ramps = menu.n_candidates
         add_steps(menu)
-        # A point would escape its feature's sign. At either end, a step does its work.
+        # A point could break a feature's sign. In the first or last bin, a step does the same job.
         for b in range(1, menu.n_bins - 1 if self.finest == POINT and not line.sign else 0):
             if menu.low[b] == menu.high[b]:
                 add(menu, Candidate(menu.low[b], menu.low[b], STEP_PRICE, POINT, b, b + 1))
 
     def offer(self, Segment root, Priors priors, double first_bend_price):
-        """Give the root, as candidates, up to four more terms for each curve. Return how many.
+        """Add up to OFFERED candidates per feature and output to `root`, and return their number.
 
-        A feature's first bend costs `first_bend_price` more. At infinity, only tails are offered.
+        The first bend of a feature must exceed its price by `first_bend_price`. If that is
+        infinite, a feature without a bend is offered only its tails.
         """
         cdef TermMatrix matrix = self.matrix
         cdef intp i, j, n_before = root.n_coefficients, n_outputs = matrix.n_outputs
@@ -298,6 +316,7 @@ cdef class Curves(Workspace):
         return root.n_coefficients - n_before
 
     cdef void _list_residuals(self, intp t, double* scratch) noexcept nogil:
+        """Write r, h and v, in nats, for the rows of tile `t` to `residuals`."""
         cdef intp i, k, n_outputs = self.matrix.n_outputs
         cdef Span rows = part_of(Span(0, self.matrix.n_rows, NULL), t * TILE_ROWS, TILE_ROWS)
         cdef Tile tile = self.matrix.read_tile(rows, TILE_ROWS, scratch)
@@ -315,7 +334,7 @@ cdef class Curves(Workspace):
                 out[2], out[3] = out[0] * out[0] / (tile.weight[i] + 1e-300), 0
 
     cdef void _search(self, intp j, double* sums) noexcept nogil:
-        """Sum the residuals by bin, and choose the offers of each output."""
+        """Sum the residuals by the bins of feature `j`, and choose the offers of each output."""
         cdef const Menu* menu = self.menus + j
         cdef intp b, k, n_outputs = self.matrix.n_outputs
         cdef Bins* bins = <Bins*>(sums + 4 * N_BINS * n_outputs)
@@ -331,11 +350,16 @@ cdef class Curves(Workspace):
                 bins.v[b] = sums[4 * (b * n_outputs + k) + 2]
             first_price = self.first_price[j]
             self._choose(j, k, bins)
-            # A first bend in any output frees them all, so that their order has no say.
+            # A first bend in one output lifts the extra price for all. So start again, or the
+            # result would depend on the order of the outputs.
             k = 0 if n_outputs > 1 and self.first_price[j] < first_price else k + 1
 
     cdef void _choose(self, intp j, intp output, Bins* bins) noexcept nogil:
-        """Forward selection: each candidate is judged beside the curve's terms and those before."""
+        """Choose the offers of feature `j` in one output, by forward selection.
+
+        Each candidate is tested after allowing for the curve's present terms and the earlier
+        offers.
+        """
         cdef const Menu* menu = self.menus + j
         cdef const Term* line = self.matrix.term + menu.line
         cdef const Term* term
@@ -367,7 +391,10 @@ cdef class Curves(Workspace):
 
 
 cdef inline double place_of(const Term* line, const Menu* menu, double x) noexcept nogil:
-    """From 0 to 1 along the line, from -1 to 0 along a lower tail, and 1 to 2 along an upper."""
+    """Return the place of `x`, which is a rescaled value that cannot overflow.
+
+    It runs from -1 to 0 along a lower tail, 0 to 1 along the line, and 1 to 2 along an upper tail.
+    """
     if x < line.low:
         return (x / 2 - line.low / 2) / (line.low / 2 - menu.knot[0] / 2)
     if x > line.high:
@@ -376,7 +403,7 @@ cdef inline double place_of(const Term* line, const Menu* menu, double x) noexce
 
 
 cdef inline double value_at(const Term* line, const Menu* menu, double place) noexcept nogil:
-    """The inverse of `place_of`."""
+    """Return the value at a place. This is the inverse of `place_of`."""
     if place < 0:
         return (1 + place) * line.low - place * menu.knot[0]
     if place > 1:
@@ -391,6 +418,7 @@ cdef inline void add(Menu* menu, Candidate candidate) noexcept nogil:
 
 cdef void add_ramp(Menu* menu, const Term* line, intp kind, double low, double high,
                    double price) noexcept nogil:
+    """Add the ramp from `low` to `high` as a candidate, unless it is too narrow to compute."""
     cdef intp first = 0, end
     cdef Interval span = Interval(place_of(line, menu, low), place_of(line, menu, high))
     if not (high / 2 - low / 2 > 1e-280 and span.high - span.low > 1e-9):
@@ -405,10 +433,14 @@ cdef void add_ramp(Menu* menu, const Term* line, intp kind, double low, double h
 
 
 cdef void add_steps(Menu* menu) noexcept nogil:
-    """A step rises between neighbouring values. Beside a heavy value, such as a balance of 0, it
-    rises at once, so that this value's effect does not spread to values that training lacks.
-    Such places are few, so there it costs only as much as a short ramp. At the full price, chance
-    would often move it a few rows on.
+    """Add a candidate step between each two neighbouring bins.
+
+    A step usually rises over the whole gap between the bins. Beside a very common value, such as a
+    balance of 0, it rises right next to that value. So the value's effect does not spread to
+    numbers that training never saw.
+
+    Such steps are few, so they have the lower price of a short ramp. At the full price, chance
+    would often put the step a few rows away.
     """
     cdef intp b
     cdef bint follows_heavy, precedes_heavy
@@ -430,7 +462,11 @@ cdef void add_steps(Menu* menu) noexcept nogil:
 
 
 cdef inline double ramp_scale(const Term* term, const Term* line) noexcept nogil:
-    """A tail may rise as much further than its line as it is longer, up to ten times."""
+    """Return the number that a curve's term is divided by, which is usually 0.5.
+
+    A tail that is k times as wide as its line gets 0.5 / k, with k limited to between 1 and 10. So
+    its prior lets it rise k times as far.
+    """
     if term.kind != TAIL:
         return 0.5
     cdef double reach = (term.high / 2 - term.low / 2) / (line.high / 2 - line.low / 2)
@@ -438,6 +474,7 @@ cdef inline double ramp_scale(const Term* term, const Term* line) noexcept nogil
 
 
 cdef inline Term term_of(const Term* line, const Candidate* candidate) noexcept nogil:
+    """Return a candidate as a `Term` of the same feature as `line`."""
     cdef Term term = line[0]
     term.low, term.high, term.floor, term.ceiling = candidate.low, candidate.high, 0, 1
     term.kind, term.is_one_of_many = candidate.kind, False
@@ -445,7 +482,7 @@ cdef inline Term term_of(const Term* line, const Candidate* candidate) noexcept 
 
 
 cdef void evaluate(const Menu* menu, const Candidate* candidate, double* out) noexcept nogil:
-    """A candidate's value in each bin."""
+    """Write a candidate's value in each bin to `out`."""
     cdef intp b
     cdef const Interval* span = menu.span + (candidate - menu.candidate)
     fill(out, candidate.first, 0)
@@ -459,7 +496,12 @@ cdef void evaluate(const Menu* menu, const Candidate* candidate, double* out) no
 
 cdef void sum_products(const Menu* menu, const double* factor, bint squares,
                        double* out) noexcept nogil:
-    """The sum over the bins of `factor` times each candidate, or its square, from running sums."""
+    """Write sum(factor * x) over the bins to `out`, for each candidate x.
+
+    With `squares`, it is sum(factor * x^2). A candidate is linear in the place where it rises, and
+    constant elsewhere. So running sums of factor, factor * place and factor * place^2 give each
+    result in constant time.
+    """
     cdef double[N_BINS + 1] zeroth
     cdef double[N_BINS + 1] first
     cdef double[N_BINS + 1] second
@@ -484,7 +526,7 @@ cdef void sum_products(const Menu* menu, const double* factor, bint squares,
 
 
 cdef void begin(Bins* bins, const Menu* menu) noexcept nogil:
-    """Start with the intercept as the only known term."""
+    """Start a forward selection, with the intercept as the only known term."""
     cdef double[N_BINS] ones
     cdef intp c
     bins.n_known = 0
@@ -496,7 +538,10 @@ cdef void begin(Bins* bins, const Menu* menu) noexcept nogil:
 
 
 cdef double project_out(const Bins* bins, intp n, double* values, double* weighted) noexcept nogil:
-    """Leave in `values` what the known terms do not span, and return its squared norm under h."""
+    """Subtract from `values` its projection on the known terms, and return sum(h values^2).
+
+    The projection is weighted by h. `weighted` receives h times the new `values`.
+    """
     cdef intp b, i
     cdef double share
     for b in range(n):
@@ -511,7 +556,11 @@ cdef double project_out(const Bins* bins, intp n, double* values, double* weight
 
 
 cdef void allow_for(Bins* bins, const Menu* menu, double* values) noexcept nogil:
-    """Make a term known, so that residuals and candidates count only by what it leaves."""
+    """Add a term to the known ones, and remove its part from the residuals and the curvatures.
+
+    This is one step of Gram-Schmidt. `values` has the term's value in each bin, and is overwritten.
+    Nothing changes if the known terms already span it, or if there are MOST_KNOWN of them.
+    """
     cdef double[N_BINS] weighted
     cdef double[MOST_CANDIDATES] products
     cdef intp b, c, n = menu.n_bins
@@ -532,7 +581,10 @@ cdef void allow_for(Bins* bins, const Menu* menu, double* values) noexcept nogil
 
 
 cdef inline double price_to_offer(const Candidate* candidate, double first_price) noexcept nogil:
-    """What a candidate's score test must exceed. Where no bend can be offered, every tail is."""
+    """Return the number that a candidate's score test must exceed for it to be offered.
+
+    A tail never pays `first_price`. If that is infinite, a tail pays nothing at all.
+    """
     if candidate.kind == TAIL:
         return 0 if first_price == INFINITY else candidate.price
     return candidate.price + first_price
@@ -540,9 +592,14 @@ cdef inline double price_to_offer(const Candidate* candidate, double first_price
 
 cdef Offer best_offer(const Bins* bins, const Menu* menu, intp sign, double first_price,
                       double ridge, double price_factor) noexcept nogil:
-    """The candidate whose robust score test is furthest beyond its price, if any is beyond it.
+    """Return the candidate whose robust score test exceeds its price the most, or -1 if none does.
 
-    The sandwich variance only lowers a test, so it is found only for those that could still win.
+    For a candidate x with the known terms projected out, the test is
+
+        sum(r x)^2 / (sum(h x^2) + ridge) / price_factor / noise,
+
+    where noise = max(sum(v x^2) / sum(h x^2), 1). The noise only lowers a test and is slow to
+    compute, so it is computed only for candidates that could still win.
     """
     cdef double[MOST_CANDIDATES] slope
     cdef double[MOST_CANDIDATES] bound
@@ -579,6 +636,7 @@ cdef Offer best_offer(const Bins* bins, const Menu* menu, intp sign, double firs
 
 cdef void prepare_menus(void* curves, intp first, intp end, double* sums,
                         double* scratch) noexcept nogil:
+    """Find the bins and candidates of the features `first` to `end - 1`, as one task."""
     cdef intp j
     for j in range(first, end):
         (<Curves>curves)._cut(j, scratch)

@@ -1,7 +1,12 @@
-# The loss of some segments' coefficients, with its derivatives: every pass over the rows.
+# Computes the loss of some segments' coefficients and its derivatives, by passes over the rows.
 #
-# Each leaf is summed once, over the distinct terms on its path. A coefficient of any node above it
-# is a multiple of one such column plus a constant, so its sums follow by a linear map.
+# Each leaf is summed once, over the distinct terms on its path, which are its columns. Within the
+# leaf, the term of any coefficient on the path is a multiple of one column plus a constant. So the
+# sums of every coefficient follow from the leaves' sums by a linear map, which `Link`s describe.
+#
+# An unknown is a value to fit: one coefficient, or several that share a value. A pair is a column
+# in one output, and is what the rows of a leaf's Hessian stand for. `matrix.pxi` explains tiles,
+# outputs, and dense and listed terms.
 
 
 cdef enum Pass:
@@ -18,8 +23,15 @@ cdef struct Link:
     int32_t pair  # its column and output in the leaf's Hessian; -1 if only its diagonal is known
 
 
-cdef struct Places:  # where each kind of sum starts; the loss is first
-    intp gradient, linear, squared, own, mixed, cross, end
+# Where each part of a leaf's sums starts. The loss comes first, at 0. Below, x is a column and h is
+# a row's curvature.
+cdef struct Places:
+    intp gradient
+    intp linear, squared  # sum(h x) and sum(h x^2), only if the leaf `has_diagonal`
+    intp own  # each output's own block of the Hessian
+    intp mixed  # the products of listed columns with dense ones, to be copied into those blocks
+    intp cross  # the whole Hessian, only if several outputs are tied
+    intp end
 
 
 cdef struct Leaf:
@@ -27,7 +39,7 @@ cdef struct Leaf:
     intp node
     intp n_dense, n_listed, n_links, n_pairs, n_coefficients
     int32_t* terms  # of the dense columns; the first is the intercept
-    double* shifts  # what is taken off each of them, so that floats keep their digits
+    double* shifts  # subtracted from each dense column, to keep single precision accurate
     Link* links  # in order of output
     int32_t* pair_column
     intp* first_pair  # by output, and one more. An output's first pair is of the intercept.
@@ -38,7 +50,7 @@ cdef struct Leaf:
     double* coefficients  # by output and dense column, then by listed column and output
     void* dense_coefficients  # the first part of those, in the matrix's precision
     double* fitted  # by tile, where products with the Hessian are needed
-    bint has_diagonal
+    bint has_diagonal  # whether any of its unknowns has only a diagonal entry in the Hessian
     bint is_by_pair  # each output uses so few of the columns that it reads only those
     Places places
     intp first_batch, n_batches
@@ -64,7 +76,7 @@ cdef struct Scratch:  # one thread's memory, for one tile of a leaf
 cdef struct Node:
     void* segment
     intp parent  # -1 at a top
-    intp first, n  # its coefficients, among all
+    intp first, n  # the range of its coefficients among those of all nodes
     intp block  # the node that owns the block of the Hessian in which they are
 
 
@@ -74,27 +86,28 @@ cdef double FEW_INDICATORS = tuning.FEW_INDICATORS, COLUMNS_PER_ENTRY = tuning.C
 
 
 cdef enum:
-    MOST_SUMS = 1 << 22  # in all batches of a leaf
+    MOST_SUMS = 1 << 22  # the most numbers that all batches of a leaf may hold
     MOST_BATCHES = 64
     WORK_TO_THIN = 16 * 128  # dense columns times rows of a tile
 
 
 @cython.final
 cdef class Likelihood(Workspace):
-    """The unknowns are the coefficients of `tops` and of all segments below them.
+    """Computes the loss, gradient and Hessian for the coefficients of `tops` and all below them.
 
-    All other coefficients act as an offset, since the matrix's scores include them. The scores
-    must include the unknowns' values too, unless they are `unscored`.
+    All other coefficients act as an offset, since the matrix's scores include them. At the start,
+    the scores must include the unknowns' values too, or none of them if `unscored` is true.
 
-    The Hessian is exact where that is cheap. With many classes it leaves out the entries between
-    classes, unless it is told to tie outputs, and of many base terms it keeps only the diagonal.
-    Its products are always exact.
+    The stored Hessian is exact where that is cheap. With many classes, it leaves out the entries
+    between classes, unless `ties_outputs` is true. With many base terms, it keeps only the diagonal
+    for some of them. `multiply` always uses the exact Hessian.
     """
 
     cdef TermMatrix matrix
     cdef list segments
-    cdef intp n_nodes, n_leaves, n_batches, n_unknowns, n_all, n_outputs, padded_outputs
-    cdef intp n_hessians  # measured so far
+    cdef intp n_nodes, n_leaves, n_batches, n_unknowns, n_outputs, padded_outputs
+    cdef intp n_all  # the number of coefficients, which exceeds `n_unknowns` if some share a value
+    cdef intp n_hessians  # how often the Hessian has been measured
     cdef intp stride, widest, most_pairs, most_listed, most_entries, scratch_size
     cdef bint ties_outputs, is_exact, thins
     cdef double work, hessian_work, loss, weight, total_curvature
@@ -104,7 +117,7 @@ cdef class Likelihood(Workspace):
     cdef Coefficient** coefficient  # by unknown
     cdef int32_t* node_of  # by unknown
     cdef int32_t* unknown_of  # by coefficient, among all
-    cdef char* is_diagonal  # by unknown
+    cdef char* is_diagonal  # by unknown: whether the Hessian has only its diagonal entry
     cdef double* scored  # the values that the matrix's scores include
     cdef double* diagonal
     cdef double* change
@@ -139,7 +152,10 @@ cdef class Likelihood(Workspace):
             self.scored[j] = self.coefficient[j].value
 
     cdef int _list_nodes(self, Segment segment, intp parent) except -1:
-        """A top shares a block with its children. Further down, two siblings share one."""
+        """Add `segment` and all below it to `nodes`, depth first, and its leaves to `leaves`.
+
+        A top shares a block of the Hessian with its children. Further down, two siblings share one.
+        """
         cdef intp index = self.n_nodes, block = index
         if parent >= 0 and self.nodes[parent].parent < 0:
             block = parent
@@ -159,9 +175,11 @@ cdef class Likelihood(Workspace):
         return 0
 
     cdef int _list_unknowns(self) except -1:
-        """Coefficients that share a value are one unknown. Their leader comes first.
+        """Number the unknowns, and map every coefficient to its unknown.
 
-        A `leader` of -2 - j names unknown j itself, which may be of any segment above.
+        A coefficient's `leader` decides. With -1, it is a new unknown. With 0 or more, it shares
+        the unknown of the nearest earlier coefficient in its segment that has a negative `leader`.
+        With -2 - j, it shares unknown j, which may belong to any segment above.
         """
         cdef intp node, i, leader
         cdef Coefficient* own
@@ -187,7 +205,10 @@ cdef class Likelihood(Workspace):
         return 0
 
     cdef int _choose_blocks(self) except -1:
-        """Decide how much of the Hessian to measure, so that factoring costs less than summing."""
+        """Decide how much of the Hessian to measure, so that factoring costs less than summing.
+
+        This sets `ties_outputs`, `is_diagonal` and `is_exact`.
+        """
         cdef intp j, rank, n_rows = 0, longest = 0
         cdef intp* count = <intp*>self.zeros(max(self.n_nodes, self.n_outputs))
         cdef const Coefficient* own
@@ -223,7 +244,11 @@ cdef class Likelihood(Workspace):
         return 0
 
     cdef int _describe(self, Leaf* leaf, int32_t* column_of) except -1:
-        """List a leaf's columns and links. `column_of` is -1 for every term, before and after."""
+        """List a leaf's columns, links, entries and pairs.
+
+        `column_of` is scratch memory by term, and is all -1 before and after the call. In between,
+        it holds j for dense column j, and -2 - j for listed column j.
+        """
         cdef intp i, node = leaf.node
         cdef const Coefficient* own
         cdef const Term* term
@@ -283,9 +308,10 @@ cdef class Likelihood(Workspace):
         return self._list_pairs(leaf)
 
     cdef bint _reads_codes(self, const Leaf* leaf, int32_t* column_of) noexcept:
-        """Whether a leaf has so few listed terms that dense columns cost less than their entries.
+        """Return whether a leaf should compute its listed levels as dense columns, from the codes.
 
-        `column_of` is -1 for every term, before and after.
+        That is faster than reading the entries if the path has few listed terms. `column_of` is
+        scratch memory by term, and is all -1 before and after the call.
         """
         cdef intp i, node, mark, count = 0
         cdef const Coefficient* own
@@ -335,6 +361,7 @@ cdef class Likelihood(Workspace):
         return 0
 
     cdef int _sort_by_output(self, Leaf* leaf) except -1:
+        """Put a leaf's links in order of output, by a stable counting sort."""
         cdef intp i, k
         cdef intp* place = <intp*>self.zeros(self.n_outputs + 1)
         cdef Link* ordered = <Link*>self.take(leaf.n_links * sizeof(Link))
@@ -349,7 +376,10 @@ cdef class Likelihood(Workspace):
         return 0
 
     cdef int _list_entries(self, Leaf* leaf, const int32_t* column_of) except -1:
-        """Copy the entries of the leaf's listed columns, for which `column_of` is -2 or less."""
+        """Copy the entries of the leaf's listed columns into one `Entries` per tile.
+
+        `column_of` has -2 - j for the term of listed column j, as in `_describe`.
+        """
         cdef const int64_t* start = self.matrix.entry_start
         cdef const int32_t* term = self.matrix.entry_term
         cdef const double* value = self.matrix.entry_value
@@ -385,7 +415,10 @@ cdef class Likelihood(Workspace):
         return 0
 
     cdef int _plan(self) except -1:
-        """Lay out each leaf's sums, and cut it into batches by its work alone."""
+        """Lay out each leaf's sums, divide its tiles into batches, and allocate scratch memory.
+
+        The batches depend on the work alone, so the sums are the same for any number of threads.
+        """
         cdef intp i, j, k, size, n_tiles
         cdef double work, hessian_work
         cdef Leaf* leaf
@@ -441,12 +474,16 @@ cdef class Likelihood(Workspace):
 
     cdef int evaluate(self, const double* values, double* gradient,
                       bint with_hessian) except -1 nogil:
-        """Move the matrix's scores to `values`, and set `loss` and its `gradient` there."""
+        """Move the matrix's scores to `values`, and set `loss` and its `gradient` there.
+
+        Both arrays have shape (n_unknowns,). This also sets each segment's `loss`, and measures the
+        Hessian if asked. For a split on trial, the matrix's scores stay as they are.
+        """
         cdef intp j, node
         cdef double loss
         for j in range(self.n_unknowns):
             self.change[j] = values[j] - self.scored[j]
-            if not self.leaves[0].rows.positions:  # the scores of listed rows are never moved
+            if not self.leaves[0].rows.positions:  # a split on trial leaves the scores alone
                 self.scored[j] = values[j]
         self._run(HESSIAN if with_hessian else LOSS, self.change, gradient)
         self.loss = 0
@@ -468,14 +505,17 @@ cdef class Likelihood(Workspace):
         return 0
 
     cdef int multiply(self, const double* direction, double* product) except -1 nogil:
-        """Multiply by the whole Hessian. Unless the measured one is exact, that takes a pass."""
+        """Write the exact Hessian times `direction` to `product`.
+
+        This takes a pass over the rows, unless the stored Hessian is exact.
+        """
         if not self.is_exact:
             return self._run(PRODUCT, direction, product)
         self.multiply_blocks(direction, product)
         return 0
 
     cdef void multiply_blocks(self, const double* direction, double* product) noexcept nogil:
-        """Multiply by the Hessian as it was last measured."""
+        """Write the stored Hessian times `direction` to `product`, without reading any row."""
         cdef intp i, j, k, first, n
         cdef const Leaf* leaf
         cdef const Link* link
@@ -504,7 +544,11 @@ cdef class Likelihood(Workspace):
                                               + link.constant * image[leaf.first_pair[link.output]])
 
     cdef int _run(self, Pass task, const double* values, double* out) except -1 nogil:
-        """Map `values` to each leaf's columns, pass over the rows, and map their sums back."""
+        """Map `values` to each leaf's columns, pass over the rows, and map the sums back to `out`.
+
+        For a PRODUCT, `values` is the direction and `out` the product. Otherwise `values` is the
+        change of the unknowns since the scores were last moved, and `out` is the gradient.
+        """
         cdef intp i, j, c, n_sums
         cdef Leaf* leaf
         cdef const Link* link
@@ -565,6 +609,11 @@ cdef class Likelihood(Workspace):
                     whole[j * leaf.n_pairs + i] = whole[i * leaf.n_pairs + j]
 
     cdef void _measure_diagonal(self) noexcept nogil:
+        """Set the Hessian's `diagonal` and `total_curvature` from the leaves' sums.
+
+        A link with factor f and constant c adds sum(h (f x + c)^2), where x is its column and h is
+        a row's curvature.
+        """
         cdef intp i, j, k
         cdef const Leaf* leaf
         cdef const Link* link
@@ -590,6 +639,7 @@ cdef class Likelihood(Workspace):
                 )
 
     cdef void _sum_batch(self, const Batch* batch, double* memory) noexcept nogil:
+        """Compute the sums that `task` asks for over one batch, in a thread's scratch `memory`."""
         cdef const Leaf* leaf = batch.leaf
         cdef intp i, k, t, stride = self.stride, n_outputs = self.n_outputs
         cdef double* score
@@ -618,7 +668,7 @@ cdef class Likelihood(Workspace):
                     score = own.tile.fitted + k * stride
                     for i in range(rows.n):
                         score[i] += own.factors[k * stride + i]
-                    if not rows.positions:  # a split on trial is never moved
+                    if not rows.positions:  # a split on trial leaves the scores alone
                         memcpy(self.matrix.score + k * self.matrix.n_rows + rows.first, score,
                                rows.n * sizeof(double))
                 batch.sums[0] += simd.evaluate(&own.tile, own.factors)
@@ -673,7 +723,11 @@ cdef class Likelihood(Workspace):
 
     cdef void _add_own_block(self, const Leaf* leaf, intp output, Scratch* own,
                              double* sums) noexcept nogil:
-        """Add the upper triangle of one output's block, whose curvatures are in `factors`."""
+        """Add a tile's part of one output's block of the Hessian, as an upper triangle.
+
+        The block is X' diag(h) X, with the curvatures h in `factors`. Its dense part is computed as
+        the product of sqrt(h) X with itself.
+        """
         cdef const Precision* precision = self.matrix.precision
         cdef const int32_t* column = leaf.pair_column + leaf.first_pair[output]
         cdef intp j, size = leaf.first_pair[output + 1] - leaf.first_pair[output]
@@ -746,7 +800,11 @@ cdef class Likelihood(Workspace):
                                   n_dense, &chosen)
 
     cdef void _add_cross_blocks(self, const Leaf* leaf, Scratch* own, double* sums) noexcept nogil:
-        """Add the blocks between classes, without their sign: they are minus w p p'."""
+        """Add a tile's part of the Hessian's blocks between classes, with the opposite sign.
+
+        The block of classes k and l is -X' diag(w p_k p_l) X, for weights w and probabilities p.
+        `_complete_hessian` puts in the minus sign.
+        """
         cdef const Precision* precision = self.matrix.precision
         cdef const Entries* entries = own.entries
         cdef intp i, k, e, first, end, stride = self.stride, step = stride * precision.item_size
@@ -811,6 +869,7 @@ cdef class Likelihood(Workspace):
             j = end
 
     cdef void _place_listed(self, const Leaf* leaf, intp output, Scratch* own) noexcept nogil:
+        """Set `pair_of` to each listed column's index among one output's pairs, or to 0 if none."""
         cdef const int32_t* column = leaf.pair_column + leaf.first_pair[output]
         cdef intp j
         memset(own.pair_of, 0, leaf.n_listed * sizeof(int32_t))
@@ -831,10 +890,11 @@ cdef class Likelihood(Workspace):
                 ].variance
 
     cdef inline const double* sums_of(self, const Leaf* leaf) noexcept nogil:
+        """Return a leaf's total sums, which `_run` has added into those of its first batch."""
         return self.batches[leaf.first_batch].sums
 
     cdef inline intp place_of(self, const Leaf* leaf, const Link* link) noexcept nogil:
-        """Of a link's column and output, among a leaf's coefficients or their sums."""
+        """Return the index of a link's column and output in a leaf's coefficients or gradient."""
         if link.column < leaf.n_dense:
             return link.output * leaf.n_dense + link.column
         return (self.n_outputs * leaf.n_dense + (link.column - leaf.n_dense) * self.padded_outputs
@@ -842,7 +902,10 @@ cdef class Likelihood(Workspace):
 
     cdef inline const double* hessian_row(self, const Leaf* leaf, intp output,
                                           intp pair) noexcept nogil:
-        """A row of a leaf's Hessian, by pair. Unless outputs are tied, only its own are valid."""
+        """Return a pointer to the row of `pair` in a leaf's Hessian, to be indexed by pair.
+
+        Unless outputs are tied, only the pairs of `output` may be read from it.
+        """
         cdef intp first = leaf.first_pair[output]
         if leaf.places.end > leaf.places.cross:
             return self.sums_of(leaf) + leaf.places.cross + pair * leaf.n_pairs
@@ -851,6 +914,7 @@ cdef class Likelihood(Workspace):
 
 
 cdef void sum_batch(void* likelihood, intp index, intp seat) noexcept nogil:
+    """Sum batch number `index`, on the thread that has the scratch memory number `seat`."""
     (<Likelihood>likelihood)._sum_batch(
         (<Likelihood>likelihood).batches + index,
         (<Likelihood>likelihood).scratch + seat * (<Likelihood>likelihood).scratch_size,
@@ -858,15 +922,19 @@ cdef void sum_batch(void* likelihood, intp index, intp seat) noexcept nogil:
 
 
 cdef inline intp padded_width(intp n) noexcept nogil:
-    """Of the sums of a listed column with n factors, as the sparse kernels lay them out."""
+    """Return the room that the sparse kernels use for a listed column's sums with `n` factors."""
     return 1 if n == 1 else round_up(n, simd.width)
 
 
 cdef intp thin(double* curvature, intp n, int32_t* kept, double* own) noexcept nogil:
-    """Let one row in each run of nearly sure rows carry the curvature of all, if that halves them.
+    """Concentrate small curvatures on fewer rows, so that the Hessian is cheaper to sum.
 
-    Returns how many rows are left, which `kept` lists and whose curvatures are in `own`. If that
-    is all n, nothing has changed.
+    A row with at least the mean curvature is kept. The smaller curvatures are added up in order,
+    and each time that their sum reaches the mean, one row is kept with the mean as its curvature.
+
+    Returns the number of rows kept. `kept` lists them, `own` has their curvatures, and `curvature`
+    is overwritten to match. If that would not halve the rows, it returns `n` and leaves `curvature`
+    as it was.
     """
     cdef double least = simd.total(curvature, n) / n, held = least / 2
     cdef intp i, n_kept = 0

@@ -1,24 +1,32 @@
-# The normal approximation to the posterior of the coefficients, and their selection from it.
+# Approximates the posterior of the coefficients by a normal distribution, and selects from it.
 #
-# Nothing here reads a row. Coefficients in different branches share no rows, so the Hessian is
-# factored from the leaves upward, a block at a time, and every matrix is only as large as a path.
-# The factor and the posterior are both held as swept matrices (Goodnight, 1979): for coefficients
-# in the model they give the mean and covariance, and for the others the score test.
+# Coefficients in different branches share no rows. So the Hessian is factored from the leaves
+# upward, a block at a time, and no matrix is larger than one path needs. The work is done on the
+# stored Hessian. Only `_select_diagonal` may need a pass over the rows.
+#
+# Two symmetric matrices are held as lower triangles, and are changed by the sweep operator
+# (Goodnight, 1979). In the factor, each block is swept given the blocks above it. The state is the
+# posterior of one path, and is built from the factor from the top down. In the state:
+#
+# - For a coefficient in the model, column 0 has its mean, and the diagonal minus its variance.
+# - For a candidate, column 0 has its slope, and the diagonal its curvature.
+#
+# A place is an index into one of these matrices. See "Selecting coefficients" in docs/method.md.
 
 
 cdef enum Visit:
     DESCRIBE  # only record each coefficient's curvature and slope
-    SELECT  # set each prior variance by the rule of `shrunk_variance`
+    SELECT  # set each prior variance by the rule of `_shrunk_variance`
     DROP  # leave out each coefficient whose squared z-score is under a threshold
 
 
 cdef struct Block:  # the unknowns of a few segments, in one output or in all
     intp parent  # -1 at a top
     int32_t* members
-    intp n_members, n  # all of them; and how many are in the factor, which `included` lists
+    intp n_members, n  # the counts of `members`, and of those `included` in the factor
     int32_t* included
-    intp offset  # the place of the first of those on a path; place 0 is for the slopes
-    intp n_kept  # on the path, up to and including this block, once it has been visited
+    intp offset  # the place of the first included one; place 0 is for the slopes
+    intp n_kept  # the rows of the state up to and including this block, after its visit
     double* rows  # of the factor
     intp stride
     intp first_member  # the place of its first member on a path with all members
@@ -26,16 +34,19 @@ cdef struct Block:  # the unknowns of a few segments, in one output or in all
 
 
 cdef double ALWAYS_SUPPORTED = method.ALWAYS_SUPPORTED
-cdef double CORRELATED = 3  # times what terms carry apart, that they carry together
+cdef double CORRELATED = 3  # see `_select_diagonal`
 cdef double NEGLIGIBLE_CHANGE = tuning.NEGLIGIBLE_CHANGE
 
 
 cdef enum:
-    SWEEPS_AT_ONCE = 4  # for which the matrix is read and written once
+    SWEEPS_AT_ONCE = 4  # the sweeps that share one pass over the matrix
 
 
 cdef inline void read_column(double** rows, intp n, intp place, double* out) noexcept nogil:
-    """Of a symmetric matrix that is held as its lower triangle. Zeros pad the result."""
+    """Copy column `place` of a symmetric matrix to `out`, and pad it with zeros.
+
+    `rows` points to the `n` rows of the matrix's lower triangle.
+    """
     cdef intp i
     memcpy(out, rows[place], (place + 1) * sizeof(double))
     for i in range(place + 1, n):
@@ -44,7 +55,7 @@ cdef inline void read_column(double** rows, intp n, intp place, double* out) noe
 
 
 cdef inline void take_column(double** rows, intp n, intp place, double* out) noexcept nogil:
-    """The same, leaving zeros in the matrix."""
+    """Copy a column as `read_column` does, and set that row and column of the matrix to 0."""
     cdef intp i
     read_column(rows, n, place, out)
     fill(rows[place], place + 1, 0)
@@ -53,9 +64,10 @@ cdef inline void take_column(double** rows, intp n, intp place, double* out) noe
 
 
 cdef void sweep(double** rows, intp n, intp place, double sign, double* column) noexcept nogil:
-    """Bring a coefficient into the model (`sign` 1), or take it out again (-1).
+    """Apply the sweep operator, to bring a coefficient into the model or to take it out.
 
-    Once its row and column are cleared, that is an update of rank one.
+    `sign` is 1 to bring it in, and -1 to take it out. `column` is scratch memory. Once the
+    coefficient's row and column are cleared, the sweep is an update of rank one.
     """
     take_column(rows, n, place, column)
     cdef double inverse = 1 / column[place]
@@ -65,13 +77,17 @@ cdef void sweep(double** rows, intp n, intp place, double sign, double* column) 
 
 @cython.final
 cdef class Posterior(Workspace):
-    """Of the unknowns of `likelihood`, under the prior variances of their coefficients."""
+    """Factors the Hessian of `likelihood` plus the prior precisions, and selects coefficients.
+
+    For a Newton step, call `factorise` without values, and then `solve`. To describe, select or
+    drop coefficients, call `factorise` with values, and then `visit`.
+    """
 
     cdef Likelihood likelihood
     cdef Block* blocks  # parents come before their children
     cdef intp n_blocks, stride
     cdef double over_dispersion, least_price
-    cdef double log_determinant  # of what has been factored
+    cdef double log_determinant  # the sum of the logs of the factor's pivots
     cdef intp n_hessians  # the likelihood's count, when the blocks' Hessians were added up
     cdef bint is_flat  # no block has a parent
     cdef bint can_solve  # the factor is of the present variances, without candidates or damping
@@ -143,10 +159,11 @@ cdef class Posterior(Workspace):
 
     cdef int factorise(self, double dispersion, const double* values,
                        const double* gradient) except -1 nogil:
-        """Factor the Hessian plus the prior precisions, for `solve`.
+        """Factor the Hessian over `dispersion`, plus the prior precisions.
 
-        Given the `values` and the loss's `gradient` there, it covers the candidates too, which
-        `visit` needs.
+        If `values` is NULL, the factor is for `solve`: it covers the coefficients in the model, and
+        includes the damping. Given `values` and the loss's `gradient` there, the factor is for
+        `visit`: it also covers the candidates, and the log-likelihood's slopes at 0.
         """
         cdef intp j, b
         self.over_dispersion, self.log_determinant = 1 / dispersion, 0
@@ -165,11 +182,12 @@ cdef class Posterior(Workspace):
         return 0
 
     cdef bint is_current(self, double dispersion) noexcept nogil:
-        """Whether `solve` needs no new factor, unless the damping has changed."""
+        """Return whether `solve` can use the present factor, if the damping has not changed."""
         return (self.can_solve and self.n_hessians == self.likelihood.n_hessians
                 and self.over_dispersion == 1 / dispersion)
 
     cdef void _add_up_leaves(self) noexcept nogil:
+        """Build the blocks' Hessians from the leaves' latest Hessians."""
         cdef intp j
         cdef const Block* block
         for j in range(self.n_blocks):
@@ -180,7 +198,10 @@ cdef class Posterior(Workspace):
         self.n_hessians = self.likelihood.n_hessians
 
     cdef void _copy_block(self, Block* block, bint with_candidates) noexcept nogil:
-        """Start a block's rows of the factor from its Hessian. Blocks above it must come first."""
+        """Copy a block's Hessian, over the dispersion, into its rows of the factor.
+
+        The blocks above it must have been copied already.
+        """
         cdef intp i, j, unknown, place
         cdef int32_t* source = self.state_place  # by place in the factor: that in the Hessian
         cdef const double* hessian
@@ -211,7 +232,11 @@ cdef class Posterior(Workspace):
             row[place] *= 1 + self.likelihood.matrix.rounding
 
     cdef void _sweep_block(self, const Block* block, bint is_damped) noexcept nogil:
-        """Bring a block's coefficients into the model, under their priors, a few at a time."""
+        """Sweep each of a block's coefficients that is in the model, with its prior precision.
+
+        This also updates the rows of the blocks above. Up to SWEEPS_AT_ONCE rank-one updates are
+        collected and applied together, which saves memory traffic.
+        """
         cdef intp i, j, b, place, n_pending = 0, n = block.offset + block.n
         cdef double[SWEEPS_AT_ONCE] inverses
         cdef double* column
@@ -268,7 +293,7 @@ cdef class Posterior(Workspace):
                 other = self.place[links[j].unknown]
                 if other < place:
                     self.row_of[link.unknown][other] += entry
-                else:  # two links of one unknown meet twice
+                else:  # two links of the same unknown add to its diagonal twice
                     self.row_of[links[j].unknown][place] += entry * (1 + (other == place and j < i))
 
     cdef void _follow(self, const Block* block) noexcept nogil:
@@ -283,7 +308,11 @@ cdef class Posterior(Workspace):
             block = self.blocks + block.parent
 
     cdef void solve(self, const double* right, double* out) noexcept nogil:
-        """Solve for the coefficients in the model, by a factor without candidates. Others get 0."""
+        """Write the factored matrix's inverse times `right` to `out`. Candidates get 0.
+
+        Both arrays have shape (n_unknowns,), and the factor must be one without candidates. The
+        blocks are eliminated from the leaves upward, and then substituted from the top down.
+        """
         cdef intp i, j, b, place
         cdef const Block* block
         cdef const double* row
@@ -324,10 +353,11 @@ cdef class Posterior(Workspace):
                 vector[block.offset + i] = out[block.included[i]]
 
     cdef int visit(self, Visit task, double least_price) except -1 nogil:
-        """Go through the blocks from the top, with each one's exact posterior given all others.
+        """Do `task` for each block from the top down, and record every curvature and slope.
 
-        That needs a factor with candidates. No price counts as lower than `least_price`, which
-        is also the threshold of DROP.
+        Each block is judged by its posterior when all other coefficients adapt. That needs a factor
+        with candidates. SELECT raises every price to at least `least_price`, and DROP uses
+        `least_price` as its threshold.
         """
         cdef intp i, j, b, first
         cdef Block* block
@@ -360,10 +390,11 @@ cdef class Posterior(Workspace):
         return 0
 
     cdef int _select_diagonal(self, Visit task) except -1 nogil:
-        """Decide on all unknowns outside the blocks at once.
+        """Select or drop, all at once, the unknowns that have only a diagonal entry.
 
-        Correlated terms each look needless beside the others. So if those that would go carry
-        far more together than they do apart, only the weaker of them go.
+        Each of several correlated terms can look needless beside the others. Let w be the values of
+        those that would be dropped. If w' H w is over CORRELATED times sum(w_j^2 H_jj), only those
+        with at most the mean w_j^2 H_jj are dropped.
         """
         cdef intp j, n_going = 0, n = self.likelihood.n_unknowns
         cdef double* going = self.zeros(2 * n)
@@ -393,7 +424,11 @@ cdef class Posterior(Workspace):
         return 0
 
     cdef void _extend_state(self, const Block* block, intp first) noexcept nogil:
-        """Add a block's rows to the state, after the `first` rows of its ancestors."""
+        """Add a block's rows to the state, after the `first` rows of its ancestors.
+
+        The factor gives the block's distribution for fixed ancestors. This combines that with the
+        ancestors' own posterior.
+        """
         cdef intp i, j
         cdef double** state = self.state
         cdef const double* row
@@ -435,7 +470,10 @@ cdef class Posterior(Workspace):
         block.n_kept = n
 
     cdef void _keep_as_factor(self, Block* block) noexcept nogil:
-        """Without blocks above or below, the state after selection is the factor for `solve`."""
+        """Copy the state into the block's factor, so that `solve` needs no new factorisation.
+
+        This is valid only for a block that has no other block above or below it.
+        """
         cdef intp i
         block.n = block.n_kept - 1
         for i in range(block.n):
@@ -453,8 +491,10 @@ cdef class Posterior(Workspace):
         own.curvature = max(own.curvature, 0)
 
     cdef void _select(self, const Block* block, intp first) noexcept nogil:
-        """Twice: reconsider the coefficients in the model, weakest first; then admit candidates,
-        best first. So the order of the columns has no say.
+        """Apply the selection rule to a block whose rows in the state start at `first`.
+
+        Each of two rounds reconsiders the coefficients in the model, weakest first, and then admits
+        candidates, best first. So the result does not depend on the order of the columns.
         """
         cdef intp _, i, chosen, n = first + block.n
         cdef double* weakness = self.compact
@@ -485,13 +525,13 @@ cdef class Posterior(Workspace):
                 self.is_waiting[chosen] = False
 
     cdef double _excess(self, intp unknown, intp place) noexcept nogil:
-        """How far a coefficient's squared z-score under its slab is beyond its price."""
+        """Return a coefficient's squared z-score under its slab, minus its price."""
         cdef const Coefficient* own = self.likelihood.coefficient[unknown]
         self._describe(unknown, place)
         return own.slope ** 2 / (own.curvature + 1 / own.slab) - max(own.price, self.least_price)
 
     cdef void _drop(self, const Block* block, intp first) noexcept nogil:
-        """Leave out the weakest coefficient while it is under the threshold."""
+        """Drop a block's weakest coefficient, as long as its squared z-score is under the limit."""
         cdef intp i, weakest
         cdef const Coefficient* own
         cdef double least
@@ -508,6 +548,7 @@ cdef class Posterior(Workspace):
             self._set_variance(block.included[weakest], first + weakest, first + block.n, 0)
 
     cdef void _reconsider(self, intp unknown, intp place, intp n) noexcept nogil:
+        """Give a coefficient the variance that the selection rule asks for, unless it is close."""
         self._describe(unknown, place)
         cdef double new = self._shrunk_variance(unknown)
         if abs(new - self.likelihood.coefficient[unknown].variance) > NEGLIGIBLE_CHANGE * new:
@@ -532,10 +573,16 @@ cdef class Posterior(Workspace):
         own.variance = variance
 
     cdef double _shrunk_variance(self, intp unknown) noexcept nogil:
-        """The variance under which a coefficient keeps 1 - price / T of its ridge estimate.
+        """Return the prior variance under which a coefficient keeps its share of the estimate.
 
-        T is its squared z-score under the slab. A coefficient of the wrong sign keeps nothing,
-        and one of the base no more than its term's rows can support.
+        With slope q, curvature s and slab v, the ridge estimate is q / (s + 1 / v), and its squared
+        z-score is T = q^2 / (s + 1 / v). Then
+
+            share = 1 - price / T
+            variance = share / (s (1 - share) + 1 / v).
+
+        The variance is 0 if the share is not positive or the sign is forbidden. The share is
+        lowered if the estimate would exceed the limit of `_supported`.
         """
         cdef const Coefficient* own = self.likelihood.coefficient[unknown]
         if own.role == FIXED:
@@ -551,10 +598,11 @@ cdef class Posterior(Workspace):
         return share / (own.curvature * (1 - share) + 1 / own.slab)
 
     cdef double _supported(self, const Coefficient* own, const Term* term) noexcept nogil:
-        """The largest size that the rows of an indicator of a two-class base can support.
+        """Return the largest size that a coefficient may have, given the rows of its indicator.
 
-        Rows of one class have no finite best effect. By Laplace's rule, n of them give odds of
-        n + 1 at most.
+        Rows that are all of one class have no finite best effect. By Laplace's rule, n such rows
+        support odds of n + 1 at most. The limit applies only to indicators in the base of a
+        two-class model, and is infinite for all other terms.
         """
         cdef double log_odds = self.likelihood.matrix.log_odds
         cdef bint is_flag = is_indicator(term) or term.kind == FLAG and term.column >= 0
@@ -567,4 +615,5 @@ cdef class Posterior(Workspace):
 
 
 cdef inline double squared_z(const Coefficient* own) noexcept nogil:
+    """Return the squared z-score of a coefficient in the model, under its present variance."""
     return own.slope ** 2 / (own.curvature + 1 / own.variance)

@@ -12,6 +12,8 @@ def crossing_costs(
 ) -> tuple[Floats, Floats]: ...
 
 class TermSums(Workspace):
+    """Sums of terms over a segment, at the scores that the matrix had when this was made."""
+
     def __init__(
         self, matrix: TermMatrix, segment: Segment, terms: Ints, with_residuals: bool = False
     ) -> None: ...
@@ -28,6 +30,8 @@ class TermSums(Workspace):
     ) -> None: ...
 
 class CutTest(Statistic):
+    """The statistic to give the split search. Its `sums` must have been made with residuals."""
+
     def __init__(
         self,
         matrix: TermMatrix,
@@ -45,6 +49,8 @@ class CutTest(Statistic):
 def knots_of(ordered: Floats, weights: Floats | None) -> tuple[Ints, Floats]: ...
 
 class Curves(Workspace):
+    """The candidate terms of all curves. Make it before any split, and call `offer` after fits."""
+
     def __init__(
         self,
         matrix: TermMatrix,

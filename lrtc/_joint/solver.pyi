@@ -1,3 +1,5 @@
+# Types of the compiled solver. The docstrings of `solver.pyx` and its `.pxi` files say more.
+
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Any, Protocol
@@ -8,9 +10,9 @@ from scipy import sparse
 from .._native.runtime import Cells, Workspace
 from .._typing import Bools, Floats, Ints
 
-TERM: np.dtype[np.void]
+TERM: np.dtype[np.void]  # `Term` in solver.pxd explains the fields
 
-COEFFICIENT: np.dtype[np.void]
+COEFFICIENT: np.dtype[np.void]  # `Coefficient` in solver.pxd explains the fields
 
 class _Targets(Protocol):
     values: Floats
@@ -38,6 +40,8 @@ class Role(IntEnum):
     FIXED = 4
 
 class Segment:
+    """A node of the growing tree. Read `coefficients` again after a call that adds any."""
+
     positions: Ints | None
     n_coefficients: int
     depth: int
@@ -45,13 +49,13 @@ class Segment:
     children: Sequence[Segment]
     split: Any  # what divides it between its children, as the caller describes that
     coefficients: np.ndarray
-    unsplit: np.ndarray
+    unsplit: np.ndarray  # its coefficients before the split, which `undo_split` restores
     weight: float
     loss: float
     gain: float
     charge: float
-    n_failures: int
-    is_imposed: bool
+    n_failures: int  # the splits in a row above it that did not pay for themselves
+    is_imposed: bool  # whether the user asked for its split
     constant_terms: bytes
     def __init__(
         self, first: int, n_rows: int, parent: Segment | None = None, positions: Ints | None = None
@@ -70,12 +74,14 @@ class Segment:
     def forget_unused(self, first_term: int = 0) -> None: ...
 
 class TermMatrix(Workspace):
+    """The training rows and their scores. `partition` reorders them, so index them by `order`."""
+
     n_rows: int
     n_outputs: int
     n_terms: int
-    n_plain: int
-    order: Ints
-    scores: Floats
+    n_plain: int  # the number of terms before curves added any
+    order: Ints  # the source row at each position
+    scores: Floats  # (n_outputs, n_rows), by position
     offset: Floats | None
     has_dispersion: bool
     is_single: bool
@@ -112,6 +118,8 @@ def level_entries(
 ) -> tuple[Ints, Ints, None]: ...
 
 class Priors(Workspace):
+    """The learnt variances and the dispersion. Pass the same object to every solver of a fit."""
+
     unit: float
     total_weight: float
     n_used: int
@@ -149,6 +157,8 @@ def log_evidence(posterior: Posterior, dispersion: float, gradient: Floats) -> f
 def step_matrix(posterior: Posterior) -> sparse.csc_array: ...
 
 class Solver(Newton):
+    """Fits the coefficients of some subtrees. Make a new one after adding candidates or splits."""
+
     posterior: Posterior
     def __init__(
         self,

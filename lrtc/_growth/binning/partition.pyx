@@ -24,9 +24,15 @@ cdef double TIE = 1e-9
 
 
 def joining_losses(heights, weights, excesses, all_shared, all_alone, must_start):
-    """`loss[a, b]` is the squared error of one bin for slices `a` to `b - 1`, given their `Runs`.
+    """Return the squared error of every possible bin, with shape (n_slices + 1, n_slices + 1).
 
-    It is infinite if a later one of them than `a` `must_start` a bin.
+    Entry [a, b] is for one bin of the slices `a` to `b - 1`. It is infinite if the bin is empty, or
+    if `must_start` marks any of its slices after the first.
+
+    `heights`, `weights` and `excesses` have shape (n_slices, n_curves), and the other arguments
+    have shape (n_slices,). In each curve, a bin's height is the mean of its slices' heights,
+    weighted by `all_shared`. A slice whose height is d above that adds weight d^2 + 2 excess d to
+    the error. It also adds its `all_alone`, which is its error as a bin by itself.
     """
     cdef const double* height = doubles_of(heights)
     cdef const double* weight = doubles_of(weights)
@@ -63,8 +69,12 @@ def joining_losses(heights, weights, excesses, all_shared, all_alone, must_start
 
 
 def best_partitions(losses):
-    """`least[k]` is the least loss of `k` bins, and `start[k, b]` the first slice of the last of
-    `k` bins that end before slice `b`."""
+    """Find the best partition of the slices into each number of bins, by dynamic programming.
+
+    `losses` is the result of `joining_losses`. Returns (least, start). `least[k]` is the least loss
+    of `k` bins. In the best `k` bins of the slices before `b`, the last bin begins at `start[k,
+    b]`.
+    """
     cdef intp a, b, k, size = len(losses)
     least, starts = np.full((size, size), INFINITY), np.zeros((size, size), np.int64)
     cdef const double* loss = doubles_of(losses)
@@ -84,7 +94,7 @@ def best_partitions(losses):
     return least[:, size - 1], starts
 
 
-# What binning must know of all the rows, and not just of a sample.
+# Statistics that binning needs from all rows, and not just from a sample.
 
 
 cdef enum:
@@ -104,7 +114,11 @@ cdef struct Bounding:
 
 
 def extremes_between(Cells cells, dict thresholds, special):
-    """By feature, the least and greatest ordinary number of each part that its thresholds make."""
+    """Return the least and greatest number in each interval between a feature's thresholds.
+
+    `thresholds` and `special` map features to arrays. Missing numbers and special values are
+    ignored. The result maps each feature to [least, greatest, least, ...], without empty intervals.
+    """
     cdef Workspace space = Workspace()
     cdef Bounding job = Bounding(cells.data, cells.n_columns, len(thresholds), 0,
                                  <Parted*>space.take(len(thresholds) * sizeof(Parted)))
@@ -127,7 +141,10 @@ def extremes_between(Cells cells, dict thresholds, special):
 
 cdef void bound_rows(void* context, intp first, intp end, double* least,
                      double* scratch) noexcept nogil:
-    """The greatest is kept as the least of the negatives."""
+    """Update each interval's extremes with the rows `first` to `end - 1`.
+
+    The greatest number is stored negated, so that blocks of rows can be combined by a minimum.
+    """
     cdef const Bounding* job = <Bounding*>context
     cdef const Parted* each
     cdef intp i, j, k, at
@@ -155,9 +172,11 @@ cdef struct Counting:
 
 
 def level_weights(Cells cells, weights, equation, intp n_equations, features, first_level):
-    """The weight of each level of `features` in each equation's rows. No cell may be unseen.
+    """Return the weight of each level in each equation's rows, as (n_equations, n_levels).
 
-    A feature's levels start at column `first_level`, whose last item is the number of columns.
+    `equation` gives each row's equation. The levels of `features[j]` start at the column
+    `first_level[j]`, and the last item of `first_level` is n_levels. No cell may hold an unseen
+    level.
     """
     cdef Counting job = Counting(cells.data, optional_doubles(weights), ints_of(equation),
                                  ints_of(features), ints_of(first_level), cells.n_columns,
@@ -175,6 +194,7 @@ def level_weights(Cells cells, weights, equation, intp n_equations, features, fi
 
 cdef void count_rows(void* context, intp first, intp end, double* sums,
                      double* scratch) noexcept nogil:
+    """Add the weights of the rows `first` to `end - 1` to `sums`, by equation and level."""
     cdef Counting job = (<Counting*>context)[0]
     cdef intp i, j
     cdef double* own

@@ -5,6 +5,8 @@ from ..._typing import Floats
 from .terms import PlainTerms
 
 class StoredTerms(Workspace):
+    """The terms of the stored tree. Make it after the last fit, from all segments breadth first."""
+
     terms: Terms
     low: Floats
     high: Floats

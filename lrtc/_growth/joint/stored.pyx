@@ -29,7 +29,7 @@ cdef inline double clip(double x, double low, double high) noexcept:
 
 
 cdef inline (double, double) halves_of(const Term* term) noexcept:
-    """Half the stored value at which a term of the matrix is 0, and half its rise from 0 to 1."""
+    """Return half the stored value at which a matrix term is 0, and half its rise from 0 to 1."""
     if is_indicator(term):
         return 0, 0.5
     return term.low / 2, term.high / 2 - term.low / 2
@@ -37,10 +37,11 @@ cdef inline (double, double) halves_of(const Term* term) noexcept:
 
 @cython.final
 cdef class StoredTerms(Workspace):
-    """The `terms` to store: all of `plain`, and the ramps and points that `segments` use.
+    """Builds the `terms` of the stored tree, and converts the model's coefficients to them.
 
-    `segments` are in breadth-first order. `low` and `high` are each slope's range in the training
-    rows. A slope that reaches an end of its feature's range is open there.
+    The terms are those of `plain`, plus the ramps and points that `segments` use. `segments` are in
+    breadth-first order. `low` and `high` give each slope's range in the training rows. A slope that
+    reaches an end of its feature's range has an infinite `start` or `stop` there.
     """
 
     cdef readonly object terms, low, high
@@ -49,7 +50,7 @@ cdef class StoredTerms(Workspace):
     cdef list points  # the stored term, feature and value of each special value that is no code
     cdef TermMatrix matrix
     cdef intp n_features, n_terms
-    cdef int32_t* place  # of each of the matrix's terms among the stored ones, or -1
+    cdef int32_t* place  # by term of the matrix: its index among the stored terms, or -1
     cdef int32_t* first_slope  # by feature, and then the number of slopes
     cdef const int32_t* n_levels
     cdef const double* least  # by feature
@@ -150,7 +151,10 @@ cdef class StoredTerms(Workspace):
         return 0
 
     cdef object _fills(self):
-        """By feature. One with a point needs a fill, even if it has neither gaps nor codes."""
+        """Return, by feature, the number that the slopes read at a missing or special value.
+
+        A point is stored as a special value. So its feature needs a fill too, and gets its median.
+        """
         fills = self.plain.fill.copy()
         cdef const double* known = doubles_of(fills)
         cdef list lacking = []
@@ -163,6 +167,7 @@ cdef class StoredTerms(Workspace):
         return fills
 
     cdef int _set_ranges(self, const double* fills) except -1:
+        """Set `low` and `high` to each slope's interval, limited to the training range."""
         cdef intp j, feature
         cdef bint is_known
         self.low, self.high = self.terms.start.copy(), self.terms.stop.copy()
@@ -175,7 +180,7 @@ cdef class StoredTerms(Workspace):
         return 0
 
     def moments(self, list leaves):
-        """Return each term's mean and standard deviation, both as (n_leaves, n_terms)."""
+        """Return each term's mean and standard deviation in each leaf, as (n_leaves, n_terms)."""
         cdef intp i, j, m
         cdef double mean, deviation, half_low, half_width
         matrix = self.matrix
@@ -213,7 +218,10 @@ cdef class StoredTerms(Workspace):
         return centres, scales
 
     cdef int _move_points_to_fill(self, double* centre, double* scale) except -1:
-        """Mend a leaf's moments: at a point the stored slopes read their fill, and ramps do not."""
+        """Correct one leaf's means and standard deviations for the rows at points.
+
+        The matrix's ramps read such a row's own value, but the stored slopes read their fill.
+        """
         cdef const double* fills = doubles_of(self.terms.fill)
         cdef intp j, point, feature
         cdef double value, unit, before, after, shift, square
@@ -229,9 +237,10 @@ cdef class StoredTerms(Workspace):
         return 0
 
     def changes(self, centres):
-        """Return what each segment adds to the scores, as equations about the terms' `centres`.
+        """Return (intercepts, coefficients), the equation that each segment adds to the scores.
 
-        The intercepts are (n_segments, n_outputs), and the coefficients have a last axis of terms.
+        An equation is intercept + coefficients @ (terms - centres). The shapes are (n_segments,
+        n_outputs) and (n_segments, n_outputs, n_terms), and `centres` has shape (n_terms,).
         """
         cdef intp i, j, row, node, n_outputs = self.matrix.n_outputs
         cdef double size, half_low, half_width
@@ -259,7 +268,11 @@ cdef class StoredTerms(Workspace):
 
     cdef int _make_up_for_points(self, const double* centre, double* intercept,
                                  double* coef) except -1:
-        """A stored point is a special value, at which slopes read their fill. It adds the rest."""
+        """Correct one equation, so that the rows at points keep their scores.
+
+        At a point, the stored slopes read their fill and not the point's value. The difference that
+        this makes is added to the point's coefficient.
+        """
         cdef const double* fills = doubles_of(self.terms.fill)
         cdef intp j, point, feature
         cdef double value, rest
@@ -310,10 +323,11 @@ cdef class StoredTerms(Workspace):
         return [j for j in range(first, stop) if fabs(end[j]) == INFINITY]
 
     cdef object _doubts(self, set features, const double* coef, const double* share, intp n_leaves):
-        """Return the doubt of each outer slope as a share of that slope, as (n_features, 2).
+        """Return the uncertainty of each outer slope as a share of it, with shape (n_features, 2).
 
-        It grows with the slope's error, with its difference from the mean slope, and with its
-        spread over leaves. Slopes are taken as rises over the feature's whole range.
+        It is the sum of half the slope's standard error, twice its difference from the curve's mean
+        slope, and its spread over the leaves. It is larger if the tree splits on the feature.
+        Slopes are measured as rises over the feature's whole range. See "Trends" in docs/method.md.
         """
         doubts = np.zeros((self.n_features, 2))
         cdef double* out = <double*>doubles_of(doubts)
@@ -345,7 +359,7 @@ cdef class StoredTerms(Workspace):
         return doubts
 
     cdef const double* _errors(self) except NULL:
-        """By feature, the least standard error of a slope of the base."""
+        """Return, by feature, the least standard error among its slopes in the base."""
         cdef double* error = self.doubles(self.n_features)
         cdef Segment root = self.segments[0]
         cdef const Coefficient* own
