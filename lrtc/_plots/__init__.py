@@ -1,4 +1,9 @@
-"""Pictures of a fitted model, in matplotlib."""
+"""Draw a fitted model with matplotlib.
+
+Each public function has a module of its own. ``cards`` words the boxes of ``tree``, ``profiles``
+and ``panels`` serve ``effects``, and ``slices`` serves ``surface``. Only the report draws
+``discrimination``. All pictures share ``style`` and ``fonts``.
+"""
 
 from .calibration import plot_calibration
 from .coefficients import plot_coefficients

@@ -1,4 +1,7 @@
-"""Draws predicted against observed outcomes."""
+"""Draw predicted against observed outcomes, for ``plot_calibration`` and the report.
+
+The numbers come from ``_validation/calibration.py``.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ from .._explain.wording import class_text, largest
 from .._typing import Table
 from .._validation.calibration import calibration_bins
 from .._validation.outcomes import Outcomes, read_outcomes
-from .fonts import letter
+from .fonts import apply_fonts
 from .style import MOST_CLASSES, MUTED, add_legend, class_colours, new_figure
 
 if TYPE_CHECKING:
@@ -87,6 +90,8 @@ def plot_calibration(
 
 
 class CalibrationChart:
+    """Draws a ``calibration_table``. ``target`` is the name of y, if it has one."""
+
     size = (5.2, 5.0)
 
     def __init__(self, outcomes: Outcomes, table: pd.DataFrame, target: str | None) -> None:
@@ -100,11 +105,12 @@ class CalibrationChart:
             ax.axline((predicted.iloc[0],) * 2, slope=1, color=MUTED, linestyle=":")
             ax.plot(predicted, observed, marker="o", color=class_colours(1)[0])
             ax.set(xlabel="mean prediction", ylabel="observed mean")
-        letter(ax)
+        apply_fonts(ax)
         return ax
 
 
 def _draw_shares(ax: Axes, outcomes: Outcomes, table: pd.DataFrame, target: str | None) -> None:
+    """Draw a classifier's curves, with the diagonal and a band around it."""
     classes, colours = outcomes.classes, class_colours(len(outcomes.classes))
     totals = np.bincount(outcomes.observed, outcomes.weights, len(classes))
     shown = np.sort(largest(totals, MOST_CLASSES)).tolist()

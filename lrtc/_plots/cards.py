@@ -1,4 +1,7 @@
-"""What each box of a drawn tree says."""
+"""Choose the text and the colour of each box in the picture of a tree.
+
+The result is a tree of ``Card`` objects, which ``tree.py`` lays out and draws.
+"""
 
 from __future__ import annotations
 
@@ -7,28 +10,31 @@ from dataclasses import dataclass, field
 import matplotlib as mpl
 import numpy as np
 
-from .._explain.phrases import Phrases, shared_name
+from .._explain.phrases import Phrases, bins_text, shared_name, slope_name
 from .._explain.reader import Reader
 from .._explain.wording import count, largest, percent
 from .._model.equations import Equation
 from .._model.tree import STOP
 from .._typing import Floats, Ints
-from .changes import LISTED_LEVELS, ChangeList, curve_pieces
-from .style import class_colours, figure_text, shortened, tinted, with_symbols
+from .profiles import curve_pieces
+from .style import LISTED_LEVELS, class_colours, coefficient_text, shortened, tinted, with_symbols
 
-_MOST_ENDS = 32  # that the default depth shows
+_MOST_ENDS = 32  # the most boxes without children, at the default depth
 _MOST_BRANCHES = 30
-_LINE = 40
+_LINE_LENGTH = 40  # characters in a line of a box
 _GREY, _WHITE = np.full(3, 0.96), np.ones(3)
 
 
 @dataclass(eq=False)
 class Card:
-    """A box, and the test on the branch that leads to it. A ``dashed`` one is no node."""
+    """The content of one box, with the test on the branch that leads to it.
+
+    A ``dashed`` box stands for a subtree or branches that are left out, or a branch without rows.
+    """
 
     title: str
     notes: list[str]
-    figures: list[tuple[str, str]] = field(default_factory=list)  # a number, and what it is of
+    term_lines: list[tuple[str, str]] = field(default_factory=list)  # (number, name) pairs
     colour: Floats = field(default_factory=lambda: _GREY)
     dashed: bool = False
     test: list[str] = field(default_factory=list)
@@ -36,7 +42,7 @@ class Card:
 
 
 def readable_depth(reader: Reader) -> int:
-    """The greatest depth at which the tree ends in few enough boxes; 1 at the least."""
+    """Return the greatest depth, at least 1, at which the picture ends in few enough boxes."""
     tree = reader.tree
     added = np.maximum(np.minimum(tree.n_children, _MOST_BRANCHES) - 1, 0)
     ends = 1 + np.bincount(tree.depth, added).cumsum()
@@ -44,6 +50,8 @@ def readable_depth(reader: Reader) -> int:
 
 
 class Cards:
+    """Makes the cards of a tree, down to ``max_depth`` and with about ``max_terms`` terms each."""
+
     def __init__(self, reader: Reader, max_depth: int, max_terms: int) -> None:
         self.reader, self.tree, self.phrases = reader, reader.tree, Phrases(reader)
         self.max_depth, self.max_terms = max_depth, max_terms
@@ -53,12 +61,13 @@ class Cards:
         self.changes = ChangeList(reader) if has_changes else None
 
     def subtree(self, node: int = 0) -> Card:
+        """Return a node's card, with the cards below it as its children."""
         if not self.tree.n_children[node]:
             return self._leaf(node)
         if self.tree.depth[node] == self.max_depth:
             notes = [self._outcome(node), "splits further"]
             return Card(f"node {node}: {self.reader.size(node)}", notes, [], _WHITE, dashed=True)
-        card = self._question(node)
+        card = self._inner_node(node)
         children = np.array(self.tree.children(node))
         for branch in np.sort(largest(self.tree.weight[children], _MOST_BRANCHES)):
             card.children.append(self.subtree(children[branch]))
@@ -68,31 +77,36 @@ class Cards:
             card.children.append(Card(title, [], [], _WHITE, dashed=True, test=["other"]))
         stop = self.reader.regions.stop(node)
         if stop and stop.allowed.any():
-            title = shortened(self.reader.text_of(self.reader.constant_prediction(node)), _LINE)
+            title = shortened(
+                self.reader.text_of(self.reader.constant_prediction(node)), _LINE_LENGTH
+            )
             test = self._test(node, STOP)
             card.children.append(Card(title, ["no rows"], [], _WHITE, dashed=True, test=test))
         return card
 
-    def _question(self, node: int) -> Card:
+    def _inner_node(self, node: int) -> Card:
+        """Return the card of an inner node, without its children."""
         size = self.reader.size(node)
         if self.tree.plane[node] < 0:
-            subject = shortened(self.phrases.subject(node), _LINE)
+            subject = shortened(self.phrases.subject(node), _LINE_LENGTH)
             if not self.changes:
                 return Card(subject, [size])
-            notes, figures = self._changed(self.changes, node)
-            return Card(f"split on {subject}", [f"node {node}: {size}", *notes], figures)
-        figures = self._terms(self.reader.planes.at(node), 0, max(self.max_terms, 1))
-        return Card(f"plane {node}: {size}", ["weighted sum of"], figures)
+            notes, term_lines = self._changed(self.changes, node)
+            return Card(f"split on {subject}", [f"node {node}: {size}", *notes], term_lines)
+        term_lines = self._terms(self.reader.planes.at(node), 0, max(self.max_terms, 1))
+        return Card(f"plane {node}: {size}", ["weighted sum of"], term_lines)
 
     def _test(self, node: int, branch: int) -> list[str]:
+        """Return the lines of the label on a branch."""
         text = with_symbols(self.phrases.branch(node, branch, "", most=LISTED_LEVELS))
         text = text.removeprefix("= ").removeprefix("is ").removeprefix("in ")
         lines = text.replace(" or missing", "\nor missing")
-        if len(text) > _LINE // 2:
+        if len(text) > _LINE_LENGTH // 2:
             lines = lines.replace(", ", ",\n", LISTED_LEVELS)
-        return [shortened(line, _LINE // 2 + 4) for line in lines.split("\n")]
+        return [shortened(line, _LINE_LENGTH // 2 + 4) for line in lines.split("\n")]
 
     def _leaf(self, node: int) -> Card:
+        """Return a leaf's card, with its constant prediction, its changes or its equation."""
         reader, equation = self.reader, self.reader.equation(node)
         heading, outcome = f"leaf {node}: {reader.size(node)}", self._outcome(node)
         if not equation.coef.any():
@@ -101,18 +115,18 @@ class Cards:
                 reader.text_of(prediction) if reader.classes else reader.target_value(prediction)
             )
             notes = [heading, outcome][: 1 + bool(reader.classes)]
-            return Card(shortened(title, _LINE), notes, [], self._colour(node))
+            return Card(shortened(title, _LINE_LENGTH), notes, [], self._colour(node))
         colour = self._risk_colour(node) if len(reader.classes) == 2 else self._colour(node)
         if self.changes:
-            notes, figures = self._changed(self.changes, node)
-            return Card(heading, [outcome, *notes], figures, colour)
+            notes, term_lines = self._changed(self.changes, node)
+            return Card(heading, [outcome, *notes], term_lines, colour)
         output = int(reader.main_outputs(node, 1)[0])
         notes = [outcome, f"{shortened(reader.score_name(output), 30)}, per unit:"]
-        figures = self._terms(equation, output, self.max_terms)
-        return Card(heading, notes[: 1 + bool(figures)], figures, colour)
+        term_lines = self._terms(equation, output, self.max_terms)
+        return Card(heading, notes[: 1 + bool(term_lines)], term_lines, colour)
 
     def _changed(self, changes: ChangeList, node: int) -> tuple[list[str], list[tuple[str, str]]]:
-        """A card's last notes, and its figures."""
+        """Return the notes and the terms that say what a node changes."""
         reader, entries = self.reader, changes.strongest(node)
         if not node:
             return [f"the base has {count(len(entries), 'term')}"], []
@@ -121,17 +135,20 @@ class Cards:
         if not len(entries):
             has_constant = self.tree.changes.intercept[node].any()
             return ["changes only the constant" if has_constant else "no changes"], []
-        figures = []
+        term_lines = []
         for entry in _first(entries, self.max_terms):
-            figure, name = changes.words(entry)
+            number, name = changes.words(entry)
             if reader.n_outputs > 1:
                 name = f"{name}, for {reader.label(self.tree.changes.output[entry])}"
-            figures.append((figure, shortened(name, _LINE + 4)))
+            term_lines.append((number, shortened(name, _LINE_LENGTH + 4)))
         score = "logits" if reader.n_outputs > 1 else shortened(reader.score_name(), 30)
-        return [f"adds to the {score}:"], _with_rest(figures, len(entries))
+        return [f"adds to the {score}:"], _with_rest(term_lines, len(entries))
 
     def _terms(self, equation: Equation, output: int, most: int) -> list[tuple[str, str]]:
-        """A curve takes one line, at the place of its strongest slope."""
+        """Return the number and the name of each of an equation's strongest terms.
+
+        A curve takes one line, at the place of its strongest slope.
+        """
         terms, moving = equation.terms, equation.strongest(None, np.array([output]))
         groups = self.reader.shared_terms(equation, moving)
         moving = np.array([group[0] for group in groups], dtype=np.intp)
@@ -139,17 +156,18 @@ class Cards:
         for feature, slopes in self.curves.items():
             index[np.isin(index, slopes)] = ~feature
         firsts = np.sort(np.unique(index, return_index=True)[1])
-        figures = []
+        term_lines = []
         for i in _first(firsts, most):
             if index[i] < 0:
-                figure, name = "curve", self.reader.name(~index[i])
+                number, name = "curve", self.reader.name(~index[i])
             else:
-                figure = figure_text(equation.coef[output, moving[i]])
+                number = coefficient_text(equation.coef[output, moving[i]])
                 name = shared_name(self.reader, terms, equation.index[groups[i]], LISTED_LEVELS)
-            figures.append((figure, shortened(name, 32)))
-        return _with_rest(figures, len(firsts)) if most else []
+            term_lines.append((number, shortened(name, 32)))
+        return _with_rest(term_lines, len(firsts)) if most else []
 
     def _outcome(self, node: int) -> str:
+        """Describe a node's mean, or the shares of its two main classes."""
         reader, shares = self.reader, self.tree.value[node]
         if not reader.classes:
             return reader.outcome(node, None)
@@ -158,14 +176,17 @@ class Cards:
         return ", ".join(parts + ["…"] * int(np.count_nonzero(shares) > 2))
 
     def _risk_colour(self, node: int) -> Floats:
-        """That of the class that is more common than overall: a rare one may lead no leaf."""
+        """Colour a two-class leaf by the class that is more common in it than overall.
+
+        The majority class would say little, because a rare class may be the majority in no leaf.
+        """
         shares, overall = self.tree.value[node], self.tree.value[0]
         k = (shares - overall).argmax()
         lead = 1 - shares[1 - k] / overall[1 - k] if overall[1 - k] else 0
         return tinted(self.colours[k], 0.08 + 0.3 * lead)
 
     def _colour(self, node: int) -> Floats:
-        """The main class's, deeper for a purer leaf; for a regressor, deeper for a higher mean."""
+        """Colour a leaf by its main class, more deeply if it is purer, or by a regressor's mean."""
         value = self.tree.value[node]
         if not self.reader.classes:
             rank = (value[0] - self.tree.value.min()) / (np.ptp(self.tree.value) or 1)
@@ -174,10 +195,58 @@ class Cards:
         return tinted(self.colours[value.argmax()], 0.08 + 0.3 * purity)
 
 
+class ChangeList:
+    """Ranks and words the entries of ``Tree.changes``, for the cards of a tree with a base."""
+
+    def __init__(self, reader: Reader) -> None:
+        tree = reader.tree
+        self.reader, self.changes, self.terms = reader, tree.changes, tree.leaves.terms
+        self._scale, self._centre = map(tree.node_means, (tree.leaves.scale, tree.leaves.centre))
+
+    def strongest(self, node: int) -> Ints:
+        """Return a node's entries, ordered by how far they move the scores.
+
+        Levels that share a coefficient are represented by their first entry.
+        """
+        entries = np.flatnonzero(self.changes.node == node)
+        firsts, group = np.unique(self.reader.tree.first_sharer[entries], return_inverse=True)
+        share = np.bincount(group, self._centre[node, self.changes.term[entries]]).clip(0, 1)
+        term = self.changes.term[firsts]
+        is_slope = term < self.terms.n_slopes
+        spread = np.where(is_slope, self._scale[node, term], np.sqrt(share * (1 - share)))
+        return firsts[largest(np.abs(self.changes.coef[firsts]) * spread, None)]
+
+    def words(self, entry: int) -> tuple[str, str]:
+        """Return an entry's number as text, and the words for what it applies to.
+
+        A ramp shows its whole rise, because the slope of a narrow ramp would be huge.
+        """
+        reader, terms, term = self.reader, self.terms, self.changes.term[entry]
+        coef = reader.sign * self.changes.coef[entry]
+        if term >= terms.n_slopes:
+            sharing = self.changes.term[reader.tree.first_sharer == entry]
+            return coefficient_text(coef), f"if {self._name(sharing)}"
+        name, length = slope_name(reader, terms, term), terms.stop[term] - terms.start[term]
+        if np.isinf(length):
+            return coefficient_text(coef), f"× {name}"
+        return coefficient_text(coef * length), f"over {name}"
+
+    def _name(self, sharing: Ints) -> str:
+        """Name terms that share a coefficient. Neighbouring bins are named as one range."""
+        reader, feature = self.reader, self.terms.feature[sharing[0]]
+        if not (bins := reader.encoding.bins.get(feature)):
+            return shared_name(reader, self.terms, sharing, LISTED_LEVELS)
+        codes = self.terms.level[sharing]
+        starts = 1 + np.flatnonzero((np.diff(codes) > 1) & (codes[1:] < bins.n_intervals))
+        runs = np.split(codes, starts)
+        return " or ".join(bins_text(reader.name(feature), bins, run) for run in runs)
+
+
 def _first(items: Ints, most: int) -> Ints:
-    """One more, if it would take the place of the line that says "1 more"."""
+    """Return the first ``most`` items, or all of them if only one would be left out."""
     return items if len(items) == most + 1 else items[:most]
 
 
-def _with_rest(figures: list[tuple[str, str]], total: int) -> list[tuple[str, str]]:
-    return figures + [("…", f"{total - len(figures):,} more")] * (total > len(figures))
+def _with_rest(term_lines: list[tuple[str, str]], total: int) -> list[tuple[str, str]]:
+    """Add a line that counts the terms that are left out, if there are any."""
+    return term_lines + [("…", f"{total - len(term_lines):,} more")] * (total > len(term_lines))

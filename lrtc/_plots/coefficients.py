@@ -1,7 +1,8 @@
-"""Draws the leaves' coefficients side by side."""
+"""Draw the leaves' coefficients as a grid, for ``plot_coefficients`` and the report."""
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,26 @@ from matplotlib.axes import Axes
 from .._explain.phrases import Phrases, shared_name, term_name
 from .._explain.reader import Reader
 from .._explain.wording import check_count, largest, width
+from .._model.effects import CurveEffect
 from .._model.fitted import FittedModel
 from .._typing import Floats, Ints
-from .changes import LISTED_LEVELS, curve_pieces
-from .density import Density
-from .fonts import letter
-from .style import INK, MOST_CLASSES, Inches, figure_text, new_figure, shortened, with_symbols
+from .fonts import apply_fonts
+from .profiles import Density, curve_pieces
+from .style import (
+    INK,
+    LISTED_LEVELS,
+    MOST_CLASSES,
+    Inches,
+    coefficient_text,
+    new_figure,
+    shortened,
+    with_symbols,
+)
 
-_CONDITIONS = 3  # the last ones of a rule, which tell a leaf from its neighbours
-_WITHIN_SCALE = 0.75  # of the training rows; a small leaf's large effects must not bleach the rest
+_CONDITIONS = 3  # a label shows this many from the end of a rule, where neighbours differ
+# The colour scale covers the leaves of this share of the training rows. Otherwise the large
+# effects of one small leaf would make all other cells pale.
+_WITHIN_SCALE = 0.75
 
 
 def plot_coefficients(
@@ -73,7 +85,11 @@ def plot_coefficients(
 
 
 class CoefficientGrid:
-    """A row is a node and one of its outputs."""
+    """Draws a grid with a row for each node and output, and a column for each term.
+
+    ``values`` are the numbers in the cells, and ``shades`` the effects of one standard deviation,
+    which set the colours. Both have shape (n_rows, n_columns).
+    """
 
     values: Floats
     shades: Floats
@@ -92,6 +108,7 @@ class CoefficientGrid:
         self.nodes = sorted(largest_nodes.tolist(), key=tree.path)  # as the tree is drawn
         self.rows = [(node, k) for node in self.nodes for k in self._outputs(node, max_leaves)]
         self.row_labels = [self._row_label(node, k) for node, k in self.rows]
+        self._total = cache(reader.effects.total)
         self._fill(max_terms)
         if self.target == 0 and len(reader.classes) == 2 and not self.of_planes:
             self.values, self.shades = -self.values, -self.shades
@@ -110,7 +127,7 @@ class CoefficientGrid:
         image = ax.imshow(self.shades, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
         for (i, j), value in np.ndenumerate(self.values):
             colour = "white" if abs(self.shades[i, j]) > 0.6 * reach else INK
-            figure = figure_text(value) if value else "·"
+            figure = coefficient_text(value) if value else "·"
             ax.text(j, i, figure, ha="center", va="center", color=colour, size=8)
         ends = "both" if np.abs(self.shades).max() > reach else "neither"
         bar = ax.figure.colorbar(image, ax=ax, fraction=0.08, pad=0.03, aspect=20, extend=ends)
@@ -118,7 +135,7 @@ class CoefficientGrid:
         bar.set_label(meaning if self.n_terms else "intercept", size=8)
         bar.ax.tick_params(labelsize=8)
         ax.set_title(self._title(), size=10)
-        letter(ax, ticks=[(ax.xaxis, self.column_labels), (ax.yaxis, self.row_labels)])
+        apply_fonts(ax, ticks=[(ax.xaxis, self.column_labels), (ax.yaxis, self.row_labels)])
         ax.tick_params(length=0, labelsize=8)
         if max(map(width, self.column_labels)) > 9:
             for label in ax.get_xticklabels():
@@ -132,6 +149,7 @@ class CoefficientGrid:
         return ax
 
     def _outputs(self, node: int, max_rows: int) -> list[int]:
+        """Return the outputs for which a node gets a row."""
         if self.of_planes or self.reader.n_outputs == 1:
             return [0]
         if self.target is not None:
@@ -139,6 +157,7 @@ class CoefficientGrid:
         return list(self.reader.main_outputs(node, min(max_rows // len(self.nodes), MOST_CLASSES)))
 
     def _fill(self, max_terms: int) -> None:
+        """Choose the columns, and set their labels, ``values`` and ``shades``."""
         reader, tree = self.reader, self.reader.tree
         equations = reader.planes if self.of_planes else reader.pieces
         by_node = {node: equations.at(node) for node in self.nodes}
@@ -164,7 +183,10 @@ class CoefficientGrid:
         self.values, self.shades = coef[:, terms], shades[:, terms]
 
     def _join_levels(self, coef: Floats, shades: Floats) -> dict[int, str]:
-        """As for curves, but for levels that share a coefficient in every row."""
+        """Join the levels that share a coefficient in every row into the first one's column.
+
+        Changes ``coef`` and ``shades`` in place, and returns the names of the joined columns.
+        """
         reader, names = self.reader, {}
         pieces, rows = reader.pieces.stored, reader.tree.equation[[node for node, _ in self.rows]]
         used = np.flatnonzero(coef.any(axis=0))
@@ -180,30 +202,38 @@ class CoefficientGrid:
         return names
 
     def _join_curves(self, coef: Floats, shades: Floats) -> dict[int, str]:
-        """Put each curve in the place of its first slope, and return the names of those places."""
+        """Join the pieces of each curve into the column of its first slope.
+
+        Changes ``coef`` and ``shades`` in place, and returns the names of the joined columns.
+        """
         names = {}
         for feature, slopes in curve_pieces(self.reader).items():
-            name, mean, spread = self._curve(feature, slopes, coef[:, slopes])
+            name, mean, spread = self._curve(feature, slopes)
             coef[:, slopes] = shades[:, slopes] = 0
             coef[:, slopes[0]], shades[:, slopes[0]] = mean, np.copysign(spread, mean)
             names[int(slopes[0])] = name
         return names
 
-    def _curve(self, feature: int, slopes: Ints, coef: Floats) -> tuple[str, Floats, Floats]:
-        """Its name, and in each row its mean slope and the spread of its effect."""
+    def _curve(self, feature: int, slopes: Ints) -> tuple[str, Floats, Floats]:
+        """Return a curve's label, and in each row its mean slope and the spread of its effect."""
         reader, density = self.reader, Density(self.reader, feature)
         pieces = reader.pieces.stored
-        low, high = pieces.low[0, slopes], pieces.high[0, slopes]  # which all leaves share
-        first, last = density.typical(np.unique([low, high]))[[0, -1]]
-        mean = coef @ (np.clip(last, low, high) - np.clip(first, low, high)) / (last - first)
-        effects = coef @ density.values[:, None].clip(low, high).T
+        knots = np.unique([pieces.low[0, slopes], pieces.high[0, slopes]])  # all leaves share them
+        first, last = density.typical(knots)[[0, -1]]
+        x = np.append([first, last], density.values)
+        effects = np.zeros((len(self.rows), len(x)))
+        for i, (node, output) in enumerate(self.rows):
+            curve = self._total(node).effects.get(feature)
+            if isinstance(curve, CurveEffect):
+                effects[i] = curve.at(x)[output]
+        mean = (effects[:, 1] - effects[:, 0]) / (last - first)
         limits = (reader.regions.of(node).get(feature) for node, _ in self.rows)
         ends = " to ".join(reader.value(feature, end) for end in (first, last))
-        spread = np.array(list(map(density.spread, effects, limits)))
+        spread = np.array(list(map(density.spread, effects[:, 2:], limits)))
         return f"{shortened(reader.name(feature), 20)}, mean over {ends}", mean, spread
 
     def _reach(self) -> float:
-        """The end of the colour scale, within which the leaves of most rows stay."""
+        """Return the end of the colour scale, which covers the leaves of most training rows."""
         strongest = np.abs(self.shades).max(axis=1)
         weights = self.reader.tree.weight[[node for node, _ in self.rows]] * (strongest > 0)
         order = strongest.argsort()
@@ -211,6 +241,7 @@ class CoefficientGrid:
         return float(strongest[order[reached.searchsorted(_WITHIN_SCALE * reached[-1])]]) or 1.0
 
     def _row_label(self, node: int, output: int) -> str:
+        """Return a row's label. A node's first row also has the last conditions of its rule."""
         reader = self.reader
         heading = f"{'plane' if self.of_planes else 'leaf'} {node}: {reader.size(node)}"
         if reader.n_outputs > 1 and not self.of_planes:
@@ -239,6 +270,6 @@ class CoefficientGrid:
 
 
 def _grouped(terms: Ints, features: Ints) -> Ints:
-    """Each feature's terms in their own order, at the place of its strongest."""
+    """Put each feature's terms together and in order, at the place of its strongest term."""
     _, first, group = np.unique(features, return_index=True, return_inverse=True)
     return terms[np.lexsort((terms, first[group]))]

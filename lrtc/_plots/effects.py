@@ -1,4 +1,8 @@
-"""Draws how each feature moves the score."""
+"""Draw how each feature moves the score, for ``plot_effects`` and the report.
+
+This module chooses the features, the colours and the legend. ``profiles`` finds each feature's
+lines, and ``panels`` draws them.
+"""
 
 from __future__ import annotations
 
@@ -19,10 +23,10 @@ from .._explain.reader import Reader
 from .._explain.wording import check_count, largest, percent
 from .._model.fitted import FittedModel
 from .._model.view import labels_of
-from .fonts import letter
+from .fonts import apply_fonts
 from .importances import NO_FEATURE, ranked_features
-from .panels import DENSITY, CurvePanel, LevelPanel, StepPanel, Stroke
-from .segments import Profile, Profiles
+from .panels import DENSITY, CurvePanel, LevelPanel, StepPanel, StyledLine
+from .profiles import Profile, Profiles
 from .style import (
     INK,
     MOST_CLASSES,
@@ -92,6 +96,8 @@ def plot_effects(
 
 
 class EffectGrid:
+    """Draws a panel for each feature. ``output`` is None if each class gets a line."""
+
     def __init__(
         self, model: FittedModel, features: Any = None, most: int = 9, target: Any = None
     ) -> None:
@@ -111,54 +117,59 @@ class EffectGrid:
         self.n_columns = 2 if len(chosen) == 4 else min(max(len(chosen), 1), 3)
         self.n_rows = max(math.ceil(len(chosen) / self.n_columns), 1)
         self.width = max(_PANEL[0] * self.n_columns, 5.5)
-        self.strokes = [self._strokes(profile) for profile in self.profiles]
-        self.key = self._key([each for own in self.strokes for each in own], self.width)
+        self.styled_lines = [self._styled_lines(profile) for profile in self.profiles]
+        self.legend = self._legend([each for own in self.styled_lines for each in own], self.width)
 
     @property
     def size(self) -> Inches:
-        n_lines = sum(label.count("\n") + 1.25 for label in self.key) / self._key_columns
+        n_lines = sum(label.count("\n") + 1.25 for label in self.legend) / self._legend_columns
         return self.width, _PANEL[1] * self.n_rows + 0.15 * n_lines + 0.6
 
     def fill(self, figure: Figure) -> np.ndarray:
+        """Draw the panels on an empty figure, with one title and one legend."""
         cells = figure.add_gridspec(self.n_rows, self.n_columns, wspace=0.06, hspace=0.05)
         axes = np.array([figure.add_subplot(cells[i]) for i in range(max(len(self.profiles), 1))])
         ticks = self._draw_panels(axes)
         if self.profiles:
             figure.suptitle(self._title(), size=11, weight="bold")
-            self._add_key(figure, self.key, loc="outside lower left", ncols=self._key_columns)
-        letter(figure, ticks=ticks)
+            self._add_legend(
+                figure, self.legend, loc="outside lower left", ncols=self._legend_columns
+            )
+        apply_fonts(figure, ticks=ticks)
         return axes
 
     def draw_in(self, axes: np.ndarray) -> np.ndarray:
-        """The figure is the user's, so each panel gets a key of its own."""
+        """Draw in the user's own axes. Each panel gets a legend, since the figure is not ours."""
         if len(axes) < max(len(self.profiles), 1):
             raise ValueError(
                 f"ax must hold {max(len(self.profiles), 1)} Axes, one for each feature, "
                 f"not {len(axes)}."
             )
         ticks = self._draw_panels(axes)
-        for ax, strokes in zip(axes, self.strokes, strict=False):
-            if len(strokes) > 1:
+        for ax, styled_lines in zip(axes, self.styled_lines, strict=False):
+            if len(styled_lines) > 1:
                 inches = ax.bbox.width / ax.figure.dpi
-                self._add_key(ax, self._key(strokes, inches), loc="best")
-        letter(*axes, ticks=ticks)
+                self._add_legend(ax, self._legend(styled_lines, inches), loc="best")
+        apply_fonts(*axes, ticks=ticks)
         return axes
 
     def _draw_panels(self, axes: np.ndarray) -> list[tuple[Any, list[str]]]:
-        """Returns the ticks that hold users' text."""
+        """Draw the panels, and return the tick labels that ``apply_fonts`` must set."""
         for ax in axes[len(self.profiles) :]:
             ax.set_axis_off()
         if not self.profiles:
             axes[0].text(0.5, 0.5, NO_FEATURE, ha="center", transform=axes[0].transAxes)
             return []
         panels = [self._panel(profile) for profile in self.profiles]
-        ends = np.array([_ends(*pair) for pair in zip(panels, self.strokes, strict=True)])
+        ends = np.array([_ends(*pair) for pair in zip(panels, self.styled_lines, strict=True)])
         # A weak feature must look weak, yet one strong feature must not flatten the rest.
         spans = np.ptp(ends, axis=1)
         room = (np.median(spans) or spans.max() or 1) - spans
         ends += np.outer(room.clip(0), [-0.5, 0.5])
-        for ax, panel, strokes, (low, high) in zip(axes, panels, self.strokes, ends, strict=False):
-            panel.draw(ax, strokes, low, high, f"effect on {shortened(self._score(), 28)}")
+        for ax, panel, styled_lines, (low, high) in zip(
+            axes, panels, self.styled_lines, ends, strict=False
+        ):
+            panel.draw(ax, styled_lines, low, high, f"effect on {shortened(self._score(), 28)}")
             self._label(ax, panel.profile)
         return [pair for panel in panels for pair in panel.ticks]
 
@@ -170,6 +181,7 @@ class EffectGrid:
         return CurvePanel(self.reader, profile)
 
     def _label(self, ax: Axes, profile: Profile) -> None:
+        """Write a panel's title and notes."""
         reader, feature = self.reader, profile.feature
         ax.set_title(shortened(reader.name(feature), 30), size=10, weight="bold", pad=14)
         notes = [f"importance {percent(self.importances[feature])}"]
@@ -189,6 +201,7 @@ class EffectGrid:
         ax.grid(False)
 
     def _without_effect(self, feature: int) -> str:
+        """Say why a feature's panel has no line."""
         if not self.importances[feature]:
             return "not used"
         if self.output is None and self.reader.tree.plane[0] < 0:
@@ -196,7 +209,10 @@ class EffectGrid:
         return "acts only through the tree: see plot_tree"
 
     def _main_segments(self) -> list[int]:
-        """Those that differ most from the base, for the most rows, in the order of the tree."""
+        """Choose the segments that get a colour and a name, in the order of the tree.
+
+        They are those that differ most from the base, for the most rows.
+        """
         tree, sizes = self.reader.tree, defaultdict[int, float](float)
         for profile in self.profiles:
             for line in profile.segments:
@@ -206,33 +222,38 @@ class EffectGrid:
         main = nodes[largest(np.array(list(sizes.values())), len(_COLOURS))]
         return sorted(main.tolist(), key=tree.path)
 
-    def _strokes(self, profile: Profile) -> list[Stroke]:
+    def _styled_lines(self, profile: Profile) -> list[StyledLine]:
+        """Give each line of a feature its colour and width."""
         reader, base = self.reader, profile.base
         if self.output is None:
             colours = class_colours(len(self.outputs))
             pairs = zip(self.outputs, colours, strict=True)
-            return [Stroke(base, k, tuple(c), 1.5, 3, f"class {k}") for k, c in pairs]
-        strokes = []
+            return [StyledLine(base, k, tuple(c), 1.5, 3, f"class {k}") for k, c in pairs]
+        styled_lines = []
         if base.effect or reader.tree.has_base or not profile.segments:
-            strokes.append(Stroke(base, self.output, INK, 2.0, 3, "base"))
+            styled_lines.append(StyledLine(base, self.output, INK, 2.0, 3, "base"))
         for line in profile.segments:
-            stroke = Stroke(line, self.output, _UNNAMED, 0.7, 2, f"node {line.node}")
+            styled = StyledLine(line, self.output, _UNNAMED, 0.7, 2, f"node {line.node}")
             if line.node in self.colours:
-                stroke = stroke._replace(
+                styled = styled._replace(
                     colour=tuple(self.colours[line.node]), width=1.5, order=2.5
                 )
-            strokes.append(stroke)
-        return strokes
+            styled_lines.append(styled)
+        return styled_lines
 
-    def _key(self, strokes: list[Stroke], inches: float) -> dict[str, Any]:
-        """Labels, each with its handle."""
-        key: dict[str, Any] = {}
+    def _legend(self, styled_lines: list[StyledLine], inches: float) -> dict[str, Any]:
+        """Return the legend's handles by label, with the labels wrapped to this width."""
+        legend: dict[str, Any] = {}
         letters = max(int(_LETTERS_PER_INCH * inches) - 8, 24)
-        for stroke in sorted(strokes, key=self._place_in_key):
-            text = shortened(self._describe(stroke), 2 * letters - 10)
+        for styled in sorted(styled_lines, key=self._place_in_legend):
+            text = shortened(self._describe(styled), 2 * letters - 10)
             label = "\n".join(textwrap.wrap(text, letters, break_on_hyphens=False))
-            key[label] = Line2D([], [], color=stroke.colour, linewidth=stroke.width + 0.5)
-        return key | {"share of training rows": Patch(color=DENSITY)} if self._has_density else key
+            legend[label] = Line2D([], [], color=styled.colour, linewidth=styled.width + 0.5)
+        return (
+            legend | {"share of training rows": Patch(color=DENSITY)}
+            if self._has_density
+            else legend
+        )
 
     @property
     def _has_density(self) -> bool:
@@ -243,13 +264,15 @@ class EffectGrid:
             for each in self.profiles
         )
 
-    def _place_in_key(self, stroke: Stroke) -> tuple[bool, list[int]]:
-        return stroke.colour == _UNNAMED, self.reader.tree.path(stroke.line.node)
+    def _place_in_legend(self, styled: StyledLine) -> tuple[bool, list[int]]:
+        """Sort the legend in the order of the tree, with the unnamed segments last."""
+        return styled.colour == _UNNAMED, self.reader.tree.path(styled.line.node)
 
-    def _describe(self, stroke: Stroke) -> str:
-        reader, tree, node = self.reader, self.reader.tree, stroke.line.node
+    def _describe(self, styled: StyledLine) -> str:
+        """Return a line's label in the legend."""
+        reader, tree, node = self.reader, self.reader.tree, styled.line.node
         if self.output is None:
-            return reader.label(stroke.output)
+            return reader.label(styled.output)
         if not node:
             if tree.n_nodes == 1:
                 return "all rows"
@@ -261,29 +284,25 @@ class EffectGrid:
         if node not in self.colours:
             return "other segments"
         rule = " and ".join(Phrases(reader).conditions(node, 6, name_planes=True))
-        kind, share = (
-            "node" if tree.n_children[node] else "leaf",
-            tree.weight[node] / tree.weight[0],
-        )
+        kind = "node" if tree.n_children[node] else "leaf"
+        share = tree.weight[node] / tree.weight[0]
         return f"{kind} {node}, {percent(share)} of rows: {with_symbols(rule)}"
 
     @property
-    def _key_columns(self) -> int:
-        return 1 if self.colours else min(max(len(self.key), 1), self.n_columns + 1)
+    def _legend_columns(self) -> int:
+        return 1 if self.colours else min(max(len(self.legend), 1), self.n_columns + 1)
 
     @staticmethod
-    def _add_key(holder: Axes | Figure, key: dict[str, Any], **options: Any) -> None:
+    def _add_legend(holder: Axes | Figure, legend: dict[str, Any], **options: Any) -> None:
         options |= {"fontsize": 8, "frameon": isinstance(holder, Axes), "labelspacing": 0.35}
-        add_legend(holder, list(key.values()), list(key), most=None, **options)
+        add_legend(holder, list(legend.values()), list(legend), most=None, **options)
 
     def _score(self) -> str:
         return "logits" if self.output is None else self.reader.score_name(self.output)
 
     def _title(self) -> str:
-        title, n_shown = (
-            f"What each feature adds to the {shortened(self._score(), 40)}",
-            len(self.profiles),
-        )
+        title = f"What each feature adds to the {shortened(self._score(), 40)}"
+        n_shown = len(self.profiles)
         if not self.n_hidden:
             return title
         gap = "\n" if self.n_columns < 3 else " "
@@ -291,16 +310,22 @@ class EffectGrid:
 
 
 def _chosen(reader: Reader, features: Any) -> list[int]:
+    """Return the indices of the features that the user named."""
     listed = [features] if np.ndim(features) == 0 else list(features)
     if not listed:
         raise ValueError("features must hold at least one feature.")
     return feature_indices(listed, reader.encoding.names, reader.encoding.n_features, "features")
 
 
-def _ends(panel: CurvePanel | LevelPanel, strokes: list[Stroke]) -> tuple[float, float]:
-    """The range of the effects, and 0. Unnamed segments may be extreme, so they widen it little."""
-    values = [np.append(panel.values(stroke), 0) for stroke in strokes]
-    main = [own for own, stroke in zip(values, strokes, strict=True) if stroke.colour != _UNNAMED]
+def _ends(panel: CurvePanel | LevelPanel, styled_lines: list[StyledLine]) -> tuple[float, float]:
+    """Return the range of a panel's effects, including 0.
+
+    An unnamed segment may be extreme, so it can widen the range by only half at each end.
+    """
+    values = [np.append(panel.values(styled), 0) for styled in styled_lines]
+    main = [
+        own for own, styled in zip(values, styled_lines, strict=True) if styled.colour != _UNNAMED
+    ]
     low, high = np.nanmin(main or values), np.nanmax(main or values)
     reach = (high - low) / 2 or np.inf
     return max(np.nanmin(values), low - reach), min(np.nanmax(values), high + reach)

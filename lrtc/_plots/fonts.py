@@ -1,4 +1,8 @@
-"""Sets users' text as plain text, in a font that has its characters."""
+"""Show users' text literally, in a font that has its characters.
+
+matplotlib would read "$" as mathematics, and its default font has no Chinese, Japanese or Korean
+(CJK) characters. Every picture passes its text through this module.
+"""
 
 from __future__ import annotations
 
@@ -29,8 +33,8 @@ _ADVICE = (
 )
 
 
-class Lettering:
-    """The fonts for one picture: the user's, then a CJK one if the ``texts`` need it."""
+class Fonts:
+    """The fonts of one picture: the user's own, then CJK fonts if the ``texts`` need them."""
 
     def __init__(self, texts: Iterable[str]) -> None:
         self.families = list(FontProperties().get_family())
@@ -45,33 +49,39 @@ class Lettering:
                 break
         if lacking:
             warnings.warn(_ADVICE, stacklevel=4)
-        # Left in, each of them would bring a warning of its own at every drawing.
+        # Replace these characters, or matplotlib would warn of each one at every drawing.
         self._boxes = dict.fromkeys(map(ord, lacking), "□")
 
     def drawable(self, text: str) -> str:
+        """Replace each CJK character that no font has by a box."""
         return text.translate(self._boxes)
 
     def apply(self, text: Text) -> None:
+        """Give a text these fonts, and turn off its mathematics and TeX."""
         text.set(parse_math=False, usetex=False, fontfamily=self.families)
         text.set_text(self.drawable(text.get_text()))
 
 
-def letter(*artists: Artist, ticks: Iterable[tuple[Any, list[str]]] = ()) -> None:
-    """Letter the artists' texts. ``ticks`` pairs an axis with labels for 0, 1, 2 and so on."""
+def apply_fonts(*artists: Artist, ticks: Iterable[tuple[Any, list[str]]] = ()) -> None:
+    """Make the artists' texts literal, and give them fonts that can draw them.
+
+    ``ticks`` pairs an axis with the labels to set at its positions 0, 1, 2 and so on.
+    """
     ticks = list(ticks)
     texts = [text for artist in artists for text in artist.findobj(Text)]
     labels = [label for _, labels in ticks for label in labels]
-    lettering = Lettering([*labels, *(text.get_text() for text in texts)])
+    fonts = Fonts([*labels, *(text.get_text() for text in texts)])
     for text in texts:
         if "$" in text.get_text() or not text.get_text().isascii():
-            lettering.apply(text)
+            fonts.apply(text)
     for axis, labels in ticks:
-        axis.set_ticks(range(len(labels)), [lettering.drawable(label) for label in labels])
+        axis.set_ticks(range(len(labels)), [fonts.drawable(label) for label in labels])
         for text in axis.get_ticklabels():
-            lettering.apply(text)
+            fonts.apply(text)
 
 
 def _covered(characters: set[str], family: str) -> set[str]:
+    """Return those of the characters that a font family has."""
     if not characters:
         return characters
     font = font_manager.get_font(font_manager.findfont(FontProperties(family=[family])))
@@ -79,6 +89,7 @@ def _covered(characters: set[str], family: str) -> set[str]:
 
 
 def _cjk_families() -> Iterator[str]:
+    """Yield the installed CJK families. The slow search for new fonts comes last."""
     yield from _listed_cjk_families()
     _list_new_fonts()
     yield from _listed_cjk_families()
@@ -91,7 +102,7 @@ def _listed_cjk_families() -> list[str]:
 
 @cache
 def _list_new_fonts() -> None:
-    """matplotlib's list is made once, so it lacks the fonts that were installed later."""
+    """Add the fonts that were installed after matplotlib cached its list."""
     for path in set(font_manager.findSystemFonts()) - {font.fname for font in fontManager.ttflist}:
         with suppress(OSError, RuntimeError):  # a format that it cannot read
             fontManager.addfont(path)

@@ -1,4 +1,4 @@
-"""Draws which features matter most."""
+"""Draw the features' importances as bars. The effect plots and the report use the same order."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .._explain.reader import Reader
 from .._explain.wording import check_count, count, largest, percent, width
 from .._model.fitted import FittedModel
 from .._typing import Ints
-from .fonts import letter
+from .fonts import apply_fonts
 from .style import class_colours, new_figure, shortened
 
 NO_FEATURE = "The model uses no feature."
@@ -69,7 +69,7 @@ def plot_importances(
         xlim=(0, 1.15 * max(shares, default=1)), ylim=(max(len(names), 1) - 0.4, -0.6), xticks=[]
     )
     ax.set_xlabel(_caption(reader.encoding.n_features - len(ranked)), size=8, loc="left")
-    letter(ax, ticks=[(ax.yaxis, names)])
+    apply_fonts(ax, ticks=[(ax.yaxis, names)])
     ax.tick_params(length=0, labelsize=9)
     ax.spines[:].set_visible(False)
     ax.grid(False)
@@ -77,7 +77,7 @@ def plot_importances(
 
 
 def ranked_features(model: FittedModel) -> Ints:
-    """The features that have some importance, strongest first."""
+    """Return the features that have some importance, strongest first."""
     importances = model.feature_importances_
     return largest(importances, int(np.count_nonzero(importances)))
 

@@ -1,4 +1,8 @@
-"""Draws one feature's curve or levels, with its density."""
+"""Draw one panel of ``plot_effects``: a feature's effects, and where its training rows lie.
+
+There is a class for numbers, one for binned numbers and one for levels. Each gives the ``values``
+of a line, so that ``effects.py`` can choose the scales, and can then ``draw``.
+"""
 
 from __future__ import annotations
 
@@ -12,24 +16,27 @@ from .._explain.reader import Reader
 from .._explain.wording import count, largest, number
 from .._model.effects import LevelEffects
 from .._typing import Floats, Ints
-from .density import Bars
-from .segments import Line, Profile
+from .profiles import Bars, EffectLine, Profile
 from .style import INK, MUTED, shortened
 
-DENSITY, _BAR = "#d9d9d9", "#4d4d4d"
-_DENSITY_HEIGHT = 0.17  # of the panel
-_TOWERING = 3  # times the next bar
-_MOST_LEVELS, _FEW_LEVELS = 15, 6
-_RARE = 1e-4  # counts for a level that the summary missed
+DENSITY = "#d9d9d9"
+_BAR = "#4d4d4d"
+_DENSITY_HEIGHT = 0.17  # as a share of the panel's height
+_TALLEST_BAR = 3  # the tallest bar is cut at this many times the next
+_MOST_LEVELS = 15  # the most rows of a panel
+_FEW_LEVELS = 6  # up to this many levels, each has its own row
+_RARE = 1e-4  # added to each share, so that levels which the summary missed can be ranked
 _MOST_CODES = 3
-# Shares of a step curve's axis: a code's bar, the gap between bars, and a letter of a tick.
-_CODE_BAR, _BAR_GAP, _LETTER = 0.1, 0.006, 0.028
+# These widths are shares of a step curve's axis.
+_CODE_BAR = 0.1  # the bar of a missing or special value
+_BAR_GAP = 0.006
+_LETTER = 0.028  # one character of a tick label
 
 
-class Stroke(NamedTuple):
-    """One output of a line, and how it is drawn."""
+class StyledLine(NamedTuple):
+    """One output of a line, with the style in which it is drawn."""
 
-    line: Line
+    line: EffectLine
     output: int
     colour: Any
     width: float
@@ -38,7 +45,11 @@ class Stroke(NamedTuple):
 
 
 class CurvePanel:
-    """A special value within the axis is a dot on a stem. The others, and gaps, stand aside."""
+    """Draws a numeric feature as curves above a histogram.
+
+    The dots to the right of the curves are for ``codes``: the missing value, and special values
+    beyond the axis. A special value within the axis (``inner``) is a dot joined to its curve.
+    """
 
     def __init__(self, reader: Reader, profile: Profile) -> None:
         self.profile, self.density = profile, profile.density
@@ -56,7 +67,7 @@ class CurvePanel:
         self.ticks: list[tuple[Any, list[str]]] = []
 
     def _axis(self) -> tuple[tuple[float, float], Floats]:
-        """The range of the numbers, and those of them through which the lines are drawn."""
+        """Return the feature's whole range, and the points through which the lines are drawn."""
         knots = np.concatenate([line.knots for line in self.profile.lines])
         whole = _whole_range(np.append(knots, self.density.values))
         return whole, np.unique(
@@ -66,24 +77,27 @@ class CurvePanel:
     def _share_of(self, code: float) -> float:
         return self.density.share_of(code)
 
-    def values(self, stroke: Stroke) -> Floats:
-        """Along the curve, then at the codes that stand aside, and then at those within it."""
-        coded = [stroke.line.at_code(code)[stroke.output] for code in [*self.codes, *self.inner]]
-        return np.append(stroke.line.at(self.x)[stroke.output], coded)
+    def values(self, styled: StyledLine) -> Floats:
+        """Return a line's effects at ``x``, then at ``codes``, and then at ``inner``."""
+        coded = [styled.line.at_code(code)[styled.output] for code in [*self.codes, *self.inner]]
+        return np.append(styled.line.at(self.x)[styled.output], coded)
 
-    def draw(self, ax: Axes, strokes: list[Stroke], low: float, high: float, unit: str) -> None:
+    def draw(
+        self, ax: Axes, styled_lines: list[StyledLine], low: float, high: float, unit: str
+    ) -> None:
+        """Draw the panel. ``low`` and ``high`` bound the effects, and ``unit`` labels them."""
         ax.axhline(0, color=MUTED, linewidth=0.6, linestyle=":", zorder=1)
-        for stroke in strokes:
+        for styled in styled_lines:
             ends = np.cumsum([len(self.x), len(self.codes)])
-            curve, coded, inner = np.split(self.values(stroke), ends)
-            style: Any = {"color": stroke.colour, "zorder": stroke.order}
-            ax.plot(self.x, curve, linewidth=stroke.width, label=stroke.label, **style)
+            curve, coded, inner = np.split(self.values(styled), ends)
+            style: Any = {"color": styled.colour, "zorder": styled.order}
+            ax.plot(self.x, curve, linewidth=styled.width, label=styled.label, **style)
             if self.codes:
-                ax.scatter(self.places, coded, 14 * stroke.width, linewidths=0, **style)
+                ax.scatter(self.places, coded, 14 * styled.width, linewidths=0, **style)
             if len(inner):
-                feet = stroke.line.at(self.inner)[stroke.output]
-                ax.vlines(self.inner, feet, inner, linewidth=stroke.width / 3, **style)
-                ax.scatter(self.inner, inner, 7 * stroke.width, linewidths=0, **style)
+                feet = styled.line.at(self.inner)[styled.output]
+                ax.vlines(self.inner, feet, inner, linewidth=styled.width / 3, **style)
+                ax.scatter(self.inner, inner, 7 * styled.width, linewidths=0, **style)
         self._draw_density(ax)
         right = self.places[-1] + 0.12 * self.span if self.codes else self.high + 0.03 * self.span
         ax.set_xlim(self.low - 0.04 * self.span, right)
@@ -97,15 +111,15 @@ class CurvePanel:
         middle, width, share = self._bars()
         if not len(share):
             return
-        top = min(share.max(), _TOWERING * np.sort(share)[-2:][0])
+        top = min(share.max(), _TALLEST_BAR * np.sort(share)[-2:][0])
         style: Any = {"transform": ax.get_xaxis_transform(), "zorder": 0}
         ax.bar(middle, _DENSITY_HEIGHT * np.minimum(share / top, 1), width, color=DENSITY, **style)
         if share.max() > top:  # it is cut short, so that the others can be seen
             at = middle[share.argmax()] + width[share.argmax()] / 2
-            ax.text(at, 0.13, f" {_rough(share.max())}", size=7, color=MUTED, **style)
+            ax.text(at, 0.13, f" {_whole_percent(share.max())}", size=7, color=MUTED, **style)
 
     def _bars(self) -> Bars:
-        """Under the curve, and then under the codes."""
+        """Return the bars under the curve, and then those under ``codes``."""
         middle, width, share = bars = self.density.bars(self.low, self.high)
         if not len(share):
             return bars
@@ -117,7 +131,7 @@ class CurvePanel:
 
     def _tick_values(self) -> Floats:
         is_whole = self.span >= 1 and not (self.density.values % 1).any()
-        n_steps = max(5 - len(self.codes) - (len(self._figure(self.high)) > 6), 2)
+        n_steps = max(5 - len(self.codes) - (len(self._tick_label(self.high)) > 6), 2)
         locator = MaxNLocator(n_steps, steps=[1, 2, 2.5, 5, 10], integer=is_whole)
         ticks = np.asarray(locator.tick_values(self.low, self.high))
         return ticks[np.abs(ticks - ticks.clip(self.low, self.high)) <= 0.02 * self.span]
@@ -125,29 +139,33 @@ class CurvePanel:
     def _draw_ticks(self, ax: Axes) -> None:
         ticks = self._tick_values()
         names = ["missing" if np.isnan(code) else number(code, None) for code in self.codes]
-        ax.set_xticks([*ticks, *self.places], [*map(self._figure, ticks), *names])
+        ax.set_xticks([*ticks, *self.places], [*map(self._tick_label, ticks), *names])
         if self.codes:
             ax.axvline(self.high + 0.07 * self.span, color=DENSITY, linewidth=0.8)
 
     def _tails(self) -> str:
+        """Return the note on the rows beyond the axis, or "" if the axis is whole."""
         if self.whole == (self.low, self.high):
             return ""
-        share = _rough(self.density.share_outside(self.low, self.high))
+        share = _whole_percent(self.density.share_outside(self.low, self.high))
         return f"{share} of rows lie beyond the axis"
 
-    def _figure(self, value: float) -> str:
+    def _tick_label(self, value: float) -> str:
         return _with_commas(number(0 if abs(value) < 1e-9 * self.span else value, 3, self.span))
 
 
 class StepPanel(CurvePanel):
-    """A binned number. Its lines and its density are by level, and its ticks are edges."""
+    """Draws a binned number as steps, with ticks at the edges of the bins.
+
+    The model sees bins as levels, so the effects and the shares are looked up by level code.
+    """
 
     def __init__(self, reader: Reader, profile: Profile) -> None:
         self.bins = reader.encoding.bins[profile.feature]
         super().__init__(reader, profile)
 
     def _axis(self) -> tuple[tuple[float, float], Floats]:
-        """Each interval has two points. The outer ones have no end, and get a mean width."""
+        """Return the range, and both ends of each bin. The outer bins get the mean width."""
         edges = self.bins.edges
         if not len(edges):
             return (0.0, 1.0), np.array([0.0, 1.0])
@@ -158,9 +176,9 @@ class StepPanel(CurvePanel):
     def _share_of(self, code: float) -> float:
         return self.density.share_of(self.bins.cut([code])[0])
 
-    def values(self, stroke: Stroke) -> Floats:
+    def values(self, styled: StyledLine) -> Floats:
         levels = np.append(np.arange(self.bins.n_intervals).repeat(2), self.bins.cut(self.codes))
-        return stroke.line.at(levels)[stroke.output]
+        return styled.line.at(levels)[styled.output]
 
     def _bars(self) -> Bars:
         low, high = self.x.reshape(-1, 2).T
@@ -173,11 +191,11 @@ class StepPanel(CurvePanel):
         )
 
     def _tick_values(self) -> Floats:
-        """The edges whose labels have room."""
+        """Return the edges whose labels do not overlap."""
         letter = _LETTER * (np.append(self.high, self.places)[-1] - self.low)
         ticks, free = [], -np.inf
         for edge in self.bins.edges.tolist():
-            reach = letter * (len(self._figure(edge)) + 1) / 2
+            reach = letter * (len(self._tick_label(edge)) + 1) / 2
             if edge - reach >= free:
                 ticks.append(edge)
                 free = edge + reach
@@ -186,12 +204,12 @@ class StepPanel(CurvePanel):
     def _tails(self) -> str:
         return "" if len(self.bins.edges) else "any number"
 
-    def _figure(self, value: float) -> str:
+    def _tick_label(self, value: float) -> str:
         return _with_commas(number(value, None))
 
 
 class LevelPanel:
-    """A row for each level, highest first. Levels that no line tells apart share a row."""
+    """Draws a categorical feature with a row for each level, from the highest effect down."""
 
     def __init__(self, reader: Reader, profile: Profile, outputs: list[int]) -> None:
         self.reader, self.profile = reader, profile
@@ -208,7 +226,11 @@ class LevelPanel:
         self.ticks: list[tuple[Any, list[str]]] = []
 
     def _groups(self, codes: Ints, values: Floats) -> list[Ints]:
-        """Of the levels without a coefficient in the base, the largest set that acts alike."""
+        """Return the level codes of each row.
+
+        Each level has its own row. If there are many, one row is shared by the largest set of
+        levels that have no coefficient in the base and that no line tells apart.
+        """
         base = self.profile.base.effect
         other = codes[base.other] if isinstance(base, LevelEffects) else codes
         if len(other) > 1:
@@ -219,26 +241,30 @@ class LevelPanel:
             return list(codes[:, None])
         return [*np.setdiff1d(codes, other)[:, None], other]
 
-    def values(self, stroke: Stroke) -> Floats:
-        return stroke.line.at(np.array([group[0] for group in self.groups]))[stroke.output]
+    def values(self, styled: StyledLine) -> Floats:
+        """Return a line's effect in each row."""
+        return styled.line.at(np.array([group[0] for group in self.groups]))[styled.output]
 
-    def draw(self, ax: Axes, strokes: list[Stroke], low: float, high: float, unit: str) -> None:
+    def draw(
+        self, ax: Axes, styled_lines: list[StyledLine], low: float, high: float, unit: str
+    ) -> None:
+        """Draw the panel. ``low`` and ``high`` bound the effects, and ``unit`` labels them."""
         rows = np.arange(len(self.groups))
         ax.axvline(0, color=MUTED, linewidth=0.6, linestyle=":", zorder=1)
         ax.hlines(rows, low, high, color="0.93", linewidth=0.8, zorder=0)
-        for stroke in strokes:
-            style: Any = {"color": stroke.colour, "zorder": stroke.order, "label": stroke.label}
-            values = self.values(stroke)
+        for styled in styled_lines:
+            style: Any = {"color": styled.colour, "zorder": styled.order, "label": styled.label}
+            values = self.values(styled)
             values[(values < low) | (values > high)] = np.nan  # it would lie among the shares
-            if stroke.colour == INK:  # the base is a bar, so that no segment's dot can hide it
+            if styled.colour == INK:  # the base is a bar, so that no segment's dot can hide it
                 ax.barh(rows, values, 0.6, color=_BAR, zorder=1.5)
                 style |= {"marker": "|", "markersize": 6, "color": _BAR}
             else:
-                style |= {"marker": "o", "markersize": 2.6 + 2.2 * stroke.width}
+                style |= {"marker": "o", "markersize": 2.6 + 2.2 * styled.width}
                 style |= {
                     "markeredgecolor": "white",
                     "markeredgewidth": 0.4,
-                    "zorder": 4 + stroke.width,
+                    "zorder": 4 + styled.width,
                 }
             ax.plot(values, rows, linestyle="", **style)
         self._draw_shares(ax)
@@ -261,13 +287,14 @@ class LevelPanel:
         self.ticks = [(ax.yaxis, [self._name(group) for group in self.groups])]
 
     def _draw_shares(self, ax: Axes) -> None:
+        """Draw each row's share of the training rows as a bar at the right edge."""
         shares = np.array([self.shares[group].sum() for group in self.groups])
         if not shares.any():
             return
         style: Any = {"transform": ax.get_yaxis_transform()}
         ax.barh(range(len(shares)), -0.2 * shares / shares.max(), 0.6, 1, color=DENSITY, **style)
         for row, share in enumerate(shares):
-            ax.text(0.995, row, _rough(share), size=7, ha="right", va="center", **style)
+            ax.text(0.995, row, _whole_percent(share), size=7, ha="right", va="center", **style)
 
     def _name(self, group: Ints) -> str:
         if len(group) > 1:
@@ -275,24 +302,26 @@ class LevelPanel:
         return shortened(self.reader.level(self.profile.feature, group[0]), 20)
 
 
-def _with_commas(figure: str) -> str:
-    if figure.lstrip("-").isdigit() and abs(int(figure)) >= 10_000:
-        figure = f"{int(figure):,}"
-    return figure.replace("-", "−")
+def _with_commas(text: str) -> str:
+    """Give a long whole number its commas, and any number a true minus sign."""
+    if text.lstrip("-").isdigit() and abs(int(text)) >= 10_000:
+        text = f"{int(text):,}"
+    return text.replace("-", "−")
 
 
 def _whole_range(values: Floats) -> tuple[float, float]:
+    """Return the range of the values, widened if it is a single point."""
     low, high = (values.min(), values.max()) if len(values) else (0.0, 0.0)
     room = 0 if low < high else max(abs(low), 1) / 2
     return low - room, high + room
 
 
 def _mean(values: Floats, default: Floats) -> Floats:
-    """Of each column's known values."""
+    """Average each column without its NaNs. A column of only NaNs gets its ``default``."""
     n_known = np.count_nonzero(~np.isnan(values), axis=0)
     return np.where(n_known, np.nansum(values, axis=0) / np.maximum(n_known, 1), default)
 
 
-def _rough(share: float) -> str:
-    """A large table's summary is of a sample, which gives no more digits."""
+def _whole_percent(share: float) -> str:
+    """Write a share in whole percent. It may come from a sample, so more digits would mislead."""
     return "<1%" if share < 0.01 else ">99%" if share > 0.99 else f"{share:.0%}"

@@ -1,4 +1,8 @@
-"""Flat slices through the space of features, on which a model can be drawn."""
+"""Choose the plane through the features on which ``surface.py`` draws a model.
+
+The plane has two features or two principal components as its axes. This module places the user's
+rows on it, and turns points of it back into rows that any model can score.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,11 @@ _CELLS_AT_ONCE = 1 << 22
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """``points`` are the rows' places. A categorical axis has a place for each of ``codes``."""
+    """One axis of a slice: a feature or a principal component.
+
+    ``points`` are the positions of the sampled rows. A categorical axis shows the levels ``codes``
+    at 0, 1, 2 and so on.
+    """
 
     label: str
     points: Floats
@@ -41,10 +49,11 @@ class Axis:
         return low - margin, high + margin
 
     def grid(self, resolution: int) -> Floats:
-        """The middles of equal cells between the limits."""
+        """Return the middles of equal cells between the limits."""
         return np.linspace(*self.limits(), 2 * resolution + 1)[1::2]
 
     def move(self, rows: Floats, places: Floats) -> None:
+        """Move typical rows, in place, to these positions on the axis."""
         if self.direction is not None:
             rows += places[:, None] * self.direction
         else:
@@ -54,7 +63,7 @@ class Axis:
 
 
 class Slice:
-    """Two axes through a typical row, or one if the model has one feature."""
+    """A plane through a typical row, or a line if only one feature is drawn."""
 
     def __init__(self, reader: Reader, X: Table, features: Any) -> None:
         self.reader, self.encoding = reader, reader.encoding.unbinned
@@ -75,7 +84,7 @@ class Slice:
             self.axes = [self._feature_axis(j) for j in self._chosen(features)]
 
     def tables(self, places: list[Floats]) -> Iterator[Table]:
-        """The rows at these places on the axes, in the user's own form, some at a time."""
+        """Yield batches of the rows at these positions on the axes, with levels decoded."""
         step = max(_CELLS_AT_ONCE // len(self.typical), 1)
         for start in range(0, len(places[0]), step):
             parts = [each[start : start + step] for each in places]
@@ -85,6 +94,7 @@ class Slice:
             yield self._decoded(rows)
 
     def _decoded(self, rows: Floats) -> Table:
+        """Turn encoded rows into a table with the user's column names and levels."""
         import pandas as pd
 
         names, categorical = self.encoding.names, np.flatnonzero(self.encoding.n_levels >= 0)
@@ -97,7 +107,7 @@ class Slice:
         return table
 
     def _typical_row(self) -> Floats:
-        """Medians, and the most common levels."""
+        """Return a row of medians and most common levels."""
         ordered = np.sort(self.rows, axis=0)
         middle = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=0) - 1, 0) // 2
         typical = np.nan_to_num(ordered[middle, np.arange(len(middle))])
@@ -106,11 +116,13 @@ class Slice:
         return typical
 
     def _common_codes(self, feature: int) -> Ints:
+        """Return the codes of the commonest levels, commonest first."""
         codes = self.rows[:, feature].astype(int)
         codes, counts = np.unique(codes[codes != UNSEEN], return_counts=True)
         return codes[largest(counts, _MOST_LEVELS)] if len(codes) else np.array([UNSEEN])
 
     def _chosen(self, features: Any) -> list[int]:
+        """Return the indices of the user's features, or else of the two most important."""
         names, n_features = self.encoding.names, self.encoding.n_features
         if features is None:
             return np.sort(largest(self.reader.model.feature_importances_, 2)).tolist()
@@ -132,7 +144,10 @@ class Slice:
         return Axis(label, places + jitter, feature, codes=codes)
 
     def _principal_axes(self, numeric: Ints) -> list[Axis]:
-        """Of the standardised numeric features. The slice then passes through their means."""
+        """Return the first two principal components of the standardised numeric features.
+
+        This also moves the typical row to the means of those features.
+        """
         values = np.where(np.isnan(self.rows), self.typical, self.rows)[:, numeric]
         unit = np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
         values /= unit  # now the moments cannot overflow

@@ -1,4 +1,4 @@
-"""The colours, axes and legends that the pictures share."""
+"""Define the colours, labels, figures and legends that the pictures share."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ Inches = tuple[float, float]
 
 INK, MUTED = "#1a1a1a", "#666666"
 MOST_CLASSES = 10  # in a legend
+LISTED_LEVELS = 5  # the most levels that one label names
 
 # Okabe and Ito's colours, which the colour-blind can tell apart, then three of Paul Tol's.
 _PALETTE = (
@@ -28,19 +29,19 @@ _PALETTE = (
 
 
 def class_colours(n_classes: int) -> Floats:
-    """Red, green and blue for each class."""
+    """Return an RGB colour for each class, of shape (n_classes, 3)."""
     if n_classes <= len(_PALETTE):
         return to_rgba_array(list(_PALETTE))[:n_classes, :3]
     return mpl.colormaps["turbo"](np.linspace(0.05, 0.95, n_classes))[:, :3]
 
 
 def tinted(colour: Floats, strength: Any) -> Floats:
-    """From white at a strength of 0 to the colour at 1."""
+    """Mix a colour with white. A strength of 0 gives white, and 1 gives the colour."""
     return 1 - np.asarray(strength)[..., None] * (1 - colour)
 
 
 def shortened(text: str, most: int) -> str:
-    """The middle is cut, since names often differ only at their ends."""
+    """Cut a text to about ``most`` columns. The middle goes, as names often differ at the end."""
     text = printable(text)
     if width(text) <= most:
         return text
@@ -48,17 +49,18 @@ def shortened(text: str, most: int) -> str:
     return f"{text[: kept - kept // 3]}…{text[len(text) - kept // 3 :]}"
 
 
-def figure_text(coefficient: float) -> str:
+def coefficient_text(coefficient: float) -> str:
     return signed(coefficient, 3).replace("-", "−")
 
 
 def with_symbols(text: str) -> str:
+    """Write a condition with true minus and comparison signs."""
     text = re.sub(r"(^|[=>(] ?|and )-(?=[\d.e+-]+( |\)|$))", r"\1−", text)
     return text.replace("<= ", "≤ ").replace("!= ", "≠ ")
 
 
 def new_figure(size: Inches, on_screen: bool = True) -> Figure:
-    """pyplot knows only of the figures that are ``on_screen``."""
+    """Make a figure. Only one that is ``on_screen`` is registered with pyplot."""
     if not on_screen:
         return Figure(figsize=size, layout="constrained")
     import matplotlib.pyplot as plt
@@ -73,7 +75,10 @@ def add_legend(
     most: int | None = 36,
     **options: Any,
 ) -> None:
-    """The labels are set afterwards, since matplotlib drops those that start with "_"."""
+    """Add a legend whose labels are cut to ``most`` columns, unless that is None.
+
+    The labels are set afterwards, since matplotlib drops those that start with "_".
+    """
     options.setdefault("fontsize", "small")
     legend = holder.legend(handles, ["label"] * len(handles), **options)
     for text, label in zip(legend.get_texts(), labels, strict=True):

@@ -1,4 +1,4 @@
-"""Draws what a model predicts over a plane of its features."""
+"""Draw what a model predicts over a plane of its features, which ``slices.py`` chooses."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .._model.fitted import FittedModel
 from .._model.view import labels_of
 from .._typing import Floats, Table
 from .._validation.outcomes import read_observed
-from .fonts import letter
+from .fonts import apply_fonts
 from .slices import Axis, Slice
 from .style import INK, MOST_CLASSES, add_legend, class_colours, new_figure, shortened, tinted
 
@@ -92,14 +92,14 @@ def plot_decision_surface(
         else [(None, each) for each in _listed(others)]
     )
     models = [(None, model), *named]
-    answers = [surface.predict(each) for _, each in models]
+    predictions = [surface.predict(each) for _, each in models]
     axes = _axes_for(ax, len(models))
-    for panel, (title, each), answer in zip(axes, models, answers, strict=True):
-        surface.draw(panel, each, answer, Normalize(np.min(answers), np.max(answers)))
+    for panel, (title, each), prediction in zip(axes, models, predictions, strict=True):
+        surface.draw(panel, each, prediction, Normalize(np.min(predictions), np.max(predictions)))
         panel.set_title(_title(each) if title is None else shortened(title, 48), size=11)
-    surface.add_key(axes)
+    surface.add_legends(axes)
     bars = [image.colorbar.ax for image in axes[-1].images if image.colorbar]
-    letter(*axes, *bars, ticks=[pair for panel in axes for pair in surface.ticks(panel)])
+    apply_fonts(*axes, *bars, ticks=[pair for panel in axes for pair in surface.ticks(panel)])
     return axes if len(models) > 1 else axes[0]
 
 
@@ -108,6 +108,7 @@ def _listed(others: Any) -> list[Any]:
 
 
 def _axes_for(ax: Any, n_models: int) -> np.ndarray:
+    """Return an Axes for each model: the user's, or those of a new figure."""
     if ax is None:
         return new_figure((4.6 * n_models + 0.4, 4.3)).subplots(1, n_models, squeeze=False)[0]
     axes = np.ravel(ax)
@@ -124,6 +125,8 @@ def _title(model: BaseEstimator) -> str:
 
 
 class _Surface:
+    """Scores a grid of points on a slice with any model, and draws the result."""
+
     def __init__(self, reader: Reader, plane: Slice, y: Any, resolution: int, target: Any) -> None:
         self.reader, self.plane, self.classes = reader, plane, reader.classes
         self.colours = class_colours(len(self.classes))
@@ -136,7 +139,7 @@ class _Surface:
         self.mesh = np.meshgrid(*(axis.grid(resolution) for axis in plane.axes))
 
     def predict(self, model: BaseEstimator) -> Floats:
-        """Over the grid: a regressor's predictions, or each class's probability."""
+        """Return a regressor's predictions on the grid, or probabilities with the classes last."""
         classes = labels_of(model)
         if classes != self.classes:
             raise ValueError(f"{_title(model)} must be fitted to the same target as model.")
@@ -146,18 +149,20 @@ class _Surface:
             return self._over_grid(model.predict_proba)
         return (self._over_grid(model.predict)[..., None] == model.classes_).astype(np.float64)
 
-    def draw(self, ax: Axes, model: BaseEstimator, answer: Floats, norm: Normalize) -> None:
+    def draw(self, ax: Axes, model: BaseEstimator, prediction: Floats, norm: Normalize) -> None:
+        """Draw one model's result of ``predict``. ``norm`` is the colour scale of regressors."""
         axes = self.plane.axes
         if len(axes) == 1:
-            self._draw_curves(ax, axes[0], answer)
+            self._draw_curves(ax, axes[0], prediction)
         else:
-            self._draw_plane(ax, model, answer, norm)
+            self._draw_plane(ax, model, prediction, norm)
             ax.set(ylabel=axes[1].label, ylim=axes[1].limits())
         ax.set(xlabel=axes[0].label, xlim=axes[0].limits())
         if axes[0].codes is not None and sum(map(width, self.ticks(ax)[0][1])) > _TICK_ROOM:
             ax.tick_params(axis="x", labelrotation=90)
 
-    def add_key(self, axes: np.ndarray) -> None:
+    def add_legends(self, axes: np.ndarray) -> None:
+        """Add a legend of the classes, and a colour bar if the colours show a number."""
         if 0 < len(self.classes) <= MOST_CLASSES:
             dots = [Line2D([], [], color=tuple(c), marker="o", linestyle="") for c in self.colours]
             labels = [self.reader.label(k) for k in range(len(dots))]
@@ -171,7 +176,7 @@ class _Surface:
         return "probability" if self.classes else "prediction"
 
     def ticks(self, ax: Axes) -> list[tuple[Any, list[str]]]:
-        """The labels of categorical axes."""
+        """Pair each categorical axis with its tick labels."""
         return [
             (side, [self._level(axis, code) for code in axis.codes])
             for side, axis in zip((ax.xaxis, ax.yaxis), self.plane.axes, strict=False)
@@ -182,13 +187,15 @@ class _Surface:
         return "unseen" if code == UNSEEN else shortened(self.reader.level(axis.feature, code), 20)
 
     def _over_grid(self, method: Any) -> np.ndarray:
+        """Call a model's method on every point, and return the result in the grid's shape."""
         tables = self.plane.tables([each.ravel() for each in self.mesh])
         with made_up_rows():
             values = np.concatenate([method(table) for table in tables])
         return values.reshape(self.mesh[0].shape + values.shape[1:])
 
-    def _draw_curves(self, ax: Axes, axis: Axis, answer: Floats) -> None:
-        curves = answer.T if self.classes else [answer]
+    def _draw_curves(self, ax: Axes, axis: Axis, prediction: Floats) -> None:
+        """Draw the predictions along a single axis, with the observed rows."""
+        curves = prediction.T if self.classes else [prediction]
         for k, colour in enumerate(class_colours(len(curves))):
             if self.target in (None, k):
                 ax.plot(self.mesh[0], curves[k], color=colour)
@@ -199,7 +206,10 @@ class _Surface:
         elif self.observed is not None:
             ax.scatter(axis.points, self.observed, s=8, color="0.6", linewidths=0)
 
-    def _draw_plane(self, ax: Axes, model: BaseEstimator, answer: Floats, norm: Normalize) -> None:
+    def _draw_plane(
+        self, ax: Axes, model: BaseEstimator, prediction: Floats, norm: Normalize
+    ) -> None:
+        """Draw the predictions as an image, with the boundaries and the observed rows."""
         across, up = self.plane.axes
         image: Any = {
             "extent": (*across.limits(), *up.limits()),
@@ -207,16 +217,16 @@ class _Surface:
             "aspect": "auto",
         }
         if self.classes:
-            best, chance = answer.argmax(axis=-1), 1 / max(len(self.classes), 2)
+            best, chance = prediction.argmax(axis=-1), 1 / max(len(self.classes), 2)
             if self.target is None:
-                sureness = np.clip((answer.max(axis=-1) - chance) / (1 - chance), 0, 1)
+                sureness = np.clip((prediction.max(axis=-1) - chance) / (1 - chance), 0, 1)
                 ax.imshow(tinted(self.colours[best], 0.12 + 0.26 * sureness), **image)
             else:
                 shades = ListedColormap(tinted(self.colours[self.target], np.linspace(0.05, 0.7)))
-                ax.imshow(answer[..., self.target], cmap=shades, vmin=0, vmax=1, **image)
+                ax.imshow(prediction[..., self.target], cmap=shades, vmin=0, vmax=1, **image)
             self._outline(ax, best, colors=INK, linewidths=1.0, zorder=2)
         else:
-            ax.imshow(answer, norm=norm, cmap="viridis", **image)
+            ax.imshow(prediction, norm=norm, cmap="viridis", **image)
         if isinstance(model, FittedModel):
             self._outline(ax, self._over_grid(model.apply), colors="white", linewidths=1, zorder=1)
         if self.observed is not None:
@@ -228,6 +238,7 @@ class _Surface:
             ax.scatter(across.points, up.points, 16, colours, edgecolors="white", linewidths=0.4)
 
     def _outline(self, ax: Axes, regions: np.ndarray, **style: Any) -> None:
+        """Draw the boundaries between the regions of the grid, unless there are too many."""
         present = np.unique(regions)
         for region in present[:-1] if len(present) <= _MOST_OUTLINES else ():
             ax.contour(*self.mesh, (regions == region).astype(float), [0.5], **style)

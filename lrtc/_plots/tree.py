@@ -1,8 +1,13 @@
-"""Draws the tree."""
+"""Lay out and draw a tree, for ``plot_tree``, the report and notebooks.
+
+``cards.py`` says what is in each box. This module measures the boxes, and places them so that none
+overlap.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -18,17 +23,20 @@ from .._explain.reader import Reader
 from .._explain.wording import check_count
 from .._model.fitted import FittedModel
 from .cards import Card, Cards, readable_depth
-from .fonts import Lettering
-from .layout import Slot, arrange
+from .fonts import Fonts
 from .style import INK, MUTED, Inches, new_figure
 
-# The drawing's unit is the point at its natural size.
-_FONT, _LINE, _PAD, _GAP, _STEM = 9.0, 12.0, 6.0, 10.0, 12.0
+# Lengths are in points, at the drawing's natural size.
+_FONT = 9.0
+_LINE = 12.0  # the height of a line of text
+_PAD = 6.0  # inside a box
+_GAP = 10.0  # between neighbouring boxes
+_STEM = 12.0  # a straight part of a branch
 _SLACK = 1.05  # hinting widens small text
 _WIDEST_DOWNWARD = 12 * 72
 _LARGEST_INCHES = 80
 _LARGEST_ZOOM = 1.4
-_WORTH_TURNING = 1.3
+_WORTH_TURNING = 1.3  # change direction only if the text becomes this many times as large
 
 
 def plot_tree(
@@ -83,8 +91,47 @@ def plot_tree(
     return drawing.draw(new_figure(drawing.size).add_subplot() if ax is None else ax)
 
 
+@dataclass(eq=False)
+class Slot:
+    """The room that a node takes across its level. ``position`` is its middle."""
+
+    breadth: float
+    children: list[Slot] = field(default_factory=list)
+    position: float = 0.0
+
+    def walk(self) -> Iterator[Slot]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+def arrange(slot: Slot, gap: float) -> list[tuple[float, float]]:
+    """Pack the subtrees side by side, with the parent at 0, midway between its outer children.
+
+    Sets the ``position`` of each descendant, and returns where each level starts and ends.
+    """
+    outline: list[tuple[float, float]] = []
+    for child in slot.children:
+        own = arrange(child, gap)
+        pairs = list(zip(outline, own, strict=False))
+        shift = max((end + gap - start for (_, end), (start, _) in pairs), default=0.0)
+        _move(child, shift)
+        shared = [(start, end + shift) for (start, _), (_, end) in pairs]
+        deeper = [(start + shift, end + shift) for start, end in own[len(shared) :]]
+        outline = shared + outline[len(shared) :] + deeper
+    middle = (slot.children[0].position + slot.children[-1].position) / 2 if outline else 0.0
+    for child in slot.children:
+        _move(child, -middle)
+    return [(-slot.breadth / 2, slot.breadth / 2), *((a - middle, b - middle) for a, b in outline)]
+
+
+def _move(slot: Slot, shift: float) -> None:
+    for each in slot.walk():
+        each.position += shift
+
+
 class _ScaledText(Text):
-    """Keeps its size in data units, so that it stays in its box at any zoom or figure size."""
+    """Text that keeps its size in data units, so that it fits its box at any zoom."""
 
     def draw(self, renderer: Any) -> None:
         (left, _), (right, _) = self.get_transform().transform([(0, 0), (_FONT, 0)])
@@ -93,7 +140,11 @@ class _ScaledText(Text):
 
 
 class TreeDrawing:
-    """Works across the levels and along the depth, and turns those into x and y last."""
+    """Draws a tree that grows down or to the right.
+
+    One layout serves both directions. It works in distances across a level and along the depth,
+    which ``_turn`` converts to x and y.
+    """
 
     def __init__(
         self,
@@ -111,7 +162,7 @@ class TreeDrawing:
         depth = readable_depth(reader) if max_depth is None else max_depth
         self.root = Cards(reader, depth, max_terms).subtree()
         self.cards = list(_walk(self.root))
-        self.lettering = Lettering(text for card, _ in self.cards for text in _texts(card))
+        self.fonts = Fonts(text for card, _ in self.cards for text in _texts(card))
         self._width = cache(self._measure)
         self._lay_out(downward=orientation != "right")
         if orientation == "auto" and self.extent[0] > _WIDEST_DOWNWARD:
@@ -146,6 +197,7 @@ class TreeDrawing:
         return ax
 
     def _lay_out(self, downward: bool) -> None:
+        """Place every box, and set the ``extent`` and the ``middle`` of the drawing."""
         self.downward = downward
         self.slots: dict[Card, Slot] = {}
         outline = np.array(arrange(self._slot(self.root), _GAP))
@@ -166,21 +218,23 @@ class TreeDrawing:
         return self.slots[card]
 
     def _turn(self, across: float, along: float) -> tuple[float, float]:
-        """To x and y, or back."""
+        """Convert (across, along) to (x, y). The same call converts back."""
         return (across, along) if self.downward else (along, across)
 
     def _measure(self, text: str, weight: str = "normal") -> float:
-        font = FontProperties(family=self.lettering.families, weight=weight, size=_FONT)
-        drawn = self.lettering.drawable(text)
+        """Return the width of a text, in points."""
+        font = FontProperties(family=self.fonts.families, weight=weight, size=_FONT)
+        drawn = self.fonts.drawable(text)
         return _SLACK * text_to_path.get_text_width_height_descent(drawn, font, False)[0]
 
-    def _figures_width(self, card: Card) -> tuple[float, float]:
-        numbers = max((self._width(number) + 4 for number, _ in card.figures), default=0)
-        return numbers, numbers + max((self._width(name) for _, name in card.figures), default=0)
+    def _terms_width(self, card: Card) -> tuple[float, float]:
+        """Return the width of a card's column of numbers, and that of numbers plus names."""
+        numbers = max((self._width(number) + 4 for number, _ in card.term_lines), default=0)
+        return numbers, numbers + max((self._width(name) for _, name in card.term_lines), default=0)
 
     def _box_size(self, card: Card) -> tuple[float, float]:
-        widths = self._width(card.title, "bold"), self._figures_width(card)[1]
-        n_lines = 1 + len(card.notes) + len(card.figures)
+        widths = self._width(card.title, "bold"), self._terms_width(card)[1]
+        n_lines = 1 + len(card.notes) + len(card.term_lines)
         return max(*widths, *map(self._width, card.notes)) + 2 * _PAD, n_lines * _LINE + _PAD
 
     def _test_size(self, card: Card) -> tuple[float, float]:
@@ -189,6 +243,7 @@ class TreeDrawing:
         return max(map(self._width, card.test)) + 4, len(card.test) * _LINE + 2
 
     def _centre(self, card: Card, start: float, size: tuple[float, float]) -> tuple[float, float]:
+        """Return the (x, y) centre of a box or test that begins at ``start`` along the depth."""
         return self._turn(self.slots[card].position, start + self._turn(*size)[1] / 2)
 
     def _test_start(self, card: Card, depth: int) -> float:
@@ -207,8 +262,8 @@ class TreeDrawing:
         self._write(ax, x, next(baselines), card.title, weight="bold")
         for note in card.notes:
             self._write(ax, x, next(baselines), note)
-        numbers, both = self._figures_width(card)
-        for (number, name), baseline in zip(card.figures, baselines, strict=False):
+        numbers, both = self._terms_width(card)
+        for (number, name), baseline in zip(card.term_lines, baselines, strict=False):
             self._write(ax, x - both / 2 + numbers - 4, baseline, number, "right")
             self._write(ax, x - both / 2 + numbers, baseline, name, "left")
 
@@ -219,7 +274,7 @@ class TreeDrawing:
             self._write(ax, x, y - size[1] / 2 + (i + 1) * _LINE - 2, line)
 
     def _branches(self, card: Card, depth: int) -> list[list[tuple[float, float]]]:
-        """From the box to each child, with a break for the child's test."""
+        """Return the lines from a box to its children, each with a break for the child's test."""
         middle, fork = self.slots[card].position, self.fork[depth]
         edge = self.box_start[depth] + self._turn(*self._box_size(card))[1]
         lines = []
@@ -240,15 +295,16 @@ class TreeDrawing:
         weight: str = "normal",
     ) -> None:
         text = _ScaledText(x, y, words, color=INK, ha=align, size=_FONT, weight=weight, zorder=3)
-        self.lettering.apply(text)
+        self.fonts.apply(text)
         ax.add_artist(text).set_in_layout(False)
 
 
 def _walk(card: Card, depth: int = 0) -> Iterator[tuple[Card, int]]:
+    """Yield each card of a subtree with its depth, parents first."""
     yield card, depth
     for child in card.children:
         yield from _walk(child, depth + 1)
 
 
 def _texts(card: Card) -> list[str]:
-    return [card.title, *card.notes, *card.test, *(name for _, name in card.figures)]
+    return [card.title, *card.notes, *card.test, *(name for _, name in card.term_lines)]

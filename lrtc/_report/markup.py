@@ -1,4 +1,7 @@
-"""The pieces of the page. Each escapes the text that it is given."""
+"""Write the HTML elements of the report, and the page around them.
+
+Arguments that are text are escaped here, so that a user's names and levels stay text.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,7 @@ from .._explain.wording import number, printable
 if TYPE_CHECKING:
     import pandas as pd
 
+MOST_TABLE_ROWS = 5_000  # in one section
 _DIGITS = 4
 
 _STYLE = """
@@ -39,11 +43,13 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 def element(tag: str, text: str, kind: str = "") -> str:
+    """Return an element that holds this text. ``kind`` is its CSS class."""
     attribute = f' class="{kind}"' if kind else ""
     return f"<{tag}{attribute}>{escape(printable(text))}</{tag}>"
 
 
 def folded(summary: str, html: str) -> str:
+    """Hide HTML behind a line of text, on which the reader clicks to see it."""
     return f"<details>{element('summary', summary)}{html}</details>"
 
 
@@ -52,7 +58,10 @@ def preformatted(text: str) -> str:
 
 
 def table(frame: pd.DataFrame, aligned: bool = False) -> str:
-    """Empty columns are left out. If ``aligned``, a column's numbers have equal decimals."""
+    """Write a table without its empty columns.
+
+    If ``aligned``, all numbers of a column have the same number of decimals.
+    """
     frame = frame.loc[:, (frame.notna() & (frame != "")).any()]
     kinds = ["number" if dtype.kind in "fiu" else "" for dtype in frame.dtypes]
     head = "".join(
@@ -67,7 +76,7 @@ def table(frame: pd.DataFrame, aligned: bool = False) -> str:
 
 
 def page(title: str, subtitle: str, sections: dict[str, list[str]]) -> str:
-    """``sections`` holds the HTML under each heading."""
+    """Return the whole document. ``sections`` holds the HTML under each of our own headings."""
     anchors = {heading: heading.lower().replace(" ", "-") for heading in sections}
     links = " ".join(f'<a href="#{anchor}">{heading}</a>' for heading, anchor in anchors.items())
     lines = [
@@ -83,7 +92,10 @@ def page(title: str, subtitle: str, sections: dict[str, list[str]]) -> str:
 
 
 def _heading(name: str) -> str:
-    """A name that has spaces is a heading already, and may hold a user's underscores."""
+    """Turn a column's name into a heading.
+
+    A name with spaces is kept as it is, because its underscores may be the user's.
+    """
     return name if " " in name else name.replace("_", " ")
 
 

@@ -1,4 +1,7 @@
-"""The features that matter most, each with a sentence on how it acts."""
+"""Write the report's first table: the strongest features, and how each acts.
+
+The sentences are made from the same profiles as the picture of effects below the table.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +11,8 @@ import pandas as pd
 from .._explain.reader import Reader
 from .._explain.wording import count, largest, number, percent
 from .._model.effects import CurveEffect, LevelEffects
-from .._plots.density import Density
 from .._plots.importances import ranked_features
-from .._plots.segments import Profile, Profiles
+from .._plots.profiles import Density, Profile, Profiles
 from .._typing import Floats, Ints
 
 _COMMON = 0.01  # a rarer level is no fair example
@@ -19,6 +21,7 @@ _SLIGHT = 0.1  # of a curve's range: a smaller turn does not count against its t
 
 
 def overview(reader: Reader, most: int) -> pd.DataFrame:
+    """Return a line for each of the ``most`` strongest features."""
     profiles, importances = Profiles(reader), reader.model.feature_importances_
     rows = []
     for feature in ranked_features(reader.model)[:most].tolist():
@@ -30,7 +33,7 @@ def overview(reader: Reader, most: int) -> pd.DataFrame:
 
 
 def _action(reader: Reader, profile: Profile) -> str:
-    """Compares the two typical values whose effects lie furthest apart."""
+    """Describe a feature by comparing the two typical values whose effects lie furthest apart."""
     effect, feature = profile.base.effect, profile.feature
     if effect is None:
         return "Only through the tree and its segments."
@@ -55,7 +58,7 @@ def _action(reader: Reader, profile: Profile) -> str:
 
 
 def _typical(effect: CurveEffect | LevelEffects, density: Density) -> Floats | Ints:
-    """Common levels, commonest first; or round numbers that are spread over the rows."""
+    """Return the common levels, commonest first, or round numbers that are spread over the rows."""
     if isinstance(effect, CurveEffect):
         return density.typical(effect.knots)
     if not len(density.values):
@@ -67,9 +70,10 @@ def _typical(effect: CurveEffect | LevelEffects, density: Density) -> Floats | I
 def _with_inner_codes(
     profile: Profile, curve: CurveEffect, x: Floats
 ) -> tuple[Floats, Floats, list[float]]:
-    """Adds to ``x`` the common special values that lie among the ordinary numbers.
+    """Add to ``x`` the common special values that lie among the ordinary numbers.
 
-    Returns those numbers, their effects, and all such special values that leave the curve.
+    Returns the new ``x``, its effects, and every special value among the ordinary numbers whose
+    effect differs from the curve's.
     """
     density = profile.density
     codes = density.inner_codes.tolist()
@@ -83,7 +87,7 @@ def _with_inner_codes(
 
 
 def _trend(curve: CurveEffect, density: Density, output: int) -> str:
-    """Over all that the picture shows, so that the two agree."""
+    """Say whether a curve rises or falls, over the range that its picture shows."""
     x = np.unique(np.concatenate([curve.knots, density.values, density.typical(curve.knots)]))
     values = curve.at(x.clip(*density.without_long_tails(x[0], x[-1])))[output]
     steps, slight = np.diff(values), _SLIGHT * np.ptp(values)
@@ -95,6 +99,7 @@ def _trend(curve: CurveEffect, density: Density, output: int) -> str:
 
 
 def _comparison(reader: Reader, output: int, gap: float, high: str, low: str) -> str:
+    """Word a gap between two scores, as a ratio of odds if the score is a log-odds."""
     if reader.family.link == "logit":
         ratio = f"over {_LARGEST_RATIO:,}"
         if gap < np.log(_LARGEST_RATIO):

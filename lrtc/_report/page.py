@@ -1,4 +1,7 @@
-"""The page for a model review."""
+"""Define ``report``, which writes the page for a model review.
+
+It scores the rows once, writes the short sections, and puts all sections in order.
+"""
 
 from __future__ import annotations
 
@@ -12,8 +15,6 @@ import pandas as pd
 
 from .._config import __version__
 from .._explain import export_text
-from .._explain.leaf_tables import table_of
-from .._explain.phrases import Phrases
 from .._explain.reader import Reader
 from .._explain.text import headline
 from .._explain.training_rows import are_training_rows
@@ -22,7 +23,6 @@ from .._model.fitted import FittedModel
 from .._model.records import Pruning
 from .._native.files import atomic_write
 from .._plots.calibration import CalibrationChart
-from .._plots.coefficients import CoefficientGrid
 from .._plots.effects import EffectGrid
 from .._plots.importances import NO_FEATURE
 from .._plots.style import MOST_CLASSES, shortened
@@ -30,21 +30,19 @@ from .._typing import Table
 from .._validation.calibration import calibration_bins
 from .._validation.outcomes import score_rows, without_class_weights
 from .._validation.stability import N_BINS, StabilityTables
-from . import metrics, validation
-from .markup import element, folded, page, preformatted, table
-from .odds import per_round_unit
+from . import validation
+from .leaves import leaf_section
+from .markup import MOST_TABLE_ROWS, element, folded, page, preformatted, table
 from .overview import overview
 from .pictures import picture_html, tree_html
 
 _MOST_FEATURES = 9
 _MOST_LEAVES = 100
-_MOST_TERMS = 30
-_MOST_TABLE_ROWS = 5_000
 _MOST_TEXT_LINES = 5_000
 _ROWS_PER_BIN = 10
 
 
-class _Rows(NamedTuple):
+class _RowWords(NamedTuple):
     """The words for the rows that are scored."""
 
     heading: str
@@ -52,7 +50,7 @@ class _Rows(NamedTuple):
     note: str
 
 
-_HELD_OUT = _Rows(
+_HELD_OUT = _RowWords(
     "Held-out metrics",
     "held-out rows",
     "On {rows}. They are not the training table, but the figures flatter the model if it was "
@@ -61,7 +59,7 @@ _HELD_OUT = _Rows(
 _OUT_OF_FOLD = _HELD_OUT._replace(
     note="Cross-validated on {rows}: each is predicted by a tree fitted without it."
 )
-_TRAINING = _Rows(
+_TRAINING = _RowWords(
     "Metrics on the training rows",
     "scored rows",
     "The model was trained on these {rows}, so the metrics and the calibration flatter it. "
@@ -143,7 +141,7 @@ def report(
             **review.validation(),
             **stability,
             "Tree": list(review.tree()),
-            "Leaves": list(review.leaves()),
+            "Leaves": list(leaf_section(review.reader, review.shown, target)),
             "Calibration": list(review.calibration()),
             "Convergence": list(review.convergence()),
             "Settings": list(review.settings()),
@@ -154,7 +152,7 @@ def report(
 
 
 class _Review:
-    """Each method gives the HTML of one section."""
+    """Holds the model and the scored rows. Each public method gives the HTML of a section."""
 
     def __init__(
         self,
@@ -171,13 +169,14 @@ class _Review:
         self.outcomes = outcomes._replace(weights=outcomes.weights * self.scored.weights.unit)
         self.rows = _OUT_OF_FOLD if predictions is not None else self._kind(X, sample_weight)
         if predictions is not None:
-            self.outcomes = metrics.with_predictions(self.outcomes, predictions)
+            self.outcomes = validation.with_predictions(self.outcomes, predictions)
         self.is_shifted = bool(self.reader.tree.class_offset.any())
         self.risk = without_class_weights(self.reader, self.outcomes)
         leaves = self.reader.tree.leaf_nodes
         self.shown = np.sort(leaves[largest(self.reader.tree.weight[leaves], _MOST_LEAVES)])
 
-    def _kind(self, X: Table, sample_weight: Any) -> _Rows:
+    def _kind(self, X: Table, sample_weight: Any) -> _RowWords:
+        """Choose the words for the rows, by whether they are the training table."""
         matrix, outcomes = self.reader.encoding.transform(X), self.outcomes
         weights = None if sample_weight is None else outcomes.weights
         is_training = are_training_rows(self.reader, matrix, outcomes.observed, weights)
@@ -205,16 +204,16 @@ class _Review:
         source = self.rows.note.format(rows=rows)
         text = f"{source} The baseline predicts the training {what}."
         yield element("p", text, "warning" if self.rows is _TRAINING else "")
-        columns = {"model": metrics.scores(self.outcomes)}
+        columns = {"model": validation.scores(self.outcomes)}
         if self.is_shifted:
-            columns["without class weights"] = metrics.scores(self.risk)
-        columns["baseline"] = metrics.scores(metrics.without_features(reader, self.outcomes))
+            columns["without class weights"] = validation.scores(self.risk)
+        columns["baseline"] = validation.scores(validation.without_features(reader, self.outcomes))
         yield table(pd.DataFrame(columns).reset_index(names="metric"))
         if 1 < len(reader.classes) <= MOST_CLASSES:
-            yield table(metrics.confusion(reader, self.outcomes), aligned=True)
+            yield table(validation.confusion(reader, self.outcomes), aligned=True)
 
     def validation(self) -> dict[str, list[str]]:
-        """By heading, since a classifier has two sections here."""
+        """Return the HTML by heading, since a classifier has two sections here."""
         scored = self.scored
         scored = scored._replace(outcomes=scored.outcomes._replace(predicted=self.risk.predicted))
         rows = np.bincount(self.ends, scored.outcomes.weights, self.reader.tree.n_nodes)
@@ -231,66 +230,6 @@ class _Review:
             lines[_MOST_TEXT_LINES:] = [f"... and {hidden:,} more lines; export_text gives all"]
         yield folded("The rules and equations as text", preformatted("\n".join(lines)))
 
-    def leaves(self) -> Iterator[str]:
-        reader = self.reader
-        if reader.tree.leaves.coef.any() or reader.tree.planes.coef.any():
-            description = "The main coefficients, side by side"
-            yield picture_html(lambda: CoefficientGrid(self.model, target=self.target), description)
-        room = _MOST_TABLE_ROWS // (
-            len(self.shown) * (min(len(reader.tree.leaves.terms), _MOST_TERMS) + 2)
-        )
-        n_classes = min(max(room, 1), MOST_CLASSES)
-        yield element("p", self._leaf_key(n_classes))
-        terms = table_of(reader, self.shown, _MOST_TERMS, n_classes, joins_levels=True)
-        phrases = Phrases(reader)
-        if reader.classes:
-            terms = per_round_unit(reader, terms)
-        if reader.n_outputs > 1:
-            terms = terms.rename(columns={"odds_ratio": f"odds ratio against {reader.label(0)}"})
-        repeated = ["leaf", "rule", "also_takes", "rows", "feature", "against_class"]
-        repeated += ["log_odds_ratio"]
-        repeated += ["class"] * (reader.n_outputs == 1)
-        for leaf, rows in terms.groupby("leaf"):
-            yield element("h3", f"Leaf {leaf}: {phrases.rule(leaf, most=10)}")
-            note = f"{reader.size(leaf)} ({reader.outcome(leaf, MOST_CLASSES)})."
-            others = phrases.also_takes(leaf)
-            yield element("p", f"{note} Also takes {others}." if others else note)
-            equation = table(rows.drop(columns=repeated, errors="ignore"))
-            # Leaves that share a base would repeat most of it.
-            shares_base = reader.tree.has_base and reader.tree.n_nodes > 1
-            yield folded("Its equation", equation) if shares_base else equation
-
-    def _leaf_key(self, n_classes: int) -> str:
-        reader = self.reader
-        score = "logit of a class" if reader.n_outputs > 1 else reader.score_name()
-        text = f"The {score} is the leaf's intercept"
-        if len(reader.tree.leaves.terms):
-            text += (
-                " plus each coefficient times its term's value. A number is first held between low"
-                " and high, a statement counts 1 if true, and a missing number or unseen level"
-                " takes the value under “if missing” or “if unseen”. “Standardised” is the effect"
-                " of one standard deviation in the leaf"
-            )
-            if reader.classes:
-                against = reader.label(int(reader.sign < 0))
-                text += (
-                    f". Odds are against {against}. A coefficient is per unit, and an odds"
-                    " ratio compares a row with one that has what is under “relative to”"
-                )
-            if reader.special:
-                text += (
-                    ". A special value, which has a statement of its own, counts as missing does"
-                )
-        cuts = {
-            f"the {len(self.shown)} largest leaves": len(self.shown) < len(reader.tree.leaf_nodes),
-            f"each leaf's {_MOST_TERMS} strongest terms": len(reader.tree.leaves.terms)
-            > _MOST_TERMS,
-            f"each leaf's {count(n_classes, 'main class', 'main classes')}": n_classes
-            < reader.n_outputs,
-        }
-        limits = " and ".join(cut for cut, applies in cuts.items() if applies)
-        return text + (f". Shown are {limits}; leaf_table() has the rest." if limits else ".")
-
     def calibration(self) -> Iterator[str]:
         if self.is_shifted:
             yield element(
@@ -301,11 +240,11 @@ class _Review:
         chart = CalibrationChart(self.risk, bins, self.reader.summary.target)
         yield picture_html(lambda: chart, "Predicted against observed, by bin")
         if len(self.reader.classes) > 2:
-            yield folded("The bins of each class", table(bins.head(_MOST_TABLE_ROWS), aligned=True))
+            yield folded("The bins of each class", table(bins.head(MOST_TABLE_ROWS), aligned=True))
         else:
             yield table(bins.drop(columns="class", errors="ignore"), aligned=True)
         yield element("h3", "By leaf")
-        leaves = metrics.by_leaf(self.reader, self.risk, self.ends, _MOST_LEAVES)
+        leaves = validation.by_leaf(self.reader, self.risk, self.ends, _MOST_LEAVES)
         yield table(leaves.rename(columns={"rows": self.rows.column}), aligned=True)
 
     def convergence(self) -> Iterator[str]:
@@ -348,6 +287,7 @@ class _Review:
         yield folded("Parameters", table(frame))
 
     def _choice(self, pruning: Pruning) -> str:
+        """Describe the pruning that cross-validation chose."""
         tree, share = self.reader.tree, number(pruning.share, 3)
         if tree.n_nodes == 1:
             return "a single leaf"

@@ -1,14 +1,20 @@
-"""Pictures as self-contained HTML images."""
+"""Turn the pictures of ``_plots`` into self-contained HTML images, for the report and notebooks.
+
+They are drawn with matplotlib's default settings, so a model always gives the same image.
+"""
 
 from __future__ import annotations
 
 import base64
 import io
 import re
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from html import escape
 from typing import Any, Protocol, runtime_checkable
 
+import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -17,12 +23,18 @@ from .._explain.text import headline
 from .._model.fitted import FittedModel
 from .._plots.style import Inches, new_figure
 from .._plots.tree import TreeDrawing
-from .house_style import default_settings
 
 _RANDOM_ID = re.compile(rb'(?:(?<=id=")|(?<=href="#)|(?<=url\(#))\w*[0-9a-f]{10}(?=[")])')
 
+# matplotlib reads its settings from one global table, and its caches are not safe in threads.
+_ONE_AT_A_TIME = threading.RLock()
+# These settings concern windows and display, not what a figure looks like.
+_NOT_OF_THE_PICTURE = ("backend", "interactive", "toolbar", "webagg.", "figure.max_open_warning")
+
 
 class Drawing(Protocol):
+    """A picture that is drawn in one Axes."""
+
     @property
     def size(self) -> Inches: ...
 
@@ -31,6 +43,8 @@ class Drawing(Protocol):
 
 @runtime_checkable
 class Panels(Protocol):
+    """A picture that fills a figure with its own Axes."""
+
     @property
     def size(self) -> Inches: ...
 
@@ -38,7 +52,10 @@ class Panels(Protocol):
 
 
 def picture_html(make: Callable[[], Drawing | Panels], description: str) -> str:
-    """Letters are stored as shapes, so that the reader needs none of the fonts."""
+    """Draw the picture that ``make`` returns, as an SVG image with this alternative text.
+
+    Letters are stored as shapes, so that the reader needs none of the fonts.
+    """
     svg = io.BytesIO()
     with default_settings():
         drawing = make()  # its layout depends on the fonts
@@ -55,11 +72,32 @@ def picture_html(make: Callable[[], Drawing | Panels], description: str) -> str:
     return f'<div style="overflow-x:auto">{image}</div>'
 
 
+@contextmanager
+def default_settings() -> Iterator[None]:
+    """Use matplotlib's default settings within the block, whatever the user's are.
+
+    Only the settings that differ are set and put back, so another thread's other changes last.
+    """
+    with _ONE_AT_A_TIME:
+        theirs = {
+            name: mpl.rcParams[name]
+            for name in mpl.rcParamsDefault
+            if not name.startswith(_NOT_OF_THE_PICTURE)
+            and mpl.rcParams[name] != mpl.rcParamsDefault[name]
+        }
+        try:
+            mpl.rcParams.update({name: mpl.rcParamsDefault[name] for name in theirs})
+            yield
+        finally:
+            mpl.rcParams.update(theirs)
+
+
 def _renumbered(svg: bytes) -> bytes:
-    """matplotlib's ids are random, unless a global setting fixes them."""
+    """Replace matplotlib's random ids by serial numbers, so that the bytes are reproducible."""
     ids: dict[bytes, bytes] = {}
     return _RANDOM_ID.sub(lambda found: ids.setdefault(found[0], b"id%d" % len(ids)), svg)
 
 
 def tree_html(model: FittedModel, target: Any = None) -> str:
+    """Return the picture of a model's tree as HTML."""
     return picture_html(lambda: TreeDrawing(model, target=target), headline(Reader(model)))

@@ -1,18 +1,24 @@
-"""The sections that a validator reads: discrimination, cut-offs and stability."""
+"""Lay out the report's metrics, discrimination, cut-offs and stability.
+
+``_validation`` computes the figures. This module chooses the lines, and names and explains them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import check_array
 
 from .._explain.reader import Reader
 from .._explain.wording import count, largest, listing
 from .._plots.discrimination import DiscriminationCurves
 from .._plots.style import MOST_CLASSES
 from .._typing import Ints
-from .._validation.outcomes import Scored
+from .._validation.metrics import confusion_matrix, group_means, overall_metrics
+from .._validation.outcomes import Outcomes, Scored
 from .._validation.stability import LARGE, MODERATE, StabilityTables
 from .._validation.tables import ALL, ClassTables, error_table
 from .markup import element, folded, table
@@ -22,25 +28,91 @@ _CONFIDENCE = 0.95
 _N_CUTOFFS = 10
 _MOST_FEATURES = 100
 _MOST_BINS = 2_000
-_HEADINGS = {
+_NAMES = {
+    "rmse": "root mean squared error",
+    "mae": "mean absolute error",
+    "r2": "R²",
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "auc": "ROC AUC",
+    "log_loss": "log loss",
+    "brier": "Brier score",
+}
+_HEADINGS = _NAMES | {
     "auc": "AUC",
     "auc_lower": "AUC from",
     "auc_upper": "AUC to",
     "gini": "Gini",
     "ks": "KS",
     "ks_cutoff": "at cut-off",
-    "brier": "Brier score",
     "cutoff": "cut-off",
-    "rmse": "root mean squared error",
-    "mae": "mean absolute error",
-    "r2": "R²",
     "psi": "PSI",
     "psi_by_chance": "PSI by chance",
 }
 
 
+def scores(outcomes: Outcomes) -> dict[str, float]:
+    """Return the metrics of all rows, under the names that the page shows."""
+    return {_NAMES[name]: value for name, value in overall_metrics(outcomes).items()}
+
+
+def with_predictions(outcomes: Outcomes, predictions: Any) -> Outcomes:
+    """Check the user's out-of-fold predictions, and put them in place of the model's own."""
+    given = check_array(predictions, ensure_2d=False, dtype=np.float64, input_name="predictions")
+    if given.shape != outcomes.predicted.shape:
+        raise ValueError(
+            f"predictions must have the shape {outcomes.predicted.shape}, not {given.shape}."
+        )
+    if outcomes.classes and (given.min() < 0 or not np.allclose(given.sum(axis=1), 1, atol=1e-4)):
+        raise ValueError("predictions must be probabilities, with rows that sum to 1.")
+    return outcomes._replace(predicted=given)
+
+
+def without_features(reader: Reader, outcomes: Outcomes) -> Outcomes:
+    """Return the outcomes of a baseline that predicts the training class shares or mean."""
+    predicted = np.broadcast_to(reader.tree.value[0], outcomes.predicted.shape)
+    return outcomes._replace(predicted=predicted)
+
+
+def confusion(reader: Reader, outcomes: Outcomes) -> pd.DataFrame:
+    """Return the confusion matrix, with the classes' labels."""
+    labels = [reader.label(k) for k in range(len(outcomes.classes))]
+    counts = confusion_matrix(outcomes)
+    table = pd.DataFrame(counts, columns=[f"predicted {label}" for label in labels])
+    table.insert(0, "observed", labels)
+    return table
+
+
+def by_leaf(reader: Reader, outcomes: Outcomes, ends: Ints, most: int) -> pd.DataFrame:
+    """Tabulate what was predicted and observed in the leaves that most rows reach."""
+    if len(outcomes.classes) > 2:
+        what = "accuracy"
+        pair = (
+            outcomes.predicted.max(axis=1),
+            outcomes.predicted.argmax(axis=1) == outcomes.observed,
+        )
+    else:
+        what = f"share of {reader.label(reader.positive)}" if outcomes.classes else "mean"
+        pair = outcomes.pair(reader.positive)
+    rows, predicted, observed = group_means(ends, outcomes.weights, *pair)
+    leaves = np.sort(largest(rows, min(most, int(np.count_nonzero(rows)))))
+    return pd.DataFrame(
+        {
+            "leaf": leaves,
+            "training rows": reader.tree.weight[leaves],
+            "rows": rows[leaves],
+            f"predicted {what}": predicted[leaves],
+            f"observed {what}": observed[leaves],
+        }
+    )
+
+
 class Discrimination:
-    """Of the class that is shown, or of the commonest of many. ``leaves`` are those to list."""
+    """Writes a classifier's sections on discrimination and on cut-offs.
+
+    They cover the positive one of two classes, or the commonest of more. ``leaves`` are the leaves
+    that get lines of their own.
+    """
 
     def __init__(self, reader: Reader, scored: Scored, leaves: Ints) -> None:
         self._reader, self._leaves = reader, leaves
@@ -53,6 +125,7 @@ class Discrimination:
         }
 
     def measures(self) -> Iterator[str]:
+        """Yield the curves, and the table of AUC, Gini, KS and Brier score."""
         yield element("p", self._key())
         if self._n_present > 1:
             curves = {self._reader.label(k): each for k, each in self._tables.items()}
@@ -66,6 +139,7 @@ class Discrimination:
             yield _table(_of_leaves(self._reader, lines, self._leaves))
 
     def cutoffs(self) -> Iterator[str]:
+        """Yield the table of what each cut-off would flag."""
         yield element(
             "p",
             "A row is flagged if its probability is at least the cut-off. Precision is the event"
@@ -77,6 +151,7 @@ class Discrimination:
         yield from self._overall_then_leaves(lines)
 
     def _key(self) -> str:
+        """Return the paragraph that explains the measures."""
         reader = self._reader
         text = "Each class in turn is the event, against the rest."
         if len(reader.classes) == 2:
@@ -98,12 +173,14 @@ class Discrimination:
         return text
 
     def _joined(self, frames: list[pd.DataFrame]) -> pd.DataFrame:
+        """Stack the classes' tables, with a column for the class if there are more than two."""
         if len(self._reader.classes) > 2:
             for k, frame in zip(self._tables, frames, strict=True):
                 frame.insert(0, "class", self._reader.label(k))
         return pd.concat(frames, ignore_index=True)
 
     def _overall_then_leaves(self, lines: pd.DataFrame) -> Iterator[str]:
+        """Yield the table of all rows, and then that of the leaves, folded away."""
         lines = _of_leaves(self._reader, lines, self._leaves)
         is_overall = lines["leaf"] == ALL
         yield _table(lines[is_overall].drop(columns="leaf"))
@@ -112,12 +189,14 @@ class Discrimination:
 
 
 def errors(reader: Reader, scored: Scored, leaves: Ints) -> Iterator[str]:
+    """Yield a regressor's section on its errors in each leaf."""
     lines = error_table(scored).drop(columns=["predicted", "observed"])
     yield element("p", "Within a leaf, R² compares the model with the mean of the leaf's rows.")
     yield _table(_of_leaves(reader, lines, leaves))
 
 
 def stability(tables: StabilityTables) -> Iterator[str]:
+    """Yield the section on how far the rows have moved from the earlier ones."""
     lines, bins = tables.summary(), tables.by_bin()
     is_feature = lines["kind"] == "feature"
     features = lines[is_feature].sort_values("psi", ascending=False, kind="stable")
@@ -139,7 +218,7 @@ def stability(tables: StabilityTables) -> Iterator[str]:
 
 
 def _of_leaves(reader: Reader, lines: pd.DataFrame, leaves: Ints) -> pd.DataFrame:
-    """A lone leaf would repeat the lines of all rows."""
+    """Keep the lines of all rows and of these leaves. A lone leaf would only repeat the first."""
     return lines[lines["leaf"].isin([ALL, *leaves.tolist() * (reader.tree.n_nodes > 1)])]
 
 

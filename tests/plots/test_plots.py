@@ -30,7 +30,7 @@ from lrtc import (
     plot_tree,
 )
 from lrtc._plots import fonts
-from lrtc._plots.layout import Slot, arrange
+from lrtc._plots.tree import Slot, arrange
 from lrtc.datasets import load_watermelon
 
 pytestmark = pytest.mark.usefixtures("off_screen")
