@@ -1,4 +1,4 @@
-"""The intervals into which a binned model cuts a numeric feature.
+"""Defines the intervals into which a binned model cuts a numeric feature.
 
 The fit chooses them, and the model's ``Encoding`` holds and applies them.
 """

@@ -1,4 +1,4 @@
-"""What a model remembers of how its training table was written.
+"""Records how a model's training table was written, so that new rows are read alike.
 
 These records are part of the ``Encoding``, and are saved with the model.
 """

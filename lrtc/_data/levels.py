@@ -122,13 +122,13 @@ class ExactLevels:
         return [(str(level), code) for code, level in enumerate(self.known)]
 
     def read(self, values: Sequence[Any]) -> list[int]:
-        """The codes of distinct values, none of them null."""
+        """Return the level code of each value. The values are distinct, and none is null."""
         levels = [plain_value(value) for value in values]
         self._refuse_other_kind(levels)
         return [self.codes.get(level, UNSEEN) for level in levels]
 
     def slot_codes(self, values: list[Any]) -> Floats:
-        """The code of a null, then of each of the distinct values."""
+        """Return the code of a null, followed by the code of each of the distinct values."""
         if self._are_text and values == self.known:
             return self._own_slot_codes
         return np.array([self.null, *self.read(values)], float)
@@ -142,7 +142,7 @@ class ExactLevels:
         return all(isinstance(level, str) for level in self.known)
 
     def read_cell(self, cell: Any) -> int:
-        """Raises KeyError for a cell that only ``read`` can judge."""
+        """Return one cell's code quickly, or raise KeyError if only ``read`` can judge it."""
         return self.codes[cell]
 
     def _refuse_other_kind(self, levels: list[Level], advice: str = "") -> None:
@@ -260,7 +260,7 @@ class Levels(ExactLevels):
         """Other spellings of the levels, as (text, code) pairs."""
         texts = [(squeeze(text), code) for text, code in self._own]
         texts += [(alias, self.codes[level]) for alias, level in self._style.aliases]
-        if self._conventions.from_file:  # of which other readers make 7 of 007
+        if self._conventions.from_file:  # other readers of the file would turn 007 into 7
             numbers = [(plain_number(text), code) for text, code in texts]
             texts += [(str(x), code) for x, code in numbers if x is not None]
         return [(other, code) for text, code in texts for other in (text, *other_spellings(text))]

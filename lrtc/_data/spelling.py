@@ -1,4 +1,4 @@
-"""When two pieces of text are the same name or level, and when one means nothing.
+"""Decides when two texts are the same name or level, and when a text means a missing value.
 
 Stored models rely on these rules and the exports repeat them, so a change needs a new version of
 the file format.

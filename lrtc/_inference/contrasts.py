@@ -182,6 +182,6 @@ class _RampSpan:
         self._aliases = np.linalg.lstsq(kept, rest, rcond=None)[0]
 
     def determines(self, contrast: Floats) -> bool:
-        """Tell whether its estimate is the same, whichever dependent ramps the fit leaves out."""
+        """Tell whether a contrast is the same whichever dependent ramps the fit leaves out."""
         missed = contrast[~self.independent] - contrast[self.independent] @ self._aliases
         return bool((np.abs(missed) <= _UNDETERMINED * np.abs(contrast).max()).all())
