@@ -32,7 +32,7 @@ class Conventions:
 
     styles: Mapping[int, Style] = field(default_factory=dict)  # by feature, unless it is plain
     missing: tuple[str, ...] = ()  # the user's own words, folded
-    # The columns of the command's training file that are no features. None for a fit in Python.
+    # The columns of the command's training file that are not features. None for a fit in Python.
     other_columns: tuple[str, ...] | None = None
 
     @property

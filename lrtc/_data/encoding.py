@@ -311,7 +311,7 @@ def learn_encoding(
 
     levels, styles, columns = zip(*each_column(learn, source, names), strict=True)
     for j, name in id_names.items():
-        # A name such as n or case may as well be that of a quantity.
+        # A name such as n or case could also be the name of a quantity.
         if levels[j] == () and not (styles[j].is_text or is_named_id(name) or is_named_code(name)):
             warn_caller(
                 f"Column {name!r} is left out, since its name and its distinct integers look like "

@@ -25,7 +25,7 @@ FEWEST_ROWS = 6
 _DENSE_SHARE = 0.25
 
 _ID_NAMES = {"id", "#", "no.", "rowid", "row_id", "rownumber", "unnamed: 0", "编号", "序号"}
-# These alone make an id of what follows them: paid, valid and loan_number are none.
+# These alone make an id of what follows them: paid, valid and loan_number are not ids.
 _PARTIES = (
     "cust(?:omer)?|client|user|patient|u?subj(?:ect)?|member|acc(?:oun)?t|person|employee|student"
 )
@@ -68,7 +68,7 @@ def is_named_code(name: str) -> bool:
     return _ID_NAME.search(name.strip()) is not None
 
 
-@lru_cache(maxsize=4096)  # every fit asks of every column
+@lru_cache(maxsize=4096)  # every fit calls this for every column
 def may_label_rows(name: str) -> bool:
     """Return whether the name allows that a numeric column is an id or a row number.
 

@@ -322,7 +322,7 @@ class NarwhalsColumn:
         is_no_text = self.series.dtype.is_temporal() or self.series.dtype == nw.Binary
         if self._is_empty() or is_no_text or not self.holds_levels():
             if self._is_wide() or (self.holds_integers() and self.series.null_count()):
-                # As floats, large codes would run together.
+                # As floats, different large codes would become equal.
                 return ArrayColumn(np.array(self.series.to_list(), dtype=object)).factorize()
             return ArrayColumn(self.series.to_numpy()).factorize()
         text = self.series.cast(nw.String)
