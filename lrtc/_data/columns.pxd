@@ -1,3 +1,5 @@
+# Two inline helpers that columns.pyx shares with other compiled modules.
+
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
@@ -5,7 +7,10 @@ from lrtc._simd.table cimport intp
 
 
 cdef inline intp count_below(const double* edges, intp n, double x) noexcept nogil:
-    """Of ascending edges. No jump depends on x, so none is mispredicted."""
+    """Return how many of `n` ascending edges are less than x.
+
+    This binary search has no jump that depends on x, so the processor mispredicts none.
+    """
     cdef intp half, first = 0
     while n > 4:
         half = n >> 1
@@ -18,7 +23,7 @@ cdef inline intp count_below(const double* edges, intp n, double x) noexcept nog
 
 
 cdef inline uint64_t bits_of(double x) noexcept nogil:
-    """The same for both zeros, and for every NaN."""
+    """Return the bits of x for hashing. Both zeros give the same word, as do all NaNs."""
     cdef uint64_t word
     x += 0.0
     memcpy(&word, &x, 8)

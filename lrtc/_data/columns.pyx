@@ -1,4 +1,4 @@
-"""The compiled loops over the columns of a user's table, target and weights.
+"""The compiled loops pass_over the columns of a user's table, target and weights.
 
 The Python files of `_data` call them to build the encoded matrix, to cut binned numbers, to hash
 rows, and to check and rescale values.
@@ -76,7 +76,7 @@ cdef void look_up(const position* cells, intp step, const double* table, intp n,
         out[i * stride] = table[(<const position*>(<const char*>cells + i * step))[0] + 1]
 
 
-cdef Reader converter(char kind, intp size) noexcept:
+cdef Reader number_reader(char kind, intp size) noexcept:
     """NULL for a type that C lacks."""
     if kind == b"f" and size == 8:
         return <Reader>convert[double]
@@ -92,7 +92,7 @@ cdef Reader converter(char kind, intp size) noexcept:
     return <Reader>convert[int64_t] if is_signed else <Reader>convert[uint64_t]
 
 
-cdef Reader finder(intp size) noexcept:
+cdef Reader lookup_reader(intp size) noexcept:
     if size <= 2:
         return <Reader>look_up[int8_t] if size == 1 else <Reader>look_up[int16_t]
     return <Reader>look_up[int32_t] if size == 4 else <Reader>look_up[int64_t]
@@ -106,7 +106,7 @@ cdef Column column_of(cnp.ndarray values, intp n_rows, const double* table,
         raise TypeError(f"Expected a vector of {n_rows} numbers.")
     if table and kind != b"i":
         raise TypeError("Expected positions to be signed integers.")
-    cdef Reader read = finder(size) if table else converter(kind, size)
+    cdef Reader read = lookup_reader(size) if table else number_reader(kind, size)
     if read and cnp.PyArray_ISBEHAVED_RO(values):
         return Column(cnp.PyArray_BYTES(values), cnp.PyArray_STRIDE(values, 0), table, read)
     values = values.astype(np.int64 if table else np.float64)
@@ -220,7 +220,8 @@ cdef class Cutter(Workspace):
     def __init__(self, bins, intp width):
         cdef intp i
         self.keep(list(bins.values()))
-        self.n_columns, self.width = len(bins), width
+        self.n_columns = len(bins)
+        self.width = width
         self.columns = <BinnedColumn*>self.take(len(bins) * sizeof(BinnedColumn))
         for i, (feature, each) in enumerate(bins.items()):
             self.columns[i] = BinnedColumn(feature, len(each.edges), len(each.special),
@@ -267,7 +268,8 @@ cdef intp cut_column(BinnedColumn column, double* rows, intp n, intp width) noex
         x[i] = cells[i * width]
     count_edges_below(column.edges, column.n_edges, x, n, code)
     for k in range(column.n_special):
-        mark, level = column.special[k], column.n_edges + 1 + k
+        mark = column.special[k]
+        level = column.n_edges + 1 + k
         for i in range(n):
             code[i] = level if x[i] == mark else code[i]
     if not simd.all_finite(x, n):
@@ -275,7 +277,8 @@ cdef intp cut_column(BinnedColumn column, double* rows, intp n, intp width) noex
             code[i] = column.missing if x[i] != x[i] else code[i]
         for i in range(n):
             if fabs(x[i]) == INFINITY:
-                code[i], n_infinite = x[i], n_infinite + 1
+                code[i] = x[i]
+                n_infinite += 1
     for i in range(n):
         cells[i * width] = code[i]
     return n_infinite
@@ -293,7 +296,8 @@ cdef inline void count_edges_below(const double* edges, intp n_edges, const doub
     for i in range(n):
         counts[i] = 1.0 if x[i] > first else 0.0
     for k from 1 <= k < n_edges by 2:
-        first, second = edges[k - 1], edges[k]
+        first = edges[k - 1]
+        second = edges[k]
         for i in range(n):
             counts[i] += (1.0 if x[i] > first else 0.0) + (1.0 if x[i] > second else 0.0)
 
@@ -321,10 +325,12 @@ cdef class TwinReader(Workspace):
 
     def __init__(self, twins, intp width):
         cdef intp i
-        self.n_columns, self.width = len(twins), width
+        self.n_columns = len(twins)
+        self.width = width
         self.columns = <TwinColumn*>self.take(len(twins) * sizeof(TwinColumn))
         for i, (feature, own) in enumerate(twins.items()):
-            keys, numbers = np.array([*own]), np.array([*own.values()])
+            keys = np.array([*own])
+            numbers = np.array([*own.values()])
             self.keep((keys, numbers))
             self.columns[i] = TwinColumn(feature, len(own), doubles_of(keys), doubles_of(numbers),
                                          (keys.astype(np.float32) == keys).all())
@@ -374,7 +380,7 @@ cdef void swap_twins(void* context, intp first, intp end, double* n_found,
 
 
 cdef enum:
-    ABREAST = 4  # rows, since each step of a hash waits for the last
+    BATCH_ROWS = 4  # rows, since each step of a hash waits for the last
 
 
 cdef struct Hashing:
@@ -384,25 +390,25 @@ cdef struct Hashing:
     uint64_t* hashes
 
 
-cdef inline uint64_t stirred(uint64_t word) noexcept nogil:
+cdef inline uint64_t mix_bits(uint64_t word) noexcept nogil:
     return (word ^ word >> 32) * 0x9E3779B97F4A7C15ULL
 
 
 cdef void hash_dense(void* context, intp first, intp end, double* sums,
                      double* scratch) noexcept nogil:
     cdef Hashing job = (<Hashing*>context)[0]
-    cdef const double* x[ABREAST]
-    cdef uint64_t state[ABREAST]
+    cdef const double* x[BATCH_ROWS]
+    cdef uint64_t state[BATCH_ROWS]
     cdef intp i, j, k
-    for i from first <= i < end by ABREAST:
-        for k in range(ABREAST):
+    for i from first <= i < end by BATCH_ROWS:
+        for k in range(BATCH_ROWS):
             x[k] = (<Cells>job.cells).data + min(i + k, end - 1) * (<Cells>job.cells).n_columns
             state[k] = 1
         for j in range(job.width):
-            for k in range(ABREAST):
-                state[k] = stirred(state[k] + bits_of(x[k][job.feature[j]]))
-        for k in range(ABREAST):
-            job.hashes[min(i + k, end - 1)] = finished(state[k])
+            for k in range(BATCH_ROWS):
+                state[k] = mix_bits(state[k] + bits_of(x[k][job.feature[j]]))
+        for k in range(BATCH_ROWS):
+            job.hashes[min(i + k, end - 1)] = finish_hash(state[k])
 
 
 cdef void hash_sparse(void* context, intp first, intp end, double* sums,
@@ -417,13 +423,13 @@ cdef void hash_sparse(void* context, intp first, intp end, double* sums,
         state = 1
         for j in range(start[i], start[i + 1]):
             if x[j] != 0:
-                state = stirred(stirred(state + column[j]) + bits_of(x[j]))
-        job.hashes[i] = finished(state)
+                state = mix_bits(mix_bits(state + column[j]) + bits_of(x[j]))
+        job.hashes[i] = finish_hash(state)
 
 
-cdef inline uint64_t finished(uint64_t state) noexcept nogil:
+cdef inline uint64_t finish_hash(uint64_t state) noexcept nogil:
     """So that the low bits are as random as the high ones."""
-    state = stirred(state)
+    state = mix_bits(state)
     return state ^ state >> 32
 
 
@@ -436,13 +442,14 @@ def hash_rows(Cells cells, features=None):
             for_blocks(hash_sparse, &job, cells.n_rows, 16.0 * cells.indptr[cells.n_rows])
         return result
     features = np.arange(cells.n_columns, dtype=np.int32) if features is None else features
-    job.feature, job.width = ints_of(features), len(features)
+    job.feature = ints_of(features)
+    job.width = len(features)
     with nogil:
         for_blocks(hash_dense, &job, cells.n_rows, 6.0 * cells.n_rows * job.width)
     return result
 
 
-# Passes over all the cells of a table, and over all of y or of the weights.
+# Passes pass_over all the cells of a table, and pass_over all of y or of the weights.
 
 
 cdef enum:
@@ -477,23 +484,24 @@ cdef int change(Block block, Pass* job, intp n) except -1:
         return for_blocks(block, job, n, <double>CELL_WORK * n)
 
 
-cdef Pass over(values, other=None, double origin=0, double unit=1) except *:
+cdef Pass pass_over(values, other=None, double origin=0, double unit=1) except *:
     return Pass(<double*>doubles_of(values), 1, optional_doubles(other), origin, unit)
 
 
 def gaps_and_infinity(Cells cells):
     """Which columns of a dense table have NaN, and whether any cell is infinite."""
     cdef Pass job = Pass(<double*>cells.data, cells.n_columns, NULL, 0, 1)
-    counts = sums_of(count_odd_cells, &job, cells.n_rows, job.width + 1)
+    counts = sums_of(count_non_finite, &job, cells.n_rows, job.width + 1)
     return counts[:job.width] > 0, counts.item(job.width) > 0
 
 
-cdef void count_odd_cells(void* context, intp first, intp end, double* sums,
+cdef void count_non_finite(void* context, intp first, intp end, double* sums,
                           double* scratch) noexcept nogil:
     cdef intp i, j, n, n_infinite = 0, width = (<Pass*>context).width
     cdef const double* x
     while first < end:
-        x, n = (<Pass*>context).x + first * width, min(CHECK_CELLS // width + 1, end - first)
+        x = (<Pass*>context).x + first * width
+        n = min(CHECK_CELLS // width + 1, end - first)
         first += n
         if best_kernels().all_finite(x, n * width):
             continue
@@ -538,7 +546,7 @@ cdef bint is_empty(Cells cells, intp column, const double* code) noexcept:
 
 def extent(values):
     """The least and the largest number, whether any is NaN, and whether all others are whole."""
-    cdef Pass job = over(values)
+    cdef Pass job = pass_over(values)
     least, minus_largest, n_gaps, fractions = sums_of(find_extent, &job, len(values), 4, 2).tolist()
     return least, -minus_largest, n_gaps > 0, fractions == 0
 
@@ -549,16 +557,20 @@ cdef void find_extent(void* context, intp first, intp end, double* sums,
     cdef double size, least = INFINITY, largest = -INFINITY
     cdef intp i, n_gaps = 0, n_fractions = 0
     for i in range(first, end):
-        least, largest = x[i] if x[i] < least else least, x[i] if x[i] > largest else largest
+        least = x[i] if x[i] < least else least
+        largest = x[i] if x[i] > largest else largest
         size = fabs(x[i]) if fabs(x[i]) < ALL_WHOLE else 0
         n_gaps += x[i] != x[i]
         n_fractions += <double><long long>size != size
-    sums[0], sums[1], sums[2], sums[3] = least, -largest, n_gaps, n_fractions
+    sums[0] = least
+    sums[1] = -largest
+    sums[2] = n_gaps
+    sums[3] = n_fractions
 
 
 def codes_present(codes, intp n_codes):
     """Whether each occurs. They must be whole numbers in [0, n_codes)."""
-    cdef Pass job = over(codes)
+    cdef Pass job = pass_over(codes)
     return sums_of(mark_codes, &job, len(codes), n_codes) > 0
 
 
@@ -572,7 +584,7 @@ cdef void mark_codes(void* context, intp first, intp end, double* sums,
 
 def recode(codes, table):
     """Replace each code by its entry in the table."""
-    cdef Pass job = over(codes, table)
+    cdef Pass job = pass_over(codes, table)
     change(replace_codes, &job, len(codes))
 
 
@@ -586,7 +598,7 @@ cdef void replace_codes(void* context, intp first, intp end, double* sums,
 
 def rescale(values, double origin, double unit):
     """Replace each value by (value - origin) / unit."""
-    cdef Pass job = over(values, None, origin, unit)
+    cdef Pass job = pass_over(values, None, origin, unit)
     change(rescale_values, &job, len(values))
 
 
@@ -600,7 +612,7 @@ cdef void rescale_values(void* context, intp first, intp end, double* sums,
 
 def moments(values, weights, double origin):
     """The weighted means of value - origin and of its square."""
-    cdef Pass job = over(values, weights, origin)
+    cdef Pass job = pass_over(values, weights, origin)
     total, first, second = sums_of(add_moments, &job, len(values), 3).tolist()
     return first / total, second / total
 
@@ -611,6 +623,11 @@ cdef void add_moments(void* context, intp first, intp end, double* sums,
     cdef double u, weight, total = 0, of_u = 0, of_square = 0
     cdef intp i
     for i in range(first, end):
-        u, weight = job.x[i] - job.origin, job.other[i] if job.other else 1
-        total, of_u, of_square = total + weight, of_u + weight * u, of_square + weight * u * u
-    sums[0], sums[1], sums[2] = total, of_u, of_square
+        u = job.x[i] - job.origin
+        weight = job.other[i] if job.other else 1
+        total += weight
+        of_u = of_u + weight * u
+        of_square = of_square + weight * u * u
+    sums[0] = total
+    sums[1] = of_u
+    sums[2] = of_square

@@ -47,7 +47,8 @@ cdef class Basis(Workspace):
     cdef Codes codes
 
     def __init__(self, summands, intp n_features):
-        terms, read = summands.terms, np.unique(summands.feature)
+        terms = summands.terms
+        read = np.unique(summands.feature)
         self.first_unknown = len(terms)
         self.size = self.first_unknown + n_features
         indicators = np.full((2, n_features), -1)
@@ -60,8 +61,10 @@ cdef class Basis(Workspace):
         ]).astype(np.int32)
         slopes = np.column_stack([summands.low, summands.high, terms.fill, summands.origin])
         self.keep((columns, slopes))
-        self.columns, self.slopes = <Column*>ints_of(columns), <Slope*>doubles_of(slopes)
-        self.n_columns, self.most_values = len(read), len(slopes) + 2 * len(read)
+        self.columns = <Column*>ints_of(columns)
+        self.slopes = <Slope*>doubles_of(slopes)
+        self.n_columns = len(read)
+        self.most_values = len(slopes) + 2 * len(read)
         self.codes = Codes(terms)
 
     cdef intp read(self, const double* row, Value* values) noexcept nogil:
@@ -76,13 +79,16 @@ cdef class Basis(Workspace):
             x = row[column.feature]
             if column.first_level >= 0:
                 i = column.first_level + <intp>x if x >= 0 else self.first_unknown + column.feature
-                values[n], n = Value(1, i), n + 1
+                values[n] = Value(1, i)
+                n += 1
                 continue
             special = self.codes.term_of(column.feature, x)
             if special >= 0:
-                values[n], n = Value(1, special), n + 1
+                values[n] = Value(1, special)
+                n += 1
             elif x != x and column.missing >= 0:
-                values[n], n = Value(1, column.missing), n + 1
+                values[n] = Value(1, column.missing)
+                n += 1
             is_unknown = False
             for i in range(column.first_slope, column.end_slope):
                 slope = self.slopes + i
@@ -93,7 +99,8 @@ cdef class Basis(Workspace):
                 else:
                     is_unknown = True
             if is_unknown:
-                values[n], n = Value(1, self.first_unknown + column.feature), n + 1
+                values[n] = Value(1, self.first_unknown + column.feature)
+                n += 1
         return n
 
 
@@ -139,15 +146,15 @@ cdef struct Run:
     int32_t first, end, feature, output, memo
 
 
-# One thread's memory.
-cdef struct Desk:
+# One thread's buffer.
+cdef struct Memory:
     intp n_queued
     int32_t* queue  # the boxes that the group has reached
     uint64_t* patterns  # by box
     double** records  # by box; NULL if it is out of reach
     Value* values
     double* plane_values
-    double* shelves
+    double* caches
     double* fixed  # by feature and output: what all rows of the group get
     double* by_split  # by output and split feature
     Memo* memos  # by run that has one
@@ -175,19 +182,25 @@ cdef class Walk(Workspace):
     cdef intp n_boxes, n_features, n_outputs, n_splits, n_memos, n_words, n_shares
 
     def __init__(self, tree, plan, intp n_features):
-        planes, shares = tree.planes, plan.shares()
-        self.plan, self.basis = plan, Basis(plan.summands, n_features)
+        planes = tree.planes
+        shares = plan.shares()
+        self.plan = plan
+        self.basis = Basis(plan.summands, n_features)
         self.planes = scorer_of(planes, planes.intercept)
-        self.parts, self.runs = <Part*>ints_of(plan.parts), <Run*>ints_of(plan.runs)
+        self.parts = <Part*>ints_of(plan.parts)
+        self.runs = <Run*>ints_of(plan.runs)
         self.summands = <Summand*>ints_of(plan.summand_places)
         self.factors = <Factor*>doubles_of(plan.factors)
         self.first_run = self._ints(plan.run_basis.searchsorted(np.arange(self.basis.size + 1)))
         self.split_features = self._ints(plan.boxes.split_features)
-        self.constant, self.shares = doubles_of(plan.summands.constant), doubles_of(shares)
+        self.constant = doubles_of(plan.summands.constant)
+        self.shares = doubles_of(shares)
         self.n_boxes, self.n_outputs = plan.summands.constant.shape
-        self.n_features, self.n_splits = n_features, len(plan.boxes.split_features)
+        self.n_features = n_features
+        self.n_splits = len(plan.boxes.split_features)
         self.n_memos = np.count_nonzero(plan.runs[:, 4] >= 0)
-        self.n_words, self.n_shares = plan.n_words, len(shares)
+        self.n_words = plan.n_words
+        self.n_shares = len(shares)
         self.keep((tree, shares))
         self._read_boxes(tree, plan.boxes)
 
@@ -217,40 +230,45 @@ cdef class Walk(Workspace):
                          sizes[2], sizes[3], sizes[4])
             sizes += 6
             if i < n_nodes:
-                box.feature, box.plane, box.fallback = tests[0], tests[1], tests[2]
-                box.first_child, box.n_children, box.stop = tests[3], tests[4], tests[5]
-                box.threshold, tests = threshold[i], tests + 6
+                box.feature = tests[0]
+                box.plane = tests[1]
+                box.fallback = tests[2]
+                box.first_child = tests[3]
+                box.n_children = tests[4]
+                box.stop = tests[5]
+                box.threshold = threshold[i]
+                tests += 6
                 box.level_branch = level_branch + level_start[i] if level_start[i] >= 0 else NULL
         return 0
 
-    cdef intp _lay_desk(self, Desk* desk, double* memory, intp shelf_room) noexcept nogil:
+    cdef intp _lay_out(self, Memory* mem, double* buffer, intp cache_size) noexcept nogil:
         """Returns the doubles that it takes. They must be 0 before their first use."""
         cdef intp used = 0, width = self.n_splits + 1
-        desk.queue = <int32_t*>carve(memory, &used, self.n_boxes)
-        desk.patterns = <uint64_t*>carve(memory, &used, self.n_boxes * self.n_words)
-        desk.records = <double**>carve(memory, &used, self.n_boxes)
-        desk.values = <Value*>carve(memory, &used, 2 * self.basis.most_values)
-        desk.plane_values = carve(memory, &used, self.planes.scratch_size())
-        desk.shelves = carve(memory, &used, shelf_room)
-        desk.fixed = carve(memory, &used, self.n_features * self.n_outputs)
-        desk.by_split = carve(memory, &used, 2 * self.n_outputs * width)
-        desk.memos = <Memo*>carve(memory, &used, 4 * self.n_memos)
-        desk.memo_lines = carve(memory, &used, self.n_memos * self.n_splits)
-        desk.alone = carve(memory, &used, self.n_shares)
-        desk.joined = carve(memory, &used, self.n_shares)
-        desk.gains = carve(memory, &used, 2 * self.n_outputs)
+        mem.queue = <int32_t*>reserve(buffer, &used, self.n_boxes)
+        mem.patterns = <uint64_t*>reserve(buffer, &used, self.n_boxes * self.n_words)
+        mem.records = <double**>reserve(buffer, &used, self.n_boxes)
+        mem.values = <Value*>reserve(buffer, &used, 2 * self.basis.most_values)
+        mem.plane_values = reserve(buffer, &used, self.planes.scratch_size())
+        mem.caches = reserve(buffer, &used, cache_size)
+        mem.fixed = reserve(buffer, &used, self.n_features * self.n_outputs)
+        mem.by_split = reserve(buffer, &used, 2 * self.n_outputs * width)
+        mem.memos = <Memo*>reserve(buffer, &used, 4 * self.n_memos)
+        mem.memo_lines = reserve(buffer, &used, self.n_memos * self.n_splits)
+        mem.alone = reserve(buffer, &used, self.n_shares)
+        mem.joined = reserve(buffer, &used, self.n_shares)
+        mem.gains = reserve(buffer, &used, 2 * self.n_outputs)
         return used
 
-    cdef void _open_memo(self, Desk* desk, const Run* run, intp group) noexcept nogil:
+    cdef void _open_memo(self, Memory* mem, const Run* run, intp group) noexcept nogil:
         cdef Memo memo = Memo(group, -INFINITY, INFINITY, 0)
         cdef intp i
         for i in range(run.first, run.end):
-            if self._counts(desk, self.summands + i):
+            if self._counts(mem, self.summands + i):
                 memo.low = max(memo.low, self.factors[i].low)
                 memo.high = min(memo.high, self.factors[i].high)
-        desk.memos[run.memo] = memo
+        mem.memos[run.memo] = memo
 
-    cdef inline void _queue_children(self, Desk* desk, Cells cells, int32_t row,
+    cdef inline void _queue_children(self, Memory* mem, Cells cells, int32_t row,
                                      intp at) noexcept nogil:
         cdef const Box* box = self.boxes + at
         cdef double x
@@ -258,35 +276,35 @@ cdef class Walk(Workspace):
         if box.is_end:
             return
         if box.plane >= 0:
-            self.planes.score(cells, &row, &box.plane, 1, desk.plane_values, &x)
+            self.planes.score(cells, &row, &box.plane, 1, mem.plane_values, &x)
         else:
             x = cells.data[row * cells.n_columns + box.feature]
         branch = branch_of(x, box.threshold, box.level_branch, box.fallback)
         for i in range(box.n_children):
-            self._queue(desk, at, box.first_child + i, branch != i)
+            self._queue(mem, at, box.first_child + i, branch != i)
         if box.stop >= 0:
-            self._queue(desk, at, box.stop, branch != STOP)
+            self._queue(mem, at, box.stop, branch != STOP)
 
-    cdef inline void _queue(self, Desk* desk, intp parent, intp child,
+    cdef inline void _queue(self, Memory* mem, intp parent, intp child,
                             uint64_t fails) noexcept nogil:
         cdef intp i, n = self.n_words, bit = self.boxes[child].bit
         for i in range(n):
-            desk.patterns[child * n + i] = (
-                desk.patterns[parent * n + i] | (fails & (i == bit >> 6)) << (bit & 63)
+            mem.patterns[child * n + i] = (
+                mem.patterns[parent * n + i] | (fails & (i == bit >> 6)) << (bit & 63)
             )
-        desk.queue[desk.n_queued] = child
-        desk.n_queued += 1
+        mem.queue[mem.n_queued] = child
+        mem.n_queued += 1
 
-    cdef inline bint _counts(self, Desk* desk, const Summand* summand) noexcept nogil:
+    cdef inline bint _counts(self, Memory* mem, const Summand* summand) noexcept nogil:
         """No mix inside a box has a value that lies outside it."""
-        return desk.records[summand.box] and not marks(
-            desk.patterns + summand.box * self.n_words, summand.place
+        return mem.records[summand.box] and not marks(
+            mem.patterns + summand.box * self.n_words, summand.place
         )
 
 
-cdef inline double* carve(double* memory, intp* used, intp n) noexcept nogil:
-    """Each piece starts a cache line. Without memory it only counts."""
-    cdef double* start = memory + used[0] if memory else NULL
+cdef inline double* reserve(double* buffer, intp* used, intp n) noexcept nogil:
+    """Each piece starts a cache line. Without buffer it only counts."""
+    cdef double* start = buffer + used[0] if buffer else NULL
     used[0] += n + 8 - n % 8
     return start
 
@@ -346,136 +364,140 @@ cdef inline intp place_of(const uint64_t* pattern, intp n_words, intp length,
 
 # A box's background, hashed by pattern. A record is a share of the rows, their pattern, and the
 # sum of each part over them.
-cdef struct Ledger:
+cdef struct PatternSums:
     double* records
     intp bits, width, n_records
 
 
 cdef class Background(Walk):
-    cdef Ledger* ledgers
+    cdef PatternSums* tables
     cdef readonly intp background_size  # in doubles
 
     def __init__(self, tree, plan, intp n_features):
         Walk.__init__(self, tree, plan, n_features)
         cdef intp i, width
-        self.ledgers = <Ledger*>self.take(self.n_boxes * sizeof(Ledger))
+        self.tables = <PatternSums*>self.take(self.n_boxes * sizeof(PatternSums))
         for i in range(self.n_boxes):
             width = 1 + self.n_words + self.boxes[i].n_parts
-            self.ledgers[i] = Ledger(self.zeros(width), 0, width, 0)
+            self.tables[i] = PatternSums(self.zeros(width), 0, width, 0)
 
     def add_background(self, Cells cells, rows, groups, double weight):
         """`rows` lists the rows by group, and `groups` numbers the groups in that order."""
         cdef const int32_t* order = ints_of(rows)
         cdef const int32_t* group = ints_of(groups)
         cdef Workspace space = Workspace()
-        cdef Desk desk
+        cdef Memory mem
         cdef intp first = 0, end, i, n_runs, n = cells.n_rows
         cdef int32_t* runs = space.ints(self.n_memos)
         self.planes.prepare_for(cells)
-        self._lay_desk(&desk, space.zeros(self._lay_desk(&desk, NULL, 0)), 0)
+        self._lay_out(&mem, space.zeros(self._lay_out(&mem, NULL, 0)), 0)
         with nogil:
             while first < n:
-                end, n_runs = end_of_group(group, first, n), 0
-                self._count_group(&desk, cells, order[first], weight * (end - first))
+                end = end_of_group(group, first, n)
+                n_runs = 0
+                self._count_group(&mem, cells, order[first], weight * (end - first))
                 for i in range(first, end):
                     fetch(cells.data, self.n_features, order[min(i + ROWS_AHEAD, n - 1)])
-                    n_runs += self._sum_row(&desk, cells.data + order[i] * cells.n_columns,
+                    n_runs += self._sum_row(&mem, cells.data + order[i] * cells.n_columns,
                                             end if end - first > 1 else 0, weight, runs + n_runs)
                 for i in range(n_runs):
-                    self._sum_memo(&desk, self.runs + runs[i], weight)
+                    self._sum_memo(&mem, self.runs + runs[i], weight)
                 note_work(50.0 * self.n_boxes + 10.0 * (end - first) * self.n_features)
                 first = end
 
-    cdef int _count_group(self, Desk* desk, Cells cells, int32_t row,
+    cdef int _count_group(self, Memory* mem, Cells cells, int32_t row,
                           double weight) except -1 nogil:
-        cdef Ledger* ledger
+        cdef PatternSums* table
         cdef const uint64_t* pattern
         cdef double* record
         cdef intp i, at, length
-        desk.queue[0], desk.n_queued = 0, 1
+        mem.queue[0], mem.n_queued = 0, 1
         for i in range(self.n_boxes):
-            at = desk.queue[i]
-            ledger, length = self.ledgers + at, self.boxes[at].length
-            pattern = desk.patterns + at * self.n_words
-            if ledger.bits < length and 4 * (ledger.n_records + 1) > 3 * (<intp>1 << ledger.bits):
-                self._enlarge(ledger, length)
-            record = find(ledger, pattern, self.n_words, length)
+            at = mem.queue[i]
+            table = self.tables + at
+            length = self.boxes[at].length
+            pattern = mem.patterns + at * self.n_words
+            if table.bits < length and 4 * (table.n_records + 1) > 3 * (<intp>1 << table.bits):
+                self._enlarge(table, length)
+            record = find(table, pattern, self.n_words, length)
             if not record[0]:
                 memcpy(record + 1, pattern, self.n_words * sizeof(uint64_t))
-                ledger.n_records += 1
+                table.n_records += 1
             record[0] += weight
-            desk.records[at] = record + 1 + self.n_words
-            self._queue_children(desk, cells, row, at)
+            mem.records[at] = record + 1 + self.n_words
+            self._queue_children(mem, cells, row, at)
         return 0
 
-    cdef int _enlarge(self, Ledger* ledger, intp length) except -1 nogil:
-        cdef Ledger old = ledger[0]
+    cdef int _enlarge(self, PatternSums* table, intp length) except -1 nogil:
+        cdef PatternSums old = table[0]
         cdef const double* record
         cdef intp i
-        ledger.bits = min(old.bits + 2, length)
-        ledger.records = self.zeros(old.width << ledger.bits)
-        self.background_size += old.width << ledger.bits
+        table.bits = min(old.bits + 2, length)
+        table.records = self.zeros(old.width << table.bits)
+        self.background_size += old.width << table.bits
         for i in range(<intp>1 << old.bits):
             record = old.records + i * old.width
             if record[0]:
-                memcpy(find(ledger, <const uint64_t*>(record + 1), self.n_words, length), record,
+                memcpy(find(table, <const uint64_t*>(record + 1), self.n_words, length), record,
                        old.width * sizeof(double))
         return 0
 
-    cdef intp _sum_row(self, Desk* desk, const double* row, intp group, double weight,
+    cdef intp _sum_row(self, Memory* mem, const double* row, intp group, double weight,
                        int32_t* opened) noexcept nogil:
         """Lists the runs whose memos it opens, and returns their number."""
         cdef intp v, r, i, n_opened = 0
         cdef const Run* run
         cdef Memo* memo
         cdef Value value
-        for v in range(self.basis.read(row, desk.values)):
-            value = desk.values[v]
+        for v in range(self.basis.read(row, mem.values)):
+            value = mem.values[v]
             for r in range(self.first_run[value.basis], self.first_run[value.basis + 1]):
                 run = self.runs + r
                 if group and run.memo >= 0:
-                    memo = desk.memos + run.memo
+                    memo = mem.memos + run.memo
                     if memo.group != group:
-                        self._open_memo(desk, run, group)
-                        opened[n_opened], n_opened = r, n_opened + 1
+                        self._open_memo(mem, run, group)
+                        opened[n_opened] = r
+                        n_opened += 1
                     if memo.low <= value.value <= memo.high:
                         memo.total += value.value
                         continue
                 for i in range(run.first, run.end):
-                    desk.records[self.summands[i].box][self.summands[i].part] += (
+                    mem.records[self.summands[i].box][self.summands[i].part] += (
                         weight * amount_of(self.factors + i, value.value)
                     )
         return n_opened
 
-    cdef void _sum_memo(self, Desk* desk, const Run* run, double weight) noexcept nogil:
-        cdef double total = weight * desk.memos[run.memo].total
+    cdef void _sum_memo(self, Memory* mem, const Run* run, double weight) noexcept nogil:
+        cdef double total = weight * mem.memos[run.memo].total
         cdef intp i
         for i in range(run.first, run.end):
-            desk.records[self.summands[i].box][self.summands[i].part] += (
+            mem.records[self.summands[i].box][self.summands[i].part] += (
                 total * self.factors[i].coef
             )
 
     def close_background(self):
-        """Moves each ledger's records to its front."""
-        cdef const Ledger* ledger
+        """Moves each table's records to its front."""
+        cdef const PatternSums* table
         cdef double* front
         cdef intp at, i
         for at in range(self.n_boxes):
-            ledger, front = self.ledgers + at, self.ledgers[at].records
-            for i in range(<intp>1 << ledger.bits):
-                if ledger.records[i * ledger.width]:
-                    memmove(front, ledger.records + i * ledger.width, ledger.width * sizeof(double))
-                    front += ledger.width
+            table = self.tables + at
+            front = self.tables[at].records
+            for i in range(<intp>1 << table.bits):
+                if table.records[i * table.width]:
+                    memmove(front, table.records + i * table.width, table.width * sizeof(double))
+                    front += table.width
 
 
-cdef inline double* find(const Ledger* ledger, const uint64_t* pattern, intp n_words,
+cdef inline double* find(const PatternSums* table, const uint64_t* pattern, intp n_words,
                          intp length) noexcept nogil:
     """The pattern's record, or an empty one for it."""
-    cdef intp place = place_of(pattern, n_words, length, ledger.bits)
-    cdef double* record = ledger.records + place * ledger.width
+    cdef intp place = place_of(pattern, n_words, length, table.bits)
+    cdef double* record = table.records + place * table.width
     while record[0] and not holds(record, pattern, n_words):
-        place = (place + 1) & ((<intp>1 << ledger.bits) - 1)
-        record = ledger.records + place * ledger.width
+        place = (place + 1) & ((<intp>1 << table.bits) - 1)
+        record = table.records + place * table.width
     return record
 
 
@@ -494,7 +516,7 @@ cdef enum:
 
 
 # A thread's records of weights for a box. A new one may take the place of an old one.
-cdef struct Shelf:
+cdef struct WeightCache:
     int64_t start, bits, width
 
 
@@ -503,8 +525,8 @@ cdef struct Job:
     void* cells
     const int32_t* order
     const int32_t* group
-    const Shelf* shelves
-    intp shelf_room
+    const WeightCache* caches
+    intp cache_size
     double* out
 
 
@@ -518,60 +540,62 @@ cdef class Game(Background):
         cdef Workspace space = Workspace()
         table = self.plan.weight_shelves(n_groups)
         cdef Job job = Job(<void*>self, <void*>cells, ints_of(order), ints_of(group),
-                           <const Shelf*>longs_of(table), table[self.n_boxes, 0],
+                           <const WeightCache*>longs_of(table), table[self.n_boxes, 0],
                            <double*>doubles_of(out))
         cdef double work = 10.0 * cells.n_rows * self.n_features * self.n_outputs
         cdef Sweep sweep
-        cdef Desk desk
+        cdef Memory mem
         work += 50.0 * n_groups * (self.n_boxes + len(self.plan.factors))
         self.planes.prepare_for(cells)
         plan_sweep(&sweep, space, cells.n_rows, work, 0,
-                   self._lay_desk(&desk, NULL, job.shelf_room))
+                   self._lay_out(&mem, NULL, job.cache_size))
         with nogil:
             fill(sweep.scratch, sweep.n_scratch * sweep.n_seats, 0)
             run_sweep(&sweep, explain_block, &job)
 
-    cdef void _explain(self, const Job* job, intp first, intp stop, double* memory) noexcept nogil:
+    cdef void _explain(self, const Job* job, intp first, intp stop, double* buffer) noexcept nogil:
         cdef intp i, end, ahead, size = self.n_features * self.n_outputs
         cdef const double* data = (<Cells>job.cells).data
-        cdef Desk desk
-        self._lay_desk(&desk, memory, job.shelf_room)
+        cdef Memory mem
+        self._lay_out(&mem, buffer, job.cache_size)
         while first < stop:
             end = end_of_group(job.group, first, stop)
-            self._start_group(&desk, job, job.order[first])
+            self._start_group(&mem, job, job.order[first])
             for i in range(first, end):
                 ahead = job.order[min(i + ROWS_AHEAD, stop - 1)]
                 fetch(data, self.n_features, ahead)
                 fetch(job.out, size, ahead)
-                self._explain_row(&desk, data + job.order[i] * self.n_features,
+                self._explain_row(&mem, data + job.order[i] * self.n_features,
                                   end if end - first > 1 else 0, job.out + job.order[i] * size)
-            for i in range(desk.n_queued):
-                desk.records[desk.queue[i]] = NULL
+            for i in range(mem.n_queued):
+                mem.records[mem.queue[i]] = NULL
             first = end
 
-    cdef void _start_group(self, Desk* desk, const Job* job, int32_t row) noexcept nogil:
+    cdef void _start_group(self, Memory* mem, const Job* job, int32_t row) noexcept nogil:
         """Finds each box's weights, and adds up what does not depend on the row's own values."""
         cdef intp at, place, i = 0
-        cdef const Shelf* shelf
+        cdef const WeightCache* cache
         cdef const uint64_t* pattern
         cdef double* record
-        fill(desk.fixed, self.n_features * self.n_outputs, 0)
-        fill(desk.by_split, self.n_outputs * (self.n_splits + 1), 0)
-        desk.queue[0], desk.n_queued = 0, 1
-        while i < desk.n_queued:
-            at, i = desk.queue[i], i + 1
-            shelf, pattern = job.shelves + at, desk.patterns + at * self.n_words
-            place = place_of(pattern, self.n_words, self.boxes[at].length, shelf.bits)
-            record = desk.shelves + shelf.start + place * shelf.width
+        fill(mem.fixed, self.n_features * self.n_outputs, 0)
+        fill(mem.by_split, self.n_outputs * (self.n_splits + 1), 0)
+        mem.queue[0], mem.n_queued = 0, 1
+        while i < mem.n_queued:
+            at = mem.queue[i]
+            i += 1
+            cache = job.caches + at
+            pattern = mem.patterns + at * self.n_words
+            place = place_of(pattern, self.n_words, self.boxes[at].length, cache.bits)
+            record = mem.caches + cache.start + place * cache.width
             if record[0] == EMPTY or not holds(record, pattern, self.n_words):
-                fill(record + 1 + self.n_words, shelf.width - 1 - self.n_words, 0)
+                fill(record + 1 + self.n_words, cache.width - 1 - self.n_words, 0)
                 memcpy(record + 1, pattern, self.n_words * sizeof(uint64_t))
-                record[0] = self._weigh(desk, at, pattern, record + 1 + self.n_words)
+                record[0] = self._weigh(mem, at, pattern, record + 1 + self.n_words)
             if record[0] == IN_REACH:
-                self._add_fixed(desk, at, record + 1 + self.n_words)
-                self._queue_children(desk, <Cells>job.cells, row, at)
+                self._add_fixed(mem, at, record + 1 + self.n_words)
+                self._queue_children(mem, <Cells>job.cells, row, at)
 
-    cdef inline void _add_fixed(self, Desk* desk, intp at, double* record) noexcept nogil:
+    cdef inline void _add_fixed(self, Memory* mem, intp at, double* record) noexcept nogil:
         cdef const Box* box = self.boxes + at
         cdef const Part* parts = self.parts + box.first_part
         cdef intp i, k
@@ -579,13 +603,13 @@ cdef class Game(Background):
             return
         for k in range(self.n_outputs):
             for i in range(box.length):
-                desk.by_split[k * (self.n_splits + 1) + box.path[i]] += record[i]
+                mem.by_split[k * (self.n_splits + 1) + box.path[i]] += record[i]
             record += box.length
         for i in range(box.n_parts):
-            desk.fixed[parts[i].feature * self.n_outputs + parts[i].output] += record[i]
-        desk.records[at] = record + box.n_parts
+            mem.fixed[parts[i].feature * self.n_outputs + parts[i].output] += record[i]
+        mem.records[at] = record + box.n_parts
 
-    cdef int _weigh(self, Desk* desk, intp at, const uint64_t* pattern,
+    cdef int _weigh(self, Memory* mem, intp at, const uint64_t* pattern,
                     double* record) noexcept nogil:
         """Fills a record, and returns its state.
 
@@ -595,40 +619,43 @@ cdef class Game(Background):
         feature of the path, and then one for the part's own.
         """
         cdef const Box* box = self.boxes + at
-        cdef const Ledger* ledger = self.ledgers + at
+        cdef const PatternSums* table = self.tables + at
         cdef const double* rows
         cdef double* lines = record + self.n_outputs * box.length + box.n_parts
         cdef int state = OUT_OF_REACH
         cdef intp i
-        for i in range(ledger.n_records):
-            rows = ledger.records + i * ledger.width
+        for i in range(table.n_records):
+            rows = table.records + i * table.width
             if overlap(pattern, <const uint64_t*>(rows + 1), self.n_words):
                 continue
             state = IN_REACH
             if not (box.is_end or box.n_parts):
                 break
-            self._share(desk, box.length, pattern, <const uint64_t*>(rows + 1))
-            self._weigh_background(desk, at, pattern, rows, record)
+            self._pair_values(mem, box.length, pattern, <const uint64_t*>(rows + 1))
+            self._weigh_background(mem, at, pattern, rows, record)
             if box.n_parts:
-                weigh_own(desk, box.length, pattern, rows, lines)
+                weigh_own(mem, box.length, pattern, rows, lines)
         return state
 
-    cdef inline void _share(self, Desk* desk, intp length, const uint64_t* own,
+    cdef inline void _pair_values(self, Memory* mem, intp length, const uint64_t* own,
                             const uint64_t* other) noexcept nogil:
         """The Shapley values of being in a box, for a row and a background row."""
         cdef intp i, n = self.n_shares, n_in = 0, n_out = 0
         cdef double gain, loss, joined_gain, joined_loss
         for i in range(length):
-            n_in, n_out = n_in + marks(other, i), n_out + marks(own, i)
-        gain, loss = self.shares[n_in * n + n_out], self.shares[n_out * n + n_in]
+            n_in = n_in + marks(other, i)
+            n_out = n_out + marks(own, i)
+        gain = self.shares[n_in * n + n_out]
+        loss = self.shares[n_out * n + n_in]
         joined_gain = self.shares[(n_in + 1) * n + n_out]
         joined_loss = self.shares[n_out * n + n_in + 1]
         for i in range(length):
-            desk.alone[i] = marks(other, i) * gain - marks(own, i) * loss
-            desk.joined[i] = marks(other, i) * joined_gain - marks(own, i) * joined_loss
-        desk.alone[length], desk.joined[length] = 0, joined_gain
+            mem.alone[i] = marks(other, i) * gain - marks(own, i) * loss
+            mem.joined[i] = marks(other, i) * joined_gain - marks(own, i) * joined_loss
+        mem.alone[length] = 0
+        mem.joined[length] = joined_gain
 
-    cdef inline void _weigh_background(self, Desk* desk, intp at, const uint64_t* pattern,
+    cdef inline void _weigh_background(self, Memory* mem, intp at, const uint64_t* pattern,
                                        const double* rows, double* record) noexcept nogil:
         """A part is the background's if the row fails on its feature, and the row's if the
         background does. If neither does, it is the background's until its feature joins."""
@@ -637,54 +664,56 @@ cdef class Game(Background):
         cdef const double* sums = rows + 1 + self.n_words
         cdef intp i, k, length = box.length, n_out = self.n_outputs
         for k in range(n_out):
-            desk.gains[2 * k], desk.gains[2 * k + 1] = rows[0] * self.constant[at * n_out + k], 0
+            mem.gains[2 * k] = rows[0] * self.constant[at * n_out + k]
+            mem.gains[2 * k + 1] = 0
         for i in range(box.n_parts):
             if not marks(<const uint64_t*>(rows + 1), parts[i].place):
-                desk.gains[2 * parts[i].output] += sums[i]
+                mem.gains[2 * parts[i].output] += sums[i]
                 if not marks(pattern, parts[i].place):
-                    desk.gains[2 * parts[i].output + 1] -= sums[i]
-                    record[n_out * length + i] -= desk.joined[length] * sums[i]
+                    mem.gains[2 * parts[i].output + 1] -= sums[i]
+                    record[n_out * length + i] -= mem.joined[length] * sums[i]
         for k in range(n_out):
-            add_times(record + k * length, desk.alone, length, desk.gains[2 * k])
-            add_times(record + k * length, desk.joined, length, desk.gains[2 * k + 1])
+            add_times(record + k * length, mem.alone, length, mem.gains[2 * k])
+            add_times(record + k * length, mem.joined, length, mem.gains[2 * k + 1])
 
-    cdef inline void _explain_row(self, Desk* desk, const double* row, intp group,
+    cdef inline void _explain_row(self, Memory* mem, const double* row, intp group,
                                   double* out) noexcept nogil:
         """`group` tells this row's group from all others, and is 0 for a row that is alone."""
         cdef intp i, r, k, width = self.n_splits + 1, n_out = self.n_outputs
-        cdef double* by_split = desk.by_split + n_out * width
+        cdef double* by_split = mem.by_split + n_out * width
         cdef double* line
         cdef const Run* run
         cdef Value value
-        memcpy(by_split, desk.by_split, n_out * width * sizeof(double))
-        for i in range(self.basis.read(row, desk.values)):
-            value = desk.values[i]
+        memcpy(by_split, mem.by_split, n_out * width * sizeof(double))
+        for i in range(self.basis.read(row, mem.values)):
+            value = mem.values[i]
             for r in range(self.first_run[value.basis], self.first_run[value.basis + 1]):
                 run = self.runs + r
-                line, k = by_split + run.output * width, run.feature * n_out + run.output
+                line = by_split + run.output * width
+                k = run.feature * n_out + run.output
                 if group and run.memo >= 0:
-                    out[k] += self._add_by_memo(desk, run, value.value, line, group)
+                    out[k] += self._add_by_memo(mem, run, value.value, line, group)
                 else:
-                    out[k] += self._add_run(desk, run, value.value, line, True)
-        add_times(out, desk.fixed, self.n_features * n_out, 1)
+                    out[k] += self._add_run(mem, run, value.value, line, True)
+        add_times(out, mem.fixed, self.n_features * n_out, 1)
         for i in range(width - 1):
             for k in range(n_out):
                 out[self.split_features[i] * n_out + k] += by_split[k * width + i]
 
-    cdef inline double _add_by_memo(self, Desk* desk, const Run* run, double value,
+    cdef inline double _add_by_memo(self, Memory* mem, const Run* run, double value,
                                     double* by_split, intp group) noexcept nogil:
-        cdef Memo* memo = desk.memos + run.memo
-        cdef double* line = desk.memo_lines + run.memo * self.n_splits
+        cdef Memo* memo = mem.memos + run.memo
+        cdef double* line = mem.memo_lines + run.memo * self.n_splits
         if memo.group != group:
-            self._open_memo(desk, run, group)
+            self._open_memo(mem, run, group)
             fill(line, self.n_splits, 0)
-            memo.total = self._add_run(desk, run, 1, line, False)
+            memo.total = self._add_run(mem, run, 1, line, False)
         if not memo.low <= value <= memo.high:
-            return self._add_run(desk, run, value, by_split, True)
+            return self._add_run(mem, run, value, by_split, True)
         add_times(by_split, line, self.n_splits, value)
         return value * memo.total
 
-    cdef inline double _add_run(self, Desk* desk, const Run* run, double value, double* by_split,
+    cdef inline double _add_run(self, Memory* mem, const Run* run, double value, double* by_split,
                                 bint clips) noexcept nogil:
         """Returns what goes to the run's own feature."""
         cdef const Box* box
@@ -692,9 +721,9 @@ cdef class Game(Background):
         cdef double amount, own = 0
         cdef intp i, j
         for i in range(run.first, run.end):
-            if self._counts(desk, self.summands + i):
+            if self._counts(mem, self.summands + i):
                 box = self.boxes + self.summands[i].box
-                line = desk.records[self.summands[i].box]
+                line = mem.records[self.summands[i].box]
                 line += self.summands[i].place * (box.length + 1)
                 amount = amount_of(self.factors + i, value) if clips else self.factors[i].coef
                 for j in range(box.length):
@@ -708,14 +737,14 @@ cdef void explain_block(void* context, intp first, intp end, double* sums,
     (<Game>(<Job*>context).game)._explain(<Job*>context, first, end, scratch)
 
 
-cdef inline void weigh_own(const Desk* desk, intp length, const uint64_t* pattern,
+cdef inline void weigh_own(const Memory* mem, intp length, const uint64_t* pattern,
                            const double* rows, double* lines) noexcept nogil:
     """A part on a feature that the row fails is never the row's inside the box."""
     cdef intp place
     for place in range(length + 1):
         if not marks(pattern, place):
             add_times(lines + place * (length + 1),
-                      desk.alone if marks(<const uint64_t*>(rows + 1), place) else desk.joined,
+                      mem.alone if marks(<const uint64_t*>(rows + 1), place) else mem.joined,
                       length + 1, rows[0])
 
 

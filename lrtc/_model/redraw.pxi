@@ -31,11 +31,17 @@ cdef class Parts(Workspace):
         special = np.full(len(terms), np.nan)
         special[terms.level == SPECIAL] = terms.special
         self.keep((equations, order, first, special))
-        self.order, self.first, self.level = ints_of(order), ints_of(first), ints_of(terms.level)
-        self.fill, self.special = doubles_of(terms.fill), doubles_of(special)
-        self.coef, self.centre = doubles_of(equations.coef), doubles_of(equations.centre)
-        self.low, self.high = doubles_of(equations.low), doubles_of(equations.high)
-        self.n_terms, self.n_slopes = len(terms), terms.n_slopes
+        self.order = ints_of(order)
+        self.first = ints_of(first)
+        self.level = ints_of(terms.level)
+        self.fill = doubles_of(terms.fill)
+        self.special = doubles_of(special)
+        self.coef = doubles_of(equations.coef)
+        self.centre = doubles_of(equations.centre)
+        self.low = doubles_of(equations.low)
+        self.high = doubles_of(equations.high)
+        self.n_terms = len(terms)
+        self.n_slopes = terms.n_slopes
         self.n_outputs = equations.coef.shape[1]
 
     cdef double part(self, intp equation, intp feature, double x, intp output) noexcept nogil:
@@ -50,7 +56,8 @@ cdef class Parts(Workspace):
         for i in reversed(range(start, stop)):
             t = self.order[i]
             if self.level[t] == SLOPE:
-                value, bound = self.fill[t] if is_filled else x, equation * self.n_slopes + t
+                value = self.fill[t] if is_filled else x
+                bound = equation * self.n_slopes + t
                 if value == value:
                     value = min(max(value, self.low[bound]), self.high[bound])
                     total += coef[t] * (value - centre[t])
@@ -136,12 +143,15 @@ cdef class Redraw(Workspace):
         cdef intp n_features = len(distributions.start) - 1
         self.keep((tree, distributions))
         self.start = ints_of(distributions.start)
-        self.value, self.share = doubles_of(distributions.value), doubles_of(distributions.share)
-        self.leaves, self.planes = Parts(tree.leaves, n_features), Parts(tree.planes, n_features)
+        self.value = doubles_of(distributions.value)
+        self.share = doubles_of(distributions.share)
+        self.leaves = Parts(tree.leaves, n_features)
+        self.planes = Parts(tree.planes, n_features)
         # Without the class offset, which no feature moves.
         self.leaf_scorer = scorer_of(tree.leaves, tree.leaves.intercept)
         self.plane_scorer = scorer_of(tree.planes, tree.planes.intercept)
-        self.n_leaves, self.n_planes = len(tree.leaves.intercept), len(tree.planes.intercept)
+        self.n_leaves = len(tree.leaves.intercept)
+        self.n_planes = len(tree.planes.intercept)
         self.leaf_memos = <Memo*>self.take((self.n_leaves + self.n_planes) * sizeof(Memo))
         self.plane_memos = self.leaf_memos + self.n_leaves
         self.mean_parts = self._unknowns(tree.leaves.coef.size)
@@ -196,7 +206,9 @@ cdef class Redraw(Workspace):
             self.tested[i] = -1
         with nogil:
             for i in range(cells.n_rows):
-                self.row, self.plus, self.minus = i, added[i], subtracted[i]
+                self.row = i
+                self.plus = added[i]
+                self.minus = subtracted[i]
                 self._explain_row(out + i * cells.n_columns)
                 note_work(1000.0 * cells.n_columns)
         return result
@@ -216,35 +228,37 @@ cdef class Redraw(Workspace):
             at = self.nodes[at].first_child + branch
         self.own = self._leaf_memo(self.nodes[at].equation).score
         for j in range(self.cells.n_columns):
-            self.feature, self.x, self.size = j, self.cells.at(self.row, j), fabs(self.own)
+            self.feature = j
+            self.x = self.cells.at(self.row, j)
+            self.size = fabs(self.own)
             if self.tested[j] == self.row or met_plane and self.planes.reads(j):
-                effect = self._drop(0, 1)
+                effect = self._effect(0, 1)
             else:
-                effect = self._drop_at_end(at, 1)
+                effect = self._effect_at_end(at, 1)
             out[j] = effect if fabs(effect) > ROUNDING * self.size else 0
 
-    cdef double _drop(self, intp at, double share) noexcept nogil:
+    cdef double _effect(self, intp at, double share) noexcept nogil:
         """The score that is lost on the draws that reach a node, which are this share of all."""
         cdef Node* node = self.nodes + at
         cdef intp child, branch
         cdef double total = 0
         if node.feature == LEAF:
-            return self._drop_at_end(at, share)
+            return self._effect_at_end(at, share)
         if node.feature == self.feature:
             if node.stopping != node.stopping:
-                self._share_out(at)
+                self._find_shares(at)
             for child in range(node.first_child, node.first_child + node.n_children):
                 if self.nodes[child].share:
-                    total += self._drop(child, self.nodes[child].share)
-            return total + (self._drop_at_end(at, node.stopping) if node.stopping else 0)
+                    total += self._effect(child, self.nodes[child].share)
+            return total + (self._effect_at_end(at, node.stopping) if node.stopping else 0)
         branch = self._own_branch(at)
         if node.feature == PLANE and self._can_cross(node, branch):
-            return self._drop_one_by_one(at)
+            return self._effect_by_draw(at)
         if branch == STOP:
-            return self._drop_at_end(at, share)
-        return self._drop(node.first_child + branch, share)
+            return self._effect_at_end(at, share)
+        return self._effect(node.first_child + branch, share)
 
-    cdef double _drop_at_end(self, intp at, double share) noexcept nogil:
+    cdef double _effect_at_end(self, intp at, double share) noexcept nogil:
         cdef intp equation = self.nodes[at].equation
         cdef double rest = self._leaf_rest(equation), mean = 0
         if self.leaves.reads(self.feature):
@@ -252,7 +266,7 @@ cdef class Redraw(Workspace):
         self.size = max(self.size, fabs(mean))
         return share * (self.own - rest) - mean
 
-    cdef double _drop_one_by_one(self, intp top) noexcept nogil:
+    cdef double _effect_by_draw(self, intp top) noexcept nogil:
         cdef double total = 0
         cdef intp i, equation
         for i in range(self.start[self.feature], self.start[self.feature + 1]):
@@ -309,7 +323,7 @@ cdef class Redraw(Workspace):
             at = self.nodes[at].parent
         return True
 
-    cdef void _share_out(self, intp at) noexcept nogil:
+    cdef void _find_shares(self, intp at) noexcept nogil:
         cdef Node* node = self.nodes + at
         cdef intp i, branch
         node.stopping = 0
@@ -370,7 +384,8 @@ cdef class Redraw(Workspace):
     cdef inline double _leaf_rest(self, intp equation) noexcept nogil:
         cdef Memo* memo = self._leaf_memo(equation)
         if memo.feature != self.feature:
-            memo.feature, memo.rest = self.feature, memo.score - self._leaf_part(equation, self.x)
+            memo.feature = self.feature
+            memo.rest = memo.score - self._leaf_part(equation, self.x)
         return memo.rest
 
     cdef inline double _plane_rest(self, intp plane) noexcept nogil:

@@ -1,3 +1,5 @@
+# What other compiled modules use to route and score rows. scorer.pyx describes the classes.
+
 cimport cython
 from libc.math cimport NAN
 from libc.stdint cimport int32_t
@@ -9,6 +11,12 @@ from lrtc._simd.table cimport intp
 
 cdef inline int32_t branch_of(double x, double threshold, const int32_t* level_branch,
                               int32_t fallback) noexcept nogil:
+    """Return the branch of a split that the value x takes.
+
+    A split on levels looks x up in `level_branch`. If that is NULL, the branch is 1 above the
+    threshold, and else 0. A missing number or unseen level takes `fallback`, which is -1 if the row
+    stops at the node.
+    """
     if level_branch:
         return level_branch[<intp>x] if x >= 0 else fallback
     return fallback if x != x else x > threshold
@@ -27,7 +35,7 @@ cdef class Codes(Workspace):
         return self.start[feature + 1] - self.start[feature] if self.count else 0
 
     cdef inline intp term_of(self, intp feature, double x) noexcept nogil:
-        """The term that indicates this value, or -1."""
+        """Return the term that indicates x as a special value of the feature, or -1."""
         cdef intp i
         if self.count:
             for i in range(self.start[feature], self.start[feature + 1]):
@@ -36,7 +44,7 @@ cdef class Codes(Workspace):
         return -1
 
     cdef inline double ordinary(self, intp feature, double x) noexcept nogil:
-        """To a slope, a special value is a missing one."""
+        """Return x, or NaN for a special value, which a slope treats as missing."""
         return x if self.term_of(feature, x) < 0 else NAN
 
 
@@ -51,9 +59,9 @@ cdef class Layout(Workspace):
     cdef Codes codes
     cdef const int32_t* feature
     cdef const double* fill
-    cdef int32_t* first_level
-    cdef int32_t* first_slope
-    cdef int32_t* missing_term
+    cdef int32_t* first_level  # each categorical feature's first term, and then `n_terms`
+    cdef int32_t* first_slope  # by feature; -1 if it has none
+    cdef int32_t* missing_term  # by feature; -1 if it has none
 
 
 @cython.final
@@ -89,7 +97,7 @@ cdef class Scorer(Workspace):
                          double* out) noexcept nogil
 
     cdef inline double deviation(self, intp equation, intp slope, double x) noexcept nogil:
-        """A slope's value minus its centre."""
+        """Return a slope's filled and clipped value minus its centre, or 0 if it has no value."""
         cdef intp bound = equation * self.layout.n_slopes + slope
         x = self.layout.codes.ordinary(self.layout.feature[slope], x)
         x = self.layout.fill[slope] if x != x else x
@@ -99,7 +107,7 @@ cdef class Scorer(Workspace):
         return x - self.centre[equation * self.layout.n_terms + slope]
 
     cdef inline double flag(self, intp equation, intp term, double x) noexcept nogil:
-        """The same for an indicator of a missing number or of a special value."""
+        """Return the indicator of a missing number or special value, minus its centre."""
         cdef double centre = self.centre[equation * self.layout.n_terms + term]
         if term < self.layout.n_slopes + self.layout.n_missing:
             return (x != x) - centre
@@ -107,12 +115,14 @@ cdef class Scorer(Workspace):
 
     cdef inline void add_special(self, intp equation, intp feature, double x, double sign,
                                  double* out) noexcept nogil:
+        """If x is a special value, add `sign` times its coefficients to `out[output]`."""
         cdef intp term = self.layout.codes.term_of(feature, x)
         if term >= 0:
             self.add_term(equation, term, sign, out)
 
     cdef inline void add_term(self, intp equation, intp term, double value,
                               double* out) noexcept nogil:
+        """Add `value` times a term's coefficients to `out[output]`."""
         cdef intp k, n_terms = self.layout.n_terms
         for k in range(self.n_outputs):
             out[k] += value * self.coef[(equation * self.n_outputs + k) * n_terms + term]

@@ -36,7 +36,8 @@ cdef class Codes(Workspace):
         cdef const int32_t* level = ints_of(terms.level)
         cdef intp j, i = 0, n_features = terms.feature.max() + 1
         self.keep(terms.special)
-        self.value, self.start = doubles_of(terms.special), self.ints(n_features + 1)
+        self.value = doubles_of(terms.special)
+        self.start = self.ints(n_features + 1)
         while level[self.first_term] != SPECIAL:
             self.first_term += 1
         for j in range(n_features + 1):
@@ -60,8 +61,10 @@ cdef class Layout(Workspace):
         cdef const int32_t* level = ints_of(terms.level)
         cdef intp j
         self.keep(terms)
-        self.feature, self.fill = ints_of(terms.feature), doubles_of(terms.fill)
-        self.n_terms, self.n_slopes = len(terms), terms.n_slopes
+        self.feature = ints_of(terms.feature)
+        self.fill = doubles_of(terms.fill)
+        self.n_terms = len(terms)
+        self.n_slopes = terms.n_slopes
         self.first_level = self.ints(self.n_terms - self.n_slopes + 1)
         self.codes = Codes(terms)
         for j in range(self.n_terms):
@@ -95,8 +98,11 @@ cdef class Scorer(Workspace):
         self.keep((intercept, coef, centre, low, high))
         self.n_equations = len(intercept) if intercept.ndim == 2 else 1
         self.n_outputs = intercept.shape[intercept.ndim - 1]
-        self.intercept, self.coef = doubles_of(intercept), doubles_of(coef)
-        self.centre, self.low, self.high = doubles_of(centre), doubles_of(low), doubles_of(high)
+        self.intercept = doubles_of(intercept)
+        self.coef = doubles_of(coef)
+        self.centre = doubles_of(centre)
+        self.low = doubles_of(low)
+        self.high = doubles_of(high)
 
     cdef int prepare_for(self, Cells cells) except -1:
         """Comes before any scoring. It keeps the GIL, so threads may share a scorer."""
@@ -108,7 +114,8 @@ cdef class Scorer(Workspace):
         cdef Packed* packed = &self.packed
         cdef intp m, i, n_out = self.n_outputs
         cdef double* own
-        packed.n_outputs, packed.stride = n_out, round_up(n_out, simd.width) if n_out > 1 else 1
+        packed.n_outputs = n_out
+        packed.stride = round_up(n_out, simd.width) if n_out > 1 else 1
         cdef const int32_t* term = self._choose_inputs(n_features)
         cdef const int32_t* column = self._choose_categorical()
         self._list_codes(term, packed.first_input[n_features])
@@ -146,11 +153,13 @@ cdef class Scorer(Workspace):
         cdef int32_t* first = <int32_t*>self.zeros(n_features // 2 + 1)
         for j in range(n_candidates):
             if not self.layout.has_ramps or self._uses(j, j + 1):
-                used[n], n = j, n + 1
+                used[n] = j
+                n += 1
                 first[feature[j]] += 1
         for j in range(n_features):
             first[j + 1] += first[j]
-        packed.first_input, packed.n_inputs = first, round_up(n, simd.width)
+        packed.first_input = first
+        packed.n_inputs = round_up(n, simd.width)
         packed.feature = <int32_t*>self.zeros(packed.n_inputs // 2 + 1)
         for j in reversed(range(n)):
             first[feature[used[j]]] -= 1
@@ -188,12 +197,15 @@ cdef class Scorer(Workspace):
         cdef const int32_t* first = self.layout.first_level
         cdef intp c, n = 0, most = self.layout.n_categorical, n_vectors = packed.n_inputs + 1
         cdef int32_t* column = self.ints(3 * most)
-        packed.categorical, packed.first_level = column + most, column + 2 * most
+        packed.categorical = column + most
+        packed.first_level = column + 2 * most
         for c in range(most):
             if self._uses(first[c], first[c + 1]):
-                column[n], packed.categorical[n] = c, self.layout.feature[first[c]]
+                column[n] = c
+                packed.categorical[n] = self.layout.feature[first[c]]
                 packed.first_level[n] = n_vectors + 1
-                n, n_vectors = n + 1, n_vectors + 1 + first[c + 1] - first[c]
+                n += 1
+                n_vectors = n_vectors + 1 + first[c + 1] - first[c]
         packed.n_categorical = n
         packed.size = round_up(COEFS * packed.n_inputs + n_vectors * packed.stride, simd.width)
         return column
@@ -210,7 +222,8 @@ cdef class Scorer(Workspace):
             own[HIGHS * n] = self.high[equation * n_slopes + term]
             own[IF_MISSING * n] = own[IF_CODE * n] = self.deviation(equation, term, NAN)
         else:
-            own[IF_MISSING * n], own[IF_CODE * n] = self.flag(equation, term, NAN), 1 - centre
+            own[IF_MISSING * n] = self.flag(equation, term, NAN)
+            own[IF_CODE * n] = 1 - centre
 
     cdef void _pack_levels(self, intp equation, intp column, double* vectors) noexcept:
         """Each level's effect less the mean effect, so that a row reads only its own level."""
@@ -220,7 +233,8 @@ cdef class Scorer(Workspace):
         cdef const double* coef
         cdef double mean
         for k in range(self.n_outputs):
-            coef, mean = self.coef + (equation * self.n_outputs + k) * n_terms + first, 0
+            coef = self.coef + (equation * self.n_outputs + k) * n_terms + first
+            mean = 0
             for j in range(n):
                 mean += coef[j] * centre[j]
             for j in range(n):
@@ -541,7 +555,8 @@ cdef class Predictor(Workspace):
                 node = self.nodes + block.node[i]
                 branch = self._branch(cells, node, block.row[i], block.values)
                 if branch >= 0:
-                    block.node[i], block.moving[n_kept] = node.first_child + branch, i
+                    block.node[i] = node.first_child + branch
+                    block.moving[n_kept] = i
                     n_kept += self.nodes[node.first_child + branch].feature != LEAF
             n_moving = n_kept
 
@@ -646,7 +661,8 @@ cdef void predict_rows(void* context, intp first, intp end, double* n_infinite,
     cdef const Job* job = <Job*>context
     cdef Block block
     cdef intp i
-    block.scores, block.exponentials = scratch, scratch + job.n_scores
+    block.scores = scratch
+    block.exponentials = scratch + job.n_scores
     block.values = scratch + 2 * job.n_scores
     block.parts = block.values + job.n_values
     while first < end:

@@ -7,7 +7,7 @@ cdef enum:
     AHEAD = 16
     BULK_INTERVALS = 32  # of a histogram, at most
     TAIL_INTERVALS = 12
-    ABREAST = 8  # rows, whose searches overlap
+    BATCH_ROWS = 8  # rows, whose searches overlap
     MOST_INSERTED = 100  # knots, under which insertion is quicker than qsort
 
 
@@ -43,7 +43,7 @@ cdef class Tally(Workspace):
         self.n_columns = len(n_levels)
         self.columns = <Column*>self.take(self.n_columns * sizeof(Column))
         memset(self.columns, 0, self.n_columns * sizeof(Column))
-        self._deal(ints_of(knot_features), doubles_of(knots), len(knots))
+        self._group_knots(ints_of(knot_features), doubles_of(knots), len(knots))
         for j in range(self.n_columns):
             column = self.columns + j
             column.n_knots = sort_distinct(column.knots, column.n_knots) if levels[j] < 0 else 0
@@ -55,7 +55,7 @@ cdef class Tally(Workspace):
             self.columns[j].pieces = pieces
             pieces += self.columns[j].n_pieces
 
-    cdef int _deal(self, const int32_t* feature, const double* knots, intp n) except -1:
+    cdef int _group_knots(self, const int32_t* feature, const double* knots, intp n) except -1:
         cdef double* room = self.doubles(n + self.n_columns)
         cdef Column* column
         cdef intp i
@@ -77,7 +77,9 @@ cdef class Tally(Workspace):
         """Count this many rows, spread over the table."""
         cdef intp i
         cdef Sweep sweep
-        self.cells, self.weight, self.n_sampled = cells, optional_doubles(weights), n_sampled
+        self.cells = cells
+        self.weight = optional_doubles(weights)
+        self.n_sampled = n_sampled
         self.total = 0 if self.weight else n_sampled
         with nogil:
             for i in range(n_sampled if self.weight else 0):
@@ -106,12 +108,12 @@ cdef class Tally(Workspace):
             count_zeros(self.columns + j)
 
     cdef void _add_dense(self, intp first, intp end, Piece* pieces) noexcept nogil:
-        cdef const double* rows[ABREAST]
-        cdef double[ABREAST] x, share
+        cdef const double* rows[BATCH_ROWS]
+        cdef double[BATCH_ROWS] x, share
         cdef intp i, j, k, row
         cdef Column column
-        for i from first <= i < end by ABREAST:
-            for k in range(ABREAST):
+        for i from first <= i < end by BATCH_ROWS:
+            for k in range(BATCH_ROWS):
                 row = self._row(i + k + AHEAD)
                 for j in range(0, min(self.n_columns, 64), 8):
                     self.cells.fetch(row, j)
@@ -121,9 +123,9 @@ cdef class Tally(Workspace):
             for j in range(self.n_columns):
                 column = self.columns[j]
                 column.pieces = pieces + (column.pieces - self.pieces)
-                for k in range(ABREAST):
+                for k in range(BATCH_ROWS):
                     x[k] = rows[k][j]
-                count_each(&column, x, share, ABREAST)
+                count_each(&column, x, share, BATCH_ROWS)
 
     def result(self):
         """The arrays of `Distributions`."""
@@ -132,7 +134,9 @@ cdef class Tally(Workspace):
         for j in range(self.n_columns):
             for i in range(self.columns[j].n_pieces):
                 n += self.columns[j].pieces[i].share > 0
-        starts, values, shares = new_ints(self.n_columns + 1), new_doubles(n), new_doubles(n)
+        starts = new_ints(self.n_columns + 1)
+        values = new_doubles(n)
+        shares = new_doubles(n)
         cdef int32_t* start = <int32_t*>ints_of(starts)
         cdef double* value = <double*>doubles_of(values)
         cdef double* share = <double*>doubles_of(shares)
@@ -141,7 +145,8 @@ cdef class Tally(Workspace):
             column = self.columns + j
             for i in range(column.n_pieces):
                 if column.pieces[i].share > 0:
-                    value[n], share[n] = mean_of(column, i), column.pieces[i].share
+                    value[n] = mean_of(column, i)
+                    share[n] = column.pieces[i].share
                     n += 1
             start[j + 1] = n
         return starts, values, shares
@@ -166,7 +171,7 @@ cdef inline void count(Column* column, double x, double share) noexcept nogil:
 
 cdef inline void count_each(Column* column, const double* x, const double* share,
                             intp n_values) noexcept nogil:
-    cdef intp[ABREAST] at
+    cdef intp[BATCH_ROWS] at
     cdef intp k, half, n = column.n_knots
     if not n:
         for k in range(n_values):
@@ -234,23 +239,27 @@ def histogram_knots(quantiles):
     cdef const double* value = doubles_of(quantiles)
     cdef intp j, place, n = 0, width = quantiles.shape[1]
     cdef intp most_knots = width * (BULK_INTERVALS + 2 * TAIL_INTERVALS)
-    columns, knots = new_ints(most_knots), new_doubles(most_knots)
+    columns = new_ints(most_knots)
+    knots = new_doubles(most_knots)
     cdef int32_t* column = <int32_t*>ints_of(columns)
     cdef double* knot = <double*>doubles_of(knots)
     cdef double least, low, high, most, step
     for j in range(width):
-        least, low = value[j], value[width + j]
-        high, most = value[2 * width + j], value[3 * width + j]
+        least = value[j]
+        low = value[width + j]
+        high = value[2 * width + j]
+        most = value[3 * width + j]
         if not low < high:
             low, high = least, most
         step = exp2(ceil(log2((high - low) / <double>BULK_INTERVALS)))
         for place in range(BULK_INTERVALS + 2 * TAIL_INTERVALS):
-            column[n], knot[n] = j, (ceil(low / step) + (place - <intp>TAIL_INTERVALS)) * step
+            column[n] = j
+            knot[n] = (ceil(low / step) + (place - <intp>TAIL_INTERVALS)) * step
             n += least <= knot[n] < most  # which a knot that is not finite fails
     return columns[:n], knots[:n]
 
 
-cdef struct Marking:
+cdef struct Fingerprinting:
     void* cells
     const double* y
     const double* weight
@@ -262,7 +271,7 @@ def fingerprint(Cells cells, target, weights):
 
     They do not depend on the order of the rows, or on the units of the target and the weights.
     """
-    cdef Marking job = Marking(<void*>cells, doubles_of(target), optional_doubles(weights), 0, 0)
+    cdef Fingerprinting job = Fingerprinting(<void*>cells, doubles_of(target), optional_doubles(weights), 0, 0)
     cdef Workspace space = Workspace()
     cdef Sweep sweep
     cdef intp n = cells.n_rows
@@ -270,40 +279,45 @@ def fingerprint(Cells cells, target, weights):
     with nogil:
         plan(&sweep, space, n, 4.0 * n, 2, 0, 2)
         run(&sweep, find_ends, &job)
-        job.low, span = sweep.sums[0], -sweep.sums[1] - sweep.sums[0]
+        job.low = sweep.sums[0]
+        span = -sweep.sums[1] - sweep.sums[0]
         job.scale = 1 / span if span > 1e-300 else 0
         plan(&sweep, space, n, 48.0 * n, 4, 0)
-        run(&sweep, add_marks, &job)
+        run(&sweep, add_hashes, &job)
     return float(n), sweep.sums[0] / n, sweep.sums[1] / n, sweep.sums[2] / sweep.sums[3]
 
 
 cdef void find_ends(void* context, intp first, intp end, double* least,
                     double* scratch) noexcept nogil:
-    cdef const double* y = (<Marking*>context).y
+    cdef const double* y = (<Fingerprinting*>context).y
     cdef double low = INFINITY, high = -INFINITY
     cdef intp i
     for i in range(first, end):
-        low, high = min(low, y[i] / 2), max(high, y[i] / 2)
+        low = min(low, y[i] / 2)
+        high = max(high, y[i] / 2)
     least[0], least[1] = low, -high
 
 
-cdef void add_marks(void* context, intp first, intp end, double* sums,
+cdef void add_hashes(void* context, intp first, intp end, double* sums,
                     double* scratch) noexcept nogil:
-    cdef Marking job = (<Marking*>context)[0]
-    cdef double mark, plain = 0, tied = 0, weighted = 0, total = 0
+    cdef Fingerprinting job = (<Fingerprinting*>context)[0]
+    cdef double row_hash, plain = 0, tied = 0, weighted = 0, total = 0
     cdef intp i
     for i in range(first, end):
         (<Cells>job.cells).fetch(min(i + AHEAD, end - 1), 0)
-        mark = mark_of(<Cells>job.cells, i)
-        plain += mark
-        mark *= 1 + (job.y[i] / 2 - job.low) * job.scale
-        tied += mark
-        weighted += mark * (job.weight[i] if job.weight else 1)
+        row_hash = hash_of(<Cells>job.cells, i)
+        plain += row_hash
+        row_hash *= 1 + (job.y[i] / 2 - job.low) * job.scale
+        tied += row_hash
+        weighted += row_hash * (job.weight[i] if job.weight else 1)
         total += job.weight[i] if job.weight else 1
-    sums[0], sums[1], sums[2], sums[3] = plain, tied, weighted, total
+    sums[0] = plain
+    sums[1] = tied
+    sums[2] = weighted
+    sums[3] = total
 
 
-cdef inline double mark_of(Cells cells, intp row) noexcept nogil:
+cdef inline double hash_of(Cells cells, intp row) noexcept nogil:
     """A hash between 0 and 1 of a few cells, in single precision, which survives a text file."""
     cdef intp start = cells.indptr[row] if cells.is_sparse else row * cells.n_columns
     cdef intp n = cells.indptr[row + 1] - start if cells.is_sparse else cells.n_columns

@@ -1,10 +1,12 @@
+# What compiled modules use for memory, arrays and passes over rows. runtime.pyx describes them.
+
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from lrtc._native.team cimport n_seats
 from lrtc._simd.table cimport intp, prefetch
 
 
+# The header of one allocation, which offers `size` bytes from `start`.
 cdef struct Chunk:
     Chunk* previous
     char* start
@@ -14,8 +16,8 @@ cdef struct Chunk:
 cdef class Workspace:
     cdef object kept
     cdef Chunk* chunks
-    cdef char* cursor
-    cdef intp room
+    cdef char* cursor  # the first free byte of the chunk that small arrays share
+    cdef intp room  # the free bytes from there on
     cdef void* host  # a workspace that owns this one, and whose memory it uses; or NULL
 
     cdef int keep(self, object owner) except -1
@@ -38,7 +40,7 @@ cdef class Cells:
     cdef readonly object matrix
     cdef readonly intp n_rows, n_columns
     cdef readonly bint is_sparse
-    cdef dict listings  # of its indicators, which several sets of terms share
+    cdef dict listings  # cached lists of indicator entries, which sets of terms share
     cdef const double* data
     cdef const int32_t* indices
     cdef const int32_t* indptr
@@ -49,6 +51,7 @@ cdef class Cells:
             prefetch(self.data + row * self.n_columns + column)
 
     cdef inline double at(self, intp row, intp column) noexcept nogil:
+        """Return one cell. In a sparse table, this takes a binary search within the row."""
         if not self.is_sparse:
             return self.data[row * self.n_columns + column]
         cdef intp middle, low = self.indptr[row], high = self.indptr[row + 1]
@@ -77,10 +80,14 @@ cdef inline const double* optional_doubles(object array) except? NULL:
     return doubles_of(array)
 
 
+# Handles the items from `first` up to `end`, and adds its results to `sums`. `sums` belongs to the
+# block, and starts at 0 (infinity for a minimum). `scratch` belongs to the thread, and is not
+# cleared.
 ctypedef void (*Block)(void* context, intp first, intp end, double* sums,
                        double* scratch) noexcept nogil
 
 
+# A pass over items in blocks. `plan` fills it in, and `run` leaves the totals in `sums`.
 cdef struct Sweep:
     intp n_items, n_blocks, n_seats
     intp n_sums, n_least, n_scratch

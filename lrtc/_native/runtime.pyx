@@ -71,7 +71,8 @@ cdef Chunk* take_spare(intp size) noexcept nogil:
     if PyThread_acquire_lock(spare_lock, NOWAIT_LOCK):
         chunk = spare[size]
         if chunk:
-            spare[size], spare_bytes = chunk.previous, spare_bytes - chunk.size
+            spare[size] = chunk.previous
+            spare_bytes -= chunk.size
         PyThread_release_lock(spare_lock)
     return chunk
 
@@ -83,7 +84,8 @@ cdef void release(Chunk* chunk) noexcept nogil:
     if not LRTC_CHECKED and PyThread_acquire_lock(spare_lock, NOWAIT_LOCK):
         if spare_bytes + chunk.size <= MOST_SPARE_BYTES:
             size = size_for(chunk.size)
-            chunk.previous, spare_bytes = spare[size], spare_bytes + chunk.size
+            chunk.previous = spare[size]
+            spare_bytes += chunk.size
             spare[size], chunk = chunk, NULL
         PyThread_release_lock(spare_lock)
     PyMem_RawFree(chunk)
@@ -121,7 +123,8 @@ cdef class Workspace:
     cdef int _add_chunk(self, intp n_bytes) except -1 nogil:
         cdef Chunk* chunk = NULL
         if not LRTC_CHECKED:  # whose guards lie right beside the bytes asked for
-            chunk, n_bytes = take_spare(size_for(n_bytes)), bytes_of_size(size_for(n_bytes))
+            chunk = take_spare(size_for(n_bytes))
+            n_bytes = bytes_of_size(size_for(n_bytes))
         cdef intp size = sizeof(Chunk) + n_bytes + 3 * ALIGNMENT
         if not chunk:
             chunk = <Chunk*>PyMem_RawMalloc(size)
@@ -154,7 +157,8 @@ cdef class Workspace:
         if size > self.room:
             self._add_chunk(CHUNK_BYTES)
             self.cursor, self.room = self.chunks.start, CHUNK_BYTES
-        self.cursor, self.room = self.cursor + size, self.room - size
+        self.cursor += size
+        self.room -= size
         return self.cursor - size
 
     cdef double* doubles(self, intp n) except NULL nogil:
@@ -219,7 +223,8 @@ cdef class Cells:
         self.is_sparse = not cnp.PyArray_Check(matrix)
         self.data = doubles_of(matrix.data if self.is_sparse else matrix)
         if self.is_sparse:
-            self.indices, self.indptr = ints_of(matrix.indices), ints_of(matrix.indptr)
+            self.indices = ints_of(matrix.indices)
+            self.indptr = ints_of(matrix.indptr)
 
     def all_finite(self):
         cdef intp n = self.indptr[self.n_rows] if self.is_sparse else self.n_rows * self.n_columns
@@ -253,10 +258,13 @@ cdef intp count_blocks(intp n_items, double work, intp n_sums) noexcept nogil:
 cdef int plan(Sweep* sweep, Workspace space, intp n_items, double work, intp n_sums,
               intp n_scratch, intp n_least=0) except -1 nogil:
     """`work` is roughly the multiplications. The first `n_least` of the sums are minimums."""
-    sweep.n_items, sweep.work, sweep.n_least = n_items, work, n_least
+    sweep.n_items = n_items
+    sweep.work = work
+    sweep.n_least = n_least
     sweep.n_blocks = count_blocks(n_items, work, n_sums)
     sweep.n_seats = n_seats(work) if sweep.n_blocks > 1 else 1
-    sweep.n_sums, sweep.n_scratch = round_up(n_sums, LINE), round_up(n_scratch, LINE)
+    sweep.n_sums = round_up(n_sums, LINE)
+    sweep.n_scratch = round_up(n_scratch, LINE)
     sweep.sums = space.doubles(
         sweep.n_sums * (sweep.n_blocks if sweep.n_seats > 1 else min(sweep.n_blocks, 2))
     )

@@ -1,3 +1,5 @@
+# What compiled modules use to share a loop among threads. team.pyx describes the functions.
+
 from lrtc._simd.table cimport intp
 
 

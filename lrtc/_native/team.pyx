@@ -30,10 +30,10 @@ cdef extern from *:
     #endif
     #if defined(_WIN32)
       __declspec(dllimport) int __stdcall SwitchToThread(void);
-      #define give_way() SwitchToThread()
+      #define yield_core() SwitchToThread()
     #else
       #include <sched.h>
-      #define give_way() sched_yield()
+      #define yield_core() sched_yield()
     #endif
     #if defined(__GNUC__) && defined(__x86_64__)
       #define relax() __builtin_ia32_pause()
@@ -59,12 +59,12 @@ cdef extern from *:
     intp own_seat "own.seat"
     double unchecked_work "own.work"
     void relax() noexcept nogil
-    void give_way() noexcept nogil
+    void yield_core() noexcept nogil
 
 cdef enum:
     SPINS = 30_000  # under a millisecond; waking a thread takes as long as a small job
     SPINS_PER_YIELD = 32  # on a busy machine, the thread that has work may be waiting for this core
-    NAP_MICROSECONDS = 50_000
+    SLEEP_MICROSECONDS = 50_000
 
 # Roughly in multiplications: a twentieth of a second, and what repays a hand-over and a start.
 cdef double WORK_BETWEEN_CHECKS = 1e8, WORK_TO_SHARE = 2 * BLOCK_WORK, WORK_TO_START = 4e6
@@ -81,7 +81,7 @@ cdef struct Job:
 
 
 cdef struct Seat:
-    PyThread_type_lock bell
+    PyThread_type_lock wakeup
     bint is_asleep  # read and written only under the lock
 
 
@@ -98,7 +98,7 @@ cdef class Team:
     cdef Seat* seats
     cdef PyThread_type_lock guard
     cdef Job* newest
-    cdef Atomic news  # changes whenever an idle thread should look again
+    cdef Atomic n_events  # changes whenever an idle thread should look again
     cdef Atomic is_closed
     cdef bint has_started, is_mapping, has_exited
     cdef double work_so_far
@@ -110,19 +110,20 @@ cdef class Team:
         if size > 1 and threading.get_ident() != PyThread_get_thread_ident():
             size = 1  # the first is a greenlet's number
         self.size, self.threads = size, []
-        self.seats, self.guard = <Seat*>PyMem_Calloc(size, sizeof(Seat)), PyThread_allocate_lock()
+        self.seats = <Seat*>PyMem_Calloc(size, sizeof(Seat))
+        self.guard = PyThread_allocate_lock()
         if not (self.seats and self.guard):
             raise MemoryError
         for i in range(size):
-            self.seats[i].bell = PyThread_allocate_lock()
-            if not self.seats[i].bell:
+            self.seats[i].wakeup = PyThread_allocate_lock()
+            if not self.seats[i].wakeup:
                 raise MemoryError
-            PyThread_acquire_lock(self.seats[i].bell, NOWAIT_LOCK)
+            PyThread_acquire_lock(self.seats[i].wakeup, NOWAIT_LOCK)
 
     def __dealloc__(self):
         for i in range(self.size if self.seats else 0):
-            if self.seats[i].bell:
-                PyThread_free_lock(self.seats[i].bell)
+            if self.seats[i].wakeup:
+                PyThread_free_lock(self.seats[i].wakeup)
         if self.guard:
             PyThread_free_lock(self.guard)
         PyMem_Free(self.seats)
@@ -130,7 +131,8 @@ cdef class Team:
     def __enter__(self):
         global own_team, own_seat
         if own_team:
-            self.outer_team, self.outer_seat = <Team>own_team, own_seat
+            self.outer_team = <Team>own_team
+            self.outer_seat = own_seat
         own_team, own_seat = <void*>self, 0
         return self
 
@@ -197,14 +199,14 @@ cdef class Team:
     cdef void _close(self) noexcept nogil:
         self._lock()
         store_relaxed(&self.is_closed, True)
-        self._announce()
+        self._notify_all()
         self._unlock()
 
     cdef int _run(self, Job* job) except -1 nogil:
         """The job's memory is the caller's, so even an error waits for the tasks under way."""
         self._lock()
         job.older, self.newest = self.newest, job
-        self._announce()
+        self._notify_all()
         self._unlock()
         try:
             while self._work_unless_done(job):
@@ -244,16 +246,18 @@ cdef class Team:
         if not job:
             return self._wait()
         if job == own or not job.is_loop:
-            index, job.front = job.front, job.front + 1
+            index = job.front
+            job.front += 1
         else:
             index = job.back = job.back - 1
-        job.n_running, work = job.n_running + 1, job.work_per_task
+        job.n_running += 1
+        work = job.work_per_task
         self._unlock()
         job.task(job.context, index, own_seat)
         self._lock()
         job.n_running -= 1
         if not job.n_running and job.front == job.back:
-            self._announce()
+            self._notify_all()
         self._unlock()
         return work
 
@@ -268,34 +272,34 @@ cdef class Team:
         return found
 
     cdef double _wait(self) noexcept nogil:
-        """For news, or for a moment. Unlocks."""
+        """For n_events, or for a moment. Unlocks."""
         cdef Seat* seat = self.seats + own_seat
-        cdef unsigned int seen = load_relaxed(&self.news)
+        cdef unsigned int seen = load_relaxed(&self.n_events)
         cdef intp spin
-        cdef bint has_no_news
+        cdef bint is_unchanged
         self._unlock()
         for spin in range(1, SPINS):
-            if load_relaxed(&self.news) != seen:
+            if load_relaxed(&self.n_events) != seen:
                 return 0
             relax()
             if spin % SPINS_PER_YIELD == 0:
-                give_way()
+                yield_core()
         self._lock()
-        has_no_news = load_relaxed(&self.news) == seen
-        seat.is_asleep = has_no_news
+        is_unchanged = load_relaxed(&self.n_events) == seen
+        seat.is_asleep = is_unchanged
         self._unlock()
-        if has_no_news:
-            PyThread_acquire_lock_timed(seat.bell, NAP_MICROSECONDS, 0)
+        if is_unchanged:
+            PyThread_acquire_lock_timed(seat.wakeup, SLEEP_MICROSECONDS, 0)
         return WORK_BETWEEN_CHECKS
 
-    cdef void _announce(self) noexcept nogil:
+    cdef void _notify_all(self) noexcept nogil:
         cdef intp i
-        store_relaxed(&self.news, load_relaxed(&self.news) + 1)  # only the lock's holder writes
+        store_relaxed(&self.n_events, load_relaxed(&self.n_events) + 1)  # only the lock's holder writes
         for i in range(self.size):
             if self.seats[i].is_asleep:
                 self.seats[i].is_asleep = False
-                PyThread_acquire_lock(self.seats[i].bell, NOWAIT_LOCK)  # a ring that came late
-                PyThread_release_lock(self.seats[i].bell)
+                PyThread_acquire_lock(self.seats[i].wakeup, NOWAIT_LOCK)  # a ring that came late
+                PyThread_release_lock(self.seats[i].wakeup)
 
     cdef void _lock(self) noexcept nogil:
         cdef intp _
@@ -321,11 +325,14 @@ cdef class Calls:
     cdef list tasks, results
 
     def __init__(self, team, function, items, sizes):
-        self.team, self.function, self.items = team, function, items
+        self.team = team
+        self.function = function
+        self.items = items
         small = [i for i, size in enumerate(sizes) if size < WORK_OF_A_CALL]
         tasks = [(-size, [i]) for i, size in enumerate(sizes) if size >= WORK_OF_A_CALL]
         tasks.append((-sum([sizes[i] for i in small]), small))
-        self.tasks, self.results = [task for _, task in sorted(tasks)], [None] * len(items)
+        self.tasks = [task for _, task in sorted(tasks)]
+        self.results = [None] * len(items)
 
 
 cdef void make_calls(void* context, intp task, intp seat) noexcept with gil:

@@ -120,7 +120,9 @@ cdef void add_inner(double* out, intp out_stride, pack* u, intp n_u, pack* v, in
     cdef pack* right
     for a in range(0, n_u, 3):
         for b in range(a if upper else 0, n_v, 4):
-            own, left, right = out + a * out_stride + b, at(u, a * stride), at(v, b * stride)
+            own = out + a * out_stride + b
+            left = at(u, a * stride)
+            right = at(v, b * stride)
             if n_u - a == 1:
                 add_inner_block(1, own, out_stride, left, right, n_v - b, stride, n)
             elif n_u - a == 2:
@@ -155,7 +157,8 @@ cdef void add_inner_some(double* out, pack* u, pack* rows, intp stride, const in
     cdef intp i, j, b, width = n_packed(rows)
     for j in range(0, n_rows, 4):
         for b in range(4):
-            total[b], own[b] = zero_of(rows), at(rows, which[min(j + b, n_rows - 1)] * stride)
+            total[b] = zero_of(rows)
+            own[b] = at(rows, which[min(j + b, n_rows - 1)] * stride)
         for i from 0 <= i < n by width:
             for b in range(4):
                 total[b] += at(u, i)[0] * at(own[b], i)[0]

@@ -19,7 +19,8 @@ cdef void measure_column(const double* x, const double* weight, intp n, const Sc
     cdef intp i
     for i from 0 <= i < n by WIDTH:
         u = standardised(load(x + i), &scaling, &held)
-        least, most = at_most(least, held), at_least(most, held)
+        least = at_most(least, held)
+        most = at_least(most, held)
         first += u * load(weight + i)
         second += u * load(weight + i) * u
     for i in range(WIDTH):

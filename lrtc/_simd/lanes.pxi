@@ -120,7 +120,8 @@ cdef inline void transpose(lanes* x) noexcept nogil:
     cdef intp i, size = 1
     while size < WIDTH:
         for i in range(WIDTH // 2):
-            y[i], y[WIDTH // 2 + i] = evens(x[2 * i], x[2 * i + 1]), odds(x[2 * i], x[2 * i + 1])
+            y[i] = evens(x[2 * i], x[2 * i + 1])
+            y[WIDTH // 2 + i] = odds(x[2 * i], x[2 * i + 1])
         for i in range(WIDTH):
             x[i] = y[i]
         size *= 2
@@ -129,7 +130,8 @@ cdef inline void transpose(lanes* x) noexcept nogil:
 cdef inline double sum_lanes(lanes x) noexcept nogil:
     cdef int n = WIDTH
     while n > 1:
-        x, n = pair_sums(x, x), n // 2
+        x = pair_sums(x, x)
+        n = n // 2
     return (<double*>&x)[0]
 
 
@@ -141,7 +143,8 @@ cdef inline void sum_four(double* out, const lanes* x) noexcept nogil:
         for i in range(4):
             out[i] = sum_lanes(x[i])
         return
-    first, second = pair_sums(x[0], x[1]), pair_sums(x[2], x[3])
+    first = pair_sums(x[0], x[1])
+    second = pair_sums(x[2], x[3])
     first = pair_sums(first, second)
     if WIDTH == 8:
         first = pair_sums(first, first)

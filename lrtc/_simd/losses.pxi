@@ -27,7 +27,7 @@ cdef inline void add_log(lanes* loss, lanes* product, lanes x, lanes weight, bin
         product[0] = splat(1)
 
 
-cdef inline bint is_due(intp i, intp n) noexcept nogil:
+cdef inline bint is_log_due(intp i, intp n) noexcept nogil:
     return i + WIDTH == n or i % (32 * WIDTH) == 31 * WIDTH
 
 
@@ -41,11 +41,13 @@ cdef inline double evaluate_logistic(const Tile* shared, double* slope) noexcept
         z = load(tile.fitted + i)
         store(slope + i, exp_negative(at_most(z, -z)))
     for i from 0 <= i < tile.n by WIDTH:
-        z, e, weight = load(tile.fitted + i), load(slope + i), load(tile.weight + i)
+        z = load(tile.fitted + i)
+        e = load(slope + i)
+        weight = load(tile.weight + i)
         y = choose(is_class(load(tile.target + i), label), one, zero)
         p = choose(less(z, zero), e, one) / (one + e)
         loss += weight * (at_least(z, zero) - y * z)
-        add_log(&loss, &product, one + e, weight, tile.is_unweighted, is_due(i, tile.n))
+        add_log(&loss, &product, one + e, weight, tile.is_unweighted, is_log_due(i, tile.n))
         store(tile.fitted + i, p)
         store(slope + i, weight * (p - y))
     return sum_lanes(loss)
@@ -67,7 +69,8 @@ cdef inline double evaluate_softmax(const Tile* shared, double* slope) noexcept 
         store(top + i, z)
         store(total + i, splat(0))
     for k in range(tile.n_outputs):
-        fitted, label = tile.fitted + k * tile.stride, tile.classes[k]
+        fitted = tile.fitted + k * tile.stride
+        label = tile.classes[k]
         for i from 0 <= i < tile.n by WIDTH:
             z = load(fitted + i) - load(top + i)
             loss -= choose(is_class(load(tile.target + i), label), z * load(tile.weight + i),
@@ -77,10 +80,11 @@ cdef inline double evaluate_softmax(const Tile* shared, double* slope) noexcept 
             store(total + i, load(total + i) + p)
     for i from 0 <= i < tile.n by WIDTH:
         add_log(&loss, &product, load(total + i), load(tile.weight + i), tile.is_unweighted,
-                is_due(i, tile.n))
+                is_log_due(i, tile.n))
         store(total + i, splat(1) / load(total + i))
     for k in range(tile.n_outputs):
-        fitted, label = tile.fitted + k * tile.stride, tile.classes[k]
+        fitted = tile.fitted + k * tile.stride
+        label = tile.classes[k]
         for i from 0 <= i < tile.n by WIDTH:
             p = load(fitted + i) * load(total + i)
             store(fitted + i, p)
@@ -104,7 +108,8 @@ cdef void curvature(const Tile* tile, double* out) noexcept nogil:
     cdef intp i, k
     for k in range(tile.n_outputs):
         for i from 0 <= i < tile.n by WIDTH:
-            p, weight = load(tile.fitted + k * tile.stride + i), load(tile.weight + i)
+            p = load(tile.fitted + k * tile.stride + i)
+            weight = load(tile.weight + i)
             store(out + k * tile.stride + i,
                   weight if tile.loss == SQUARED else weight * p * (1.0 - p))
 

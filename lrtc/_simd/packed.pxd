@@ -1,10 +1,12 @@
-# Linear equations as the scoring kernels read them.
+# The layout in which the kernels of scoring.pxi read linear equations. `Scorer` in
+# _model/scorer.pyx packs a fitted model into it.
 
 from libc.stdint cimport int32_t
 
 
-# An equation starts with these rows, each `n_inputs` long. An input is a slope or an indicator of
-# a gap or special value, and is worth clip(x, low, high) - centre unless x is missing or a code.
+# An equation starts with these rows, each `n_inputs` long. An input is a slope, or the indicator of
+# a missing or special value. Its value is `clip(x, low, high) - centre`, except that IF_MISSING
+# gives it for a NaN, and IF_CODE for a special value.
 cdef enum:
     LOWS
     HIGHS
@@ -16,23 +18,24 @@ cdef enum:
 
 cdef struct Packed:
     Py_ssize_t n_outputs
-    Py_ssize_t stride  # of the vectors
+    Py_ssize_t stride  # the doubles in one vector over the outputs
     Py_ssize_t n_inputs  # padded to whole registers
-    Py_ssize_t n_in_place  # the first inputs, if they are the table's first columns
+    Py_ssize_t n_in_place  # this many leading inputs read the column of the same index
     Py_ssize_t n_code_rows
     Py_ssize_t n_categorical
-    Py_ssize_t size  # of an equation
-    int32_t* feature  # of each input
-    int32_t* first_input  # by feature, and one more
-    int32_t* categorical  # the features
-    int32_t* first_level  # of each of them, among the vectors; the one before is for unseen levels
+    Py_ssize_t size  # the doubles in one equation
+    int32_t* feature  # the feature that each input reads
+    int32_t* first_input  # each feature's first input, and then the number of inputs
+    int32_t* categorical  # the categorical features that are used
+    int32_t* first_level  # the vector of their level 0; the one before is for unseen levels
     double* codes  # rows of the special values of each input, padded with NaN
     double* equations
 
 
+# The `n` rows listed in `index`, of a C-ordered table with `width` columns.
 cdef struct Rows:
     const double* table
     Py_ssize_t width
     const int32_t* index
     Py_ssize_t n
-    bint were_found_finite  # and so are in the cache
+    bint were_found_finite  # the rows were just checked, so they are also in the cache

@@ -59,7 +59,10 @@ cdef inline void sum_packs(double* out, pack a, pack b, pack c, pack d) noexcept
         if HAS_PAIRED_ADDS:
             store(out, four_sums(a, b, c, d))
             return
-    wide[0], wide[1], wide[2], wide[3] = folded(a), folded(b), folded(c), folded(d)
+    wide[0] = folded(a)
+    wide[1] = folded(b)
+    wide[2] = folded(c)
+    wide[3] = folded(d)
     sum_four(out, wide)
 
 

@@ -148,7 +148,8 @@ cdef inline double score_classes(const Tally* tally, const double* left,
         size_b += b
         pure_a += a * a if tally.kind == GINI else x_log_x(a)
         pure_b += b * b if tally.kind == GINI else x_log_x(b)
-    weight_a, weight_b = max(sum_lanes(size_a), 1e-200), max(sum_lanes(size_b), 1e-200)
+    weight_a = max(sum_lanes(size_a), 1e-200)
+    weight_b = max(sum_lanes(size_b), 1e-200)
     if tally.kind == GINI:
         return sum_lanes(pure_a * (1 / weight_a) + pure_b * (1 / weight_b))
     return sum_lanes(
@@ -169,19 +170,24 @@ cdef inline double score_test(const Tally* tally, const double* left,
     cdef double over_a, over_b, mean_a, mean_b
     cdef intp i, k
     for i from 0 <= i < place.h by WIDTH:
-        a, ha = load(left + i), load(left + place.h + i)
-        b, hb = load(total + i) - a, load(total + place.h + i) - ha
+        a = load(left + i)
+        ha = load(left + place.h + i)
+        b = load(total + i) - a
+        hb = load(total + place.h + i) - ha
         score += two_ratios(a, ha + tally.ridge, b, hb + tally.ridge)
     if not tally.n_terms:
         return sum_lanes(score)
     for k in range(tally.n_outputs):
         over_a = 1 / (left[place.h + k] + tally.ridge)
         over_b = 1 / (total[place.h + k] - left[place.h + k] + tally.ridge)
-        mean_a, mean_b = left[k] * over_a, (total[k] - left[k]) * over_b
+        mean_a = left[k] * over_a
+        mean_b = (total[k] - left[k]) * over_b
         for i from k * tally.n_terms <= i < (k + 1) * tally.n_terms by WIDTH:
-            ra, ha = load(left + place.ra + i), load(left + place.ha + i)
+            ra = load(left + place.ra + i)
+            ha = load(left + place.ha + i)
             a = load(left + place.haa + i)
-            hb, b = load(total + place.ha + i) - ha, load(total + place.haa + i) - a
+            hb = load(total + place.ha + i) - ha
+            b = load(total + place.haa + i) - a
             ra = two_ratios(
                 ra - ha * mean_a, a - ha * ha * over_a + tally.slope_ridge,
                 load(total + place.ra + i) - ra - hb * mean_b,
@@ -236,8 +242,12 @@ cdef inline void scan_one_output(const bint weighted, const bint counted, const 
         n_cuts += order[i] & 1
         if (order[i] & 1) & (above > best * below):
             if least <= count <= most and below > 0 and beats(above / below, best):
-                best, index, job.count = above / below, i, count
-    job.score, job.index, job.n_cuts = best, index, n_cuts
+                best = above / below
+                index = i
+                job.count = count
+    job.score = best
+    job.index = index
+    job.n_cuts = n_cuts
 
 
 cdef inline intp next_cut(const Tally* tally, const Scan* job, intp i, double* count,
@@ -293,8 +303,11 @@ cdef void scan(const Tally* shared, Scan* job) noexcept nogil:
         if i >= job.n or count > job.most:
             return
         move_left(&tally, job, done, i)
-        done, mark = i, count + job.spacing
+        done = i
+        mark = count + job.spacing
         job.n_cuts += 1
         score = score_cut(&tally, job.left, job.total)
         if beats(score, job.score):
-            job.score, job.index, job.count = score, i, count
+            job.score = score
+            job.index = i
+            job.count = count

@@ -20,7 +20,7 @@ cdef extern from *:
     #endif
     """
     lanes gather(const double* x, const int32_t* index) noexcept nogil
-    lanes gather_far "gather"(const double* x, const intp* index) noexcept nogil
+    lanes gather_intp "gather"(const double* x, const intp* index) noexcept nogil
 
 
 cdef bint all_finite(const double* x, intp n) noexcept nogil:
@@ -207,7 +207,7 @@ cdef inline void sum_ramps(lanes* out, const Packed* packed, const double* table
         own = packed.equations + i
         if i == 0 or packed.feature[i] != packed.feature[i - 1]:
             for b in range(4):
-                x[b] = gather_far(table + packed.feature[i], starts + b * WIDTH)
+                x[b] = gather_intp(table + packed.feature[i], starts + b * WIDTH)
             probe = sum_lanes((x[0] + x[1]) + (x[2] + x[3]))
         for b in range(4):
             value[b] = at_least(x[b], splat(own[LOWS * n]))
@@ -245,7 +245,8 @@ cdef void score_by_feature(double* out, const Packed* equations, const double* r
         return
     parts.start = -1
     for j in range(width):
-        parts.first_input, parts.end_input = packed.first_input[j], packed.first_input[j + 1]
+        parts.first_input = packed.first_input[j]
+        parts.end_input = packed.first_input[j + 1]
         parts.first_categorical = c
         c += c < packed.n_categorical and packed.categorical[c] == j
         parts.end_categorical = c

@@ -26,7 +26,10 @@ cdef inline void one_output_scores(double* out, const double* coef, const Entrie
             out[row[e]] += value_of(value, e) * coef[slot[e]]
         return
     for i in range(entries.n_rows):
-        e, end, even, odd = entries.start[i], entries.start[i + 1], 0, 0
+        e = entries.start[i]
+        end = entries.start[i + 1]
+        even = 0
+        odd = 0
         while e + 1 < end:
             even += value_of(value, e) * coef[slot[e]]
             odd += value_of(value, e + 1) * coef[slot[e + 1]]
@@ -48,7 +51,10 @@ cdef inline void lane_scores(lanes* out, const double* coef, intp padded, const 
             out[row[e]] += load(coef + slot[e] * padded) * value_of(value, e)
         return
     for i in range(entries.n_rows):
-        e, end, even, odd = entries.start[i], entries.start[i + 1], splat(0), splat(0)
+        e = entries.start[i]
+        end = entries.start[i + 1]
+        even = splat(0)
+        odd = splat(0)
         while e + 1 < end:
             even += load(coef + slot[e] * padded) * value_of(value, e)
             odd += load(coef + slot[e + 1] * padded) * value_of(value, e + 1)

@@ -1,5 +1,8 @@
-# The kernels that are compiled once per instruction set, and the structs that they read.
-# Unless a kernel says otherwise, a length `n` is a multiple of `width`.
+# Declares the table of vector kernels, and the structs that they read. Other modules get the table
+# from `best_kernels()`. Each kernel is described at its definition, in a .pxi file of this folder.
+#
+# `width` is the number of doubles in a register. Unless a kernel says otherwise, a length `n` must
+# be a multiple of it. A `stride` is the distance between two rows of an array, in numbers.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
@@ -28,16 +31,16 @@ cdef struct Tile:
     const double* classes  # the class that each output stands for
     const double* target
     const double* weight
-    bint is_unweighted  # all weights are 1, but for the padding
+    bint is_unweighted  # all weights are 1, except for 0 in the padding
     double* fitted  # scores going into `evaluate`; probabilities or predictions after it
 
 
-# The sparse terms of a block of rows.
+# The non-zero entries of the sparse terms in a block of rows, ordered by row.
 cdef struct Entries:
     intp n_rows
-    const int32_t* start
-    const int32_t* row
-    const int32_t* slot
+    const int32_t* start  # each row's first entry, and then the number of entries
+    const int32_t* row  # each entry's row within the block
+    const int32_t* slot  # each entry's column
     const void* value  # in the design's precision; NULL if all are 1
 
 
@@ -46,12 +49,14 @@ cdef struct Scaling:
     double fill, start, stop, origin, factor
 
 
-# A column is clip((x - low) / width, floor, ceiling) - shift, with `fill` for the ratio of a NaN.
-# Halves are held, since the difference of two doubles may overflow.
+# A column is `clip((x - low) / width, floor, ceiling) - shift`. If x is NaN, `fill` replaces the
+# ratio. Half of `low` and of `width` are used, since the difference of two doubles may overflow.
 cdef struct Ramp:
     double half_low, over_half_width, floor, ceiling, fill, shift
 
 
+# The criterion of a split search. For one row, r is the residual, h the curvature, and a the value
+# of a term. R and S are the sums of r and h.
 cdef enum Kind:
     ONE_OUTPUT  # sums are (R, S)
     GINI  # sums are class weights
@@ -75,6 +80,7 @@ cdef struct Tally:
     const double* uncut  # by output and term: the slope's statistic without a cut
 
 
+# The inputs and results of one search for the best cut along a sorted column.
 cdef struct Scan:
     const uint32_t* order  # position * 2, plus 1 where the value differs from the one before
     intp first  # the entries before it are in `left` already
@@ -91,8 +97,8 @@ cdef struct Scan:
     intp n_cuts  # out: how many cuts were tried
 
 
-# The kernels for columns that are held as doubles, or as floats: `void` stands for that type.
-# Their lengths are multiples of twice the `width`.
+# The kernels for columns of one precision. `void` stands for double or float. Their lengths must be
+# multiples of twice the `width`, since a register holds twice as many floats.
 cdef struct Precision:
     intp item_size
     void (*combine)(double*, intp, const void*, const void*, intp, intp, intp) noexcept nogil
@@ -151,7 +157,8 @@ cdef inline intp round_up(intp n, intp step) noexcept nogil:
     return (n + step - 1) // step * step
 
 
-cdef struct Offsets:  # of the sums of h, r a, h a and h a^2 in a score test; those of r are first
+# Where the sums of h, r a, h a and h a^2 start in a score test's sums. Those of r start at 0.
+cdef struct Offsets:
     intp h, ra, ha, haa, end
 
 
@@ -161,7 +168,7 @@ cdef inline Offsets offsets_of(const Tally* tally, intp width) noexcept nogil:
 
 
 cdef inline bint beats(double score, double best) noexcept nogil:
-    """Whether a score is higher by more than rounding, so that ties go to the first."""
+    """Return whether a score is higher by more than rounding, so that ties go to the first."""
     return score > best + 1e-10 * (best if best > 0 else -best)
 
 
