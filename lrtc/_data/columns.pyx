@@ -1,4 +1,4 @@
-"""The compiled loops pass_over the columns of a user's table, target and weights.
+"""The compiled loops over the columns of a user's table, target and weights.
 
 The Python files of `_data` call them to build the encoded matrix, to cut binned numbers, to hash
 rows, and to check and rescale values.
@@ -51,6 +51,7 @@ ctypedef fused number:
     double
 
 
+# Reads `n` cells that lie `step` bytes apart, and writes them as doubles to `out[i * stride]`.
 ctypedef void (*Reader)(const void* cells, intp step, const double* table, intp n, double* out,
                         intp stride) noexcept nogil
 
@@ -77,7 +78,7 @@ cdef void look_up(const position* cells, intp step, const double* table, intp n,
 
 
 cdef Reader number_reader(char kind, intp size) noexcept:
-    """NULL for a type that C lacks."""
+    """Return the reader for numbers of a NumPy kind and item size, or NULL if there is none."""
     if kind == b"f" and size == 8:
         return <Reader>convert[double]
     if kind == b"f":
@@ -93,6 +94,7 @@ cdef Reader number_reader(char kind, intp size) noexcept:
 
 
 cdef Reader lookup_reader(intp size) noexcept:
+    """Return the reader that looks up signed integers of `size` bytes in a table."""
     if size <= 2:
         return <Reader>look_up[int8_t] if size == 1 else <Reader>look_up[int16_t]
     return <Reader>look_up[int32_t] if size == 4 else <Reader>look_up[int64_t]
@@ -100,6 +102,10 @@ cdef Reader lookup_reader(intp size) noexcept:
 
 cdef Column column_of(cnp.ndarray values, intp n_rows, const double* table,
                       Workspace space) except *:
+    """Return a `Column` that reads `values`, through `table` unless that is NULL.
+
+    An array that cannot be read in place is converted to a copy, which `space` keeps alive.
+    """
     cdef char kind = values.descr.kind
     cdef intp size = cnp.PyArray_ITEMSIZE(values)
     if values.ndim != 1 or values.shape[0] != n_rows or kind not in b"biuf":
@@ -126,7 +132,11 @@ cdef struct Interleaving:
 
 
 def interleave(columns, intp n_rows):
-    """Each column is (numbers of any type, None), or (positions, the code of each slot)."""
+    """Return a C-ordered matrix of doubles, with shape (n_rows, len(columns)).
+
+    A column is either (numbers of any type, None), or (positions, table). The second gives
+    `table[position + 1]`, since a missing value has the position -1.
+    """
     cdef intp j, width = len(columns)
     cdef Workspace space = Workspace()
     cdef Column* sources = <Column*>space.take(width * sizeof(Column))
@@ -141,6 +151,7 @@ def interleave(columns, intp n_rows):
 
 cdef void interleave_rows(void* context, intp first, intp end, double* sums,
                           double* scratch) noexcept nogil:
+    """Fill some rows of the matrix, in pieces that stay in the cache."""
     cdef Interleaving* job = <Interleaving*>context
     cdef intp j, n
     while first < end:
@@ -157,7 +168,10 @@ cdef struct Counting:
 
 
 def count_slots(positions, intp n_values, repeats):
-    """How often a column is missing, then how often it has each value."""
+    """Return a list of how often `positions` is -1 (missing), 0, 1, and so on below `n_values`.
+
+    `repeats` gives each row's count, or is None.
+    """
     cdef intp i, t, n = len(positions), size = n_values + 1
     cdef Workspace space = Workspace()
     # Four tallies in turn, so that a run of one level does not wait on its own additions.
@@ -212,7 +226,10 @@ cdef struct Cutting:
 
 @cython.final
 cdef class Cutter(Workspace):
-    """`bins` maps features, of a table that has `width`, to their `Bins`."""
+    """Replaces binned numbers by the codes of their bins.
+
+    `bins` maps features to their `Bins`, and `width` is the number of features in the table.
+    """
 
     cdef BinnedColumn* columns
     cdef intp n_columns, width
@@ -229,7 +246,10 @@ cdef class Cutter(Workspace):
                                            each.missing)
 
     def cut(self, numbers, out):
-        """Fill `out`, which may be `numbers`. Returns False if it left an infinity uncut."""
+        """Write `numbers` to `out` with the binned columns cut. The two may be the same matrix.
+
+        Returns False if a binned column has an infinity, which is left as it is.
+        """
         cdef intp n_rows = len(numbers)
         if not numbers.shape == out.shape == (n_rows, self.width):
             raise ValueError(f"Expected two matrices of {self.width} columns.")
@@ -258,7 +278,10 @@ cdef void cut_rows(void* context, intp first, intp end, double* n_infinite,
 
 
 cdef intp cut_column(BinnedColumn column, double* rows, intp n, intp width) noexcept nogil:
-    """Returns the number of infinities. The cells are gathered, so that the loops vectorise."""
+    """Cut one column of up to BLOCK_ROWS rows in place, and return the number of infinities.
+
+    The cells are first copied side by side, so that the loops vectorise.
+    """
     cdef double x[BLOCK_ROWS]
     cdef double code[BLOCK_ROWS]
     cdef double* cells = rows + column.feature
@@ -286,6 +309,7 @@ cdef intp cut_column(BinnedColumn column, double* rows, intp n, intp width) noex
 
 cdef inline void count_edges_below(const double* edges, intp n_edges, const double* x, intp n,
                                    double* counts) noexcept nogil:
+    """Set counts[i] to the number of ascending edges that are less than x[i]."""
     cdef intp i, k
     cdef double first, second
     if n_edges > FEW_EDGES:
@@ -318,7 +342,11 @@ cdef struct Swapping:
 
 @cython.final
 cdef class TwinReader(Workspace):
-    """`twins` is that of an `Encoding` with `width` features."""
+    """Replaces the float32 twin of a cut or special value by that number itself.
+
+    `twins` comes from an `Encoding` with `width` features. It maps a feature to {twin: number},
+    with the twins in ascending order.
+    """
 
     cdef TwinColumn* columns
     cdef intp n_columns, width
@@ -336,7 +364,7 @@ cdef class TwinReader(Workspace):
                                          (keys.astype(np.float32) == keys).all())
 
     def read(self, matrix):
-        """The matrix itself if it holds no twin, and else a copy with their numbers."""
+        """Return the matrix itself if it holds no twin, and else a copy with the twins replaced."""
         if matrix.shape[1] != self.width:
             raise ValueError(f"Expected a matrix of {self.width} columns.")
         if self._visit(matrix, False):
@@ -345,7 +373,7 @@ cdef class TwinReader(Workspace):
         return matrix
 
     cdef bint _visit(self, matrix, bint writes) except -1:
-        """Returns whether it met a twin."""
+        """Return whether the matrix holds a twin. With `writes`, also replace them in place."""
         cdef intp n_rows = len(matrix)
         cdef Swapping job = Swapping(self.columns, self.n_columns, self.width,
                                      <double*>doubles_of(matrix), writes)
@@ -376,7 +404,7 @@ cdef void swap_twins(void* context, intp first, intp end, double* n_found,
                     cell[0] = column.numbers[k]
 
 
-# Tells equal rows from others.
+# Hashes of rows, by which equal rows are found.
 
 
 cdef enum:
@@ -428,13 +456,14 @@ cdef void hash_sparse(void* context, intp first, intp end, double* sums,
 
 
 cdef inline uint64_t finish_hash(uint64_t state) noexcept nogil:
-    """So that the low bits are as random as the high ones."""
+    """Mix the state once more, so that its low bits are as random as its high ones."""
     state = mix_bits(state)
     return state ^ state >> 32
 
 
 def hash_rows(Cells cells, features=None):
-    """A 64-bit hash of each row, or of some features of a dense table."""
+    """Return a 64-bit hash of each row. For a dense table, `features` may list the columns to use.
+    """
     result = np.empty(cells.n_rows, dtype=np.uint64)
     cdef Hashing job = Hashing(<void*>cells, NULL, 0, <uint64_t*>cnp.PyArray_DATA(result))
     if cells.is_sparse:
@@ -449,7 +478,7 @@ def hash_rows(Cells cells, features=None):
     return result
 
 
-# Passes pass_over all the cells of a table, and pass_over all of y or of the weights.
+# Passes over all the cells of a table, and over all of y or of the weights.
 
 
 cdef enum:
@@ -458,6 +487,7 @@ cdef enum:
 cdef double ALL_WHOLE = 4503599627370496.0  # 2^52, from which on floats have no fractions
 
 
+# The arguments of the passes below. `other` holds weights or a lookup table, or is NULL.
 cdef struct Pass:
     double* x
     intp width
@@ -466,6 +496,7 @@ cdef struct Pass:
 
 
 cdef object sums_of(Block block, Pass* job, intp n, intp n_sums, intp n_least=0):
+    """Run a pass over `n` rows, and return its sums. The first `n_least` of them are minimums."""
     cdef Workspace space = Workspace()
     cdef Sweep sweep
     cdef intp i
@@ -480,6 +511,7 @@ cdef object sums_of(Block block, Pass* job, intp n, intp n_sums, intp n_least=0)
 
 
 cdef int change(Block block, Pass* job, intp n) except -1:
+    """Run a pass that changes `n` values in place."""
     with nogil:
         return for_blocks(block, job, n, <double>CELL_WORK * n)
 
@@ -489,14 +521,17 @@ cdef Pass pass_over(values, other=None, double origin=0, double unit=1) except *
 
 
 def gaps_and_infinity(Cells cells):
-    """Which columns of a dense table have NaN, and whether any cell is infinite."""
+    """Return a mask of the columns of a dense table that have NaN, and whether any cell is
+    infinite.
+    """
     cdef Pass job = Pass(<double*>cells.data, cells.n_columns, NULL, 0, 1)
     counts = sums_of(count_non_finite, &job, cells.n_rows, job.width + 1)
     return counts[:job.width] > 0, counts.item(job.width) > 0
 
 
 cdef void count_non_finite(void* context, intp first, intp end, double* sums,
-                          double* scratch) noexcept nogil:
+                           double* scratch) noexcept nogil:
+    """Count the NaNs of column j in sums[j], and all infinities in sums[width]."""
     cdef intp i, j, n, n_infinite = 0, width = (<Pass*>context).width
     cdef const double* x
     while first < end:
@@ -514,7 +549,10 @@ cdef void count_non_finite(void* context, intp first, intp end, double* sums,
 
 
 def count_blanks(Cells cells, intp step, missing_codes):
-    """By column of a dense table, the cells of every step-th row that are NaN or its code."""
+    """Return how many cells of each column are NaN or `missing_codes[column]`.
+
+    The table must be dense. Only every step-th row is read.
+    """
     cdef const double* code = doubles_of(missing_codes)
     cdef const double* x
     cdef intp i, j
@@ -528,7 +566,10 @@ def count_blanks(Cells cells, intp step, missing_codes):
 
 
 def empty_columns(Cells cells, blank_codes):
-    """Those of a dense table in which every cell is NaN or one of the column's three codes."""
+    """Return the columns of a dense table in which every cell is NaN or a blank code.
+
+    `blank_codes` has shape (n_columns, 3).
+    """
     cdef const double* code = doubles_of(blank_codes)
     cdef intp j
     return [j for j in range(cells.n_columns) if is_empty(cells, j, code + 3 * j)]
@@ -545,7 +586,7 @@ cdef bint is_empty(Cells cells, intp column, const double* code) noexcept:
 
 
 def extent(values):
-    """The least and the largest number, whether any is NaN, and whether all others are whole."""
+    """Return the least and largest value, whether any is NaN, and whether all others are whole."""
     cdef Pass job = pass_over(values)
     least, minus_largest, n_gaps, fractions = sums_of(find_extent, &job, len(values), 4, 2).tolist()
     return least, -minus_largest, n_gaps > 0, fractions == 0
@@ -569,7 +610,7 @@ cdef void find_extent(void* context, intp first, intp end, double* sums,
 
 
 def codes_present(codes, intp n_codes):
-    """Whether each occurs. They must be whole numbers in [0, n_codes)."""
+    """Return a mask of the codes that occur. All must be whole numbers in [0, n_codes)."""
     cdef Pass job = pass_over(codes)
     return sums_of(mark_codes, &job, len(codes), n_codes) > 0
 
@@ -583,7 +624,7 @@ cdef void mark_codes(void* context, intp first, intp end, double* sums,
 
 
 def recode(codes, table):
-    """Replace each code by its entry in the table."""
+    """Replace each code, in place, by its entry in the table."""
     cdef Pass job = pass_over(codes, table)
     change(replace_codes, &job, len(codes))
 
@@ -611,7 +652,7 @@ cdef void rescale_values(void* context, intp first, intp end, double* sums,
 
 
 def moments(values, weights, double origin):
-    """The weighted means of value - origin and of its square."""
+    """Return the weighted means of value - origin and of its square. `weights` may be None."""
     cdef Pass job = pass_over(values, weights, origin)
     total, first, second = sums_of(add_moments, &job, len(values), 3).tolist()
     return first / total, second / total

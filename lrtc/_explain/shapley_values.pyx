@@ -1,7 +1,10 @@
 """Computes exact Shapley values of a model's scores, for rows against background rows.
 
-The Python files of `_explain` write the model as `Summands` and plan the work. `Game` then sums
-the background, and explains each row.
+The Python files of `_explain` write the model as `Summands`, each a function of one feature within
+one box, and lay them out in a `Plan`. Read those first: they define box, path, part and run.
+
+Four classes follow. `Basis` evaluates a row's basis functions, `Walk` takes rows through the boxes,
+`Background` sums the background rows, and `Game` explains each row against those sums.
 """
 
 cimport cython
@@ -41,6 +44,8 @@ cdef struct Value:
 
 @cython.final
 cdef class Basis(Workspace):
+    """Evaluates the basis functions of `Summands` in a row."""
+
     cdef intp size, n_columns, first_unknown, most_values
     cdef const Slope* slopes
     cdef const Column* columns
@@ -68,7 +73,8 @@ cdef class Basis(Workspace):
         self.codes = Codes(terms)
 
     cdef intp read(self, const double* row, Value* values) noexcept nogil:
-        """Lists the slopes and the indicators that hold, and returns their number."""
+        """Write the row's slopes, and the indicators that are 1, to `values`. Return their number.
+        """
         cdef const Column* column
         cdef const Slope* slope
         cdef intp j, i, special, n = 0
@@ -115,6 +121,8 @@ cdef enum:
     ROWS_AHEAD = 4  # a group's rows lie far apart, so they are fetched early
 
 
+# A box of `Boxes`, with the split of its node. `path` has `length` features, and `bit` is the place
+# in it of the feature that the parent tests. `is_end` says that rows end here.
 cdef struct Box:
     double threshold
     const int32_t* level_branch
@@ -123,6 +131,7 @@ cdef struct Box:
     int32_t bit, length, first_part, n_parts, is_end
 
 
+# `place` is that of the feature in the box's path, or the path's length if it is not there.
 cdef struct Part:
     int32_t feature, output, place
 
@@ -135,7 +144,8 @@ cdef struct Factor:
     double coef, low, high
 
 
-# What a group has worked out for a run. From `low` to `high`, no summand that counts is clipped.
+# A run's summands, added up once for a group. For a value from `low` to `high`, no summand that
+# counts is clipped, so the run is linear in the value.
 cdef struct Memo:
     intp group
     double low, high
@@ -146,7 +156,7 @@ cdef struct Run:
     int32_t first, end, feature, output, memo
 
 
-# One thread's buffer.
+# One thread's working memory.
 cdef struct Memory:
     intp n_queued
     int32_t* queue  # the boxes that the group has reached
@@ -165,7 +175,10 @@ cdef struct Memory:
 
 
 cdef class Walk(Workspace):
-    """A `Plan` in compiled form. Cells are dense and finite."""
+    """Holds a `Plan` in compiled form, and finds a row's pattern in each box.
+
+    The cells must be dense, and none may be infinite.
+    """
 
     cdef object plan
     cdef Basis basis
@@ -242,7 +255,10 @@ cdef class Walk(Workspace):
         return 0
 
     cdef intp _lay_out(self, Memory* mem, double* buffer, intp cache_size) noexcept nogil:
-        """Returns the doubles that it takes. They must be 0 before their first use."""
+        """Point the arrays of `mem` into `buffer`, and return the number of doubles that they take.
+
+        A NULL buffer only measures. A real one must be all zeros before its first use.
+        """
         cdef intp used = 0, width = self.n_splits + 1
         mem.queue = <int32_t*>reserve(buffer, &used, self.n_boxes)
         mem.patterns = <uint64_t*>reserve(buffer, &used, self.n_boxes * self.n_words)
@@ -260,6 +276,7 @@ cdef class Walk(Workspace):
         return used
 
     cdef void _open_memo(self, Memory* mem, const Run* run, intp group) noexcept nogil:
+        """Start a run's memo for a new group, with the range in which nothing is clipped."""
         cdef Memo memo = Memo(group, -INFINITY, INFINITY, 0)
         cdef intp i
         for i in range(run.first, run.end):
@@ -270,6 +287,7 @@ cdef class Walk(Workspace):
 
     cdef inline void _queue_children(self, Memory* mem, Cells cells, int32_t row,
                                      intp at) noexcept nogil:
+        """Queue every child of the box `at`, with the row's pattern in it."""
         cdef const Box* box = self.boxes + at
         cdef double x
         cdef intp i, branch
@@ -287,6 +305,8 @@ cdef class Walk(Workspace):
 
     cdef inline void _queue(self, Memory* mem, intp parent, intp child,
                             uint64_t fails) noexcept nogil:
+        """Queue a child, whose pattern is its parent's plus the tested feature if the row `fails`.
+        """
         cdef intp i, n = self.n_words, bit = self.boxes[child].bit
         for i in range(n):
             mem.patterns[child * n + i] = (
@@ -296,14 +316,15 @@ cdef class Walk(Workspace):
         mem.n_queued += 1
 
     cdef inline bint _counts(self, Memory* mem, const Summand* summand) noexcept nogil:
-        """No mix inside a box has a value that lies outside it."""
+        """Return whether a summand's box is in reach, and the row's value of its feature is inside.
+        """
         return mem.records[summand.box] and not marks(
             mem.patterns + summand.box * self.n_words, summand.place
         )
 
 
 cdef inline double* reserve(double* buffer, intp* used, intp n) noexcept nogil:
-    """Each piece starts a cache line. Without buffer it only counts."""
+    """Return the next n doubles of the buffer, padded to whole cache lines, and advance `used`."""
     cdef double* start = buffer + used[0] if buffer else NULL
     used[0] += n + 8 - n % 8
     return start
@@ -327,7 +348,7 @@ cdef inline void fetch(const double* table, intp width, intp row) noexcept nogil
 
 
 cdef inline intp marks(const uint64_t* pattern, intp place) noexcept nogil:
-    """A pattern has room for one place past its path, which it never marks."""
+    """Return a pattern's bit at `place`. The place just past the path is valid, and always 0."""
     return pattern[place >> 6] >> (place & 63) & 1
 
 
@@ -340,6 +361,7 @@ cdef inline bint overlap(const uint64_t* one, const uint64_t* other, intp n_word
 
 
 cdef inline bint holds(const double* record, const uint64_t* pattern, intp n_words) noexcept nogil:
+    """Return whether a record is that of the pattern."""
     cdef intp i
     for i in range(n_words):
         if (<const uint64_t*>(record + 1))[i] != pattern[i]:
@@ -349,7 +371,10 @@ cdef inline bint holds(const double* record, const uint64_t* pattern, intp n_wor
 
 cdef inline intp place_of(const uint64_t* pattern, intp n_words, intp length,
                           intp bits) noexcept nogil:
-    """The pattern itself where there is room for all, and else its Fibonacci hash."""
+    """Return a pattern's slot in a table of 2^bits records.
+
+    That is the pattern itself if there is room for all patterns, and else its Fibonacci hash.
+    """
     cdef uint64_t mixed = 0
     cdef intp i
     if length == bits:
@@ -362,14 +387,16 @@ cdef inline intp place_of(const uint64_t* pattern, intp n_words, intp length,
 # Sums background rows by box and pattern, which is all that Shapley values need of them.
 
 
-# A box's background, hashed by pattern. A record is a share of the rows, their pattern, and the
-# sum of each part over them.
+# A box's background, as a hash table of 2^bits records of `width` doubles. A record holds the share
+# of the rows that have a pattern, that pattern, and the weighted sum of each part over those rows.
 cdef struct PatternSums:
     double* records
     intp bits, width, n_records
 
 
 cdef class Background(Walk):
+    """Sums the background rows by box and pattern."""
+
     cdef PatternSums* tables
     cdef readonly intp background_size  # in doubles
 
@@ -382,7 +409,10 @@ cdef class Background(Walk):
             self.tables[i] = PatternSums(self.zeros(width), 0, width, 0)
 
     def add_background(self, Cells cells, rows, groups, double weight):
-        """`rows` lists the rows by group, and `groups` numbers the groups in that order."""
+        """Add the rows of `cells` to the background, each with the given weight.
+
+        `rows` lists them group by group, and `groups[i]` is the group of `rows[i]`.
+        """
         cdef const int32_t* order = ints_of(rows)
         cdef const int32_t* group = ints_of(groups)
         cdef Workspace space = Workspace()
@@ -407,6 +437,8 @@ cdef class Background(Walk):
 
     cdef int _count_group(self, Memory* mem, Cells cells, int32_t row,
                           double weight) except -1 nogil:
+        """Add a group's weight to its record in every box, and point `mem.records` at their sums.
+        """
         cdef PatternSums* table
         cdef const uint64_t* pattern
         cdef double* record
@@ -429,6 +461,7 @@ cdef class Background(Walk):
         return 0
 
     cdef int _enlarge(self, PatternSums* table, intp length) except -1 nogil:
+        """Move a table's records to one with four times the slots, or with one for each pattern."""
         cdef PatternSums old = table[0]
         cdef const double* record
         cdef intp i
@@ -444,7 +477,11 @@ cdef class Background(Walk):
 
     cdef intp _sum_row(self, Memory* mem, const double* row, intp group, double weight,
                        int32_t* opened) noexcept nogil:
-        """Lists the runs whose memos it opens, and returns their number."""
+        """Add a background row's summands to its records, or to the memos of its group.
+
+        `group` is 0 for a row that is alone. Lists the runs whose memos it opens, and returns their
+        number.
+        """
         cdef intp v, r, i, n_opened = 0
         cdef const Run* run
         cdef Memo* memo
@@ -469,6 +506,7 @@ cdef class Background(Walk):
         return n_opened
 
     cdef void _sum_memo(self, Memory* mem, const Run* run, double weight) noexcept nogil:
+        """Add the values that a run's memo has collected to the group's records."""
         cdef double total = weight * mem.memos[run.memo].total
         cdef intp i
         for i in range(run.first, run.end):
@@ -477,7 +515,7 @@ cdef class Background(Walk):
             )
 
     def close_background(self):
-        """Moves each table's records to its front."""
+        """Move each table's records to its front. No row may be added after this."""
         cdef const PatternSums* table
         cdef double* front
         cdef intp at, i
@@ -492,7 +530,7 @@ cdef class Background(Walk):
 
 cdef inline double* find(const PatternSums* table, const uint64_t* pattern, intp n_words,
                          intp length) noexcept nogil:
-    """The pattern's record, or an empty one for it."""
+    """Return the pattern's record, or the empty record in which it belongs."""
     cdef intp place = place_of(pattern, n_words, length, table.bits)
     cdef double* record = table.records + place * table.width
     while record[0] and not holds(record, pattern, n_words):
@@ -503,9 +541,9 @@ cdef inline double* find(const PatternSums* table, const uint64_t* pattern, intp
 
 # Exact Shapley values of `Summands`, for rows against a background.
 #
-# A mix of a row and a background row is inside a box if it takes from each the features that the
-# other fails. The Shapley values of that game depend only on the two patterns, so a row's weights
-# are worked out once for each pattern that occurs.
+# A *mix* takes some features from the row, and the others from a background row. It is inside a box
+# if it takes from each the features that the other fails. The Shapley values of being inside depend
+# only on the two patterns, so a row's weights are computed once for each pattern that occurs.
 
 
 # The state of a record of weights.
@@ -515,7 +553,8 @@ cdef enum:
     IN_REACH = 2
 
 
-# A thread's records of weights for a box. A new one may take the place of an old one.
+# Where a thread caches a box's records of weights: 2^bits records of `width` doubles from `start`.
+# A record is a state, a pattern, and what `Game._weigh` writes. A new one may replace an old one.
 cdef struct WeightCache:
     int64_t start, bits, width
 
@@ -532,10 +571,14 @@ cdef struct Job:
 
 @cython.final
 cdef class Game(Background):
-    """Add all the background and close it, and then ask for values."""
+    """Computes Shapley values. Call `add_background`, then `close_background`, then `add_values`.
+    """
 
     def add_values(self, Cells cells, order, group, out):
-        """`out` has shape (n_rows, n_features, n_outputs)."""
+        """Add the Shapley values of `cells` to `out`, with shape (n_rows, n_features, n_outputs).
+
+        `order` lists the rows group by group, and `group[i]` is the group of `order[i]`.
+        """
         cdef intp n_groups = group[len(group) - 1] + 1
         cdef Workspace space = Workspace()
         table = self.plan.weight_shelves(n_groups)
@@ -554,6 +597,7 @@ cdef class Game(Background):
             run_sweep(&sweep, explain_block, &job)
 
     cdef void _explain(self, const Job* job, intp first, intp stop, double* buffer) noexcept nogil:
+        """Explain the rows of `job.order` from `first` up to `stop`, a group at a time."""
         cdef intp i, end, ahead, size = self.n_features * self.n_outputs
         cdef const double* data = (<Cells>job.cells).data
         cdef Memory mem
@@ -572,7 +616,7 @@ cdef class Game(Background):
             first = end
 
     cdef void _start_group(self, Memory* mem, const Job* job, int32_t row) noexcept nogil:
-        """Finds each box's weights, and adds up what does not depend on the row's own values."""
+        """Find each box's weights for a group, and add up what is the same for all its rows."""
         cdef intp at, place, i = 0
         cdef const WeightCache* cache
         cdef const uint64_t* pattern
@@ -596,6 +640,9 @@ cdef class Game(Background):
                 self._queue_children(mem, <Cells>job.cells, row, at)
 
     cdef inline void _add_fixed(self, Memory* mem, intp at, double* record) noexcept nogil:
+        """Add the background's side of a record to the group's sums, and note where its lines
+        start.
+        """
         cdef const Box* box = self.boxes + at
         cdef const Part* parts = self.parts + box.first_part
         cdef intp i, k
@@ -611,12 +658,13 @@ cdef class Game(Background):
 
     cdef int _weigh(self, Memory* mem, intp at, const uint64_t* pattern,
                     double* record) noexcept nogil:
-        """Fills a record, and returns its state.
+        """Fill a box's record of weights for a pattern, and return the record's state.
 
-        It holds what the background's side adds to the path's features, by output, and to each
-        part's own feature. Then come the weights of the row's own parts: a line for a part on
-        each feature of the path, and one for a part on any other. A line has a weight for each
-        feature of the path, and then one for the part's own.
+        The record has three arrays. The first two hold what the background's side adds to the
+        path's features, (n_outputs, length), and to each part's own feature, (n_parts,). The third
+        has the *lines*, (length + 1, length + 1), which weigh the row's own parts. There is a line
+        for a part on each feature of the path, and one for a part on any other. A line has a weight
+        for each feature of the path, and then one for the part's own.
         """
         cdef const Box* box = self.boxes + at
         cdef const PatternSums* table = self.tables + at
@@ -638,8 +686,13 @@ cdef class Game(Background):
         return state
 
     cdef inline void _pair_values(self, Memory* mem, intp length, const uint64_t* own,
-                            const uint64_t* other) noexcept nogil:
-        """The Shapley values of being in a box, for a row and a background row."""
+                                  const uint64_t* other) noexcept nogil:
+        """Write the Shapley values of being inside a box, for a row's and a background pattern.
+
+        Let a features have to come from the row, and b from the background. In `mem.alone`, each of
+        the first gets (a - 1)! b! / (a + b)!, and each of the second gets -a! (b - 1)! / (a + b)!.
+        `mem.joined` is the same if one more feature must come from the row, whose value comes last.
+        """
         cdef intp i, n = self.n_shares, n_in = 0, n_out = 0
         cdef double gain, loss, joined_gain, joined_loss
         for i in range(length):
@@ -657,8 +710,12 @@ cdef class Game(Background):
 
     cdef inline void _weigh_background(self, Memory* mem, intp at, const uint64_t* pattern,
                                        const double* rows, double* record) noexcept nogil:
-        """A part is the background's if the row fails on its feature, and the row's if the
-        background does. If neither does, it is the background's until its feature joins."""
+        """Add to a record what the box's constant and the parts of one background record give.
+
+        Inside the box, a part has the background's value if the row fails on its feature, and the
+        row's value if the background fails. If neither fails, it has the background's until its
+        feature is taken from the row.
+        """
         cdef const Box* box = self.boxes + at
         cdef const Part* parts = self.parts + box.first_part
         cdef const double* sums = rows + 1 + self.n_words
@@ -678,7 +735,10 @@ cdef class Game(Background):
 
     cdef inline void _explain_row(self, Memory* mem, const double* row, intp group,
                                   double* out) noexcept nogil:
-        """`group` tells this row's group from all others, and is 0 for a row that is alone."""
+        """Add one row's Shapley values to out[feature, output].
+
+        `group` tells this row's group from all others, and is 0 for a row that is alone.
+        """
         cdef intp i, r, k, width = self.n_splits + 1, n_out = self.n_outputs
         cdef double* by_split = mem.by_split + n_out * width
         cdef double* line
@@ -702,6 +762,7 @@ cdef class Game(Background):
 
     cdef inline double _add_by_memo(self, Memory* mem, const Run* run, double value,
                                     double* by_split, intp group) noexcept nogil:
+        """Do `_add_run` by scaling the group's memo, unless the value is clipped."""
         cdef Memo* memo = mem.memos + run.memo
         cdef double* line = mem.memo_lines + run.memo * self.n_splits
         if memo.group != group:
@@ -715,7 +776,11 @@ cdef class Game(Background):
 
     cdef inline double _add_run(self, Memory* mem, const Run* run, double value, double* by_split,
                                 bint clips) noexcept nogil:
-        """Returns what goes to the run's own feature."""
+        """Add what a run gives the split features to `by_split`, and return what its own feature
+        gets.
+
+        Without `clips`, it ignores `value` and gives the amounts for an unclipped value of 1.
+        """
         cdef const Box* box
         cdef const double* line
         cdef double amount, own = 0
@@ -739,7 +804,10 @@ cdef void explain_block(void* context, intp first, intp end, double* sums,
 
 cdef inline void weigh_own(const Memory* mem, intp length, const uint64_t* pattern,
                            const double* rows, double* lines) noexcept nogil:
-    """A part on a feature that the row fails is never the row's inside the box."""
+    """Add one background record's weights to the lines for the row's own parts.
+
+    A feature that the row fails is skipped, since no mix inside the box takes it from the row.
+    """
     cdef intp place
     for place in range(length + 1):
         if not marks(pattern, place):

@@ -1,4 +1,6 @@
-# The part of an equation's score that one value of one feature gives.
+# Computes the effects behind reasons: how far a row's score lies above its mean when one feature is
+# drawn again from its distribution. `Parts` gives one feature's part of an equation, and `Redraw`
+# follows the draws through the tree. summaries.pyx includes this file.
 
 
 cdef enum:
@@ -8,9 +10,9 @@ cdef enum:
 
 @cython.final
 cdef class Parts(Workspace):
-    """Sums a feature's terms, as `Equations` defines them, but for a constant.
+    """Computes a feature's *part* of an equation: the sum of its terms, up to a constant.
 
-    So only the difference between the parts of two values has a meaning.
+    Because of the constant, only the difference between the parts of two values has a meaning.
     """
 
     cdef intp n_terms, n_slopes, n_outputs
@@ -45,6 +47,7 @@ cdef class Parts(Workspace):
         self.n_outputs = equations.coef.shape[1]
 
     cdef double part(self, intp equation, intp feature, double x, intp output) noexcept nogil:
+        """Return the part of a feature whose value is x, in one equation and output."""
         cdef const double* coef = self.coef + (equation * self.n_outputs + output) * self.n_terms
         cdef const double* centre = self.centre + equation * self.n_terms
         cdef intp i, t, bound, start = self.first[feature], stop = self.first[feature + 1]
@@ -69,7 +72,8 @@ cdef class Parts(Workspace):
         return total
 
     def of(self, equations, features, values):
-        """Shape (len(values), n_outputs)."""
+        """Return the part for each (equation, feature, value), with shape (len(values), n_outputs).
+        """
         cdef const int32_t* equation = ints_of(equations)
         cdef const int32_t* feature = ints_of(features)
         cdef const double* x = doubles_of(values)
@@ -86,7 +90,7 @@ cdef class Parts(Workspace):
         return self.first[feature] < self.first[feature + 1]
 
 
-# How far a row's score lies above its mean, were one feature drawn from its distribution.
+# The mean of a row's score over the draws of one feature.
 
 
 cdef enum:
@@ -106,7 +110,7 @@ cdef struct Node:
     double stopping  # of the draws of its own feature that end here
 
 
-# What an equation gives the current row, and that without the current feature's part.
+# An equation's score of `row`, and the `rest` of that score without the part of `feature`.
 cdef struct Memo:
     intp row, feature
     double score, rest
@@ -114,8 +118,11 @@ cdef struct Memo:
 
 @cython.final
 cdef class Redraw(Workspace):
-    """A split on the feature shares the draws among its branches, whatever the row, so those
-    shares and each leaf's mean part are worked out once. Only a plane needs the draws one by one.
+    """Computes each feature's effect: a row's score, minus its mean over draws of that feature.
+
+    The *draws* are the values of the feature's distribution, each with its share. A split on the
+    feature divides them among its branches in the same way for every row. So those shares, and each
+    leaf's mean part, are computed once. Only a plane needs the draws one by one.
     """
 
     cdef Node* nodes
@@ -188,9 +195,10 @@ cdef class Redraw(Workspace):
         return 0
 
     def effects(self, Cells cells, plus, minus):
-        """On output `plus` less output `minus` of each row; -1 is an output that is always 0.
+        """Return the effects, with shape (n_rows, n_features). No cell may be infinite.
 
-        Returns shape (n_rows, n_features). No cell may be infinite.
+        The score of row i is its output `plus[i]` minus its output `minus[i]`, where -1 stands for
+        an output that is always 0.
         """
         result = np.empty((cells.n_rows, cells.n_columns))
         cdef double* out = <double*>doubles_of(result)
@@ -214,6 +222,7 @@ cdef class Redraw(Workspace):
         return result
 
     cdef void _explain_row(self, double* out) noexcept nogil:
+        """Write the effect of every feature on the current row."""
         cdef intp j, branch, at = 0
         cdef bint met_plane = False
         cdef double effect
@@ -238,7 +247,11 @@ cdef class Redraw(Workspace):
             out[j] = effect if fabs(effect) > ROUNDING * self.size else 0
 
     cdef double _effect(self, intp at, double share) noexcept nogil:
-        """The score that is lost on the draws that reach a node, which are this share of all."""
+        """Return the sum of share * (own score - score with the draw), over the draws that reach
+        `at`.
+
+        Together those draws have the given share.
+        """
         cdef Node* node = self.nodes + at
         cdef intp child, branch
         cdef double total = 0
@@ -259,6 +272,7 @@ cdef class Redraw(Workspace):
         return self._effect(node.first_child + branch, share)
 
     cdef double _effect_at_end(self, intp at, double share) noexcept nogil:
+        """Return `_effect` for the draws that end at the node `at`."""
         cdef intp equation = self.nodes[at].equation
         cdef double rest = self._leaf_rest(equation), mean = 0
         if self.leaves.reads(self.feature):
@@ -267,6 +281,7 @@ cdef class Redraw(Workspace):
         return share * (self.own - rest) - mean
 
     cdef double _effect_by_draw(self, intp top) noexcept nogil:
+        """Return `_effect` for the node `top`, by routing each draw separately."""
         cdef double total = 0
         cdef intp i, equation
         for i in range(self.start[self.feature], self.start[self.feature + 1]):
@@ -278,6 +293,7 @@ cdef class Redraw(Workspace):
         return total
 
     cdef intp _end_of(self, intp at, double draw) noexcept nogil:
+        """Return the node at which the current row ends, from `at` on, if its feature is `draw`."""
         cdef const Node* node = self.nodes + at
         cdef intp branch
         while node.feature != LEAF:
@@ -301,6 +317,7 @@ cdef class Redraw(Workspace):
         return branch_at(node, self.cells.at(self.row, node.feature))
 
     cdef bint _can_cross(self, const Node* node, intp branch) noexcept nogil:
+        """Return whether any draw moves the current row from `branch` to the plane's other side."""
         if not self.planes.reads(self.feature):
             return False
         cdef intp i, slot = node.plane * self.planes.n_terms + self.planes.first[self.feature]
@@ -314,7 +331,7 @@ cdef class Redraw(Workspace):
         return branch_at(node, self._plane_rest(node.plane) + reach[1 - branch]) != branch
 
     cdef bint _leads_to(self, intp at, double draw) noexcept nogil:
-        """Whether the splits on the feature above a node let a draw through."""
+        """Return whether the splits on the current feature above a node let a draw reach it."""
         cdef const Node* above
         while at:
             above = self.nodes + self.nodes[at].parent
@@ -324,6 +341,7 @@ cdef class Redraw(Workspace):
         return True
 
     cdef void _find_shares(self, intp at) noexcept nogil:
+        """Store the shares of the draws that go to each child of a node, and that stop at it."""
         cdef Node* node = self.nodes + at
         cdef intp i, branch
         node.stopping = 0
@@ -338,7 +356,7 @@ cdef class Redraw(Workspace):
                     self.nodes[node.first_child + branch].share += self.share[i]
 
     cdef double _mean_part(self, intp at, intp output) noexcept nogil:
-        """The feature's part, summed over the shares of the draws that end at a node."""
+        """Return the sum of share * part, over the draws that end at a node. It is cached."""
         if output < 0:
             return 0
         cdef const Node* node = self.nodes + at
@@ -382,6 +400,7 @@ cdef class Redraw(Workspace):
         return memo
 
     cdef inline double _leaf_rest(self, intp equation) noexcept nogil:
+        """Return an equation's score of the current row, without the current feature's part."""
         cdef Memo* memo = self._leaf_memo(equation)
         if memo.feature != self.feature:
             memo.feature = self.feature

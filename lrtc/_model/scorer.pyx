@@ -27,6 +27,7 @@ cdef enum:
 
 @cython.final
 cdef class Codes(Workspace):
+    """Lists the special values of a `Terms` by feature, with the terms that indicate them."""
 
     def __init__(self, terms):
         self.count = len(terms.special)
@@ -55,7 +56,11 @@ cdef enum:
 
 @cython.final
 cdef class Layout(Workspace):
-    """Where each feature's terms are."""
+    """Says where each feature's terms are in a `Terms`.
+
+    The order of terms is slopes, indicators of missing numbers, indicators of special values, and
+    levels.
+    """
 
     def __init__(self, terms):
         cdef const int32_t* level = ints_of(terms.level)
@@ -91,7 +96,12 @@ cdef struct Scoring:
 
 @cython.final
 cdef class Scorer(Workspace):
-    """The arrays are those of `Equations`, or one equation's."""
+    """Evaluates linear equations: intercept + coef @ (value - centre).
+
+    The arrays are those of `Equations`: `intercept` is (n_equations, n_outputs), `coef` is
+    (n_equations, n_outputs, n_terms), `centre` is (n_equations, n_terms), and the bounds `low` and
+    `high` are (n_equations, n_slopes). A single equation may leave out the first axis.
+    """
 
     def __init__(self, Layout layout, intercept, coef, centre, low, high):
         self.layout = layout
@@ -105,12 +115,16 @@ cdef class Scorer(Workspace):
         self.high = doubles_of(high)
 
     cdef int prepare_for(self, Cells cells) except -1:
-        """Comes before any scoring. It keeps the GIL, so threads may share a scorer."""
+        """Build what scoring needs for dense or for sparse cells. Call this before any scoring.
+
+        It keeps the GIL, so threads may share a scorer.
+        """
         if cells.is_sparse:
             return 0 if self.at_zero else self._score_zeros()
         return 0 if self.packed.equations else self._pack(cells.n_columns)
 
     cdef int _pack(self, intp n_features) except -1:
+        """Copy the equations into `self.packed`, in the layout of _simd/packed.pxd."""
         cdef Packed* packed = &self.packed
         cdef intp m, i, n_out = self.n_outputs
         cdef double* own
@@ -132,7 +146,7 @@ cdef class Scorer(Workspace):
         return 0
 
     cdef bint _uses(self, intp first, intp end) noexcept:
-        """Whether any of these terms has a coefficient."""
+        """Return whether any term from `first` up to `end` has a coefficient that is not 0."""
         cdef intp i, j
         for i in range(self.n_equations * self.n_outputs):
             for j in range(first, end):
@@ -141,9 +155,10 @@ cdef class Scorer(Workspace):
         return False
 
     cdef int32_t* _choose_inputs(self, intp n_features) except NULL:
-        """Returns the term of each. They are in order of feature.
+        """Choose the terms of numeric features to pack, and return them in order of feature.
 
-        Without ramps all are kept, so that a plane scores to the same bits alone as among others.
+        A model with ramps leaves out the unused terms. Any other keeps all, so that a plane's score
+        has the same bits alone as among other planes.
         """
         cdef Packed* packed = &self.packed
         cdef const int32_t* feature = self.layout.feature
@@ -172,7 +187,10 @@ cdef class Scorer(Workspace):
         return term
 
     cdef int _list_codes(self, const int32_t* term, intp n) except -1:
-        """A slope heeds all its feature's special values, and an indicator only its own."""
+        """Fill `packed.codes` with the special values that each of the `n` inputs must test for.
+
+        A slope tests for all those of its feature, and an indicator only for its own.
+        """
         cdef Packed* packed = &self.packed
         cdef Codes codes = self.layout.codes
         cdef intp i, c, first, size = packed.n_inputs
@@ -192,7 +210,10 @@ cdef class Scorer(Workspace):
         return 0
 
     cdef int32_t* _choose_categorical(self) except NULL:
-        """Returns the place of each among the layout's. The inputs must have been chosen."""
+        """Choose the categorical features to pack, and return their indices among the layout's.
+
+        Call this after `_choose_inputs`. It also sets the size of a packed equation.
+        """
         cdef Packed* packed = &self.packed
         cdef const int32_t* first = self.layout.first_level
         cdef intp c, n = 0, most = self.layout.n_categorical, n_vectors = packed.n_inputs + 1
@@ -211,7 +232,11 @@ cdef class Scorer(Workspace):
         return column
 
     cdef void _pack_input(self, intp equation, intp term, intp place, double* own) noexcept:
-        """An indicator is a slope that is held to 0, but for the value that it indicates."""
+        """Write a term as the input `place` of the packed equation `own`.
+
+        An indicator is packed as a slope that is clipped to 0, except at the value that it
+        indicates.
+        """
         cdef intp n = self.packed.n_inputs, n_slopes = self.layout.n_slopes
         cdef double centre = self.centre[equation * self.layout.n_terms + term]
         self.add_term(equation, term, 1, own + COEFS * n + place * self.packed.stride)
@@ -226,7 +251,8 @@ cdef class Scorer(Workspace):
             own[IF_CODE * n] = 1 - centre
 
     cdef void _pack_levels(self, intp equation, intp column, double* vectors) noexcept:
-        """Each level's effect less the mean effect, so that a row reads only its own level."""
+        """Write each level's effect minus the mean effect, so that a row reads only its own level.
+        """
         cdef intp j, k, n_terms = self.layout.n_terms, first = self.layout.first_level[column]
         cdef intp n = self.layout.first_level[column + 1] - first
         cdef const double* centre = self.centre + equation * n_terms + first
@@ -241,7 +267,7 @@ cdef class Scorer(Workspace):
                 vectors[j * self.packed.stride + k] = coef[j] - mean
 
     cdef int _score_zeros(self) except -1:
-        """A sparse row is scored as the row of zeros plus what its entries change."""
+        """Store each equation's score of a row of zeros, from which `_score_sparse` starts."""
         cdef intp m, j, n_out = self.n_outputs
         cdef double* at_zero = self.doubles(self.n_equations * n_out)
         memcpy(at_zero, self.intercept, self.n_equations * n_out * sizeof(double))
@@ -254,6 +280,7 @@ cdef class Scorer(Workspace):
         return 0
 
     cdef intp scratch_size(self) noexcept nogil:
+        """Return the number of doubles of scratch memory that scoring needs."""
         return round_up(self.layout.first_level[0], simd.width)
 
     cdef double work_per_row(self, Cells cells) noexcept nogil:
@@ -263,7 +290,7 @@ cdef class Scorer(Workspace):
 
     cdef void score(self, Cells cells, const int32_t* rows, const int32_t* equation, intp n,
                     double* scratch, double* out, bint were_found_finite=False) noexcept nogil:
-        """Score some rows, each by its own equation."""
+        """Write out[i, output], the score of the row `rows[i]` by `equation[i]`, for i < n."""
         cdef Rows dense = Rows(cells.data, cells.n_columns, rows, n, were_found_finite)
         cdef intp i
         if not cells.is_sparse:
@@ -274,6 +301,7 @@ cdef class Scorer(Workspace):
 
     cdef void _score_by_first(self, Cells cells, const int32_t* rows, intp n, double* scratch,
                               double* out) noexcept nogil:
+        """Write out[i, output], the score of the row `rows[i]` by the first equation."""
         cdef Rows dense = Rows(cells.data, cells.n_columns, rows, n, False)
         cdef int32_t equation[BLOCK_ROWS]
         cdef intp first
@@ -286,6 +314,7 @@ cdef class Scorer(Workspace):
                        out + first * self.n_outputs)
 
     cdef void _score_sparse(self, Cells cells, intp row, intp equation, double* out) noexcept nogil:
+        """Write a sparse row's scores: those of a row of zeros, plus what its entries change."""
         cdef intp e, j, feature
         cdef double x
         memcpy(out, self.at_zero + equation * self.n_outputs, self.n_outputs * sizeof(double))
@@ -305,12 +334,13 @@ cdef class Scorer(Workspace):
 
     cdef void by_feature(self, Cells cells, intp row, intp equation, double* scratch,
                          double* out) noexcept nogil:
-        """out[feature, output] is the sum of coef * (value - centre), for a dense row."""
+        """Write out[feature, output], the feature's sum of coef * (value - centre) in a dense row.
+        """
         simd.score_by_feature(out, &self.packed, cells.data + row * cells.n_columns,
                               cells.n_columns, equation, scratch)
 
     def score_rows(self, Cells cells, rows):
-        """The first equation's scores of some rows, with shape (n_rows, n_outputs)."""
+        """Return the first equation's scores of some rows, with shape (len(rows), n_outputs)."""
         cdef intp n = len(rows)
         result = np.empty((n, self.n_outputs))
         cdef Scoring job = Scoring(<void*>self, <void*>cells, ints_of(rows),
@@ -333,7 +363,11 @@ cdef void score_block(void* context, intp first, intp end, double* sums,
 
 cdef void to_probabilities(const double* scores, intp n, intp n_outputs, double* scratch,
                            double* out) noexcept nogil:
-    """A sigmoid or softmax per row. `scratch` holds n * n_outputs values, padded to 8."""
+    """Turn scores of shape (n, n_outputs) into probabilities of shape (n, max(n_outputs, 2)).
+
+    One output takes the sigmoid, and several take the softmax. `scratch` needs n * n_outputs
+    doubles, rounded up to a multiple of 8.
+    """
     cdef intp i, k, size = n * n_outputs
     cdef double top, total
     if n_outputs == 1:
@@ -388,7 +422,8 @@ cdef struct Node:
     int32_t parent
 
 
-# A node once more, so that numbers, levels and leaves take the same instructions.
+# A `Node` in a form that takes the same instructions for a threshold, levels and a leaf. See
+# `take_step`. A leaf is its own first child.
 cdef struct Step:
     double threshold
     double least  # of the values that do not take the fallback
@@ -412,7 +447,8 @@ cdef struct Job:
     intp n_scores, n_values  # the sizes of a block's scratch memory
 
 
-# One thread's working memory.
+# One thread's working memory for a block of rows. `node` is where each row is now, and `moving`
+# lists the rows that have not reached their last node.
 cdef struct Block:
     intp n
     bint is_finite
@@ -433,7 +469,11 @@ cdef Scorer scorer_of(equations, intercept):
 
 @cython.final
 cdef class Predictor(Workspace):
-    """Trusts the tree's indices, and that the table has the tree's features and level codes."""
+    """Routes rows through a `Tree`, and scores them.
+
+    It checks neither the tree's indices, nor that the table has the tree's features and level
+    codes.
+    """
 
     cdef Node* nodes
     cdef Step* steps
@@ -470,9 +510,11 @@ cdef class Predictor(Workspace):
         self.n_outputs = self.leaves.n_outputs
 
     def run(self, Output output, Cells cells, result, mean_score=None):
-        """Fill `result`. Returns False on meeting an infinite cell.
+        """Fill `result` with an entry for each row. Return False if a cell is infinite.
 
-        Contributions need dense cells and the tree's `mean_score`.
+        NODES gives the int32 node at which the row ends. SCORES gives (n_outputs,), PROBABILITIES
+        gives (n_classes,), and CONTRIBUTIONS gives (n_features, n_outputs). Contributions need
+        dense cells, and the tree's `mean_score` with shape (n_nodes, n_outputs).
         """
         if output == CONTRIBUTIONS and cells.is_sparse:
             raise TypeError("Expected dense cells.")
@@ -500,6 +542,7 @@ cdef class Predictor(Workspace):
         return work if output == NODES else work + self.leaves.work_per_row(cells)
 
     cdef void _fill(self, const Job* job, Cells cells, Block* block) noexcept nogil:
+        """Route a block of rows, and write its part of the job's output."""
         cdef intp i, first = block.row[0], n_out = self.n_outputs
         cdef double* out = <double*>job.out
         self._route(cells, block)
@@ -531,7 +574,10 @@ cdef class Predictor(Workspace):
         return branch_of(x, node.threshold, node.level_branch, node.fallback)
 
     cdef void _route(self, Cells cells, Block* block) noexcept nogil:
-        """Move all rows a level at a time, so that no jump depends on where a row goes."""
+        """Set `block.node` to the node at which each row ends.
+
+        All rows move one depth at a time, so that no jump depends on where a row goes.
+        """
         cdef intp i
         for i in range(block.n):
             block.node[i], block.moving[i] = 0, i
@@ -545,6 +591,7 @@ cdef class Predictor(Workspace):
             self._route_by_steps(cells, block)
 
     cdef void _route_by_nodes(self, Cells cells, Block* block) noexcept nogil:
+        """Route rows in the general way, which allows sparse cells and planes."""
         cdef intp i, j, n_kept, n_moving = block.n
         cdef const Node* node
         cdef int32_t branch
@@ -561,6 +608,7 @@ cdef class Predictor(Workspace):
             n_moving = n_kept
 
     cdef void _route_by_steps(self, Cells cells, Block* block) noexcept nogil:
+        """Route dense rows through a tree without planes."""
         cdef intp i, j, n_kept, n_moving = block.n, width = cells.n_columns
         cdef const double* x = cells.data + block.row[0] * width
         cdef const Step* steps = self.steps
@@ -579,7 +627,11 @@ cdef class Predictor(Workspace):
             n_moving = n_kept
 
     cdef void _route_plainly(self, Cells cells, Block* block) noexcept nogil:
-        """For a shallow tree of thresholds: every row takes every step, and a leaf is a loop."""
+        """Route finite dense rows through a shallow tree of thresholds.
+
+        Every row takes as many steps as the tree is deep, since a leaf leads to itself. Meanwhile
+        the next block is prefetched.
+        """
         cdef intp i, j, _, width = cells.n_columns
         cdef const double* x = cells.data + block.row[0] * width
         cdef const double* ahead = x + block.n * width
@@ -597,7 +649,11 @@ cdef class Predictor(Workspace):
 
     cdef void _explain(self, Cells cells, intp i, Block* block, const double* means,
                        double* out) noexcept nogil:
-        """Each step of the path gives its change of mean score to the features that decided it."""
+        """Write out[feature, output], the contributions to the score of the block's i-th row.
+
+        A feature gets what its terms add in the leaf. Each split on the path also gives its change
+        of mean score to the features that decided it.
+        """
         cdef intp k, at, child = block.node[i], n_out = self.n_outputs
         cdef const Node* node
         self.leaves.by_feature(cells, block.row[i], block.equation[i], block.values, out)
@@ -618,7 +674,11 @@ cdef class Predictor(Workspace):
 
     cdef void _share_out(self, Cells cells, intp row, intp plane, intp branch, Block* block,
                          double* out) noexcept nogil:
-        """Among the features that pushed the row to its side; failing that, by coefficient."""
+        """Divide a plane's change of mean score, in `block.scores`, among the features in `out`.
+
+        Each feature gets a share by how far it pushed the row to its side. If none did, every term
+        with a coefficient gets an equal share.
+        """
         cdef const double* coef = self.planes.coef + plane * self.planes.layout.n_terms
         cdef double* parts = block.parts
         cdef double total = 0, side = 2 * branch - 1
@@ -650,7 +710,7 @@ cdef Step step_of(const Node* node, int32_t index) noexcept:
 
 
 cdef inline int32_t take_step(const Step* step, double x) noexcept nogil:
-    """What `branch_of` gives, for an x that is not infinite."""
+    """Return the same as `branch_of`, for an x that is not infinite."""
     if x >= step.least:
         return step.branches[<intp>(x * step.is_level) + (x > step.threshold)]
     return step.fallback
@@ -677,6 +737,8 @@ cdef void predict_rows(void* context, intp first, intp end, double* n_infinite,
 
 
 cdef bint has_no_infinity(Cells cells, Block* block) noexcept nogil:
+    """Return whether no cell of a block is infinite. Set `block.is_finite` if none is NaN either.
+    """
     cdef intp row = block.row[0], end = row + block.n
     cdef intp i, start = cells.indptr[row] if cells.is_sparse else row * cells.n_columns
     cdef intp stop = cells.indptr[end] if cells.is_sparse else end * cells.n_columns

@@ -1,4 +1,5 @@
-# Single passes over a table, from which its `Summary` is made.
+# The passes over the training table from which its summary is made: each feature's distribution, a
+# fingerprint of the rows, and the counts of indicators. summaries.pyx includes this file.
 
 
 cdef enum:
@@ -27,7 +28,11 @@ cdef struct Column:
 
 @cython.final
 cdef class Tally(Workspace):
-    """The share and the mean of each piece of each column. A knot ends a piece of its feature."""
+    """Measures each feature's distribution, as the share and the mean of each of its pieces.
+
+    `n_levels` is negative for a numeric feature, whose pieces are intervals. `knots[i]` is the
+    upper end of an interval of the feature `knot_features[i]`.
+    """
 
     cdef Column* columns
     cdef intp n_columns, n_pieces, n_sampled
@@ -56,6 +61,7 @@ cdef class Tally(Workspace):
             pieces += self.columns[j].n_pieces
 
     cdef int _group_knots(self, const int32_t* feature, const double* knots, intp n) except -1:
+        """Give each column its finite knots and one at infinity, not yet sorted."""
         cdef double* room = self.doubles(n + self.n_columns)
         cdef Column* column
         cdef intp i
@@ -74,7 +80,7 @@ cdef class Tally(Workspace):
         return 0
 
     def add(self, Cells cells, weights, intp n_sampled):
-        """Count this many rows, spread over the table."""
+        """Count `n_sampled` rows, spread evenly over the table. Call this once."""
         cdef intp i
         cdef Sweep sweep
         self.cells = cells
@@ -128,7 +134,7 @@ cdef class Tally(Workspace):
                 count_each(&column, x, share, BATCH_ROWS)
 
     def result(self):
-        """The arrays of `Distributions`."""
+        """Return the `start`, `value` and `share` of `Distributions`, without the empty pieces."""
         cdef intp i, j, n = 0
         cdef Column* column
         for j in range(self.n_columns):
@@ -158,7 +164,10 @@ cdef void add_dense(void* tally, intp first, intp end, double* sums,
 
 
 cdef inline intp sampled_row(intp i, intp n_sampled, intp n_rows) noexcept nogil:
-    """One row of each stretch, placed by the golden ratio so that no period in the rows shows."""
+    """Return a row from the i-th of `n_sampled` equal stretches of the table.
+
+    Its place in the stretch follows the golden ratio, so that periodic rows do not bias the sample.
+    """
     if n_sampled == n_rows:
         return i
     cdef uint64_t offset = <uint32_t>(i * 0x9E3779B9U) * <uint64_t>n_rows >> 32
@@ -171,6 +180,7 @@ cdef inline void count(Column* column, double x, double share) noexcept nogil:
 
 cdef inline void count_each(Column* column, const double* x, const double* share,
                             intp n_values) noexcept nogil:
+    """Add up to BATCH_ROWS values to their pieces. Their binary searches run side by side."""
     cdef intp[BATCH_ROWS] at
     cdef intp k, half, n = column.n_knots
     if not n:
@@ -191,6 +201,7 @@ cdef inline void count_each(Column* column, const double* x, const double* share
 
 
 cdef void count_zeros(Column* column) noexcept nogil:
+    """Count the share that a sparse column's entries leave as the value 0."""
     cdef double rest = 1
     cdef intp i
     for i in range(column.n_pieces):
@@ -200,7 +211,10 @@ cdef void count_zeros(Column* column) noexcept nogil:
 
 
 cdef double mean_of(const Column* column, intp i) noexcept nogil:
-    """Rounding must not take it out of its piece, which may hold a single value."""
+    """Return the value that stands for piece i: a level's code, NaN, or an interval's mean.
+
+    The mean is kept within its interval against rounding, since that may hold a single value.
+    """
     if not column.n_knots:
         return UNSEEN + i
     if not i:
@@ -216,6 +230,7 @@ cdef int compare(const void* first, const void* second) noexcept nogil:
 
 
 cdef intp sort_distinct(double* values, intp n) noexcept nogil:
+    """Sort the values, move the distinct ones to the front, and return their number."""
     cdef intp i, j, n_kept = 1
     if n > MOST_INSERTED:
         qsort(values, n, sizeof(double), compare)
@@ -231,10 +246,11 @@ cdef intp sort_distinct(double* values, intp n) noexcept nogil:
 
 
 def histogram_knots(quantiles):
-    """Multiples of a power of two, so that a picture can join intervals without knowing them.
+    """Return the column of each knot of the histograms, and the knots.
 
-    Each column holds a feature's least value, the ends of its bulk, and its greatest value.
-    Returns each knot's column, and the knots.
+    `quantiles` has shape (4, n_columns): the least value, the two ends of the bulk, and the
+    greatest value. Knots are multiples of a power of two, so that a picture can join intervals
+    without knowing them.
     """
     cdef const double* value = doubles_of(quantiles)
     cdef intp j, place, n = 0, width = quantiles.shape[1]
@@ -267,11 +283,15 @@ cdef struct Fingerprinting:
 
 
 def fingerprint(Cells cells, target, weights):
-    """The number of rows, and three means that tie a hash of each row to its target and weight.
+    """Return the number of rows, and three means that tie each row's hash to its target and weight.
 
-    They do not depend on the order of the rows, or on the units of the target and the weights.
+    With a hash h, and the target t scaled to [0, 1], they are the means of h and of h (1 + t), and
+    the weighted mean of h (1 + t). They do not depend on the order of the rows, or on the units of
+    the target and the weights.
     """
-    cdef Fingerprinting job = Fingerprinting(<void*>cells, doubles_of(target), optional_doubles(weights), 0, 0)
+    cdef Fingerprinting job = Fingerprinting(
+        <void*>cells, doubles_of(target), optional_doubles(weights), 0, 0
+    )
     cdef Workspace space = Workspace()
     cdef Sweep sweep
     cdef intp n = cells.n_rows
@@ -289,6 +309,7 @@ def fingerprint(Cells cells, target, weights):
 
 cdef void find_ends(void* context, intp first, intp end, double* least,
                     double* scratch) noexcept nogil:
+    """Find the least y / 2, and minus the greatest. Halving keeps their difference finite."""
     cdef const double* y = (<Fingerprinting*>context).y
     cdef double low = INFINITY, high = -INFINITY
     cdef intp i
@@ -299,7 +320,7 @@ cdef void find_ends(void* context, intp first, intp end, double* least,
 
 
 cdef void add_hashes(void* context, intp first, intp end, double* sums,
-                    double* scratch) noexcept nogil:
+                     double* scratch) noexcept nogil:
     cdef Fingerprinting job = (<Fingerprinting*>context)[0]
     cdef double row_hash, plain = 0, tied = 0, weighted = 0, total = 0
     cdef intp i
@@ -318,7 +339,10 @@ cdef void add_hashes(void* context, intp first, intp end, double* sums,
 
 
 cdef inline double hash_of(Cells cells, intp row) noexcept nogil:
-    """A hash between 0 and 1 of a few cells, in single precision, which survives a text file."""
+    """Return a hash of a few of a row's cells, between 0 and 1.
+
+    It reads them in single precision, so that a round trip through a text file does not change it.
+    """
     cdef intp start = cells.indptr[row] if cells.is_sparse else row * cells.n_columns
     cdef intp n = cells.indptr[row + 1] - start if cells.is_sparse else cells.n_columns
     cdef intp i = start, step = 1 + (n - 1) // HASHED_COLUMNS

@@ -1,1 +1,1 @@
-"""What compiled code stands on: memory, threads, cells and files."""
+"""Low-level support for the rest of lrtc: memory, threads, encoded tables and safe writes."""

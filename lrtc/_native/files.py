@@ -1,4 +1,4 @@
-"""Writing a file so that a failure leaves the old one whole."""
+"""Writes a file so that a failure leaves the old one whole."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
-"""What every compiled module stands on: memory, access to arrays, and passes over rows.
+"""Gives every compiled module its memory, its access to arrays, and its passes over rows.
 
 A `Workspace` owns memory, `Cells` is an encoded table, and a `Sweep` is a pass over rows in blocks.
-The threads that share a sweep are in `team`, which is apart since it loads without NumPy.
+The threads that share a sweep are in `team`, which is separate since it must load without NumPy.
 """
 
 cimport cython
@@ -53,11 +53,12 @@ cdef PyThread_type_lock spare_lock = PyThread_allocate_lock()
 
 
 cdef inline intp bytes_of_size(intp size) noexcept nogil:
+    """Return the bytes of a chunk in the given size class."""
     return (CHUNK_BYTES // 4 << size // 4) * (4 + size % 4)
 
 
 cdef inline intp size_for(intp n_bytes) noexcept nogil:
-    """The smallest of the sizes that holds so many bytes."""
+    """Return the smallest size class that holds so many bytes."""
     cdef intp size = 0
     while bytes_of_size(size) < n_bytes:
         size += 1
@@ -65,7 +66,7 @@ cdef inline intp size_for(intp n_bytes) noexcept nogil:
 
 
 cdef Chunk* take_spare(intp size) noexcept nogil:
-    """A freed chunk of that size, or NULL."""
+    """Return a freed chunk of that size class, or NULL if there is none or the lock is busy."""
     global spare_bytes
     cdef Chunk* chunk = NULL
     if PyThread_acquire_lock(spare_lock, NOWAIT_LOCK):
@@ -105,7 +106,11 @@ cdef bint guards_are_intact(const Chunk* chunk) noexcept:
 
 @cython.no_gc
 cdef class Workspace:
-    """Bounds checks do not see raw pointers, so a checked build guards each array's ends."""
+    """Owns memory that is freed with the object. Most compiled classes derive from it.
+
+    Bounds checks do not see raw pointers. So a checked build puts guard bytes at both ends of each
+    array, and aborts if they have changed when the array is freed.
+    """
 
     def __dealloc__(self):
         cdef Chunk* chunk
@@ -121,6 +126,7 @@ cdef class Workspace:
         return 0
 
     cdef int _add_chunk(self, intp n_bytes) except -1 nogil:
+        """Put a chunk of at least `n_bytes` at the head of `self.chunks`."""
         cdef Chunk* chunk = NULL
         if not LRTC_CHECKED:  # whose guards lie right beside the bytes asked for
             chunk = take_spare(size_for(n_bytes))
@@ -146,6 +152,8 @@ cdef class Workspace:
         return aligned(<char*>cnp.PyArray_DATA(array))
 
     cdef void* take(self, intp n_bytes) except NULL nogil:
+        """Return uninitialised memory that starts a cache line, and lives as long as this object.
+        """
         cdef intp size = round_up(n_bytes + 1, ALIGNMENT)
         if self.host:
             return (<Workspace>self.host).take(n_bytes)
@@ -206,10 +214,12 @@ cdef const uint8_t* flags_of(object array) except NULL:
 
 
 cdef object new_doubles(intp n):
+    """Return a NumPy vector of n zeros."""
     return cnp.PyArray_ZEROS(1, <cnp.npy_intp*>&n, cnp.NPY_FLOAT64, 0)
 
 
 cdef object new_ints(intp n):
+    """Return an uninitialised NumPy vector of n int32 values."""
     return cnp.PyArray_EMPTY(1, <cnp.npy_intp*>&n, cnp.NPY_INT32, 0)
 
 
@@ -247,7 +257,11 @@ cdef enum:
 
 
 cdef intp count_blocks(intp n_items, double work, intp n_sums) noexcept nogil:
-    """A power of two, which shares out evenly. Blocks grow with the work, as hand-overs cost."""
+    """Return the number of blocks for a pass.
+
+    It is a power of two, which threads share evenly. More work also makes each block larger, since
+    handing a block to a thread takes time.
+    """
     cdef double most = min(work / (BLOCK_WORK + WORK_PER_SUM * n_sums), <double>n_items)
     cdef intp count = 1
     while count < MOST_BLOCKS and 2 * count * max(count // 8, 1) <= most:
@@ -257,7 +271,12 @@ cdef intp count_blocks(intp n_items, double work, intp n_sums) noexcept nogil:
 
 cdef int plan(Sweep* sweep, Workspace space, intp n_items, double work, intp n_sums,
               intp n_scratch, intp n_least=0) except -1 nogil:
-    """`work` is roughly the multiplications. The first `n_least` of the sums are minimums."""
+    """Prepare a sweep over `n_items` items, with memory from `space`.
+
+    `work` is roughly the number of multiplications in the whole pass. Each block gets `n_sums`
+    sums, of which the first `n_least` are combined as minimums. Each thread gets `n_scratch`
+    doubles.
+    """
     sweep.n_items = n_items
     sweep.work = work
     sweep.n_least = n_least
@@ -273,7 +292,7 @@ cdef int plan(Sweep* sweep, Workspace space, intp n_items, double work, intp n_s
 
 
 cdef int run(Sweep* sweep, Block block, void* context) except -1 nogil:
-    """Leaves the totals in `sweep.sums`."""
+    """Call `block` on every block of a planned sweep, and leave the totals in `sweep.sums`."""
     cdef intp i
     cdef bint is_shared = 1 < n_seats(sweep.work) <= sweep.n_seats
     sweep.block, sweep.context = block, context
@@ -289,7 +308,7 @@ cdef int run(Sweep* sweep, Block block, void* context) except -1 nogil:
 
 
 cdef int for_blocks(Block block, void* context, intp n_items, double work) except -1 nogil:
-    """A pass that needs neither sums nor scratch."""
+    """Call `block` on every block of a pass that needs neither sums nor scratch memory."""
     cdef Sweep sweep = Sweep(n_items, count_blocks(n_items, work, 0), 0, 0, 0, 0, work, NULL, NULL,
                              block, context)
     return share(run_task, &sweep, sweep.n_blocks, work)
@@ -300,6 +319,7 @@ cdef void run_task(void* sweep, intp index, intp seat) noexcept nogil:
 
 
 cdef inline void run_block(Sweep* sweep, intp index, intp place, intp seat) noexcept nogil:
+    """Reset the sums at `place`, and run block `index` with the scratch of the thread `seat`."""
     cdef double* sums = sweep.sums + place * sweep.n_sums
     fill(sums, sweep.n_least, INFINITY)
     fill(sums + sweep.n_least, sweep.n_sums - sweep.n_least, 0)

@@ -1,8 +1,11 @@
 """Threads that share compiled loops and Python calls, and the checks for Ctrl-C.
 
-A job is a number of tasks. The thread that opens it takes them from the front, and idle threads
-from the back, so that a block of rows tends to meet the same cache in every pass. A thread that
-waits for others helps with any loop that they have opened meanwhile.
+A job is a number of tasks. The thread that opens a loop takes its tasks from the front, and idle
+threads take them from the back, so that a block of rows tends to meet the same cache in every pass.
+A thread that waits for others helps with any loop that they have opened meanwhile.
+
+A thread's *seat* is its index in the team, and the caller has seat 0. *Work* is a rough count of
+multiplications.
 """
 
 cimport cython
@@ -66,11 +69,13 @@ cdef enum:
     SPINS_PER_YIELD = 32  # on a busy machine, the thread that has work may be waiting for this core
     SLEEP_MICROSECONDS = 50_000
 
-# Roughly in multiplications: a twentieth of a second, and what repays a hand-over and a start.
+# Amounts of work: about a twentieth of a second between checks for Ctrl-C, the least that is worth
+# sharing, and the least that is worth starting the threads.
 cdef double WORK_BETWEEN_CHECKS = 1e8, WORK_TO_SHARE = 2 * BLOCK_WORK, WORK_TO_START = 4e6
 cdef double WORK_OF_A_CALL = 1e6  # threads that share smaller ones mostly wait for the GIL
 
 
+# The tasks from `front` up to `back` have not started. Open jobs form a list, the newest first.
 cdef struct Job:
     Task task
     void* context
@@ -80,6 +85,7 @@ cdef struct Job:
     Job* older
 
 
+# A sleeping thread waits to acquire `wakeup`, which another thread releases to wake it.
 cdef struct Seat:
     PyThread_type_lock wakeup
     bint is_asleep  # read and written only under the lock
@@ -87,8 +93,10 @@ cdef struct Seat:
 
 @cython.final
 cdef class Team:
-    """Within ``with``, the compiled loops of the calling thread use it. It lives for one call, so
-    that nothing is left to hang after a fork, and starts its threads once there is work enough.
+    """A pool of threads, which the calling thread's compiled loops use inside a ``with`` block.
+
+    It lives for one call, so that nothing is left to hang after a fork. It starts its threads only
+    once there is enough work.
 
     Where gevent or eventlet has replaced threads with greenlets, a team is the caller alone.
     Greenlets cannot run side by side, and one that waits for another in compiled code never wakes.
@@ -151,6 +159,8 @@ cdef class Team:
         self.threads.clear()
 
     cdef list _map(self, function, items, list sizes):
+        """Run the calls of `map_calls` as one job. Return their results, or raise the first error.
+        """
         cdef Calls calls = Calls(self, function, items, sizes)
         cdef Job job = Job(make_calls, <void*>calls, 0, len(calls.tasks), 0, 0, False, NULL)
         self._start()
@@ -168,6 +178,8 @@ cdef class Team:
         return calls.results
 
     cdef bint _is_ready(self, double work) except -1 nogil:
+        """Start the threads once the work so far is worth it, and return whether they have started.
+        """
         if not self.has_started:
             self.work_so_far += work
             if self.work_so_far > WORK_TO_START:
@@ -188,6 +200,7 @@ cdef class Team:
         return 0
 
     def _serve(self, intp seat):
+        """Run tasks until the team closes. This is the main loop of each started thread."""
         global own_team, own_seat
         own_team, own_seat = <void*>self, seat
         with nogil:
@@ -203,7 +216,10 @@ cdef class Team:
         self._unlock()
 
     cdef int _run(self, Job* job) except -1 nogil:
-        """The job's memory is the caller's, so even an error waits for the tasks under way."""
+        """Open a job, and work until it is done.
+
+        The job's memory is the caller's, so even an error waits for the tasks that are running.
+        """
         self._lock()
         job.older, self.newest = self.newest, job
         self._notify_all()
@@ -216,7 +232,10 @@ cdef class Team:
         return 0
 
     cdef bint _work_unless_done(self, Job* job) except -1 nogil:
-        """An error needs the GIL, which is never asked for under the lock."""
+        """Return False if the job is done. Otherwise do one task or wait, and return True.
+
+        `note_work` may take the GIL, so it must be called after the lock is released.
+        """
         self._lock()
         if job.front == job.back and not job.n_running:
             self._unlock()
@@ -225,6 +244,9 @@ cdef class Team:
         return True
 
     cdef void _retire(self, Job* job) noexcept nogil:
+        """Remove a job from the list. If it is unfinished, first close the team and wait for its
+        running tasks.
+        """
         cdef Job** link = &self.newest
         self._lock()
         if job.front < job.back or job.n_running:
@@ -239,7 +261,10 @@ cdef class Team:
         self._unlock()
 
     cdef double _work_or_wait(self, Job* own) noexcept nogil:
-        """Do one task, if there is one. Unlocks, and returns the work that the time stands for."""
+        """Do one task, from the job `own` if it has any left, or wait if there is none.
+
+        Call this with the lock, which it releases. Returns the work that the time spent stands for.
+        """
         cdef Job* job = own if own and own.front < own.back else self._open_job(own != NULL)
         cdef intp index
         cdef double work
@@ -262,7 +287,11 @@ cdef class Team:
         return work
 
     cdef Job* _open_job(self, bint only_loops) noexcept nogil:
-        """The oldest, since whole calls share out with less waiting than the loops within them."""
+        """Return the oldest job that has a task left, or NULL.
+
+        The oldest is best, since whole calls are shared with less waiting than the loops within
+        them.
+        """
         cdef Job* found = NULL
         cdef Job* job = self.newest
         while job:
@@ -272,7 +301,10 @@ cdef class Team:
         return found
 
     cdef double _wait(self) noexcept nogil:
-        """For n_events, or for a moment. Unlocks."""
+        """Spin and then sleep, until `_notify_all` is called or a short time has passed.
+
+        Call this with the lock, which it releases. Returns the work that the time spent stands for.
+        """
         cdef Seat* seat = self.seats + own_seat
         cdef unsigned int seen = load_relaxed(&self.n_events)
         cdef intp spin
@@ -293,8 +325,10 @@ cdef class Team:
         return WORK_BETWEEN_CHECKS
 
     cdef void _notify_all(self) noexcept nogil:
+        """Make every waiting thread look for work again. Call this with the lock."""
         cdef intp i
-        store_relaxed(&self.n_events, load_relaxed(&self.n_events) + 1)  # only the lock's holder writes
+        # This needs no atomic addition, since only the lock's holder writes.
+        store_relaxed(&self.n_events, load_relaxed(&self.n_events) + 1)
         for i in range(self.size):
             if self.seats[i].is_asleep:
                 self.seats[i].is_asleep = False
@@ -315,9 +349,9 @@ cdef class Team:
 
 @cython.final
 cdef class Calls:
-    """Those of one `map_calls`, the largest first. The small ones together make one task.
+    """The calls of one `map_calls`, as tasks with the largest first.
 
-    The first error closes the team.
+    The small calls together make one task. The first error closes the team.
     """
 
     cdef Team team
@@ -347,9 +381,9 @@ cdef void make_calls(void* context, intp task, intp seat) noexcept with gil:
 
 
 def map_calls(function, items, work):
-    """The results in the order of the items. `work` gives an item's, in multiplications.
+    """Return `[function(item) for item in items]`, using the team if there is enough work.
 
-    A call from within an item stays in its thread.
+    `work(item)` estimates a call's multiplications. A nested `map_calls` stays in its own thread.
     """
     if len(items) > 1 and team_size() > 1 and not (<Team>own_team).is_mapping:
         sizes = [work(item) for item in items]
@@ -359,16 +393,20 @@ def map_calls(function, items, work):
 
 
 def team_size():
+    """Return the size of the calling thread's team, or 1 if it has none."""
     return n_seats(WORK_TO_SHARE)
 
 
 cdef intp n_seats(double work) noexcept nogil:
-    """How many threads may take part in a loop of that much work."""
+    """Return how many threads may take part in a loop of that much work."""
     return (<Team>own_team).size if own_team and work >= WORK_TO_SHARE else 1
 
 
 cdef int share(Task task, void* context, intp n_tasks, double work) except -1 nogil:
-    """Run every task, with the team's help if that is worth it. Tasks may not share again."""
+    """Call `task(context, index, seat)` for each index, with the team's help if that is worth it.
+
+    `work` is that of all the tasks together. A task may not call `share` itself.
+    """
     cdef Job job = Job(task, context, 0, n_tasks, 0, work / max(n_tasks, 1), True, NULL)
     cdef intp i
     if n_tasks > 1 and n_seats(work) > 1 and (<Team>own_team)._is_ready(work):
@@ -380,7 +418,11 @@ cdef int share(Task task, void* context, intp n_tasks, double work) except -1 no
 
 
 cdef int note_work(double work) except -1 nogil:
-    """Now and then, let Ctrl-C through. It reaches only the main thread, which tells the rest."""
+    """Count work that this thread has done, and now and then check for Ctrl-C.
+
+    The signal reaches only the main thread. That closes the team, so the others raise
+    `CancelledError`.
+    """
     global unchecked_work
     unchecked_work += work
     if unchecked_work >= WORK_BETWEEN_CHECKS:

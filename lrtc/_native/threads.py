@@ -1,4 +1,7 @@
-"""How many threads a call may use."""
+"""Decides how many threads a call may use, from ``n_jobs`` and the limits on the process.
+
+The threads themselves are in ``team``.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,11 @@ _N_PROCESSORS = os.cpu_count() or 1
 
 
 def team_for(n_jobs: int | None, table: Any) -> Team:
-    """The team for a call on a table, which is not checked yet."""
+    """Return the team of threads for a call on a table, which need not have been checked.
+
+    A small table gets one thread. Otherwise ``None`` takes all that are allowed, -1 takes all
+    cores, and -2 all but one.
+    """
     shape: Any = getattr(table, "shape", ())
     is_small = len(shape) == 2 and isinstance(shape[0], int) and prod(shape) < _CELLS_WORTH_ASKING
     if is_small or n_jobs == 1:
@@ -30,7 +37,7 @@ def team_for(n_jobs: int | None, table: Any) -> Team:
 
 
 def _threads_allowed() -> int:
-    """The cores, within the limits on OpenMP, by which joblib and threadpoolctl give a share."""
+    """Return the number of cores, within any limit that joblib or threadpoolctl set on OpenMP."""
     import joblib  # which loads NumPy, and `import lrtc` must not wait for that
 
     limits = [library.num_threads for library in _openmp().lib_controllers]
@@ -43,7 +50,7 @@ def _threads_allowed() -> int:
 
 
 def _n_cores() -> int:
-    """Within the process's present affinity and its container's quota."""
+    """Return the number of cores within the process's affinity and its container's quota."""
     if hasattr(os, "sched_getaffinity"):
         return _count_cores(len(os.sched_getaffinity(0)))
     return _count_cores.__wrapped__(None)
@@ -51,7 +58,7 @@ def _n_cores() -> int:
 
 @cache
 def _count_cores(affinity: int | None) -> int:
-    """Cached for each size of the affinity, since the quota is slow to read."""
+    """Count the cores. ``affinity`` is only the cache's key, since the quota is slow to read."""
     import joblib
 
     return int(joblib.cpu_count())

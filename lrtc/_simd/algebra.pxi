@@ -1,9 +1,12 @@
-# Products of the thin matrices that a node has, for which a BLAS call costs more than the work.
-# A block that would run past an edge repeats the last row instead.
+# Dense linear algebra for the thin matrices of a node, where a BLAS call costs more than the work.
+#
+# A matrix is a set of vectors of length `n`, which lie `stride` numbers apart. Here they are called
+# rows, though each usually holds one term's values for a block of the table's rows. Loops work on
+# several registers at once. A block that would run past an edge repeats the last row or register.
 
 
 cdef double dot(const double* a, const double* b, intp n) noexcept nogil:
-    """The inner product, for any n."""
+    """Return the inner product of a and b, for any n."""
     cdef lanes even = splat(0), odd = splat(0)
     cdef double rest = 0
     cdef intp i = 0
@@ -18,7 +21,7 @@ cdef double dot(const double* a, const double* b, intp n) noexcept nogil:
 
 
 cdef double add_up(const double* x, intp n) noexcept nogil:
-    """n is a multiple of twice the width."""
+    """Return the sum of x. n must be a multiple of twice the width."""
     cdef lanes even = splat(0), odd = splat(0)
     cdef intp i
     for i from 0 <= i < n by 2 * WIDTH:
@@ -29,6 +32,7 @@ cdef double add_up(const double* x, intp n) noexcept nogil:
 
 cdef inline void combine_one(double* out, pack* coef, intp coef_step, pack* rows, intp stride,
                              intp n_rows, intp n) noexcept nogil:
+    """Set out to the sum over j of coef[j * coef_step] * rows[j]."""
     cdef pack total[4]
     cdef intp place[4]
     cdef intp i, j, b, width = n_packed(rows)
@@ -45,6 +49,7 @@ cdef inline void combine_one(double* out, pack* coef, intp coef_step, pack* rows
 
 cdef inline void combine_several(const int height, double* out, pack* coef, pack* rows,
                                  intp stride, intp n_rows, intp n) noexcept nogil:
+    """Do `combine` for `height` outputs, from 2 to 4, with one reading of the rows."""
     cdef pack total[4][3]
     cdef pack value[3]
     cdef intp place[3]
@@ -67,7 +72,10 @@ cdef inline void combine_several(const int height, double* out, pack* coef, pack
 
 cdef void combine(double* out, intp n_out, pack* coef, pack* rows, intp stride, intp n_rows,
                   intp n) noexcept nogil:
-    """out[k] = sum over j of coef[k, j] * rows[j]."""
+    """Set out[k] to the sum over j of coef[k, j] * rows[j].
+
+    `coef` has shape (n_out, n_rows). Both `out` and `rows` have the given stride.
+    """
     cdef pack* own
     cdef intp k
     for k in range(0, n_out, 4):
@@ -84,6 +92,7 @@ cdef void combine(double* out, intp n_out, pack* coef, pack* rows, intp stride, 
 
 cdef inline void add_inner_block(const int height, double* out, intp out_stride, pack* u, pack* v,
                                  intp n_v, intp stride, intp n) noexcept nogil:
+    """Do `add_inner` for `height` rows of u, at most 3, and up to 4 rows of v."""
     cdef pack total[3][4]
     cdef pack left[3]
     cdef pack right
@@ -113,7 +122,10 @@ cdef inline void add_inner_block(const int height, double* out, intp out_stride,
 
 cdef void add_inner(double* out, intp out_stride, pack* u, intp n_u, pack* v, intp n_v,
                     intp stride, intp n, bint upper) noexcept nogil:
-    """out[a, b] += u[a] . v[b]. With `upper`, only the entries with b >= a are complete."""
+    """Add the inner product of u[a] and v[b] to out[a, b], for all a < n_u and b < n_v.
+
+    With `upper`, only the entries with b >= a are complete.
+    """
     cdef intp a, b
     cdef double* own
     cdef pack* left
@@ -133,7 +145,7 @@ cdef void add_inner(double* out, intp out_stride, pack* u, intp n_u, pack* v, in
 
 cdef void combine_some(double* out, pack* coef, pack* rows, intp stride, const int32_t* which,
                        intp n_rows, intp n) noexcept nogil:
-    """out = sum over the j of `which` of coef[j] * rows[j]."""
+    """Set out to the sum of coef[j] * rows[j], over the `n_rows` values of j in `which`."""
     cdef pack total[4]
     cdef intp place[4]
     cdef intp i, j, b, width = n_packed(rows)
@@ -150,7 +162,7 @@ cdef void combine_some(double* out, pack* coef, pack* rows, intp stride, const i
 
 cdef void add_inner_some(double* out, pack* u, pack* rows, intp stride, const int32_t* which,
                          intp n_rows, intp n) noexcept nogil:
-    """out[j] += u . rows[j], for the j of `which`."""
+    """Add the inner product of u and rows[j] to out[j], for the `n_rows` values of j in `which`."""
     cdef pack total[4]
     cdef pack* own[4]
     cdef double sums[4]
@@ -169,6 +181,7 @@ cdef void add_inner_some(double* out, pack* u, pack* rows, intp stride, const in
 
 cdef void multiply_rows(pack* out, pack* rows, pack* factor, intp n_rows, intp stride,
                         intp n) noexcept nogil:
+    """Set out[j, i] to rows[j, i] * factor[i]."""
     cdef intp i, j, width = n_packed(out)
     for j in range(n_rows):
         for i from 0 <= i < n by width:
@@ -176,7 +189,10 @@ cdef void multiply_rows(pack* out, pack* rows, pack* factor, intp n_rows, intp s
 
 
 cdef void convert(pack* out, const double* x, intp n) noexcept nogil:
-    """A tiny float becomes zero, since its products would be subnormal, and slow."""
+    """Copy x to the precision of `out`.
+
+    A float of at most 1e-15 in size becomes zero, since its products could be subnormal and slow.
+    """
     cdef intp i
     cdef lanes value
     for i from 0 <= i < n by WIDTH:
@@ -188,7 +204,10 @@ cdef void convert(pack* out, const double* x, intp n) noexcept nogil:
 
 cdef intp keep_large(double* x, const double* weight, double least, intp n,
                      int32_t* kept) noexcept nogil:
-    """Zero each x that is at most `least` per unit of weight, and list the others."""
+    """Set x[i] to 0 unless it is over least * weight[i].
+
+    Lists the indices of the positive values that remain in `kept`, and returns their number.
+    """
     cdef intp i, n_kept = 0
     for i from 0 <= i < n by WIDTH:
         store(x + i, choose(less(load(weight + i) * least, load(x + i)), load(x + i), splat(0)))
@@ -200,7 +219,7 @@ cdef intp keep_large(double* x, const double* weight, double least, intp n,
 
 cdef void gather_rows(pack* out, intp out_stride, pack* rows, intp n_rows, intp stride,
                       const int32_t* kept, intp n_kept) noexcept nogil:
-    """Copy the kept entries of each row. Writes up to three more."""
+    """Set out[j, i] to rows[j, kept[i]]. Up to three entries past `n_kept` are overwritten."""
     cdef intp place[4]
     cdef intp i, j, b
     for i in range(0, n_kept, 4):
@@ -220,6 +239,7 @@ cdef void square_root(double* x, intp n) noexcept nogil:
 
 cdef inline void subtract_several(const int count, double** rows, intp n, const double* vectors,
                                   intp stride, const double* factors) noexcept nogil:
+    """Do `subtract_outer` for up to four vectors, in one pass over the triangle."""
     cdef intp i, j, b
     cdef double own[4]
     cdef double* row

@@ -1,7 +1,9 @@
-# The passes that measure and standardise a column.
+# Kernels that turn a feature's values into a column of a design matrix: a standardised line, a ramp
+# or an indicator. `Scaling` and `Ramp` in table.pxd give the formulas.
 
 
 cdef inline lanes standardised(lanes x, const Scaling* scaling, lanes* held) noexcept nogil:
+    """Return the standardised x, and write the filled and clipped x to `held`."""
     x = choose(less(x, splat(1e308 * 10)), x, splat(scaling.fill))
     held[0] = at_most(at_least(x, splat(scaling.start)), splat(scaling.stop))
     return (held[0] - scaling.origin) * scaling.factor
@@ -9,9 +11,10 @@ cdef inline lanes standardised(lanes x, const Scaling* scaling, lanes* held) noe
 
 cdef void measure_column(const double* x, const double* weight, intp n, const Scaling* shared,
                          double* ends, double* moments) noexcept nogil:
-    """Add the weighted sum and sum of squares of the standardised x.
+    """Add the sums of weight * u and weight * u^2 to `moments`, where u is the standardised x.
 
-    `ends` are the least of the held values, and minus the greatest.
+    Also updates `ends` with the least filled and clipped x, and minus the greatest. The sign lets a
+    sweep combine both as minimums.
     """
     cdef Scaling scaling = shared[0]
     cdef lanes u, held, least = splat(ends[0]), most = splat(-ends[1])
@@ -50,7 +53,7 @@ cdef void ramp(pack* out, const double* x, intp n, const Ramp* shared) noexcept 
 
 
 cdef void indicate(pack* out, const double* x, intp n, double wanted, double shift) noexcept nogil:
-    """1 - shift where x is `wanted`, which may be NaN, and -shift elsewhere."""
+    """Write 1 - shift where x is `wanted`, which may be NaN, and -shift elsewhere."""
     cdef lanes value, yes = splat(1 - shift), no = splat(-shift)
     cdef intp i
     for i from 0 <= i < n by WIDTH:

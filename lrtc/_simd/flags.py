@@ -8,7 +8,10 @@ _X86_FLAGS = {
 
 
 def instruction_flags(module: str, platform: str, archflags: str = "") -> list[str]:
-    """For GCC or Clang, given ``sysconfig.get_platform()`` and the value of ``ARCHFLAGS``."""
+    """Return the GCC or Clang flags that a module needs for its instruction set.
+
+    ``platform`` is ``sysconfig.get_platform()``, and ``archflags`` is the value of ``ARCHFLAGS``.
+    """
     flags = _X86_FLAGS.get(module, [])
     if not platform.startswith("macosx"):
         return flags if "x86_64" in platform or "amd64" in platform else []

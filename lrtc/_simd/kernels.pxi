@@ -1,4 +1,5 @@
-# One build of the kernel table. setup.py compiles it with each instruction set's flags.
+# Builds the `Kernels` table of table.pxd for one instruction set. baseline.pyx, avx2.pyx and
+# avx512.pyx each include this file, and setup.py gives them different compiler flags.
 
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport ceil, sqrt
@@ -21,7 +22,10 @@ include "scoring.pxi"
 
 
 cdef void list_kernels(Precision* kernels, pack* kind) noexcept:
-    """Their pointers to packs become plain ones."""
+    """Fill `kernels` with the versions for one precision. Only the type of `kind` is used.
+
+    The casts are needed because the table declares pointers to packs as `void*`.
+    """
     kernels.item_size = item_size(kind)
     (<void**>&kernels.combine)[0] = <void*>combine[pack]
     (<void**>&kernels.add_inner)[0] = <void*>add_inner[pack]

@@ -1,6 +1,9 @@
-# `lanes` is one SIMD register of doubles, as wide as this build's instruction set allows.
-# `singles` is the same register full of floats.
-# Arithmetic on them is ordinary Cython. A compiler without vector types gets a single lane.
+# The register types in which all kernels are written, and basic functions of them.
+#
+# `lanes` is one SIMD register of WIDTH doubles, as wide as this build's instruction set allows.
+# `singles` is the same register full of floats. Arithmetic on them is ordinary Cython. `splat`
+# copies a number to every lane. `less` and `same` compare lane by lane, and give a mask for
+# `choose`. A compiler without vector types gets a single lane.
 
 cdef extern from *:
     """
@@ -111,11 +114,12 @@ cdef inline lanes choose(bits mask, lanes yes, lanes no) noexcept nogil:
 
 
 cdef inline lanes pair_sums(lanes a, lanes b) noexcept nogil:
+    """Return the sums of neighbouring lanes: first those of a, then those of b."""
     return evens(a, b) + odds(a, b)
 
 
 cdef inline void transpose(lanes* x) noexcept nogil:
-    """Of as many registers as one has lanes."""
+    """Transpose in place the square matrix whose rows are the WIDTH registers at x."""
     cdef lanes y[WIDTH]
     cdef intp i, size = 1
     while size < WIDTH:
@@ -136,7 +140,7 @@ cdef inline double sum_lanes(lanes x) noexcept nogil:
 
 
 cdef inline void sum_four(double* out, const lanes* x) noexcept nogil:
-    """The sum of each of four registers, for little more than the cost of one."""
+    """Set out[i] to the sum of register x[i], for four registers at nearly the cost of one."""
     cdef lanes first, second
     cdef int i
     if WIDTH < 4:
@@ -153,7 +157,10 @@ cdef inline void sum_four(double* out, const lanes* x) noexcept nogil:
 
 
 cdef inline lanes exp_negative(lanes x) noexcept nogil:
-    """exp(x) for x <= 0. It stops at exp(-200), so products of a few never go subnormal."""
+    """Return exp(x) for x <= 0, as 2^k exp(r) with a Taylor series for |r| <= log(2) / 2.
+
+    The result is at least exp(-200), so that products of a few never become subnormal and slow.
+    """
     x = at_least(x, splat(-200))
     # Adding 1.5 * 2^52 rounds to a whole number, which lands in the lowest bits.
     cdef lanes shifted = x * 1.4426950408889634 + 6755399441055744.0
@@ -170,7 +177,10 @@ cdef inline lanes exp_negative(lanes x) noexcept nogil:
 
 
 cdef inline lanes log_positive(lanes x) noexcept nogil:
-    """log(x) for a normal x > 0, as e log(2) + 2 atanh(s) with |s| < 0.172."""
+    """Return log(x) for an x > 0 that is not subnormal.
+
+    With x = 2^e m, this is e log(2) + 2 atanh(s), where s = (m - 1) / (m + 1) and |s| < 0.172.
+    """
     cdef bits exponent = (as_bits(x) + 0x00095f6200000000ULL) >> 52
     cdef lanes mantissa = as_lanes(as_bits(x) - ((exponent - 1023ULL) << 52))
     cdef lanes e = as_lanes(exponent | 0x4330000000000000ULL) - 4503599627371519.0

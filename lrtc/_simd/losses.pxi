@@ -1,4 +1,7 @@
-# The three losses and their derivatives with respect to the scores.
+# The three losses, and their derivatives with respect to the scores, for one `Tile` of rows.
+#
+# Below, z is a score, p a probability, y the target and w the weight. `slope` is the gradient. Like
+# `tile.fitted`, it has shape (n_outputs, n), with the stride `tile.stride`.
 
 
 cdef inline bits is_class(lanes target, double label) noexcept nogil:
@@ -6,6 +9,7 @@ cdef inline bits is_class(lanes target, double label) noexcept nogil:
 
 
 cdef inline double evaluate_squared(const Tile* tile, double* slope) noexcept nogil:
+    """Return the sum of w (z - y)^2 / 2, and write the gradient w (z - y)."""
     cdef lanes error, loss = splat(0)
     cdef intp i
     for i from 0 <= i < tile.n by WIDTH:
@@ -17,7 +21,11 @@ cdef inline double evaluate_squared(const Tile* tile, double* slope) noexcept no
 
 cdef inline void add_log(lanes* loss, lanes* product, lanes x, lanes weight, bint is_unweighted,
                          bint takes_log) noexcept nogil:
-    """Without weights, one logarithm serves the product of many rows' x, each from 1 to 1,000."""
+    """Add weight * log(x) to `loss`, for x from 1 to 1,000.
+
+    If all weights are 0 or 1, x is multiplied into `product` instead, whose logarithm is added only
+    when `takes_log` is set. So one logarithm serves many rows.
+    """
     if not is_unweighted:
         loss[0] += weight * log_positive(x)
         return
@@ -28,11 +36,15 @@ cdef inline void add_log(lanes* loss, lanes* product, lanes x, lanes weight, bin
 
 
 cdef inline bint is_log_due(intp i, intp n) noexcept nogil:
+    """Return whether this is the last register or a 32nd one, so that no product overflows."""
     return i + WIDTH == n or i % (32 * WIDTH) == 31 * WIDTH
 
 
 cdef inline double evaluate_logistic(const Tile* shared, double* slope) noexcept nogil:
-    """In two short loops, since one long chain of operations would leave the processor waiting."""
+    """Return the sum of w (log(1 + exp(z)) - y z), and write p and the gradient w (p - y).
+
+    It uses two short loops, since one long chain of operations would leave the processor waiting.
+    """
     cdef Tile tile = shared[0]
     cdef lanes z, y, e, p, weight, zero = splat(0), one = splat(1), loss = zero, product = one
     cdef double label = tile.classes[0]
@@ -54,7 +66,10 @@ cdef inline double evaluate_logistic(const Tile* shared, double* slope) noexcept
 
 
 cdef inline double evaluate_softmax(const Tile* shared, double* slope) noexcept nogil:
-    """A class at a time, so that each loop is short and reads memory in order."""
+    """Return the sum of -w log(p of the row's class), and write p and the gradient w (p - y).
+
+    It takes a class at a time, so that each loop is short and reads memory in order.
+    """
     cdef Tile tile = shared[0]
     cdef lanes z, p, loss = splat(0), product = splat(1)
     cdef double top[TILE_ROWS]
@@ -94,7 +109,10 @@ cdef inline double evaluate_softmax(const Tile* shared, double* slope) noexcept 
 
 
 cdef double evaluate(const Tile* tile, double* slope) noexcept nogil:
-    """The weighted loss of the scores in `tile.fitted`; its gradient goes to `slope`."""
+    """Return the weighted loss of the scores in `tile.fitted`, and write its gradient to `slope`.
+
+    For classes, probabilities replace the scores.
+    """
     if tile.loss == SQUARED:
         return evaluate_squared(tile, slope)
     if tile.loss == LOGISTIC:
@@ -103,7 +121,7 @@ cdef double evaluate(const Tile* tile, double* slope) noexcept nogil:
 
 
 cdef void curvature(const Tile* tile, double* out) noexcept nogil:
-    """Each row's second derivative in each output: w p (1 - p), or w for the squared loss."""
+    """Write each row's second derivative in each output: w p (1 - p), or w for squared error."""
     cdef lanes p, weight
     cdef intp i, k
     for k in range(tile.n_outputs):
@@ -115,7 +133,10 @@ cdef void curvature(const Tile* tile, double* out) noexcept nogil:
 
 
 cdef void apply_curvature(const Tile* tile, double* u) noexcept nogil:
-    """Multiply each row's change of scores, in place, by that row's Hessian."""
+    """Multiply each row's change of scores u, in place, by that row's Hessian.
+
+    That gives w p_k (u_k - sum of p u) for classes, and w u for squared error.
+    """
     cdef lanes mean
     cdef intp i, k, at
     for i from 0 <= i < tile.n by WIDTH:
@@ -132,7 +153,7 @@ cdef void apply_curvature(const Tile* tile, double* u) noexcept nogil:
 
 
 cdef void minus_log(double* x, intp n) noexcept nogil:
-    """In place, for normal x > 0."""
+    """Replace x by -log(x), for x > 0 that is not subnormal."""
     cdef intp i
     for i from 0 <= i < n by WIDTH:
         store(x + i, -log_positive(load(x + i)))

@@ -1,5 +1,8 @@
-# A `pack` is a register of either precision, so that one kernel serves both. A pointer to packs
-# may point at any number, and offsets from it count numbers.
+# Helpers that let one kernel serve both doubles and floats.
+#
+# A `pack` is a register of either precision. A pointer to packs may point at any number, so move it
+# with `at`, which counts numbers and not registers. Several helpers take a pointer only for its
+# type.
 
 ctypedef fused pack:
     lanes
@@ -26,7 +29,7 @@ cdef inline pack zero_of(pack* x) noexcept nogil:
 
 
 cdef inline pack times(pack x, pack* numbers, intp i) noexcept nogil:
-    """A pack times one of the numbers."""
+    """Return x * numbers[i]."""
     if pack is lanes:
         return x * (<double*>numbers)[i]
     else:
@@ -34,6 +37,7 @@ cdef inline pack times(pack x, pack* numbers, intp i) noexcept nogil:
 
 
 cdef inline void store_widened(double* out, pack x) noexcept nogil:
+    """Store all the numbers of a pack as doubles."""
     cdef intp i
     if pack is lanes:
         store(out, x)
@@ -43,7 +47,7 @@ cdef inline void store_widened(double* out, pack x) noexcept nogil:
 
 
 cdef inline lanes folded(pack x) noexcept nogil:
-    """Doubles with the same sum."""
+    """Return one register of doubles that has the same sum as the pack."""
     if pack is lanes:
         return x
     else:
@@ -53,7 +57,7 @@ cdef inline lanes folded(pack x) noexcept nogil:
 
 
 cdef inline void sum_packs(double* out, pack a, pack b, pack c, pack d) noexcept nogil:
-    """The sum of each."""
+    """Write the sums of four packs to out[0] to out[3]."""
     cdef lanes wide[4]
     if pack is singles:
         if HAS_PAIRED_ADDS:
@@ -67,6 +71,7 @@ cdef inline void sum_packs(double* out, pack a, pack b, pack c, pack d) noexcept
 
 
 cdef inline lanes load_widened(pack* x, intp i) noexcept nogil:
+    """Return WIDTH numbers from x[i] on, as doubles."""
     if pack is lanes:
         return at(x, i)[0]
     else:
@@ -74,6 +79,7 @@ cdef inline lanes load_widened(pack* x, intp i) noexcept nogil:
 
 
 cdef inline void store_narrowed(pack* out, intp i, lanes x) noexcept nogil:
+    """Store WIDTH doubles from out[i] on, in the precision of `out`."""
     if pack is lanes:
         at(out, i)[0] = x
     else:

@@ -1,8 +1,12 @@
-# Running sums over sorted rows, and the score of a cut. A higher score is a better cut.
+# The inner loops of the split search: running sums over sorted rows, and the score of a cut. A
+# higher score is a better cut.
+#
+# table.pxd describes `Tally`, `Scan` and the layout of the sums. An entry of `order` holds a row in
+# `entry >> 1`, and `entry & 1` says whether its value differs from the one before.
 
 
 cdef inline void add_row(const Tally* tally, double* sums, intp row) noexcept nogil:
-    """For a tally without slopes."""
+    """Add one row and its count to `sums`, for a tally without slopes."""
     cdef const double* values
     cdef double weight = tally.weight[row] if tally.weight else 1
     cdef intp i
@@ -18,6 +22,7 @@ cdef inline void add_row(const Tally* tally, double* sums, intp row) noexcept no
 
 cdef inline void add_vectors(const int size, double* sums, const double* values, intp step,
                              const uint32_t* order, intp n) noexcept nogil:
+    """Add `size` registers of each listed row to `sums`. Rows of `values` are `step` apart."""
     cdef lanes total[4]
     cdef intp i, b
     for b in range(size):
@@ -31,7 +36,10 @@ cdef inline void add_vectors(const int size, double* sums, const double* values,
 
 cdef inline void add_slopes(const int size, const Tally* tally, double* sums, intp output,
                             intp first, const uint32_t* order, intp n) noexcept nogil:
-    """Multiplying anew costs less than fetching three products from a larger array."""
+    """Add r a, h a and h a^2 of the listed rows, for `size` registers of terms from `first` on.
+
+    Multiplying again costs less than fetching three products from a larger array.
+    """
     cdef Offsets place = offsets_of(tally, WIDTH)
     cdef lanes a, weighted
     cdef lanes ra[4]
@@ -59,6 +67,7 @@ cdef inline void add_slopes(const int size, const Tally* tally, double* sums, in
 
 cdef inline void add_scored(const Tally* tally, double* sums, const uint32_t* order,
                             intp n) noexcept nogil:
+    """Add the listed rows to all the sums of a score test."""
     cdef Offsets place = offsets_of(tally, WIDTH)
     cdef intp j, k, size
     for j from 0 <= j < place.ra by 4 * WIDTH:
@@ -80,7 +89,7 @@ cdef inline void add_scored(const Tally* tally, double* sums, const uint32_t* or
 
 
 cdef void add_run(const Tally* shared, double* sums, const uint32_t* order, intp n) noexcept nogil:
-    """Add rows that have a vector each, without their count, keeping the sums in registers."""
+    """Add the listed rows to the sums of classes or of a score test, but not to the count."""
     cdef Tally tally = shared[0]  # a copy that stores to `sums` cannot alias
     cdef lanes total
     cdef intp i, j, row, width = tally.width
@@ -137,7 +146,10 @@ cdef inline lanes x_log_x(lanes x) noexcept nogil:
 
 cdef inline double score_classes(const Tally* tally, const double* left,
                                  const double* total) noexcept nogil:
-    """Minus the children's summed impurity, up to a constant."""
+    """Return minus the children's summed Gini impurity or entropy, up to a constant.
+
+    With class weights c that add up to W, a side gives sum(c^2) / W, or sum(c log c) - W log W.
+    """
     cdef lanes a, b, size_a = splat(0), size_b = splat(0), pure_a = splat(0), pure_b = splat(0)
     cdef double weight_a, weight_b
     cdef intp i
@@ -158,13 +170,18 @@ cdef inline double score_classes(const Tally* tally, const double* left,
 
 
 cdef inline lanes two_ratios(lanes a, lanes under_a, lanes b, lanes under_b) noexcept nogil:
-    """a^2 / under_a + b^2 / under_b, with one division."""
+    """Return a^2 / under_a + b^2 / under_b, with one division."""
     return (a * a * under_b + b * b * under_a) / (under_a * under_b)
 
 
 cdef inline double score_test(const Tally* tally, const double* left,
                               const double* total) noexcept nogil:
-    """The score statistic for a new intercept and new slopes on each side."""
+    """Return the score statistic for a new intercept and new slopes on each side.
+
+    For each side and output, let S = sum(h) + ridge and c = sum(h a) / S. The intercept gives R^2 /
+    S, and a term gives `(sum(r a) - c R)^2 / (sum(h a^2) - c^2 S + slope_ridge)`. With `uncut`, a
+    term's two sides count only by their excess over `uncut + slope_price`.
+    """
     cdef Offsets place = offsets_of(tally, WIDTH)
     cdef lanes a, b, ha, hb, ra, score = splat(0)
     cdef double over_a, over_b, mean_a, mean_b
@@ -201,6 +218,7 @@ cdef inline double score_test(const Tally* tally, const double* left,
 
 cdef inline double score_cut(const Tally* tally, const double* left,
                              const double* total) noexcept nogil:
+    """Return the score of a cut, from the sums of its left side and of the whole node."""
     cdef double right = total[0] - left[0]
     if tally.kind == ONE_OUTPUT:
         return (left[0] * left[0] / max(left[1] + tally.ridge, 1e-200)
@@ -211,7 +229,7 @@ cdef inline double score_cut(const Tally* tally, const double* left,
 
 
 cdef inline bint has_long_runs(const uint32_t* order, intp n) noexcept nogil:
-    """Whether new values are so rare that a branch on them is predictable."""
+    """Return whether new values are so rare that a branch on them is predictable."""
     cdef uint32_t n_values = 0
     cdef intp i
     for i in range(n):
@@ -221,7 +239,10 @@ cdef inline bint has_long_runs(const uint32_t* order, intp n) noexcept nogil:
 
 cdef inline void scan_one_output(const bint weighted, const bint counted, const Tally* tally,
                                  Scan* job) noexcept nogil:
-    """Every cut, with the sums in registers and a division only for a cut that may win."""
+    """Do `scan` for ONE_OUTPUT, where each side scores R^2 / (S + ridge).
+
+    It tries every cut, keeps the sums in registers, and divides only for a cut that may win.
+    """
     cdef const uint32_t* order = job.order
     cdef const double* values = tally.values
     cdef double r = job.left[0], s = job.left[1] + tally.ridge, count = job.left[tally.width]
@@ -252,7 +273,10 @@ cdef inline void scan_one_output(const bint weighted, const bint counted, const 
 
 cdef inline intp next_cut(const Tally* tally, const Scan* job, intp i, double* count,
                           double mark) noexcept nogil:
-    """The first entry after `i` that starts a new value, with a count of `mark` before it."""
+    """Return the first entry after `i` that starts a new value and has a count of `mark` before it.
+
+    Adds the rows that it passes to `count`. A result of `job.n` or more means that there is none.
+    """
     cdef const uint32_t* order = job.order
     cdef intp start = i
     cdef double reached = count[0]
@@ -271,7 +295,11 @@ cdef inline intp next_cut(const Tally* tally, const Scan* job, intp i, double* c
 
 
 cdef inline void move_left(const Tally* tally, Scan* job, intp done, intp end) noexcept nogil:
-    """A run of most rows, such as the zeros of a count, is what the others leave of the total."""
+    """Add the entries from `done` up to `end` to `job.left`.
+
+    If they far outnumber the entries after them, as the zeros of a count may, it is quicker to
+    subtract those from the total.
+    """
     cdef double* left = job.left
     cdef intp j
     if end - done < 2 * (job.n_all - end) + 16:
@@ -285,7 +313,7 @@ cdef inline void move_left(const Tally* tally, Scan* job, intp done, intp end) n
 
 
 cdef void scan(const Tally* shared, Scan* job) noexcept nogil:
-    """Find the best cut between two different values."""
+    """Find the best cut between two different values, and write it to `job`."""
     cdef Tally tally = shared[0]
     cdef double score, mark = job.least, count = job.left[tally.width]
     cdef intp i, done = job.first

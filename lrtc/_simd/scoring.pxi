@@ -1,4 +1,5 @@
-# The inner loops of prediction.
+# The inner loops of prediction for dense rows, which _model/scorer.pyx calls. packed.pxd describes
+# the layout of the equations. `own` points to the start of one equation.
 
 from lrtc._simd.packed cimport CENTRES, COEFS, HIGHS, IF_CODE, IF_MISSING, LOWS, Packed, Rows
 
@@ -24,7 +25,10 @@ cdef extern from *:
 
 
 cdef bint all_finite(const double* x, intp n) noexcept nogil:
-    """For any n. The exponent of NaN and of infinity carries into the sign bit."""
+    """Return whether no value is NaN or infinite, for any n.
+
+    Their exponent has all bits set, so adding 1 to it carries into the sign bit.
+    """
     cdef const unsigned long long* words = <const unsigned long long*>x
     cdef unsigned long long carried = 0
     cdef intp i
@@ -35,7 +39,7 @@ cdef bint all_finite(const double* x, intp n) noexcept nogil:
 
 cdef inline lanes read_inputs(const Packed* packed, const double* own, const double* row,
                               intp i, bint is_finite) noexcept nogil:
-    """A register of inputs, less their centres."""
+    """Return a row's values of WIDTH inputs from the i-th on, minus their centres."""
     cdef intp c, n = packed.n_inputs
     cdef lanes x = load(row + i) if i < packed.n_in_place else gather(row, packed.feature + i)
     cdef lanes low = load(own + LOWS * n + i), high = load(own + HIGHS * n + i)
@@ -49,14 +53,14 @@ cdef inline lanes read_inputs(const Packed* packed, const double* own, const dou
 
 
 cdef inline intp level_in(const Packed* packed, const double* row, intp c) noexcept nogil:
-    """Which vector a categorical feature adds."""
+    """Return the index of the vector that a row's level of the c-th categorical feature adds."""
     cdef double code = row[packed.categorical[c]]
     return packed.first_level[c] + <intp>(code if code > -1 else -1)
 
 
 cdef inline double sum_levels(const Packed* packed, const double* coef,
                               const double* row) noexcept nogil:
-    """With the intercept, for one output."""
+    """Return the intercept plus the effects of a row's levels, for a model with one output."""
     cdef double total = coef[packed.n_inputs]
     cdef intp c
     for c in range(packed.n_categorical):
@@ -85,7 +89,10 @@ cdef struct Addends:
 
 cdef inline void add_registers(double* out, const Packed* packed, const Addends* parts, intp k,
                                intp n) noexcept nogil:
-    """Fill n registers of outputs from k on. Two sums each, so as not to wait on one."""
+    """Write the sums for n registers of outputs, from output k on.
+
+    Each register has two partial sums, so that an addition need not wait for the last one.
+    """
     cdef const double* vectors = parts.vectors + k
     cdef lanes even[4]
     cdef lanes odd[4]
@@ -112,6 +119,7 @@ cdef inline void add_registers(double* out, const Packed* packed, const Addends*
 
 
 cdef inline void store_first(double* out, lanes x, intp n) noexcept nogil:
+    """Store only the first n lanes of x, or all if n is at least WIDTH."""
     cdef intp i
     if n >= WIDTH:
         store(out, x)
@@ -123,7 +131,10 @@ cdef inline void store_first(double* out, lanes x, intp n) noexcept nogil:
 
 cdef inline void add_addends(double* out, const Packed* packed,
                              const Addends* parts) noexcept nogil:
-    """The counts are constants, so that the sums stay in registers."""
+    """Write the sum of `parts` for every output.
+
+    Each call has a constant number of registers, so that the compiler keeps the sums in them.
+    """
     cdef intp k = 0
     while packed.stride - k >= 4 * WIDTH:
         add_registers(out, packed, parts, k, 4)
@@ -138,6 +149,7 @@ cdef inline void add_addends(double* out, const Packed* packed,
 
 cdef inline Addends read_row(const Packed* packed, intp equation, const double* row,
                              bint is_finite, double* inputs) noexcept nogil:
+    """Write a row's inputs to `inputs`, and return the addends of its whole score."""
     cdef const double* own = packed.equations + equation * packed.size
     cdef intp i, n = packed.n_inputs
     for i from 0 <= i < n by WIDTH:
@@ -153,7 +165,10 @@ cdef inline void fetch_row(const double* row, intp width) noexcept nogil:
 
 cdef void score_rows(double* out, const Packed* equations, const Rows* given,
                      const int32_t* equation, double* inputs) noexcept nogil:
-    """Each row by its own equation. `inputs` is scratch memory."""
+    """Write out[i, output], the score of the i-th given row by the equation `equation[i]`.
+
+    `inputs` is scratch memory for `n_inputs` doubles.
+    """
     cdef Packed packed = equations[0]  # copies, which no store can be taken to change
     cdef Rows rows = given[0]
     cdef const double* row
@@ -177,7 +192,10 @@ cdef void score_rows(double* out, const Packed* equations, const Rows* given,
 
 
 cdef void score_ramps(double* out, const Packed* equations, const Rows* rows) noexcept nogil:
-    """By the first equation, of one output. With a row to a lane, ramps share their reading."""
+    """Write each row's score by the first equation, which must have one output.
+
+    Each lane holds a different row, so that all the ramps of a feature share one reading of it.
+    """
     cdef Packed packed = equations[0]
     cdef const double* coef = packed.equations + COEFS * packed.n_inputs
     cdef intp starts[4 * WIDTH]
@@ -195,6 +213,7 @@ cdef void score_ramps(double* out, const Packed* equations, const Rows* rows) no
 
 cdef inline void sum_ramps(lanes* out, const Packed* packed, const double* table,
                            const intp* starts, intp n_inputs) noexcept nogil:
+    """Write the sum of coefficient times input, for the 4 * WIDTH rows at `table + starts[i]`."""
     cdef lanes x[4]
     cdef lanes value[4]
     cdef lanes total[4]
@@ -229,7 +248,7 @@ cdef inline void sum_ramps(lanes* out, const Packed* packed, const double* table
 
 cdef void score_by_feature(double* out, const Packed* equations, const double* row, intp width,
                            intp equation, double* inputs) noexcept nogil:
-    """out[feature, output] is what the feature's terms add to a row's score."""
+    """Write out[feature, output], which is what the feature's terms add to a row's score."""
     cdef Packed packed = equations[0]
     cdef Addends parts = read_row(&packed, equation, row, False, inputs)
     cdef intp i, j, c = 0
@@ -254,7 +273,7 @@ cdef void score_by_feature(double* out, const Packed* equations, const double* r
 
 
 cdef void exponentiate(double* x, intp n) noexcept nogil:
-    """exp(x) in place, for x <= 0."""
+    """Replace x by exp(x), for x <= 0."""
     cdef intp i
     for i from 0 <= i < n by WIDTH:
         store(x + i, exp_negative(load(x + i)))

@@ -1,6 +1,9 @@
-# Products with the sparse columns of a tile. Their coefficients are laid out by column, with
-# several outputs padded to whole lanes. Short rows are run together in one flat loop, since the
-# end of a loop per row could not be predicted; a long row keeps its sums in registers.
+# Products with the sparse columns of a block of rows, and sums of rows by term or by bin.
+#
+# Coefficients have shape (n_columns, padded), where `padded` is 1 for one output, and else the
+# number of outputs rounded up to whole registers. Short rows share one flat loop, since the
+# processor could not predict the end of a loop for each row. A long row keeps its sums in
+# registers.
 
 cdef enum:
     LONG_ROW = 12
@@ -16,6 +19,7 @@ cdef inline double value_of(pack* value, intp e) noexcept nogil:
 
 cdef inline void one_output_scores(double* out, const double* coef, const Entries* entries,
                                    pack* value) noexcept nogil:
+    """Add value * coef[slot] to out[row], for every entry."""
     cdef const int32_t* slot = entries.slot
     cdef const int32_t* row = entries.row
     cdef double even, odd
@@ -39,6 +43,7 @@ cdef inline void one_output_scores(double* out, const double* coef, const Entrie
 
 cdef inline void lane_scores(lanes* out, const double* coef, intp padded, const Entries* entries,
                              pack* value) noexcept nogil:
+    """Set out[row] to the sum of value * coef[slot] over its entries, for WIDTH outputs."""
     cdef const int32_t* slot = entries.slot
     cdef const int32_t* row = entries.row
     cdef int64_t e, end
@@ -66,7 +71,10 @@ cdef inline void lane_scores(lanes* out, const double* coef, intp padded, const 
 
 cdef void add_sparse_scores(double* out, intp stride, intp n_out, const double* coef,
                             const Entries* entries, pack* values) noexcept nogil:
-    """out[k, row] += value * coef[slot, k]. `values` are those of the entries."""
+    """Add value * coef[slot, k] to out[k, row], for every entry and output k.
+
+    `values` are those of the entries, or NULL if all are 1.
+    """
     cdef intp padded = round_up(n_out, WIDTH), n = entries.n_rows, i, k, b
     cdef lanes by_row[TILE_ROWS]
     cdef lanes square[WIDTH]
@@ -96,6 +104,7 @@ cdef void add_sparse_scores(double* out, intp stride, intp n_out, const double* 
 
 cdef inline void sparse_sums(double* out, pack* factor, intp stride, intp n_out,
                              const Entries* entries, pack* value) noexcept nogil:
+    """Do `add_sparse_sums`. It is inlined twice, so that the test for NULL values is free."""
     cdef const int32_t* row = entries.row
     cdef const int32_t* slot = entries.slot
     cdef int64_t e, n_entries = entries.start[entries.n_rows]
@@ -131,7 +140,7 @@ cdef inline void sparse_sums(double* out, pack* factor, intp stride, intp n_out,
 
 cdef void add_sparse_sums(double* out, pack* factor, intp stride, intp n_out,
                           const Entries* entries) noexcept nogil:
-    """out[slot, k] += value * factor[k, row]: the transpose of add_sparse_scores."""
+    """Add value * factor[k, row] to out[slot, k]. This is the transpose of `add_sparse_scores`."""
     if entries.value:
         sparse_sums(out, factor, stride, n_out, entries, <pack*>entries.value)
     else:
@@ -140,7 +149,10 @@ cdef void add_sparse_sums(double* out, pack* factor, intp stride, intp n_out,
 
 cdef void add_by_term(double* out, const double* vectors, intp padded, const int32_t* rows, intp n,
                       const int64_t* start, const int32_t* term) noexcept nogil:
-    """Add each row's vector to the sums of the terms that the whole table lists for it."""
+    """Add vectors[i] to out[t], for each term t of the row `rows[i]`. Both are `padded` wide.
+
+    `start` and `term` list the terms of every row of the whole table, as in a CSR matrix.
+    """
     cdef int64_t e
     cdef intp i, k
     cdef lanes own

@@ -1,4 +1,7 @@
-"""Picks the widest build of the kernels that this processor runs."""
+"""Picks the widest build of the vector kernels that this processor runs.
+
+The choice is made once, at import. The environment variable `LRTC_SIMD` can name another build.
+"""
 
 import importlib
 import os
