@@ -332,7 +332,7 @@ cdef class Team:
         for i in range(self.size):
             if self.seats[i].is_asleep:
                 self.seats[i].is_asleep = False
-                PyThread_acquire_lock(self.seats[i].wakeup, NOWAIT_LOCK)  # a ring that came late
+                PyThread_acquire_lock(self.seats[i].wakeup, NOWAIT_LOCK)  # clear a late release
                 PyThread_release_lock(self.seats[i].wakeup)
 
     cdef void _lock(self) noexcept nogil:
