@@ -24,13 +24,15 @@ cdef const Kernels* simd = best_kernels()
 
 
 cdef intp N_UPDATES = method.N_UPDATES
-cdef intp MANY_LEVELS = method.MANY_LEVELS, MANY_TERMS = method.MANY_TERMS
+cdef intp MANY_LEVELS = method.MANY_LEVELS
+cdef intp MANY_TERMS = method.MANY_TERMS
 cdef double FORCING = tuning.FORCING, ROUGH_DRIFT, TIGHT_DRIFT
 ROUGH_DRIFT, TIGHT_DRIFT = tuning.NODE_DRIFTS
 # If a step leaves more than this share of the decrement, the Hessian is summed again.
 cdef double SLOW_PROGRESS = 0.2
 cdef intp MOST_PRODUCTS = tuning.MOST_PRODUCTS
-cdef double NEAR_DECREMENT = tuning.NEAR_DECREMENT, NEAR_SHARE = tuning.NEAR_SHARE
+cdef double NEAR_DECREMENT = tuning.NEAR_DECREMENT
+cdef double NEAR_SHARE = tuning.NEAR_SHARE
 cdef double LEAST_SHARE = 1e-15  # a class's least share, so that its logit is finite
 cdef double LEAST_NOISE = 1e-12  # the least noise variance, for a target with variance 1
 # A tight fit solves for each step more exactly as it nears the optimum, and so converges fast.
@@ -65,11 +67,18 @@ cdef class NodeSettings:
     def __init__(self, *, constant=False, pooled=False, adaptive=False, ridge=1.0,
                  intercept_ridge=0.0, lasso=0.0, signs=None, smoothing=1.0, tol=1e-10,
                  max_iter=100, is_single=False):
-        self.constant, self.pooled, self.adaptive = constant, pooled, adaptive
+        self.constant = constant
+        self.pooled = pooled
+        self.adaptive = adaptive
         self.ridge, self.intercept_ridge = max(ridge, 1e-10), max(intercept_ridge, 1e-10)
-        self.lasso, self.smoothing, self.tol, self.max_iter = lasso, smoothing, tol, max_iter
-        self.sign_array, self.signs = signs, optional_doubles(signs)
-        self.is_tight, self.is_single = tol < 1e-4, is_single
+        self.lasso = lasso
+        self.smoothing = smoothing
+        self.tol = tol
+        self.max_iter = max_iter
+        self.sign_array = signs
+        self.signs = optional_doubles(signs)
+        self.is_tight = tol < 1e-4
+        self.is_single = is_single
 
 
 @cython.final
@@ -100,7 +109,9 @@ cdef class NodeSolver(Newton):
 
     def __init__(self, NodeDesign design, NodeSettings settings, NodeModel parent=None,
                  NodeModel start=None):
-        self.design, self.settings, self.parent = design, settings, parent
+        self.design = design
+        self.settings = settings
+        self.parent = parent
         self.above = equation_of(parent)
         self.start = self.above if start is None else equation_of(start)
         self.keep(start)
@@ -152,17 +163,19 @@ cdef class NodeSolver(Newton):
         )
         self.design.choose_outputs(self.is_constant or pooled and not self.above.coef,
                                    self.above.present if pooled else NULL, not pooled)
-        self.design.hold_all(self.settings.is_single)
+        self.design.build(self.settings.is_single)
         self.likelihood.prepare()
         self.allocate(self.likelihood.size, self.settings.lasso > 0 or self.settings.signs != NULL)
         cdef bint starts_flat = self.is_constant or not self.start.coef
         self._load(NULL if starts_flat else &self.start, self.values)
         if self.is_constant:
-            self.dof, self.converged = max(self.design.n_present - 1, 1), True
+            self.dof = max(self.design.n_present - 1, 1)
+            self.converged = True
             return self.evaluate(self.values, False)
 
         self.hessian.prepare(self.settings.is_tight)
-        self.is_quadratic, self.is_exact = self.design.loss == SQUARED, self.hessian.is_exact
+        self.is_quadratic = self.design.loss == SQUARED
+        self.is_exact = self.hessian.is_exact
         self.rounding = 1e-6 if self.settings.is_single else 1e-13
         self.factored, self.freedom = self.doubles(self.n), self.doubles(self.n)
         if self.design.loss == SOFTMAX and not self.cost_up:
@@ -194,7 +207,9 @@ cdef class NodeSolver(Newton):
 
         With several outputs, the logits sum to zero.
         """
-        cdef intp k, n = self.design.n_outputs, p = self.design.n_columns
+        cdef intp n = self.design.n_outputs
+        cdef intp p = self.design.n_columns
+        cdef intp k
         cdef double base = 0
         if self.design.loss == SQUARED:
             coef[0] = self.design.present[1] / self.design.present[0]
@@ -326,12 +341,14 @@ cdef class NodeSolver(Newton):
                 self._update_noise()
                 self._learn_ridges(False)
                 self._note_new_ridges()
-                n_updates, previous = n_updates + 1, INFINITY
+                n_updates = n_updates + 1
+                previous = INFINITY
 
     cdef int _measure_hessian(self, bint is_flat) except -1 nogil:
         """Sum the Hessian at the last point evaluated. It is reused until the scores drift."""
         self.total_curvature = self.hessian.measure(is_flat)
-        self.drift, self.needs_factor = 0, True
+        self.drift = 0
+        self.needs_factor = True
         return 0
 
     cdef double _tol(self) noexcept nogil:
@@ -394,15 +411,18 @@ cdef class NodeSolver(Newton):
                 if self.design.term[first] < n_many_slopes(self.design):
                     terms[j].is_one_of_many = True
                 else:
-                    terms[j].group, terms[j].is_one_of_many = n_groups, end - first > MANY_LEVELS
+                    terms[j].group = n_groups
+                    terms[j].is_one_of_many = end - first > MANY_LEVELS
             n_groups += terms[first].group > 0
             first = end
         self.unknowns = Unknowns(self.n, <Coefficient**>self.doubles(self.n), terms,
                                  self.is_quadratic)
         for k from 0 <= k < self.n by p:
             for j in range(p):
-                own[k + j].term, own[k + j].role = j, BASE if j else FIXED
-                own[k + j].scale, own[k + j].slab = 0.5, 1 / self.precision[k + j]
+                own[k + j].term = j
+                own[k + j].role = BASE if j else FIXED
+                own[k + j].scale = 0.5
+                own[k + j].slab = 1 / self.precision[k + j]
                 self.unknowns.coefficient[k + j] = own + k + j
         return 0
 
@@ -418,7 +438,8 @@ cdef class NodeSolver(Newton):
         if is_start:
             self.hessian.read_diagonal(self.freedom)
         for j in range(self.n):
-            own, change = self.unknowns.coefficient[j], self.values[j] - self.mean[j]
+            own = self.unknowns.coefficient[j]
+            change = self.values[j] - self.mean[j]
             if is_start:
                 own.curvature = self.freedom[j]
                 own.slope = (own.curvature * change - self.gradient[j]) * over_deviation
@@ -493,7 +514,8 @@ def best_trial(list splits, Rows sample, parent, make_solver):
     trials = []
     for split in splits:
         trial = Trial.__new__(Trial)
-        trial.split, trial.branch = split, split.route(sample.table.cells, sample.rows)
+        trial.split = split
+        trial.branch = split.route(sample.table.cells, sample.rows)
         trial.parts = split_rows(sample.rows, trial.branch, 2)
         trial.solvers = [make_solver(part, parent, sample.boost) for part in trial.parts]
         trial.work = sample.n_rows * 32.0 * (4 + sample.table.cells.n_columns + sample.n_outputs)

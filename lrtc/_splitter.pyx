@@ -64,7 +64,9 @@ cdef class Search(Workspace):
     cdef int32_t* best  # the columns, by their cuts' scores
 
     def __init__(self, SortedColumns columns, Statistic statistic, double min_leaf, intp n_best):
-        self.columns, self.statistic, self.n_best = columns, statistic, n_best
+        self.columns = columns
+        self.statistic = statistic
+        self.n_best = n_best
         self.min_leaf = min_leaf * (1 - 1e-12)
 
     def run(self):
@@ -100,7 +102,8 @@ cdef class Search(Workspace):
             self.cuts[j] = Cut(base - 1e-9 * (fabs(base) + 1e-30), -1, 0, False, 0, 0, NULL)
             n_codes = self._n_codes(j)
             if 0 < n_codes <= (MAX_LEVELS_FOR_SLOPES if self.statistic.tally.n_terms else n_codes):
-                self.cuts[j].goes_left, most_codes = self.ints(n_codes), max(most_codes, n_codes)
+                self.cuts[j].goes_left = self.ints(n_codes)
+                most_codes = max(most_codes, n_codes)
         if not most_codes:
             return self.statistic.stride
         return scratch_for_levels(self.statistic, self.columns.n_rows, most_codes)
@@ -116,7 +119,8 @@ cdef class Search(Workspace):
                 self.best[place] = self.best[place - 1]
             place -= 1
         if place < self.n_best:
-            self.best[place], self.n_found = column, min(self.n_found + 1, self.n_best)
+            self.best[place] = column
+            self.n_found = min(self.n_found + 1, self.n_best)
 
     cdef void _search(self, intp column, double* scratch) noexcept nogil:
         """Find the best cut of one column, and store it in `cuts`."""
@@ -137,7 +141,8 @@ cdef class Search(Workspace):
         `left` is set to the sums of the rows that start on the left.
         """
         cdef const uint32_t* order = self.columns.column(column)
-        cdef intp n = self.columns.n_present[column], n_missing = self.columns.n_rows - n
+        cdef intp n = self.columns.n_present[column]
+        cdef intp n_missing = self.columns.n_rows - n
         cdef const double* total = self.statistic.total
         fill(left, self.statistic.stride, 0)
         if missing_left:
@@ -154,7 +159,9 @@ cdef class Search(Workspace):
         job.score = cut.score
         simd.scan(&self.statistic.tally, &job)
         if job.index >= 0:
-            cut.score, cut.index, cut.count = job.score, job.index, job.count
+            cut.score = job.score
+            cut.index = job.index
+            cut.count = job.count
             cut.missing_left = missing_left
         return job.n_cuts
 
@@ -191,9 +198,11 @@ cdef class Search(Workspace):
         """Return a column's best cut as a `Split`."""
         cdef Cut cut = self.cuts[column]
         cdef Split split = Split.__new__(Split)
-        split.feature, split.n_branches = self.columns.feature[column], 2
+        split.feature = self.columns.feature[column]
+        split.n_branches = 2
         split.gain = max(cut.score - self.statistic.base, 0) * self.statistic.gain_unit
-        split.n_levels, split.n_cuts = cut.n_levels, max(self.n_cuts, 1)
+        split.n_levels = cut.n_levels
+        split.n_cuts = max(self.n_cuts, 1)
         if cut.n_levels:
             self._describe_levels(cut, split)
         else:
@@ -223,7 +232,8 @@ cdef class Search(Workspace):
         """
         cdef intp i, n_codes = self.columns.levels_of[split.feature]
         cdef int32_t lighter = self._right_is_heavier(cut.count)
-        split.level_branch, split.fallback = new_ints(n_codes), 0
+        split.level_branch = new_ints(n_codes)
+        split.fallback = 0
         cdef int32_t* branch = <int32_t*>ints_of(split.level_branch)
         for i in range(n_codes):
             branch[i] = cut.goes_left[i] == lighter

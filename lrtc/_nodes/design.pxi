@@ -8,7 +8,8 @@
 # vector is one that matches the values as they are stored.
 
 
-cdef double FEW_INDICATORS = tuning.FEW_INDICATORS, COLUMNS_PER_ENTRY = tuning.COLUMNS_PER_ENTRY
+cdef double FEW_INDICATORS = tuning.FEW_INDICATORS
+cdef double COLUMNS_PER_ENTRY = tuning.COLUMNS_PER_ENTRY
 
 
 cdef inline intp lanes_for(intp n_out) noexcept nogil:
@@ -19,21 +20,21 @@ cdef inline intp lanes_for(intp n_out) noexcept nogil:
 cdef class NodeDesign(Measures):
     """Holds a node's design matrix, with the dense columns before the sparse ones."""
 
-    cdef int hold_all(self, bint is_single) except -1 nogil:
+    cdef int build(self, bint is_single) except -1 nogil:
         """Build a column for each term that varies. Runs only once, so solvers can share a
         design.
         """
         if self.dense:
             return 0
         self.measure()
-        if self._lists_pay():
+        if self._prefers_sparse():
             self._add_columns(self.table.n_dense)
             self._add_sparse_columns()
         else:
             self._add_columns(self.table.n_terms)
         return self._fill(is_single)
 
-    cdef bint _lists_pay(self) noexcept nogil:
+    cdef bint _prefers_sparse(self) noexcept nogil:
         """Return whether to store the indicators as lists of entries. A few are cheaper dense."""
         cdef intp j, n = 0
         for j in range(self.table.n_dense, self.table.n_terms):
@@ -46,10 +47,13 @@ cdef class NodeDesign(Measures):
         """Add a dense column for the intercept, and for each of the first `n_terms` that varies."""
         cdef intp j, room = self.table.n_terms + 1
         self.term, self.factor = self.ints(room), self.doubles(room)
-        self.n_dense, self.term[0], self.factor[0] = 1, -1, 1
+        self.n_dense = 1
+        self.term[0] = -1
+        self.factor[0] = 1
         for j in range(n_terms):
             if self.spread[j]:
-                self.term[self.n_dense], self.factor[self.n_dense] = j, 1 / self.spread[j]
+                self.term[self.n_dense] = j
+                self.factor[self.n_dense] = 1 / self.spread[j]
                 self.n_dense += 1
         return 0
 
@@ -64,7 +68,8 @@ cdef class NodeDesign(Measures):
                 self.n_sparse += 1
                 self.origin[s] = self.share[j] - (self.table.implied[j] == j)
                 self.entry_factor[s] = self._entry_unit(j) / self.spread[j]
-                self.term[self.n_dense + s], self.factor[self.n_dense + s] = j, 1 / self.spread[j]
+                self.term[self.n_dense + s] = j
+                self.factor[self.n_dense + s] = 1 / self.spread[j]
         for s in range(self.n_sparse):
             j = self.table.implied[self.term[self.n_dense + s]]
             self.implied[s] = self.slot[j] if j >= 0 else -1
@@ -74,14 +79,16 @@ cdef class NodeDesign(Measures):
         """Allocate the columns in the given precision, and fill them from the table."""
         cdef int64_t n_entries = 0
         cdef intp t
-        self.is_single, self.precision = is_single, &simd.floats if is_single else &simd.doubles
+        self.is_single = is_single
+        self.precision = &simd.floats if is_single else &simd.doubles
         self.n_columns = self.n_dense + self.n_sparse
         self.dense = <char*>self.take(self.n_tiles * self.n_dense * self.stride
                                       * self.precision.item_size)
         if self.n_sparse:
             self.first_entry = <int64_t*>self.take(self.n_tiles * sizeof(int64_t))
             for t in range(self.n_tiles):
-                self.first_entry[t], n_entries = n_entries, n_entries + self.tile_entries[t]
+                self.first_entry[t] = n_entries
+                n_entries = n_entries + self.tile_entries[t]
             self.entry_start = self.ints(self.n_tiles * (self.stride + 1))
             self.entry_row, self.entry_slot = self.ints(n_entries), self.ints(n_entries)
             if self.table.entry_value:
@@ -117,7 +124,8 @@ cdef class NodeDesign(Measures):
             (<int32_t*>entries.start)[i] = n
             for e in range(listed[rows[i]], listed[rows[i] + 1]):
                 slot = slot_of[term[e]]
-                (<int32_t*>entries.row)[n], (<int32_t*>entries.slot)[n] = i, slot
+                (<int32_t*>entries.row)[n] = i
+                (<int32_t*>entries.slot)[n] = slot
                 if entries.value and self.is_single:
                     (<float*>entries.value)[n] = self.table.entry_value[e]
                 elif entries.value:
@@ -130,10 +138,10 @@ cdef class NodeDesign(Measures):
         cdef intp n_classes = self.targets.n_classes
         cdef Sweep sweep
         with nogil:
-            self.hold_all(is_single)
+            self.build(is_single)
             plan(&sweep, self, self.n_tiles, self.pass_work(n_classes), self.raw_size(n_classes),
                  n_classes * self.stride)
-            run(&sweep, add_members, <void*>self)
+            run(&sweep, add_class_sums, <void*>self)
         result = new_doubles(n_classes * self.n_columns)
         self.from_raw(sweep.sums, n_classes, <double*>doubles_of(result))
         return result.reshape(n_classes, self.n_columns)
@@ -166,9 +174,11 @@ cdef class NodeDesign(Measures):
         cdef double value, shift
         for k in range(n_out):
             memcpy(raw + k * self.n_dense, coef + k * self.n_columns, self.n_dense * sizeof(double))
-            own, shift = coef + k * self.n_columns + self.n_dense, 0
+            own = coef + k * self.n_columns + self.n_dense
+            shift = 0
             for s in range(self.n_sparse):
-                value, other = own[s] * self.entry_factor[s], self.implied[s]
+                value = own[s] * self.entry_factor[s]
+                other = self.implied[s]
                 shift += value * self.origin[s]
                 if other >= 0:
                     value -= own[other] * self.entry_factor[other]
@@ -193,7 +203,8 @@ cdef class NodeDesign(Measures):
                     by_slot[other * step + k] -= by_slot[s * step + k]
         for k in range(n_out):
             memcpy(sums + k * self.n_columns, raw + k * self.n_dense, self.n_dense * sizeof(double))
-            own, total = sums + k * self.n_columns + self.n_dense, raw[k * self.n_dense]
+            own = sums + k * self.n_columns + self.n_dense
+            total = raw[k * self.n_dense]
             for s in range(self.n_sparse):
                 own[s] = (by_slot[s * step + k] - self.origin[s] * total) * self.entry_factor[s]
 
@@ -233,8 +244,8 @@ cdef void fill_tiles(void* design, intp first, intp end, double* sums,
             (<NodeDesign>design)._fill_sparse(t)
 
 
-cdef void add_members(void* design, intp first, intp end, double* sums,
-                      double* scratch) noexcept nogil:
+cdef void add_class_sums(void* design, intp first, intp end, double* sums,
+                         double* scratch) noexcept nogil:
     """Add some tiles to the raw sums of `class_sums`."""
     cdef intp n_classes = (<NodeDesign>design).targets.n_classes
     cdef intp t, k, i, stride = (<NodeDesign>design).stride

@@ -29,15 +29,15 @@ cdef struct Scores:
     intp n
 
 
-cdef struct Span:  # a node's losses, and the choices under which its rows end there
+cdef struct LossSpan:  # a node's losses, and the choices under which its rows end there
     const int32_t* place
     const double* losses
     intp n, first, end
 
 
-cdef struct Spans:
+cdef struct LossSpans:
     void* held_out
-    Span* spans
+    LossSpan* spans
     intp n_choices
     const double* reference  # by place, the loss that is subtracted; or NULL
 
@@ -64,10 +64,16 @@ cdef class HeldOut(Workspace):
     def __init__(self, Cells cells, Targets targets, rows, shares, floors):
         cdef intp i, n = len(rows)
         self.keep((rows, shares, floors))
-        self.cells, self.targets, self.row, self.n_rows = cells, targets, ints_of(rows), n
+        self.cells = cells
+        self.targets = targets
+        self.row = ints_of(rows)
+        self.n_rows = n
         self.floor = optional_doubles(floors)
-        self.share, self.n_shares = doubles_of(shares), len(shares)
-        self.target, self.weight, self.latest = self.doubles(n), self.doubles(n), self.doubles(n)
+        self.share = doubles_of(shares)
+        self.n_shares = len(shares)
+        self.target = self.doubles(n)
+        self.weight = self.doubles(n)
+        self.latest = self.doubles(n)
         with nogil:
             for i in range(n):
                 self.target[i] = targets.value[self.row[i]]
@@ -81,9 +87,13 @@ cdef class HeldOut(Workspace):
         times that of `above`. If `above` is None, only `own` is used.
         """
         cdef HeldOutLosses visit = HeldOutLosses.__new__(HeldOutLosses)
-        cdef intp i, n = len(places), n_out = max(self.targets.n_outputs, 2)
+        cdef intp n = len(places)
+        cdef intp n_out = max(self.targets.n_outputs, 2)
+        cdef intp i
         cdef const int32_t* place = ints_of(places)
-        visit.places, visit.rows, visit.losses = places, new_ints(n), new_doubles(n * self.n_shares)
+        visit.places = places
+        visit.rows = new_ints(n)
+        visit.losses = new_doubles(n * self.n_shares)
         cdef int32_t* row = <int32_t*>ints_of(visit.rows)
         for i in range(n):
             row[i] = self.row[place[i]]
@@ -101,7 +111,9 @@ cdef class HeldOut(Workspace):
 
     cdef void _score_block(self, const Scores* given, intp start, double* scratch) noexcept nogil:
         """Write the losses of the block of rows that begins at `start`, and update `latest`."""
-        cdef intp s, i, n = min(BLOCK_ROWS, given.n - start), n_out = self.targets.n_outputs
+        cdef intp n = min(BLOCK_ROWS, given.n - start)
+        cdef intp n_out = self.targets.n_outputs
+        cdef intp s, i
         cdef const int32_t* place = given.place + start
         cdef const double* own = given.own + start * n_out
         cdef const double* above = given.above + start * n_out
@@ -159,16 +171,21 @@ cdef class HeldOut(Workspace):
         in range(first, end). If `reference` is the index of a column of the result, each row's loss
         under that choice and share is subtracted first.
         """
-        cdef intp i, j, n = len(spans), size = n_choices * self.n_shares, n_losses = 0
+        cdef intp n = len(spans)
+        cdef intp size = n_choices * self.n_shares
+        cdef intp n_losses = 0
+        cdef intp i, j
         cdef Workspace space = Workspace()
-        cdef Spans given = Spans(<void*>self, <Span*>space.take(n * sizeof(Span)), n_choices, NULL)
+        cdef LossSpans given = LossSpans(<void*>self, <LossSpan*>space.take(n * sizeof(LossSpan)),
+                                         n_choices, NULL)
         cdef double* subtracted = space.doubles(self.n_rows)
-        cdef Span span
+        cdef LossSpan span
         cdef HeldOutLosses visit
         cdef Sweep sweep
         for j, (visit, span.first, span.end) in enumerate(spans):
             span.place, span.n = ints_of(visit.places), len(visit.places)
-            span.losses, n_losses = doubles_of(visit.losses), n_losses + span.n
+            span.losses = doubles_of(visit.losses)
+            n_losses = n_losses + span.n
             given.spans[j] = span
             if reference >= 0 and span.first <= reference // self.n_shares < span.end:
                 given.reference = subtracted
@@ -180,7 +197,8 @@ cdef class HeldOut(Workspace):
             run(&sweep, add_spans, &given)
         return copy_of(sweep.sums, 2 * size).reshape(2, size)
 
-    cdef void _add_span(self, const Span* span, const Spans* given, double* sums) noexcept nogil:
+    cdef void _add_span(self, const LossSpan* span, const LossSpans* given,
+                        double* sums) noexcept nogil:
         """Add one span's losses and their squares to the sums of each of its choices."""
         cdef intp i, s, choice
         cdef double loss, first, second
@@ -206,7 +224,7 @@ cdef void score_blocks(void* scores, intp first, intp end, double* sums,
 
 cdef void add_spans(void* context, intp first, intp end, double* sums,
                     double* scratch) noexcept nogil:
-    cdef Spans* given = <Spans*>context
+    cdef LossSpans* given = <LossSpans*>context
     cdef intp j
     for j in range(first, end):
         (<HeldOut>given.held_out)._add_span(given.spans + j, given, sums)

@@ -7,7 +7,8 @@
 # "tail", is centred under h and keeps only its diagonal entry, sum(h (a - mean)^2).
 
 
-cdef intp MAX_CORE = tuning.MAX_CORE, MAX_CORE_CELLS = tuning.MAX_CORE_CELLS
+cdef intp MAX_CORE = tuning.MAX_CORE
+cdef intp MAX_CORE_CELLS = tuning.MAX_CORE_CELLS
 cdef intp FEWEST_COLUMNS_TO_THIN = tuning.FEWEST_COLUMNS_TO_THIN
 cdef double NEGLIGIBLE = tuning.NEGLIGIBLE_CURVATURE  # as a share of a row's mean curvature
 
@@ -28,14 +29,20 @@ cdef class BlockHessian(Workspace):
 
     cdef int prepare(self, bint tight) except -1 nogil:
         """Choose the core, and make room. A `tight` fit takes more steps, and so a larger core."""
-        cdef intp n_out = self.likelihood.n_outputs, c = self._core_size(tight)
-        cdef intp size = self.likelihood.size, n_tiles = self.design.n_tiles
+        cdef intp n_out = self.likelihood.n_outputs
+        cdef intp c = self._core_size(tight)
+        cdef intp size = self.likelihood.size
+        cdef intp n_tiles = self.design.n_tiles
         cdef double n_entries = self.design.own_entries_per_row * (c > self.design.n_dense)
-        self.n_blocks, self.n_core, self.n_columns = n_out, c, self.design.n_columns
+        self.n_blocks = n_out
+        self.n_core = c
+        self.n_columns = self.design.n_columns
         self.factor_stride = round_up(2 * c + simd.width, 8)
         self.factors = self.doubles(n_out * (c + 1) * self.factor_stride)
-        self.vector, self.total = self.zeros(2 * self.factor_stride), self.doubles(n_out)
-        self.n_dense, self.has_tail = min(c, self.design.n_dense), c < self.n_columns
+        self.vector = self.zeros(2 * self.factor_stride)
+        self.total = self.doubles(n_out)
+        self.n_dense = min(c, self.design.n_dense)
+        self.has_tail = c < self.n_columns
         self.is_exact = n_out == 1 and not self.has_tail
         self.thins = n_out > 1 and c >= FEWEST_COLUMNS_TO_THIN
         self.wide_stride = self.design.stride + 32
@@ -49,7 +56,8 @@ cdef class BlockHessian(Workspace):
              * (self.n_dense * (self.n_dense / 2.0 + 2 * n_entries) + 4 * n_entries * n_entries),
              self.total_squares_at + n_out,
              self.wide_stride * (n_out + 2 + (1 + self.thins) * self.n_dense))
-        self.block, self.total_squares = self.sweep.sums, self.sweep.sums + self.total_squares_at
+        self.block = self.sweep.sums
+        self.total_squares = self.sweep.sums + self.total_squares_at
         if n_out > 1:
             plan(&self.totals_sweep, self, n_tiles, 4.0 * self.design.n_rows * n_out, n_out,
                  n_out * self.design.stride)
@@ -65,8 +73,10 @@ cdef class BlockHessian(Workspace):
         Otherwise it has the dense ones, or only the intercept if even those are too many. Rows are
         counted by weight, so that count weights and repeated rows choose alike.
         """
-        cdef double k = self.likelihood.n_outputs, p = self.design.n_columns
-        cdef double n = self.design.total_count, per_row = self.design.own_entries_per_row
+        cdef double k = self.likelihood.n_outputs
+        cdef double p = self.design.n_columns
+        cdef double n = self.design.total_count
+        cdef double per_row = self.design.own_entries_per_row
         cdef intp n_dense = self.design.n_dense
         # In cycles, roughly.
         cdef double factorising = p * p * (p / 16 + 4) * (1 if tight else 3)
@@ -89,7 +99,7 @@ cdef class BlockHessian(Workspace):
         cdef double total = 0
         self.n_measured = 1 if is_flat else self.n_blocks
         if self.n_blocks > 1:
-            run(&self.totals_sweep, add_up_tiles, <void*>self)
+            run(&self.totals_sweep, add_curvatures, <void*>self)
             for k in range(self.n_blocks):
                 self.total[k] = self.totals_sweep.sums[k] + 1e-100
         run(&self.sweep, add_tiles, <void*>self)
@@ -111,8 +121,8 @@ cdef class BlockHessian(Workspace):
         """Add the tiles from `first` to `end` to `sums`. `memory` is the thread's scratch."""
         cdef intp t, k, stride = self.wide_stride
         cdef double* rest = memory + self.n_blocks * stride
-        cdef Scratch scratch = Scratch(memory, <int32_t*>rest, rest + 2 * stride,
-                                       rest + (2 + self.n_dense) * stride, rest + stride, 0)
+        cdef CoreScratch scratch = CoreScratch(memory, <int32_t*>rest, rest + 2 * stride,
+                                               rest + (2 + self.n_dense) * stride, rest + stride, 0)
         for t in range(first, end if self.has_tail else first):
             self._add_tail(t, sums, memory)
         for k in range(self.n_measured):
@@ -120,7 +130,7 @@ cdef class BlockHessian(Workspace):
                 self._add_core(t, k, sums, &scratch)
             self._add_gathered(sums + k * self.n_core * self.n_core, &scratch)
 
-    cdef void _add_core(self, intp t, intp k, double* sums, Scratch* scratch) noexcept nogil:
+    cdef void _add_core(self, intp t, intp k, double* sums, CoreScratch* scratch) noexcept nogil:
         """Add tile `t` to the core of output `k`.
 
         With several classes, most rows have almost no curvature for any one class. If the Hessian
@@ -130,7 +140,8 @@ cdef class BlockHessian(Workspace):
         cdef double* block = sums + k * self.n_core * self.n_core
         cdef intp n_kept = tile.n
         cdef Entries entries
-        tile.fitted, tile.n_outputs = tile.fitted + k * tile.stride, 1
+        tile.fitted = tile.fitted + k * tile.stride
+        tile.n_outputs = 1
         simd.curvature(&tile, scratch.h)
         if self.thins:
             n_kept = simd.keep_large(scratch.h, tile.weight, NEGLIGIBLE * self.total[k]
@@ -150,7 +161,8 @@ cdef class BlockHessian(Workspace):
                 scratch.weighted, tile.stride, self.n_dense, &entries,
             )
 
-    cdef void _gather(self, intp t, intp n_kept, double* block, Scratch* scratch) noexcept nogil:
+    cdef void _gather(self, intp t, intp n_kept, double* block,
+                      CoreScratch* scratch) noexcept nogil:
         """Queue the kept rows of tile `t`. If the queue lacks room, first add it to `block`."""
         cdef intp i
         if scratch.n_gathered + n_kept > self.design.stride:
@@ -164,9 +176,11 @@ cdef class BlockHessian(Workspace):
             scratch.gathered_h[scratch.n_gathered + i] = scratch.h[scratch.kept[i]]
         scratch.n_gathered += n_kept
 
-    cdef void _add_gathered(self, double* block, Scratch* scratch) noexcept nogil:
+    cdef void _add_gathered(self, double* block, CoreScratch* scratch) noexcept nogil:
         """Add the queued rows to `block`, and empty the queue."""
-        cdef intp j, n = scratch.n_gathered, size = self.design.precision.item_size
+        cdef intp n = scratch.n_gathered
+        cdef intp size = self.design.precision.item_size
+        cdef intp j
         cdef intp spare = round_up(n, self.design.padding) - n
         if not n:
             return
@@ -204,7 +218,8 @@ cdef class BlockHessian(Workspace):
             row = rows[i] if rows else i
             end = entries.start[row + 1]
             for e in range(entries.start[row], end):
-                own, factor = block + entries.slot[e] * c, h[row]
+                own = block + entries.slot[e] * c
+                factor = h[row]
                 if entries.value:
                     factor *= self.design.value_of(&entries, e)
                     for other in range(e, end):
@@ -215,7 +230,10 @@ cdef class BlockHessian(Workspace):
 
     cdef void _finish_sparse_core(self, intp k) noexcept nogil:
         """Convert block `k` from products of stored entries to those of standardised columns."""
-        cdef intp c = self.n_core, n_dense = self.design.n_dense, s, u, n = c - n_dense
+        cdef intp c = self.n_core
+        cdef intp n_dense = self.design.n_dense
+        cdef intp n = c - n_dense
+        cdef intp s, u
         cdef const int32_t* implied = self.design.implied
         cdef const double* origin = self.design.origin
         cdef const double* factor = self.design.entry_factor
@@ -280,7 +298,8 @@ cdef class BlockHessian(Workspace):
         for k in range(self.n_blocks):
             total, over_total = self.total[k], 1 / self.total[k]
             for j in range(self.n_core, self.n_columns):
-                at, s = k * self.n_columns + j, j - n_dense
+                at = k * self.n_columns + j
+                s = j - n_dense
                 self.mean[at] *= over_total
                 if s < 0:
                     # A dense column is taken as unrelated to h.
@@ -300,7 +319,10 @@ cdef class BlockHessian(Workspace):
 
     cdef void _factorise_block(self, intp b, const double* ridge, const char* held) noexcept nogil:
         """Invert the Cholesky factor of block `b` plus its ridges, and the diagonal of its tail."""
-        cdef intp i, j, c = self.n_core, stride = self.factor_stride, first = b * self.n_columns
+        cdef intp c = self.n_core
+        cdef intp stride = self.factor_stride
+        cdef intp first = b * self.n_columns
+        cdef intp i, j
         cdef double* factor = self.factor(b)
         cdef double raised = 1 + SINGLE_ROUNDING * self.design.is_single
         fill(factor, c * stride, 0)
@@ -321,14 +343,17 @@ cdef class BlockHessian(Workspace):
 
     cdef void solve(self, const double* residual, double* out) noexcept nogil:
         """Write the inverse of the factored matrix times `residual` to `out`."""
-        cdef intp b, i, j, first, c = self.n_core, padded = round_up(self.n_core, simd.width)
+        cdef intp c = self.n_core
+        cdef intp padded = round_up(self.n_core, simd.width)
+        cdef intp b, i, j, first
         cdef double* given = self.vector
         cdef double* halfway = self.vector + self.factor_stride
         cdef double intercept
         for b in range(self.n_blocks):
             first, intercept = b * self.n_columns, residual[b * self.n_columns]
             for i in range(c):
-                given[i], halfway[i] = residual[self.place(b, i)], 0
+                given[i] = residual[self.place(b, i)]
+                halfway[i] = 0
             simd.doubles.add_inner(halfway, 0, given, 1, self.factor(b) + c, c, self.factor_stride,
                                    padded, False)
             simd.doubles.combine(given, 1, halfway, self.factor(b) + c, self.factor_stride, c,
@@ -416,8 +441,8 @@ cdef void add_tiles(void* hessian, intp first, intp end, double* sums,
     (<BlockHessian>hessian)._add_tiles(first, end, sums, scratch)
 
 
-cdef void add_up_tiles(void* hessian, intp first, intp end, double* sums,
-                       double* scratch) noexcept nogil:
+cdef void add_curvatures(void* hessian, intp first, intp end, double* sums,
+                         double* scratch) noexcept nogil:
     """Add the curvatures h of some tiles to `sums`, by output."""
     cdef Tile tile
     cdef intp t, k

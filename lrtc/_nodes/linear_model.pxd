@@ -89,7 +89,8 @@ cdef inline void move_to(Reader* reader, Rows rows, intp t, intp n_features) noe
     cdef intp i, n = rows.tile_rows(t)
     cdef intp width = 1 if rows.table.cells.is_sparse else rows.table.cells.n_columns
     cdef const int32_t* row = rows.row + t * rows.stride
-    reader.n, reader.feature = rows.padded_rows(t), -1
+    reader.n = rows.padded_rows(t)
+    reader.feature = -1
     for i in range(reader.n):
         reader.place[i] = row[min(i, n - 1)] * width
     reader.ahead = reader.end = row + n
@@ -226,8 +227,8 @@ cdef class NodeDesign(Measures):
     cdef int32_t* entry_slot
     cdef char* entry_value
 
-    cdef int hold_all(self, bint is_single) except -1 nogil
-    cdef bint _lists_pay(self) noexcept nogil
+    cdef int build(self, bint is_single) except -1 nogil
+    cdef bint _prefers_sparse(self) noexcept nogil
     cdef int _add_columns(self, intp n_terms) except -1 nogil
     cdef int _add_sparse_columns(self) except -1 nogil
     cdef int _fill(self, bint is_single) except -1 nogil
@@ -286,7 +287,7 @@ cdef class NodeLoss(Workspace):
         return self.design.tile(t, self.fitted + t * self.design.stride * self.n_outputs)
 
 
-cdef struct Scratch:  # one thread's
+cdef struct CoreScratch:  # one thread's
     double* h
     int32_t* kept
     void* weighted
@@ -329,9 +330,9 @@ cdef class BlockHessian(Workspace):
     cdef void _tail_freedom(self, intp k, const double* ridge, double* gamma) noexcept nogil
     cdef intp _core_size(self, bint tight) noexcept nogil
     cdef void _add_tiles(self, intp first, intp end, double* sums, double* memory) noexcept nogil
-    cdef void _add_core(self, intp t, intp k, double* sums, Scratch* scratch) noexcept nogil
-    cdef void _gather(self, intp t, intp n_kept, double* block, Scratch* scratch) noexcept nogil
-    cdef void _add_gathered(self, double* block, Scratch* scratch) noexcept nogil
+    cdef void _add_core(self, intp t, intp k, double* sums, CoreScratch* scratch) noexcept nogil
+    cdef void _gather(self, intp t, intp n_kept, double* block, CoreScratch* scratch) noexcept nogil
+    cdef void _add_gathered(self, double* block, CoreScratch* scratch) noexcept nogil
     cdef void _add_products(self, double* block, const void* columns, double* h, intp stride,
                             intp n, void* weighted) noexcept nogil
     cdef void _add_sparse_pairs(self, intp t, double* block, const double* h, const int32_t* rows,

@@ -12,9 +12,12 @@ cdef class NodeLoss(Workspace):
 
     cdef int prepare(self) except -1 nogil:
         """Allocate the predictions and plan the passes. The design must be filled first."""
-        cdef intp n_outputs = self.design.n_outputs, tile_size = self.design.stride * n_outputs
-        self.loss, self.n_outputs = self.design.loss, n_outputs
-        self.size, self.n_raw = n_outputs * self.design.n_columns, self.design.raw_size(n_outputs)
+        cdef intp n_outputs = self.design.n_outputs
+        cdef intp tile_size = self.design.stride * n_outputs
+        self.loss = self.design.loss
+        self.n_outputs = n_outputs
+        self.size = n_outputs * self.design.n_columns
+        self.n_raw = self.design.raw_size(n_outputs)
         self.fitted = self.doubles(self.design.n_tiles * tile_size)
         self.raw_coef = self.zeros(self.n_raw)
         return plan(&self.sweep, self, self.design.n_tiles, self.design.pass_work(n_outputs),

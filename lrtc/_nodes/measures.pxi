@@ -5,7 +5,7 @@
 
 cdef double RARE = method.RARE
 # A term with a smaller range counts as constant, since its coefficient could overflow.
-cdef double NARROWEST = 1e-280
+cdef double LEAST_RANGE = 1e-280
 
 
 # A sparse term's record counts its entries, and sums their weighted values and squares.
@@ -30,7 +30,9 @@ cdef class Measures(Rows):
 
     cdef int measure(self) except -1 nogil:
         """Set each term's `centre`, `scale` and `spread`, and each slope's `low` and `high`."""
-        cdef intp j, n_terms = self.table.n_terms, p = self.table.n_dense
+        cdef intp n_terms = self.table.n_terms
+        cdef intp p = self.table.n_dense
+        cdef intp j
         cdef Sweep sweep
         self.read()
         self.record_size = round_up(RECORD_SIZE if self.table.entry_value else SQUARES, simd.width)
@@ -61,9 +63,11 @@ cdef class Measures(Rows):
 
     cdef intp _lay_out(self, double* memory, Sums* sums) noexcept nogil:
         """Point `sums` into the memory, if there is any. Returns the size that they need."""
-        cdef intp p = self.table.n_dense, head = round_up(2 * self.table.n_slopes + 2 * p, 8)
+        cdef intp p = self.table.n_dense
+        cdef intp head = round_up(2 * self.table.n_slopes + 2 * p, 8)
         if memory:
-            sums.ends, sums.moments = memory, memory + 2 * self.table.n_slopes
+            sums.ends = memory
+            sums.moments = memory + 2 * self.table.n_slopes
             sums.records = memory + head - p * self.record_size
         return head + (self.table.n_terms - p) * self.record_size
 
@@ -77,9 +81,10 @@ cdef class Measures(Rows):
         cdef intp j
         for j in range(self.table.n_dense):
             half = -self.sums.ends[2 * j + 1] / 2 - self.sums.ends[2 * j] / 2
-            if half > 1e100 or NARROWEST < half < 1e-100:
+            if half > 1e100 or LEAST_RANGE < half < 1e-100:
                 self.scalings[j].origin = self.sums.ends[2 * j] + half
-                self.scalings[j].factor, found = 1 / half, True
+                self.scalings[j].factor = 1 / half
+                found = True
         return found
 
     cdef void _add_tile(self, intp t, double* memory, double* scratch) noexcept nogil:
@@ -104,7 +109,9 @@ cdef class Measures(Rows):
         cdef const int32_t* rows = self.row + t * self.stride
         cdef const int64_t* start = self.table.entry_start
         cdef const double* count = self.counts(t)
-        cdef intp i, n = self.tile_rows(t), size = self.record_size
+        cdef intp n = self.tile_rows(t)
+        cdef intp size = self.record_size
+        cdef intp i
         cdef int64_t n_entries = 0
         for i in range(n):
             n_entries += start[rows[i] + 1] - start[rows[i]]
@@ -115,7 +122,8 @@ cdef class Measures(Rows):
             return
         fill(vectors, n * size, 0)
         for i in range(n):
-            vectors[i * size + N_ENTRIES], vectors[i * size + COUNT] = 1, count[i]
+            vectors[i * size + N_ENTRIES] = 1
+            vectors[i * size + COUNT] = count[i]
         simd.add_by_term(sums.records + self.table.n_dense * size, vectors, size, rows, n, start,
                          self.table.entry_term)
 
@@ -137,10 +145,14 @@ cdef class Measures(Rows):
 
     cdef void _describe_dense(self, intp j) noexcept nogil:
         """Set dense term j's range, centre, scale and spread from its sums."""
-        cdef double low = self.sums.ends[2 * j], high = -self.sums.ends[2 * j + 1]
-        cdef double half = high / 2 - low / 2, origin = self.scalings[j].origin
-        self.low[j], self.high[j], self.centre[j] = low, high, low + half
-        if not half > NARROWEST:
+        cdef double low = self.sums.ends[2 * j]
+        cdef double high = -self.sums.ends[2 * j + 1]
+        cdef double half = high / 2 - low / 2
+        cdef double origin = self.scalings[j].origin
+        self.low[j] = low
+        self.high[j] = high
+        self.centre[j] = low + half
+        if not half > LEAST_RANGE:
             return
         # From here on, the range is [-1, 1].
         cdef double unit = half * self.scalings[j].factor
@@ -176,7 +188,10 @@ cdef class Measures(Rows):
         """Set sparse term j's centre, scale and spread, and a slope's range, from its record."""
         cdef const double* own = self.sums.records + j * self.record_size
         cdef double mean = own[COUNT] / self.total_count if own[N_ENTRIES] else 0
-        cdef double variance = mean * (1 - mean), unit = self._entry_unit(j), low = 0, high = 1
+        cdef double variance = mean * (1 - mean)
+        cdef double unit = self._entry_unit(j)
+        cdef double low = 0
+        cdef double high = 1
         cdef bint varies = 0 < own[N_ENTRIES] < self.n_rows
         # Count entries as if the node's rarer levels were the stored ones, so that the count does
         # not depend on which level the table leaves out.
@@ -185,9 +200,10 @@ cdef class Measures(Rows):
         if j < self.table.n_slopes:
             low, high = self.sums.ends[2 * j], -self.sums.ends[2 * j + 1]
             if own[N_ENTRIES] < self.n_rows:
-                low, high = min(low, 0), max(high, 0)
+                low = min(low, 0)
+                high = max(high, 0)
             variance = own[SQUARES] / self.total_count - mean * mean
-            varies = unit * high > unit * low + NARROWEST and variance > 1e-12 * mean * mean
+            varies = unit * high > unit * low + LEAST_RANGE and variance > 1e-12 * mean * mean
             self.centre[j] = unit * min(max(mean, low), high) + self.table.shift[j]
             self.low[j] = unit * low + self.table.shift[j]
             self.high[j] = unit * high + self.table.shift[j]

@@ -30,7 +30,9 @@ cdef class NodeModel:
 
     cdef int start_from(self, Measures measures, NodeModel parent) except -1:
         """Set this model to the parent's equation, or to zero, centred on the measured rows."""
-        cdef intp k, n_terms = measures.table.n_terms, n_outputs = measures.targets.n_outputs
+        cdef intp n_terms = measures.table.n_terms
+        cdef intp n_outputs = measures.targets.n_outputs
+        cdef intp k
         cdef Equation above = equation_of(parent)
         self.centre = copy_of(measures.centre, n_terms)
         self.scale = copy_of(measures.scale, n_terms)
@@ -48,18 +50,29 @@ cdef class NodeModel:
 
     cdef NodeModel _copy(self):
         cdef NodeModel model = NodeModel.__new__(NodeModel)
-        model.intercept, model.coef, model.centre = self.intercept, self.coef, self.centre
-        model.scale, model.spread = self.scale, self.spread
-        model.low, model.high = self.low, self.high
-        model.present, model.history, model.converged = self.present, self.history, self.converged
-        model.loss, model.dof, model.dispersion = self.loss, self.dof, self.dispersion
+        model.intercept = self.intercept
+        model.coef = self.coef
+        model.centre = self.centre
+        model.scale = self.scale
+        model.spread = self.spread
+        model.low = self.low
+        model.high = self.high
+        model.present = self.present
+        model.history = self.history
+        model.converged = self.converged
+        model.loss = self.loss
+        model.dof = self.dof
+        model.dispersion = self.dispersion
         return model
 
     def along(self, intp term):
         """Return a model whose score is one term minus its centre, in the user's units."""
         cdef NodeModel model = NodeModel.__new__(NodeModel)
-        model.centre, model.scale, model.dof = self.centre, self.scale, 1
-        model.intercept, model.coef = new_doubles(1), new_doubles(len(self.centre))
+        model.centre = self.centre
+        model.scale = self.scale
+        model.dof = 1
+        model.intercept = new_doubles(1)
+        model.coef = new_doubles(len(self.centre))
         model.coef[term] = 1
         return model
 
@@ -112,7 +125,8 @@ cdef class Residuals(Rows):
         self.point_at(table, targets, rows, boost)
         self.keep(scores)
         self.score = doubles_of(scores)
-        self.model, self.over_noise = model, 1 / sqrt(model.dispersion)
+        self.model = model
+        self.over_noise = 1 / sqrt(model.dispersion)
         with nogil:
             self.read()
             self.choose_outputs(present == NULL, present, False)
@@ -124,9 +138,12 @@ cdef class Residuals(Rows):
 
     cdef void _list_tile(self, intp t, double* sums, double* scratch) noexcept nogil:
         """Write r and h for the rows of tile `t`, and add each output's h to `sums`."""
-        cdef intp i, k, n_out = self.n_outputs, stride = self.stride
+        cdef intp n_out = self.n_outputs
+        cdef intp stride = self.stride
+        cdef intp i, k
         cdef double* out = self.values + 2 * n_out * t * stride
-        cdef intp n_all = self.targets.n_outputs, last = self.tile_rows(t) - 1
+        cdef intp n_all = self.targets.n_outputs
+        cdef intp last = self.tile_rows(t) - 1
         cdef const double* score = self.score + t * stride * n_all
         cdef Tile tile = self.tile(t, scratch + 2 * n_out * stride)
         for k in range(n_out):

@@ -18,16 +18,24 @@ cdef class Rows(Workspace):
 
     cdef int point_at(self, TermTable table, Targets targets, rows, boost) except -1:
         """Store the inputs and choose the size of a tile, without reading any row."""
-        self.table, self.targets, self.rows, self.boost = table, targets, rows, boost
-        self.row, self.n_rows, self.boosts = ints_of(rows), len(rows), optional_doubles(boost)
-        self.is_weighted, self.padding = targets.weight or self.boosts, 2 * simd.width
+        self.table = table
+        self.targets = targets
+        self.rows = rows
+        self.boost = boost
+        self.row = ints_of(rows)
+        self.n_rows = len(rows)
+        self.boosts = optional_doubles(boost)
+        self.is_weighted = targets.weight or self.boosts
+        self.padding = 2 * simd.width
         self.n_tiles = (self.n_rows + TILE_ROWS - 1) // TILE_ROWS
         self.stride = min(round_up(self.n_rows, self.padding), TILE_ROWS)
         return 0
 
     cdef int read(self) except -1 nogil:
         """Copy the targets and weights into tiles, and sum them by class. Runs only once."""
-        cdef intp k, n = self.n_tiles * self.stride, n_sums = max(self.targets.n_classes, 2)
+        cdef intp n = self.n_tiles * self.stride
+        cdef intp n_sums = max(self.targets.n_classes, 2)
+        cdef intp k
         cdef Sweep sweep
         if self.present:
             return 0
@@ -48,7 +56,10 @@ cdef class Rows(Workspace):
 
     cdef void _read_tile(self, intp t) noexcept nogil:
         """Copy the targets, counts and weights of tile `t`, and pad them with zeros."""
-        cdef intp i, first = t * self.stride, n = self.tile_rows(t), last = self.n_rows - 1 - first
+        cdef intp first = t * self.stride
+        cdef intp n = self.tile_rows(t)
+        cdef intp last = self.n_rows - 1 - first
+        cdef intp i
         cdef const int32_t* row = self.row + first
         for i in range(n):
             prefetch(self.targets.value + row[min(i + ROWS_AHEAD, last)])
@@ -101,13 +112,18 @@ cdef class Rows(Workspace):
             classes[n] = k
             n += keeps_all or self.present[k] > 0 or inherited != NULL and inherited[k] > 0
         if self.loss == SOFTMAX and n == 1:
-            classes[1], n = (classes[0] + 1) % n_classes, 2
+            classes[1] = (classes[0] + 1) % n_classes
+            n = 2
         self.reference = -1
         if self.loss != SOFTMAX:
             classes[0], n = 1, 1
         elif n == 2 and may_pair:
-            self.loss, self.reference, classes[0], n = LOGISTIC, <intp>classes[0], classes[1], 1
-        self.classes, self.n_outputs = classes, n
+            self.loss = LOGISTIC
+            self.reference = <intp>classes[0]
+            classes[0] = classes[1]
+            n = 1
+        self.classes = classes
+        self.n_outputs = n
         return 0
 
 

@@ -52,7 +52,7 @@ cdef struct Division:  # a split, for code without the GIL
     double threshold, gain, n_cuts
 
 
-cdef struct Scratch:
+cdef struct ColumnScratch:
     double* sums
     int32_t* slot_of_code
 
@@ -130,7 +130,7 @@ cdef class AttributeSearch(Workspace):
     cdef intp criterion
     cdef const double* x_log_xs  # of each whole number, if every row weighs 1
     cdef Attribute* attributes
-    cdef Scratch* scratch  # by thread
+    cdef ColumnScratch* scratch  # by thread
 
     # The node that is being searched. Its classes are numbered among those that it has.
     cdef Part part
@@ -146,10 +146,13 @@ cdef class AttributeSearch(Workspace):
     def __init__(self, SortedColumns columns, Targets targets, intp criterion, double min_leaf):
         cdef intp i, n = columns.n_rows
         cdef double* known
-        self.columns, self.targets, self.criterion = columns, targets, criterion
+        self.columns = columns
+        self.targets = targets
+        self.criterion = criterion
         self.min_leaf = min_leaf * (1 - 1e-12)
         self.attributes = <Attribute*>self.take(columns.n_columns * sizeof(Attribute))
-        self.label, self.label_of_class = self.ints(n), self.ints(targets.n_classes)
+        self.label = self.ints(n)
+        self.label_of_class = self.ints(targets.n_classes)
         self.total = self.doubles(targets.n_classes)
         if targets.weight and not targets.counts_rows:
             self.count = self.doubles(n)
@@ -163,14 +166,17 @@ cdef class AttributeSearch(Workspace):
 
     cdef int _make_scratch(self) except -1:
         """Allocate the sums and the slots of levels for each thread."""
-        cdef intp j, n_codes = 0, n = self.columns.n_rows, n_classes = self.targets.n_classes
+        cdef intp n_codes = 0
+        cdef intp n = self.columns.n_rows
+        cdef intp n_classes = self.targets.n_classes
+        cdef intp j
         cdef intp seats = n_seats(<double>WORK_PER_CELL * n * self.columns.n_columns)
         for j in range(self.columns.n_columns):
             n_codes = max(n_codes, self.levels_of(j))
         cdef intp n_sums = max(min(n_codes, n) * (n_classes + 1), 3 * n_classes)
-        self.scratch = <Scratch*>self.take(seats * sizeof(Scratch))
+        self.scratch = <ColumnScratch*>self.take(seats * sizeof(ColumnScratch))
         for j in range(seats):
-            self.scratch[j] = Scratch(self.doubles(n_sums), self.ints(n_codes))
+            self.scratch[j] = ColumnScratch(self.doubles(n_sums), self.ints(n_codes))
         return 0
 
     cdef intp levels_of(self, intp column) noexcept nogil:
@@ -193,7 +199,8 @@ cdef class AttributeSearch(Workspace):
         if division.n_levels > 0:
             split.level_branch = new_ints(division.n_levels)
             self.list_branches(&division, <int32_t*>ints_of(split.level_branch))
-        split.n_branches, split.gain = division.n_branches, division.gain
+        split.n_branches = division.n_branches
+        split.gain = division.gain
         split.n_cuts = division.n_cuts
         return split
 
@@ -256,7 +263,8 @@ cdef class AttributeSearch(Workspace):
             row = self.part.row[i]
             k = <intp>self.targets.value[row]
             if self.label_of_class[k] < 0:
-                self.label_of_class[k], n = n, n + 1
+                self.label_of_class[k] = n
+                n = n + 1
             self.label[i] = self.label_of_class[k]
             if self.weight:
                 self.weight[i] = weight = self.targets.count(row, NULL) * self.targets.cost(row)
@@ -264,7 +272,9 @@ cdef class AttributeSearch(Workspace):
                 self.count[i] = self.targets.count(row, NULL)
                 self.total_count += self.count[i]
             self.total[self.label[i]] += weight
-        self.n_classes, self.total_weight, self.whole = n, 0, Purity(0, 0, 0, 0)
+        self.n_classes = n
+        self.total_weight = 0
+        self.whole = Purity(0, 0, 0, 0)
         for k in range(n):
             self.total_weight += self.total[k]
         add_branch(&self.whole, self.total, n, self.x_log_xs)
@@ -298,7 +308,8 @@ cdef class AttributeSearch(Workspace):
         if not has_changes(order, n):
             return
         for k in range(N_CUTS):  # a cut that gains nothing may still open the way to one that does
-            cuts[k].merit, cuts[k].index = -1e300, -1
+            cuts[k].merit = -1e300
+            cuts[k].index = -1
         cdef intp n_present = self._count_present(column)
         attribute.n_cuts = scan(self, order, min(n_present + 1, n), n, cuts, sums)
         if 1 < n_present < n:
@@ -306,7 +317,8 @@ cdef class AttributeSearch(Workspace):
         if cuts[0].index < 0:
             return
         attribute.is_scored = attribute.is_allowed = True
-        attribute.cut, attribute.n_present = cuts[CUT_OF_CRITERION[self.criterion]], n_present
+        attribute.cut = cuts[CUT_OF_CRITERION[self.criterion]]
+        attribute.n_present = n_present
         self._describe(attribute.cut.purity, attribute.scores)
         for k in range(N_CRITERIA):
             if k != GAIN_RATIO:
@@ -314,7 +326,7 @@ cdef class AttributeSearch(Workspace):
             attribute.shown[k] = scores[k]
 
     cdef void _score_levels(self, intp column, Attribute* attribute,
-                            Scratch* scratch) noexcept nogil:
+                            ColumnScratch* scratch) noexcept nogil:
         """Score a branch for each level of a categorical column, and fill in `attribute`.
 
         Only the levels present get a slot, so the work does not grow with the others.
@@ -332,14 +344,16 @@ cdef class AttributeSearch(Workspace):
         for i in range(self.part.n_rows):
             if slot[codes[i]] < 0:
                 fill(scratch.sums + n * stride, stride, 0)
-                slot[codes[i]], n = n, n + 1
+                slot[codes[i]] = n
+                n = n + 1
             own = scratch.sums + slot[codes[i]] * stride
             own[self.label[i]] += self.weight[i] if self.weight else 1
             own[self.n_classes] += self.targets.count(self.part.row[i], NULL)
         for i in range(n):
             add_branch(&purity, scratch.sums + i * stride, self.n_classes, self.x_log_xs)
             least = min(least, scratch.sums[i * stride + self.n_classes])
-        attribute.is_scored, attribute.is_allowed = True, least >= self.min_leaf
+        attribute.is_scored = True
+        attribute.is_allowed = least >= self.min_leaf
         self._describe(purity, attribute.scores)
         memcpy(attribute.shown, attribute.scores, sizeof(attribute.shown))
 
@@ -349,7 +363,8 @@ cdef class AttributeSearch(Workspace):
         They are its accuracy, its information gain in bits, that gain over the entropy of the
         branches' sizes, and its drop in gini.
         """
-        cdef double weight = self.total_weight, spread = self.whole.sizes - purity.sizes
+        cdef double weight = self.total_weight
+        cdef double spread = self.whole.sizes - purity.sizes
         cdef double gain = max(purity.classes - self.whole.classes + spread, 0)
         scores[LOGISTIC] = purity.right / weight
         scores[INFORMATION_GAIN] = gain / (weight * log(2))
@@ -375,8 +390,10 @@ cdef class AttributeSearch(Workspace):
 
 cdef void score_column(void* context, intp column, intp seat) noexcept nogil:
     cdef Attribute* attribute = (<AttributeSearch>context).attributes + column
-    cdef Scratch* scratch = (<AttributeSearch>context).scratch + seat
-    attribute.is_scored, attribute.is_allowed, attribute.n_cuts = False, False, 0
+    cdef ColumnScratch* scratch = (<AttributeSearch>context).scratch + seat
+    attribute.is_scored = False
+    attribute.is_allowed = False
+    attribute.n_cuts = 0
     if (<AttributeSearch>context).levels_of(column) < 0:
         (<AttributeSearch>context)._score_numbers(column, attribute, scratch.sums)
     else:
@@ -419,7 +436,9 @@ cdef inline intp scan_as(const bint is_weighted, const intp n_classes, Attribute
     """Do the work of `scan`. Constant arguments let the compiler specialise the loop."""
     cdef const int32_t* label = search.label
     cdef const double* known = NULL if is_weighted else search.x_log_xs
-    cdef double count = 0, least = search.min_leaf, most = search.total_count - least
+    cdef double count = 0
+    cdef double least = search.min_leaf
+    cdef double most = search.total_count - least
     cdef double merit, per_weight = 1 / search.total_weight
     cdef intp i, k, position, n = search.part.n_rows, n_cuts = 0
     cdef Purity purity
@@ -453,11 +472,17 @@ cdef inline Purity purity_of_sides(const bint is_weighted, const intp n_classes,
     cdef double classes = 0
     cdef intp k
     for k in range(n_classes):
-        a, b = left[k], total[k] - left[k]
-        size_a, most_a, square_a = size_a + a, max(most_a, a), square_a + a * a
-        size_b, most_b, square_b = size_b + b, max(most_b, b), square_b + b * b
+        a = left[k]
+        b = total[k] - left[k]
+        size_a = size_a + a
+        most_a = max(most_a, a)
+        square_a = square_a + a * a
+        size_b = size_b + b
+        most_b = max(most_b, b)
+        square_b = square_b + b * b
         if is_weighted and seen[k] != a:
-            seen[k], kept[k] = a, x_log_x(a, NULL) + x_log_x(b, NULL)
+            seen[k] = a
+            kept[k] = x_log_x(a, NULL) + x_log_x(b, NULL)
         classes += kept[k] if is_weighted else known[<intp>a] + known[<intp>b]
     return Purity(most_a + most_b, classes, x_log_x(size_a, known) + x_log_x(size_b, known),
                   square_a / max(size_a, 1e-200) + square_b / max(size_b, 1e-200))

@@ -70,20 +70,22 @@ cdef void cut_levels(Statistic statistic, const uint32_t* codes, intp n_rows, in
                                  <uint32_t*>(levels + n_codes + 1))
     add_up_levels(&own, codes, n_rows, n_codes, cut.goes_left)
     for code in range(n_codes):
-        cut.goes_left[code], levels[n] = -1, Level(0, code)
+        cut.goes_left[code] = -1
+        levels[n] = Level(0, code)
         n += own.sums[code * stride + own.tally.width] > 0
     if n < 2:
         return
     # A score test gains 1 per level by chance; CART's criteria take no account of that.
-    cdef double luck = 0 if statistic.is_exact else n - 2
-    cut.n_levels, cut.n_tried = n, n - 1
-    cut.score += luck
+    cdef double bias = 0 if statistic.is_exact else n - 2
+    cut.n_levels = n
+    cut.n_tried = n - 1
+    cut.score += bias
     if n == 2 or statistic.is_exact and n <= MAX_LEVELS_FOR_ALL_SUBSETS:
         try_subsets(&own, cut)
     else:
         order_levels(&own, statistic, n)
         try_prefixes(&own, cut)
-    cut.score -= luck
+    cut.score -= bias
 
 
 cdef void add_up_levels(Grouping* own, const uint32_t* codes, intp n_rows, intp n_codes,
@@ -150,7 +152,8 @@ cdef inline bint improves(const Grouping* own, Cut* cut) noexcept nogil:
     score = simd.score_cut(own.tally, own.left, own.total)
     if not beats(score, cut.score):
         return False
-    cut.score, cut.count = score, count
+    cut.score = score
+    cut.count = count
     return True
 
 

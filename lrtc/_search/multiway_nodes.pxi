@@ -11,7 +11,7 @@ cdef enum:
     WORK_PER_MOVE = 10
 
 
-cdef struct Span:
+cdef struct RowSpan:
     int32_t start, n_rows
 
 
@@ -43,7 +43,7 @@ cdef class MultiwayNodes(Workspace):
     cdef AttributeSearch search
     cdef int32_t* rows[2]
     cdef uint32_t* entries[2]
-    cdef Span* spans
+    cdef RowSpan* spans
     cdef int32_t** level_tables
 
     # The node that is being split.
@@ -56,7 +56,9 @@ cdef class MultiwayNodes(Workspace):
     def __init__(self, AttributeSearch search, intp max_depth, double least_to_split,
                  double least_in_leaf, double least_gain):
         cdef intp j, n = search.columns.n_rows, most_branches = 2
-        self.search, self.n_columns, self.max_depth = search, search.columns.n_columns, max_depth
+        self.search = search
+        self.n_columns = search.columns.n_columns
+        self.max_depth = max_depth
         self.least_to_split, self.least_in_leaf = least_to_split, least_in_leaf
         self.least_gain = least_gain
         self.rows[0], self.rows[1] = self.ints(n), self.ints(n)
@@ -67,11 +69,13 @@ cdef class MultiwayNodes(Workspace):
         self.n_children, self.feature, self.fallback = (new_ints(2 * n) for _ in range(3))
         self.threshold, self.gain = new_doubles(2 * n), new_doubles(2 * n)
         self.level_tables = <int32_t**>self.take(2 * n * sizeof(int32_t*))
-        self.spans = <Span*>self.take(2 * n * sizeof(Span))
-        self.spans[0], self.n_nodes = Span(0, n), 1
+        self.spans = <RowSpan*>self.take(2 * n * sizeof(RowSpan))
+        self.spans[0] = RowSpan(0, n)
+        self.n_nodes = 1
         for j in range(self.n_columns):
             most_branches = max(most_branches, min(search.levels_of(j), n))
-        self.moves, self.weights = <Move*>self.take(n * sizeof(Move)), self.doubles(most_branches)
+        self.moves = <Move*>self.take(n * sizeof(Move))
+        self.weights = self.doubles(most_branches)
         cdef intp seats = n_seats(<double>WORK_PER_MOVE * n * self.n_columns)
         self.cursors = <Cursor**>self.take(seats * sizeof(Cursor*))
         for j in range(seats):
@@ -87,7 +91,9 @@ cdef class MultiwayNodes(Workspace):
         `totals`, (n_waiting, n_classes), must be zeros, and gets the class weights. `scores` is
         None or (n_waiting, n_features, 4), and gets the attributes' scores, or NaN.
         """
-        cdef intp i, node, n = self.n_waiting, n_classes = self.search.targets.n_classes
+        cdef intp n = self.n_waiting
+        cdef intp n_classes = self.search.targets.n_classes
+        cdef intp i, node
         cdef intp size = self.search.columns.cells.n_columns * N_CRITERIA * (scores is not None)
         cdef double* total = <double*>doubles_of(totals)
         cdef double* table = <double*>doubles_of(scores) if size else NULL
@@ -101,17 +107,22 @@ cdef class MultiwayNodes(Workspace):
         with nogil:
             for i in range(n):
                 node = self.n_visited + i
-                n_children[node], feature[node], fallback[node] = 0, LEAF, 0
+                n_children[node] = 0
+                feature[node] = LEAF
+                fallback[node] = 0
                 self.level_tables[node] = NULL
                 fill(table + i * size, size, NAN)
-                if not self._take_up(node, total + i * n_classes):
+                if not self._select_node(node, total + i * n_classes):
                     continue
                 has_searched = True
                 if self._split(node, table + i * size):
-                    n_children[node], feature[node] = division.n_branches, division.feature
-                    threshold[node], fallback[node] = division.threshold, division.fallback
+                    n_children[node] = division.n_branches
+                    feature[node] = division.feature
+                    threshold[node] = division.threshold
+                    fallback[node] = division.fallback
                     gain[node] = division.gain
-        self.n_visited, self.depth = self.n_visited + n, self.depth + 1
+        self.n_visited = self.n_visited + n
+        self.depth = self.depth + 1
         return has_searched
 
     def level_branch(self):
@@ -127,9 +138,12 @@ cdef class MultiwayNodes(Workspace):
                 out += n
         return result
 
-    cdef bint _take_up(self, intp node, double* totals) noexcept nogil:
+    cdef bint _select_node(self, intp node, double* totals) noexcept nogil:
         """Make `node` the current node and sum its classes. Return whether it may be split."""
-        cdef intp i, row, n_present = 0, start = self.spans[node].start, side = self.depth & 1
+        cdef intp n_present = 0
+        cdef intp start = self.spans[node].start
+        cdef intp side = self.depth & 1
+        cdef intp i, row
         cdef double weight = 0
         self.part = Part(self.spans[node].n_rows, self.rows[side] + start,
                          self.entries[side] + start * self.n_columns)
@@ -156,28 +170,30 @@ cdef class MultiwayNodes(Workspace):
             level_branch = self.ints(division.n_levels)
             self.search.list_branches(division, level_branch)
             note_work(division.n_levels)
-        cdef Span* children = self._route(level_branch)
+        cdef RowSpan* children = self._route(level_branch)
         for i in range(division.n_branches):
             if self._count(children[i].n_rows, self.weights[i]) < self.least_in_leaf:
                 return False
         if not level_branch and not division.has_gaps:  # the search went by count, not by weight
             division.fallback ^= (self.weights[1 - division.fallback]
                                   > self.weights[division.fallback] * (1 + 1e-9))
-        self._deal(self.spans[node].start, children)
+        self._partition(self.spans[node].start, children)
         self.level_tables[node] = level_branch
         self.n_level_branches += max(division.n_levels, 0)
         self.n_nodes += division.n_branches
         return True
 
-    cdef Span* _route(self, const int32_t* level_branch) noexcept nogil:
+    cdef RowSpan* _route(self, const int32_t* level_branch) noexcept nogil:
         """Set each row's move and each branch's weight. Return the children's spans.
 
         The spans have their sizes, but no start yet.
         """
-        cdef Span* children = self.spans + self.n_nodes
-        cdef intp i, row, n = self.part.n_rows, feature = self.division.feature
+        cdef RowSpan* children = self.spans + self.n_nodes
+        cdef intp n = self.part.n_rows
+        cdef intp feature = self.division.feature
+        cdef intp i, row
         cdef int32_t branch
-        memset(children, 0, self.division.n_branches * sizeof(Span))
+        memset(children, 0, self.division.n_branches * sizeof(RowSpan))
         fill(self.weights, self.division.n_branches, 0)
         for i in range(n):
             row = self.part.row[i]
@@ -189,7 +205,7 @@ cdef class MultiwayNodes(Workspace):
             self.weights[branch] += self.search.targets.count(row, NULL)
         return children
 
-    cdef int _deal(self, int32_t start, Span* children) except -1 nogil:
+    cdef int _partition(self, int32_t start, RowSpan* children) except -1 nogil:
         """Place the children's spans from `start` on, and copy their rows and columns there."""
         cdef int32_t* rows = self.rows[~self.depth & 1]
         cdef intp i
@@ -197,12 +213,12 @@ cdef class MultiwayNodes(Workspace):
             children[i].start, start = start, start + children[i].n_rows
         for i in range(self.part.n_rows):
             rows[children[self.moves[i].branch].start + self.moves[i].position] = self.part.row[i]
-        return share(deal_column, <void*>self, self.n_columns,
+        return share(partition_column, <void*>self, self.n_columns,
                      <double>WORK_PER_MOVE * self.part.n_rows * self.n_columns)
 
-    cdef void _deal_column(self, intp column, Cursor* cursors) noexcept nogil:
+    cdef void _partition_column(self, intp column, Cursor* cursors) noexcept nogil:
         """Copy one column's entries to the children, keeping their order."""
-        cdef const Span* children = self.spans + self.n_nodes
+        cdef const RowSpan* children = self.spans + self.n_nodes
         cdef const uint32_t* source = self.part.entries + column * self.part.n_rows
         cdef uint32_t* entries = self.entries[~self.depth & 1]
         cdef const Move* moves = self.moves
@@ -219,11 +235,13 @@ cdef class MultiwayNodes(Workspace):
                 cursors[moves[i].branch].entry[moves[i].position] = source[i]
             return
         for i in range(self.part.n_rows):
-            move, value = moves[source[i] >> 1], value + (source[i] & 1)
+            move = moves[source[i] >> 1]
+            value = value + (source[i] & 1)
             cursor = cursors + move.branch
             cursor.entry[0] = <uint32_t>move.position << 1 | (cursor.value != value)
-            cursor.entry, cursor.value = cursor.entry + 1, value
+            cursor.entry = cursor.entry + 1
+            cursor.value = value
 
 
-cdef void deal_column(void* context, intp column, intp seat) noexcept nogil:
-    (<MultiwayNodes>context)._deal_column(column, (<MultiwayNodes>context).cursors[seat])
+cdef void partition_column(void* context, intp column, intp seat) noexcept nogil:
+    (<MultiwayNodes>context)._partition_column(column, (<MultiwayNodes>context).cursors[seat])

@@ -12,7 +12,7 @@ cdef enum:
     KEYS_TO_SHARE = 1 << 16
 
 
-cdef struct Piles:  # where the next entry of each side goes
+cdef struct Outputs:  # where the next entry of each side goes
     uint32_t* left
     uint32_t* right
     uint32_t* left_end
@@ -20,7 +20,7 @@ cdef struct Piles:  # where the next entry of each side goes
     uint32_t* spare
 
 
-cdef struct Dealing:
+cdef struct Partition:
     void* whole
     void* left
     void* right
@@ -44,7 +44,8 @@ cdef inline int bits_for(intp n) noexcept nogil:
 
 
 cdef int compare_keys(const void* a, const void* b) noexcept nogil:
-    cdef uint64_t first = (<const uint64_t*>a)[0], second = (<const uint64_t*>b)[0]
+    cdef uint64_t first = (<const uint64_t*>a)[0]
+    cdef uint64_t second = (<const uint64_t*>b)[0]
     return (first > second) - (first < second)
 
 
@@ -81,9 +82,15 @@ cdef class SortedColumns(Workspace):
         return 64.0 * group[1] * self.n_rows
 
     cdef int _allocate(self, Cells cells, rows, features, n_levels) except -1:
-        self.cells, self.rows, self.features, self.n_levels = cells, rows, features, n_levels
-        self.row, self.feature, self.levels_of = ints_of(rows), ints_of(features), ints_of(n_levels)
-        self.n_rows, self.n_columns = len(rows), len(features)
+        self.cells = cells
+        self.rows = rows
+        self.features = features
+        self.n_levels = n_levels
+        self.row = ints_of(rows)
+        self.feature = ints_of(features)
+        self.levels_of = ints_of(n_levels)
+        self.n_rows = len(rows)
+        self.n_columns = len(features)
         self.entries = <uint32_t*>self.ints(self.n_rows * self.n_columns + 1)
         self.n_present = self.ints(self.n_columns)
         return 0
@@ -94,7 +101,10 @@ cdef class SortedColumns(Workspace):
         It sorts keys whose lowest bits are replaced by the row's position, which is far faster than
         an argsort.
         """
-        cdef intp j, n_numeric = 0, first = group[0], n_columns = group[1]
+        cdef intp n_numeric = 0
+        cdef intp first = group[0]
+        cdef intp n_columns = group[1]
+        cdef intp j
         for j in range(first, first + n_columns):
             n_numeric += self.levels_of[self.feature[j]] < 0
         array = np.empty((max(n_numeric, 1), self.n_rows), dtype=np.uint64)
@@ -130,7 +140,8 @@ cdef class SortedColumns(Workspace):
                 for j in range(0, min(n_columns, 64), 8):
                     self.cells.fetch(self.row[i], self.feature[first + j])
             for j in range(n_columns):
-                feature, used = self.feature[first + j], 0
+                feature = self.feature[first + j]
+                used = 0
                 if self.levels_of[feature] >= 0:
                     for i in range(block, min(block + 128, n)):
                         self.column(first + j)[i] = <uint32_t>self.cells.at(self.row[i], feature)
@@ -196,17 +207,17 @@ cdef class SortedColumns(Workspace):
         cdef SortedColumns left = self._part(left_rows), right = self._part(right_rows)
         moves = new_ints(self.n_rows)
         cdef uint32_t* move = <uint32_t*>ints_of(moves)
-        cdef Dealing dealing = Dealing(<void*>self, <void*>left, <void*>right, side, move)
+        cdef Partition job = Partition(<void*>self, <void*>left, <void*>right, side, move)
         cdef intp i, n_right = 0
         with nogil:
             for i in range(self.n_rows):
                 move[i] = (n_right if side[i] else i - n_right) << 1 | side[i]
                 n_right += side[i]
-            for_blocks(deal_columns, &dealing, self.n_columns, 8.0 * self.n_rows * self.n_columns)
+            for_blocks(partition_columns, &job, self.n_columns, 8.0 * self.n_rows * self.n_columns)
         return left, right
 
-    cdef void _deal(self, intp column, const int32_t* side, const uint32_t* move,
-                    SortedColumns left, SortedColumns right) noexcept nogil:
+    cdef void _partition_column(self, intp column, const int32_t* side, const uint32_t* move,
+                                SortedColumns left, SortedColumns right) noexcept nogil:
         """Divide one column's entries between `left` and `right`, keeping their order.
 
         `move` has `new position << 1 | side` for each row.
@@ -214,15 +225,15 @@ cdef class SortedColumns(Workspace):
         cdef const uint32_t* own = self.column(column)
         cdef intp n = self.n_present[column]
         cdef uint32_t spare
-        cdef Piles piles = Piles(left.column(column), right.column(column), left.column(column + 1),
-                                 right.column(column + 1), &spare)
+        cdef Outputs outputs = Outputs(left.column(column), right.column(column),
+                                       left.column(column + 1), right.column(column + 1), &spare)
         if self.levels_of[self.feature[column]] >= 0:
-            deal(True, own, self.n_rows, <const uint32_t*>side, &piles)
+            partition_entries(True, own, self.n_rows, <const uint32_t*>side, &outputs)
             return
-        deal(False, own, n, move, &piles)
-        left.n_present[column] = piles.left - left.column(column)
+        partition_entries(False, own, n, move, &outputs)
+        left.n_present[column] = outputs.left - left.column(column)
         right.n_present[column] = n - left.n_present[column]
-        deal(False, own + n, self.n_rows - n, move, &piles)
+        partition_entries(False, own + n, self.n_rows - n, move, &outputs)
 
     cdef inline uint32_t* column(self, intp column) noexcept nogil:
         return self.entries + column * self.n_rows
@@ -231,17 +242,18 @@ cdef class SortedColumns(Workspace):
         return self.cells.at(self.row[self.column(column)[index] >> 1], self.feature[column])
 
 
-cdef void deal_columns(void* context, intp first, intp end, double* sums,
-                       double* scratch) noexcept nogil:
-    cdef Dealing* own = <Dealing*>context
+cdef void partition_columns(void* context, intp first, intp end, double* sums,
+                            double* scratch) noexcept nogil:
+    cdef Partition* own = <Partition*>context
     cdef intp j
     for j in range(first, end):
-        (<SortedColumns>own.whole)._deal(j, own.side, own.move, <SortedColumns>own.left,
-                                         <SortedColumns>own.right)
+        (<SortedColumns>own.whole)._partition_column(j, own.side, own.move,
+                                                     <SortedColumns>own.left,
+                                                     <SortedColumns>own.right)
 
 
-cdef inline void deal(const bint are_codes, const uint32_t* entries, intp n, const uint32_t* move,
-                      Piles* piles) noexcept nogil:
+cdef inline void partition_entries(const bint are_codes, const uint32_t* entries, intp n,
+                                   const uint32_t* move, Outputs* outputs) noexcept nogil:
     """Append each of `n` entries to its side, with its new position and `changed` bit.
 
     If the entries `are_codes`, they are copied as they are, and `move` holds only the sides.
@@ -254,13 +266,13 @@ cdef inline void deal(const bint are_codes, const uint32_t* entries, intp n, con
     cdef uint32_t* right
     cdef intp i, first = 0, end, n_right, left_room, right_room
     while first < n:
-        left_room, right_room = piles.left_end - piles.left, piles.right_end - piles.right
+        left_room, right_room = outputs.left_end - outputs.left, outputs.right_end - outputs.right
         end = min(first + (min(left_room, right_room) or n), n)
-        left, right = piles.left, piles.right
+        left, right = outputs.left, outputs.right
         if not left_room:
-            left = piles.spare
+            left = outputs.spare
         if not right_room:
-            right = piles.spare
+            right = outputs.spare
         n_right = 0
         for i in range(first, end):
             if are_codes:
@@ -276,5 +288,6 @@ cdef inline void deal(const bint are_codes, const uint32_t* entries, intp n, con
                 changed_left &= side
                 changed_right &= side ^ 1
             n_right += side
-        piles.left, piles.right = piles.left + (end - first - n_right), piles.right + n_right
+        outputs.left = outputs.left + (end - first - n_right)
+        outputs.right = outputs.right + n_right
         first = end

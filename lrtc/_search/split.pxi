@@ -21,8 +21,12 @@ cdef class Split:
 
     def __init__(self, feature, threshold=0.0, fallback=0, level_branch=None, n_branches=2,
                  gain=0.0):
-        self.feature, self.threshold, self.fallback = feature, threshold, fallback
-        self.level_branch, self.n_branches, self.gain = level_branch, n_branches, gain
+        self.feature = feature
+        self.threshold = threshold
+        self.fallback = fallback
+        self.level_branch = level_branch
+        self.n_branches = n_branches
+        self.gain = gain
         self.n_cuts = 1
 
     @property
@@ -54,7 +58,9 @@ cdef void route_rows(void* context, intp first, intp end, double* sums,
                      double* scratch) noexcept nogil:
     """Write the branches of the rows from `first` to `end` of a `Routing`."""
     cdef Routing own = (<Routing*>context)[0]
-    cdef intp i, feature = (<Split>own.split).feature, fallback = (<Split>own.split).fallback
+    cdef intp feature = (<Split>own.split).feature
+    cdef intp fallback = (<Split>own.split).fallback
+    cdef intp i
     cdef double threshold = (<Split>own.split).threshold
     for i in range(first, end):
         (<Cells>own.cells).fetch(own.row[min(i + 32, end - 1)], feature)
@@ -113,7 +119,10 @@ cdef list split_in_two(const int32_t* row, const int32_t* side, intp n):
     """
     cdef Halves own
     cdef intp run, half
-    own.row, own.side, own.n_rows, own.n_runs = row, side, n, min(n // RUN_ROWS + 1, MOST_RUNS)
+    own.row = row
+    own.side = side
+    own.n_rows = n
+    own.n_runs = min(n // RUN_ROWS + 1, MOST_RUNS)
     own.start[0][0] = own.start[0][1] = 0
     share_runs(count_runs, &own)
     for run in range(own.n_runs):
@@ -121,7 +130,7 @@ cdef list split_in_two(const int32_t* row, const int32_t* side, intp n):
             own.start[run + 1][half] += own.start[run][half]
     parts = [new_ints(own.start[own.n_runs][half]) for half in range(2)]
     own.out[0], own.out[1] = <int32_t*>ints_of(parts[0]), <int32_t*>ints_of(parts[1])
-    share_runs(deal_runs, &own)
+    share_runs(partition_runs, &own)
     return parts
 
 
@@ -145,11 +154,12 @@ cdef void count_runs(void* halves, intp first, intp end, double* sums,
         for i in range(own.n_rows * run // own.n_runs, own.n_rows * (run + 1) // own.n_runs):
             n_left += own.side[i] == 0
             n_right += own.side[i] == 1
-        own.start[run + 1][0], own.start[run + 1][1] = n_left, n_right
+        own.start[run + 1][0] = n_left
+        own.start[run + 1][1] = n_right
 
 
-cdef void deal_runs(void* halves, intp first, intp end, double* sums,
-                    double* scratch) noexcept nogil:
+cdef void partition_runs(void* halves, intp first, intp end, double* sums,
+                         double* scratch) noexcept nogil:
     """Copy the rows of some runs to their sides.
 
     Each row is written to both sides, and only its own side advances. This avoids a jump that the
@@ -165,10 +175,13 @@ cdef void deal_runs(void* halves, intp first, intp end, double* sums,
     cdef intp i = own.n_rows * first // own.n_runs, half
     while left < left_end and right < right_end:
         left[0] = right[0] = row[i]
-        left, right, i = left + (side[i] == 0), right + (side[i] == 1), i + 1
+        left = left + (side[i] == 0)
+        right = right + (side[i] == 1)
+        i = i + 1
     half = right < right_end
     if half:
         left, left_end = right, right_end
     while left < left_end:
         left[0] = row[i]
-        left, i = left + (side[i] == half), i + 1
+        left = left + (side[i] == half)
+        i = i + 1

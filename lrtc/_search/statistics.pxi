@@ -59,7 +59,8 @@ cdef class Impurity(Statistic):
                     weight[i] = targets.count(row[i], NULL) * targets.cost(row[i])
                     if count:
                         count[i] = targets.count(row[i], NULL)
-        self.tally.count, self.tally.weight = count, weight
+        self.tally.count = count
+        self.tally.weight = weight
         self.tally.n_outputs = targets.n_classes
         if targets.n_classes > 2 or kind != GINI:
             self._list_classes(targets, row, n, kind)
@@ -78,8 +79,10 @@ cdef class Impurity(Statistic):
             one_hot[i * width + i] = 1
         for i in range(n):
             label[i] = <int32_t>targets.value[row[i]]
-        self.tally.kind, self.tally.width = kind, width
-        self.tally.values, self.tally.label = one_hot, label
+        self.tally.kind = kind
+        self.tally.width = width
+        self.tally.values = one_hot
+        self.tally.label = label
         self._add_up(n)
         for i in range(width):
             weight += self.total[i]
@@ -106,7 +109,8 @@ cdef class Impurity(Statistic):
                 values[i] -= mean
                 squares += values[i] * values[i] * (weight[i] if weight else 1)
                 values[i] *= weight[i] if weight else 1
-        self.tally.kind, self.tally.width = ONE_OUTPUT, round_up(2, simd.width)
+        self.tally.kind = ONE_OUTPUT
+        self.tally.width = round_up(2, simd.width)
         self.tally.values = values
         self.gain_unit = 2 if targets.n_classes else 1
         self.chance_gain = self.gain_unit * squares / total
@@ -164,8 +168,10 @@ cdef class ScoreTest(Statistic):
                                                      max_slopes // 2))
         if max_cuts and (self.n_terms or n_outputs > 1):
             self.spacing = residuals.total_count / (max_cuts + 1) * (1 - 1e-9)
-        self.tally.n_outputs, self.tally.n_terms = n_outputs, round_up(self.n_terms, simd.width)
-        self.tally.ridge, self.tally.slope_ridge = ridge, slope_ridge
+        self.tally.n_outputs = n_outputs
+        self.tally.n_terms = round_up(self.n_terms, simd.width)
+        self.tally.ridge = ridge
+        self.tally.slope_ridge = slope_ridge
         self.tally.count = residuals.count if residuals.is_weighted else NULL
         self.gain_unit = self.chance_gain = 1
         if n_outputs == 1 and not self.n_terms:
@@ -189,13 +195,17 @@ cdef class ScoreTest(Statistic):
         cdef double* h = self.doubles(n)
         for i in range(n):
             r[i], h[i] = self.residuals.values[2 * i], self.residuals.values[2 * i + 1]
-        self.tally.kind, self.tally.width = ONE_OUTPUT, round_up(2, simd.width)
-        self.tally.values, self.tally.weight = r, h
+        self.tally.kind = ONE_OUTPUT
+        self.tally.width = round_up(2, simd.width)
+        self.tally.values = r
+        self.tally.weight = h
         return 0
 
     cdef int _choose(self) except -1:
         """Choose the outputs with the most curvature, and for each the terms of largest effect."""
-        cdef intp j, k, p = self.residuals.table.n_terms, n_all = self.residuals.n_outputs
+        cdef intp p = self.residuals.table.n_terms
+        cdef intp n_all = self.residuals.n_outputs
+        cdef intp j, k
         cdef const double* scale = doubles_of(self.residuals.model.scale)
         cdef const double* coef
         cdef double* size = self.doubles(max(p, n_all))
@@ -215,7 +225,8 @@ cdef class ScoreTest(Statistic):
     cdef int _list_outputs(self) except -1:
         """Set up the tally for the general test. A row holds its r, its h, and then its terms."""
         cdef Offsets at = offsets_of(&self.tally, simd.width)
-        self.tally.kind, self.tally.width = SCORE_TEST, at.end
+        self.tally.kind = SCORE_TEST
+        self.tally.width = at.end
         self.tally.values = self.doubles(self.residuals.n_rows * at.ha)
         with nogil:
             for_blocks(list_tiles, <void*>self, self.residuals.n_tiles,
@@ -225,7 +236,9 @@ cdef class ScoreTest(Statistic):
     cdef void _list_tile(self, intp t) noexcept nogil:
         """Write the tally's values for the rows of tile `t`."""
         cdef Offsets at = offsets_of(&self.tally, simd.width)
-        cdef intp i, k, first = t * self.residuals.stride, n = self.residuals.tile_rows(t)
+        cdef intp first = t * self.residuals.stride
+        cdef intp n = self.residuals.tile_rows(t)
+        cdef intp i, k
         cdef intp n_all = self.residuals.n_outputs
         cdef const double* given = self.residuals.values + 2 * n_all * first
         cdef double* values = <double*>self.tally.values + first * at.ha

@@ -10,7 +10,7 @@ cdef enum:
     TALLIES = 4  # sums used in turn, so that an addition need not wait for the one before
 
 
-cdef struct Scan:
+cdef struct ColumnPass:
     const double* x
     intp stride  # from row to row
     const int32_t* feature
@@ -21,14 +21,14 @@ cdef struct Scan:
     intp n_out
 
 
-cdef Scan scan_of(Cells cells) noexcept:
-    return Scan(cells.data, cells.n_columns, NULL, cells.n_columns, NULL, NULL, NULL, 0)
+cdef ColumnPass scan_of(Cells cells) noexcept:
+    return ColumnPass(cells.data, cells.n_columns, NULL, cells.n_columns, NULL, NULL, NULL, 0)
 
 
 cdef void find_extremes(void* context, intp first, intp end, double* low,
                         double* scratch) noexcept nogil:
     """Lower `low` to each column's least value, followed by the least of its negatives."""
-    cdef Scan scan = (<Scan*>context)[0]
+    cdef ColumnPass scan = (<ColumnPass*>context)[0]
     cdef double* minus_high = low + scan.stride
     cdef const double* x
     cdef intp i, j
@@ -41,7 +41,7 @@ cdef void find_extremes(void* context, intp first, intp end, double* low,
 
 def column_extremes(Cells cells):
     """Return the least and the greatest number of each column, as (2, n_columns)."""
-    cdef Scan scan = scan_of(cells)
+    cdef ColumnPass scan = scan_of(cells)
     cdef Workspace space = Workspace()
     cdef Sweep sweep
     cdef intp j, width = cells.n_columns
@@ -57,7 +57,7 @@ def column_extremes(Cells cells):
 
 cdef void weigh_values(void* context, intp first, intp end, double* sums,
                        double* scratch) noexcept nogil:
-    cdef Scan scan = (<Scan*>context)[0]
+    cdef ColumnPass scan = (<ColumnPass*>context)[0]
     cdef intp i, k
     for i in range(first, end):
         for k in range(scan.n_features):
@@ -67,12 +67,14 @@ cdef void weigh_values(void* context, intp first, intp end, double* sums,
 
 def weights_of_values(Cells cells, weights, features, values):
     """Return, for each k, the weight of the rows whose `features[k]` equals `values[k]`."""
-    cdef Scan scan = scan_of(cells)
+    cdef ColumnPass scan = scan_of(cells)
     cdef Workspace space = Workspace()
     cdef Sweep sweep
     cdef intp k, n = len(features)
-    scan.feature, scan.n_features = ints_of(features), n
-    scan.weight, scan.value = optional_doubles(weights), doubles_of(values)
+    scan.feature = ints_of(features)
+    scan.n_features = n
+    scan.weight = optional_doubles(weights)
+    scan.value = doubles_of(values)
     with nogil:
         plan(&sweep, space, cells.n_rows, cells.n_rows * (16.0 + 4 * n), n, 0)
         run(&sweep, weigh_values, &scan)
@@ -84,7 +86,7 @@ def weights_of_values(Cells cells, weights, features, values):
 
 cdef void gather(void* context, intp first, intp end, double* sums,
                  double* scratch) noexcept nogil:
-    cdef Scan scan = (<Scan*>context)[0]
+    cdef ColumnPass scan = (<ColumnPass*>context)[0]
     cdef intp tile, i, k
     for tile from first <= tile < end by TILE:
         for k in range(scan.n_features):
@@ -94,9 +96,10 @@ cdef void gather(void* context, intp first, intp end, double* sums,
 
 def gather_columns(Cells cells, features, intp step):
     """Return the values of `features` in every `step`-th row, as (n_features, n_taken)."""
-    cdef Scan scan = scan_of(cells)
+    cdef ColumnPass scan = scan_of(cells)
     scan.feature, scan.n_features = ints_of(features), len(features)
-    scan.stride, scan.n_out = step * scan.stride, 1 + (cells.n_rows - 1) // step
+    scan.stride = step * scan.stride
+    scan.n_out = 1 + (cells.n_rows - 1) // step
     result = np.empty((scan.n_features, scan.n_out))
     scan.out = <double*>doubles_of(result)
     with nogil:
@@ -112,12 +115,16 @@ def slope_scores(Cells cells, rows, features, residuals, weights, strata):
     centred within `strata`, so that a table sorted by class shows no pattern. The table may be
     sparse.
     """
-    cdef intp i, k, slope = 0, n = len(rows), n_outputs = len(residuals)
+    cdef intp slope = 0
+    cdef intp n = len(rows)
+    cdef intp n_outputs = len(residuals)
+    cdef intp i, k
     cdef intp n_strata = strata.max() + 1
     cdef const double* residual = doubles_of(residuals)
     cdef const double* weight = doubles_of(weights)
     cdef const int32_t* stratum = ints_of(strata)
-    result, halves = np.empty((len(features) * n_outputs, n)), new_doubles(n)
+    result = np.empty((len(features) * n_outputs, n))
+    halves = new_doubles(n)
     cdef const double* half = doubles_of(halves)
     cdef double* score
     cdef Workspace space = Workspace()
@@ -170,11 +177,15 @@ def squares_of_runs(scores, intp fewest_runs):
 
     `scores` is as `slope_scores` returns it, and is overwritten. The result has a row per length.
     """
-    cdef intp i, slope, length, n = scores.shape[1], n_slopes = len(scores), n_lengths = 1
+    cdef intp n = scores.shape[1]
+    cdef intp n_slopes = len(scores)
+    cdef intp n_lengths = 1
+    cdef intp i, slope, length
     cdef double* sums
     cdef double square
     while n >= 2 * fewest_runs:
-        n, n_lengths = (n + 1) // 2, n_lengths + 1
+        n = (n + 1) // 2
+        n_lengths = n_lengths + 1
     result = np.empty((n_lengths, n_slopes))
     cdef double* out = <double*>doubles_of(result)
     for slope in range(n_slopes):
@@ -188,7 +199,8 @@ def squares_of_runs(scores, intp fewest_runs):
             if n % 2:
                 square += sums[n - 1] ** 2
                 sums[n // 2] = sums[n - 1]
-            out[length * n_slopes + slope], n = square, (n + 1) // 2
+            out[length * n_slopes + slope] = square
+            n = (n + 1) // 2
     return result
 
 
@@ -209,7 +221,8 @@ def has_gap(Cells cells, intp feature, rows):
 
 
 cdef double FAR = method.FAR_GAP
-cdef intp GAPS_BEFORE = method.GAPS_BEFORE, MOST_CODES = method.MOST_CODES
+cdef intp GAPS_BEFORE = method.GAPS_BEFORE
+cdef intp MOST_CODES = method.MOST_CODES
 cdef intp WINDOW = method.OCCUPANCY_WINDOW
 
 
@@ -219,7 +232,9 @@ def sorted_quantiles(ordered, weights, shares):
     Each row is sorted, with NaN last. `weights` has the same shape, or is None. A quantile is the
     least value at which the cumulative weight reaches that share of the total.
     """
-    cdef intp j, k, n, place, n_rows = len(ordered), width = ordered.shape[1]
+    cdef intp n_rows = len(ordered)
+    cdef intp width = ordered.shape[1]
+    cdef intp j, k, n, place
     cdef const double* values = doubles_of(ordered)
     cdef const double* weight = optional_doubles(weights)
     cdef const double* share = doubles_of(shares)
@@ -245,7 +260,8 @@ cdef intp list_distinct(const double* ordered, intp n, double* distinct,
     cdef intp i, count = 0
     cdef double previous = INFINITY
     for i in range(n):
-        distinct[count], place[count] = ordered[i], i
+        distinct[count] = ordered[i]
+        place[count] = i
         count += (ordered[i] != previous) & (ordered[i] == ordered[i])
         previous = ordered[i]
     return count
@@ -266,7 +282,8 @@ cdef intp count_far(const double* end, intp inward, intp n) noexcept nogil:
     cdef const double* rest
     cdef double gap, usual
     for count in range(min(MOST_CODES, (n - 1) // 2), 0, -1):
-        rest, n_rest = end + count * inward, n - count
+        rest = end + count * inward
+        n_rest = n - count
         n_gaps = min(GAPS_BEFORE, n_rest // 2)
         gap = half_gap(rest[-inward], rest[0])
         usual = half_gap(rest[0], rest[n_gaps * inward]) / n_gaps
@@ -309,7 +326,8 @@ def occupancy(ordered):
     cdef double least, total
     result = np.ones(len(ordered))
     for j in range(len(ordered)):
-        n, total = list_distinct(values + j * width, width, distinct, place), 0
+        n = list_distinct(values + j * width, width, distinct, place)
+        total = 0
         for first in range(0, n - WINDOW, WINDOW):
             least = INFINITY
             for i in range(first, first + WINDOW):

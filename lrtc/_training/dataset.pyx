@@ -54,7 +54,9 @@ cdef class Targets:
     def __init__(self, values, intp n_classes, weights=None, class_weights=None,
                  bint counts_rows=False):
         self.counts_rows = counts_rows
-        self.values, self.weights, self.class_weights = values, weights, class_weights
+        self.values = values
+        self.weights = weights
+        self.class_weights = class_weights
         self.n_classes = n_classes
         self.n_outputs = n_classes if n_classes > 2 else 1
         self.value = doubles_of(values)
@@ -63,7 +65,8 @@ cdef class Targets:
     def two_sided(self, sides):
         """Return a two-class view for the node solver. `sides` has 0.0 or 1.0 for each class."""
         cdef Targets view = Targets(self.values, 2, self.weights, self.class_weights)
-        view.sides, view.side = sides, doubles_of(sides)
+        view.sides = sides
+        view.side = doubles_of(sides)
         return view
 
     def totals(self, rows):
@@ -71,7 +74,9 @@ cdef class Targets:
         y^2.
         """
         cdef Listed listed = Listed(<void*>self, ints_of(rows))
-        cdef intp k, n = len(rows), size = self.n_classes or 3
+        cdef intp n = len(rows)
+        cdef intp size = self.n_classes or 3
+        cdef intp k
         cdef Workspace space = Workspace()
         cdef Sweep sweep
         with nogil:
@@ -87,7 +92,8 @@ cdef class Targets:
         cdef intp i
         for i in range(n):
             prefetch(self.value + row[min(i + 32, n - 1)])
-            weight, y = self.count(row[i], NULL), self.value[row[i]]
+            weight = self.count(row[i], NULL)
+            y = self.value[row[i]]
             if self.n_classes > 2:
                 total[<intp>y] += weight
             else:
@@ -95,7 +101,9 @@ cdef class Targets:
                 second += weight * y
                 squares += weight * y * y
         if self.n_classes <= 2:
-            total[0], total[1], total[2] = first, second, squares
+            total[0] = first
+            total[1] = second
+            total[2] = squares
 
 
 cdef void add_totals(void* listed, intp first, intp end, double* sums,
@@ -120,9 +128,11 @@ cdef class TermTable(Workspace):
     def __init__(self, Cells cells, terms, entries=None, least_spread=None):
         self.keep(least_spread)
         self.least_spread = optional_doubles(least_spread)
-        self.cells, self.codes = cells, Codes(terms)
+        self.cells = cells
+        self.codes = Codes(terms)
         self._point_at(terms)
-        self.n_terms, self.n_slopes = len(terms), terms.n_slopes
+        self.n_terms = len(terms)
+        self.n_slopes = terms.n_slopes
         self.n_dense = 0 if cells.is_sparse else self.n_slopes
         self.implied = self.ints(self.n_terms)
         memset(self.implied, -1, self.n_terms * sizeof(int32_t))
@@ -139,7 +149,9 @@ cdef class TermTable(Workspace):
             self.entries_per_row = <double>self.entry_start[cells.n_rows] / cells.n_rows
 
     cdef int _point_at(self, terms) except -1:
-        self.terms, self.feature, self.fill = terms, ints_of(terms.feature), doubles_of(terms.fill)
+        self.terms = terms
+        self.feature = ints_of(terms.feature)
+        self.fill = doubles_of(terms.fill)
         self.level = ints_of(terms.level)
         self.start, self.stop = doubles_of(terms.start), doubles_of(terms.stop)
         return 0
@@ -149,11 +161,17 @@ cdef class TermTable(Workspace):
         cdef TermTable other = TermTable.__new__(TermTable)
         other.keep(self)
         other._point_at(terms)
-        other.cells, other.codes, other.least_spread = self.cells, self.codes, self.least_spread
-        other.n_terms, other.n_slopes, other.n_dense = self.n_terms, self.n_slopes, self.n_dense
+        other.cells = self.cells
+        other.codes = self.codes
+        other.least_spread = self.least_spread
+        other.n_terms = self.n_terms
+        other.n_slopes = self.n_slopes
+        other.n_dense = self.n_dense
         other.entry_start, other.entry_term = self.entry_start, self.entry_term
-        other.is_tall, other.entries_per_row = self.is_tall, self.entries_per_row
-        other.implied, other.is_reference = self.implied, self.is_reference
+        other.is_tall = self.is_tall
+        other.entries_per_row = self.entries_per_row
+        other.implied = self.implied
+        other.is_reference = self.is_reference
         return other
 
     cdef int _list_indicators(self) except -1:

@@ -25,7 +25,9 @@ def persistence(matrix, n_levels, rows, intp lag, intp n_trials):
     cdef const double* data = doubles_of(matrix)
     cdef const int32_t* levels = ints_of(n_levels)
     cdef const int32_t* row = ints_of(rows)
-    cdef intp t, i, j, n = len(rows), width = matrix.shape[1]
+    cdef intp n = len(rows)
+    cdef intp width = matrix.shape[1]
+    cdef intp t, i, j
     cdef const double* own
     cdef const double* near
     cdef const double* later
@@ -39,9 +41,12 @@ def persistence(matrix, n_levels, rows, intp lag, intp n_trials):
     for j in range(width):
         is_level[j] = levels[j] >= 0
     # The third and the far row go round the table in large steps. Division is slower than the rest.
-    cdef intp at_third = 1 % n, third_step = 2654435761ULL % n
-    cdef intp at_far = n // 2, far_step = 2246822519ULL % n
-    n_trials, lag = min(n_trials, n), lag % n
+    cdef intp at_third = 1 % n
+    cdef intp third_step = 2654435761ULL % n
+    cdef intp at_far = n // 2
+    cdef intp far_step = 2246822519ULL % n
+    n_trials = min(n_trials, n)
+    lag = lag % n
     with nogil:
         for t in range(n_trials):
             i = t * n // n_trials
@@ -82,14 +87,18 @@ def find_sort(matrix, target, n_levels, rows):
     cdef const int32_t* levels = ints_of(n_levels)
     cdef const int32_t* row = ints_of(rows)
     cdef intp i, j, depth, slowest, step, n_left
-    cdef intp n = len(rows), n_tied = n - 1, width = matrix.shape[1]
+    cdef intp n = len(rows)
+    cdef intp n_tied = n - 1
+    cdef intp width = matrix.shape[1]
     cdef Workspace space = Workspace()
     cdef int32_t* tied = space.ints(n)  # the places whose row ties with the next one so far
     cdef double* rises = space.doubles(2 * (width + 1))
     cdef double* falls = rises + width + 1
     cdef double changes
     cdef const double* column
-    throughout, others, is_nested = [], [], False
+    throughout = []
+    others = []
+    is_nested = False
     for i in range(n_tied):
         tied[i] = i
     for depth in range(len(rows).bit_length() + 1):  # each column of a sort halves the ties
@@ -161,12 +170,12 @@ def projections(Cells cells, extremes, rows):
     return result
 
 
-cdef struct Column:  # a hash table of the probes' values, each of which has a slot from 1 up
+cdef struct ProbeTable:  # a hash table of the probes' values, each of which has a slot from 1 up
     uint8_t table[TABLE_SIZE]
     uint64_t bits[SLOTS]
 
 
-cdef inline uint8_t* entry_of(Column* column, uint64_t bits) noexcept nogil:
+cdef inline uint8_t* entry_of(ProbeTable* column, uint64_t bits) noexcept nogil:
     """Return the entry that holds a value's slot, or the 0 where it would go."""
     cdef intp at = (bits ^ bits >> 32) * 0x9E3779B97F4A7C15ULL >> (64 - TABLE_BITS)
     # One test for both a hit and an empty entry, since which it is cannot be predicted.
@@ -183,7 +192,7 @@ cdef class Probes(Workspace):
     cdef const int32_t* row
     cdef const int32_t* probe
     cdef intp n_rows, n_probes, width
-    cdef Column* columns
+    cdef ProbeTable* columns
     cdef uint8_t* slots  # by cell of `rows`; 0 for a value that no probe has
     cdef const double* counts  # by column and slot
     cdef int32_t* points  # by column, slot and probe, what agreeing adds to closeness
@@ -193,12 +202,15 @@ cdef class Probes(Workspace):
         cdef uint8_t* entry
         cdef Sweep sweep
         self.keep((cells, rows, probes))
-        self.x, self.row, self.probe = cells.data, ints_of(rows), ints_of(probes)
-        self.n_rows, self.n_probes = len(rows), min(len(probes), PROBES)
+        self.x = cells.data
+        self.row = ints_of(rows)
+        self.probe = ints_of(probes)
+        self.n_rows = len(rows)
+        self.n_probes = min(len(probes), PROBES)
         self.width = cells.n_columns
         self.slots = <uint8_t*>self.take(self.n_rows * self.width)
-        self.columns = <Column*>self.take(self.width * sizeof(Column))
-        memset(self.columns, 0, self.width * sizeof(Column))
+        self.columns = <ProbeTable*>self.take(self.width * sizeof(ProbeTable))
+        memset(self.columns, 0, self.width * sizeof(ProbeTable))
         for j in range(self.width):
             for k in range(self.n_probes):
                 entry = self._entry(k, j)
@@ -253,7 +265,8 @@ cdef class Probes(Workspace):
 
     def agreement(self, worth):
         """Return 1 where a probe agrees with its `closest` row, and else 0, in `worth`'s shape."""
-        closest, result = self.closest(worth), np.zeros((self.n_probes, self.width))
+        closest = self.closest(worth)
+        result = np.zeros((self.n_probes, self.width))
         cdef const int32_t* other = ints_of(closest)
         cdef double* out = <double*>doubles_of(result)
         cdef intp j, k
@@ -264,26 +277,29 @@ cdef class Probes(Workspace):
         return result
 
 
-def propose_key(agreement, surprises, intp n_rows):
+def propose_key(agreement, information, intp n_rows):
     """Return the columns on which most probes agree with their closest rows, beyond chance.
 
-    Both arrays are (n_probes, n_columns). A surprise is minus the log of the chance that an
-    unrelated row agrees. Columns are ranked by their surprise for each match that they lose. The
-    key is the shortest prefix that comes within one of the most matches beyond chance. Returns None
-    if fewer than `MATCHED_SHARE` of the probes have such a match.
+    Both arrays are (n_probes, n_columns). `information` is in nats: an unrelated row agrees with
+    chance exp(-information). Columns are ranked by their information for each match that they lose.
+    The key is the shortest prefix that comes within one of the most matches beyond chance. Returns
+    None if fewer than `MATCHED_SHARE` of the probes have such a match.
     """
     cdef const double* agrees = doubles_of(agreement)
-    cdef const double* surprise = doubles_of(surprises)
-    cdef intp i, j, k, n_probes = len(agreement), width = agreement.shape[1]
+    cdef const double* nats = doubles_of(information)
+    cdef intp n_probes = len(agreement)
+    cdef intp width = agreement.shape[1]
+    cdef intp i, j, k
     cdef double total, n_agreeing, most = 0
     costs = new_doubles(width)
     for j in range(width):
         total = n_agreeing = 0
         for k in range(n_probes):
-            total += surprise[k * width + j]
+            total += nats[k * width + j]
             n_agreeing += agrees[k * width + j]
         (<double*>doubles_of(costs))[j] = -total / log((n_probes + 1) / (n_agreeing + 0.5))
-    ranked, counts = costs.argsort(kind="stable").astype(np.int32), new_doubles(width)
+    ranked = costs.argsort(kind="stable").astype(np.int32)
+    counts = new_doubles(width)
     cdef const int32_t* column = ints_of(ranked)
     cdef double* n_real = <double*>doubles_of(counts)
     for k in range(n_probes):
@@ -291,7 +307,7 @@ def propose_key(agreement, surprises, intp n_rows):
         for i in range(width):
             if not agrees[k * width + column[i]]:
                 break
-            total += surprise[k * width + column[i]]
+            total += nats[k * width + column[i]]
             n_real[i] += 1 / (1 + n_rows * exp(-total))  # unrelated rows match too
             most = max(most, n_real[i])
     if most < method.MATCHED_SHARE * n_probes:
@@ -305,7 +321,7 @@ def propose_key(agreement, surprises, intp n_rows):
 cdef void look_up(void* own, intp first, intp end, double* counts, double* scratch) noexcept nogil:
     """Find the slot of each cell in some rows, and count the rows by column and slot."""
     cdef intp i, j, slot, width = (<Probes>own).width
-    cdef Column* columns = (<Probes>own).columns
+    cdef ProbeTable* columns = (<Probes>own).columns
     cdef uint8_t* slots = (<Probes>own).slots
     cdef const double* x
     for i in range(first, end):
@@ -329,7 +345,8 @@ cdef void find_closest(void* own, intp first, intp end, double* best,
     memset(record, 0, sizeof(record))
     for i in range(first, end):
         add_points((<Probes>own).points, (<Probes>own).slots + i * width, width, score)
-        row, improves = (<Probes>own).row[i], 0
+        row = (<Probes>own).row[i]
+        improves = 0
         for k in range(PROBES):
             improves |= score[k] > record[k]
         for k in range((<Probes>own).n_probes if improves else 0):

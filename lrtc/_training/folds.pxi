@@ -19,16 +19,23 @@ cdef class Buckets(Workspace):
         A row's key is as many of the low bits of `keys[row * stride]` as `n_keys` needs.
         """
         cdef intp key, chunk, size, total = 0
-        self.keys, self.stride, self.n_rows, self.n_keys = keys, stride, n_rows, n_keys
-        self.n_chunks, self.padded, self.mask = n_chunks, round_up(n_keys, 32), 0
+        self.keys = keys
+        self.stride = stride
+        self.n_rows = n_rows
+        self.n_keys = n_keys
+        self.n_chunks = n_chunks
+        self.padded = round_up(n_keys, 32)
+        self.mask = 0
         while self.mask < n_keys - 1:
             self.mask = 2 * self.mask + 1
-        self.places, self.start = self.ints(n_chunks * self.padded), self.ints(n_keys + 1)
+        self.places = self.ints(n_chunks * self.padded)
+        self.start = self.ints(n_keys + 1)
         share(count_chunk, <void*>self, n_chunks, 8.0 * n_rows)
         for key in range(n_keys):
             self.start[key] = total
             for chunk in range(n_chunks):
-                size, self.places_of(chunk)[key] = self.places_of(chunk)[key], total
+                size = self.places_of(chunk)[key]
+                self.places_of(chunk)[key] = total
                 total += size
         self.start[n_keys] = total
         return 0
@@ -56,7 +63,7 @@ cdef enum:
 
 
 @cython.final
-cdef class Dealer:
+cdef class FoldAssigner:
     """Holds the rows' strata, counted by chunk, and the `folds` that are being assigned."""
 
     cdef Buckets strata
@@ -71,7 +78,9 @@ cdef class Dealer:
         cdef const uint16_t* keys = <const uint16_t*>cnp.PyArray_DATA(strata)
         cdef intp i, n = len(strata)
         cdef short last = 0
-        self.strata, self.folds, self.n_folds = Buckets(), new_ints(n), n_folds
+        self.strata = Buckets()
+        self.folds = new_ints(n)
+        self.n_folds = n_folds
         self.strata.keep(strata)
         self.fold = <int32_t*>ints_of(self.folds)
         with nogil:
@@ -101,38 +110,39 @@ cdef class Dealer:
             self.order[other] = i
 
 
-cdef void shuffle_and_deal(void* dealer, intp chunk, intp seat) noexcept nogil:
-    (<Dealer>dealer).shuffle(chunk)
-    (<Dealer>dealer).deal(chunk)
+cdef void shuffle_and_deal(void* assigner, intp chunk, intp seat) noexcept nogil:
+    (<FoldAssigner>assigner).shuffle(chunk)
+    (<FoldAssigner>assigner).deal(chunk)
 
 
 def deal_in_order(strata, order, intp n_folds):
     """Return each row's fold. Each stratum's rows go to the folds in turn, in that `order`."""
-    cdef Dealer dealer = Dealer(strata, n_folds, 1)
-    dealer.order = <int32_t*>ints_of(order)
-    dealer.deal(0)
-    return dealer.folds
+    cdef FoldAssigner assigner = FoldAssigner(strata, n_folds, 1)
+    assigner.order = <int32_t*>ints_of(order)
+    assigner.deal(0)
+    return assigner.folds
 
 
 def deal_in_chunks(strata, uint64_t seed, intp n_folds):
     """Return each row's fold, as `deal_in_order` does for a random order within each chunk."""
-    cdef Dealer dealer = Dealer(strata, n_folds, CHUNKS)
-    dealer.order, dealer.seed = dealer.strata.ints(len(strata)), seed
+    cdef FoldAssigner assigner = FoldAssigner(strata, n_folds, CHUNKS)
+    assigner.order = assigner.strata.ints(len(strata))
+    assigner.seed = seed
     with nogil:
-        share(shuffle_and_deal, <void*>dealer, CHUNKS, 32.0 * dealer.strata.n_rows)
-    return dealer.folds
+        share(shuffle_and_deal, <void*>assigner, CHUNKS, 32.0 * assigner.strata.n_rows)
+    return assigner.folds
 
 
-cdef void deal_runs(void* dealer, intp chunk, intp seat) noexcept nogil:
-    cdef int32_t* places = (<Dealer>dealer).strata.places_of(chunk)
-    cdef const int32_t* start = (<Dealer>dealer).strata.start
+cdef void deal_runs(void* assigner, intp chunk, intp seat) noexcept nogil:
+    cdef int32_t* places = (<FoldAssigner>assigner).strata.places_of(chunk)
+    cdef const int32_t* start = (<FoldAssigner>assigner).strata.start
     cdef intp row, key, later
-    for row in range((<Dealer>dealer).strata.first_row(chunk),
-                     (<Dealer>dealer).strata.first_row(chunk + 1)):
-        key = (<Dealer>dealer).strata.key(row)
+    for row in range((<FoldAssigner>assigner).strata.first_row(chunk),
+                     (<FoldAssigner>assigner).strata.first_row(chunk + 1)):
+        key = (<FoldAssigner>assigner).strata.key(row)
         places[key] += 1
         later = start[key + 1] - places[key]
-        (<Dealer>dealer).fold[row] = later * (<Dealer>dealer).n_folds // (
+        (<FoldAssigner>assigner).fold[row] = later * (<FoldAssigner>assigner).n_folds // (
             start[key + 1] - start[key]
         )
 
@@ -143,10 +153,10 @@ def deal_in_runs(strata, intp n_folds):
     Fold 0 gets the last rows.
     """
     cdef intp n_chunks = min(1 + len(strata) // 10_000, CHUNKS)
-    cdef Dealer dealer = Dealer(strata, n_folds, n_chunks)
+    cdef FoldAssigner assigner = FoldAssigner(strata, n_folds, n_chunks)
     with nogil:
-        share(deal_runs, <void*>dealer, n_chunks, 32.0 * dealer.strata.n_rows)
-    return dealer.folds
+        share(deal_runs, <void*>assigner, n_chunks, 32.0 * assigner.strata.n_rows)
+    return assigner.folds
 
 
 def part_rows(fold_of_row, int32_t fold, intp size):

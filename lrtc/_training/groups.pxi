@@ -31,7 +31,8 @@ cdef class Matching(Workspace):
         while n_parts < MOST_PARTS and n_parts * PART_ROWS < n:
             n_parts *= 2
         self.hashes, self.earlier = hashes, earlier
-        self.row, self.hash_at = self.ints(n), <uint64_t*>self.doubles(n)
+        self.row = self.ints(n)
+        self.hash_at = <uint64_t*>self.doubles(n)
         self.parts.count(<const uint16_t*>hashes, 4, n, n_parts, n_parts)
         share(scatter_chunk, <void*>self, n_parts, 16.0 * n)
         for part in range(n_parts):
@@ -55,7 +56,9 @@ cdef class Matching(Workspace):
         for row in range(self.parts.first_row(chunk), self.parts.first_row(chunk + 1)):
             place = places[self.parts.key(row)]
             places[self.parts.key(row)] = place + 1
-            self.row[place], self.hash_at[place], self.earlier[row] = row, self.hashes[row], -1
+            self.row[place] = row
+            self.hash_at[place] = self.hashes[row]
+            self.earlier[row] = -1
 
     cdef void match(self, intp part, int32_t* table) noexcept nogil:
         """Match the rows of one part, by linear probing in the scratch `table`."""
@@ -95,7 +98,8 @@ def number_rows(hashes):
     with nogil:
         matching.find(own, n, code)
         for i in range(n):
-            earlier, code[i] = code[i], n_codes
+            earlier = code[i]
+            code[i] = n_codes
             code[i] = code[i if earlier < 0 else earlier]
             n_codes += earlier < 0
     return codes, n_codes
@@ -145,7 +149,8 @@ def dissolved(code_of_row, is_dissolved):
     """Return new codes, in which each row of a group that `is_dissolved` has its own code."""
     cdef Coded rows = Coded(code_of_row)
     cdef const uint8_t* is_apart = flags_of(is_dissolved)
-    result, new_codes = new_ints(rows.n_rows), np.full(rows.n_codes, -1, np.int32)
+    result = new_ints(rows.n_rows)
+    new_codes = np.full(rows.n_codes, -1, np.int32)
     cdef int32_t* code = <int32_t*>ints_of(result)
     cdef int32_t* new = <int32_t*>ints_of(new_codes)
     cdef intp i, old, n_codes = 0

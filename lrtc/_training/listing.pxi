@@ -4,7 +4,7 @@
 # ones.
 
 
-cdef struct Source:  # a flag, or all levels of one feature
+cdef struct Indicators:  # a flag, or all levels of one feature
     intp feature, first_term
     bint is_flag
     double value  # that a flag indicates; or the commonest level, which is not listed
@@ -27,26 +27,32 @@ cdef class Listing(Workspace):
     cdef int32_t* term
     cdef int32_t* implied  # by term
     cdef char* is_reference
-    cdef Source* sources
+    cdef Indicators* sources
     cdef intp n_sources, n_rows, width
     cdef const double* cells
 
     def __init__(self, Cells cells, terms):
-        cdef intp j, end, n_slopes = terms.n_slopes, n = len(terms) - n_slopes
+        cdef intp n_slopes = terms.n_slopes
+        cdef intp n = len(terms) - n_slopes
+        cdef intp j, end
         cdef const int32_t* feature = ints_of(terms.feature) + n_slopes
         cdef const int32_t* level = ints_of(terms.level) + n_slopes
         cdef double* count = self.zeros(n)
-        cdef Source* own
-        self.cells, self.n_rows, self.width = cells.data, cells.n_rows, cells.n_columns
-        self.sources = <Source*>self.take(n * sizeof(Source))
+        cdef Indicators* own
+        self.cells = cells.data
+        self.n_rows = cells.n_rows
+        self.width = cells.n_columns
+        self.sources = <Indicators*>self.take(n * sizeof(Indicators))
         self.implied = <int32_t*>memset(self.ints(n), -1, n * sizeof(int32_t))
         self.is_reference = <char*>memset(self.take(n), 0, n)
         special = iter(terms.special.tolist())
         for j in range(n):
             if level[j] > 0:
                 continue
-            own, end = self.sources + self.n_sources, j + 1
-            own[0], self.n_sources = Source(feature[j], j, level[j] < 0, NAN), self.n_sources + 1
+            own = self.sources + self.n_sources
+            end = j + 1
+            own[0] = Indicators(feature[j], j, level[j] < 0, NAN)
+            self.n_sources = self.n_sources + 1
             while end < n and level[end] > 0:
                 end += 1
             if not own.is_flag:
@@ -58,7 +64,8 @@ cdef class Listing(Workspace):
         with nogil:
             list_rows(self)
 
-    cdef void _choose_implied(self, Source* source, intp n_levels, double* count) noexcept nogil:
+    cdef void _choose_implied(self, Indicators* source, intp n_levels,
+                              double* count) noexcept nogil:
         """Make a feature's commonest level the implied one, judged by up to 256 evenly spaced
         rows.
         """
@@ -69,11 +76,12 @@ cdef class Listing(Workspace):
             common = i if count[i] > count[common] else common
         for i in range(n_levels):
             self.implied[source.first_term + i] = source.first_term + common
-        source.value, self.is_reference[source.first_term + common] = common, n_levels == 2
+        source.value = common
+        self.is_reference[source.first_term + common] = n_levels == 2
 
     cdef inline intp _list_row(self, intp row, int32_t* out) noexcept nogil:
         """Write a row's indicators to `out`, and return how many there are."""
-        cdef const Source* source
+        cdef const Indicators* source
         cdef intp j, n = 0
         cdef double x
         for j in range(self.n_sources):

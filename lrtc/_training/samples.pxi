@@ -13,7 +13,7 @@ cdef enum:
 cdef struct Draw:
     const int32_t* row
     intp n_rows, n_chunks
-    uint32_t shift, most  # the highest ticket that any stratum draws
+    uint32_t shift, most  # the highest row_hash that any stratum draws
     const double* rate
     const double* stratum  # NULL where all have one rate
     int32_t* found  # each chunk's, from the place of its first row on
@@ -24,12 +24,12 @@ cdef inline uint32_t shift_of(uint64_t seed) noexcept nogil:
     return <uint32_t>(seed * 0x85EBCA6BU)
 
 
-cdef inline uint32_t ticket(int32_t row, uint32_t shift) noexcept nogil:
+cdef inline uint32_t row_hash(int32_t row, uint32_t shift) noexcept nogil:
     """Return a row's hash. Steps of the golden ratio spread evenly, even over periodic rows."""
     return <uint32_t>row * 0x9E3779B9U + shift
 
 
-cdef inline uint32_t last_ticket(double rate) noexcept nogil:
+cdef inline uint32_t hash_limit(double rate) noexcept nogil:
     return <uint32_t>(min(rate, 1.0) * 4294967295.0)
 
 
@@ -42,12 +42,12 @@ def are_drawn(rows, rates, uint64_t seed):
     result = np.empty(n, bool)
     cdef uint8_t* is_drawn = <uint8_t*>cnp.PyArray_DATA(result)
     if len(rates) == 1:
-        most = last_ticket(rate[0])
+        most = hash_limit(rate[0])
         for i in range(n):
-            is_drawn[i] = ticket(row[i], shift) <= most
+            is_drawn[i] = row_hash(row[i], shift) <= most
     else:
         for i in range(n):
-            is_drawn[i] = ticket(row[i], shift) <= last_ticket(rate[i])
+            is_drawn[i] = row_hash(row[i], shift) <= hash_limit(rate[i])
     return result
 
 
@@ -56,14 +56,15 @@ cdef void draw_chunk(void* context, intp chunk, intp seat) noexcept nogil:
     cdef Draw* draw = <Draw*>context
     cdef intp i, n = 0, n_kept = 0, first = draw.n_rows * chunk // draw.n_chunks
     cdef int32_t* found = draw.found + first
-    cdef uint32_t shift = draw.shift, most = draw.most
+    cdef uint32_t shift = draw.shift
+    cdef uint32_t most = draw.most
     cdef int32_t row
     for i in range(first, draw.n_rows * (chunk + 1) // draw.n_chunks):
         found[n] = row = draw.row[i]
-        n += ticket(row, shift) <= most
+        n += row_hash(row, shift) <= most
     for i in range(n if draw.stratum else 0):
         found[n_kept] = row = found[i]
-        n_kept += ticket(row, shift) <= last_ticket(draw.rate[<intp>draw.stratum[row]])
+        n_kept += row_hash(row, shift) <= hash_limit(draw.rate[<intp>draw.stratum[row]])
     draw.n_found[chunk] = n_kept if draw.stratum else n
 
 
@@ -76,12 +77,16 @@ def drawn_rows(rows, rates, strata, uint64_t seed):
     cdef Workspace space = Workspace()
     cdef Draw draw
     cdef intp i, n = 0
-    draw.row, draw.n_rows, draw.found = ints_of(rows), len(rows), space.ints(len(rows))
+    draw.row = ints_of(rows)
+    draw.n_rows = len(rows)
+    draw.found = space.ints(len(rows))
     draw.n_chunks = min(1 + ROW_WORK * draw.n_rows // BLOCK_WORK, <intp>MOST_CHUNKS)
-    draw.rate, draw.stratum = doubles_of(rates), doubles_of(strata) if len(rates) > 1 else NULL
-    draw.shift, draw.most = shift_of(seed), 0
+    draw.rate = doubles_of(rates)
+    draw.stratum = doubles_of(strata) if len(rates) > 1 else NULL
+    draw.shift = shift_of(seed)
+    draw.most = 0
     for i in range(len(rates)):
-        draw.most = max(draw.most, last_ticket(draw.rate[i]))
+        draw.most = max(draw.most, hash_limit(draw.rate[i]))
     with nogil:
         share(draw_chunk, &draw, draw.n_chunks, <double>ROW_WORK * draw.n_rows)
     for i in range(draw.n_chunks):
