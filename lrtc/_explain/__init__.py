@@ -1,4 +1,9 @@
-"""A fitted model as text, tables and reasons. Nothing here imports matplotlib."""
+"""Explains a fitted model with text, tables, reasons and Shapley values.
+
+Most modules here start from a ``Reader``, which adds the user's names and number formats to a
+``View`` of the model. The plots, the report and the scorecard use the same wording. Nothing here
+imports matplotlib.
+"""
 
 from .contributing import Contributions, contributions
 from .explanation import Explanation, explain

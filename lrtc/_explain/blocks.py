@@ -1,4 +1,8 @@
-"""One equation as lines of text: a leaf's, a plane's, the base, or a node's changes."""
+"""Writes one equation as lines of text, for ``text.py``.
+
+The equation is that of a leaf or a plane, the base, or the changes of a node. A ``Block`` groups
+its terms into items, chooses the items to show, and aligns them.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,11 @@ _OTHERS_WIDTH = 40
 
 @dataclass(frozen=True)
 class Item:
-    """A term, levels that share a coefficient or are "other", a run of equal bins, or a curve."""
+    """One entry of a printed equation.
+
+    It is a single term, some levels that share a coefficient, the levels that have no coefficient
+    ("any other"), adjacent bins with equal coefficients, or all the slopes of a curve.
+    """
 
     feature: int
     positions: Ints  # in the equation
@@ -33,9 +41,13 @@ class Item:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """``curves`` are shown as tables, and the levels of ``other`` in one line for each feature.
+    """An equation, with the choices of how to print it.
 
-    If ``ranked``, each feature's terms stay together, and a limit counts features and levels.
+    ``outputs`` are the outputs to show, and ``most`` limits the number of items. Each of the
+    ``curves`` is shown as a table. The levels marked in ``other`` share one line for each feature.
+
+    If ``ranked`` is given, each feature's items stay together, and the strongest feature is first.
+    ``most`` then limits both the features and the items of each feature.
     """
 
     reader: Reader
@@ -48,11 +60,12 @@ class Block:
 
     @cached_property
     def features(self) -> Ints:
+        """The feature of each term of the equation."""
         return self.equation.terms.feature[self.equation.index]
 
     @cached_property
     def origin(self) -> Floats:
-        """What each term is measured from. A curve's table is measured from its mean."""
+        """The value from which each term is measured. For the terms of a curve, it is the mean."""
         equation = self.equation
         origin = (equation.origin if self.ranked is None else _round_means(equation)).copy()
         if self.curves:
@@ -61,16 +74,21 @@ class Block:
         return origin
 
     def is_whole_range(self, i: int) -> bool:
-        """Whether a slope's bounds are just the range of its feature, which the notes give."""
-        feature, terms = self.features[i], self.equation.terms
+        """Tell whether slope ``i`` covers the whole range of its feature.
+
+        Such a slope is printed without ``clip``, because the notes give the range.
+        """
+        feature = self.features[i]
+        terms = self.equation.terms
         if self.reader.tree.has_base and terms is self.reader.tree.terms:
             return _is_line(terms, self.equation.index[i])
         first = terms.feature[: terms.n_slopes].searchsorted([feature, feature + 1])
         return bool(first[1] - first[0] == 1)
 
     def value_of(self, i: int) -> str:
-        """A term before it is measured from its origin."""
-        equation, feature = self.equation, self.features[i]
+        """Write the value of term ``i``, without its origin."""
+        equation = self.equation
+        feature = self.features[i]
         if i >= len(equation.low):
             return f"[{term_name(self.reader, equation.terms, equation.index[i])}]"
         if self.is_whole_range(i):
@@ -79,14 +97,14 @@ class Block:
 
     @cached_property
     def items(self) -> list[Item]:
-        """Those that are shown, in order."""
+        """The items that are shown, in the order of printing."""
         shown = self._groups[: self.most]
         if self.ranked is not None:
             shown = [each for own in self._by_feature[: self.most] for each in self._limited(own)]
         return [self._item(positions) for positions in self._with_bins_in_order(shown)]
 
     def _with_bins_in_order(self, groups: list[Ints]) -> list[Ints]:
-        """A feature's bins stand together, at the place of the first of them."""
+        """Move each feature's bins to the place of the first one, and sort them there."""
         firsts: dict[int, int] = {}
         places = []
         for place, positions in enumerate(groups):
@@ -96,8 +114,12 @@ class Block:
         return [groups[i] for i in sorted(range(len(groups)), key=places.__getitem__)]
 
     def lines(self, constants: list[tuple[Floats, str]], room: int = PAGE_WIDTH) -> list[str]:
-        """``constants`` come first, each with a remark."""
-        reader, outputs = self.reader, self.outputs
+        """Write the block as indented lines, wrapped where possible to ``room`` columns.
+
+        The ``constants`` come first. Each is a value for every output, with a remark.
+        """
+        reader = self.reader
+        outputs = self.outputs
         head = [[*map(reader.label, outputs), ""]] if self.equation.coef.shape[0] > 1 else []
         head += [[*self._constants(values), remark] for values, remark in constants]
         groups = [list(self._rows(item)) for item in self.items]
@@ -119,12 +141,13 @@ class Block:
 
     @cached_property
     def _groups(self) -> list[Ints]:
-        """The positions of each item, strongest first."""
+        """The positions in the equation of each item's terms, with the strongest item first."""
         equation = self.equation
         groups: dict[tuple[int, int], list[int]] = {}
         for sharing in self.reader.shared_terms(equation, equation.strongest(None, self.outputs)):
             i = int(sharing[0])
-            feature, is_slope = int(self.features[i]), i < len(equation.low)
+            feature = int(self.features[i])
+            is_slope = i < len(equation.low)
             is_joint = self._is_other(sharing) or (is_slope and feature in self.curves)
             key = feature, -1 if is_joint else self._run_start(i)
             groups.setdefault(key, []).extend(sharing)
@@ -134,8 +157,12 @@ class Block:
         return self.other is not None and bool(self.other[self.equation.index[positions]].all())
 
     def _run_start(self, i: int) -> int:
-        """The first of the adjacent intervals that add the same as term ``i``; else that term."""
-        index, coef = self.equation.index, self.equation.coef
+        """Find the first of the adjacent bins that have the same coefficients as term ``i``.
+
+        Returns ``i`` itself if the term is not an interval of a binned feature.
+        """
+        index = self.equation.index
+        coef = self.equation.coef
         bins = self.reader.encoding.bins.get(self.features[i])
         while (
             bins
@@ -149,6 +176,7 @@ class Block:
 
     @cached_property
     def _by_feature(self) -> list[list[Ints]]:
+        """The groups of each feature, with the strongest feature first."""
         assert self.ranked is not None
         ranked = self.ranked
         found: dict[int, list[Ints]] = {}
@@ -157,7 +185,11 @@ class Block:
         return [found[feature] for feature in sorted(found, key=lambda j: -ranked[j])]
 
     def _limited(self, groups: list[Ints]) -> list[Ints]:
-        """One feature's strongest: numbers in the order of their terms, and levels by effect."""
+        """Keep the strongest groups of one feature, and sort them for printing.
+
+        With one output, levels are sorted by their effect. Everything else keeps the order of its
+        terms. "Any other" comes last.
+        """
         equation = self.equation
 
         def place(positions: Ints) -> tuple[bool, float]:
@@ -171,7 +203,9 @@ class Block:
         return sorted(groups[: self.most], key=place)
 
     def _item(self, positions: Ints) -> Item:
-        i, feature = positions[0], int(self.features[positions[0]])
+        """Make the item for one group of terms."""
+        i = positions[0]
+        feature = int(self.features[positions[0]])
         if feature in self.curves and i < len(self.equation.low):
             return Item(feature, positions, curve=self.curves[feature])
         if len(positions) > 1 and (bins := self.reader.encoding.bins.get(feature)):
@@ -184,20 +218,24 @@ class Block:
                 feature, positions, self._others(feature, np.sort(positions)), is_other=True
             )
         if len(positions) > 1:
-            terms, sharing = self.equation.terms, self.equation.index[positions]
+            terms = self.equation.terms
+            sharing = self.equation.index[positions]
             name = shared_name(self.reader, terms, sharing, self.most)
             return Item(feature, positions, f"[{name}]")
         origin = 0.0 if feature in self.curves else self.origin[i]
         return Item(feature, positions, measured_from(self.value_of(i), origin))
 
     def _others(self, feature: int, positions: Ints) -> str:
+        """Write the "any other" indicator, with its levels if they are few, or else their count."""
         codes = self.equation.terms.level[self.equation.index[positions]]
         names = ", ".join(self.reader.level(feature, code) for code in codes[:_OTHERS_WIDTH])
         names = names if width(names) <= _OTHERS_WIDTH else count(len(codes), "level")
         return f"[{self.reader.name(feature)} is any other]  ({names})"
 
     def _rows(self, item: Item) -> Iterator[list[str]]:
-        reader, curve = self.reader, item.curve
+        """Yield an item's rows of cells. A curve has a further row for each sloping tail."""
+        reader = self.reader
+        curve = item.curve
         if curve is None:
             yield [*self._figures(self.equation.coef[:, item.positions[0]]), f"* {item.text}"]
             return
@@ -212,7 +250,10 @@ class Block:
                 yield [*self._figures(slope), f"* {beyond}"]
 
     def _table(self, curve: CurveEffect, room: int) -> list[str]:
-        reader, knots, values = self.reader, curve.knots, curve.values[self.outputs]
+        """Write a curve as a table of its knots and its values there."""
+        reader = self.reader
+        knots = curve.knots
+        values = curve.values[self.outputs]
         gaps = np.diff(knots, prepend=-np.inf, append=np.inf)
         nearest = np.minimum(gaps[1:], gaps[:-1])
         rows = [["at", *map(reader.knot, [curve.feature] * len(knots), knots, nearest)]]
@@ -223,6 +264,7 @@ class Block:
         return [f"    {line}" for line in folded(rows, room - 4)]
 
     def _constants(self, values: Floats) -> list[str]:
+        """Write a constant's cells, with the target's digits if it is in the target's units."""
         is_plane = self.equation.terms is self.reader.tree.planes.terms
         if is_plane or not self.reader.family.scores_in_target_units:
             return self._figures(values)
@@ -233,27 +275,34 @@ class Block:
 
 
 def plane_block(reader: Reader, node: int, most: int | None) -> Block:
+    """Make the block of the weighted sum on which a node splits."""
     return Block(reader, reader.planes.at(node), np.zeros(1, int), most)
 
 
 def leaf_block(reader: Reader, node: int, outputs: Ints, most: int | None) -> Block:
+    """Make the block of the full equation of a node at which rows end."""
     tree = reader.tree
     block = Block(reader, reader.leaves.at(node).times(reader.sign), outputs, most)
     if not tree.has_base:
         return block
-    coef, equation = tree.leaves.coef[tree.equation[node]], block.equation
+    coef = tree.leaves.coef[tree.equation[node]]
+    equation = block.equation
     curves = _curves(block, reader.effects.total(node))
     # A curve's mean includes the indicators that this leaf rules out.
     absent = np.isin(equation.terms.feature, list(curves))
     absent[equation.index] = False
     shift = reader.sign * coef[:, absent] @ reader.effects.centre[absent]
     equation = replace(equation, intercept_at_centre=equation.intercept_at_centre + shift)
-    other, ranked = _other_levels(reader, coef), _strengths(block)
+    other = _other_levels(reader, coef)
+    ranked = _strengths(block)
     return replace(block, equation=equation, curves=curves, other=other, ranked=ranked)
 
 
 def change_block(reader: Reader, node: int, outputs: Ints, most: int | None) -> Block:
-    """The base's levels are measured from their average. A change names only those it moves."""
+    """Make the block of a node's changes, or of the base if the node is the root.
+
+    The base measures levels from their average. A change lists only the levels that it moves.
+    """
     equation = reader.changes.at(node, centred=not node).times(reader.sign)
     block = Block(reader, equation, outputs, most)
     return replace(
@@ -265,15 +314,20 @@ def change_block(reader: Reader, node: int, outputs: Ints, most: int | None) -> 
 
 
 def _strengths(block: Block) -> Floats:
-    """Roughly how far each feature moves the score."""
+    """Estimate how far each feature moves the score, in order to rank the features."""
     equation = block.equation
     sizes = np.abs(equation.coef).max(axis=0) * equation.scale
     return np.bincount(block.features, sizes).astype(np.float64)
 
 
 def _curves(block: Block, total: EffectSum) -> dict[int, CurveEffect]:
-    """The features that are more than one slope, or are a step, whose slope would say nothing."""
-    equation, terms = block.equation, block.equation.terms
+    """Select the effects that are printed as tables.
+
+    These are the features with several slopes, and those with a step, whose very steep slope would
+    tell a reader nothing.
+    """
+    equation = block.equation
+    terms = block.equation.terms
     slopes = equation.index[np.flatnonzero(equation.coef[:, : len(equation.low)].any(axis=0))]
     features = terms.feature[slopes]
     is_curve = (np.bincount(features)[features] > 1) | block.reader.is_step[slopes]
@@ -282,18 +336,20 @@ def _curves(block: Block, total: EffectSum) -> dict[int, CurveEffect]:
 
 
 def _is_line(terms: Terms, slope: int) -> bool:
-    """Whether it runs over the whole range of its feature."""
+    """Tell whether a slope runs over the whole range of its feature."""
     return bool(np.isinf([terms.start[slope], terms.stop[slope]]).all())
 
 
 def _other_levels(reader: Reader, coef: Floats) -> Bools:
+    """Mark the levels without a coefficient, in features that have more than two levels."""
     n_levels = reader.encoding.unbinned.n_levels
     return (n_levels[reader.tree.terms.feature] > 2) & ~coef.any(axis=0)
 
 
 def _round_means(equation: Equation) -> Floats:
-    """A round number near the mean of each number for which 0 is no ordinary value."""
-    origin, n = equation.origin.copy(), len(equation.low)
+    """Choose each term's origin: a round number near its mean, if 0 is not a typical value."""
+    origin = equation.origin.copy()
+    n = len(equation.low)
     centre, scale = equation.centre[:n], equation.scale[:n]
     for i in np.flatnonzero((np.abs(centre) > scale) & (scale > 0)):
         origin[i] = round(float(centre[i]), -math.floor(math.log10(scale[i])))

@@ -1,4 +1,9 @@
-"""Each row's score as an exact sum over its features."""
+"""Splits each row's score into an exact sum over its features, for ``contributions``.
+
+Without a background, the amounts follow the row's path: the compiled scorer computes them for dense
+rows, and this module for wide sparse rows. With a background, they are the Shapley values of
+``shapley.py``.
+"""
 
 from __future__ import annotations
 
@@ -52,6 +57,8 @@ class Contributions(NamedTuple):
 
 
 class _Entries(NamedTuple):
+    """Amounts to add to cells of a sparse table of contributions."""
+
     row: Ints
     feature: Ints
     amount: Floats  # (n, n_outputs)
@@ -60,6 +67,7 @@ class _Entries(NamedTuple):
 def contributions(
     model: FittedModel, X: Table, target: Any = None, background: Table | None = None
 ) -> Contributions:
+    """Compute the contributions. The estimators' method of this name describes the arguments."""
     view = Reader(model, target=target)
     baseline, values = (
         _along_paths(view, X) if background is None else shapley_values(view, X, background)
@@ -71,6 +79,7 @@ def contributions(
 
 
 def _along_paths(view: Reader, X: Table) -> tuple[Floats, Any]:
+    """Return the baseline, and what each feature adds through the splits and the leaf."""
     model = view.model
     with team_for(model.n_jobs, X):
         cells = Cells(view.encoding.transform(X, type(model).__name__))
@@ -81,11 +90,15 @@ def _along_paths(view: Reader, X: Table) -> tuple[Floats, Any]:
 
 
 def _from_zero(tree: Tree, matrix: Matrix, ends: Ints) -> tuple[Floats, Any]:
-    """Measured from their means, all the empty cells would contribute, so a leaf starts from 0."""
+    """Compute the contributions of sparse rows, as a baseline and a CSR array for each output.
+
+    Terms are measured from a row of zeros. Measured from their means, every empty cell would
+    contribute, and the result would be dense.
+    """
     n_features = matrix.shape[1]
     start = tree.node_means(_scores_at_zero(tree.leaves))
-    own = _changes(Parts(tree.leaves, n_features), tree.equation[ends], matrix)
-    steps = _steps(tree, matrix, ends, start)
+    own = _cell_effects(Parts(tree.leaves, n_features), tree.equation[ends], matrix)
+    steps = _split_effects(tree, matrix, ends, start)
     row, feature, amount = map(np.concatenate, zip(own, *steps, strict=True))
     values = [sparse.csr_array((each, (row, feature)), matrix.shape) for each in amount.T]
     for each in values:
@@ -93,54 +106,59 @@ def _from_zero(tree: Tree, matrix: Matrix, ends: Ints) -> tuple[Floats, Any]:
     return start[0] + tree.class_offset, values
 
 
-def _pushes_at_zero(equations: Equations, index: int) -> Floats:
-    """What each term adds to an equation in a row of zeros, with shape (n_outputs, n_terms)."""
-    terms, bounds = equations.terms, (equations.low[index], equations.high[index])
+def _effects_at_zero(equations: Equations, index: int) -> Floats:
+    """Compute what each term adds in a row of zeros, with shape (n_outputs, n_terms)."""
+    terms = equations.terms
+    bounds = (equations.low[index], equations.high[index])
     values = term_values(terms, np.arange(len(terms)), np.zeros((1, len(terms))), *bounds)
     return equations.coef[index] * (values - equations.centre[index])
 
 
 def _scores_at_zero(equations: Equations) -> Floats:
-    pushes = [_pushes_at_zero(equations, i).sum(axis=1) for i in range(len(equations.intercept))]
+    """Score a row of zeros with every equation."""
+    pushes = [_effects_at_zero(equations, i).sum(axis=1) for i in range(len(equations.intercept))]
     return equations.intercept + pushes
 
 
-def _changes(parts: Parts, equation: Ints, matrix: Matrix) -> _Entries:
-    """What each stored cell adds to its row's equation, compared with a zero."""
+def _cell_effects(parts: Parts, equation: Ints, matrix: Matrix) -> _Entries:
+    """Compute what each stored cell adds to its row's equation, compared with a zero."""
     row = np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
     which = equation[row].astype(np.int32), matrix.indices.astype(np.int32)
     change = parts.of(*which, matrix.data) - parts.of(*which, np.zeros(len(row)))
     return _Entries(row, matrix.indices, change)
 
 
-def _steps(tree: Tree, matrix: Matrix, ends: Ints, start: Floats) -> Iterator[_Entries]:
-    """Each split's change of ``start``, from the ends up to the root."""
+def _split_effects(tree: Tree, matrix: Matrix, ends: Ints, start: Floats) -> Iterator[_Entries]:
+    """Credit each split's change in ``start`` to its features, from the ends up to the root."""
     planes = Parts(tree.planes, matrix.shape[1])
     rows = np.flatnonzero(ends)
     nodes = ends[rows]
     while len(rows):
         above = tree.parent[nodes]
-        step, is_cut = start[nodes] - start[above], tree.feature[above] != PLANE
+        step = start[nodes] - start[above]
+        is_cut = tree.feature[above] != PLANE
         yield _Entries(rows[is_cut], tree.feature[above[is_cut]], step[is_cut])
         for node in np.unique(nodes[~is_cut]).tolist():
             here = rows[nodes == node]
-            row, feature, share = _pushers(tree, planes, node, matrix[here])
+            row, feature, share = _plane_shares(tree, planes, node, matrix[here])
             yield _Entries(here[row], feature, share * (start[node] - start[tree.parent[node]]))
         rows, nodes = rows[above > 0], above[above > 0]
 
 
-def _pushers(tree: Tree, planes: Parts, node: int, matrix: Matrix) -> _Entries:
-    """The shares of the cells that pushed each row across the plane above a node.
+def _plane_shares(tree: Tree, planes: Parts, node: int, matrix: Matrix) -> _Entries:
+    """Share a plane's step among the cells that pushed each row towards ``node``.
 
-    If none did, all goes to the feature whose being zero pushes hardest.
+    If no cell did, the whole step goes to the feature whose zero pushes hardest.
     """
-    above, n_rows = tree.parent[node], matrix.shape[0]
-    plane, side = tree.plane[above], 1 if node > tree.first_child[above] else -1
-    row, feature, change = _changes(planes, np.full(n_rows, plane), matrix)
+    above = tree.parent[node]
+    n_rows = matrix.shape[0]
+    plane = tree.plane[above]
+    side = 1 if node > tree.first_child[above] else -1
+    row, feature, change = _cell_effects(planes, np.full(n_rows, plane), matrix)
     push = np.maximum(side * change[:, 0], 0)
     total = np.bincount(row, push, n_rows)
     idle = np.flatnonzero(total == 0)
-    absent = tree.planes.terms.feature[(side * _pushes_at_zero(tree.planes, plane)).argmax()]
+    absent = tree.planes.terms.feature[(side * _effects_at_zero(tree.planes, plane)).argmax()]
     share = np.append(push / np.where(total > 0, total, 1)[row], np.ones(len(idle)))
     return _Entries(
         np.append(row, idle), np.append(feature, absent.repeat(len(idle))), share[:, None]

@@ -1,4 +1,8 @@
-"""Why one row got its prediction."""
+"""Explains the prediction for one row, for an estimator's ``explain``.
+
+It joins the row's path through the tree with its reasons from ``reasons.py``, and puts both into
+words.
+"""
 
 from __future__ import annotations
 
@@ -122,10 +126,12 @@ class Explanation:
 
 
 def explain(model: FittedModel, row: Any, n_reasons: int = 4, target: Any = None) -> Explanation:
+    """Explain one row. The estimators' method ``explain`` describes the arguments."""
     reader = Reader(model)
     table = _as_table(row, reader.encoding)
     reasons = top_reasons(model, table, n_reasons, target)
-    case, classes = _Case(reader, table, reasons), reader.classes
+    case = _ExplainedRow(reader, table, reasons)
+    classes = reader.classes
     return Explanation(
         leaf=case.leaf,
         path=list(case.path()),
@@ -142,6 +148,7 @@ def explain(model: FittedModel, row: Any, n_reasons: int = 4, target: Any = None
 
 
 def _as_table(row: Any, encoding: Encoding) -> Table:
+    """Turn a mapping, a Series, a sequence or a table of one row into a dense table of one row."""
     import pandas as pd
 
     names = encoding.names
@@ -162,12 +169,13 @@ def _as_table(row: Any, encoding: Encoding) -> Table:
     return source.data.toarray() if sparse.issparse(source.data) else source.data
 
 
-class _Case:
-    """One row, and the words for it."""
+class _ExplainedRow:
+    """Holds one row with its prediction and reasons, and writes them as text."""
 
     def __init__(self, reader: Reader, table: Table, reasons: Reasons) -> None:
         model = reader.model
-        self.reader, self.reasons = reader, reasons
+        self.reader = reader
+        self.reasons = reasons
         self.cells = (reader.encoding.features_of(Source(table)).few_rows() or table.tolist())[0]
         self.encoded = reader.encoding.read(table)[0]
         self.leaf = int(model.apply(table)[0])
@@ -177,25 +185,30 @@ class _Case:
             self.probability = float(model.predict_proba(table)[0, reasons.target[0]])
 
     def listed(self, features: Ints, effects: Floats) -> list[Reason]:
+        """Pair each feature with the row's value and its effect, and drop the unused places."""
         labels = self.reader.encoding.labels
         pairs = zip(features.tolist(), effects.tolist(), strict=True)
         return [Reason(labels[j], self.cells[j], effect) for j, effect in pairs if j >= 0]
 
     def path(self) -> Iterator[str]:
-        phrases, tree = Phrases(self.reader), self.reader.tree
+        """Yield each test that the row passed, with the row's value where that says more."""
+        phrases = Phrases(self.reader)
+        tree = self.reader.tree
         for node, branch in self.reader.regions.steps(self.leaf):
             feature = tree.feature[node]
             is_new = feature >= 0 and self._is_unknown(feature)
             test = phrases.branch(node, branch, complete=is_new, most=_LEVELS)
-            fact = self._fact(feature) if feature >= 0 else test
+            fact = self._value_text(feature) if feature >= 0 else test
             yield test if fact == test else f"{test}  ({fact})"
         if tree.n_children[self.leaf]:
-            yield f"no branch for {self._fact(tree.feature[self.leaf])}"
+            yield f"no branch for {self._value_text(tree.feature[self.leaf])}"
 
     def lines(self) -> Iterator[str]:
-        reader, reasons = self.reader, self.reasons
+        """Yield the lines of the printed explanation."""
+        reader = self.reader
+        reasons = self.reasons
         kind = "node" if reader.tree.n_children[self.leaf] else "leaf"
-        yield self._verdict()
+        yield self._prediction_text()
         yield f"Path to {kind} {self.leaf} ({reader.size(self.leaf)} in training):"
         yield from (f"  {test}" for test in list(self.path()) or ["the tree has no splits"])
         if len(reader.classes) == 1:
@@ -204,7 +217,8 @@ class _Case:
         if reader.classes:
             target, rival = reader.label(reasons.target[0]), reader.label(reasons.rival[0])
             headings = f"For {target}", f"Against {target}"
-            score, baseline = signed(reasons.score[0], 3), signed(reasons.baseline[0], 3)
+            score = signed(reasons.score[0], 3)
+            baseline = signed(reasons.baseline[0], 3)
             yield f"Log-odds of {target} against {rival}: {score} (training mean: {baseline})"
         else:
             yield f"Training mean: {reader.score_value(reasons.baseline[0])}"
@@ -212,7 +226,7 @@ class _Case:
         yield from self._side(headings[0], reasons.features_for[0], reasons.effects_for[0])
         yield from self._side(headings[1], reasons.features_against[0], reasons.effects_against[0])
 
-    def _verdict(self) -> str:
+    def _prediction_text(self) -> str:
         if self.probability is None:
             return f"Prediction: {self.reader.target_value(self.prediction)}"
         target = self.reader.label(self.reasons.target[0])
@@ -220,18 +234,23 @@ class _Case:
         return f"Prediction: {self.reader.text_of(self.prediction)} ({chance})"
 
     def _side(self, heading: str, features: Ints, effects: Floats) -> list[str]:
+        """Write the reasons for, or the reasons against, under a heading."""
         pairs = zip(features, effects, strict=True)
-        rows = [[signed(effect, 3), self._fact(j)] for j, effect in pairs if j >= 0]
+        rows = [[signed(effect, 3), self._value_text(j)] for j, effect in pairs if j >= 0]
         return [f"{heading}:", *(f"  {line}" for line in columns(rows, 1) or ["nothing"])]
 
     def _is_unknown(self, feature: int) -> bool:
-        code, is_numeric = self.encoded[feature], self.reader.is_number(feature)
+        """Tell whether the row's value is a missing number or an unseen level."""
+        code = self.encoded[feature]
+        is_numeric = self.reader.is_number(feature)
         return bool(np.isnan(code) if is_numeric else code == UNSEEN)
 
-    def _fact(self, feature: int) -> str:
+    def _value_text(self, feature: int) -> str:
+        """Write the row's value of a feature, such as ``age = 30``."""
         import pandas as pd
 
-        reader, code = self.reader, self.encoded[feature]
+        reader = self.reader
+        code = self.encoded[feature]
         name = reader.name(feature)
         if pd.isna(self.cells[feature]) or np.isnan(code):
             return f"{name} is missing"

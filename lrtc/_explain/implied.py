@@ -1,4 +1,8 @@
-"""The features' distributions as far as a tree shows them, for a model that stored none."""
+"""Estimates each feature's training distribution from the tree alone.
+
+Reasons compare a value with that distribution. A model normally stores it in its training record.
+For a model without a record, ``reasons.py`` and the SQL export use this estimate.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,12 @@ _ROUNDS = 100
 
 
 def implied_distributions(view: View) -> Distributions:
-    """An equation holds its terms' means and spreads, and a split the weight on each side."""
+    """Estimate the values of each feature and their shares of the training rows.
+
+    An equation records the means and spreads of its terms, so the root's plane is tried first, and
+    then the leaves. For a feature that has no term, the weights on each side of its splits are
+    used.
+    """
     tree = view.tree
     limits: dict[int, dict[int, Condition]] = defaultdict(dict)
     for leaf in tree.leaf_nodes.tolist():
@@ -29,7 +38,8 @@ def implied_distributions(view: View) -> Distributions:
     sources = [_Moments(view, tree.leaves, tree.leaf_nodes, tree.equation)]
     if tree.plane[0] >= 0:
         sources.insert(0, _Moments(view, tree.planes, np.zeros(1, int), tree.plane))
-    values, shares = [], []
+    values = []
+    shares = []
     for feature in range(view.encoding.n_features):
         found = (source.distribution(feature, limits[feature]) for source in sources)
         value, share = next(filter(None, found), None) or _from_splits(
@@ -42,10 +52,12 @@ def implied_distributions(view: View) -> Distributions:
 
 
 class _Moments:
-    """The equations of some nodes that share all the training rows among them."""
+    """The means and spreads of the terms in some nodes that together hold every training row."""
 
     def __init__(self, view: View, equations: Equations, nodes: Ints, index: Ints) -> None:
-        self.nodes, self.terms, rows = nodes, equations.terms, index[nodes]
+        self.nodes = nodes
+        self.terms = equations.terms
+        rows = index[nodes]
         self.weight = view.tree.weight[nodes] / view.tree.weight[nodes].sum()
         self.centre, self.scale = equations.centre[rows], equations.scale[rows]
         self.low, self.high = equations.low[rows], equations.high[rows]
@@ -56,6 +68,10 @@ class _Moments:
     def distribution(
         self, feature: int, limits: dict[int, Condition]
     ) -> tuple[Floats, Floats] | None:
+        """Return a feature's values and their shares, or None if it has no term.
+
+        ``limits`` holds, by leaf, the condition that the splits above it put on the feature.
+        """
         own = np.array(self.own[feature], dtype=int)
         if not len(own):
             return None
@@ -68,7 +84,10 @@ class _Moments:
         return np.append(value, np.nan), np.append(share, self.weight @ gaps)
 
     def _level_shares(self, own: Ints) -> Floats:
-        """The reference of two levels may have no mean of its own."""
+        """Compute the share of each level.
+
+        The reference of two levels may have no stored mean, so the smallest share takes the rest.
+        """
         shares = self.centre[:, own].clip(0, 1)
         shares[np.arange(len(shares)), shares.argmin(axis=1)] += 1 - shares.sum(axis=1)
         return self.weight @ shares
@@ -76,7 +95,10 @@ class _Moments:
     def _numbers(
         self, slopes: Ints, gaps: Floats, limits: dict[int, Condition]
     ) -> tuple[Floats, Floats]:
-        """For each node, pairs of values within its range that keep its mean."""
+        """Choose pairs of values for each node that lie in its range and have its mean.
+
+        Returns the values and their shares of the node, both of shape (n_nodes, n_values).
+        """
         low, high = self.low[:, slopes[0]].copy(), self.high[:, slopes[-1]].copy()
         for i, node in enumerate(self.nodes.tolist()):
             if isinstance(limit := limits.get(node), Interval) and limit.low < limit.high:
@@ -96,16 +118,21 @@ class _Moments:
 
 
 def _from_splits(view: View, feature: int, limits: dict[int, Condition]) -> tuple[Floats, Floats]:
-    """Turnbull's estimate: each leaf spreads its rows over the values that its rule allows."""
+    """Estimate a feature's values and their relative shares from the weights of the leaves.
+
+    This is Turnbull's estimator: each leaf repeatedly spreads its rows over the values that its
+    rule allows, in proportion to their current shares.
+    """
     value, allowed = _candidates(view, feature, list(limits.values()))
-    weight, share = view.tree.weight[list(limits)], np.ones(len(value))
+    weight = view.tree.weight[list(limits)]
+    share = np.ones(len(value))
     for _ in range(_ROUNDS if limits else 0):
         share *= weight / np.maximum(allowed @ share, 1e-300) @ allowed
     return value, share
 
 
 def _candidates(view: View, feature: int, limits: list[Condition]) -> tuple[Floats, Bools]:
-    """A value for each way through the splits, and which of them each limit allows."""
+    """Choose a value for each way through the splits, and mark those that each limit allows."""
     if (n_levels := view.encoding.n_levels[feature]) >= 0:
         allowed = [each.allowed for each in limits if isinstance(each, LevelSet)]
         return np.arange(n_levels or 1.0, dtype=float) + UNSEEN * (not n_levels), np.array(allowed)

@@ -1,4 +1,7 @@
-"""The leaves' equations as a DataFrame."""
+"""Lists the equations of the leaves as a DataFrame, with a row for each coefficient.
+
+An estimator's ``leaf_table`` returns this table, and the report shows a shorter form of it.
+"""
 
 from __future__ import annotations
 
@@ -18,13 +21,16 @@ from .wording import check_count
 if TYPE_CHECKING:
     import pandas as pd
 
-# In place of a term's index. As negative indices, they find their names at the end of a list.
-_INTERCEPT, _OFFSET = -2, -1
+# These stand for the two constants where a term's index is expected. They are negative so that
+# they can index a pair of names.
+_INTERCEPT = -2
+_OFFSET = -1
 
 
 def leaf_table(
     model: FittedModel, max_terms: int | None = None, target: Any = None
 ) -> pd.DataFrame:
+    """Make the table of all leaves. The estimators' method ``leaf_table`` describes it."""
     check_count(max_terms, "max_terms", 0, optional=True)
     reader = Reader(model, target=target)
     table = table_of(reader, reader.tree.leaf_nodes, max_terms, None)
@@ -40,13 +46,19 @@ def table_of(
     max_classes: int | None,
     joins_levels: bool = False,
 ) -> pd.DataFrame:
-    """If it ``joins_levels``, those that share a coefficient have one row."""
+    """Make the table of some leaves, with at most so many terms and classes for each.
+
+    With ``joins_levels``, levels that share a coefficient share a row.
+    """
     import pandas as pd
 
-    blocks = [_block(reader, leaf, max_terms, max_classes, joins_levels) for leaf in leaves]
+    blocks = [_leaf_columns(reader, leaf, max_terms, max_classes, joins_levels) for leaf in leaves]
     cells = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    leaf, output, term = cells.pop("leaf"), cells.pop("output"), cells.pop("term")
-    phrases, terms = Phrases(reader), reader.pieces.terms
+    leaf = cells.pop("leaf")
+    output = cells.pop("output")
+    term = cells.pop("term")
+    phrases = Phrases(reader)
+    terms = reader.pieces.terms
     shown = output if reader.n_outputs > 1 else np.full_like(output, reader.positive)
     against = np.full_like(output, reader.sign < 0)
     is_joined = cells["name"] != ""
@@ -75,7 +87,7 @@ def table_of(
 
 
 def _text_column(describe: Callable[[int], str], keys: Ints) -> pd.Series:
-    """Each text is made and stored once, however many rows repeat it."""
+    """Make a column of texts. Each distinct key is described once, and its rows share the text."""
     import pandas as pd
 
     positions, distinct = pd.factorize(keys)
@@ -83,14 +95,16 @@ def _text_column(describe: Callable[[int], str], keys: Ints) -> pd.Series:
     return pd.Series(texts[positions], dtype=object)
 
 
-def _block(
+def _leaf_columns(
     reader: Reader, leaf: int, max_terms: int | None, max_classes: int | None, joins_levels: bool
 ) -> dict[str, np.ndarray]:
-    """One leaf's rows: for each output, its constants and then its terms."""
-    equation, offset = reader.equation(leaf), reader.offset
+    """Compute one leaf's columns. Each output has rows for its constants and then its terms."""
+    equation = reader.equation(leaf)
+    offset = reader.offset
     outputs = reader.main_outputs(leaf, max_classes)
     shown = np.arange(len(equation)) if max_terms is None else equation.strongest(max_terms)
-    scale, names = equation.scale.copy(), np.full(len(equation), "", dtype=object)
+    scale = equation.scale.copy()
+    names = np.full(len(equation), "", dtype=object)
     if joins_levels:
         groups = reader.shared_terms(equation, equation.strongest(None))[:max_terms]
         shown = np.array([group[0] for group in groups], dtype=np.intp)
@@ -127,14 +141,16 @@ def _block(
 
 
 def _kinds_of_unknown(reader: Reader, equation: Equation) -> tuple[Bools, Bools]:
-    """The terms that have a stand-in for an unseen level, and those with one for a gap."""
-    feature, level = equation.terms.feature[equation.index], equation.terms.level[equation.index]
+    """Mark the terms that have a stand-in: first for unseen levels, then for missing numbers."""
+    feature = equation.terms.feature[equation.index]
+    level = equation.terms.level[equation.index]
     bins = reader.encoding.bins
     lacks_level = np.isin(feature, [j for j in bins if not bins[j].has_missing])
     return (level >= 0) & ~np.isin(feature, list(bins)), (level == SLOPE) | lacks_level
 
 
 def _padded(bounds: Floats, equation: Equation) -> Floats:
+    """Extend the bounds of an equation's slopes to all its terms, with NaN."""
     return np.concatenate([bounds, np.full(len(equation) - len(bounds), np.nan)])
 
 
@@ -147,10 +163,11 @@ def _name(reader: Reader, terms: Terms, term: int) -> str:
 
 
 def reference_of(reader: Reader, terms: Terms, term: int) -> str:
-    """What a row is compared with in a term's coefficient and odds ratio."""
+    """Say what a term's coefficient and odds ratio are relative to."""
     if term < 0:
         return ("", "no class weights")[term]
-    feature, level = terms.feature[term], terms.level[term]
+    feature = terms.feature[term]
+    level = terms.level[term]
     if level == SLOPE:
         return "one unit less"
     if level < 0:

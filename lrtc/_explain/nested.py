@@ -1,4 +1,8 @@
-"""The tree as the nested dict of the textbooks."""
+"""Writes the tree as a nested dict, for ``export_dict``.
+
+This is the form in which textbooks give a decision tree. It is shorter than the text, and leaves
+out the rules for missing values and ranges.
+"""
 
 from __future__ import annotations
 
@@ -48,7 +52,9 @@ def export_dict(model: FittedModel, *, target: Any = None) -> Any:
 
 
 def _subtree(phrases: Phrases, node: int) -> Any:
-    reader, tree = phrases.reader, phrases.reader.tree
+    """Return the dict of a node, or the value of a leaf."""
+    reader = phrases.reader
+    tree = phrases.reader.tree
     if not tree.n_children[node]:
         return _leaf(reader, node)
     feature = tree.feature[node]
@@ -63,6 +69,7 @@ def _subtree(phrases: Phrases, node: int) -> Any:
 
 
 def _leaf(reader: Reader, node: int) -> Any:
+    """Return a node's constant prediction, or its equation as text."""
     equation = reader.equation(node)
     if not equation.coef.any():
         return reader.constant_prediction(node)

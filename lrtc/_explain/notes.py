@@ -1,4 +1,8 @@
-"""The rules for ranges, missing values and unseen levels, gathered at the end of the text."""
+"""Writes the notes that end the text of a model.
+
+They say how ranges, missing values and unseen levels are scored. ``text.py`` reports each split and
+equation that it prints, so the notes cover only what the reader has seen.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ import numpy as np
 from .._model.tree import STOP
 from .._typing import Floats
 from .blocks import Block, Item
-from .reader import Reader
+from .reader import Reader, scored_as_mean
 from .wording import PAGE_WIDTH, columns, folded, number, wrapped
 
 _HEADING = "Ranges, missing values and unseen levels"
@@ -19,20 +23,22 @@ _EVERYWHERE = ""
 _ROUNDING = 1e-11
 
 
-class _Table:
-    """A cell for each subject and place, such as a leaf."""
+class _NoteTable:
+    """A table of notes, with a row for each subject and a column for each place, such as a leaf."""
 
     def __init__(self, title: str, blank: str | None = None) -> None:
-        """``blank`` is what an empty cell means, if it can be needed at all."""
-        self.title, self.blank = title, blank
+        """Start an empty table. ``blank`` is the value of a cell that is never set, if any."""
+        self.title = title
+        self.blank = blank
         self.cells: dict[str, dict[str, str]] = defaultdict(dict)
 
     def add(self, subject: str, place: str, cell: str) -> None:
         self.cells[subject][place] = cell
 
     def lines(self, places: list[str]) -> Iterator[str]:
-        """Subjects that are the same everywhere come first."""
-        same, varied = [], {}
+        """Write the table. A subject with one value in all places comes first, on a short line."""
+        same = []
+        varied = {}
         for subject, cells in self.cells.items():
             values = {cells.get(at, self.blank) for at in places} - {None}
             if _EVERYWHERE in cells or len(values) == 1:
@@ -52,28 +58,29 @@ class _Table:
             yield from (f"  {line}" for line in parts)
 
 
-class _Values:
-    """What the equations, or the planes, make of odd values."""
+class _EquationNotes:
+    """The tables of notes for one kind of equation: either the leaves or the planes."""
 
     def __init__(self, reader: Reader, where: str) -> None:
-        self.reader, self.has_unknowns = reader, False
+        self.reader = reader
+        self.has_unknowns = False
         self.places: list[str] = []
         unknown = f"In {where}, a missing number or unseen level that training lacked"
-        self.ranges = _Table(f"In {where}, a number beyond its range counts as the nearer end:")
-        self.fills = _Table(f"In {where}, a missing or special number counts as:")
-        self.means = _Table(f"{unknown} gives the value:")
-        self.effects = _Table(f"{unknown} adds, for all its terms:", "0")
+        self.ranges = _NoteTable(f"In {where}, a number beyond its range counts as the nearer end:")
+        self.fills = _NoteTable(f"In {where}, a missing or special number counts as:")
+        self.means = _NoteTable(f"{unknown} gives the value:")
+        self.effects = _NoteTable(f"{unknown} adds, for all its terms:", "0")
 
     def lines(self) -> Iterator[str]:
         for table in self.ranges, self.fills, self.means, self.effects:
             yield from table.lines(self.places)
 
     def equation(self, block: Block, place: str) -> None:
-        """For a leaf's or a plane's whole equation."""
+        """Add the notes for the whole equation of a leaf or a plane."""
         self.places.append(place)
         self.numbers(block, place)
         equation = block.equation
-        for item in self._open_to_unknowns(block):
+        for item in self._items_with_unknowns(block):
             i = item.positions[0]
             if item.curve:
                 own = block.features == item.feature
@@ -88,8 +95,9 @@ class _Values:
                 self.means.add(block.value_of(i), place, mean)
 
     def path(self, blocks: list[Block], leaf: int) -> None:
-        """For a leaf whose score is the sum of these blocks."""
-        reader, tree = self.reader, self.reader.tree
+        """Add what unknown values do in a leaf whose score is the sum of these blocks."""
+        reader = self.reader
+        tree = self.reader.tree
         self.places.append(f"leaf {leaf}")
         total = np.zeros((reader.n_outputs, reader.encoding.n_features))
         centre = tree.leaves.centre[tree.equation[leaf]]
@@ -97,15 +105,17 @@ class _Values:
             equation = block.equation
             parts = equation.coef * (centre[equation.index] - block.origin)
             np.add.at(total.T, block.features, parts.T)
-        shown = (item.feature for block in blocks for item in self._open_to_unknowns(block))
+        shown = (item.feature for block in blocks for item in self._items_with_unknowns(block))
         for feature in dict.fromkeys(shown):
             self._add_effect(blocks[0], feature, f"leaf {leaf}", total[:, feature])
 
     def numbers(self, block: Block, place: str = _EVERYWHERE) -> None:
-        """The ranges of a block's straight lines, and what stands in for its numbers."""
-        reader, equation = self.reader, block.equation
+        """Add the ranges of a block's straight lines, and what its missing numbers count as."""
+        reader = self.reader
+        equation = block.equation
         for item in block.items:
-            i, feature = item.positions[0], item.feature
+            i = item.positions[0]
+            feature = item.feature
             if i >= len(equation.low):
                 continue
             if not item.curve and block.is_whole_range(i):
@@ -117,7 +127,7 @@ class _Values:
                     self.fills.add(subject, place, self._stand_in(item, fill))
 
     def _stand_in(self, item: Item, fill: float) -> str:
-        """It may lie on a step."""
+        """Write the number that replaces a missing one, with more digits if it is near a step."""
         room = np.diff(item.curve.knots).min(initial=np.inf) if item.curve else np.inf
         return self.reader.knot(item.feature, fill, room)
 
@@ -126,18 +136,18 @@ class _Values:
             ends = (self.reader.value(feature, end) for end in (low, high))
             self.ranges.add(self.reader.name(feature), place, " to ".join(ends))
 
-    def _open_to_unknowns(self, block: Block) -> Iterator[Item]:
-        """The levels, and the numbers that training never missed."""
-        equation, terms = block.equation, block.equation.terms
+    def _items_with_unknowns(self, block: Block) -> Iterator[Item]:
+        """Yield the items whose feature can have a value that training never had."""
+        takes_mean = scored_as_mean(block.equation.terms)[block.equation.index]
         for item in block.items:
-            term = equation.index[item.positions[0]]
             if (bins := self.reader.encoding.bins.get(item.feature)) and bins.has_missing:
                 continue
-            if terms.level[term] >= 0 or (term < terms.n_slopes and np.isnan(terms.fill[term])):
+            if takes_mean[item.positions[0]]:
                 self.has_unknowns = True
                 yield item
 
     def _add_effect(self, block: Block, feature: int, place: str, effect: Floats) -> None:
+        """Note what an unknown value of a feature adds, unless that is only rounding error."""
         reader = self.reader
         size = reader.target_spread / 10 if reader.family.scores_in_target_units else 1.0
         for k in block.outputs[np.abs(effect[block.outputs]) > _ROUNDING * size]:
@@ -148,24 +158,29 @@ class _Values:
 
 
 class Notes:
-    """Is told of all that is printed, and gives the rules that it needs."""
+    """Collects the notes for the splits and equations that are printed."""
 
     def __init__(self, reader: Reader) -> None:
-        self.reader, self.has_splits = reader, False
+        self.reader = reader
+        self.has_splits = False
         self.turns: list[str] = []
-        self.leaves, self.planes = _Values(reader, "an equation"), _Values(reader, "a plane")
+        self.leaves = _EquationNotes(reader, "an equation")
+        self.planes = _EquationNotes(reader, "a plane")
 
     def lines(self) -> list[str]:
+        """Write all the notes under their heading, or nothing if there are none."""
         lines = [*self._splits(), *self.planes.lines(), *self.leaves.lines()]
         if self.leaves.has_unknowns or self.planes.has_unknowns:
             lines.append("A missing number or unseen level that has no rule here adds 0.")
         return ["", _HEADING, *lines] if lines else []
 
     def split(self, node: int) -> None:
+        """Record a printed split, and where an unknown value goes if not to the largest child."""
         tree = self.reader.tree
         if tree.feature[node] < 0 or tree.fallback[node] == STOP:
             return
-        self.has_splits, taken = True, tree.first_child[node] + tree.fallback[node]
+        self.has_splits = True
+        taken = tree.first_child[node] + tree.fallback[node]
         rivals = [tree.weight[child] for child in tree.children(node) if child != taken]
         is_named = self.reader.had_gaps[tree.feature[node]]
         if not is_named and round(tree.weight[taken], 1) <= round(max(rivals), 1):

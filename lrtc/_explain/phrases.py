@@ -1,4 +1,8 @@
-"""Branches and whole rules as text, for splits on features and on planes alike."""
+"""Puts the parts of a model into words: ranges, terms, formulas, branches and rules.
+
+The text, the tables, the plots and the report all take these phrases from here, so that they name a
+thing in the same way. ``wording.py`` formats the numbers and lists in them.
+"""
 
 from __future__ import annotations
 
@@ -22,17 +26,17 @@ _SHORT_LIST = 4
 
 
 def range_text(name: str, low: str | None, high: str | None) -> str:
-    """At most one end is None, for a side that is open."""
+    """Write ``low < name <= high``. One end may be None, for a side that is open."""
     if high is None:
         return f"{name} > {low}"
     return f"{name} <= {high}" if low is None else f"{low} < {name} <= {high}"
 
 
 def bins_text(name: str, bins: Bins, codes: Ints, or_missing: bool = False) -> str:
-    """What is true of just the numbers in a split's branch, or in a run of bins.
+    """Write the condition that a number is in one of the bins ``codes``.
 
-    The intervals among ``codes`` are adjacent. A special value is named only if their range would
-    give it to the wrong side.
+    The intervals among ``codes`` must be adjacent. A special value is named only if the range alone
+    would put it on the wrong side.
     """
     or_missing = or_missing or bins.missing in codes
     is_taken = np.isin(bins.n_intervals + np.arange(len(bins.special)), codes)
@@ -56,12 +60,15 @@ def bins_text(name: str, bins: Bins, codes: Ints, or_missing: bool = False) -> s
 
 
 def _among(name: str, values: np.ndarray, one: str, several: str) -> str:
+    """Compare a name with one value by the operator ``one``, or with more by ``several``."""
     listed = ", ".join(map(exact_text, values.tolist()))
     return f"{name} {one} {listed}" if len(values) == 1 else f"{name} {several} {{{listed}}}"
 
 
 def term_name(reader: Reader, terms: Terms, term: int) -> str:
-    feature, level = terms.feature[term], terms.level[term]
+    """Name a term, such as ``age``, ``age is missing`` or ``housing = rent``."""
+    feature = terms.feature[term]
+    level = terms.level[term]
     name = reader.name(feature)
     if level == MISSING:
         return f"{name} is missing"
@@ -78,7 +85,7 @@ def term_name(reader: Reader, terms: Terms, term: int) -> str:
 
 
 def slope_name(reader: Reader, terms: Terms, term: int) -> str:
-    """The name of a slope's feature, with the ends of its interval that are not open."""
+    """Name a slope by its feature and the finite ends of its interval."""
     feature = terms.feature[term]
     name = reader.name(feature)
     start, stop = terms.start[term], terms.stop[term]
@@ -89,16 +96,17 @@ def slope_name(reader: Reader, terms: Terms, term: int) -> str:
 
 
 def shared_name(reader: Reader, terms: Terms, sharing: Ints, most: int | None = None) -> str:
-    """The name of one term, or of levels that share a coefficient. It lists ``most`` of them."""
+    """Name one term, or levels that share a coefficient. At most ``most`` levels are listed."""
     if len(sharing) == 1:
         return term_name(reader, terms, sharing[0])
-    feature, codes = terms.feature[sharing[0]], np.sort(terms.level[sharing])
+    feature = terms.feature[sharing[0]]
+    codes = np.sort(terms.level[sharing])
     levels = listing((reader.level(feature, code) for code in codes[:most]), len(codes))
     return f"{reader.name(feature)} in {{{levels}}}"
 
 
 def expression(reader: Reader, equation: Equation, i: int) -> str:
-    """What coefficient ``i`` multiplies."""
+    """Write what coefficient ``i`` of an equation multiplies."""
     if i >= len(equation.low):
         return f"[{term_name(reader, equation.terms, equation.index[i])}]"
     feature = equation.terms.feature[equation.index[i]]
@@ -107,6 +115,7 @@ def expression(reader: Reader, equation: Equation, i: int) -> str:
 
 
 def clipped(reader: Reader, feature: int, low: float, high: float) -> str:
+    """Write ``clip(name, low, high)``, or only the name if both bounds are infinite."""
     if not np.isfinite([low, high]).any():
         return reader.name(feature)
     first, last = (reader.knot(feature, end, (high - low) or math.inf) for end in (low, high))
@@ -114,13 +123,14 @@ def clipped(reader: Reader, feature: int, low: float, high: float) -> str:
 
 
 def measured_from(text: str, origin: float) -> str:
+    """Write ``(text - origin)``, or only the text if the origin is 0."""
     if not origin:
         return text
     return f"({text} {'-' if origin > 0 else '+'} {number(abs(origin), None)})"
 
 
 def formula(reader: Reader, equation: Equation, output: int, most: int | None) -> str:
-    """The strongest terms on one line, without the intercept."""
+    """Write the ``most`` strongest terms of one output on a line, without the intercept."""
     moving = equation.strongest(None, np.array([output]))
     parts = [
         f"{signed(equation.coef[output, i], reader.digits)} * {expression(reader, equation, i)}"
@@ -132,14 +142,17 @@ def formula(reader: Reader, equation: Equation, output: int, most: int | None) -
 
 
 class Phrases:
-    """Words each plane once, however many rules pass through it."""
+    """Writes the tests of branches and the rules of nodes.
+
+    It keeps the text of each plane, because many rules may pass through one.
+    """
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
         self._planes: dict[int, tuple[str, str]] = {}
 
     def subject(self, node: int) -> str:
-        """What a node tests: a feature, or a weighted sum."""
+        """Write what a node tests: a feature, or a weighted sum."""
         if self.reader.tree.plane[node] < 0:
             return self.reader.name(self.reader.tree.feature[node])
         return self._plane(node)[0]
@@ -152,7 +165,11 @@ class Phrases:
         complete: bool = False,
         most: int | None = _RULE_LEVELS,
     ) -> str:
-        """One branch's test. ``subject`` replaces the name of what is tested."""
+        """Write the test of one branch.
+
+        ``subject`` replaces the name of what is tested. A ``complete`` test also mentions missing
+        values and unseen levels that training never had. At most ``most`` levels are listed.
+        """
         subject = self.subject(node) if subject is None else subject
         if self.reader.tree.plane[node] >= 0:
             return f"{subject} {'>' if branch else '<='} {self._plane(node)[1]}".lstrip()
@@ -164,11 +181,11 @@ class Phrases:
         return self._condition(condition, subject, complete, most).lstrip()
 
     def rule(self, node: int, most: int | None = _RULE_LEVELS) -> str:
-        """All that is true of a node's rows."""
+        """Write the conditions that a node's rows meet, joined by "and"."""
         return " and ".join(self.conditions(node, most)) or "all rows"
 
     def conditions(self, node: int, most: int | None, name_planes: bool = False) -> list[str]:
-        """The parts of a rule: one for each plane, and one for each feature."""
+        """List the parts of a node's rule: one for each plane, and then one for each feature."""
         reader = self.reader
         parts = [
             self.branch(at, branch, f"plane {at}" if name_planes else None)
@@ -186,7 +203,7 @@ class Phrases:
         return parts
 
     def also_takes(self, node: int) -> str:
-        """The values that training lacked and that pass the node's rule."""
+        """List the kinds of value that training never had and that pass the node's rule."""
         reader = self.reader
         return ", ".join(
             f"{'missing' if reader.is_number(feature) else 'unseen'} {reader.name(feature)}"
@@ -205,7 +222,7 @@ class Phrases:
         return self._levels(condition, name, complete, most)
 
     def _interval(self, span: Interval, name: str, complete: bool) -> str:
-        """Unless ``complete``, missing values are mentioned only if training had some."""
+        """Write an interval. "or missing" is added only if training had gaps or ``complete``."""
         if span.low >= span.high:
             return f"{name} is missing"
         if span.low == -math.inf and span.high == math.inf:
@@ -218,7 +235,7 @@ class Phrases:
         return text + " or missing" * mention
 
     def _levels(self, among: LevelSet, name: str, complete: bool, most: int | None) -> str:
-        """Only a ``complete`` text mentions unseen levels. ``most`` levels are listed."""
+        """Write a set of levels, or the levels outside it if the set is long and holds most."""
         n_allowed = np.count_nonzero(among.allowed)
         negated = n_allowed > max(_SHORT_LIST, len(among.allowed) / 2)
         codes = np.flatnonzero(among.allowed != negated).tolist()
@@ -234,7 +251,7 @@ class Phrases:
         return text
 
     def _plane(self, node: int) -> tuple[str, str]:
-        """The weighted sum, and its threshold, into which the intercept is moved."""
+        """Write a plane's weighted sum and its threshold. The threshold absorbs the intercept."""
         if node not in self._planes:
             equation = self.reader.planes.at(node)
             threshold = self.reader.tree.threshold[node] - equation.intercept(equation.origin)[0]

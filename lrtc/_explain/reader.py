@@ -1,4 +1,8 @@
-"""A fitted model in the user's own words."""
+"""Gives a fitted model the user's own names and number formats.
+
+The text, the tables, the plots and the report each make one ``Reader``, and ask it for the names of
+features, levels and classes, and for numbers with suitable digits.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,7 @@ from .._model.effects import Effects
 from .._model.equations import Equation
 from .._model.fitted import FittedModel
 from .._model.pieces import pooled_scale
+from .._model.tree import Terms
 from .._model.view import View
 from .._typing import Bools, Floats, Ints
 from .wording import (
@@ -27,12 +32,13 @@ from .wording import (
     signed,
 )
 
-# Where a feature's spread is unknown, large values keep the decimals that they would have at this.
+# The spread that is assumed for a feature without one, so that large values keep some decimals.
 _LARGEST_SPREAD = 100.0
-_NEARLY_ALL = 0.99
+_STEP_SPREAD = 0.99  # a ramp is a step if its spread is above this share of the largest possible
 
 
 def class_index(classes: list[Any], label: Any) -> int:
+    """Find a label's position among the classes, or raise ValueError and list them."""
     if isinstance(label, str) and label.encode(errors="replace") in classes:
         label = label.encode()
     if label not in classes:
@@ -43,7 +49,7 @@ def class_index(classes: list[Any], label: Any) -> int:
 
 
 def positive_class(classes: list[Any], target: Any) -> int:
-    """The position of the one of two classes whose odds are shown: by default the last."""
+    """Return the position of the class whose odds are shown: ``target``, or else the last."""
     if target is None:
         return len(classes) - 1
     index = class_index(classes, target)
@@ -52,11 +58,22 @@ def positive_class(classes: list[Any], target: Any) -> int:
     return index
 
 
-class Reader(View):
-    """``digits`` is how many significant digits are shown; None shows numbers exactly.
+def scored_as_mean(terms: Terms) -> Bools:
+    """Mark the terms that take their mean for a value that training never had.
 
-    ``target`` is the one of two classes whose odds are shown, and ``positive`` its position.
-    Stored scores are multiplied by ``sign`` to show them; ``effects`` are so already.
+    These are the levels, and the slopes of the numbers that were never missing in training.
+    """
+    found = terms.level >= 0
+    found[: terms.n_slopes] = np.isnan(terms.fill)
+    return found
+
+
+class Reader(View):
+    """A ``View`` of a model that also writes its names and numbers.
+
+    ``digits`` is the number of significant digits to show; None shows numbers exactly. ``target``
+    is the one of two classes whose odds are shown, and ``positive`` is its position. Multiply a
+    stored score by ``sign`` to show it. ``effects``, ``equation`` and ``offset`` include the sign.
     """
 
     def __init__(self, model: FittedModel, digits: int | None = 4, target: Any = None) -> None:
@@ -73,18 +90,20 @@ class Reader(View):
         return self.encoding.levels[feature] or ()
 
     def level(self, feature: int, code: int) -> str:
+        """Write a level. The label of a bin is not put in quotes."""
         level = self.levels(feature)[code]
         return level if level and feature in self.encoding.bins else level_text(level)
 
     def is_number(self, feature: int) -> bool:
-        """Whether the user's column is read as numbers, binned or not."""
+        """Tell whether the user's column is read as numbers, binned or not."""
         return self.encoding.unbinned.levels[feature] is None
 
     def sharing(self, features: Ints, coef: Floats) -> list[Ints]:
-        """Groups the columns of ``coef``, each of a term of that feature, and keeps their order.
+        """Group the columns of ``coef`` that can be printed as one, and keep their order.
 
-        A group is one term, or levels that have the same coefficients. Only a base and its changes
-        share any, and the bins of a number are left apart.
+        ``features`` gives the feature of each column. A group is one term, or levels of a feature
+        that have equal coefficients. Levels are grouped only in a model with a base, and bins never
+        are.
         """
         groups: dict[Any, list[int]] = {}
         for i, feature in enumerate(features.tolist()):
@@ -93,20 +112,23 @@ class Reader(View):
         return [np.array(group) for group in groups.values()]
 
     def shared_terms(self, equation: Equation, positions: Ints) -> list[Ints]:
-        """These positions of an equation, in the groups of ``sharing``."""
+        """Group these positions of an equation as ``sharing`` does."""
         features = equation.terms.feature[equation.index[positions]]
         return [positions[own] for own in self.sharing(features, equation.coef[:, positions])]
 
     def label(self, index: int) -> str:
+        """Write the class at this position."""
         return self.text_of(self.classes[index])
 
     def text_of(self, label: Any) -> str:
+        """Write a class label."""
         return class_text(label, self.summary.target)
 
     def class_index(self, label: Any) -> int:
         return class_index(self.classes, label)
 
     def score_name(self, output: int = 0) -> str:
+        """Name an output's score, with its class if it has one."""
         name = self.family.score_name
         if not self.family.has_classes:
             return name
@@ -119,26 +141,26 @@ class Reader(View):
         return number(score, self.digits)
 
     def main_outputs(self, node: int, most: int | None) -> Ints:
-        """The outputs of the node's most common classes, in order."""
+        """Return the outputs of the node's ``most`` commonest classes, in ascending order."""
         return np.sort(largest(self.tree.value[node][: self.n_outputs], most))
 
     def value(self, feature: int, value: float) -> str:
-        """A value of a numeric feature, with the digits that its spread calls for."""
+        """Write a value of a numeric feature, with the digits that the feature's spread needs."""
         return boundary(value, self.digits, self.spread[feature])
 
     def knot(self, feature: int, value: float, room: float) -> str:
-        """The end of an interval that is ``room`` wide. That of a step needs more digits."""
+        """Write an end of an interval that is ``room`` wide. A narrow one gets more digits."""
         return boundary(value, self.digits, min(self.spread[feature], 10 * room))
 
     def effect(self, value: float, size: float) -> str:
-        """With the decimals of a number of this ``size``, so that those of a table line up."""
+        """Write an effect with the decimals of a number of this ``size``, so that tables align."""
         if self.digits is None or not 1e-4 < size < 1e12:
             return signed(value, self.digits)
         decimals = max(self.digits - 1 - math.floor(math.log10(size)), 0)
         return f"{round(value, decimals) + 0.0:+.{decimals}f}"
 
     def equation(self, leaf: int) -> Equation:
-        """For the class that is shown, with curves in disjoint pieces."""
+        """Return a leaf's equation for the class that is shown, with curves in disjoint pieces."""
         return self.pieces.at(leaf).times(self.sign)
 
     @property
@@ -147,7 +169,7 @@ class Reader(View):
         return self.sign * self.tree.class_offset + 0.0
 
     def dependence(self) -> str:
-        """How the training rows depend on each other; empty if they do not."""
+        """Describe how the training rows depend on each other, or return "" if they do not."""
         folds = self.model.folds_
         return printable(folds.describe()) if folds else ""
 
@@ -155,7 +177,7 @@ class Reader(View):
         return count(self.tree.weight[node], "row")
 
     def outcome(self, node: int, most: int | None) -> str:
-        """The class shares or the mean of the node's training rows."""
+        """Write the class shares, or the mean target, of a node's training rows."""
         if not self.classes:
             return f"mean {self.target_value(self.tree.value[node, 0])}"
         shares = self.tree.value[node]
@@ -178,8 +200,9 @@ class Reader(View):
 
     @cached_property
     def is_step(self) -> Bools:
-        """Of a base's slopes, the ramps that have next to no row between their two ends."""
-        tree, terms = self.tree, self.tree.terms
+        """Marks the steps among a base's slopes: ramps with almost no row between their ends."""
+        tree = self.tree
+        terms = self.tree.terms
         slopes = slice(terms.n_slopes)
         centre, scale = tree.changes.centre[slopes], pooled_scale(tree)[slopes]
         low, high = tree.leaves.low[0], tree.leaves.high[0]
@@ -187,10 +210,11 @@ class Reader(View):
         # Two values have the largest spread that a range and a mean allow.
         with np.errstate(invalid="ignore"):
             largest = np.sqrt(centre - low) * np.sqrt(high - centre)
-        return np.asarray(is_ramp & (scale > _NEARLY_ALL * largest))
+        return np.asarray(is_ramp & (scale > _STEP_SPREAD * largest))
 
     @cached_property
     def target_spread(self) -> float:
+        """A rough size of the differences between predictions, which decides their digits."""
         leaves = self.tree.leaves
         within = np.abs(leaves.coef[0, 0] * leaves.scale[0]).sum()
         return float(np.ptp(self.tree.value) + within)

@@ -1,4 +1,8 @@
-"""The features whose values move each row's score most."""
+"""Finds the features whose values move each row's score most.
+
+``explain`` puts these reasons into words, and the command writes them beside its predictions. The
+effects come from the compiled ``Redraw``, and ``_model/ranking.py`` orders them.
+"""
 
 from __future__ import annotations
 
@@ -40,9 +44,10 @@ class Reasons(NamedTuple):
 
 
 def top_reasons(model: FittedModel, X: Table, n_reasons: int = 3, target: Any = None) -> Reasons:
-    """Up to ``n_reasons`` for and against the class ``target``, or else each row's prediction.
+    """Find up to ``n_reasons`` reasons for, and against, a class in each row.
 
-    The rival is the most probable other class. Effects are held for only some rows at a time.
+    The class is ``target``, or else the row's prediction. Its rival is the most probable other
+    class. Rows are taken in batches, to limit the memory for their effects.
     """
     check_count(n_reasons, "n_reasons", 1)
     reader = Reader(model)
@@ -62,17 +67,22 @@ def top_reasons(model: FittedModel, X: Table, n_reasons: int = 3, target: Any = 
 def _reasons(
     reader: Reader, redraw: Redraw, matrix: Matrix, n_reasons: int, chosen: int | None
 ) -> Reasons:
-    cells, rows = Cells(matrix), np.arange(matrix.shape[0])
+    """Find the reasons of one batch of encoded rows."""
+    cells = Cells(matrix)
+    rows = np.arange(matrix.shape[0])
     scores = predict_cells(reader.model, cells, Output.SCORES)
     target = rival = np.zeros_like(rows)
     plus, minus = target, rival - 1
     if len(reader.classes) > 1:
-        target, rival = _contest(predict_cells(reader.model, cells, Output.PROBABILITIES), chosen)
+        target, rival = _target_and_rival(
+            predict_cells(reader.model, cells, Output.PROBABILITIES), chosen
+        )
         # Of two classes, the first has no output of its own.
         plus, minus = (each - (reader.n_outputs == 1) for each in (target, rival))
     effects = redraw.effects(cells, plus.astype(np.int32), minus.astype(np.int32))
     means, scores = np.append(reader.baseline, 0), np.pad(scores, [(0, 0), (0, 1)])
-    baseline, score = means[plus] - means[minus], scores[rows, plus] - scores[rows, minus]
+    baseline = means[plus] - means[minus]
+    score = scores[rows, plus] - scores[rows, minus]
     error = rounding_error(reader.tree, score)
     features_for, effects_for = strongest(effects, n_reasons, error)
     features_against, sizes = strongest(-effects, n_reasons, error)
@@ -81,7 +91,8 @@ def _reasons(
     )
 
 
-def _contest(probabilities: Floats, chosen: int | None) -> tuple[Ints, Ints]:
+def _target_and_rival(probabilities: Floats, chosen: int | None) -> tuple[Ints, Ints]:
+    """Return each row's target class and its rival. This overwrites ``probabilities``."""
     target = probabilities.argmax(axis=1) if chosen is None else np.full(len(probabilities), chosen)
     probabilities[np.arange(len(target)), target] = -1
     return target, probabilities.argmax(axis=1)

@@ -1,4 +1,11 @@
-"""Exact interventional Shapley values of the score, against background rows."""
+"""Computes exact interventional Shapley values of the score, against background rows.
+
+There are two methods. If each split tests one feature, ``summands.py`` rewrites the tree and the
+compiled ``Game`` sums over the patterns of conditions that a row fails.
+
+If a plane weighs several features, every coalition of features is scored. There is no shorter exact
+way: to count the coalitions on one side of a plane is to count the solutions of a knapsack problem.
+"""
 
 from __future__ import annotations
 
@@ -19,22 +26,24 @@ from .._typing import Bools, Floats, Ints, Matrix, Table
 from .shapley_values import Game
 from .summands import BACKGROUND_ROOM, Boxes, Plan, Summands, tested_features
 
-_CELLS_AT_ONCE = 1 << 22  # of a sparse table, made dense
+_CELLS_AT_ONCE = 1 << 22  # the most cells of a sparse table that are made dense at once
 _MOST_KEYS = 1 << 62
 MAX_OBLIQUE_FEATURES = 16
 _COALITION_CELLS = 1 << 20  # the most cells of mixed rows that are scored at once
 
 
 def shapley_values(view: View, X: Table, background: Table) -> tuple[Floats, Any]:
-    """The background's mean scores, and values of shape (n_rows, n_features, n_outputs).
+    """Compute the background's mean scores, and the Shapley values of the rows of ``X``.
 
-    For wide sparse rows the values are a CSR array for each output.
+    The values have shape (n_rows, n_features, n_outputs). For wide sparse rows they are a list with
+    a CSR array for each output.
     """
     tested = tested_features(view.tree)
     if tested is None:
-        check_few_features(view)
+        _check_few_features(view)
     with team_for(view.model.n_jobs, X):
-        rows, others = _encode(view, X), _encode_background(view, background)
+        rows = _encode(view, X)
+        others = _encode_background(view, background)
         baseline = run_predictor(view.model, Cells(others), Output.SCORES).mean(axis=0)
     with team_for(view.model.n_jobs, None):  # even a few rows may be much work
         if tested is None:
@@ -58,8 +67,9 @@ def _encode_background(view: View, background: Table) -> Matrix:
 
 
 def _across_planes(view: View, rows: Matrix, background: Matrix) -> Any:
+    """Compute the values by coalitions of the used features, and give the other features 0."""
     used = np.array(view.used_features)
-    found = by_coalitions(view, _dense(rows[:, used]), _dense(background[:, used]))
+    found = _by_coalitions(view, _dense(rows[:, used]), _dense(background[:, used]))
     if sparse.issparse(rows):
         places = np.arange(len(used)), used
         spread = sparse.csr_array((np.ones(len(used)), places), (len(used), rows.shape[1]))
@@ -70,11 +80,14 @@ def _across_planes(view: View, rows: Matrix, background: Matrix) -> Any:
 
 
 def _by_patterns(view: View, boxes: Boxes, rows: Matrix, background: Matrix) -> Any:
+    """Compute the values with the compiled ``Game``. Sparse rows are made dense a few at a time."""
     unknown = _may_be_unknown(view, rows) | _may_be_unknown(view, background)
     plan = Plan(boxes, Summands(view.tree, boxes, unknown, sparse.issparse(rows)))
-    groups, games = _Groups(view, boxes), _games(view, plan, background)
+    groups = _Groups(view, boxes)
+    games = _games(view, plan, background)
     if not sparse.issparse(rows):
-        values, grouped = np.zeros((*rows.shape, view.n_outputs)), groups.of(rows)
+        values = np.zeros((*rows.shape, view.n_outputs))
+        grouped = groups.of(rows)
         for game in games:
             game.add_values(*grouped, values)
         return values
@@ -90,9 +103,10 @@ def _by_patterns(view: View, boxes: Boxes, rows: Matrix, background: Matrix) -> 
 
 
 def _games(view: View, plan: Plan, background: Matrix) -> Iterator[Game]:
-    """One for each part of the background that fits in memory. Their values add up."""
+    """Yield a ``Game`` for each part of the background that fits in memory. Their values add up."""
     n_rows, n_features = background.shape
-    step, groups = plan.background_rows(n_rows), _Groups(view, plan.boxes)
+    step = plan.background_rows(n_rows)
+    groups = _Groups(view, plan.boxes)
     start = 0
     while start < n_rows:
         game = Game(view.tree, plan, n_features)
@@ -105,7 +119,7 @@ def _games(view: View, plan: Plan, background: Matrix) -> Iterator[Game]:
 
 
 def _may_be_unknown(view: View, matrix: Matrix) -> Bools:
-    """The features in which a cell may be one that training gives no meaning to."""
+    """Mark the features in which a cell may be missing, special or an unseen level."""
     found = np.zeros(matrix.shape[1], dtype=bool)
     found[list(view.special)] = True
     if sparse.issparse(matrix):
@@ -136,8 +150,9 @@ class _Groups:
                 self._level_kinds[feature] = np.append(kinds + 1, 0)  # an unseen level's is last
 
     def of(self, matrix: Floats) -> tuple[Cells, Ints, Ints]:
-        """The cells, the rows in order of group, and the group of each in that order."""
-        keys, n_keys = np.zeros(len(matrix), dtype=np.int64), 1
+        """Return the cells, the row numbers sorted by group, and the group of each sorted row."""
+        keys = np.zeros(len(matrix), dtype=np.int64)
+        n_keys = 1
         for codes in self._codes(matrix):
             n_codes = int(codes.max()) + 1
             if n_keys * n_codes > _MOST_KEYS:
@@ -148,6 +163,7 @@ class _Groups:
         return Cells(matrix), order.astype(np.int32), group
 
     def _codes(self, matrix: Floats) -> Iterator[Ints]:
+        """Yield codes for each split feature. Rows with equal codes are routed alike by it."""
         for feature, cuts in self._cuts.items():
             yield cuts.searchsorted(matrix[:, feature])  # NaN sorts after the cut at infinity
         for feature, kinds in self._level_kinds.items():
@@ -161,6 +177,7 @@ def _dense(matrix: Matrix) -> Floats:
 
 
 def _dense_pieces(matrix: Matrix, n_outputs: int = 1) -> Iterator[Floats]:
+    """Yield a dense matrix whole, or a sparse one as dense runs of rows."""
     n_rows, n_features = matrix.shape
     step = max(_CELLS_AT_ONCE // (n_features * n_outputs), 1) if sparse.issparse(matrix) else n_rows
     return (_dense(matrix[start : start + step]) for start in range(0, n_rows, step))
@@ -170,7 +187,8 @@ def _by_output(values: Floats) -> list[Any]:
     return [sparse.csr_array(each) for each in values.transpose(2, 0, 1)]
 
 
-def check_few_features(view: View) -> None:
+def _check_few_features(view: View) -> None:
+    """Raise ValueError if the model uses too many features to score every coalition."""
     if (count := len(view.used_features)) > MAX_OBLIQUE_FEATURES:
         raise ValueError(
             f"Exact Shapley values across oblique planes take every coalition of the features, so "
@@ -179,8 +197,11 @@ def check_few_features(view: View) -> None:
         )
 
 
-def by_coalitions(view: View, rows: Floats, background: Floats) -> Floats:
-    """Both hold only the used features. Returns shape (n_rows, n_used, n_outputs)."""
+def _by_coalitions(view: View, rows: Floats, background: Floats) -> Floats:
+    """Compute Shapley values by scoring every coalition, for each row and background row.
+
+    Both tables hold only the used features. The result has shape (n_rows, n_used, n_outputs).
+    """
     n_used = rows.shape[1]
     members = (np.arange(1 << n_used)[:, None] >> np.arange(n_used) & 1).astype(bool)
     size = members.sum(axis=1, keepdims=True)
@@ -189,7 +210,8 @@ def by_coalitions(view: View, rows: Floats, background: Floats) -> Floats:
     background, counts, _ = _distinct(background)
     values = np.zeros((len(rows), n_used, view.n_outputs))
     at_once = max(_COALITION_CELLS // max(view.encoding.n_features, view.n_outputs), 1)
-    n_coalitions, n_pairs = min(at_once, len(members)), len(rows) * len(background)
+    n_coalitions = min(at_once, len(members))
+    n_pairs = len(rows) * len(background)
     step = at_once // n_coalitions
     mixes = np.zeros((step * n_coalitions, view.encoding.n_features))
     for start in range(0, n_pairs, step):
@@ -203,6 +225,7 @@ def by_coalitions(view: View, rows: Floats, background: Floats) -> Floats:
 
 
 def _scores(view: View, cells: Floats, room: Floats) -> Floats:
+    """Score ``cells`` of shape (n_pairs, n_coalitions, n_used). ``room`` is full-width scratch."""
     matrix = cells.reshape(-1, cells.shape[2])
     if matrix.shape[1] < room.shape[1]:
         room[: len(matrix), view.used_features] = matrix
@@ -212,7 +235,10 @@ def _scores(view: View, cells: Floats, room: Floats) -> Floats:
 
 
 def _distinct(rows: Floats) -> tuple[Floats, Ints, Ints]:
-    """The distinct rows, their counts, and which of them each row is. Gaps match by their bits."""
+    """Return the distinct rows, their counts, and the position of each row among them.
+
+    Rows are compared by their bits, so that missing values match.
+    """
     bits = np.ascontiguousarray(rows).view(np.int64)
     found, copies, counts = np.unique(bits, axis=0, return_inverse=True, return_counts=True)
     return np.ascontiguousarray(found).view(np.float64), counts, copies.ravel()

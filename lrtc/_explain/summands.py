@@ -1,8 +1,12 @@
-"""A tree's score as a sum of summands, each a function of one feature within one box.
+"""Rewrites a tree's score as a sum of summands, for the compiled Shapley values.
 
-A box is a node's region, or the part of it in which rows stop at the node. A coefficient that all
-the leaves below a node share is one summand at that node, so nothing is subtracted and no digits
-are lost.
+A summand is a function of one feature within one box. A box is a node's region, or the part of it
+in which rows stop at the node. A coefficient that all the leaves below a node share becomes one
+summand at that node. Summands are taken from the leaves and not from the changes, so that nothing
+cancels and no digits are lost.
+
+A ``Plan`` lays the summands out for ``shapley_values.pyx``, where each box keeps a record for each
+pattern of its conditions that a row fails.
 """
 
 from __future__ import annotations
@@ -12,14 +16,17 @@ import numpy as np
 from .._model.terms import term_values
 from .._model.tree import LEAF, Tree
 from .._typing import Bools, Floats, Ints
+from .reader import scored_as_mean
 
-# In doubles. A background that needs more is taken in parts, and a thread forgets weights.
-BACKGROUND_ROOM, _WEIGHTS_ROOM = 1 << 25, 1 << 22
+# Limits on memory, in doubles.
+BACKGROUND_ROOM = 1 << 25  # a background that needs more is taken in parts
+_WEIGHTS_ROOM = 1 << 22  # a thread that needs more overwrites the weights that it has kept
 
 
 def tested_features(tree: Tree) -> Ints | None:
-    """The feature that each node tests, or LEAF. None if a plane weighs several."""
-    tested, terms = tree.feature.copy(), tree.planes.terms
+    """Return the feature that each node tests, or LEAF. Return None if a plane weighs several."""
+    tested = tree.feature.copy()
+    terms = tree.planes.terms
     for node in np.flatnonzero(tree.plane >= 0).tolist():
         weighed = np.unique(terms.feature[tree.planes.coef[tree.plane[node], 0] != 0])
         if len(weighed) > 1:
@@ -29,7 +36,7 @@ def tested_features(tree: Tree) -> Ints | None:
 
 
 class Boxes:
-    """The nodes, and then one more box below each inner node at which rows can stop.
+    """The boxes of a tree: its nodes, and then one below each inner node at which rows can stop.
 
     A box's path lists the features that bound it, as positions in ``split_features``.
     """
@@ -45,10 +52,12 @@ class Boxes:
         self._trace_paths(self.split_features.searchsorted(tested).tolist())
 
     def _trace_paths(self, tested: list[int]) -> None:
+        """List the distinct features that are tested above each box, in one flat array."""
         paths: list[list[int]] = [[]]
         bits = [0]
         for parent in self.parent[1:].tolist():
-            path, feature = paths[parent], tested[parent]
+            path = paths[parent]
+            feature = tested[parent]
             paths.append(path if feature in path else [*path, feature])
             bits.append(paths[-1].index(feature))
         self.bit = np.array(bits)  # the place in the path of the feature that the parent tests
@@ -57,7 +66,7 @@ class Boxes:
         self.path_start = np.cumsum(self.length) - self.length
 
     def places(self, box: Ints, feature: Ints) -> Ints:
-        """Where each feature is in its box's path, or else the path's length."""
+        """Find each feature's place in its box's path. An absent feature gets the path's length."""
         places = self.length[box]
         for place in range(places.max(initial=0)):
             within = np.flatnonzero(place < self.length[box])
@@ -78,12 +87,15 @@ class Summands:
     """
 
     def __init__(self, tree: Tree, boxes: Boxes, may_be_unknown: Bools, from_zero: bool) -> None:
-        self._leaves, self._boxes, self.terms = tree.leaves, boxes, tree.terms
+        self._leaves = tree.leaves
+        self._boxes = boxes
+        self.terms = tree.terms
         shared, sample = self._shared()
         is_top = shared & ~shared[boxes.parent]
         is_top[0] = shared[0]
         box, output, term = np.nonzero(is_top & (tree.leaves.coef != 0)[sample])
-        equation, is_slope = sample[box], term < self.terms.n_slopes
+        equation = sample[box]
+        is_slope = term < self.terms.n_slopes
         self._measure_slopes(from_zero)
         bounds = np.tile([-np.inf, np.inf], (len(box), 1))
         slopes = equation[is_slope], term[is_slope]
@@ -92,7 +104,7 @@ class Summands:
         coef = tree.leaves.coef[equation, output, term]
         columns = zip(
             (box, output, self.terms.feature[term], term, coef, bounds),
-            self._settle_centres(may_be_unknown),
+            self._move_to_origins(may_be_unknown),
             strict=True,
         )
         self.box, self.output, self.feature, self.basis, self.coef, self.bounds = map(
@@ -100,8 +112,13 @@ class Summands:
         )
 
     def _shared(self) -> tuple[Bools, Ints]:
-        """Which coefficients, with their bounds, hold all over each box; and an equation there."""
-        leaves, parent, sample = self._leaves, self._boxes.parent, self._boxes.equation.copy()
+        """Mark the coefficients that are equal, with equal bounds, throughout each box.
+
+        Returns that mask, of shape (n_boxes, n_outputs, n_terms), and one equation from each box.
+        """
+        leaves = self._leaves
+        parent = self._boxes.parent
+        sample = self._boxes.equation.copy()
         shared = np.ones((len(parent), *leaves.coef.shape[1:]), dtype=bool)
         if not shared.size:
             return shared, sample
@@ -116,29 +133,34 @@ class Summands:
         return shared, sample
 
     def _measure_slopes(self, from_zero: bool) -> None:
-        """The widest bounds; and the centre nearest 0, which costs no leaf's numbers a digit."""
-        leaves, slopes = self._leaves, np.arange(self.terms.n_slopes)
+        """Set each slope's widest bounds and its origin.
+
+        The origin is the leaf mean that is nearest to 0, so that subtracting it loses no digits in
+        any leaf. With ``from_zero`` it is the slope's value in an empty cell.
+        """
+        leaves = self._leaves
+        slopes = np.arange(self.terms.n_slopes)
         self.low, self.high = leaves.low.min(axis=0), leaves.high.max(axis=0)
         self.origin = leaves.centre[np.abs(leaves.centre[:, slopes]).argmin(axis=0), slopes]
         if from_zero:
             empty = term_values(self.terms, slopes, np.zeros((1, len(slopes))), self.low, self.high)
             self.origin = np.nan_to_num(empty[0])
 
-    def _settle_centres(self, may_be_unknown: Bools) -> tuple[np.ndarray, ...]:
-        """Moving a term from its centre to its origin changes the constant.
+    def _move_to_origins(self, may_be_unknown: Bools) -> tuple[np.ndarray, ...]:
+        """Set each box's constant, for terms measured from their origins instead of their means.
 
-        An unknown value stands at the centre, so the summands that are returned undo that.
+        An unknown value is scored as the mean, so it needs a summand that undoes this move. Returns
+        the box, output, feature, basis, coefficient and bounds of those summands.
         """
-        leaves, terms = self._leaves, self.terms
+        leaves = self._leaves
+        terms = self.terms
         ends = np.flatnonzero(self._boxes.equation >= 0)
         equation = self._boxes.equation[ends]
         origin = np.pad(self.origin, (0, len(terms) - terms.n_slopes))
         moved = leaves.coef[equation] * (leaves.centre[equation, None] - origin)
         self.constant = np.zeros((len(self._boxes.parent), moved.shape[1]))
         self.constant[ends] = leaves.intercept[equation] - moved.sum(axis=2)
-        can_lack = terms.level >= 0
-        can_lack[: terms.n_slopes] = np.isnan(terms.fill)
-        lacking = np.flatnonzero(can_lack & may_be_unknown[terms.feature])
+        lacking = np.flatnonzero(scored_as_mean(terms) & may_be_unknown[terms.feature])
         features, column = np.unique(terms.feature[lacking], return_inverse=True)
         effects = np.zeros((*moved.shape[:2], len(features)))
         np.add.at(effects.T, column, moved.T[lacking])
@@ -156,7 +178,8 @@ class Plan:
     """
 
     def __init__(self, boxes: Boxes, summands: Summands) -> None:
-        self.boxes, self.summands = boxes, summands
+        self.boxes = boxes
+        self.summands = summands
         n_boxes, self.n_outputs = summands.constant.shape
         shape = n_boxes, int(summands.feature.max(initial=0)) + 1, self.n_outputs
         keys = np.ravel_multi_index((summands.box, summands.feature, summands.output), shape)
@@ -179,15 +202,17 @@ class Plan:
         self.n_words = int(boxes.length.max()) // 64 + 1
 
     def background_rows(self, n_rows: int) -> int:
-        """How many cannot overfill the room, even if all their patterns differ."""
+        """Return how many background rows fit in memory, even if all their patterns differ."""
         return self._most_records(n_rows, np.diff(self.first_part), BACKGROUND_ROOM)
 
     def weight_shelves(self, n_groups: int) -> Ints:
-        """Each box's start, ``bits`` and ``width``, for ``2 ** bits`` records; and then the end.
+        """Lay out the table in which each box keeps ``2 ** bits`` records of weights.
 
-        A record is a state, a pattern, and what ``Game._weigh`` works out.
+        Returns a row of start, ``bits`` and record width for each box, and a last row whose start
+        is the table's size. A record holds a state, a pattern, and the result of ``Game._weigh``.
         """
-        length, n_parts = self.boxes.length, np.diff(self.first_part)
+        length = self.boxes.length
+        n_parts = np.diff(self.first_part)
         adds = (n_parts > 0) | (self.boxes.equation >= 0)
         payload = adds * self.n_outputs * length + n_parts + (n_parts > 0) * (length + 1) ** 2
         most = self._most_records(n_groups, payload, _WEIGHTS_ROOM)
@@ -197,14 +222,19 @@ class Plan:
         return np.column_stack([np.cumsum(sizes) - sizes, bits, width])
 
     def _most_records(self, n: int, payload: Ints, room: int) -> int:
-        n_patterns, width = 2.0**self.boxes.length, 1 + self.n_words + payload
+        """Halve ``n`` until that many records for each box fit in ``room`` doubles, or it is 1."""
+        n_patterns = 2.0**self.boxes.length
+        width = 1 + self.n_words + payload
         while n > 1 and np.minimum(n_patterns, n) @ width > room:
             n = (n + 1) // 2
         return n
 
     def shares(self) -> Floats:
-        """At [a, b]: the chance that a given one of ``a`` players is the last of them to join, and
-        that none of ``b`` others has joined by then."""
+        """Tabulate the Shapley weights.
+
+        Entry [a, b] is the chance that a given one of ``a`` players is the last of them to join,
+        and that none of ``b`` other players has joined by then.
+        """
         size = int(self.boxes.length.max()) + 2
         a, b = np.ogrid[1:size, 1:size]
         factors = np.hstack([1 / a, b / (a + b)])

@@ -1,4 +1,8 @@
-"""The whole model as indented text."""
+"""Writes the whole model as indented text, for ``export_text``.
+
+A writer walks the tree. It takes the tests of branches from ``phrases.py``, the equations from
+``blocks.py``, and the closing notes from ``notes.py``.
+"""
 
 from __future__ import annotations
 
@@ -97,6 +101,7 @@ def export_text(
 
 
 def _shows_changes(reader: Reader, form: str | None) -> bool:
+    """Check ``form``, and tell whether to print a base and changes instead of full equations."""
     tree = reader.tree
     if form not in (None, "changes", "full"):
         raise ValueError(f"form must be 'changes', 'full' or None, not {form!r}.")
@@ -111,6 +116,7 @@ def _shows_changes(reader: Reader, form: str | None) -> bool:
 
 
 def headline(reader: Reader) -> str:
+    """Write the model's class and size on one line."""
     tree = reader.tree
     return (
         f"{type(reader.model).__name__}: {count(len(tree.leaf_nodes), 'leaf', 'leaves')}, "
@@ -120,21 +126,29 @@ def headline(reader: Reader) -> str:
 
 
 class _Writer:
-    """An equation for each leaf."""
+    """Writes the tree with a full equation for each leaf."""
 
     def __init__(
         self, reader: Reader, max_depth: int | None, max_terms: int | None, max_classes: int | None
     ) -> None:
-        self.reader, self.tree, self.phrases = reader, reader.tree, Phrases(reader)
-        self.max_depth, self.max_terms, self.max_classes = max_depth, max_terms, max_classes
+        self.reader = reader
+        self.tree = reader.tree
+        self.phrases = Phrases(reader)
+        self.max_depth = max_depth
+        self.max_terms = max_terms
+        self.max_classes = max_classes
         self.notes = Notes(reader)
         self.blocks: list[Block] = []
 
     def heading(self) -> list[str]:
-        """It follows what was written."""
+        """Write the lines above the tree.
+
+        Call this after ``subtree``, because it explains only the notation that was used.
+        """
         return [headline(self.reader), *filter(None, [self.reader.dependence()]), *self._key()]
 
     def subtree(self, node: int, indent: str) -> Iterator[str]:
+        """Yield the lines of a node and of everything below it."""
         is_leaf = not self.tree.n_children[node]
         is_cut = not is_leaf and self.tree.depth[node] == self.max_depth
         summary = self._summary("leaf" if is_leaf else "node", node) + "; splits further" * bool(
@@ -145,8 +159,9 @@ class _Writer:
             yield from self._split(node, indent)
 
     def _key(self) -> Iterator[str]:
-        """How to read the equations."""
-        reader, has_terms = self.reader, len(self.tree.terms) > 0
+        """Yield a line for each piece of notation that the printed equations use."""
+        reader = self.reader
+        has_terms = len(self.tree.terms) > 0
         if has_terms and reader.family.link == "softmax" and reader.n_outputs > 1:
             yield "A class's probability is exp(its logit) / (the sum of exp(logit) over classes)."
         elif has_terms and reader.family.link == "logit":
@@ -166,7 +181,9 @@ class _Writer:
             yield f"Left out as identifiers: {listing(map(printable, ignored[:10]), len(ignored))}."
 
     def _split(self, node: int, indent: str) -> Iterator[str]:
-        subject, most = None, self.max_terms
+        """Yield each branch of a node with its subtree, and then the rows that stop at the node."""
+        subject = None
+        most = self.max_terms
         self.notes.split(node)
         if self.tree.plane[node] >= 0:
             subject = f"plane {node}"
@@ -187,16 +204,18 @@ class _Writer:
         return f"{kind} {node}: {reader.size(node)} ({reader.outcome(node, self.max_classes)})"
 
     def _plane(self, node: int, name: str) -> list[str]:
-        """Its intercept is in the threshold."""
+        """Write a plane's terms. Its intercept is left out, because the threshold absorbs it."""
         block = plane_block(self.reader, node, self.max_terms)
         self.blocks.append(block)
         self.notes.planes.equation(block, name)
         return block.lines([])
 
     def _own(self, node: int, room: int) -> list[str]:
+        """Write the lines that follow a node's summary. Here only a leaf has any."""
         return [] if self.tree.n_children[node] else self._end(node, room)
 
     def _end(self, node: int, room: int) -> list[str]:
+        """Write the equation, or the constant prediction, for the rows that end at a node."""
         outputs = self.reader.main_outputs(node, self.max_classes)
         block = leaf_block(self.reader, node, outputs, self.max_terms)
         if not block.equation.coef.any():
@@ -212,11 +231,13 @@ class _Writer:
         return "logits" if self.reader.n_outputs > 1 else self.reader.score_name()
 
     def _constants(self, block: Block) -> list[tuple[Floats, str]]:
+        """List a block's intercept and any class offset, each with its remark."""
         offset = self.reader.offset
         constants = [(block.equation.intercept(block.origin), ""), (offset, "(class weights)")]
         return constants[: 1 + offset.any()]
 
     def _constant(self, node: int) -> str:
+        """Write the prediction of a node whose equation has no terms."""
         reader = self.reader
         prediction = reader.constant_prediction(node)
         if not reader.family.has_classes:
@@ -228,7 +249,7 @@ class _Writer:
 
 
 class _ChangesWriter(_Writer):
-    """The base at the root, and at each other node what it changes."""
+    """Writes the tree with the base at the root, and at each other node what it changes."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)

@@ -1,4 +1,8 @@
-"""Recognises the table that a model was trained on."""
+"""Recognises the table on which a model was trained.
+
+The report, the command and ``leaf_inference`` ask, because figures from the training rows are too
+optimistic.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +17,10 @@ from .._typing import Floats, Matrix
 
 
 def are_training_rows(view: View, matrix: Matrix, y: np.ndarray, weights: Floats | None) -> bool:
-    """Whether these are all the training rows, in any order. ``y`` holds class positions.
+    """Tell whether these are exactly the training rows, in any order.
 
-    A part of them, or a table that holds more, is not recognised.
+    For a classifier, ``y`` holds class positions. A part of the training rows, or a table with
+    further rows, is not recognised.
     """
     if weights is not None and not weights.all():
         matrix, y, weights = matrix[weights > 0], y[weights > 0], weights[weights > 0]
@@ -27,15 +32,17 @@ def are_training_rows(view: View, matrix: Matrix, y: np.ndarray, weights: Floats
             return True
         if len(y) == record.fingerprint[0] and view.tree.n_nodes == 1:
             return False  # the totals of one leaf cannot tell a repeated experiment from the first
-    return _give_the_leaves_totals(view, cells, y, np.ones(len(y)) if weights is None else weights)
+    return _match_leaf_totals(view, cells, y, np.ones(len(y)) if weights is None else weights)
 
 
-def _give_the_leaves_totals(view: View, cells: Cells, y: Floats, weights: Floats) -> bool:
-    """Other rows would hardly give each leaf the same weight, outcome and mean score.
+def _match_leaf_totals(view: View, cells: Cells, y: Floats, weights: Floats) -> bool:
+    """Tell whether the rows give each leaf the weight and the mean outcome that it had in training.
 
-    This knows a frequency table that has been written out, and serves models with no fingerprint.
+    Other rows would hardly do so. A tree of one leaf must also get the same mean score. This
+    recognises weighted rows that were written out as repeats, and needs no stored fingerprint.
     """
-    tree, leaves = view.tree, view.tree.leaf_nodes
+    tree = view.tree
+    leaves = view.tree.leaf_nodes
     ends = predict_cells(view.model, cells, Output.NODES)
     size = np.bincount(ends, weights, tree.n_nodes)[leaves]
     if not np.allclose(size, tree.weight[leaves], rtol=1e-9, atol=0):

@@ -1,4 +1,7 @@
-"""Numbers, names and lists as people read them."""
+"""Formats numbers, names, lists and aligned columns for people to read.
+
+Nothing here knows about models. The readers, the plots, the scorecard and the command share it.
+"""
 
 from __future__ import annotations
 
@@ -20,12 +23,16 @@ _CLEAN_DIGITS = 15  # drops the binary noise of a decimal number
 
 
 def printable(value: Any) -> str:
-    """On one line, with control characters spelt out."""
+    """Write a value on one line, with its control characters escaped."""
     return _CONTROL.sub(lambda match: repr(match.group())[1:-1], str(value))
 
 
 def class_text(label: Any, target: str | None) -> str:
-    """A label that reads as a number or a truth value means nothing without the target's name."""
+    """Write a class label so that it can be understood alone.
+
+    A label that reads as a number or a truth value gets the target's name, as in ``default = 1``.
+    If the target has no name, a number is written as ``class 1``.
+    """
     label = label.decode(errors="backslashreplace") if isinstance(label, bytes) else label
     text = printable(label)
     if target and (_FIGURE.fullmatch(text) or text.lower() in ("true", "false")):
@@ -35,6 +42,7 @@ def class_text(label: Any, target: str | None) -> str:
 
 
 def level_text(level: Any) -> str:
+    """Write a level, in quotes if it could be misread in a list. None is the missing level."""
     if level is None:
         return "(missing)"
     text = printable(level)
@@ -43,9 +51,9 @@ def level_text(level: Any) -> str:
 
 
 def number(value: float, digits: int | None, spread: float = math.inf) -> str:
-    """``digits`` significant digits of the value or of its ``spread``, whichever is finer.
+    """Write a number to ``digits`` significant digits, or exactly if that is None.
 
-    None gives the number exactly.
+    If ``spread`` is smaller than the value, digits are added so that differences of that size show.
     """
     value = float(value) + 0.0
     if digits is None or not value or not math.isfinite(value):
@@ -59,7 +67,10 @@ def number(value: float, digits: int | None, spread: float = math.inf) -> str:
 
 
 def boundary(value: float, digits: int | None, spread: float) -> str:
-    """A threshold or a bound: whole if it is a short decimal, as those of measured data are."""
+    """Write a threshold or a bound.
+
+    A short decimal, as measured data have, is written in full. Any other gets one extra digit.
+    """
     if digits is not None and float(f"{value:.{2 * digits}g}") == float(f"{value:.15g}"):
         return number(value, _CLEAN_DIGITS)
     return number(value, digits and digits + 1, spread)
@@ -70,32 +81,33 @@ def signed(value: float, digits: int | None) -> str:
 
 
 def percent(share: float) -> str:
-    """Never 0% or 100% for a share that is neither."""
+    """Write a share as a percentage. Only exactly 0 and 1 are written as 0% and 100%."""
     if 0 < share < 0.001:
         return "<0.1%"
     return ">99.9%" if 0.999 < share < 1 else f"{100 * share:.1f}".removesuffix(".0") + "%"
 
 
 def count(amount: float, noun: str, plural: str | None = None) -> str:
+    """Write an amount with its noun, such as ``1 row`` or ``1,200 rows``."""
     figure = f"{amount:,.1f}".removesuffix(".0")
     return f"{figure} {noun if figure == '1' else plural or noun + 's'}"
 
 
 def listing(items: Iterable[str], total: int) -> str:
-    """Some of ``total`` items, and how many are left out."""
+    """Join some items with commas, and say how many of the ``total`` are left out."""
     shown = list(items)
     return ", ".join(shown + [f"... {total - len(shown):,} more"] * (total > len(shown)))
 
 
 def width(text: str) -> int:
-    """In terminal columns."""
+    """Count the terminal columns that a text takes. A wide East Asian character takes two."""
     if text.isascii():
         return len(text)
     return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
 
 
 def columns(rows: list[list[str]], n_right: int = 0) -> list[str]:
-    """Lines of aligned cells, the first ``n_right`` of them to the right."""
+    """Align rows of cells as lines. The first ``n_right`` columns are aligned to the right."""
     widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
 
     def pad(j: int, cell: str) -> str:
@@ -106,7 +118,10 @@ def columns(rows: list[list[str]], n_right: int = 0) -> list[str]:
 
 
 def folded(rows: list[list[str]], room: int) -> list[str]:
-    """A table with names in its first column, in as many parts as it takes to fit in ``room``."""
+    """Align a table, and split it into parts that fit in ``room`` columns of text.
+
+    The first column holds the names of the rows, and is repeated in each part.
+    """
     widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
     parts: list[list[int]] = []
     used = room
@@ -128,7 +143,7 @@ def folded(rows: list[list[str]], room: int) -> list[str]:
 
 
 def wrapped(text: str, room: int, indent: str) -> list[str]:
-    """Broken after commas, with ``indent`` before the later lines."""
+    """Break a text after commas to fit in ``room``, and put ``indent`` before the later lines."""
     first, *rest = text.split(", ")
     lines = [first]
     for part in rest:
@@ -141,11 +156,12 @@ def wrapped(text: str, room: int, indent: str) -> list[str]:
 
 
 def largest(sizes: Floats | Ints, most: int | None) -> Ints:
-    """The positions of the largest sizes, largest first."""
+    """Return the positions of the ``most`` largest sizes, largest first."""
     return np.argsort(-sizes, kind="stable")[:most]
 
 
 def check_count(value: Any, name: str, least: int, optional: bool = False) -> None:
+    """Raise ValueError unless a value is an integer from ``least`` up, or None if ``optional``."""
     if value is None and optional:
         return
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:

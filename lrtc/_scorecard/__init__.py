@@ -1,4 +1,9 @@
-"""A two-class model as whole points that a person can add up."""
+"""Turns a two-class model into whole points that a person can add up.
+
+``slots.py`` divides each feature's values, ``segments.py`` gives them exact points, and
+``rounding.py`` makes those whole. ``card.py`` holds the result, which ``lines.py`` lists and
+``workbook.py`` writes as a spreadsheet.
+"""
 
 from __future__ import annotations
 
@@ -15,8 +20,8 @@ from .card import Scale, Scorecard
 
 __all__ = ["Scorecard", "scorecard"]
 
-_LARGEST = 1e9  # of pdo and base_score, so that sums of points stay exact
-_NAMED = 5
+_LARGEST = 1e9  # the limit on pdo and base_score, so that sums of points stay exact
+_NAMED = 5  # the most features that an error names
 
 
 def scorecard(
@@ -85,6 +90,7 @@ def scorecard(
 
 
 def _checked(value: Any, name: str, low: float, high: float) -> float:
+    """Return an argument as a float, if it is a number strictly between ``low`` and ``high``."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}.")
     if not low < value < high:  # type: ignore[operator]
@@ -93,7 +99,9 @@ def _checked(value: Any, name: str, low: float, high: float) -> float:
 
 
 def _check_model(view: View) -> None:
-    tree, n_classes = view.tree, len(view.classes)
+    """Raise ValueError unless the model has two classes, no planes and no slopes."""
+    tree = view.tree
+    n_classes = len(view.classes)
     if n_classes != 2:
         found = f"has {n_classes}" if n_classes else "is a regressor"
         raise ValueError(

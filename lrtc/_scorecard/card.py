@@ -1,4 +1,8 @@
-"""The object that ``scorecard`` returns."""
+"""The ``Scorecard`` that ``lrtc.scorecard`` returns.
+
+Its constructor runs the steps from slots to rounded points. The points are then held as a ``Tree``,
+so that the model's own scorer and the SQL export can add them up.
+"""
 
 from __future__ import annotations
 
@@ -26,6 +30,8 @@ if TYPE_CHECKING:
 
 
 class Scale(NamedTuple):
+    """The user's scale of points, on which a score is ``origin + factor * log(odds of good)``."""
+
     pdo: float
     base_score: float
     base_odds: float
@@ -42,11 +48,14 @@ class Scale(NamedTuple):
 
 
 class ScorecardModel(FittedModel):
-    """What the predictor and the readers need of a model, which a later ``fit`` cannot change."""
+    """The parts of a fitted model that scoring and reading need, safe from a later ``fit``."""
 
     def __init__(self, model: FittedModel, tree: Tree) -> None:
-        self.tree_, self.encoding_, self.summary_ = tree, model.encoding_, model.summary_
-        self.classes_, self.n_jobs = model.classes_, model.n_jobs
+        self.tree_ = tree
+        self.encoding_ = model.encoding_
+        self.summary_ = model.summary_
+        self.classes_ = model.classes_
+        self.n_jobs = model.n_jobs
 
     def __repr__(self) -> str:
         return type(self).__name__
@@ -88,7 +97,8 @@ class Scorecard:
 
     def __init__(self, view: View, scale: Scale, bad: int) -> None:
         self.pdo, self.base_score, self.base_odds = self._scale = scale
-        self.target, self._bad = view.classes[bad], bad
+        self.target = view.classes[bad]
+        self._bad = bad
         factor = -scale.factor if bad else scale.factor
         self._slots = {feature: slots_of(view, feature) for feature in view.used_features}
         root = segments_of(view, self._slots, scale.origin, factor)
@@ -96,7 +106,8 @@ class Scorecard:
         round_points(root, view.tree, self._slots, orders, factor)
         self.max_error = float(max(abs(error) for end in root.ends() for error in end.errors()))
         self._parts = parts_of(root, view.tree.has_base)
-        self.source, self.tree = view.tree, points_tree(view.tree, self._parts, self._slots)
+        self.source = view.tree
+        self.tree = points_tree(view.tree, self._parts, self._slots)
         self._original = ScorecardModel(view.model, self.source)
         self._rounded = ScorecardModel(view.model, self.tree)
 
@@ -156,7 +167,8 @@ class Scorecard:
         """
         import pandas as pd
 
-        contents, names = self._contents, self._original.encoding_.columns
+        contents = self._contents
+        names = self._original.encoding_.columns
         cells = [
             (
                 *(line.segment, contents.rules[line.segment]),
@@ -260,6 +272,7 @@ class Scorecard:
         return CardContents(View(self._original), self._slots, self._parts, self._bad)
 
     def _notes(self) -> list[str]:
+        """Write the sentences that head the printed card and the workbook."""
         summary = self._original.summary_
         pdo, score, odds = (number(each, None) for each in self._scale)
         bound = math.ceil(10 * self.max_error) / 10

@@ -1,4 +1,7 @@
-"""The card's rows of points, and the conditions of its segments."""
+"""Lists a scorecard's lines of points and the conditions of its segments, and prints them.
+
+The card's tables, its text and its workbook are all made from one ``CardContents``.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,7 @@ _HEADINGS = ["points", "rows", "bad", "feature"]
 
 
 class CardLine(NamedTuple):
-    """A segment's constant has no feature, and no slots."""
+    """One line of the card. The line of a segment's constant has no feature and no slots."""
 
     segment: int
     feature: int | None
@@ -35,6 +38,8 @@ class CardLine(NamedTuple):
 
 
 class CardCondition(NamedTuple):
+    """What a segment requires of one feature, as slots, as a bin and as text."""
+
     feature: int
     slots: Bools
     bin: Bin
@@ -42,11 +47,17 @@ class CardCondition(NamedTuple):
 
 
 class CardContents:
-    """``bad`` is the position of the class whose rows are events."""
+    """The ``lines`` of a card, with the ``conditions`` and ``rules`` of their segments by node.
+
+    ``bad`` is the position of the class whose rows count as events.
+    """
 
     def __init__(self, view: View, slots: dict[int, Slots], parts: list[Part], bad: int) -> None:
-        self.encoding, self.slots, self._bad = view.encoding, slots, bad
-        self._tree, self._record = view.tree, view.summary.record
+        self.encoding = view.encoding
+        self.slots = slots
+        self._bad = bad
+        self._tree = view.tree
+        self._record = view.summary.record
         self._by_node = view.tree.rows[:, None] * view.tree.value
         self._values = {j: BinWriter(view.encoding, j, each) for j, each in slots.items()}
         self._worded: dict[tuple[int, bytes], CardCondition] = {}
@@ -67,7 +78,7 @@ class CardContents:
         return printable(self.encoding.labels[feature])
 
     def _condition(self, feature: int, allowed: Bools) -> CardCondition:
-        """Many segments share one."""
+        """Make a condition, or reuse it, since many segments share one."""
         key = feature, allowed.tobytes()
         if key not in self._worded:
             bin = self._values[feature].bin(allowed)
@@ -76,14 +87,18 @@ class CardContents:
         return self._worded[key]
 
     def _lines(self, part: Part) -> Iterator[CardLine]:
-        segment, totals = part.segment, self._totals(part.segment)
+        """Yield a part's constant and then its bins. A change leaves out bins without points."""
+        segment = part.segment
+        totals = self._totals(part.segment)
         if not part.is_change or not segment.children:
             text = "all of the segment" if segment.allowed else EVERYONE
-            bin, points = Bin(missing=True, others=True), int(part.points.constant)
+            bin = Bin(missing=True, others=True)
+            points = int(part.points.constant)
             yield CardLine(segment.node, None, None, bin, text, points, *self._outcome(totals))
         by_term = self._counts(segment) if part.points.by_feature else np.empty((0, 2))
         for feature, by_slot in part.points.by_feature.items():
-            values, slots = self._values[feature], self.slots[feature]
+            values = self._values[feature]
+            slots = self.slots[feature]
             for chosen in values.groups(by_slot, segment.slots_allowed(feature, len(slots))):
                 if (points := int(by_slot[chosen.argmax()])) or not part.is_change:
                     bin = values.bin(chosen)
@@ -92,21 +107,24 @@ class CardContents:
                     yield CardLine(segment.node, feature, chosen, bin, text, points, *outcome)
 
     def _totals(self, segment: CardSegment) -> Floats:
-        """The training rows of each class. Those that stop at a node are in no child of it."""
+        """Count a segment's training rows by class.
+
+        The rows that stop at a node are those of the node less those of its children.
+        """
         own = self._by_node[segment.node]
         if segment.children or not (below := self._tree.children(segment.node)):
             return own
         return _rest(own, self._by_node[below])
 
     def _counts(self, segment: CardSegment) -> Floats:
-        """Of each term and class; NaN in a model that kept none."""
+        """Return a segment's training rows by term and class, or NaN if the model kept none."""
         if self._record is None or self._record.counts is None:
             return np.full((len(self._tree.terms), 2), np.nan)
         equations = self._tree.equation[[end.node for end in segment.ends()]]
         return self._record.counts[equations].sum(axis=0)
 
     def _outcome(self, counts: Floats) -> tuple[float, float]:
-        """The rows and the event rate."""
+        """Turn counts by class into the number of rows and the event rate."""
         whole = counts.round()
         counts = np.where(np.abs(counts - whole) < _NOISE * whole, whole, counts)
         rows = float(counts.sum())
@@ -114,7 +132,10 @@ class CardContents:
 
 
 def _count(slots: Slots, chosen: Bools, by_term: Floats, totals: Floats) -> Floats:
-    """Plain numbers and unseen levels have no indicator, so they are what the other slots leave."""
+    """Count the training rows of each class in the ``chosen`` slots.
+
+    Ordinary numbers and unseen levels have no indicator, so they get what the other slots leave.
+    """
     is_indicated = slots.term >= 0
     if not is_indicated.any():
         return np.full(2, np.nan)
@@ -126,16 +147,19 @@ def _count(slots: Slots, chosen: Bools, by_term: Floats, totals: Floats) -> Floa
 
 
 def _rest(totals: Floats, parts: Floats) -> Floats:
+    """Subtract the parts from the totals, and treat a remainder of rounding error as 0."""
     rest = totals - parts.sum(axis=0)
     return np.where(rest < _NOISE * totals.sum(), 0, rest)
 
 
 def card_text(contents: CardContents, notes: list[str]) -> str:
+    """Write the notes and then the card's first lines, segment by segment."""
     lines = contents.lines[:_MOST_LINES]
     # A last column that is never empty keeps the padding of the others.
     cells = [[*each, "|"] for each in (_HEADINGS, *(_cells(contents, line) for line in lines))]
     heading, *starts = (row.removesuffix("|") for row in columns(cells, 3))
-    text, indent = [*notes, "", f"  {heading}bin"], " " * (width(heading) + 4)
+    text = [*notes, "", f"  {heading}bin"]
+    indent = " " * (width(heading) + 4)
     for segment, own in groupby(zip(lines, starts, strict=True), lambda pair: pair[0].segment):
         text += wrapped(f"Segment {segment}: {contents.rules[segment]}", PAGE_WIDTH, "    ")
         for line, start in own:

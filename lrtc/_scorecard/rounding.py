@@ -24,7 +24,7 @@ _TIE = 0.5  # in points: where the model itself falls by this much, so may the c
 
 
 class _Move(NamedTuple):
-    """From one slot to the next, which must not have fewer points."""
+    """A step from slot ``low`` of a feature to slot ``high``, on which points must not fall."""
 
     feature: int
     low: int
@@ -50,11 +50,15 @@ def round_points(
         feature = int(tree.feature[segment.node])
         is_held = segment.children and feature in chains
         if is_held and _hold_order(segment, feature, chains[feature], seen):
-            _unbias(segment, tree)
+            _cancel_mean_error(segment, tree)
 
 
 def _round(segment: CardSegment) -> None:
-    """The constant takes up the mean error, as far as each part's half a point allows."""
+    """Round one segment's points.
+
+    The constant is chosen to cancel the mean error, as far as it can while no row's error exceeds
+    half a point for each feature and half a point for the constant.
+    """
     points = {j: np.rint(each) for j, each in segment.exact.by_feature.items()}
     segment.whole = Points(0.0, points)
     (least, most), room = segment.errors(), (len(points) + 1) / 2
@@ -63,7 +67,7 @@ def _round(segment: CardSegment) -> None:
 
 
 def _rising(order: Order, slots: Slots, factor: float) -> list[int]:
-    """The slots along which the points must not fall."""
+    """List the slots in the order along which the points must not fall."""
     chain = list(range(slots.n_intervals) or order.levels)
     return chain if order.sign * factor > 0 else chain[::-1]
 
@@ -71,7 +75,7 @@ def _rising(order: Order, slots: Slots, factor: float) -> list[int]:
 def _hold_order(
     parent: CardSegment, feature: int, chain: list[int], seen: dict[int, Bools]
 ) -> bool:
-    """Returns whether any points had to move."""
+    """Raise points wherever rounding made them fall across a split, and tell whether any moved."""
     branch = np.full(len(parent.children[0].allowed[feature]), -1)
     for position, child in enumerate(parent.children):
         branch[child.allowed[feature]] = position
@@ -80,7 +84,7 @@ def _hold_order(
         if low == high or min(low, high) < 0:
             continue
         move = _Move(feature, chain[step], chain[step + 1])
-        pairs = _facing(parent.children[low], parent.children[high], move)
+        pairs = _adjacent_ends(parent.children[low], parent.children[high], move)
         if fall := max((_fall(*pair, move, seen) for pair in pairs), default=0):
             for child in parent.children:
                 _lift(child, feature, chain[: step + 1], chain[step + 1 :], fall)
@@ -88,7 +92,8 @@ def _hold_order(
     return has_moved
 
 
-def _unbias(top: CardSegment, tree: Tree) -> None:
+def _cancel_mean_error(top: CardSegment, tree: Tree) -> None:
+    """Shift all the points below ``top`` by a whole number, to bring their mean error near 0."""
     ends = top.ends()
     weights = np.array([tree.weight[end.node] * (not tree.n_children[end.node]) for end in ends])
     if weights.any():
@@ -102,9 +107,10 @@ def _fall(
     move: _Move,
     seen: dict[int, Bools],
 ) -> float:
-    """The most that rounding alone makes a row lose by the move.
+    """Return the most points that rounding alone makes a row lose by the move.
 
-    The model's own order need not hold where another feature has an unseen level.
+    The model's own order need not hold where another feature has an unseen level. Such rows are
+    left out if the exact points fall there too.
     """
 
     def loss(first: Points, second: Points) -> Points:
@@ -121,15 +127,16 @@ def _fall(
 
 
 def _at(points: Points, feature: int, slot: int) -> Points:
+    """Return the points of the rows in one slot of a feature, with that slot's in the constant."""
     others = dict(points.by_feature)
     own = others.pop(feature)[slot] if feature in others else 0
     return Points(points.constant + own, others)
 
 
-def _facing(
+def _adjacent_ends(
     lower: CardSegment, higher: CardSegment, move: _Move
 ) -> Iterator[tuple[CardSegment, CardSegment, dict[int, Bools]]]:
-    """The pairs of ends between which the move takes rows, with those rows' other slots."""
+    """Yield the pairs of ends between which the move takes rows, with those rows' other slots."""
     (feature, low, high), waiting = move, [(lower, higher)]
     while waiting:
         before, after = waiting.pop()
@@ -149,7 +156,7 @@ def _facing(
 def _lift(
     top: CardSegment, feature: int, below: list[int], above: list[int], amount: float
 ) -> None:
-    """Add to the slots ``above``: as a constant, unless the segment has slots ``below`` too."""
+    """Add ``amount`` to the slots ``above``, as a constant if the segment has none ``below``."""
     allowed = top.allowed[feature]
     if not allowed[above].any():
         return

@@ -1,4 +1,9 @@
-"""A model as segments, each with its score in points before any rounding."""
+"""Computes the points of each segment of a scorecard.
+
+``segments_of`` turns the tree into segments with exact points. After ``rounding.py`` has made them
+whole, ``parts_of`` finds what each segment adds, as the card lists it, and ``points_tree`` builds
+the ``Tree`` that computes the same sums.
+"""
 
 from __future__ import annotations
 
@@ -7,17 +12,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from .._model.effect_table import EffectTable
 from .._model.tree import MISSING, SPECIAL, STOP, Changes, Terms, TermStatistics, Tree
 from .._model.view import View
 from .._typing import Bools, Floats
 from .slots import Slots
 
-_DECIMALS = 9  # of log-odds, within which two slots' effects are the same
+_DECIMALS = 9  # effects in log-odds that agree to this many decimals count as equal
 
 
 @dataclass
 class Points:
-    """A constant, and by feature the points of each slot."""
+    """A constant, and the points of each slot of each feature."""
 
     constant: float = 0.0
     by_feature: dict[int, Floats] = field(default_factory=dict)
@@ -28,10 +34,11 @@ class Points:
         return Points(self.constant - other.constant, differences)
 
     def of(self, feature: int) -> Floats:
+        """Return a feature's points by slot, or a single 0 if it has none."""
         return self.by_feature.get(feature, np.zeros(1))
 
     def extremes(self, allowed: dict[int, Bools]) -> tuple[float, float]:
-        """The least and the greatest sum among the rows in these slots."""
+        """Return the least and the greatest total that a row in the ``allowed`` slots can get."""
         values = [each[allowed.get(j, slice(None))] for j, each in self.by_feature.items()]
         least, greatest = sum(x.min() for x in values), sum(x.max() for x in values)
         return self.constant + least, self.constant + greatest
@@ -39,41 +46,51 @@ class Points:
 
 @dataclass(eq=False)
 class CardSegment:
-    """The rows of a node, or those that stop at one. Its points include its ancestors'."""
+    """The rows that reach a node, or those that stop at one.
+
+    ``exact`` holds its points before rounding, and ``whole`` after. Both include the points of the
+    segments above it.
+    """
 
     node: int
     allowed: dict[int, Bools]  # the slots of each feature that is split on above it
     children: list[CardSegment] = field(default_factory=list)
     exact: Points = field(default_factory=Points)
     whole: Points = field(default_factory=Points)
-    shares: dict[int, Floats] = field(default_factory=dict)  # of its training rows, by slot
+    shares: dict[int, Floats] = field(default_factory=dict)  # each slot's share of the rows
 
     def walk(self) -> Iterator[CardSegment]:
-        """Itself and all below it, each before its children."""
+        """Yield this segment and all below it, each before its children."""
         waiting = [self]
         while waiting:
             yield (segment := waiting.pop())
             waiting += reversed(segment.children)
 
     def ends(self) -> list[CardSegment]:
+        """List the segments at or below this one that have no children."""
         return [segment for segment in self.walk() if not segment.children]
 
     def slots_allowed(self, feature: int, n_slots: int) -> Bools:
         return self.allowed[feature] if feature in self.allowed else np.ones(n_slots, dtype=bool)
 
     def errors(self) -> tuple[float, float]:
-        """The least and the most that rounding adds to a row's score."""
+        """Return the least and the most that rounding adds to a row's score."""
         return (self.whole - self.exact).extremes(self.allowed)
 
     def mean_error(self) -> float:
+        """Return what rounding adds to the score of the segment's average training row."""
         errors = self.whole - self.exact
         means = (float(errors.of(j) @ shares) for j, shares in self.shares.items())
         return errors.constant + sum(means)
 
 
 def segments_of(view: View, slots: dict[int, Slots], origin: float, factor: float) -> CardSegment:
-    """The root. A score is ``origin + factor * logit``."""
-    tree, root = view.tree, CardSegment(0, {})
+    """Build the segments with their exact points, and return the root.
+
+    A score is ``origin + factor * logit``.
+    """
+    tree = view.tree
+    root = CardSegment(0, {})
     _divide(root, view, slots)
     origin += factor * float(tree.class_offset[0])
     (_add_changes if tree.has_base else _add_equations)(root, view, slots, origin, factor)
@@ -84,10 +101,13 @@ def segments_of(view: View, slots: dict[int, Slots], origin: float, factor: floa
 
 
 def _divide(root: CardSegment, view: View, slots: dict[int, Slots]) -> None:
-    tree, waiting = view.tree, [root]
+    """Add a segment below ``root`` for each branch of the tree that some slot can take."""
+    tree = view.tree
+    waiting = [root]
     while waiting:
         parent = waiting.pop()
-        node, feature = parent.node, int(tree.feature[parent.node])
+        node = parent.node
+        feature = int(tree.feature[parent.node])
         branches = list(enumerate(tree.children(node)))
         if view.regions.stop(node):
             branches.append((STOP, node))
@@ -102,6 +122,7 @@ def _divide(root: CardSegment, view: View, slots: dict[int, Slots]) -> None:
 def _effects(
     view: View, slots: dict[int, Slots], coef: Floats, centre: Floats
 ) -> dict[int, Floats]:
+    """Compute the effect of each slot, for each feature that has a coefficient in ``coef``."""
     features = set(view.tree.terms.feature[coef != 0].tolist()) & slots.keys()
     return {j: slots[j].effects(coef, centre) for j in sorted(features)}
 
@@ -109,6 +130,7 @@ def _effects(
 def _add_equations(
     root: CardSegment, view: View, slots: dict[int, Slots], origin: float, factor: float
 ) -> None:
+    """Set the exact points of each end from its own equation, in a tree without a base."""
     leaves = view.tree.leaves
     for end in root.ends():
         row = view.tree.equation[end.node]
@@ -120,35 +142,47 @@ def _add_equations(
 def _add_changes(
     root: CardSegment, view: View, slots: dict[int, Slots], origin: float, factor: float
 ) -> None:
-    """A change is measured from its commonest value, so that most slots need no row."""
-    changes, coef = view.tree.changes, view.tree.changes.table[:, 0]
+    """Set the exact points of every segment from the base and the changes.
+
+    A change is measured from its commonest value, so that most slots need no line on the card.
+    """
+    changes = view.tree.changes
+    coef = view.tree.changes.table[:, 0]
     base = _effects(view, slots, coef[0], changes.centre)
     points = {j: factor * each for j, each in base.items()}
     root.exact = Points(origin + factor * changes.intercept[0, 0], points)
     for parent in root.walk():
         for child in parent.children:
-            constant, points = changes.intercept[child.node, 0], dict(parent.exact.by_feature)
+            constant = changes.intercept[child.node, 0]
+            points = dict(parent.exact.by_feature)
             for j, effects in _effects(view, slots, coef[child.node], changes.centre).items():
                 is_seen = slots[j].is_seen
                 usual = _commonest(effects[child.slots_allowed(j, len(effects)) & is_seen])
                 constant += usual
                 points[j] = parent.exact.of(j) + factor * (effects - usual) * is_seen
             child.exact = Points(parent.exact.constant + factor * constant, points)
+    table = EffectTable.of_tree(view.tree)
     for end in root.ends():
-        _average_unseen(end, view, slots, factor)
+        _average_unseen(end, table, view.tree.equation[end.node], slots, factor)
 
 
-def _average_unseen(end: CardSegment, view: View, slots: dict[int, Slots], factor: float) -> None:
-    """An unseen level is the average one of its leaf, so no inner node has points for it."""
-    leaves, row, points = view.tree.leaves, view.tree.equation[end.node], end.exact.by_feature
+def _average_unseen(
+    end: CardSegment, table: EffectTable, row: int, slots: dict[int, Slots], factor: float
+) -> None:
+    """Set an end's points for unseen levels, from equation ``row`` of the table of effects.
+
+    An unseen level counts as its leaf's average level, so the changes alone do not give it.
+    """
+    points = end.exact.by_feature
     for j in points:
         if slots[j].has_unseen:
-            first = slots[j].effects(leaves.coef[row, 0], leaves.centre[row])[0]
-            points[j] = np.append(points[j][:-1], points[j][0] - factor * first)
+            unseen = table.unknown[j][row, 0] if j in table.unknown else 0.0
+            above_first = unseen - table.equations.coef[row, 0, slots[j].term[0]]
+            points[j] = np.append(points[j][:-1], points[j][0] + factor * above_first)
 
 
 def _commonest(effects: Floats) -> float:
-    """Of several, the one nearest to the average row's."""
+    """Return the commonest effect. A tie goes to the one nearest 0, which is the average row's."""
     if not len(effects):
         return 0.0
     _, first, counts = np.unique(effects.round(_DECIMALS), return_index=True, return_counts=True)
@@ -157,7 +191,7 @@ def _commonest(effects: Floats) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A row's score is the sum over the parts whose segment it is in."""
+    """The points that one segment adds. A row's score is the sum of the parts of its segments."""
 
     segment: CardSegment
     points: Points
@@ -165,11 +199,15 @@ class Part:
 
 
 def parts_of(root: CardSegment, has_base: bool) -> list[Part]:
-    """Only the base and the ends have a constant, which spares the others a row."""
+    """List what each segment adds to the rounded score, with parents before their children.
+
+    Only the base and the ends have a constant, which saves a line in every other segment.
+    """
     if not has_base:
         return [Part(end, _tidied(end.whole, end), False) for end in root.ends()]
     base = _tidied(root.whole, root)
-    parts, given = {root: Part(root, base, False)}, {root: base}
+    parts = {root: Part(root, base, False)}
+    given = {root: base}
     for parent in root.walk():
         for child in parent.children:
             own = _tidied(child.whole - given[parent], child)
@@ -180,7 +218,7 @@ def parts_of(root: CardSegment, has_base: bool) -> list[Part]:
 
 
 def _tidied(points: Points, segment: CardSegment) -> Points:
-    """Without points for slots outside the segment, or for features that give all the same."""
+    """Drop the points of slots outside the segment, and move uniform points to the constant."""
     tidy = Points(points.constant)
     for feature, each in sorted(points.by_feature.items()):
         allowed = segment.slots_allowed(feature, len(each))
@@ -192,11 +230,12 @@ def _tidied(points: Points, segment: CardSegment) -> Points:
 
 
 def points_tree(tree: Tree, parts: list[Part], slots: dict[int, Slots]) -> Tree:
-    """The model's splits, with equations whose every number is whole and whose centre is 0."""
+    """Build a tree with the model's splits, whose scores are the whole points."""
     features = sorted({j for part in parts for j in part.points.by_feature})
     terms, slot = _indicators({j: slots[j] for j in features})
     own = {j: np.flatnonzero(terms.feature == j) for j in features}
-    intercept, coef = np.zeros((tree.n_nodes, 1)), np.zeros((tree.n_nodes, 1, len(terms)))
+    intercept = np.zeros((tree.n_nodes, 1))
+    coef = np.zeros((tree.n_nodes, 1, len(terms)))
     for part in parts:
         node = part.segment.node
         intercept[node] = part.points.constant
@@ -209,7 +248,8 @@ def points_tree(tree: Tree, parts: list[Part], slots: dict[int, Slots]) -> Tree:
         changes = Changes(True, np.zeros(len(terms)), intercept, coef)
     else:
         changes = Changes.at_leaves(intercept[ends], coef[ends])
-    zeros, no_slopes = np.zeros((ends.sum(), len(terms))), np.empty((ends.sum(), 0))
+    zeros = np.zeros((ends.sum(), len(terms)))
+    no_slopes = np.empty((ends.sum(), 0))
     statistics = TermStatistics(zeros, zeros, no_slopes, no_slopes)
     return replace(
         tree, terms=terms, changes=changes, statistics=statistics, class_offset=np.zeros(1)
@@ -217,7 +257,10 @@ def points_tree(tree: Tree, parts: list[Part], slots: dict[int, Slots]) -> Tree:
 
 
 def _without_indicator(points: Floats, slots: Slots, segment: CardSegment, feature: int) -> float:
-    """The points of an unseen level, or of a number that is neither binned nor special."""
+    """Return the points of a row in which all of a feature's indicators are 0.
+
+    That row has an unseen level, or a number that is not binned, missing or special.
+    """
     if slots.is_coded:
         return points[-1] if slots.has_unseen else 0.0
     is_plain = segment.slots_allowed(feature, len(slots))[: slots.n_intervals]
@@ -225,7 +268,7 @@ def _without_indicator(points: Floats, slots: Slots, segment: CardSegment, featu
 
 
 def _indicators(slots: dict[int, Slots]) -> tuple[Terms, np.ndarray]:
-    """The terms, and the slot of each."""
+    """Make the indicator terms for these slots, and return them with the slot of each."""
     numbers = [(j, each) for j, each in slots.items() if not each.is_coded]
     found = [(j, MISSING, len(each) - 1) for j, each in numbers]
     for j, each in numbers:

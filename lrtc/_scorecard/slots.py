@@ -1,4 +1,9 @@
-"""A feature's slots: the sets of its values that a model without slopes can tell apart."""
+"""Divides each feature's values into slots, and describes sets of slots as bins.
+
+A slot is a set of values that a model without slopes cannot tell apart. Points are computed by
+slot. A ``Bin`` gives a set of slots in the user's own values, for a program to test or a person to
+read.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.encoding import Encoding
+from .._explain.phrases import range_text
 from .._explain.wording import level_text, number
 from .._model.regions import Condition, Interval
 from .._model.tree import MISSING, SPECIAL
@@ -20,7 +26,11 @@ _UNSEEN = "(unseen)"
 
 @dataclass(frozen=True, eq=False)
 class Slots:
-    """A number's intervals, special values and missing; or else the levels, then unseen."""
+    """The slots of one feature.
+
+    A number has its intervals, then its special values, then missing. A categorical feature has its
+    levels, then unseen.
+    """
 
     edges: Floats | None  # between the intervals; None for a feature with levels of its own
     special: Floats
@@ -38,24 +48,30 @@ class Slots:
 
     @property
     def is_seen(self) -> Bools:
+        """Marks every slot but the one for unseen values."""
         return np.arange(len(self)) < len(self) - self.has_unseen
 
     def allowed_by(self, condition: Condition) -> Bools:
+        """Mark the slots that meet a branch's condition."""
         if isinstance(condition, Interval):
             return condition.holds(self.cell)
         return np.append(condition.allowed, condition.takes_other)[: len(self)]
 
     def shares(self, centre: Floats) -> Floats:
-        """Of the rows whose terms have these means. Plain numbers all count for the first slot."""
+        """Compute each slot's share of the rows whose terms have the means ``centre``.
+
+        The intervals of a number that is not binned have no terms, so the first takes their share.
+        """
         shares = np.zeros(len(self))
         shares[self.term >= 0] = centre[self.term[self.term >= 0]]
         shares[0] += 1 - shares.sum()
         return shares
 
     def effects(self, coef: Floats, centre: Floats) -> Floats:
-        """What each slot adds to the score of an equation."""
+        """Compute what each slot adds to an equation's score, compared with the average row."""
         is_indicated = self.term >= 0
-        terms, effects = self.term[is_indicated], np.zeros(len(self))
+        terms = self.term[is_indicated]
+        effects = np.zeros(len(self))
         effects[is_indicated] = coef[terms]
         effects -= coef[terms] @ centre[terms]
         if self.has_unseen:
@@ -64,7 +80,9 @@ class Slots:
 
 
 def slots_of(view: View, feature: int) -> Slots:
-    n_levels, terms = view.encoding.n_levels[feature], view.tree.terms
+    """Make the slots of a feature."""
+    n_levels = view.encoding.n_levels[feature]
+    terms = view.tree.terms
     own = np.flatnonzero(terms.feature == feature)
     if n_levels < 0:
         return _number_slots(view, feature, own)
@@ -78,8 +96,9 @@ def slots_of(view: View, feature: int) -> Slots:
 
 
 def _number_slots(view: View, feature: int, own: Ints) -> Slots:
-    """Only the splits part the intervals."""
-    tree, terms = view.tree, view.tree.terms
+    """Make the slots of a number that is not binned. The tree's thresholds bound its intervals."""
+    tree = view.tree
+    terms = view.tree.terms
     edges = np.unique(tree.threshold[(tree.feature == feature) & np.isfinite(tree.threshold)])
     special, missing = (own[terms.level[own] == kind] for kind in (SPECIAL, MISSING))
     cell = np.concatenate([edges, [np.inf], terms.code[special], [np.nan]])
@@ -88,9 +107,10 @@ def _number_slots(view: View, feature: int, own: Ints) -> Slots:
 
 
 class Bin(NamedTuple):
-    """It takes a missing value if ``missing``, and any value that is ``among`` its own.
+    """A set of a feature's values.
 
-    Of the values that are not ``excluded``, it takes ``low < x <= high``, or all if ``others``.
+    It takes a missing value if ``missing``, and any value in ``among``. Of the values that are not
+    in ``excluded``, it takes ``low < x <= high``, or all if ``others``.
     """
 
     low: float = math.nan
@@ -102,14 +122,23 @@ class Bin(NamedTuple):
 
 
 class BinWriter:
-    """Of one feature. Numbers are written in full, so that a reader falls on the right side."""
+    """Makes the bins of one feature, and writes them as text.
+
+    Numbers are written in full, so that a reader puts every value in the right bin.
+    """
 
     def __init__(self, encoding: Encoding, feature: int, slots: Slots) -> None:
-        self._encoding, self._feature, self._slots = encoding, feature, slots
+        self._encoding = encoding
+        self._feature = feature
+        self._slots = slots
         self._by_presence = encoding.style(feature).by_presence
 
     def groups(self, points: np.ndarray, allowed: Bools) -> list[Bools]:
-        """The slots that share a row: neighbouring intervals, or any others, with equal points."""
+        """Group the ``allowed`` slots into the card's lines, and return a mask for each.
+
+        Intervals share a line if they are adjacent and have equal points. The other slots share one
+        if they have equal points.
+        """
         n = self._slots.n_intervals
         keys = np.where(allowed, points, np.nan)
         runs = np.cumsum(np.append(False, keys[1:] != keys[:-1]))[:n]
@@ -118,11 +147,12 @@ class BinWriter:
         return [group == each for each in np.unique(group[allowed])]
 
     def bin(self, chosen: Bools) -> Bin:
-        """The intervals among the ``chosen`` slots must be neighbours."""
+        """Make the bin of the ``chosen`` slots. The intervals among them must be adjacent."""
         return self._levels(chosen) if self._slots.edges is None else self._numbers(chosen)
 
     def _numbers(self, chosen: Bools) -> Bin:
-        slots, n = self._slots, self._slots.n_intervals
+        slots = self._slots
+        n = self._slots.n_intervals
         assert slots.edges is not None
         low = high = math.nan
         if len(inside := chosen[:n].nonzero()[0]):
@@ -137,7 +167,8 @@ class BinWriter:
 
     def _levels(self, chosen: Bools) -> Bin:
         matcher = self._encoding.matchers[self._feature]
-        missing, others = bool(chosen[matcher.null]), bool(chosen[matcher.other])
+        missing = bool(chosen[matcher.null])
+        others = bool(chosen[matcher.other])
         if self._by_presence:
             return Bin(missing=missing, others=others)
 
@@ -148,7 +179,11 @@ class BinWriter:
         return Bin(among=levels(chosen), excluded=excluded, missing=missing, others=others)
 
     def text(self, bin: Bin, has_full_list: bool) -> str:
-        """A reader can tell an unseen level only where the card lists all the others."""
+        """Write a bin for a line of the card.
+
+        "(unseen)" is clear only if the card lists every level, as ``has_full_list`` says. Otherwise
+        a bin that takes unseen levels is written as "any but" the levels that it excludes.
+        """
         if self._by_presence:
             return ", ".join(["(filled in)"] * bin.others + [_value(None)] * bin.missing)
         if bin.others and not has_full_list:
@@ -160,6 +195,7 @@ class BinWriter:
         return ", ".join(filter(None, words))
 
     def rule(self, bin: Bin, name: str) -> str:
+        """Write a bin as a condition on the feature ``name``, for a segment's rule."""
         if self._slots.edges is None:
             levels, missing = (
                 (bin.excluded, not bin.missing) if bin.others else (bin.among, bin.missing)
@@ -183,15 +219,16 @@ def _listed(values: tuple[Level, ...], missing: bool) -> str:
 
 
 def _interval(bin: Bin, name: str) -> str:
+    """Write a bin's interval with its exceptions, or "" if it has none. ``name`` may be empty."""
     if math.isnan(bin.low):
         return ""
     low, high = _value(bin.low), _value(bin.high)
     if bin.low == -math.inf and bin.high == math.inf:
         text = f"{name} is any number" if name else "any number"
     elif bin.high == math.inf:
-        text = f"{name} > {low}"
+        text = range_text(name, low, None)
     elif bin.low == -math.inf:
-        text = f"{name} <= {high}"
+        text = range_text(name, None, high)
     else:
-        text = f"{low} < {name or 'x'} <= {high}"
+        text = range_text(name or "x", low, high)
     return text.removeprefix(" ") + f" except {_listed(bin.excluded, False)}" * bool(bin.excluded)

@@ -1,4 +1,9 @@
-"""The card as a workbook that scores an applicant by formulas."""
+"""Writes a scorecard as a workbook that scores an applicant by formulas.
+
+The sheet "Scorecard" lists the points, and "Applicant" is the form. "Tests" finds the slot of each
+value and the lines that apply, using the values on "Lists". Only this module of the scorecard needs
+XlsxWriter, so ``card.py`` imports it on first use.
+"""
 
 from __future__ import annotations
 
@@ -25,9 +30,12 @@ from .lines import CardContents, CardLine
 from .slots import Slots
 
 # A cell holds a character for each slot, and a sheet has about a million rows.
-_MOST_SLOTS, _MOST_ROWS = 30_000, 200_000
-_LONGEST_LABEL, _WIDEST_COLUMN = 2_000, 48
-_SCORE_ROW, _FIRST_INPUT = 2, 7
+_MOST_SLOTS = 30_000
+_MOST_ROWS = 200_000
+_LONGEST_LABEL = 2_000
+_WIDEST_COLUMN = 48
+_SCORE_ROW = 2
+_FIRST_INPUT = 7
 _POINTS, _APPLIES, _FEATURE = 4, 7, 2  # columns of the card
 _UNREADABLE = "Enter a number"
 _STYLES: dict[str, dict[str, Any]] = {
@@ -52,8 +60,9 @@ _CARD_COLUMNS: dict[str, dict[str, Any]] = {
     "Event rate": {"num_format": "0.0%"},
     "Applies": {"num_format": "0;;"},
 }
-# Spreadsheets take numbers for equal that agree to about 15 digits, and know no tiny ones.
-_APART, _TINY = 2e-14, 1e-300
+# Spreadsheets treat numbers that agree to about 15 digits as equal, and tiny numbers as 0.
+_APART = 2e-14
+_TINY = 1e-300
 _LONGEST_TEXT = 32_767
 _UNWRITABLE = re.compile("[\ud800-\udfff]")
 
@@ -65,7 +74,7 @@ def write_workbook(
     origin: float,
     factor: float,
 ) -> None:
-    """A score is ``origin + factor * log(odds of good)``."""
+    """Write the workbook to ``path``. A score is ``origin + factor * log(odds of good)``."""
     if Path(path).suffix.lower() != ".xlsx":
         raise ValueError(f"Cannot write {os.fspath(path)}: a workbook's name must end in .xlsx.")
     n_slots = [len(slots) for slots in contents.slots.values()]
@@ -80,10 +89,15 @@ def write_workbook(
 
 
 class _Workbook:
-    """Each formula is stored with its value for the applicant that the workbook opens with."""
+    """Fills in the four sheets.
+
+    The workbook opens with an example applicant. Each formula is stored with its value for that
+    applicant, for programs that do not calculate.
+    """
 
     def __init__(self, book: Any, contents: CardContents) -> None:
-        self._book, self._contents = book, contents
+        self._book = book
+        self._contents = contents
         self._style = {name: book.add_format(style) for name, style in _STYLES.items()}
         self._card, self._form, self._tests, lists = (
             Sheet(book, name) for name in ("Scorecard", "Applicant", "Tests", "Lists")
@@ -104,7 +118,8 @@ class _Workbook:
         self._tests.page.set_column(0, 1, _WIDEST_COLUMN)
         for row, feature in enumerate(self._features, _FIRST_INPUT):
             self._write_input(row, feature)
-        first, lines = len(notes) + 2, self._contents.lines
+        first = len(notes) + 2
+        lines = self._contents.lines
         applied = self._write_card(notes, first)
         names, points, applies = (
             self._card.cells(first, len(lines), column) for column in (_FEATURE, _POINTS, _APPLIES)
@@ -116,7 +131,10 @@ class _Workbook:
             sheet.page.fit_to_pages(1, 0)
 
     def _write_input(self, row: int, feature: int) -> None:
-        contents, form, lookups = self._contents, self._form, self._lookups
+        """Write a feature's cell on the form, with its validation and the formula for its slot."""
+        contents = self._contents
+        form = self._form
+        lookups = self._lookups
         slots, (slot, value) = contents.slots[feature], self._examples[feature]
         form.put(row, 0, contents.name(feature))
         kind = "truth" if isinstance(value, bool) else "number"
@@ -138,13 +156,15 @@ class _Workbook:
         form.formula(row, 3, remark, "", self._style["problem"])
 
     def _add_test(self, name: str, passing: str | None, formula: str, value: int) -> str:
+        """Add a row to the sheet of tests, and return the address of its result."""
         self._n_tests += 1
         self._tests.put_row(self._n_tests, [name[:_LONGEST_LABEL], passing])
         return self._tests.formula(self._n_tests, 2, formula, value)
 
     def _test(self, feature: int, chosen: Bools, name: str) -> str:
-        """The cell that is 1 if the applicant is in one of the ``chosen`` slots, and else 0."""
-        key, slot = (feature, chosen.tobytes()), self._slot_cells[feature]
+        """Return a cell that is 1 if the applicant is in a ``chosen`` slot, and else 0."""
+        key = (feature, chosen.tobytes())
+        slot = self._slot_cells[feature]
         if key not in self._tested:
             digits = "".join(map(str, chosen.astype(int).tolist()))
             formula = f'IF({slot}=0,0,IF(MID(B{self._n_tests + 2},{slot},1)="1",1,0))'
@@ -152,11 +172,13 @@ class _Workbook:
         return self._tested[key]
 
     def _holds(self, feature: int, chosen: Bools) -> int:
+        """Return 1 if the example applicant is in one of the ``chosen`` slots, and else 0."""
         return int(chosen[self._examples[feature][0]])
 
     def _write_card(self, notes: list[str], first: int) -> list[CardLine]:
-        """Returns the lines that apply to the example."""
-        card, contents = self._card, self._contents
+        """Write the sheet of points from row ``first``, and return the example's lines."""
+        card = self._card
+        contents = self._contents
         for row, note in enumerate(notes):
             card.put(row, 0, note, None if row else self._style["title"])
         for column, name in enumerate(_CARD_COLUMNS):
@@ -171,7 +193,9 @@ class _Workbook:
             for top in ({}, {"top": 1, "top_color": "#BBBBBB"})
         )
         segments = {node: self._segment(node) for node in contents.conditions}
-        applied, rows, before = [], [], None
+        applied = []
+        rows = []
+        before = None
         for row, line in enumerate(contents.lines, first):
             styles = plain if before == (line.segment, line.feature) else ruled
             rows.append(self._cells(line, is_first=not before or before[0] != line.segment))
@@ -189,26 +213,28 @@ class _Workbook:
         return applied
 
     def _cells(self, line: CardLine, is_first: bool) -> list[Any]:
-        rule = _clipped(self._contents.rules[line.segment]) if is_first else None
+        rule = _shortened(self._contents.rules[line.segment]) if is_first else None
         name = None if line.feature is None else self._contents.name(line.feature)
         return [
             line.segment,
             rule,
             name,
-            _clipped(line.text),
+            _shortened(line.text),
             line.points,
             line.rows,
             line.event_rate,
         ]
 
     def _segment(self, node: int) -> tuple[str, int]:
+        """Add the test for a segment, and return its address and its value for the example."""
         conditions = self._contents.conditions[node]
         tests = [self._test(each.feature, each.slots, each.text) for each in conditions]
         holds = math.prod(self._holds(each.feature, each.slots) for each in conditions)
         return self._add_test(f"Segment {node}", None, "*".join(tests) or "1", holds), holds
 
     def _lay_out_card(self, first: int, rows: list[list[Any]]) -> None:
-        page, last = self._card.page, first + len(rows) - 1
+        page = self._card.page
+        last = first + len(rows) - 1
         page.set_column(0, _APPLIES, 11)
         for column in range(1, _POINTS):
             widest = max(width(row[column] or "") for row in rows)
@@ -221,8 +247,10 @@ class _Workbook:
         page.repeat_rows(first - 1)
 
     def _write_form(self, applied: list[CardLine], given: str, names: str) -> None:
-        """Beside each value, the points that its feature gets in all segments."""
-        form, style, contents = self._form, self._style, self._contents
+        """Write the form's headings, and beside each value the points that its feature gets."""
+        form = self._form
+        style = self._style
+        contents = self._contents
         form.put(0, 0, "Score an applicant", style["title"])
         form.put(_FIRST_INPUT - 2, 0, "Fill in the yellow cells. An empty cell is a missing value.")
         form.put_row(_FIRST_INPUT - 1, ["Feature", "Value", "Points", None], style["right heading"])
@@ -241,8 +269,10 @@ class _Workbook:
     def _write_score(
         self, applied: list[CardLine], total: str, origin: float, factor: float
     ) -> None:
-        form, score = self._form, sum(line.points for line in applied)
-        if self._features:  # whose slots are the first tests
+        """Write the total score and the probability of the bad class."""
+        form = self._form
+        score = sum(line.points for line in applied)
+        if self._features:  # their slots are the first tests
             slots = self._tests.cells(1, len(self._features), 2)
             total = f'IF(MIN({slots})=0,"{_UNREADABLE}",{total})'
         form.put(_SCORE_ROW, 0, "Score")
@@ -253,12 +283,15 @@ class _Workbook:
         form.formula(_SCORE_ROW + 1, 1, risk, value, self._style["risk"])
 
 
-def _clipped(text: str) -> str:
+def _shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_LABEL else text[:_LONGEST_LABEL] + " ..."
 
 
 def _example(contents: CardContents, lookups: Lookups, feature: int) -> tuple[int, Any]:
-    """A slot and a value in it: of the feature's commonest bin, where it has bins."""
+    """Choose the example's slot and value for a feature, from its commonest bin if possible.
+
+    The value is None, for an empty cell, if that bin has none that is safe to write.
+    """
     slots = contents.slots[feature]
     lines = [line for line in contents.lines if line.feature == feature]
     commonest = max(lines, key=lambda line: line.rows, default=None)
@@ -268,23 +301,27 @@ def _example(contents: CardContents, lookups: Lookups, feature: int) -> tuple[in
         blank = contents.encoding.matchers[feature].null % len(slots)
     else:
         ends = slots.edges.tolist()
-        values, blank = [*ends, max(ends, default=0) + 1], len(slots) - 1
+        values = [*ends, max(ends, default=0) + 1]
+        blank = len(slots) - 1
     if slot >= len(values) or not _is_plain(values[slot], contents, feature):
         return blank, None
     return slot, values[slot]
 
 
 def _is_plain(value: Any, contents: CardContents, feature: int) -> bool:
-    """Whether a value is surely read into the slot that it was taken from."""
+    """Tell whether a spreadsheet will surely read a value into the slot that it came from."""
     slots = contents.slots[feature]
     if slots.edges is None:
         return value != ""
     codes = [*slots.special, *contents.encoding.number_reader(feature).missing_numbers]
-    return value not in codes and abs(value) < 1e15 and clear_end(value) == value
+    return value not in codes and abs(value) < 1e15 and _safe_edge(value) == value
 
 
-def clear_end(edge: float) -> float:
-    """An end just under a short number moves down, or that number would count as equal to it."""
+def _safe_edge(edge: float) -> float:
+    """Lower an interval's end that is just under a short number.
+
+    A spreadsheet would otherwise treat the two as equal, and put that number in the wrong interval.
+    """
     if -_TINY < edge < 0:
         return -_TINY
     short = float(f"{edge:.12g}")
@@ -293,21 +330,30 @@ def clear_end(edge: float) -> float:
 
 
 class Lookups:
-    """Lists, one below the other, of values with their slots."""
+    """Writes formulas that find the slot of a typed value, as the model's encoding would.
+
+    The formulas read lists of values and slots, which are written one below the other on a sheet.
+    Slots are numbered from 1, and 0 means that the cell cannot be read.
+
+    No MATCH, COUNTIF or lookup is used on a user's text, since those ignore case and read ``*``,
+    ``?`` and ``<`` as patterns.
+    """
 
     def __init__(self, sheet: Sheet, encoding: Encoding, heading: Any) -> None:
-        self._sheet, self._encoding, self._row = sheet, encoding, 1
+        self._sheet = sheet
+        self._encoding = encoding
+        self._row = 1
         sheet.put_row(0, ["Feature", "List", "Value", "Slot"], heading)
         sheet.page.set_column(0, 2, 24)
         sheet.page.freeze_panes(1, 0)
 
     def choices(self, feature: int) -> str:
-        """The range of a drop-down."""
+        """List a feature's levels for a drop-down, and return their range."""
         levels = self.levels(feature)
         return self._list(feature, "choices", levels, range(1, len(levels) + 1))[0]
 
     def levels(self, feature: int) -> list[Any]:
-        """As a cell holds them. Long integers are text, which keeps their digits."""
+        """Return a feature's levels as cells hold them. Long integers are text, to keep digits."""
         matcher = self._encoding.matchers[feature]
         return matcher.known if matcher.are_numbers else list(map(str, matcher.known))
 
@@ -316,23 +362,29 @@ class Lookups:
         return matcher is not None and not matcher.are_numbers
 
     def slot(self, feature: int, slots: Slots, cell: str) -> str:
+        """Write the formula for the slot of the value in ``cell``."""
         if self.takes_text(feature):
             return self._of_text(feature, len(slots), cell)
         if slots.edges is None:
             matcher = self._encoding.matchers[feature]
-            codes, blank, otherwise = matcher.by_number, matcher.null, str(len(slots))
+            codes = matcher.by_number
+            blank = matcher.null
+            otherwise = str(len(slots))
         else:
             codes = {x: slots.n_intervals + i for i, x in enumerate(slots.special.tolist())}
             codes |= dict.fromkeys(self._encoding.number_reader(feature).missing_numbers, -1)
-            blank, otherwise = -1, "1"
-            if edges := list(map(clear_end, slots.edges.tolist())):
+            blank = -1
+            otherwise = "1"
+            if edges := list(map(_safe_edge, slots.edges.tolist())):
                 ends, _ = self._list(feature, "upper ends", edges, range(1, len(edges) + 1))
                 otherwise = f"1+SUMPRODUCT(--({ends}<{cell}*1))"
         found = self._first(feature, "numbers", codes, len(slots), f"{{}}={cell}*1", otherwise)
         return f'IF(TRIM({cell})="",{blank % len(slots) + 1},IF(ISTEXT({cell}),0,{found}))'
 
     def _of_text(self, feature: int, n_slots: int, cell: str) -> str:
-        matcher, spaced = self._encoding.matchers[feature], cell
+        """Write the formula for a text level: tried as typed, then trimmed, then in lower case."""
+        matcher = self._encoding.matchers[feature]
+        spaced = cell
         for space in SPACES.replace(" ", ""):
             spaced = f'SUBSTITUTE({spaced},_xlfn.UNICHAR({ord(space)})," ")'
         found = str(matcher.other % n_slots + 1)
@@ -347,7 +399,10 @@ class Lookups:
     def _first(
         self, feature: int, name: str, codes: Mapping[Any, int], n_slots: int, test: str, rest: str
     ) -> str:
-        """The slot of the listed value that passes the ``test``, or else ``rest``."""
+        """Write a formula for the slot of the listed value that passes ``test``.
+
+        If no value passes, the formula gives ``rest``.
+        """
         if not codes:
             return rest
         slots = [code % n_slots + 1 for code in codes.values()]
@@ -358,8 +413,9 @@ class Lookups:
     def _list(
         self, feature: int, name: str, values: list[Any], slots: Sequence[int]
     ) -> tuple[str, str]:
-        """Returns the ranges of the values and of their slots."""
-        first, sheet = self._row, self._sheet
+        """Append a list to the sheet, and return the ranges of its values and of their slots."""
+        first = self._row
+        sheet = self._sheet
         for row, pair in enumerate(zip(values, slots, strict=True), first):
             sheet.put_row(row, [self._encoding.labels[feature], name, *pair])
         self._row += len(values)
@@ -367,11 +423,14 @@ class Lookups:
 
 
 class Sheet:
+    """A worksheet on which a user's text stays text, and never becomes a formula or markup."""
+
     def __init__(self, book: Any, name: str) -> None:
-        self.name, self.page = name, book.add_worksheet(name)
+        self.name = name
+        self.page = book.add_worksheet(name)
 
     def put(self, row: int, column: int, value: Any, style: Any = None) -> None:
-        """None and NaN leave the cell empty."""
+        """Write a value by its type. None and NaN leave the cell empty."""
         if isinstance(value, str):
             self._put_text(row, column, value, style)
         elif isinstance(value, bool):
@@ -387,7 +446,7 @@ class Sheet:
                 f"A spreadsheet cannot hold {text[:40]!r}: "
                 f"it is longer than {_LONGEST_TEXT:,} characters, or is not valid Unicode."
             )
-        if text.startswith("<r>") and text.endswith("</r>"):  # which XlsxWriter takes for markup
+        if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would read it as markup
             self.page.write_rich_string(row, column, "<", "r", text[2:], *[style] * bool(style))
         else:
             self.page.write_string(row, column, text, style)
@@ -397,7 +456,7 @@ class Sheet:
             self.put(row, column, value, style)
 
     def formula(self, row: int, column: int, text: str, value: Any, style: Any = None) -> str:
-        """``value`` is shown by readers that do not calculate. Returns the cell's address."""
+        """Write a formula and return its address. Programs that do not calculate show ``value``."""
         self.page.write_formula(row, column, f"={text}", style, value)
         return self.cell(row, column)
 
@@ -405,5 +464,6 @@ class Sheet:
         return f"{self.name}!{xl_rowcol_to_cell(row, column, True, True)}"
 
     def cells(self, first: int, count: int, column: int) -> str:
+        """Return the address of ``count`` cells in a column, from row ``first`` down."""
         last = xl_rowcol_to_cell(first + count - 1, column, True, True)
         return f"{self.cell(first, column)}:{last}"
