@@ -6,10 +6,13 @@
 # sandwich estimate of it. See "Choosing a split" in docs/method.md.
 
 
-cdef double BASE_PRICE = method.BASE_PRICE, CHANGE_PRICE = method.CHANGE_PRICE
-cdef double LEAST_SCALE = method.LEAST_SCALE, NOISE_ROWS = method.NOISE_ROWS
+cdef double BASE_PRICE = method.BASE_PRICE
+cdef double CHANGE_PRICE = method.CHANGE_PRICE
+cdef double LEAST_SCALE = method.LEAST_SCALE
+cdef double NOISE_ROWS = method.NOISE_ROWS
 cdef double SEARCH_PRICE = method.SEARCH_PRICE
-cdef intp SEARCH_SLOPES = method.SEARCH_SLOPES, SEARCH_CUTS = method.SEARCH_CUTS
+cdef intp SEARCH_SLOPES = method.SEARCH_SLOPES
+cdef intp SEARCH_CUTS = method.SEARCH_CUTS
 cdef double LEAST_SCORE = 0.3  # a change with a lower score test is not offered
 
 
@@ -33,7 +36,9 @@ def noise_of_move(Segment segment, TermMatrix matrix, before):
     cdef double[3 * TILE_ROWS] memory
     cdef double[TILE_ROWS] gradient
     cdef double[TILE_ROWS] curvature
-    cdef double squared_move, sandwich = 0, model = 1e-300
+    cdef double squared_move
+    cdef double sandwich = 0
+    cdef double model = 1e-300
     cdef intp i, first
     cdef Span rows
     cdef Tile tile
@@ -56,13 +61,18 @@ cdef void list_largest(const double* size, intp n, double least, int32_t* found,
 
     `count` gives the most to find, and receives the number found. Ties go to the earlier index.
     """
-    cdef intp i, place, n_found = 0, most = count[0]
-    for i in range(n if most else 0):
-        if size[i] > least and (n_found < most or beats(size[i], size[found[most - 1]])):
-            place, n_found = min(n_found, most - 1), min(n_found + 1, most)
-            while place and beats(size[i], size[found[place - 1]]):
-                found[place], place = found[place - 1], place - 1
-            found[place] = i
+    cdef intp i, place
+    cdef intp n_found = 0
+    cdef intp most = count[0]
+    if most:
+        for i in range(n):
+            if size[i] > least and (n_found < most or beats(size[i], size[found[most - 1]])):
+                place = min(n_found, most - 1)
+                n_found = min(n_found + 1, most)
+                while place and beats(size[i], size[found[place - 1]]):
+                    found[place] = found[place - 1]
+                    place = place - 1
+                found[place] = i
     count[0] = n_found
 
 
@@ -91,20 +101,24 @@ cdef class TermSums(Workspace):
     def __init__(self, TermMatrix matrix, Segment segment, terms, bint with_residuals=False):
         cdef intp i, j, n_listed = 0
         cdef const int32_t* given = ints_of(terms)
-        self.matrix, self.term = matrix, self.ints(len(terms))
+        self.matrix = matrix
+        self.term = self.ints(len(terms))
         for i in range(len(terms)):
             self.term[self.n_terms] = given[i]
             self.n_terms += not (with_residuals and segment.is_constant(given[i]))
             self.n_many += matrix.term[given[i]].is_one_of_many
         self.precision = matrix.precision if with_residuals else &simd.doubles
         self.n_outputs = matrix.n_outputs if with_residuals else 0
-        self.n_factors, self.n_squared = 1 + 3 * self.n_outputs, 1 + 2 * self.n_outputs
-        self.dense, self.shifts = self.ints(self.n_terms), self.zeros(self.n_terms)
+        self.n_factors = 1 + 3 * self.n_outputs
+        self.n_squared = 1 + 2 * self.n_outputs
+        self.dense = self.ints(self.n_terms)
+        self.shifts = self.zeros(self.n_terms)
         self.place = <int32_t*>memset(self.ints(matrix.n_terms), -1, 4 * matrix.n_terms)
         for i in range(self.n_terms):
             j = self.term[i]
             if j == 0 or matrix.term[j].column >= 0:
-                self.dense[self.n_dense], self.place[j] = j, self.n_dense
+                self.dense[self.n_dense] = j
+                self.place[j] = self.n_dense
                 # Subtract the first row's value, so that a constant term becomes exactly 0.
                 self.shifts[self.n_dense] = j and matrix.value_at(j, position_of(segment.span, 0))
                 self.n_dense += 1
@@ -123,7 +137,7 @@ cdef class TermSums(Workspace):
         memcpy(flags, <const char*>segment.constant_terms, len(segment.constant_terms))
         for i in range(1, self.n_terms):
             place = self.place[self.term[i]]
-            flags[self.term[i]] = not self.about(place, 0, self.shifts[place])[1]
+            flags[self.term[i]] = not self.centred_sums(place, 0, self.shifts[place])[1]
         segment.constant_terms = flags[:self.matrix.n_terms]
         return 0
 
@@ -132,7 +146,8 @@ cdef class TermSums(Workspace):
         cdef Workspace space = Workspace()
         cdef intp size = self.n_terms * self.n_factors
         cdef Sweep sweep
-        self.rows, self.stride = rows, min(round_up(rows.n, PADDING), TILE_ROWS)
+        self.rows = rows
+        self.stride = min(round_up(rows.n, PADDING), TILE_ROWS)
         with nogil:
             plan(&sweep, space, (rows.n - 1) // self.stride + 1,
                  rows.n * (self.n_dense + 16.0) * (4 + self.n_factors), 2 * size,
@@ -148,7 +163,7 @@ cdef class TermSums(Workspace):
         Only the rows of `first` are read, and the other sums are found by subtraction. So `first`
         should be the smaller segment.
         """
-        cdef TermSums own = self._alike(), rest = self._alike()
+        cdef TermSums own = self._empty_copy(), rest = self._empty_copy()
         cdef intp i, size = self.n_terms * self.n_factors
         own._sum(first.span)
         rest.linear = rest.doubles(2 * size)
@@ -157,25 +172,35 @@ cdef class TermSums(Workspace):
             rest.linear[i] = self.linear[i] - own.linear[i]
         return own, rest
 
-    cdef TermSums _alike(self):
+    cdef TermSums _empty_copy(self):
         """Return a `TermSums` for the same terms, whose sums are not yet set."""
         cdef TermSums other = TermSums.__new__(TermSums)
         other.keep(self)
-        other.matrix, other.precision, other.term = self.matrix, self.precision, self.term
-        other.dense, other.place, other.shifts = self.dense, self.place, self.shifts
-        other.n_terms, other.n_dense, other.n_outputs = self.n_terms, self.n_dense, self.n_outputs
-        other.n_factors, other.n_squared, other.n_many = self.n_factors, self.n_squared, self.n_many
+        other.matrix = self.matrix
+        other.precision = self.precision
+        other.term = self.term
+        other.dense = self.dense
+        other.place = self.place
+        other.shifts = self.shifts
+        other.n_terms = self.n_terms
+        other.n_dense = self.n_dense
+        other.n_outputs = self.n_outputs
+        other.n_factors = self.n_factors
+        other.n_squared = self.n_squared
+        other.n_many = self.n_many
         return other
 
     cdef void _add_tile(self, Span rows, double* linear, double* scratch) noexcept nogil:
         """Add one tile's sums to `linear`, which is followed in memory by the sums of squares."""
         cdef const Precision* precision = self.precision
-        cdef intp i, k, stride = self.stride, step = self.stride * precision.item_size
+        cdef intp i, k
+        cdef intp stride = self.stride
+        cdef intp step = self.stride * precision.item_size
         cdef intp n_outputs = self.n_outputs
         cdef double* squared = linear + self.n_terms * self.n_factors
         cdef double* factors = scratch + (2 + self.matrix.n_outputs) * stride
-        cdef char* narrowed = <char*>(factors + self.n_factors * stride)
-        cdef char* columns = narrowed + self.n_factors * stride * sizeof(double)
+        cdef char* converted = <char*>(factors + self.n_factors * stride)
+        cdef char* columns = converted + self.n_factors * stride * sizeof(double)
         cdef Tile tile = self.matrix.read_tile(rows, stride, scratch)
         cdef double* gradient = factors + self.n_squared * stride
         memcpy(factors, tile.weight, tile.n * sizeof(double))
@@ -189,18 +214,18 @@ cdef class TermSums(Workspace):
                     gradient[k * stride + i] ** 2 / (tile.weight[i] + 1e-300)
                 )
         for k in range(self.n_factors):
-            precision.convert(narrowed + k * step, factors + k * stride, tile.n)
+            precision.convert(converted + k * step, factors + k * stride, tile.n)
         self.matrix.read_terms(rows, self.dense, self.shifts, self.n_dense, precision, stride,
                                columns)
-        precision.add_inner(linear, self.n_factors, columns, self.n_dense, narrowed,
+        precision.add_inner(linear, self.n_factors, columns, self.n_dense, converted,
                             self.n_factors, stride, tile.n, False)
         for i in range(self.n_dense):
             precision.multiply_rows(columns + i * step, columns + i * step, columns + i * step, 1,
                                     stride, tile.n)
-        precision.add_inner(squared, self.n_factors, columns, self.n_dense, narrowed,
+        precision.add_inner(squared, self.n_factors, columns, self.n_dense, converted,
                             self.n_squared, stride, tile.n, False)
         if self.n_dense < self.n_terms:
-            self._add_entries(rows, factors, linear, squared, <double*>narrowed)
+            self._add_entries(rows, factors, linear, squared, <double*>converted)
 
     cdef void _add_entries(self, Span rows, const double* factors, double* linear, double* squared,
                            double* vector) noexcept nogil:
@@ -232,10 +257,11 @@ cdef class TermSums(Workspace):
                 else:
                     for k in range(n):
                         linear[place * n + k] += value * vector[k]
-                for k in range(self.n_squared if values else 0):
-                    squared[place * n + k] += value * value * vector[k]
+                if values:
+                    for k in range(self.n_squared):
+                        squared[place * n + k] += value * value * vector[k]
 
-    cdef (double, double) about(self, intp place, intp factor, double centre) noexcept nogil:
+    cdef (double, double) centred_sums(self, intp place, intp factor, double centre) noexcept nogil:
         """Return sum(f (x - centre)) and sum(f (x - centre)^2).
 
         Here x is the term at `place`, and f is the factor with the index `factor`.
@@ -251,7 +277,7 @@ cdef class TermSums(Workspace):
     cdef (double, double) moments_of(self, intp place) noexcept nogil:
         """Return the weighted mean and standard deviation of the term at `place`."""
         cdef double mean = self.shifts[place] + self.linear[place * self.n_factors] / self.linear[0]
-        return mean, sqrt(self.about(place, 0, mean)[1] / self.linear[0])
+        return mean, sqrt(self.centred_sums(place, 0, mean)[1] / self.linear[0])
 
     def moments(self):
         """Return each term's weighted mean and standard deviation, with shape (2, n_terms)."""
@@ -272,7 +298,9 @@ cdef class TermSums(Workspace):
         A candidate's price is `price` times the ratio of its sandwich variance to its model
         variance, or times `noise` if that is more. So a few outliers cannot bring in a change.
         """
-        cdef intp i, k, j, n_outputs = self.n_outputs, size = self.n_terms * self.n_outputs
+        cdef intp i, k, j
+        cdef intp n_outputs = self.n_outputs
+        cdef intp size = self.n_terms * self.n_outputs
         cdef double* score = self.zeros(size)
         cdef double* factor = self.doubles(size)
         cdef int32_t* best = self.ints(count)
@@ -288,11 +316,11 @@ cdef class TermSums(Workspace):
                     continue
                 scale = scale_of(self.matrix.term + self.term[i], scale)
                 for k in range(n_outputs):
-                    ha, haa = self.about(j, 1 + k, centre)
-                    ra = self.about(j, self.n_squared + k, centre)[0]
+                    ha, haa = self.centred_sums(j, 1 + k, centre)
+                    ra = self.centred_sums(j, self.n_squared + k, centre)[0]
                     mean = ha / (self.linear[1 + k] + ridge)
                     factor[i * n_outputs + k] = max(
-                        self.about(j, 1 + n_outputs + k, centre)[1]
+                        self.centred_sums(j, 1 + n_outputs + k, centre)[1]
                         / (priors.dispersion * haa + 1e-300), noise
                     ) * (rise if self.matrix.term[self.term[i]].is_one_of_many else 1)
                     score[i * n_outputs + k] = (
@@ -308,14 +336,16 @@ cdef class TermSums(Workspace):
             if j >= 0:
                 is_present[j * n_outputs + segment.coefficient[i].output] = True
         for i in range(count):
-            j, k = self.term[best[i] // n_outputs], best[i] % n_outputs
+            j = self.term[best[i] // n_outputs]
+            k = best[i] % n_outputs
             if not is_present[self.place[j] * n_outputs + k]:
                 centre, scale = self.moments_of(self.place[j])
                 segment.append(j, k, centre, scale_of(self.matrix.term + j, scale), CHANGE,
                                price * factor[best[i]] * priors.price_factor)
-        for k in range(n_outputs if with_intercept else 0):
-            if not is_present[k]:
-                segment.append(0, k, 0, 1, SHIFT, BASE_PRICE * (n_outputs > 1))
+        if with_intercept:
+            for k in range(n_outputs):
+                if not is_present[k]:
+                    segment.append(0, k, 0, 1, SHIFT, BASE_PRICE * (n_outputs > 1))
 
 
 cdef void sum_tiles(void* sums, intp first, intp end, double* totals,
@@ -361,13 +391,18 @@ cdef class CutTest(Statistic):
         cdef Offsets at
         cdef Sweep sweep
         cdef intp n = rows.span.n
-        self.matrix, self.rows, self.boost = matrix, rows.span, optional_doubles(boost)
-        self.over_noise, self.gain_unit = 1 / (priors.dispersion * noise), 1
+        self.matrix = matrix
+        self.rows = rows.span
+        self.boost = optional_doubles(boost)
+        self.over_noise = 1 / (priors.dispersion * noise)
+        self.gain_unit = 1
         self.tile_rows = min(round_up(n, PADDING), TILE_ROWS)
         self.tally.ridge = 0.5 / priors.variance[<intp>CHANGE]
-        self.tally.slope_ridge, self.tally.slope_price = 2 * self.tally.ridge, SEARCH_PRICE
+        self.tally.slope_ridge = 2 * self.tally.ridge
+        self.tally.slope_price = SEARCH_PRICE
         self._choose(leaf, sums)
-        self.tally.kind, self.tally.n_terms = SCORE_TEST, round_up(self.n_slopes, simd.width)
+        self.tally.kind = SCORE_TEST
+        self.tally.n_terms = round_up(self.n_slopes, simd.width)
         at = offsets_of(&self.tally, simd.width)
         self.tally.width = at.end
         with nogil:
@@ -392,10 +427,12 @@ cdef class CutTest(Statistic):
         A term's effect is the sum of its slopes along the path, times its standard deviation. A
         small amount is added, so that terms which are not in the model can also be chosen.
         """
-        cdef intp i, j, k, count, n_all = self.matrix.n_outputs, n = sums.n_dense
+        cdef intp i, j, k, count
+        cdef intp n_all = self.matrix.n_outputs
+        cdef intp n = sums.n_dense
         cdef double* size = self.zeros(n_all * n)
         cdef double* deviation = self.doubles(n)
-        cdef const Coefficient* own
+        cdef const Coefficient* coef
         cdef const Term* term
         cdef double* chosen
         count = min(n_all, SEARCH_SLOPES // 8)
@@ -404,9 +441,9 @@ cdef class CutTest(Statistic):
         self.tally.n_outputs = count
         while leaf is not None:
             for i in range(leaf.n_coefficients):
-                own = leaf.coefficient + i
-                if 0 < sums.place[own.term] < n:
-                    size[own.output * n + sums.place[own.term]] += own.value / own.scale
+                coef = leaf.coefficient + i
+                if 0 < sums.place[coef.term] < n:
+                    size[coef.output * n + sums.place[coef.term]] += coef.value / coef.scale
             leaf = leaf.parent
         for j in range(1, n):
             deviation[j] = sums.moments_of(j)[1]
@@ -418,14 +455,16 @@ cdef class CutTest(Statistic):
         self.centres = self.doubles(count * self.n_slopes)
         self.factors = self.doubles(count * self.n_slopes)
         for k in range(self.tally.n_outputs):
-            chosen, count = size + self.outputs[k] * n, self.n_slopes
+            chosen = size + self.outputs[k] * n
+            count = self.n_slopes
             for j in range(1, n):
                 term = self.matrix.term + sums.dense[j]
                 chosen[j] = (fabs(chosen[j]) + 0.05 / scale_of(term, deviation[j])) * deviation[j]
             list_largest(chosen, n, 0, self.terms + k * self.n_slopes, &count)
             for i in range(k * self.n_slopes, (k + 1) * self.n_slopes):
                 j = self.terms[i]
-                self.terms[i], self.centres[i] = sums.dense[j], sums.moments_of(j)[0]
+                self.terms[i] = sums.dense[j]
+                self.centres[i] = sums.moments_of(j)[0]
                 self.factors[i] = 1 / scale_of(self.matrix.term + sums.dense[j], deviation[j])
         return 0
 
@@ -435,15 +474,18 @@ cdef class CutTest(Statistic):
         Returns the weight of these rows.
         """
         cdef Offsets at = offsets_of(&self.tally, simd.width)
-        cdef intp i, j, k, stride = self.tile_rows, n_all = self.matrix.n_outputs, first
+        cdef intp i, j, k, first
+        cdef intp stride = self.tile_rows
+        cdef intp n_all = self.matrix.n_outputs
         cdef Span rows = part_of(self.rows, t * stride, stride)
         cdef Tile tile = self.matrix.read_tile(rows, stride, scratch)
         cdef double* gradient = scratch + (2 + n_all) * stride
         cdef double* curvature = gradient + n_all * stride
         cdef double* columns = curvature + n_all * stride
         cdef double* out = <double*>self.tally.values + t * stride * at.ha
-        for i in range(rows.n if self.boost else 0):
-            (<double*>tile.weight)[i] *= self.boost[<intp>tile.target[i]]
+        if self.boost:
+            for i in range(rows.n):
+                (<double*>tile.weight)[i] *= self.boost[<intp>tile.target[i]]
         if self.tally.count:
             memcpy(<double*>self.tally.count + t * stride, tile.weight, rows.n * sizeof(double))
         simd.evaluate(&tile, gradient)
@@ -473,7 +515,8 @@ cdef class CutTest(Statistic):
         cdef intp i, k
         for i in range(at.ha - at.ra):
             k = i // self.tally.n_terms
-            h, ha = total[at.h + k] + self.tally.ridge, total[at.ha + i]
+            h = total[at.h + k] + self.tally.ridge
+            ha = total[at.ha + i]
             uncut[i] = ((total[at.ra + i] - ha * total[k] / h) ** 2
                         / (total[at.haa + i] - ha * ha / h + self.tally.slope_ridge))
         self.tally.uncut = uncut
@@ -487,10 +530,14 @@ cdef class CutTest(Statistic):
         cdef intp i, n = self.rows.n
         cdef double* values = plain.doubles(n * (2 if self.tally.n_outputs == 1 else at.ra))
         plain.keep(self)
-        plain.tally, plain.gain_unit = self.tally, 1
-        plain.tally.values, plain.tally.n_terms, plain.tally.width = values, 0, at.ra
+        plain.tally = self.tally
+        plain.gain_unit = 1
+        plain.tally.values = values
+        plain.tally.n_terms = 0
+        plain.tally.width = at.ra
         if self.tally.n_outputs == 1:
-            plain.tally.kind, plain.tally.width = ONE_OUTPUT, round_up(2, simd.width)
+            plain.tally.kind = ONE_OUTPUT
+            plain.tally.width = round_up(2, simd.width)
             plain.tally.weight = values + n
             for i in range(n):
                 values[i] = self.tally.values[i * at.ha]
@@ -519,8 +566,11 @@ def crossing_costs(TermMatrix matrix, Segment child, positions):
     """
     cdef Segment sibling = child.parent.children[child is child.parent.children[0]]
     cdef const int32_t* places = ints_of(positions)
-    cdef intp i, k, n = len(positions), n_outputs = matrix.n_outputs
-    costs, moves = np.empty(n), np.zeros((n_outputs, n))
+    cdef intp i, k
+    cdef intp n = len(positions)
+    cdef intp n_outputs = matrix.n_outputs
+    costs = np.empty(n)
+    moves = np.zeros((n_outputs, n))
     cdef double* cost = <double*>doubles_of(costs)
     cdef double* move = <double*>doubles_of(moves)
     cdef Workspace space = Workspace()
@@ -547,16 +597,17 @@ cdef void add_effects(TermMatrix matrix, Segment segment, intp position, double 
     Output k is added to `out[k * stride]`.
     """
     cdef intp j, e, row = matrix.source[position]
-    cdef const Coefficient* own
+    cdef const Coefficient* coef
     cdef double x
     for j in range(segment.n_coefficients):
-        own, x = segment.coefficient + j, 0
-        if not own.term:
+        coef = segment.coefficient + j
+        x = 0
+        if not coef.term:
             x = 1
-        elif column_to_read(matrix.term + own.term) >= 0:
-            x = matrix.value_at(own.term, position)
+        elif column_to_read(matrix.term + coef.term) >= 0:
+            x = matrix.value_at(coef.term, position)
         else:
             for e in range(matrix.entry_start[row], matrix.entry_start[row + 1]):
-                if matrix.entry_term[e] == own.term:
+                if matrix.entry_term[e] == coef.term:
                     x = matrix.entry_value[e] if matrix.entry_value else 1
-        out[own.output * stride] += factor * own.value * (x - own.centre) / own.scale
+        out[coef.output * stride] += factor * coef.value * (x - coef.centre) / coef.scale

@@ -61,20 +61,21 @@ def log_evidence(Posterior posterior, double dispersion, gradient):
     """
     cdef Likelihood likelihood = posterior.likelihood
     cdef intp j
-    cdef double variance, volume
-    slopes, solved = gradient / dispersion, np.empty(likelihood.n_unknowns)
+    cdef double variance, log_det
+    slopes = gradient / dispersion
+    solved = np.empty(likelihood.n_unknowns)
     cdef const double* right = doubles_of(slopes)
     cdef double* out = <double*>doubles_of(solved)
     with nogil:
         posterior.factorise(dispersion, NULL, NULL)
         posterior.solve(right, out)
-        volume = posterior.log_determinant
+        log_det = posterior.log_determinant
         for j in range(likelihood.n_unknowns):
             variance = likelihood.coefficient[j].variance
-            volume += log(variance)
+            log_det += log(variance)
             if likelihood.is_diagonal[j]:
-                volume += log(likelihood.diagonal[j] / dispersion + 1 / variance)
-    return float(slopes @ solved) - volume
+                log_det += log(likelihood.diagonal[j] / dispersion + 1 / variance)
+    return float(slopes @ solved) - log_det
 
 
 def step_matrix(Posterior posterior):
@@ -89,7 +90,9 @@ def step_matrix(Posterior posterior):
     cdef double over_dispersion = posterior.over_dispersion
     for j in range(likelihood.n_unknowns):
         size += 2 * max(posterior.place[j] - 1, 0)
-    rows, columns, values = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size)
+    rows = np.empty(size, np.int32)
+    columns = np.empty(size, np.int32)
+    values = np.empty(size)
     cdef int32_t* row = <int32_t*>ints_of(rows)
     cdef int32_t* column = <int32_t*>ints_of(columns)
     cdef double* value = <double*>doubles_of(values)
@@ -106,7 +109,7 @@ def step_matrix(Posterior posterior):
     for b in range(posterior.n_blocks):
         block = posterior.blocks + b
         if block.n:
-            posterior._follow(block)
+            posterior._set_path(block)
         for i in range(block.offset, block.offset + block.n):
             for place in range(1, i):
                 row[size] = column[size + 1] = posterior.path_unknowns[i]

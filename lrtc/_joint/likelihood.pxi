@@ -66,7 +66,7 @@ cdef struct Scratch:  # one thread's memory, for one tile of a leaf
     Tile tile
     const Entries* entries  # NULL if the leaf has no listed columns
     double* factors  # by output and row: a change of the scores, or a derivative
-    char* narrowed  # the same, in the matrix's precision
+    char* converted  # the same, in the matrix's precision
     char* columns
     char* weighted  # some columns, times a factor by row
     int32_t* pair_of  # by listed column: its place among one output's pairs, or 0
@@ -80,9 +80,12 @@ cdef struct Node:
     intp block  # the node that owns the block of the Hessian in which they are
 
 
-cdef double FACTOR_WORK = tuning.FACTOR_WORK, FACTOR_WORK_PER_ROW = tuning.FACTOR_WORK_PER_ROW
-cdef intp MOST_TIED = tuning.MOST_TIED, MOST_IN_A_BLOCK = tuning.MOST_IN_A_BLOCK
-cdef double FEW_INDICATORS = tuning.FEW_INDICATORS, COLUMNS_PER_ENTRY = tuning.COLUMNS_PER_ENTRY
+cdef double FACTOR_WORK = tuning.FACTOR_WORK
+cdef double FACTOR_WORK_PER_ROW = tuning.FACTOR_WORK_PER_ROW
+cdef intp MOST_TIED = tuning.MOST_TIED
+cdef intp MOST_IN_A_BLOCK = tuning.MOST_IN_A_BLOCK
+cdef double FEW_INDICATORS = tuning.FEW_INDICATORS
+cdef double COLUMNS_PER_ENTRY = tuning.COLUMNS_PER_ENTRY
 
 
 cdef enum:
@@ -106,7 +109,7 @@ cdef class Likelihood(Workspace):
     cdef TermMatrix matrix
     cdef list segments
     cdef intp n_nodes, n_leaves, n_batches, n_unknowns, n_outputs, padded_outputs
-    cdef intp n_all  # the number of coefficients, which exceeds `n_unknowns` if some share a value
+    cdef intp n_all  # the number of coefficients, of which several may share one unknown
     cdef intp n_hessians  # how often the Hessian has been measured
     cdef intp stride, widest, most_pairs, most_listed, most_entries, scratch_size
     cdef bint ties_outputs, is_exact, thins
@@ -128,7 +131,9 @@ cdef class Likelihood(Workspace):
     def __init__(self, TermMatrix matrix, tops, bint unscored=False, bint ties_outputs=False):
         cdef Segment top
         cdef intp j, n_nodes = 0
-        self.matrix, self.segments, self.n_outputs = matrix, [], matrix.n_outputs
+        self.matrix = matrix
+        self.segments = []
+        self.n_outputs = matrix.n_outputs
         self.padded_outputs = padded_width(self.n_outputs)
         for top in tops:
             n_nodes += len(top.walk())
@@ -143,25 +148,29 @@ cdef class Likelihood(Workspace):
         cdef int32_t* column_of = self.ints(matrix.n_terms)
         memset(column_of, -1, matrix.n_terms * sizeof(int32_t))
         for j in range(self.n_leaves):
-            self._describe(self.leaves + j, column_of)
+            self._list_columns(self.leaves + j, column_of)
         self._plan()
-        self.scored, self.diagonal = self.zeros(self.n_unknowns), self.zeros(self.n_unknowns)
+        self.scored = self.zeros(self.n_unknowns)
+        self.diagonal = self.zeros(self.n_unknowns)
         self.change = self.doubles(self.n_unknowns)
         self.by_pair = self.doubles(2 * (self.n_all + self.n_outputs))
-        for j in range(0 if unscored else self.n_unknowns):
-            self.scored[j] = self.coefficient[j].value
+        if not unscored:
+            for j in range(self.n_unknowns):
+                self.scored[j] = self.coefficient[j].value
 
     cdef int _list_nodes(self, Segment segment, intp parent) except -1:
         """Add `segment` and all below it to `nodes`, depth first, and its leaves to `leaves`.
 
         A top shares a block of the Hessian with its children. Further down, two siblings share one.
         """
-        cdef intp index = self.n_nodes, block = index
+        cdef intp index = self.n_nodes
+        cdef intp block = index
         if parent >= 0 and self.nodes[parent].parent < 0:
             block = parent
         elif parent >= 0:
             block = parent + 1  # the first child
-        self.nodes[index] = Node(<void*>segment, parent, self.n_all, segment.n_coefficients, block)
+        self.nodes[index] = Node(<void*>segment, parent, self.n_all,
+                                 segment.n_coefficients, block)
         self.segments.append(segment)
         self.n_nodes += 1
         self.n_all += segment.n_coefficients
@@ -182,24 +191,26 @@ cdef class Likelihood(Workspace):
         With -2 - j, it shares unknown j, which may belong to any segment above.
         """
         cdef intp node, i, leader
-        cdef Coefficient* own
+        cdef Coefficient* coef
         cdef int32_t* unknown_of
         self.coefficient = <Coefficient**>self.take(self.n_all * sizeof(Coefficient*))
-        self.node_of, self.unknown_of = self.ints(self.n_all), self.ints(self.n_all)
+        self.node_of = self.ints(self.n_all)
+        self.unknown_of = self.ints(self.n_all)
         for node in range(self.n_nodes):
-            own = (<Segment>self.nodes[node].segment).coefficient
+            coef = (<Segment>self.nodes[node].segment).coefficient
             unknown_of = self.unknown_of + self.nodes[node].first
             for i in range(self.nodes[node].n):
-                if own[i].leader < -1:
-                    unknown_of[i] = -2 - own[i].leader
+                if coef[i].leader < -1:
+                    unknown_of[i] = -2 - coef[i].leader
                     continue
-                if own[i].leader < 0:
-                    self.coefficient[self.n_unknowns], self.node_of[self.n_unknowns] = own + i, node
+                if coef[i].leader < 0:
+                    self.coefficient[self.n_unknowns] = coef + i
+                    self.node_of[self.n_unknowns] = node
                     unknown_of[i] = self.n_unknowns
                     self.n_unknowns += 1
                     continue
                 leader = i - 1
-                while own[leader].leader >= 0:
+                while coef[leader].leader >= 0:
                     leader -= 1
                 unknown_of[i] = unknown_of[leader]
         return 0
@@ -209,9 +220,11 @@ cdef class Likelihood(Workspace):
 
         This sets `ties_outputs`, `is_diagonal` and `is_exact`.
         """
-        cdef intp j, rank, n_rows = 0, longest = 0
+        cdef intp j, rank
+        cdef intp n_rows = 0
+        cdef intp longest = 0
         cdef intp* count = <intp*>self.zeros(max(self.n_nodes, self.n_outputs))
-        cdef const Coefficient* own
+        cdef const Coefficient* coef
         cdef const Term* term
         for j in range(self.n_nodes):
             count[j] = self.nodes[j].n
@@ -235,22 +248,23 @@ cdef class Likelihood(Workspace):
         # The room goes first to coefficients in the model, and last to those of many levels.
         for rank in range(4):
             for j in range(self.n_unknowns):
-                own = self.coefficient[j]
-                term = self.matrix.term + own.term
-                if own.role == BASE and rank == 2 * term.is_one_of_many + (own.variance == 0):
-                    count[own.output] += n_terms[j]
-                    if count[own.output] > room:
-                        self.is_diagonal[j], self.is_exact = True, False
+                coef = self.coefficient[j]
+                term = self.matrix.term + coef.term
+                if coef.role == BASE and rank == 2 * term.is_one_of_many + (coef.variance == 0):
+                    count[coef.output] += n_terms[j]
+                    if count[coef.output] > room:
+                        self.is_diagonal[j] = True
+                        self.is_exact = False
         return 0
 
-    cdef int _describe(self, Leaf* leaf, int32_t* column_of) except -1:
+    cdef int _list_columns(self, Leaf* leaf, int32_t* column_of) except -1:
         """List a leaf's columns, links, entries and pairs.
 
         `column_of` is scratch memory by term, and is all -1 before and after the call. In between,
         it holds j for dense column j, and -2 - j for listed column j.
         """
         cdef intp i, node = leaf.node
-        cdef const Coefficient* own
+        cdef const Coefficient* coef
         cdef const Term* term
         cdef Link* link
         cdef Segment segment = <Segment>self.nodes[node].segment
@@ -260,37 +274,44 @@ cdef class Likelihood(Workspace):
             leaf.n_links += self.nodes[node].n
             node = self.nodes[node].parent
         leaf.links = <Link*>self.take(leaf.n_links * sizeof(Link))
-        leaf.terms, leaf.shifts = self.ints(leaf.n_links + 1), self.doubles(leaf.n_links + 1)
+        leaf.terms = self.ints(leaf.n_links + 1)
+        leaf.shifts = self.doubles(leaf.n_links + 1)
         cdef int32_t* listed = self.ints(leaf.n_links)
-        leaf.terms[0], leaf.shifts[0], leaf.n_dense, column_of[0] = 0, 0, 1, 0
+        leaf.terms[0] = 0
+        leaf.shifts[0] = 0
+        leaf.n_dense = 1
+        column_of[0] = 0
 
         # From the leaf upward, so that a column is shifted by its centre in the smallest node.
-        node, link = leaf.node, leaf.links + leaf.n_links
+        node = leaf.node
+        link = leaf.links + leaf.n_links
         while node >= 0:
             link -= self.nodes[node].n
             for i in range(self.nodes[node].n):
-                own = (<Segment>self.nodes[node].segment).coefficient + i
-                term = self.matrix.term + own.term
-                if segment.is_constant(own.term):  # so it is a multiple of the intercept
+                coef = (<Segment>self.nodes[node].segment).coefficient + i
+                term = self.matrix.term + coef.term
+                if segment.is_constant(coef.term):  # so it is a multiple of the intercept
                     value = 0
                     if term.column >= 0:
-                        value = self.matrix.value_at(own.term, position_of(leaf.rows, 0))
-                    link[i] = Link(0, (value - own.centre) / own.scale,
-                                   self.unknown_of[self.nodes[node].first + i], own.output, 0, -1)
+                        value = self.matrix.value_at(coef.term, position_of(leaf.rows, 0))
+                    link[i] = Link(0, (value - coef.centre) / coef.scale,
+                                   self.unknown_of[self.nodes[node].first + i], coef.output, 0, -1)
                     continue
                 is_dense = term.column >= 0 or reads_codes and column_to_read(term) >= 0
-                if column_of[own.term] == -1 and is_dense:
-                    leaf.terms[leaf.n_dense], leaf.shifts[leaf.n_dense] = own.term, own.centre
-                    column_of[own.term] = leaf.n_dense
+                if column_of[coef.term] == -1 and is_dense:
+                    leaf.terms[leaf.n_dense] = coef.term
+                    leaf.shifts[leaf.n_dense] = coef.centre
+                    column_of[coef.term] = leaf.n_dense
                     leaf.n_dense += 1
-                elif column_of[own.term] == -1:
-                    listed[leaf.n_listed], column_of[own.term] = own.term, -2 - leaf.n_listed
+                elif column_of[coef.term] == -1:
+                    listed[leaf.n_listed] = coef.term
+                    column_of[coef.term] = -2 - leaf.n_listed
                     leaf.n_listed += 1
-                link[i] = Link(1 / own.scale, -own.centre / own.scale,
-                               self.unknown_of[self.nodes[node].first + i], own.output,
-                               column_of[own.term], -1)
+                link[i] = Link(1 / coef.scale, -coef.centre / coef.scale,
+                               self.unknown_of[self.nodes[node].first + i], coef.output,
+                               column_of[coef.term], -1)
                 if link[i].column >= 0:
-                    link[i].constant = (leaf.shifts[link[i].column] - own.centre) / own.scale
+                    link[i].constant = (leaf.shifts[link[i].column] - coef.centre) / coef.scale
             node = self.nodes[node].parent
         for i in range(leaf.n_links):
             if leaf.links[i].column < 0:
@@ -314,17 +335,17 @@ cdef class Likelihood(Workspace):
         scratch memory by term, and is all -1 before and after the call.
         """
         cdef intp i, node, mark, count = 0
-        cdef const Coefficient* own
+        cdef const Coefficient* coef
         if not self.matrix.entries_per_row:
             return False
         for mark in range(2):  # the second round takes the marks away
             node = leaf.node
             while node >= 0:
                 for i in range(self.nodes[node].n):
-                    own = (<Segment>self.nodes[node].segment).coefficient + i
-                    if not mark and column_of[own.term] < 0:
-                        count += self.matrix.term[own.term].column < 0
-                    column_of[own.term] = -mark
+                    coef = (<Segment>self.nodes[node].segment).coefficient + i
+                    if not mark and column_of[coef.term] < 0:
+                        count += self.matrix.term[coef.term].column < 0
+                    column_of[coef.term] = -mark
                 node = self.nodes[node].parent
         return count <= FEW_INDICATORS + COLUMNS_PER_ENTRY * self.matrix.entries_per_row
 
@@ -347,7 +368,8 @@ cdef class Likelihood(Workspace):
             leaf.first_pair[k] = leaf.n_pairs
             for i in range(n_columns):
                 if i == 0 or pair_of[k * n_columns + i]:
-                    pair_of[k * n_columns + i], leaf.pair_column[leaf.n_pairs] = leaf.n_pairs, i
+                    pair_of[k * n_columns + i] = leaf.n_pairs
+                    leaf.pair_column[leaf.n_pairs] = i
                     leaf.n_pairs += 1
                     leaf.n_dense_pairs[k] += i < leaf.n_dense
         leaf.is_by_pair = not leaf.has_diagonal and 3 * leaf.n_pairs < self.n_outputs * leaf.n_dense
@@ -378,12 +400,14 @@ cdef class Likelihood(Workspace):
     cdef int _list_entries(self, Leaf* leaf, const int32_t* column_of) except -1:
         """Copy the entries of the leaf's listed columns into one `Entries` per tile.
 
-        `column_of` has -2 - j for the term of listed column j, as in `_describe`.
+        `column_of` has -2 - j for the term of listed column j, as in `_list_columns`.
         """
         cdef const int64_t* start = self.matrix.entry_start
         cdef const int32_t* term = self.matrix.entry_term
         cdef const double* value = self.matrix.entry_value
-        cdef intp i, t, row, n, most = 1, n_tiles = (leaf.rows.n - 1) // self.stride + 1
+        cdef intp i, t, row, n
+        cdef intp most = 1
+        cdef intp n_tiles = (leaf.rows.n - 1) // self.stride + 1
         cdef int64_t e
         cdef Span rows
         for i in range(leaf.rows.n):
@@ -396,21 +420,27 @@ cdef class Likelihood(Workspace):
         leaf.entries = <Entries*>self.take(n_tiles * sizeof(Entries))
         with nogil:
             for t in range(n_tiles):
-                rows, n = part_of(leaf.rows, t * self.stride, self.stride), 0
+                rows = part_of(leaf.rows, t * self.stride, self.stride)
+                n = 0
                 for i in range(rows.n):
-                    starts[i], row = n, self.matrix.source[position_of(rows, i)]
+                    starts[i] = n
+                    row = self.matrix.source[position_of(rows, i)]
                     for e in range(start[row], start[row + 1]):
-                        places[n], slots[n] = i, -2 - column_of[term[e]]
+                        places[n] = i
+                        slots[n] = -2 - column_of[term[e]]
                         if value and self.matrix.is_single:
                             (<float*>values)[n] = value[e]
                         elif value:
                             (<double*>values)[n] = value[e]
                         n += slots[n] >= 0
-                starts[rows.n], self.most_entries = n, max(self.most_entries, n)
+                starts[rows.n] = n
+                self.most_entries = max(self.most_entries, n)
                 leaf.entries[t] = Entries(rows.n, starts, places, slots, NULL)
                 if value:
                     leaf.entries[t].value = values
-                starts, places, slots = starts + rows.n + 1, places + n, slots + n
+                starts = starts + rows.n + 1
+                places = places + n
+                slots = slots + n
                 values += n * self.matrix.precision.item_size if value else 0
         return 0
 
@@ -424,9 +454,11 @@ cdef class Likelihood(Workspace):
         cdef Leaf* leaf
         cdef Places* at
         for j in range(self.n_leaves):
-            leaf, at = self.leaves + j, &self.leaves[j].places
+            leaf = self.leaves + j
+            at = &self.leaves[j].places
             size = round_up(leaf.n_coefficients, simd.width)
-            at.gradient, at.linear = simd.width, simd.width + size
+            at.gradient = simd.width
+            at.linear = simd.width + size
             at.squared = at.linear + size * leaf.has_diagonal
             at.own = at.mixed = at.squared + size * leaf.has_diagonal
             for k in range(self.n_outputs):
@@ -449,7 +481,8 @@ cdef class Likelihood(Workspace):
             work = leaf.rows.n * ((4.0 + self.n_outputs) * (leaf.n_dense + 8)
                                   + 64 * (leaf.n_listed > 0))
             hessian_work = work + leaf.rows.n * (at.end - at.own) / 8.0
-            self.work, self.hessian_work = self.work + work, self.hessian_work + hessian_work
+            self.work = self.work + work
+            self.hessian_work = self.hessian_work + hessian_work
             size = <intp>min(hessian_work / (4 * BLOCK_WORK + 64 * at.end), MOST_BATCHES)
             leaf.first_batch = self.n_batches
             leaf.n_batches = max(min(size, n_tiles, MOST_SUMS // at.end), 1)
@@ -490,7 +523,8 @@ cdef class Likelihood(Workspace):
         for j in range(self.n_nodes):
             (<Segment>self.nodes[j].segment).loss = 0
         for j in range(self.n_leaves):
-            loss, node = self.sums_of(self.leaves + j)[0], self.leaves[j].node
+            loss = self.sums_of(self.leaves + j)[0]
+            node = self.leaves[j].node
             self.loss += loss
             while node >= 0:
                 (<Segment>self.nodes[node].segment).loss = (
@@ -593,7 +627,8 @@ cdef class Likelihood(Workspace):
         cdef double* whole = <double*>self.sums_of(leaf) + leaf.places.cross
         for k in range(self.n_outputs):
             own = <double*>self.sums_of(leaf) + leaf.first_own[k]
-            first, n = leaf.first_pair[k], leaf.first_pair[k + 1] - leaf.first_pair[k]
+            first = leaf.first_pair[k]
+            n = leaf.first_pair[k + 1] - leaf.first_pair[k]
             n_dense = leaf.n_dense_pairs[k]
             mixed = self.sums_of(leaf) + leaf.first_mixed[k]
             for i in range(n_dense, n):
@@ -602,7 +637,9 @@ cdef class Likelihood(Workspace):
             for i in range(n):
                 for j in range(i):
                     own[i * n + j] = own[j * n + i]
-            for i in range(first, first + n if leaf.places.end > leaf.places.cross else 0):
+            if leaf.places.end == leaf.places.cross:  # there are no blocks between outputs
+                continue
+            for i in range(first, first + n):
                 memcpy(whole + i * leaf.n_pairs + first, own + (i - first) * n, n * sizeof(double))
                 for j in range(first + n, leaf.n_pairs):
                     whole[i * leaf.n_pairs + j] *= -1
@@ -625,7 +662,8 @@ cdef class Likelihood(Workspace):
             for k in range(self.n_outputs):
                 self.total_curvature += self.sums_of(leaf)[leaf.first_own[k]]
             for i in range(leaf.n_links):
-                link, k = leaf.links + i, leaf.links[i].output
+                link = leaf.links + i
+                k = leaf.links[i].output
                 total = self.sums_of(leaf)[leaf.first_own[k]]
                 if link.pair >= 0:
                     linear = self.hessian_row(leaf, k, link.pair)[leaf.first_pair[k]]
@@ -641,87 +679,95 @@ cdef class Likelihood(Workspace):
     cdef void _sum_batch(self, const Batch* batch, double* memory) noexcept nogil:
         """Compute the sums that `task` asks for over one batch, in a thread's scratch `memory`."""
         cdef const Leaf* leaf = batch.leaf
-        cdef intp i, k, t, stride = self.stride, n_outputs = self.n_outputs
+        cdef intp i, k, t
+        cdef intp stride = self.stride
+        cdef intp n_outputs = self.n_outputs
         cdef double* score
         cdef Span rows
-        cdef Scratch own
-        own.factors = memory + (2 + n_outputs) * stride
-        own.narrowed = <char*>(own.factors + n_outputs * stride)
-        own.columns = <char*>(own.factors + 2 * n_outputs * stride)
-        own.weighted = own.columns + self.widest * stride * sizeof(double)
-        own.pair_of = <int32_t*>(own.weighted + self.most_pairs * stride * sizeof(double))
-        own.chosen = own.pair_of + round_up(self.most_listed, 2)
+        cdef Scratch scratch
+        scratch.factors = memory + (2 + n_outputs) * stride
+        scratch.converted = <char*>(scratch.factors + n_outputs * stride)
+        scratch.columns = <char*>(scratch.factors + 2 * n_outputs * stride)
+        scratch.weighted = scratch.columns + self.widest * stride * sizeof(double)
+        scratch.pair_of = <int32_t*>(scratch.weighted + self.most_pairs * stride * sizeof(double))
+        scratch.chosen = scratch.pair_of + round_up(self.most_listed, 2)
         fill(batch.sums, leaf.places.end if self.task == HESSIAN else leaf.places.linear, 0)
         for t in range(batch.first_tile, batch.end_tile):
-            rows, own.entries = part_of(leaf.rows, t * stride, stride), NULL
+            rows = part_of(leaf.rows, t * stride, stride)
+            scratch.entries = NULL
             if leaf.n_listed:
-                own.entries = leaf.entries + t
-            own.tile = self.matrix.read_tile(rows, stride, memory)
+                scratch.entries = leaf.entries + t
+            scratch.tile = self.matrix.read_tile(rows, stride, memory)
             self.matrix.read_terms(rows, leaf.terms, leaf.shifts, leaf.n_dense,
-                                   self.matrix.precision, stride, own.columns)
-            self._combine(leaf, &own)
+                                   self.matrix.precision, stride, scratch.columns)
+            self._combine(leaf, &scratch)
             if self.task == PRODUCT:
-                own.tile.fitted = leaf.fitted + t * stride * n_outputs
-                simd.apply_curvature(&own.tile, own.factors)
+                scratch.tile.fitted = leaf.fitted + t * stride * n_outputs
+                simd.apply_curvature(&scratch.tile, scratch.factors)
             else:
                 for k in range(n_outputs):
-                    score = own.tile.fitted + k * stride
+                    score = scratch.tile.fitted + k * stride
                     for i in range(rows.n):
-                        score[i] += own.factors[k * stride + i]
+                        score[i] += scratch.factors[k * stride + i]
                     if not rows.positions:  # a split on trial leaves the scores alone
                         memcpy(self.matrix.score + k * self.matrix.n_rows + rows.first, score,
                                rows.n * sizeof(double))
-                batch.sums[0] += simd.evaluate(&own.tile, own.factors)
+                batch.sums[0] += simd.evaluate(&scratch.tile, scratch.factors)
                 if leaf.fitted:
-                    memcpy(leaf.fitted + t * stride * n_outputs, own.tile.fitted,
+                    memcpy(leaf.fitted + t * stride * n_outputs, scratch.tile.fitted,
                            stride * n_outputs * sizeof(double))
-            self._add_sums(leaf, &own, batch.sums + leaf.places.gradient)
+            self._add_sums(leaf, &scratch, batch.sums + leaf.places.gradient)
             if self.task == HESSIAN:
-                simd.curvature(&own.tile, own.factors)
+                simd.curvature(&scratch.tile, scratch.factors)
                 for k in range(n_outputs):
-                    self._add_own_block(leaf, k, &own, batch.sums)
+                    self._add_own_block(leaf, k, &scratch, batch.sums)
                 if leaf.places.end > leaf.places.cross:
-                    self._add_cross_blocks(leaf, &own, batch.sums + leaf.places.cross)
+                    self._add_cross_blocks(leaf, &scratch, batch.sums + leaf.places.cross)
                 if leaf.has_diagonal:
-                    self._add_diagonal(leaf, &own, batch.sums)
+                    self._add_diagonal(leaf, &scratch, batch.sums)
 
-    cdef void _combine(self, const Leaf* leaf, Scratch* own) noexcept nogil:
+    cdef void _combine(self, const Leaf* leaf, Scratch* scratch) noexcept nogil:
         """Set `factors` to what the leaf's coefficients add to each output."""
         cdef const Precision* precision = self.matrix.precision
         cdef intp k
         if not leaf.is_by_pair:
-            precision.combine(own.factors, self.n_outputs, leaf.dense_coefficients, own.columns,
-                              self.stride, leaf.n_dense, own.tile.n)
-        for k in range(self.n_outputs if leaf.is_by_pair else 0):
-            precision.combine_some(
-                own.factors + k * self.stride,
-                <char*>leaf.dense_coefficients + k * leaf.n_dense * precision.item_size,
-                own.columns, self.stride, leaf.pair_column + leaf.first_pair[k],
-                leaf.n_dense_pairs[k], own.tile.n,
-            )
-        if own.entries:
-            precision.add_sparse_scores(own.factors, self.stride, self.n_outputs,
+            precision.combine(scratch.factors, self.n_outputs, leaf.dense_coefficients,
+                              scratch.columns, self.stride, leaf.n_dense, scratch.tile.n)
+        if leaf.is_by_pair:
+            for k in range(self.n_outputs):
+                precision.combine_some(
+                    scratch.factors + k * self.stride,
+                    <char*>leaf.dense_coefficients + k * leaf.n_dense * precision.item_size,
+                    scratch.columns, self.stride, leaf.pair_column + leaf.first_pair[k],
+                    leaf.n_dense_pairs[k], scratch.tile.n,
+                )
+        if scratch.entries:
+            precision.add_sparse_scores(scratch.factors, self.stride, self.n_outputs,
                                         leaf.coefficients + self.n_outputs * leaf.n_dense,
-                                        own.entries, own.entries.value)
+                                        scratch.entries, scratch.entries.value)
 
-    cdef void _add_sums(self, const Leaf* leaf, Scratch* own, double* sums) noexcept nogil:
-        """Add each column times each output's `factors`, which are left in `narrowed`."""
+    cdef void _add_sums(self, const Leaf* leaf, Scratch* scratch, double* sums) noexcept nogil:
+        """Add each column times each output's `factors`, which are left in `converted`."""
         cdef const Precision* precision = self.matrix.precision
-        cdef intp k, stride = self.stride, step = self.stride * precision.item_size
+        cdef intp k
+        cdef intp stride = self.stride
+        cdef intp step = self.stride * precision.item_size
         for k in range(self.n_outputs):
-            precision.convert(own.narrowed + k * step, own.factors + k * stride, own.tile.n)
+            precision.convert(scratch.converted + k * step, scratch.factors + k * stride,
+                              scratch.tile.n)
             if leaf.is_by_pair:
-                precision.add_inner_some(sums + k * leaf.n_dense, own.narrowed + k * step,
-                                         own.columns, stride, leaf.pair_column + leaf.first_pair[k],
-                                         leaf.n_dense_pairs[k], own.tile.n)
+                precision.add_inner_some(sums + k * leaf.n_dense, scratch.converted + k * step,
+                                         scratch.columns, stride,
+                                         leaf.pair_column + leaf.first_pair[k],
+                                         leaf.n_dense_pairs[k], scratch.tile.n)
         if not leaf.is_by_pair:
-            precision.add_inner(sums, leaf.n_dense, own.narrowed, self.n_outputs, own.columns,
-                                leaf.n_dense, stride, own.tile.n, False)
-        if own.entries:
-            precision.add_sparse_sums(sums + self.n_outputs * leaf.n_dense, own.narrowed, stride,
-                                      self.n_outputs, own.entries)
+            precision.add_inner(sums, leaf.n_dense, scratch.converted, self.n_outputs,
+                                scratch.columns, leaf.n_dense, stride, scratch.tile.n, False)
+        if scratch.entries:
+            precision.add_sparse_sums(sums + self.n_outputs * leaf.n_dense, scratch.converted,
+                                      stride, self.n_outputs, scratch.entries)
 
-    cdef void _add_own_block(self, const Leaf* leaf, intp output, Scratch* own,
+    cdef void _add_own_block(self, const Leaf* leaf, intp output, Scratch* scratch,
                              double* sums) noexcept nogil:
         """Add a tile's part of one output's block of the Hessian, as an upper triangle.
 
@@ -731,9 +777,11 @@ cdef class Likelihood(Workspace):
         cdef const Precision* precision = self.matrix.precision
         cdef const int32_t* column = leaf.pair_column + leaf.first_pair[output]
         cdef intp j, size = leaf.first_pair[output + 1] - leaf.first_pair[output]
-        cdef intp n = own.tile.n, n_kept = n, n_dense = leaf.n_dense_pairs[output]
+        cdef intp n = scratch.tile.n
+        cdef intp n_kept = n
+        cdef intp n_dense = leaf.n_dense_pairs[output]
         cdef intp step = self.stride * precision.item_size
-        cdef double* curvature = own.factors + output * self.stride
+        cdef double* curvature = scratch.factors + output * self.stride
         cdef double[TILE_ROWS] roots
         cdef int32_t[TILE_ROWS] kept
         if self.thins and n_dense * n >= WORK_TO_THIN:
@@ -744,47 +792,52 @@ cdef class Likelihood(Workspace):
             for j in range(n_kept, n):
                 kept[j] = 0
             for j in range(n_dense):
-                precision.gather_rows(own.weighted + j * step, 0, own.columns + column[j] * step, 1,
-                                      0, kept, n)
+                precision.gather_rows(scratch.weighted + j * step, 0,
+                                      scratch.columns + column[j] * step, 1, 0, kept, n)
             simd.square_root(roots, n)
-            precision.convert(own.narrowed, roots, n)
-            precision.multiply_rows(own.weighted, own.weighted, own.narrowed, n_dense,
+            precision.convert(scratch.converted, roots, n)
+            precision.multiply_rows(scratch.weighted, scratch.weighted, scratch.converted, n_dense,
                                     self.stride, n)
         else:
             memcpy(roots, curvature, n * sizeof(double))
             simd.square_root(roots, n)
-            self._weigh_dense(leaf, output, own, roots, own.weighted)
-        precision.add_inner(sums + leaf.first_own[output], size, own.weighted, n_dense,
-                            own.weighted, n_dense, self.stride, n, True)
+            self._weigh_dense(leaf, output, scratch, roots, scratch.weighted)
+        precision.add_inner(sums + leaf.first_own[output], size, scratch.weighted, n_dense,
+                            scratch.weighted, n_dense, self.stride, n, True)
         if size > n_dense:
-            self._add_listed(leaf, output, own, sums)
+            self._add_listed(leaf, output, scratch, sums)
 
-    cdef void _add_listed(self, const Leaf* leaf, intp output, Scratch* own,
+    cdef void _add_listed(self, const Leaf* leaf, intp output, Scratch* scratch,
                           double* sums) noexcept nogil:
         """Add the products of an output's listed columns with all of its columns."""
         cdef const Precision* precision = self.matrix.precision
-        cdef const Entries* entries = own.entries
-        cdef const double* curvature = own.factors + output * self.stride
+        cdef const Entries* entries = scratch.entries
+        cdef const double* curvature = scratch.factors + output * self.stride
         cdef intp size = leaf.first_pair[output + 1] - leaf.first_pair[output]
-        cdef intp i, e, other, n = 0, n_dense = leaf.n_dense_pairs[output]
+        cdef intp i, e, other
+        cdef intp n = 0
+        cdef intp n_dense = leaf.n_dense_pairs[output]
         cdef double* block = sums + leaf.first_own[output] + n_dense * (size + 1)
         cdef double product
         cdef bint is_single = self.matrix.is_single
 
         # Keep the entries of this output's pairs, in the rows that have any curvature.
-        cdef char* values = <char*>own.chosen
-        cdef int32_t* rows = own.chosen + 2 * self.most_entries
+        cdef char* values = <char*>scratch.chosen
+        cdef int32_t* rows = scratch.chosen + 2 * self.most_entries
         cdef int32_t* slots = rows + self.most_entries
         cdef int32_t* starts = slots + self.most_entries
         cdef Entries chosen = Entries(entries.n_rows, starts, rows, slots, NULL)
         if entries.value:
             chosen.value = values
-        self._place_listed(leaf, output, own)
+        self._place_listed(leaf, output, scratch)
         for i in range(entries.n_rows):
             starts[i] = n
-            for e in range(entries.start[i], entries.start[i + 1] if curvature[i] else 0):
-                if own.pair_of[entries.slot[e]]:
-                    rows[n], slots[n] = i, own.pair_of[entries.slot[e]] - n_dense
+            if not curvature[i]:
+                continue
+            for e in range(entries.start[i], entries.start[i + 1]):
+                if scratch.pair_of[entries.slot[e]]:
+                    rows[n] = i
+                    slots[n] = scratch.pair_of[entries.slot[e]] - n_dense
                     if entries.value:
                         memcpy(values + n * precision.item_size,
                                <char*>entries.value + e * precision.item_size, precision.item_size)
@@ -795,97 +848,104 @@ cdef class Likelihood(Workspace):
                         )
                     n += 1
         starts[entries.n_rows] = n
-        self._weigh_dense(leaf, output, own, curvature, own.weighted)
-        precision.add_sparse_sums(sums + leaf.first_mixed[output], own.weighted, self.stride,
+        self._weigh_dense(leaf, output, scratch, curvature, scratch.weighted)
+        precision.add_sparse_sums(sums + leaf.first_mixed[output], scratch.weighted, self.stride,
                                   n_dense, &chosen)
 
-    cdef void _add_cross_blocks(self, const Leaf* leaf, Scratch* own, double* sums) noexcept nogil:
+    cdef void _add_cross_blocks(self, const Leaf* leaf, Scratch* scratch,
+                                double* sums) noexcept nogil:
         """Add a tile's part of the Hessian's blocks between classes, with the opposite sign.
 
         The block of classes k and l is -X' diag(w p_k p_l) X, for weights w and probabilities p.
         `_complete_hessian` puts in the minus sign.
         """
         cdef const Precision* precision = self.matrix.precision
-        cdef const Entries* entries = own.entries
-        cdef intp i, k, e, first, end, stride = self.stride, step = stride * precision.item_size
+        cdef const Entries* entries = scratch.entries
+        cdef intp i, k, e, first, end
+        cdef intp stride = self.stride
+        cdef intp step = stride * precision.item_size
         cdef double[TILE_ROWS] roots
         cdef double[TILE_ROWS] factor
         cdef double value
-        memcpy(roots, own.tile.weight, own.tile.n * sizeof(double))
-        simd.square_root(roots, own.tile.n)
+        memcpy(roots, scratch.tile.weight, scratch.tile.n * sizeof(double))
+        simd.square_root(roots, scratch.tile.n)
         for k in range(self.n_outputs):
             first, end = leaf.first_pair[k], leaf.first_pair[k + 1]
-            for i in range(own.tile.n):
-                factor[i] = roots[i] * own.tile.fitted[k * stride + i]
-            self._weigh_dense(leaf, k, own, factor, own.weighted + first * step)
+            for i in range(scratch.tile.n):
+                factor[i] = roots[i] * scratch.tile.fitted[k * stride + i]
+            self._weigh_dense(leaf, k, scratch, factor, scratch.weighted + first * step)
             if first + leaf.n_dense_pairs[k] == end:
                 continue
-            memset(own.weighted + (first + leaf.n_dense_pairs[k]) * step, 0,
+            memset(scratch.weighted + (first + leaf.n_dense_pairs[k]) * step, 0,
                    (end - first - leaf.n_dense_pairs[k]) * step)
-            self._place_listed(leaf, k, own)
+            self._place_listed(leaf, k, scratch)
             for e in range(entries.start[entries.n_rows]):
-                if own.pair_of[entries.slot[e]]:
-                    i = (first + own.pair_of[entries.slot[e]]) * stride + entries.row[e]
+                if scratch.pair_of[entries.slot[e]]:
+                    i = (first + scratch.pair_of[entries.slot[e]]) * stride + entries.row[e]
                     value = factor[entries.row[e]] * entry_value(entries, e, self.matrix.is_single)
                     if self.matrix.is_single:
-                        (<float*>own.weighted)[i] = value
+                        (<float*>scratch.weighted)[i] = value
                     else:
-                        (<double*>own.weighted)[i] = value
+                        (<double*>scratch.weighted)[i] = value
         for k in range(self.n_outputs - 1):
             first, end = leaf.first_pair[k], leaf.first_pair[k + 1]
             precision.add_inner(sums + first * leaf.n_pairs + end, leaf.n_pairs,
-                                own.weighted + first * step, end - first, own.weighted + end * step,
-                                leaf.n_pairs - end, stride, own.tile.n, False)
+                                scratch.weighted + first * step, end - first,
+                                scratch.weighted + end * step, leaf.n_pairs - end, stride,
+                                scratch.tile.n, False)
 
-    cdef void _add_diagonal(self, const Leaf* leaf, Scratch* own, double* sums) noexcept nogil:
+    cdef void _add_diagonal(self, const Leaf* leaf, Scratch* scratch, double* sums) noexcept nogil:
         """Add each column, and its square, times the curvatures. This overwrites the columns."""
         cdef const Precision* precision = self.matrix.precision
         cdef intp j, step = self.stride * precision.item_size
         cdef char* column
-        self._add_sums(leaf, own, sums + leaf.places.linear)
+        self._add_sums(leaf, scratch, sums + leaf.places.linear)
         for j in range(leaf.n_dense):
-            column = own.columns + j * step
-            precision.multiply_rows(column, column, column, 1, self.stride, own.tile.n)
-        precision.add_inner(sums + leaf.places.squared, leaf.n_dense, own.narrowed, self.n_outputs,
-                            own.columns, leaf.n_dense, self.stride, own.tile.n, False)
-        if own.entries:
-            add_squares(sums + leaf.places.squared + self.n_outputs * leaf.n_dense, own.factors,
-                        self.stride, self.n_outputs, self.padded_outputs, own.entries,
+            column = scratch.columns + j * step
+            precision.multiply_rows(column, column, column, 1, self.stride, scratch.tile.n)
+        precision.add_inner(sums + leaf.places.squared, leaf.n_dense, scratch.converted,
+                            self.n_outputs, scratch.columns, leaf.n_dense, self.stride,
+                            scratch.tile.n, False)
+        if scratch.entries:
+            add_squares(sums + leaf.places.squared + self.n_outputs * leaf.n_dense, scratch.factors,
+                        self.stride, self.n_outputs, self.padded_outputs, scratch.entries,
                         self.matrix.is_single)
 
-    cdef void _weigh_dense(self, const Leaf* leaf, intp output, Scratch* own, const double* factor,
-                           char* out) noexcept nogil:
+    cdef void _weigh_dense(self, const Leaf* leaf, intp output, Scratch* scratch,
+                           const double* factor, char* out) noexcept nogil:
         """Write the dense columns of an output's pairs side by side, each times `factor`."""
         cdef const Precision* precision = self.matrix.precision
         cdef const int32_t* column = leaf.pair_column + leaf.first_pair[output]
-        cdef intp j = 0, end, step = self.stride * precision.item_size
-        precision.convert(own.narrowed, factor, own.tile.n)
+        cdef intp end
+        cdef intp j = 0
+        cdef intp step = self.stride * precision.item_size
+        precision.convert(scratch.converted, factor, scratch.tile.n)
         while j < leaf.n_dense_pairs[output]:
             end = j + 1
             while end < leaf.n_dense_pairs[output] and column[end] == column[end - 1] + 1:
                 end += 1
-            precision.multiply_rows(out + j * step, own.columns + column[j] * step, own.narrowed,
-                                    end - j, self.stride, own.tile.n)
+            precision.multiply_rows(out + j * step, scratch.columns + column[j] * step,
+                                    scratch.converted, end - j, self.stride, scratch.tile.n)
             j = end
 
-    cdef void _place_listed(self, const Leaf* leaf, intp output, Scratch* own) noexcept nogil:
+    cdef void _place_listed(self, const Leaf* leaf, intp output, Scratch* scratch) noexcept nogil:
         """Set `pair_of` to each listed column's index among one output's pairs, or to 0 if none."""
         cdef const int32_t* column = leaf.pair_column + leaf.first_pair[output]
         cdef intp j
-        memset(own.pair_of, 0, leaf.n_listed * sizeof(int32_t))
+        memset(scratch.pair_of, 0, leaf.n_listed * sizeof(int32_t))
         for j in range(leaf.n_dense_pairs[output],
                        leaf.first_pair[output + 1] - leaf.first_pair[output]):
-            own.pair_of[column[j] - leaf.n_dense] = j
+            scratch.pair_of[column[j] - leaf.n_dense] = j
 
     cdef void copy_out(self, const double* values) noexcept:
         """Write the unknowns' values to their coefficients, and to those that share them."""
         cdef intp node, i
-        cdef Coefficient* own
+        cdef Coefficient* coef
         for node in range(self.n_nodes):
-            own = (<Segment>self.nodes[node].segment).coefficient
+            coef = (<Segment>self.nodes[node].segment).coefficient
             for i in range(self.nodes[node].n):
-                own[i].value = values[self.unknown_of[self.nodes[node].first + i]]
-                own[i].variance = self.coefficient[
+                coef[i].value = values[self.unknown_of[self.nodes[node].first + i]]
+                coef[i].variance = self.coefficient[
                     self.unknown_of[self.nodes[node].first + i]
                 ].variance
 
@@ -936,7 +996,8 @@ cdef intp thin(double* curvature, intp n, int32_t* kept, double* own) noexcept n
     is overwritten to match. If that would not halve the rows, it returns `n` and leaves `curvature`
     as it was.
     """
-    cdef double least = simd.total(curvature, n) / n, held = least / 2
+    cdef double least = simd.total(curvature, n) / n
+    cdef double held = least / 2
     cdef intp i, n_kept = 0
     cdef bint is_small, is_due
     for i in range(n):
@@ -944,7 +1005,8 @@ cdef intp thin(double* curvature, intp n, int32_t* kept, double* own) noexcept n
         held += curvature[i] if is_small else 0
         is_due = held >= least
         held -= least if is_due else 0
-        kept[n_kept], own[n_kept] = i, max(curvature[i], least)
+        kept[n_kept] = i
+        own[n_kept] = max(curvature[i], least)
         n_kept += is_due | (not is_small)
     if not 0 < 2 * n_kept < n:
         return n

@@ -51,7 +51,9 @@ cdef class Segment:
         self.span = Span(first, n_rows, NULL)
         if positions is not None:
             self.span.positions = ints_of(positions)
-        self.positions, self.parent, self.children = positions, parent, ()
+        self.positions = positions
+        self.parent = parent
+        self.children = ()
         self.depth = 0 if parent is None else parent.depth + 1
         self.constant_terms = b"" if parent is None else parent.constant_terms
         self.store = NO_COEFFICIENTS
@@ -79,7 +81,8 @@ cdef class Segment:
     def undo_split(self):
         """Make this a leaf again, with the coefficients that it had before the split."""
         if self.children:
-            self.children, self.coefficients = (), self.unsplit.copy()
+            self.children = ()
+            self.coefficients = self.unsplit.copy()
 
     def walk(self):
         """List this segment and all below it, breadth first."""
@@ -96,12 +99,14 @@ cdef class Segment:
         cdef intp i, place, n = 0
         for segment in segments:
             n += segment.n_coefficients
-        records, owners = np.empty(n, COEFFICIENT), np.empty(n, np.int32)
+        records = np.empty(n, COEFFICIENT)
+        owners = np.empty(n, np.int32)
         cdef Coefficient* record = <Coefficient*>cnp.PyArray_DATA(records)
         cdef int32_t* owner = <int32_t*>ints_of(owners)
         for place, segment in enumerate(segments):
             for i in range(segment.n_coefficients):
-                record[i], owner[i] = segment.coefficient[i], place
+                record[i] = segment.coefficient[i]
+                owner[i] = place
             record += segment.n_coefficients
             owner += segment.n_coefficients
         return records, owners
@@ -147,13 +152,13 @@ cdef class Segment:
         return new
 
 
-cdef struct Copying:  # the arguments of `copy_rows`
+cdef struct CopyJob:  # the arguments of `copy_rows`
     void* matrix
     void* cells
     const int32_t* features
 
 
-cdef struct Parting:  # the arguments of `move_rows`
+cdef struct ReorderJob:  # the arguments of `move_rows`
     void* matrix
     intp first, n
     const int32_t* positions
@@ -178,13 +183,21 @@ cdef class TermMatrix(Workspace):
     def __init__(self, Cells cells, targets, family, terms, features, masked, entries,
                  bint is_single, offset=None, order=None):
         cdef intp j, n = cells.n_rows
-        self.n_rows, self.n_outputs, self.n_columns = n, targets.n_outputs, len(features)
-        self.loss, self.has_dispersion = LOSSES[family.loss], family.has_dispersion
-        self.is_single, self.precision = is_single, &simd.floats if is_single else &simd.doubles
-        self.rounding, self.log_odds = 1e-6 if is_single else 1e-13, np.nan
-        self.term_store, self.n_terms, self.n_plain = terms, len(terms), len(terms)
+        self.n_rows = n
+        self.n_outputs = targets.n_outputs
+        self.n_columns = len(features)
+        self.loss = LOSSES[family.loss]
+        self.has_dispersion = family.has_dispersion
+        self.is_single = is_single
+        self.precision = &simd.floats if is_single else &simd.doubles
+        self.rounding = 1e-6 if is_single else 1e-13
+        self.log_odds = np.nan
+        self.term_store = terms
+        self.n_terms = len(terms)
+        self.n_plain = len(terms)
         self.term = <Term*>cnp.PyArray_DATA(terms)
-        self.order, self.offset = np.arange(n, dtype=np.int32) if order is None else order, offset
+        self.order = np.arange(n, dtype=np.int32) if order is None else order
+        self.offset = offset
         self.scores = np.zeros((self.n_outputs, n))
         if offset is not None:
             self.reset_scores()
@@ -200,15 +213,16 @@ cdef class TermMatrix(Workspace):
             self.keep(entries)
             self.entry_start = <const int64_t*>cnp.PyArray_DATA(entries[0])
             self.entries_per_row = self.entry_start[n] / <double>n
-            self.entry_term, self.entry_value = ints_of(entries[1]), optional_doubles(entries[2])
+            self.entry_term = ints_of(entries[1])
+            self.entry_value = optional_doubles(entries[2])
 
         # A tile may be read past the last row. The stride is an odd number of cache lines, so
         # that the columns do not compete for the same cache sets.
         self.stride = round_up(n, PADDING) + PADDING + 8
         self.columns = self.doubles(self.n_columns * self.stride)
-        cdef Copying copying = Copying(<void*>self, <void*>cells, ints_of(features))
+        cdef CopyJob job = CopyJob(<void*>self, <void*>cells, ints_of(features))
         with nogil:
-            for_blocks(copy_rows, &copying, n, 8.0 * n * self.n_columns)
+            for_blocks(copy_rows, &job, n, 8.0 * n * self.n_columns)
             for j in range(self.n_columns):
                 fill(self.columns + j * self.stride + n, self.stride - n, 0)
         for j, values in masked.items():
@@ -261,16 +275,16 @@ cdef class TermMatrix(Workspace):
         """
         is_wanted = np.zeros(self.n_terms, bool)
         cdef char* wanted = <char*>cnp.PyArray_DATA(is_wanted)
-        cdef const Coefficient* own
+        cdef const Coefficient* coef
         cdef Segment segment
         cdef intp i
         for i in range(self.n_plain):
             wanted[i] = self.term[i].kind == INDICATOR or self.term[i].column >= 0
         for segment in root.walk():
             for i in range(segment.n_coefficients):
-                own = segment.coefficient + i
-                if self.term[own.term].kind != POINT and (own.variance or own.role != BASE):
-                    wanted[own.term] = True
+                coef = segment.coefficient + i
+                if self.term[coef.term].kind != POINT and (coef.variance or coef.role != BASE):
+                    wanted[coef.term] = True
         return is_wanted.nonzero()[0].astype(np.int32)
 
     def reset_scores(self):
@@ -283,7 +297,10 @@ cdef class TermMatrix(Workspace):
         `branch` has a value for each row of the segment: 0 for the left child, 1 for the right.
         """
         cdef const int32_t* side = ints_of(branch)
-        cdef intp i, n_left = 0, first = segment.span.first, n = segment.span.n
+        cdef intp i
+        cdef intp n_left = 0
+        cdef intp first = segment.span.first
+        cdef intp n = segment.span.n
         positions = np.empty(n, np.int32)
         cdef int32_t* out = <int32_t*>ints_of(positions)
         cdef intp[2] place
@@ -312,16 +329,16 @@ cdef class TermMatrix(Workspace):
         The children must come from `sides`. After this call they are no longer on trial.
         """
         cdef Segment child = segment.children[0]
-        cdef Parting parting = Parting(<void*>self, segment.span.first, segment.span.n,
-                                       child.span.positions)
+        cdef ReorderJob job = ReorderJob(<void*>self, segment.span.first, segment.span.n,
+                                         child.span.positions)
         cdef intp n_arrays = self.n_columns + self.n_outputs + 3
         cdef Workspace space = Workspace()
         cdef Sweep sweep
         with nogil:
-            plan(&sweep, space, n_arrays, 8.0 * n_arrays * parting.n, 0, parting.n)
-            run(&sweep, move_rows, &parting)
+            plan(&sweep, space, n_arrays, 8.0 * n_arrays * job.n, 0, job.n)
+            run(&sweep, move_rows, &job)
         for child in segment.children:
-            child.span = Span(parting.first + child.span.first, child.span.n, NULL)
+            child.span = Span(job.first + child.span.first, child.span.n, NULL)
             child.positions = None
 
     cdef Tile read_tile(self, Span rows, intp stride, double* memory) noexcept nogil:
@@ -349,7 +366,9 @@ cdef class TermMatrix(Workspace):
         `out` has shape (n_terms, stride), in the given `precision`. The intercept is not shifted.
         """
         cdef double[TILE_ROWS] gathered
-        cdef intp j, column = -1, n = round_up(rows.n, PADDING)
+        cdef intp j
+        cdef intp column = -1
+        cdef intp n = round_up(rows.n, PADDING)
         cdef const double* x = gathered
         cdef const Term* term
         cdef Ramp ramp
@@ -404,7 +423,9 @@ def level_entries(Cells cells, features, firsts, is_listed, intp first_term):
     cdef const int32_t* feature = ints_of(features)
     cdef const int32_t* first = ints_of(firsts)
     cdef const char* listed = <const char*>cnp.PyArray_DATA(is_listed)
-    cdef intp i, j, level, n = 0, n_features = len(features)
+    cdef intp i, j, level
+    cdef intp n = 0
+    cdef intp n_features = len(features)
     starts = np.zeros(cells.n_rows + 1, np.int64)
     terms = np.empty(cells.n_rows * n_features, np.int32)
     cdef int64_t* start = <int64_t*>cnp.PyArray_DATA(starts)
@@ -444,18 +465,18 @@ cdef void copy_rows(void* context, intp first, intp end, double* sums,
 
     The cells are stored by row. So this copies 64 rows at a time, which stay in the cache.
     """
-    cdef Copying* own = <Copying*>context
+    cdef CopyJob* job = <CopyJob*>context
     cdef intp i, j, start
-    cdef const int32_t* source = (<TermMatrix>own.matrix).source
+    cdef const int32_t* source = (<TermMatrix>job.matrix).source
     cdef double* out
     for start in range(first, end, 64):
-        for j in range((<TermMatrix>own.matrix).n_columns):
-            out = (<TermMatrix>own.matrix).columns + j * (<TermMatrix>own.matrix).stride
+        for j in range((<TermMatrix>job.matrix).n_columns):
+            out = (<TermMatrix>job.matrix).columns + j * (<TermMatrix>job.matrix).stride
             if j % 8 == 0:  # rows in a given order lie far apart
                 for i in range(start + 64, min(start + 128, end)):
-                    (<Cells>own.cells).fetch(source[i], own.features[j])
+                    (<Cells>job.cells).fetch(source[i], job.features[j])
             for i in range(start, min(start + 64, end)):
-                out[i] = (<Cells>own.cells).at(source[i], own.features[j])
+                out[i] = (<Cells>job.cells).at(source[i], job.features[j])
 
 
 ctypedef fused number:
@@ -463,13 +484,13 @@ ctypedef fused number:
     int32_t
 
 
-cdef inline void reorder(number* values, const Parting* own, number* scratch) noexcept nogil:
+cdef inline void reorder(number* values, const ReorderJob* job, number* scratch) noexcept nogil:
     """Put one segment's part of `values` in the order of `positions`. NULL is skipped."""
     cdef intp i
     if values:
-        for i in range(own.n):
-            scratch[i] = values[own.positions[i]]
-        memcpy(values + own.first, scratch, own.n * sizeof(number))
+        for i in range(job.n):
+            scratch[i] = values[job.positions[i]]
+        memcpy(values + job.first, scratch, job.n * sizeof(number))
 
 
 cdef void move_rows(void* context, intp first, intp end, double* sums,
@@ -478,18 +499,18 @@ cdef void move_rows(void* context, intp first, intp end, double* sums,
 
     The arrays are numbered in this order: source rows, targets, weights, scores, dense columns.
     """
-    cdef Parting* own = <Parting*>context
-    cdef void* matrix = own.matrix
+    cdef ReorderJob* job = <ReorderJob*>context
+    cdef void* matrix = job.matrix
     cdef intp j, n_outputs = (<TermMatrix>matrix).n_outputs
     for j in range(first, end):
         if j == 0:
-            reorder((<TermMatrix>matrix).source, own, <int32_t*>scratch)
+            reorder((<TermMatrix>matrix).source, job, <int32_t*>scratch)
         elif j < 3:
-            reorder((<TermMatrix>matrix).target if j == 1 else (<TermMatrix>matrix).weight, own,
+            reorder((<TermMatrix>matrix).target if j == 1 else (<TermMatrix>matrix).weight, job,
                     scratch)
         elif j < 3 + n_outputs:
-            reorder((<TermMatrix>matrix).score + (j - 3) * (<TermMatrix>matrix).n_rows, own,
+            reorder((<TermMatrix>matrix).score + (j - 3) * (<TermMatrix>matrix).n_rows, job,
                     scratch)
         else:
             reorder((<TermMatrix>matrix).columns
-                    + (j - 3 - n_outputs) * (<TermMatrix>matrix).stride, own, scratch)
+                    + (j - 3 - n_outputs) * (<TermMatrix>matrix).stride, job, scratch)

@@ -49,10 +49,16 @@ cdef class Newton(Workspace):
 
     cdef int allocate(self, intp n, bint has_costs) except -1 nogil:
         """Make room for `n` coefficients, which start at 0 without any penalty."""
-        self.n, self.dispersion = n, 1
-        self.values, self.gradient, self.descent = self.zeros(n), self.doubles(n), self.doubles(n)
-        self.step, self.product = self.doubles(n), self.doubles(n)
-        self.mean, self.precision, self.damping = self.zeros(n), self.zeros(n), self.zeros(n)
+        self.n = n
+        self.dispersion = 1
+        self.values = self.zeros(n)
+        self.gradient = self.doubles(n)
+        self.descent = self.doubles(n)
+        self.step = self.doubles(n)
+        self.product = self.doubles(n)
+        self.mean = self.zeros(n)
+        self.precision = self.zeros(n)
+        self.damping = self.zeros(n)
         self.scratch = self.doubles(4 * n)
         self.is_held = <char*>memset(self.take(n), 0, n)
         if has_costs:
@@ -62,19 +68,22 @@ cdef class Newton(Workspace):
     cdef int evaluate(self, const double* values, bint with_hessian) except -1 nogil:
         """Call `sum_rows`, and note that the loss now comes from the rows."""
         self.sum_rows(values, with_hessian)
-        self.summed_loss, self.is_summed = self.loss, True
+        self.summed_loss = self.loss
+        self.is_summed = True
         return 0
 
     cdef double objective(self, const double* values) noexcept nogil:
         """Return the last computed loss over the dispersion, plus the penalty of `values`."""
         cdef intp j
-        cdef double total = 0
+        cdef double cost, total = 0
         for j in range(self.n):
             total += self.precision[j] * (values[j] - self.mean[j]) * (values[j] - self.mean[j])
         total /= 2
-        for j in range(self.n if self.cost_up else 0):
-            if values[j]:
-                total += fabs(values[j]) * (self.cost_up[j] if values[j] > 0 else self.cost_down[j])
+        if self.cost_up:
+            for j in range(self.n):
+                if values[j]:
+                    cost = self.cost_up[j] if values[j] > 0 else self.cost_down[j]
+                    total += fabs(values[j]) * cost
         return self.loss / self.dispersion + total
 
     cdef double find_descent(self) noexcept nogil:
@@ -89,14 +98,17 @@ cdef class Newton(Workspace):
             slope = self.precision[j] * (self.mean[j] - self.values[j])
             slope -= self.gradient[j] * over_dispersion
             descent[j] = 0 if self.is_held[j] and not self.cost_up else slope
-        for j in range(self.n if self.cost_up else 0):
-            slope, self.is_held[j] = descent[j], False
-            if self.values[j] > 0 or self.values[j] == 0 and slope >= self.cost_up[j]:
-                descent[j] -= self.cost_up[j]
-            elif self.values[j] < 0 or -slope >= self.cost_down[j]:
-                descent[j] += self.cost_down[j]
-            else:
-                descent[j], self.is_held[j] = 0, True
+        if self.cost_up:
+            for j in range(self.n):
+                slope = descent[j]
+                self.is_held[j] = False
+                if self.values[j] > 0 or self.values[j] == 0 and slope >= self.cost_up[j]:
+                    descent[j] -= self.cost_up[j]
+                elif self.values[j] < 0 or -slope >= self.cost_down[j]:
+                    descent[j] += self.cost_down[j]
+                else:
+                    descent[j] = 0
+                    self.is_held[j] = True
         return sqrt(simd.dot(descent, descent, self.n))
 
     cdef int record(self) except -1 nogil:
@@ -131,7 +143,8 @@ cdef class Newton(Workspace):
         self.factorise()
         for j in range(n):
             self.step[j] = -self.values[j] if self.is_held[j] else 0
-            self.product[j], residual[j] = 0, self.descent[j]
+            self.product[j] = 0
+            residual[j] = self.descent[j]
         if simd.dot(self.step, self.step, n):
             self.multiply(self.step, self.product)
             for j in range(n):
@@ -154,29 +167,33 @@ cdef class Newton(Workspace):
         cdef double* image = self.scratch + 3 * n
         cdef double* step = self.step
         cdef double* product = self.product
-        cdef double length, previous, size = self.estimate, over_dispersion = 1 / self.dispersion
+        cdef double length, previous
+        cdef double size = self.estimate
+        cdef double over_dispersion = 1 / self.dispersion
         memcpy(direction, solved, n * sizeof(double))
-        for i in range(most_products if size > 1e-200 else 0):
-            self.multiply(direction, image)
-            for j in range(n):
-                solved[j] = (image[j] * over_dispersion
-                             + direction[j] * (self.precision[j] + self.damping[j]))
-            length = 1 if self.is_exact else size / simd.dot(direction, solved, n)
-            if not 0 < length < INFINITY:
-                break
-            for j in range(n):
-                step[j] += length * direction[j]
-                product[j] += length * image[j]
-                residual[j] -= length * solved[j]
-            if self.is_exact or i + 1 == most_products:
-                break
-            self.solve(residual, solved)
-            previous, size = size, simd.dot(residual, solved, n)
-            if size <= forcing * self.estimate:
-                break
-            length = size / previous
-            for j in range(n):
-                direction[j] = solved[j] + length * direction[j]
+        if size > 1e-200:
+            for i in range(most_products):
+                self.multiply(direction, image)
+                for j in range(n):
+                    solved[j] = (image[j] * over_dispersion
+                                 + direction[j] * (self.precision[j] + self.damping[j]))
+                length = 1 if self.is_exact else size / simd.dot(direction, solved, n)
+                if not 0 < length < INFINITY:
+                    break
+                for j in range(n):
+                    step[j] += length * direction[j]
+                    product[j] += length * image[j]
+                    residual[j] -= length * solved[j]
+                if self.is_exact or i + 1 == most_products:
+                    break
+                self.solve(residual, solved)
+                previous = size
+                size = simd.dot(residual, solved, n)
+                if size <= forcing * self.estimate:
+                    break
+                length = size / previous
+                for j in range(n):
+                    direction[j] = solved[j] + length * direction[j]
 
         for j in range(n):
             solved[j] = product[j] * over_dispersion + step[j] * self.precision[j]
@@ -206,7 +223,8 @@ cdef class Newton(Workspace):
         # After a hundredfold fall, cancellation makes this loss inaccurate, so it is summed again.
         if not loss > self.summed_loss / 100:
             return False
-        self.loss, self.is_summed = loss, False
+        self.loss = loss
+        self.is_summed = False
         for j in range(self.n):
             values[j] += self.step[j]
             gradient[j] += self.product[j]
@@ -242,7 +260,8 @@ cdef class Newton(Workspace):
         cdef double slope_left = simd.dot(self.descent, self.step, self.n) / decrement
         if slope_left < 0.15:
             return 1
-        cdef double reached = self.objective(self.values), more = 3 * min(slope_left, 0.5)
+        cdef double reached = self.objective(self.values)
+        cdef double more = 3 * min(slope_left, 0.5)
         self._move(more, moved)
         self.evaluate(moved, False)
         if self.objective(moved) < reached:
@@ -257,7 +276,8 @@ cdef class Newton(Workspace):
         cdef double side
         for j in range(self.n):
             out[j] = self.values[j] + length * self.step[j]
-        for j in range(self.n if self.cost_up else 0):
-            side = self.values[j] if self.values[j] else self.descent[j]
-            if out[j] * side <= 0 and (self.cost_up[j] or self.cost_down[j]):
-                out[j] = 0
+        if self.cost_up:
+            for j in range(self.n):
+                side = self.values[j] if self.values[j] else self.descent[j]
+                if out[j] * side <= 0 and (self.cost_up[j] or self.cost_down[j]):
+                    out[j] = 0

@@ -107,10 +107,13 @@ cdef class Posterior(Workspace):
     cdef char* is_waiting
 
     def __init__(self, Likelihood likelihood):
-        cdef intp j, k, node, n_nodes = likelihood.n_nodes, n = likelihood.n_unknowns
+        cdef intp j, k, node
+        cdef intp n_nodes = likelihood.n_nodes
+        cdef intp n = likelihood.n_unknowns
         cdef intp length, longest = 1
         cdef Block* block
-        self.likelihood, self.is_flat = likelihood, True
+        self.likelihood = likelihood
+        self.is_flat = True
         self.n_blocks = n_nodes * (1 if likelihood.ties_outputs else likelihood.n_outputs)
         self.blocks = <Block*>self.zeros(self.n_blocks * sizeof(Block) // sizeof(double))
         cdef int32_t* block_of = self.ints(n)
@@ -121,7 +124,8 @@ cdef class Posterior(Workspace):
 
         cdef int32_t* members = self.ints(2 * n)
         for j in range(self.n_blocks):
-            block, node = self.blocks + j, likelihood.nodes[j % n_nodes].parent
+            block = self.blocks + j
+            node = likelihood.nodes[j % n_nodes].parent
             block.parent = -1 if node < 0 else j - j % n_nodes + likelihood.nodes[node].block
             block.first_member = 1
             if node >= 0:
@@ -135,22 +139,28 @@ cdef class Posterior(Workspace):
             if block.n_members:
                 block.rows = self.doubles(block.n_members * round_up(length, simd.width))
                 block.hessian = self.doubles(block.n_members * length)
-        self.place, self.row_of = self.ints(n), <double**>self.doubles(n)
+        self.place = self.ints(n)
+        self.row_of = <double**>self.doubles(n)
         for j in range(n):
-            block, self.place[j] = self.blocks + block_of[j], 0
+            block = self.blocks + block_of[j]
+            self.place[j] = 0
             if not likelihood.is_diagonal[j]:
-                block.members[block.n], self.place[j] = j, block.first_member + block.n
+                block.members[block.n] = j
+                self.place[j] = block.first_member + block.n
                 self.row_of[j] = block.hessian + block.n * (block.first_member + block.n_members)
                 block.n += 1
 
         self.stride = round_up(longest, 2 * simd.width) + simd.width
         self.columns = self.doubles(SWEEPS_AT_ONCE * self.stride)
-        self.path, self.path_unknowns = <double**>self.doubles(longest), self.ints(longest)
+        self.path = <double**>self.doubles(longest)
+        self.path_unknowns = self.ints(longest)
         self.path[0] = self.zeros(self.stride)
-        self.slopes, self.damping = self.doubles(n), self.zeros(n)
+        self.slopes = self.doubles(n)
+        self.damping = self.zeros(n)
         self.vector = self.doubles(self.stride + likelihood.n_all + likelihood.n_outputs)
         self.links = <Link*>self.take(likelihood.n_all * sizeof(Link))
-        self.state, self.state_place = <double**>self.doubles(longest), self.ints(longest)
+        self.state = <double**>self.doubles(longest)
+        self.state_place = self.ints(longest)
         self.state[0] = self.zeros(longest * self.stride)
         for j in range(longest):
             self.state[j] = self.state[0] + j * self.stride
@@ -166,7 +176,8 @@ cdef class Posterior(Workspace):
         `visit`: it also covers the candidates, and the log-likelihood's slopes at 0.
         """
         cdef intp j, b
-        self.over_dispersion, self.log_determinant = 1 / dispersion, 0
+        self.over_dispersion = 1 / dispersion
+        self.log_determinant = 0
         if self.n_hessians != self.likelihood.n_hessians:
             self._add_up_leaves()
         if values:
@@ -207,7 +218,8 @@ cdef class Posterior(Workspace):
         cdef const double* hessian
         cdef double* row
         cdef double over_dispersion = self.over_dispersion
-        block.n, block.offset = 0, 1
+        block.n = 0
+        block.offset = 1
         if block.parent >= 0:
             block.offset = self.blocks[block.parent].offset + self.blocks[block.parent].n
         for i in range(block.n_members):
@@ -218,8 +230,10 @@ cdef class Posterior(Workspace):
                 block.n += 1
         block.stride = round_up(block.offset + block.n, simd.width)
         for i in range(block.n):
-            unknown, place = block.included[i], block.offset + i
-            row, hessian = block.rows + i * block.stride, self.row_of[unknown]
+            unknown = block.included[i]
+            place = block.offset + i
+            row = block.rows + i * block.stride
+            hessian = self.row_of[unknown]
             row[0] = self.slopes[unknown] if with_candidates else 0
             if source[place] == place:  # nothing before it is left out
                 for j in range(1, place + 1):
@@ -237,18 +251,21 @@ cdef class Posterior(Workspace):
         This also updates the rows of the blocks above. Up to SWEEPS_AT_ONCE rank-one updates are
         collected and applied together, which saves memory traffic.
         """
-        cdef intp i, j, b, place, n_pending = 0, n = block.offset + block.n
+        cdef intp i, j, b, place
+        cdef intp n_pending = 0
+        cdef intp n = block.offset + block.n
         cdef double[SWEEPS_AT_ONCE] inverses
         cdef double* column
         cdef double* earlier
         cdef double variance, share, pivot
-        self._follow(block)
+        self._set_path(block)
         note_work(block.n * n ** 2.0)
         for i in range(block.n):
             variance = self.likelihood.coefficient[block.included[i]].variance
             if not variance:
                 continue
-            place, column = block.offset + i, self.columns + n_pending * self.stride
+            place = block.offset + i
+            column = self.columns + n_pending * self.stride
             take_column(self.path, n, place, column)
             for b in range(n_pending):
                 earlier = self.columns + b * self.stride
@@ -259,7 +276,8 @@ cdef class Posterior(Workspace):
             pivot = max(column[place], 0) + 1 / variance
             pivot += self.damping[block.included[i]] if is_damped else 0
             self.log_determinant += log(pivot)
-            column[place], inverses[n_pending] = -1, 1 / pivot
+            column[place] = -1
+            inverses[n_pending] = 1 / pivot
             n_pending += 1
             if n_pending == SWEEPS_AT_ONCE:
                 simd.subtract_outer(self.path, n, self.columns, self.stride, inverses, n_pending)
@@ -268,7 +286,11 @@ cdef class Posterior(Workspace):
 
     cdef void _add_leaf(self, const Leaf* leaf) noexcept nogil:
         """Add a leaf's Hessian, mapped from its columns to the unknowns on its path."""
-        cdef intp i, j, p, n = 0, first = 0, start = 0, end = leaf.n_pairs, place, other
+        cdef intp i, j, p, place, other
+        cdef intp n = 0
+        cdef intp first = 0
+        cdef intp start = 0
+        cdef intp end = leaf.n_pairs
         cdef Link* links = self.links
         cdef Link link
         cdef const double* own
@@ -279,7 +301,8 @@ cdef class Posterior(Workspace):
             links[n] = leaf.links[i]
             n += self.place[links[n].unknown] > 0
         for i in range(n):
-            link, place = links[i], self.place[links[i].unknown]
+            link = links[i]
+            place = self.place[links[i].unknown]
             if not self.likelihood.ties_outputs:
                 first = first if links[first].output == link.output else i
                 start, end = leaf.first_pair[link.output], leaf.first_pair[link.output + 1]
@@ -296,7 +319,7 @@ cdef class Posterior(Workspace):
                 else:  # two links of the same unknown add to its diagonal twice
                     self.row_of[links[j].unknown][place] += entry * (1 + (other == place and j < i))
 
-    cdef void _follow(self, const Block* block) noexcept nogil:
+    cdef void _set_path(self, const Block* block) noexcept nogil:
         """Point `path` at the rows of a block and of all blocks above it."""
         cdef intp i
         while True:
@@ -330,12 +353,13 @@ cdef class Posterior(Workspace):
             block = self.blocks + b
             if not block.n:
                 continue
-            self._follow(block)
+            self._set_path(block)
             fill(vector, block.offset + block.n, 0)
             for i in range(block.n):
                 own[i] = out[block.included[i]]
             for i in range(block.n):
-                row, place = self.path[block.offset + i], block.offset + i
+                row = self.path[block.offset + i]
+                place = block.offset + i
                 for j in range(place):
                     vector[j] -= row[j] * own[i]
                 vector[place] -= simd.dot(row + block.offset, own, i + 1)
@@ -361,8 +385,9 @@ cdef class Posterior(Workspace):
         """
         cdef intp i, j, b, first
         cdef Block* block
-        cdef Coefficient* own
-        self.least_price, self.can_solve = least_price, self.is_flat and task == SELECT
+        cdef Coefficient* coef
+        self.least_price = least_price
+        self.can_solve = self.is_flat and task == SELECT
         for b in range(self.n_blocks):
             block = self.blocks + b
             first = block.n_kept = 1 if block.parent < 0 else self.blocks[block.parent].n_kept
@@ -381,10 +406,10 @@ cdef class Posterior(Workspace):
                 self._keep_as_factor(block)
 
         for j in range(self.likelihood.n_unknowns):
-            own = self.likelihood.coefficient[j]
-            own.precision = self.likelihood.diagonal[j] * self.over_dispersion
+            coef = self.likelihood.coefficient[j]
+            coef.precision = self.likelihood.diagonal[j] * self.over_dispersion
             if self.likelihood.is_diagonal[j]:
-                own.curvature, own.slope = own.precision, self.slopes[j]
+                coef.curvature, coef.slope = coef.precision, self.slopes[j]
         if task != DESCRIBE and not self.likelihood.is_exact:
             self._select_diagonal(task)
         return 0
@@ -396,30 +421,35 @@ cdef class Posterior(Workspace):
         those that would be dropped. If w' H w is over CORRELATED times sum(w_j^2 H_jj), only those
         with at most the mean w_j^2 H_jj are dropped.
         """
-        cdef intp j, n_going = 0, n = self.likelihood.n_unknowns
-        cdef double* going = self.zeros(2 * n)
-        cdef Coefficient* own
-        cdef double variance, apart = 0, most = INFINITY
+        cdef intp j
+        cdef intp n_dropped = 0
+        cdef intp n = self.likelihood.n_unknowns
+        cdef double* dropped = self.zeros(2 * n)
+        cdef Coefficient* coef
+        cdef double variance
+        cdef double apart = 0
+        cdef double most = INFINITY
         for j in range(n):
-            own = self.likelihood.coefficient[j]
+            coef = self.likelihood.coefficient[j]
             if not self.likelihood.is_diagonal[j]:
                 continue
             if task == SELECT:
                 variance = self._shrunk_variance(j)
-            elif own.variance and squared_z(own) >= self.least_price:
-                variance = own.variance
+            elif coef.variance and squared_z(coef) >= self.least_price:
+                variance = coef.variance
             else:
                 variance = 0
-            if own.variance and not variance:
-                going[j], n_going = self.likelihood.scored[j], n_going + 1
-                apart += going[j] ** 2 * self.likelihood.diagonal[j]
-            own.variance = own.variance if going[j] else variance
+            if coef.variance and not variance:
+                dropped[j] = self.likelihood.scored[j]
+                n_dropped = n_dropped + 1
+                apart += dropped[j] ** 2 * self.likelihood.diagonal[j]
+            coef.variance = coef.variance if dropped[j] else variance
         if apart:
-            self.likelihood.multiply(going, going + n)
-            if simd.dot(going, going + n, n) > CORRELATED * apart:
-                most = apart / n_going
+            self.likelihood.multiply(dropped, dropped + n)
+            if simd.dot(dropped, dropped + n, n) > CORRELATED * apart:
+                most = apart / n_dropped
         for j in range(n):
-            if going[j] and going[j] ** 2 * self.likelihood.diagonal[j] <= most:
+            if dropped[j] and dropped[j] ** 2 * self.likelihood.diagonal[j] <= most:
                 self.likelihood.coefficient[j].variance = 0
         return 0
 
@@ -450,10 +480,11 @@ cdef class Posterior(Workspace):
             row = block.rows + i * block.stride
             state[first + i][0] = row[0] + (state[first + i][0] if first > 1 else 0)
             memcpy(state[first + i] + first, row + block.offset, (i + 1) * sizeof(double))
-            for j in range(i + 1 if first > 1 else 0):
-                state[first + i][first + j] += simd.dot(
-                    state[first + i], compact + j * first, first
-                )
+            if first > 1:
+                for j in range(i + 1):
+                    state[first + i][first + j] += simd.dot(
+                        state[first + i], compact + j * first, first
+                    )
 
     cdef void _keep_in_state(self, Block* block, intp first) noexcept nogil:
         """Remove the block's candidates from the state, since no block below it needs them."""
@@ -461,7 +492,8 @@ cdef class Posterior(Workspace):
         cdef int32_t* kept = self.path_unknowns
         for i in range(block.n):
             if self.likelihood.coefficient[block.included[i]].variance:
-                kept[n], self.state_place[n] = first + i, block.offset + i
+                kept[n] = first + i
+                self.state_place[n] = block.offset + i
                 if n < first + i:
                     memcpy(self.state[n], self.state[first + i], first * sizeof(double))
                     for j in range(first, n + 1):
@@ -482,13 +514,13 @@ cdef class Posterior(Workspace):
 
     cdef void _describe(self, intp unknown, intp place) noexcept nogil:
         """Record a coefficient's curvature and slope, as they would be without its own prior."""
-        cdef Coefficient* own = self.likelihood.coefficient[unknown]
+        cdef Coefficient* coef = self.likelihood.coefficient[unknown]
         cdef double precision
-        own.curvature, own.slope = self.state[place][place], self.state[place][0]
-        if own.variance:
-            precision = 1 / max(-own.curvature, 1e-300)
-            own.curvature, own.slope = precision - 1 / own.variance, own.slope * precision
-        own.curvature = max(own.curvature, 0)
+        coef.curvature, coef.slope = self.state[place][place], self.state[place][0]
+        if coef.variance:
+            precision = 1 / max(-coef.curvature, 1e-300)
+            coef.curvature, coef.slope = precision - 1 / coef.variance, coef.slope * precision
+        coef.curvature = max(coef.curvature, 0)
 
     cdef void _select(self, const Block* block, intp first) noexcept nogil:
         """Apply the selection rule to a block whose rows in the state start at `first`.
@@ -505,20 +537,24 @@ cdef class Posterior(Workspace):
                 weakness[i] = -self._excess(block.included[i], first + i)
                 weakness[i] = -INFINITY if self.is_waiting[i] else weakness[i]
             while True:
-                chosen, most = -1, -1e300
+                chosen = -1
+                most = -1e300
                 for i in range(block.n):
                     if weakness[i] > most and beats(weakness[i], most):
-                        chosen, most = i, weakness[i]
+                        chosen = i
+                        most = weakness[i]
                 if chosen < 0:
                     break
                 self._reconsider(block.included[chosen], first + chosen, n)
                 weakness[chosen] = -INFINITY
             while True:
-                chosen, most = -1, 0
+                chosen = -1
+                most = 0
                 for i in range(block.n):
                     excess = self._excess(block.included[i], first + i) if self.is_waiting[i] else 0
                     if beats(excess, most):
-                        chosen, most = i, excess
+                        chosen = i
+                        most = excess
                 if chosen < 0:
                     break
                 self._reconsider(block.included[chosen], first + chosen, n)
@@ -526,23 +562,26 @@ cdef class Posterior(Workspace):
 
     cdef double _excess(self, intp unknown, intp place) noexcept nogil:
         """Return a coefficient's squared z-score under its slab, minus its price."""
-        cdef const Coefficient* own = self.likelihood.coefficient[unknown]
+        cdef const Coefficient* coef = self.likelihood.coefficient[unknown]
         self._describe(unknown, place)
-        return own.slope ** 2 / (own.curvature + 1 / own.slab) - max(own.price, self.least_price)
+        return coef.slope ** 2 / (coef.curvature + 1 / coef.slab) - max(coef.price,
+                                                                        self.least_price)
 
     cdef void _drop(self, const Block* block, intp first) noexcept nogil:
         """Drop a block's weakest coefficient, as long as its squared z-score is under the limit."""
         cdef intp i, weakest
-        cdef const Coefficient* own
+        cdef const Coefficient* coef
         cdef double least
         while True:
-            weakest, least = -1, self.least_price
+            weakest = -1
+            least = self.least_price
             for i in range(block.n):
-                own = self.likelihood.coefficient[block.included[i]]
-                if own.variance and own.role != FIXED:
+                coef = self.likelihood.coefficient[block.included[i]]
+                if coef.variance and coef.role != FIXED:
                     self._describe(block.included[i], first + i)
-                    if beats(least, squared_z(own)):
-                        weakest, least = i, squared_z(own)
+                    if beats(least, squared_z(coef)):
+                        weakest = i
+                        least = squared_z(coef)
             if weakest < 0:
                 return
             self._set_variance(block.included[weakest], first + weakest, first + block.n, 0)
@@ -556,21 +595,21 @@ cdef class Posterior(Workspace):
 
     cdef void _set_variance(self, intp unknown, intp place, intp n, double variance) noexcept nogil:
         """Change a prior variance, and with it the `n` rows of the state, by a rank-one update."""
-        cdef Coefficient* own = self.likelihood.coefficient[unknown]
+        cdef Coefficient* coef = self.likelihood.coefficient[unknown]
         cdef double* diagonal = self.state[place] + place
         cdef double change
-        if not own.variance:
+        if not coef.variance:
             diagonal[0] = max(diagonal[0], 0) + 1 / variance
             sweep(self.state, n, place, 1, self.vector)
         elif not variance:
             sweep(self.state, n, place, -1, self.vector)
-            diagonal[0] -= 1 / own.variance
+            diagonal[0] -= 1 / coef.variance
         else:
-            change = 1 / variance - 1 / own.variance
+            change = 1 / variance - 1 / coef.variance
             read_column(self.state, n, place, self.vector)
             change /= -max(1 - change * diagonal[0], 1e-12)
             simd.subtract_outer(self.state, n, self.vector, 0, &change, 1)
-        own.variance = variance
+        coef.variance = variance
 
     cdef double _shrunk_variance(self, intp unknown) noexcept nogil:
         """Return the prior variance under which a coefficient keeps its share of the estimate.
@@ -582,22 +621,22 @@ cdef class Posterior(Workspace):
             variance = share / (s (1 - share) + 1 / v).
 
         The variance is 0 if the share is not positive or the sign is forbidden. The share is
-        lowered if the estimate would exceed the limit of `_supported`.
+        lowered if the estimate would exceed the limit of `_size_limit`.
         """
-        cdef const Coefficient* own = self.likelihood.coefficient[unknown]
-        if own.role == FIXED:
-            return own.slab
-        cdef double precision = own.curvature + 1 / own.slab
-        cdef double share = 1 - max(own.price, self.least_price) / max(
-            own.slope ** 2 / precision, 1e-300
+        cdef const Coefficient* coef = self.likelihood.coefficient[unknown]
+        if coef.role == FIXED:
+            return coef.slab
+        cdef double precision = coef.curvature + 1 / coef.slab
+        cdef double share = 1 - max(coef.price, self.least_price) / max(
+            coef.slope ** 2 / precision, 1e-300
         )
-        cdef const Term* term = self.likelihood.matrix.term + own.term
-        if share <= 0 or own.slope * term.sign < 0:
+        cdef const Term* term = self.likelihood.matrix.term + coef.term
+        if share <= 0 or coef.slope * term.sign < 0:
             return 0
-        share = min(share, self._supported(own, term) * precision / (fabs(own.slope) + 1e-300))
-        return share / (own.curvature * (1 - share) + 1 / own.slab)
+        share = min(share, self._size_limit(coef, term) * precision / (fabs(coef.slope) + 1e-300))
+        return share / (coef.curvature * (1 - share) + 1 / coef.slab)
 
-    cdef double _supported(self, const Coefficient* own, const Term* term) noexcept nogil:
+    cdef double _size_limit(self, const Coefficient* coef, const Term* term) noexcept nogil:
         """Return the largest size that a coefficient may have, given the rows of its indicator.
 
         Rows that are all of one class have no finite best effect. By Laplace's rule, n such rows
@@ -606,14 +645,14 @@ cdef class Posterior(Workspace):
         """
         cdef double log_odds = self.likelihood.matrix.log_odds
         cdef bint is_flag = is_indicator(term) or term.kind == FLAG and term.column >= 0
-        if own.role > CURVE or not is_flag or log_odds != log_odds:
+        if coef.role > CURVE or not is_flag or log_odds != log_odds:
             return INFINITY
-        cdef double n_rows = min(own.centre, 1 - own.centre) * self.likelihood.weight
-        if (own.slope > 0) != (own.centre < 0.5):
+        cdef double n_rows = min(coef.centre, 1 - coef.centre) * self.likelihood.weight
+        if (coef.slope > 0) != (coef.centre < 0.5):
             log_odds = -log_odds
-        return max(log(n_rows + 1) - log_odds, ALWAYS_SUPPORTED) * own.scale
+        return max(log(n_rows + 1) - log_odds, ALWAYS_SUPPORTED) * coef.scale
 
 
-cdef inline double squared_z(const Coefficient* own) noexcept nogil:
+cdef inline double squared_z(const Coefficient* coef) noexcept nogil:
     """Return the squared z-score of a coefficient in the model, under its present variance."""
-    return own.slope ** 2 / (own.curvature + 1 / own.variance)
+    return coef.slope ** 2 / (coef.curvature + 1 / coef.variance)

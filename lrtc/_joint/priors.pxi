@@ -30,8 +30,11 @@ cdef class Priors(Workspace):
 
     def __init__(self, double unit, double total_weight, intp n_groups, double price_factor=1):
         cdef intp role
-        self.unit, self.total_weight, self.n_groups = unit, total_weight, n_groups
-        self.dispersion, self.price_factor = 1, price_factor
+        self.unit = unit
+        self.total_weight = total_weight
+        self.n_groups = n_groups
+        self.dispersion = 1
+        self.price_factor = price_factor
         for role in range(FIXED):
             self.start[role] = self.variance[role] = START_VARIANCES[role] * unit
         self.shared = self.zeros(n_groups)
@@ -72,15 +75,15 @@ cdef class Priors(Workspace):
         """
         cdef intp j
         cdef bint has_many = False
-        cdef Coefficient* own
+        cdef Coefficient* coef
         for j in range(unknowns.n):
-            own = unknowns.coefficient[j]
-            if not own.slab:
-                if own.role == SHIFT:
-                    own.slab = 2 * self.variance[<intp>CHANGE]
+            coef = unknowns.coefficient[j]
+            if not coef.slab:
+                if coef.role == SHIFT:
+                    coef.slab = 2 * self.variance[<intp>CHANGE]
                 else:
-                    own.slab = self.variance[own.role]
-                has_many |= is_pooled(own, unknowns.term + own.term)
+                    coef.slab = self.variance[coef.role]
+                has_many |= is_pooled(coef, unknowns.term + coef.term)
         return has_many
 
     cdef void learn(self, Unknowns unknowns) noexcept nogil:
@@ -90,37 +93,37 @@ cdef class Priors(Workspace):
         variance of its group, that toward the variance of its role, and that toward its start.
         """
         cdef intp j, role
-        cdef Coefficient* own
+        cdef Coefficient* coef
         cdef double* of_role = self.sums + 2 * FIXED * self.n_groups
         cdef double* of_group
         cdef const Term* term
-        cdef double square, freedom, above
+        cdef double square, freedom, target
         # `sums` has a square and a freedom for each group and role, and then for each role.
         fill(self.sums, 2 * FIXED * (self.n_groups + 1), 0)
         for j in range(unknowns.n):
-            own, term = unknowns.coefficient[j], unknowns.term
-            term += own.term
-            if own.role != FIXED and not is_pooled(own, term):
-                square, freedom = evidence_of(own)
-                of_group = self.sums + 2 * (FIXED * term.group + own.role)
+            coef = unknowns.coefficient[j]
+            term = unknowns.term + coef.term
+            if coef.role != FIXED and not is_pooled(coef, term):
+                square, freedom = mackay_sums(coef)
+                of_group = self.sums + 2 * (FIXED * term.group + coef.role)
                 of_group[0] += square
                 of_group[1] += freedom
-                of_role[2 * own.role] += square
-                of_role[2 * own.role + 1] += freedom
+                of_role[2 * coef.role] += square
+                of_role[2 * coef.role + 1] += freedom
         for role in range(FIXED):
             if of_role[2 * role + 1]:
-                self.variance[role] = drawn_toward(self.start[role], ROLE_PULL,
-                                                   of_role[2 * role], of_role[2 * role + 1])
+                self.variance[role] = shrunk_toward(self.start[role], ROLE_PULL, of_role[2 * role],
+                                                    of_role[2 * role + 1])
         for j in range(unknowns.n):
-            own, term = unknowns.coefficient[j], unknowns.term
-            term += own.term
-            if own.role != FIXED and not is_pooled(own, term):
-                of_group = self.sums + 2 * (FIXED * term.group + own.role)
-                above = drawn_toward(self.variance[own.role], FEATURE_PULL,
-                                     of_group[0], of_group[1])
-                square, freedom = evidence_of(own)
-                own.slab = min(drawn_toward(above, TERM_PULL, square, freedom),
-                               MOST_VARIANCE * self.unit)
+            coef = unknowns.coefficient[j]
+            term = unknowns.term + coef.term
+            if coef.role != FIXED and not is_pooled(coef, term):
+                of_group = self.sums + 2 * (FIXED * term.group + coef.role)
+                target = shrunk_toward(self.variance[coef.role], FEATURE_PULL, of_group[0],
+                                       of_group[1])
+                square, freedom = mackay_sums(coef)
+                coef.slab = min(shrunk_toward(target, TERM_PULL, square, freedom),
+                                MOST_VARIANCE * self.unit)
         self.learn_of_many(unknowns)
 
     cdef void learn_of_many(self, Unknowns unknowns) noexcept nogil:
@@ -134,7 +137,7 @@ cdef class Priors(Workspace):
         switch off a column of noise. A term that stands out beyond chance gets a larger slab.
         """
         cdef intp j, step, group, n_pooled = 0
-        cdef Coefficient* own
+        cdef Coefficient* coef
         cdef const Term* term
         cdef double* sums
         cdef double shrink
@@ -146,13 +149,13 @@ cdef class Priors(Workspace):
             for group in range(self.n_groups):
                 fill(self.sums + 4 * group + 1, 3, 0)
             for j in range(unknowns.n):
-                own, term = unknowns.coefficient[j], unknowns.term
-                term += own.term
-                if is_pooled(own, term):
+                coef = unknowns.coefficient[j]
+                term = unknowns.term + coef.term
+                if is_pooled(coef, term):
                     sums = self.sums + 4 * term.group
-                    shrink = 1 / (1 + own.curvature * sums[0])
-                    sums[1] += shrink * shrink * (own.slope ** 2 - own.curvature)
-                    sums[2] += (shrink * own.curvature) ** 2
+                    shrink = 1 / (1 + coef.curvature * sums[0])
+                    sums[1] += shrink * shrink * (coef.slope ** 2 - coef.curvature)
+                    sums[2] += (shrink * coef.curvature) ** 2
                     sums[3] += 1
                     n_pooled += 1
             if not n_pooled:
@@ -167,51 +170,52 @@ cdef class Priors(Workspace):
         for group in range(self.n_groups):
             self.shared[group] = self.sums[4 * group]
         for j in range(unknowns.n):
-            own, term = unknowns.coefficient[j], unknowns.term
-            term += own.term
-            if is_pooled(own, term):
+            coef = unknowns.coefficient[j]
+            term = unknowns.term + coef.term
+            if is_pooled(coef, term):
                 sums = self.sums + 4 * term.group
                 counts_events = term.column < 0 or is_indicator(term)
                 counts_events &= not unknowns.has_dispersion
-                own.slab = sums[0] + excess_variance(own, sums[0], sums[3], counts_events)
-                own.slab = min(own.slab, MOST_VARIANCE * self.unit)
+                coef.slab = sums[0] + excess_variance(coef, sums[0], sums[3], counts_events)
+                coef.slab = min(coef.slab, MOST_VARIANCE * self.unit)
 
 
-cdef inline bint is_pooled(const Coefficient* own, const Term* term) noexcept nogil:
-    return own.role == BASE and term.is_one_of_many
+cdef inline bint is_pooled(const Coefficient* coef, const Term* term) noexcept nogil:
+    return coef.role == BASE and term.is_one_of_many
 
 
-cdef inline (double, double) evidence_of(const Coefficient* own) noexcept nogil:
+cdef inline (double, double) mackay_sums(const Coefficient* coef) noexcept nogil:
     """Return the square of a coefficient's ridge estimate, and its degrees of freedom.
 
     With slope q, curvature s and slab v, these are (q v / (1 + s v))^2 and s v / (1 + s v). Both
     are 0 for a candidate, unless it is a plain term of the base.
     """
-    cdef double shrunk = own.slab / (1 + own.curvature * own.slab)
-    if not own.variance and own.role != BASE:
+    cdef double shrunk = coef.slab / (1 + coef.curvature * coef.slab)
+    if not coef.variance and coef.role != BASE:
         return 0, 0
-    return (own.slope * shrunk) ** 2, own.curvature * shrunk
+    return (coef.slope * shrunk) ** 2, coef.curvature * shrunk
 
 
-cdef inline double drawn_toward(double above, double pull, double square,
-                                double freedom) noexcept nogil:
-    """Return the variance square / freedom, shrunk toward `above` with the weight `pull`."""
-    return (square + pull * above) / (freedom + pull)
+cdef inline double shrunk_toward(double target, double pull, double square,
+                                 double freedom) noexcept nogil:
+    """Return the variance square / freedom, shrunk toward `target` with the weight `pull`."""
+    return (square + pull * target) / (freedom + pull)
 
 
-cdef inline double excess_variance(const Coefficient* own, double shared, double n_terms,
+cdef inline double excess_variance(const Coefficient* coef, double shared, double n_terms,
                                    bint counts_events) noexcept nogil:
     """Return the variance that one of `n_terms` pooled terms gets on top of the `shared` one.
 
     It is estimate^2 (1 - chance / deviance), or 0 if that is negative. Here `chance` is about the
     largest deviance that so many terms would reach under the shared variance alone.
     """
-    if own.curvature < 1e-9:
+    if coef.curvature < 1e-9:
         return 0
-    cdef double estimate = own.slope / own.curvature, deviance = estimate * own.slope
-    cdef double chance = (2 * log(n_terms) + 1) * (1 + own.curvature * shared), effect
+    cdef double estimate = coef.slope / coef.curvature
+    cdef double deviance = estimate * coef.slope
+    cdef double chance = (2 * log(n_terms) + 1) * (1 + coef.curvature * shared), effect
     if deviance > chance and counts_events:  # a few events are not normal, but Poisson
-        effect = fabs(estimate) / own.scale
+        effect = fabs(estimate) / coef.scale
         deviance *= 2 * ((1 + effect) * log(1 + effect) - effect) / (effect * effect)
-        estimate = log(1 + effect) * own.scale
+        estimate = log(1 + effect) * coef.scale
     return estimate * estimate * (1 - chance / deviance) if deviance > chance else 0

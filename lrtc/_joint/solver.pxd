@@ -136,7 +136,8 @@ cdef inline bint is_indicator(const Term* term) noexcept nogil:
 
 cdef inline Ramp ramp_of(const Term* term, double shift) noexcept nogil:
     """Return the kernels' form of a ramp minus `shift`. Halved values cannot overflow."""
-    cdef double half_low = term.low / 2, factor = 1 / (term.high / 2 - half_low)
+    cdef double half_low = term.low / 2
+    cdef double factor = 1 / (term.high / 2 - half_low)
     return Ramp(half_low, factor, term.floor, term.ceiling, (term.fill / 2 - half_low) * factor,
                 shift)
 

@@ -39,7 +39,8 @@ cdef double HESSIAN_DRIFT = tuning.HESSIAN_DRIFT
 cdef double LONGEST_MOVE = tuning.LONGEST_STEP
 cdef double FORCING = tuning.FORCING
 cdef intp MOST_PRODUCTS = tuning.MOST_PRODUCTS
-cdef double NEAR_DECREMENT = tuning.NEAR_DECREMENT, NEAR_SHARE = tuning.NEAR_SHARE
+cdef double NEAR_DECREMENT = tuning.NEAR_DECREMENT
+cdef double NEAR_SHARE = tuning.NEAR_SHARE
 
 
 cdef enum:
@@ -72,12 +73,15 @@ cdef class Solver(Newton):
     def __init__(self, TermMatrix matrix, tops, Priors priors, bint unscored=False,
                  bint ties_outputs=False):
         cdef intp j
-        self.likelihood, self.priors = Likelihood(matrix, tops, unscored, ties_outputs), priors
+        self.likelihood = Likelihood(matrix, tops, unscored, ties_outputs)
+        self.priors = priors
         self.posterior = Posterior(self.likelihood)
         self.effort = 1
         self.allocate(self.likelihood.n_unknowns, False)
-        self.damping, self.rounding = self.posterior.damping, matrix.rounding
-        self.is_quadratic, self.is_exact = matrix.loss == SQUARED, self.likelihood.is_exact
+        self.damping = self.posterior.damping
+        self.rounding = matrix.rounding
+        self.is_quadratic = matrix.loss == SQUARED
+        self.is_exact = self.likelihood.is_exact
         self.is_whole = (<Segment>tops[0]).parent is None
         for j in range(self.n):
             self.values[j] = self.likelihood.coefficient[j].value
@@ -96,7 +100,8 @@ cdef class Solver(Newton):
         cdef intp n_steps = 0
         cdef double decrement = INFINITY, previous, length, start, enough
         cdef bint is_near = False, is_last
-        self.n_records, self.converged = 0, False
+        self.n_records = 0
+        self.converged = False
         with nogil:
             self._begin()
             while not self.converged and n_steps < max_steps:
@@ -106,7 +111,8 @@ cdef class Solver(Newton):
                 elif n_updates and is_near:
                     self._select(learns=True)
                     n_updates -= 1
-                previous, decrement = decrement, self._find_step()
+                previous = decrement
+                decrement = self._find_step()
                 # Between strongly tied classes, conjugate gradients stop too soon to make headway.
                 if not n_updates and previous / 2 < decrement < NEAR_DECREMENT:
                     self.effort = min(2 * self.effort, MOST_EFFORT)
@@ -119,7 +125,8 @@ cdef class Solver(Newton):
                 is_near = self._is_solved() or decrement < max(NEAR_DECREMENT, NEAR_SHARE * start)
                 self.converged = is_last and (length == 1 or decrement < enough)
                 if self.priors.dispersion < self.dispersion / 2:  # the priors now weigh too much
-                    self.converged, n_updates = False, max(n_updates, <intp>selects)
+                    self.converged = False
+                    n_updates = max(n_updates, <intp>selects)
                 n_steps += 1
             self._record()
             self._end()
@@ -147,9 +154,11 @@ cdef class Solver(Newton):
         The values are not written to the coefficients' records.
         """
         cdef double start
-        values, gradient = self._view(self.values), self._view(self.gradient)
+        values = self._view(self.values)
+        gradient = self._view(self.gradient)
         step = self._view(self.step)
-        self.guide, self.n_records = guide, 0
+        self.guide = guide
+        self.n_records = 0
         with nogil:
             self._begin()
         guide.start(gradient)
@@ -216,7 +225,8 @@ cdef class Solver(Newton):
         cdef intp j
         for j in range(self.n):
             if self.values[j] and not self.likelihood.coefficient[j].variance:
-                self.values[j], self.is_summed = 0, False
+                self.values[j] = 0
+                self.is_summed = False
         if not self.is_summed:
             self.evaluate(self.values, False)
         self._update_dispersion()
@@ -231,7 +241,8 @@ cdef class Solver(Newton):
                 self.loss = self.guide.amend_sums(self._view(values), self._view(self.gradient),
                                                   self.loss)
         if with_hessian:
-            self.drift, self.total_curvature = 0, self.likelihood.total_curvature
+            self.drift = 0
+            self.total_curvature = self.likelihood.total_curvature
         return 0
 
     cdef int multiply(self, const double* direction, double* product) except -1 nogil:
@@ -246,11 +257,13 @@ cdef class Solver(Newton):
         cdef intp j
         cdef double damping
         cdef bint is_current = self.posterior.is_current(self.dispersion) and self.guide is None
-        for j in range(0 if self.is_quadratic else self.n):
-            damping = max(fabs(self.gradient[j]) / LONGEST_MOVE - self.likelihood.diagonal[j], 0)
-            if damping + self.damping[j] > 0 and not self.is_held[j]:
-                is_current = False
-            self.damping[j] = damping
+        if not self.is_quadratic:
+            for j in range(self.n):
+                damping = max(fabs(self.gradient[j]) / LONGEST_MOVE - self.likelihood.diagonal[j],
+                              0)
+                if damping + self.damping[j] > 0 and not self.is_held[j]:
+                    is_current = False
+                self.damping[j] = damping
         return 0 if is_current else self.posterior.factorise(self.dispersion, NULL, NULL)
 
     cdef void solve(self, const double* right, double* out) noexcept nogil:
@@ -263,7 +276,8 @@ cdef class Solver(Newton):
         self.dispersion = self.priors.dispersion
         for j in range(self.n):
             variance = self.likelihood.coefficient[j].variance
-            self.is_held[j], self.precision[j] = not variance, 1 / variance if variance else 0
+            self.is_held[j] = not variance
+            self.precision[j] = 1 / variance if variance else 0
 
     cdef int _record(self) except -1 nogil:
         self._read_priors()
@@ -303,8 +317,8 @@ cdef class Solver(Newton):
         A coefficient that would get a forbidden sign is left out, and the step is found again.
         """
         cdef intp j
-        cdef Coefficient* own
-        cdef double decrement = 0
+        cdef Coefficient* coef
+        cdef double moved, decrement = 0
         cdef bint has_crossed = True
         while has_crossed:
             self._read_priors()
@@ -313,9 +327,12 @@ cdef class Solver(Newton):
             decrement = self.find_step(FORCING / self.effort**3, MOST_PRODUCTS * self.effort)
             has_crossed = False
             for j in range(self.n):
-                own = self.likelihood.coefficient[j]
-                if (self.values[j] + self.step[j]) * self.likelihood.matrix.term[own.term].sign < 0:
-                    own.variance, has_crossed, self.posterior.can_solve = 0, True, False
+                coef = self.likelihood.coefficient[j]
+                moved = self.values[j] + self.step[j]
+                if moved * self.likelihood.matrix.term[coef.term].sign < 0:
+                    coef.variance = 0
+                    has_crossed = True
+                    self.posterior.can_solve = False
         return decrement
 
     cdef double _take_step(self, double start, bint is_last) except? -1 nogil:
@@ -326,15 +343,16 @@ cdef class Solver(Newton):
         shortened, or if the scores have moved far and this is not the last step.
         """
         cdef intp j
-        cdef const Coefficient* own
-        cdef double length = 1, allowed = INFINITY
+        cdef const Coefficient* coef
+        cdef double length = 1
+        cdef double allowed = INFINITY
         cdef bint is_foreseeable = self.is_quadratic and self.guide is None
         if not is_foreseeable:
             allowed = start
             for j in range(self.n):
-                own = self.likelihood.coefficient[j]
-                if self.values[j] and not own.variance:
-                    allowed += max(own.price, self.priors.least_price, 1)
+                coef = self.likelihood.coefficient[j]
+                if self.values[j] and not coef.variance:
+                    allowed += max(coef.price, self.priors.least_price, 1)
         if is_last or not (is_foreseeable and self.step_without_rows()):
             self.drift += self.typical_move(simd.dot(self.step, self.product, self.n))
             length = self.search_line(allowed, not is_last and self.drift > HESSIAN_DRIFT)

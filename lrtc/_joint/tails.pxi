@@ -59,7 +59,9 @@ cdef bint straighten(Segment root, TermMatrix matrix, dict ramps, dict lines,
     cdef list of_line = [lines[output] for output in sorted(lines)]
     cdef const Term* tail = matrix.term + root.coefficient[<intp>of_ramp[0]].term
     cdef Term* line = NULL
-    cdef double stops = departure(root, of_ramp, of_ramp, 0), goes_on = INFINITY, reach = 0
+    cdef double z2_flat = departure(root, of_ramp, of_ramp, 0)
+    cdef double z2_extended = INFINITY
+    cdef double reach = 0
     cdef bint is_upper = False
     if has_line:
         line = matrix.term + root.coefficient[<intp>of_line[0]].term
@@ -69,17 +71,17 @@ cdef bint straighten(Segment root, TermMatrix matrix, dict ramps, dict lines,
         # slope would move its rows too far.
         is_short = line.ceiling == 1 if is_upper else line.floor == 0
         if is_short and reach < method.FARTHEST_QUANTITY:
-            goes_on = departure(root, of_ramp, of_line, reach)
+            z2_extended = departure(root, of_ramp, of_line, reach)
 
     cdef double noise = 0
     for i in of_ramp:
         noise += root.coefficient[i].price / method.RAMP_PRICE / len(of_ramp)
     price *= max(noise, 1)
-    if not min(stops, goes_on) <= price:
+    if not min(z2_flat, z2_extended) <= price:
         return False
     for i in of_ramp:
         root.coefficient[i].variance, root.coefficient[i].price = 0, price
-    if goes_on < stops:
+    if z2_extended < z2_flat:
         extend_line(root, line, of_ramp, of_line, reach, is_upper)
     return True
 
@@ -100,7 +102,8 @@ cdef int extend_line(Segment root, Term* term, list of_ramp, list of_line, doubl
     else:
         term.floor -= reach
     for i, j in zip(of_ramp, of_line):
-        ramp, line = root.coefficient + i, root.coefficient + j
+        ramp = root.coefficient + i
+        line = root.coefficient + j
         line.centre += reach * (ramp.centre if is_upper else ramp.centre - 1)
         ramp.value -= reach * line.value * ramp.scale / line.scale
     for segment in root.walk():  # in the tail, the line is no longer constant
@@ -120,7 +123,8 @@ cpdef double departure(Segment root, of_term, of_line, double reach) except? -1:
     cdef double factor, excess, error, total = 0
     cdef intp i, j
     for i, j in zip(of_term, of_line):
-        term, line = root.coefficient + i, root.coefficient + j
+        term = root.coefficient + i
+        line = root.coefficient + j
         factor = reach * term.scale / line.scale
         excess = term.slope - term.curvature * factor * line.value
         # The errors are added, since the two estimates may err in opposite directions.

@@ -40,7 +40,9 @@ def joining_losses(heights, weights, excesses, all_shared, all_alone, must_start
     cdef const double* shared = doubles_of(all_shared)
     cdef const double* alone = doubles_of(all_alone)
     cdef const uint8_t* starts_bin = flags_of(must_start.view(np.bool_))
-    cdef intp a, b, c, at, n = heights.shape[0], n_curves = heights.shape[1]
+    cdef intp a, b, c, at
+    cdef intp n = heights.shape[0]
+    cdef intp n_curves = heights.shape[1]
     result = np.full((n + 1, n + 1), INFINITY)
     cdef double* loss = <double*>doubles_of(result)
     cdef Workspace space = Workspace()
@@ -54,9 +56,12 @@ def joining_losses(heights, weights, excesses, all_shared, all_alone, must_start
             for b in range(a, n):
                 if b > a and starts_bin[b]:
                     break
-                total, squares, saved = total + shared[b], squares + alone[b], 0
+                total = total + shared[b]
+                squares = squares + alone[b]
+                saved = 0
                 for c in range(n_curves):
-                    at, sums = b * n_curves + c, all_sums + 3 * c
+                    at = b * n_curves + c
+                    sums = all_sums + 3 * c
                     rise = height[at] - height[a * n_curves + c]
                     sums[0] += shared[b] * rise
                     sums[1] += weight[at] * rise + excess[at]
@@ -76,7 +81,8 @@ def best_partitions(losses):
     b]`.
     """
     cdef intp a, b, k, size = len(losses)
-    least, starts = np.full((size, size), INFINITY), np.zeros((size, size), np.int64)
+    least = np.full((size, size), INFINITY)
+    starts = np.zeros((size, size), np.int64)
     cdef const double* loss = doubles_of(losses)
     cdef double* best = <double*>doubles_of(least)
     cdef int64_t* start = <int64_t*>longs_of(starts)
@@ -90,7 +96,8 @@ def best_partitions(losses):
                         break
                     total = best[(k - 1) * size + a] + loss[a * size + b]
                     if total * (1 + TIE) < best[k * size + b]:
-                        best[k * size + b], start[k * size + b] = total, a
+                        best[k * size + b] = total
+                        start[k * size + b] = a
     return least[:, size - 1], starts
 
 
@@ -101,16 +108,16 @@ cdef enum:
     CELL_WORK = 8
 
 
-cdef struct Parted:
+cdef struct CutFeature:
     intp feature, n_thresholds, n_special, first
     const double* thresholds
     const double* special
 
 
-cdef struct Bounding:
+cdef struct ExtremesJob:
     const double* data
     intp width, n_features, n_parts
-    Parted* features
+    CutFeature* features
 
 
 def extremes_between(Cells cells, dict thresholds, special):
@@ -120,11 +127,13 @@ def extremes_between(Cells cells, dict thresholds, special):
     ignored. The result maps each feature to [least, greatest, least, ...], without empty intervals.
     """
     cdef Workspace space = Workspace()
-    cdef Bounding job = Bounding(cells.data, cells.n_columns, len(thresholds), 0,
-                                 <Parted*>space.take(len(thresholds) * sizeof(Parted)))
+    cdef ExtremesJob job = ExtremesJob(
+        cells.data, cells.n_columns, len(thresholds), 0,
+        <CutFeature*>space.take(len(thresholds) * sizeof(CutFeature)),
+    )
     cdef intp i
     for i, (feature, own) in enumerate(thresholds.items()):
-        job.features[i] = Parted(feature, len(own), 0, job.n_parts, doubles_of(own), NULL)
+        job.features[i] = CutFeature(feature, len(own), 0, job.n_parts, doubles_of(own), NULL)
         if feature in special:
             job.features[i].n_special = len(special[feature])
             job.features[i].special = doubles_of(special[feature])
@@ -133,20 +142,20 @@ def extremes_between(Cells cells, dict thresholds, special):
     plan(&sweep, space, cells.n_rows, <double>CELL_WORK * cells.n_rows * job.n_features,
          2 * job.n_parts, 0, 2 * job.n_parts)
     with nogil:
-        run(&sweep, bound_rows, &job)
+        run(&sweep, update_extremes, &job)
     ends = np.array([sweep.sums[i] for i in range(2 * job.n_parts)]).reshape(-1, 2) * (1, -1)
     parts = np.split(ends, [job.features[i].first for i in range(1, job.n_features)])
     return {feature: own[own[:, 0] < INFINITY].ravel() for feature, own in zip(thresholds, parts)}
 
 
-cdef void bound_rows(void* context, intp first, intp end, double* least,
-                     double* scratch) noexcept nogil:
+cdef void update_extremes(void* context, intp first, intp end, double* least,
+                          double* scratch) noexcept nogil:
     """Update each interval's extremes with the rows `first` to `end - 1`.
 
     The greatest number is stored negated, so that blocks of rows can be combined by a minimum.
     """
-    cdef const Bounding* job = <Bounding*>context
-    cdef const Parted* each
+    cdef const ExtremesJob* job = <ExtremesJob*>context
+    cdef const CutFeature* each
     cdef intp i, j, k, at
     cdef double x
     cdef bint is_ordinary
@@ -162,7 +171,7 @@ cdef void bound_rows(void* context, intp first, intp end, double* least,
                 least[at], least[at + 1] = min(least[at], x), min(least[at + 1], -x)
 
 
-cdef struct Counting:
+cdef struct LevelWeightsJob:
     const double* codes
     const double* weight
     const int32_t* equation
@@ -178,9 +187,10 @@ def level_weights(Cells cells, weights, equation, intp n_equations, features, fi
     `first_level[j]`, and the last item of `first_level` is n_levels. No cell may hold an unseen
     level.
     """
-    cdef Counting job = Counting(cells.data, optional_doubles(weights), ints_of(equation),
-                                 ints_of(features), ints_of(first_level), cells.n_columns,
-                                 len(features), first_level[len(features)])
+    cdef LevelWeightsJob job = LevelWeightsJob(cells.data, optional_doubles(weights),
+                                               ints_of(equation), ints_of(features),
+                                               ints_of(first_level), cells.n_columns, len(features),
+                                               first_level[len(features)])
     cdef Workspace space = Workspace()
     cdef Sweep sweep
     cdef intp size = n_equations * job.n_levels
@@ -195,11 +205,12 @@ def level_weights(Cells cells, weights, equation, intp n_equations, features, fi
 cdef void count_rows(void* context, intp first, intp end, double* sums,
                      double* scratch) noexcept nogil:
     """Add the weights of the rows `first` to `end - 1` to `sums`, by equation and level."""
-    cdef Counting job = (<Counting*>context)[0]
+    cdef LevelWeightsJob job = (<LevelWeightsJob*>context)[0]
     cdef intp i, j
     cdef double* own
     cdef double weight
     for i in range(first, end):
-        own, weight = sums + job.equation[i] * job.n_levels, job.weight[i] if job.weight else 1
+        own = sums + job.equation[i] * job.n_levels
+        weight = job.weight[i] if job.weight else 1
         for j in range(job.n_features):
             own[job.first_level[j] + <intp>job.codes[i * job.width + job.feature[j]]] += weight

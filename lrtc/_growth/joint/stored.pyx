@@ -61,9 +61,12 @@ cdef class StoredTerms(Workspace):
     def __init__(self, plain, list segments):
         cdef Segment segment
         cdef intp i
-        self.plain, self.matrix, self.segments = plain, plain.matrix, segments
+        self.plain = plain
+        self.matrix = plain.matrix
+        self.segments = segments
         self.least, self.greatest = doubles_of(plain.least), doubles_of(plain.greatest)
-        self.n_features, self.n_levels = len(plain.least), ints_of(plain.data.encoding.n_levels)
+        self.n_features = len(plain.least)
+        self.n_levels = ints_of(plain.data.encoding.n_levels)
         self.place = self.ints(self.matrix.n_terms)
         for i in range(self.matrix.n_terms):
             self.place[i] = 0 if i < self.matrix.n_plain else -1
@@ -72,7 +75,8 @@ cdef class StoredTerms(Workspace):
                 self.place[segment.coefficient[i].term] = 0
         self.place[0] = -1
 
-        features, levels = [], []
+        features = []
+        levels = []
         start, stop = self._add_slopes(features, levels)
         special = self._add_gaps_and_values(features, levels)
         self._add_levels(features, levels)
@@ -84,7 +88,8 @@ cdef class StoredTerms(Workspace):
 
     cdef tuple _add_slopes(self, list features, list levels):
         """Add a slope for each distinct interval of a ramp. Return their starts and stops."""
-        cdef list starts = [], stops = []
+        cdef list starts = []
+        cdef list stops = []
         cdef dict ramps = {}
         cdef const Term* term
         cdef intp j, feature
@@ -99,7 +104,8 @@ cdef class StoredTerms(Workspace):
         codes = self.plain.codes
         self.first_slope = self.ints(self.n_features + 1)
         for feature in range(self.n_features):
-            self.first_slope[feature], previous = len(features), None
+            self.first_slope[feature] = len(features)
+            previous = None
             if feature not in ramps and (self.least[feature] < INFINITY or feature in codes):
                 ramps[feature] = [(-INFINITY, INFINITY, 0)]  # a constant has a slope too, of 0
             for start, stop, j in sorted(ramps.get(feature, ())):
@@ -116,7 +122,8 @@ cdef class StoredTerms(Workspace):
 
     cdef object _add_gaps_and_values(self, list features, list levels):
         """Add the indicators of missing numbers, then of special values. Return those values."""
-        cdef list gaps = [], values = []
+        cdef list gaps = []
+        cdef list values = []
         cdef const Term* term
         cdef intp j
         for j in range(self.matrix.n_terms):
@@ -203,8 +210,10 @@ cdef class StoredTerms(Workspace):
             centre = <double*>doubles_of(centres) + m * self.n_terms
             scale = <double*>doubles_of(scales) + m * self.n_terms
             for i in range(1, n):
-                term, j = self.matrix.term + number[i], self.place[number[i]]
-                mean, deviation = own[i], own[n + i]
+                term = self.matrix.term + number[i]
+                j = self.place[number[i]]
+                mean = own[i]
+                deviation = own[n + i]
                 if term.column < 0 and deviation < 1e-6 * fabs(mean):
                     deviation = 0  # mere rounding
                 half_low, half_width = halves_of(term)
@@ -245,7 +254,7 @@ cdef class StoredTerms(Workspace):
         cdef intp i, j, row, node, n_outputs = self.matrix.n_outputs
         cdef double size, half_low, half_width
         cdef Segment segment
-        cdef const Coefficient* own
+        cdef const Coefficient* record
         intercepts = np.zeros((len(self.segments), n_outputs))
         coefficients = np.zeros((len(self.segments), n_outputs, self.n_terms))
         cdef const double* centre = doubles_of(centres)
@@ -253,15 +262,16 @@ cdef class StoredTerms(Workspace):
         cdef double* coef = <double*>doubles_of(coefficients)
         for node, segment in enumerate(self.segments):
             for i in range(segment.n_coefficients):
-                own = segment.coefficient + i
-                row, j = node * n_outputs + own.output, self.place[own.term]
-                if not own.term:
-                    intercept[row] += own.value
+                record = segment.coefficient + i
+                row = node * n_outputs + record.output
+                j = self.place[record.term]
+                if not record.term:
+                    intercept[row] += record.value
                     continue
-                half_low, half_width = halves_of(self.matrix.term + own.term)
-                size = own.value / own.scale
+                half_low, half_width = halves_of(self.matrix.term + record.term)
+                size = record.value / record.scale
                 coef[row * self.n_terms + j] += size / 2 / half_width
-                intercept[row] += size * ((centre[j] / 2 - half_low) / half_width - own.centre)
+                intercept[row] += size * ((centre[j] / 2 - half_low) / half_width - record.centre)
         for row in range(len(self.segments) * n_outputs):
             self._make_up_for_points(centre, intercept + row, coef + row * self.n_terms)
         return intercepts, coefficients
@@ -319,7 +329,9 @@ cdef class StoredTerms(Workspace):
     cdef list _outer_slopes(self, intp feature, intp side):
         """List a feature's slopes that are open downwards, if `side` is 0, or else upwards."""
         cdef const double* end = doubles_of(self.terms.stop if side else self.terms.start)
-        cdef intp j, first = self.first_slope[feature], stop = self.first_slope[feature + 1]
+        cdef intp j
+        cdef intp first = self.first_slope[feature]
+        cdef intp stop = self.first_slope[feature + 1]
         return [j for j in range(first, stop) if fabs(end[j]) == INFINITY]
 
     cdef object _doubts(self, set features, const double* coef, const double* share, intp n_leaves):
@@ -344,7 +356,8 @@ cdef class StoredTerms(Workspace):
             width = self.greatest[feature] - self.least[feature]
             for side in range(2):
                 fill(outer, n_leaves, 0)
-                typical, doubt = 0, error[feature] * width / 2
+                typical = 0
+                doubt = error[feature] * width / 2
                 for j in self._outer_slopes(feature, side):
                     for m in range(n_leaves):
                         outer[m] += coef[m * self.n_terms + j] * width
@@ -362,15 +375,15 @@ cdef class StoredTerms(Workspace):
         """Return, by feature, the least standard error among its slopes in the base."""
         cdef double* error = self.doubles(self.n_features)
         cdef Segment root = self.segments[0]
-        cdef const Coefficient* own
+        cdef const Coefficient* record
         cdef const Term* term
         cdef double of_rise
         cdef intp i
         fill(error, self.n_features, INFINITY)
         for i in range(root.n_coefficients):
-            own = root.coefficient + i
-            term = self.matrix.term + own.term
+            record = root.coefficient + i
+            term = self.matrix.term + record.term
             if term.kind in (LINE, TAIL, BEND):
-                of_rise = 1 / own.scale / sqrt(own.curvature + 1 / own.slab)
+                of_rise = 1 / record.scale / sqrt(record.curvature + 1 / record.slab)
                 error[term.feature] = fmin(error[term.feature], of_rise / (term.high - term.low))
         return error
