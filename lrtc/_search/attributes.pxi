@@ -435,7 +435,7 @@ cdef inline intp scan_as(const bint is_weighted, const intp n_classes, Attribute
                          double* left) noexcept nogil:
     """Do the work of `scan`. Constant arguments let the compiler specialise the loop."""
     cdef const int32_t* label = search.label
-    cdef const double* known = NULL if is_weighted else search.x_log_xs
+    cdef const double* known = <const double*>NULL if is_weighted else search.x_log_xs
     cdef double count = 0
     cdef double least = search.min_leaf
     cdef double most = search.total_count - least
