@@ -7,6 +7,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import math
 import numbers
 from typing import Any
@@ -87,6 +88,15 @@ def scorecard(
         _checked(base_odds, "base_odds", 0, math.inf),
     )
     return Scorecard(view, scale, positive_class(view.classes, target))
+
+
+def _pickled_form(card: Scorecard) -> tuple[Any, ...]:
+    """Return the call that makes the card again. It names nothing private, so it stays valid."""
+    return scorecard, (card._original, card.pdo, card.base_score, card.base_odds, card.target)
+
+
+scorecard.__module__ = "lrtc"
+copyreg.pickle(Scorecard, _pickled_form)
 
 
 def _checked(value: Any, name: str, low: float, high: float) -> float:

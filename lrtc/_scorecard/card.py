@@ -6,6 +6,7 @@ so that the model's own scorer and the SQL export can add them up.
 
 from __future__ import annotations
 
+import copy
 import math
 import os
 from functools import cached_property
@@ -45,20 +46,6 @@ class Scale(NamedTuple):
     def origin(self) -> float:
         """The score at even odds."""
         return self.base_score - self.factor * math.log(self.base_odds)
-
-
-class ScorecardModel(FittedModel):
-    """The parts of a fitted model that scoring and reading need, safe from a later ``fit``."""
-
-    def __init__(self, model: FittedModel, tree: Tree) -> None:
-        self.tree_ = tree
-        self.encoding_ = model.encoding_
-        self.summary_ = model.summary_
-        self.classes_ = model.classes_
-        self.n_jobs = model.n_jobs
-
-    def __repr__(self) -> str:
-        return type(self).__name__
 
 
 class Scorecard:
@@ -108,8 +95,10 @@ class Scorecard:
         self._parts = parts_of(root, view.tree.has_base)
         self.source = view.tree
         self.tree = points_tree(view.tree, self._parts, self._slots)
-        self._original = ScorecardModel(view.model, self.source)
-        self._rounded = ScorecardModel(view.model, self.tree)
+        # These are copies, so that a later fit of the model leaves the card as it is.
+        self._original = copy.copy(view.model)
+        self._rounded = copy.copy(self._original)
+        self._rounded.tree_ = self.tree
 
     def score(self, X: Table) -> Ints:
         """Add up each row's points: those of the lines of ``table`` that apply to it.

@@ -154,6 +154,13 @@ def test_a_card_outlives_a_new_fit_of_its_model_and_a_pickle():
     assert card.table["rows"][0] == len(X)
 
 
+def test_a_pickled_card_names_nothing_private():
+    card = lrtc.scorecard(fitted("levels")[0], pdo=35, base_score=500, base_odds=20)
+    content = pickle.dumps(card)
+    assert b"lrtc._" not in content
+    assert repr(pickle.loads(content)) == repr(card)
+
+
 def test_the_text_shows_every_row():
     card = lrtc.scorecard(fitted("class weights")[0])
     text = " ".join(repr(card).split())
