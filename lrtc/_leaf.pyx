@@ -11,7 +11,7 @@ from libc.string cimport memset
 from lrtc._joint.solver cimport BASE, FIXED, Coefficient, Newton, Priors, Term, Unknowns
 from lrtc._native.runtime cimport doubles_of, fill, optional_doubles
 from lrtc._nodes.linear_model cimport (
-    BlockHessian, NodeDesign, Equation, NodeLoss, NodeModel, Rows, add_to, copy_of, equation_of,
+    BlockHessian, NodeDesign, ModelArrays, NodeLoss, NodeModel, Rows, add_to, copy_of, equation_of,
 )
 from lrtc._simd.table cimport SOFTMAX, SQUARED, Kernels, best_kernels, intp
 from lrtc._splitter cimport Split
@@ -98,7 +98,7 @@ cdef class NodeSolver(Newton):
     cdef BlockHessian hessian
     cdef Priors priors
     cdef Unknowns unknowns
-    cdef Equation above, start
+    cdef ModelArrays above, start
     cdef bint is_constant, has_begun, needs_factor
     cdef double noise, dof, drift
     cdef double* factored  # each coefficient's precision plus its damping
@@ -190,7 +190,7 @@ cdef class NodeSolver(Newton):
         self._note_new_ridges()
         return 0
 
-    cdef void _load(self, const Equation* equation, double* coef) noexcept nogil:
+    cdef void _load(self, const ModelArrays* equation, double* coef) noexcept nogil:
         """Write an equation, or else the best constant, as coefficients of the design."""
         cdef intp k
         if not equation:

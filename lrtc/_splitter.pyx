@@ -16,7 +16,7 @@ from lrtc._native.runtime cimport (
     new_ints, plan, run,
 )
 from lrtc._native.team cimport n_seats, note_work, share
-from lrtc._nodes.linear_model cimport Reader, Residuals, move_to, read_term, scaling_of
+from lrtc._nodes.linear_model cimport TileReader, Residuals, move_to, read_term, scaling_of
 from lrtc._simd.table cimport (
     ENTROPY, GINI, ONE_OUTPUT, SCORE_TEST, TILE_ROWS, Kernels, Kind, Offsets, Scaling, Scan, Tally,
     beats, best_kernels, intp, offsets_of, round_up,

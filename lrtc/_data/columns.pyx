@@ -52,15 +52,15 @@ ctypedef fused number:
 
 
 # Reads `n` cells that lie `step` bytes apart, and writes them as doubles to `out[i * stride]`.
-ctypedef void (*Reader)(const void* cells, intp step, const double* table, intp n, double* out,
-                        intp stride) noexcept nogil
+ctypedef void (*ConvertCells)(const void* cells, intp step, const double* table, intp n,
+                              double* out, intp stride) noexcept nogil
 
 
 cdef struct Column:
     const char* data
     intp step  # in bytes
     const double* table  # by slot: a position plus one, so that slot 0 is for missing
-    Reader read
+    ConvertCells read
 
 
 cdef void convert(const number* cells, intp step, const double* table, intp n, double* out,
@@ -77,27 +77,27 @@ cdef void look_up(const position* cells, intp step, const double* table, intp n,
         out[i * stride] = table[(<const position*>(<const char*>cells + i * step))[0] + 1]
 
 
-cdef Reader number_reader(char kind, intp size) noexcept:
+cdef ConvertCells number_reader(char kind, intp size) noexcept:
     """Return the reader for numbers of a NumPy kind and item size, or NULL if there is none."""
     if kind == b"f" and size == 8:
-        return <Reader>convert[double]
+        return <ConvertCells>convert[double]
     if kind == b"f":
-        return <Reader>convert[float] if size == 4 else NULL
+        return <ConvertCells>convert[float] if size == 4 else NULL
     cdef bint is_signed = kind == b"i"
     if size == 1:
-        return <Reader>convert[int8_t] if is_signed else <Reader>convert[uint8_t]
+        return <ConvertCells>convert[int8_t] if is_signed else <ConvertCells>convert[uint8_t]
     if size == 2:
-        return <Reader>convert[int16_t] if is_signed else <Reader>convert[uint16_t]
+        return <ConvertCells>convert[int16_t] if is_signed else <ConvertCells>convert[uint16_t]
     if size == 4:
-        return <Reader>convert[int32_t] if is_signed else <Reader>convert[uint32_t]
-    return <Reader>convert[int64_t] if is_signed else <Reader>convert[uint64_t]
+        return <ConvertCells>convert[int32_t] if is_signed else <ConvertCells>convert[uint32_t]
+    return <ConvertCells>convert[int64_t] if is_signed else <ConvertCells>convert[uint64_t]
 
 
-cdef Reader lookup_reader(intp size) noexcept:
+cdef ConvertCells lookup_reader(intp size) noexcept:
     """Return the reader that looks up signed integers of `size` bytes in a table."""
     if size <= 2:
-        return <Reader>look_up[int8_t] if size == 1 else <Reader>look_up[int16_t]
-    return <Reader>look_up[int32_t] if size == 4 else <Reader>look_up[int64_t]
+        return <ConvertCells>look_up[int8_t] if size == 1 else <ConvertCells>look_up[int16_t]
+    return <ConvertCells>look_up[int32_t] if size == 4 else <ConvertCells>look_up[int64_t]
 
 
 cdef Column column_of(cnp.ndarray values, intp n_rows, const double* table,
@@ -112,7 +112,7 @@ cdef Column column_of(cnp.ndarray values, intp n_rows, const double* table,
         raise TypeError(f"Expected a vector of {n_rows} numbers.")
     if table and kind != b"i":
         raise TypeError("Expected positions to be signed integers.")
-    cdef Reader read = lookup_reader(size) if table else number_reader(kind, size)
+    cdef ConvertCells read = lookup_reader(size) if table else number_reader(kind, size)
     if read and cnp.PyArray_ISBEHAVED_RO(values):
         return Column(cnp.PyArray_BYTES(values), cnp.PyArray_STRIDE(values, 0), table, read)
     values = values.astype(np.int64 if table else np.float64)

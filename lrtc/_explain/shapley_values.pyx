@@ -33,7 +33,7 @@ cdef struct Slope:
 
 
 # A feature that has summands, and its basis functions; -1 for those that it lacks.
-cdef struct Column:
+cdef struct FeatureBasis:
     int32_t feature, first_slope, end_slope, missing, first_level
 
 
@@ -48,7 +48,7 @@ cdef class Basis(Workspace):
 
     cdef intp size, n_columns, first_unknown, most_values
     cdef const Slope* slopes
-    cdef const Column* columns
+    cdef const FeatureBasis* columns
     cdef Codes codes
 
     def __init__(self, summands, intp n_features):
@@ -66,7 +66,7 @@ cdef class Basis(Workspace):
         ]).astype(np.int32)
         slopes = np.column_stack([summands.low, summands.high, terms.fill, summands.origin])
         self.keep((columns, slopes))
-        self.columns = <Column*>ints_of(columns)
+        self.columns = <FeatureBasis*>ints_of(columns)
         self.slopes = <Slope*>doubles_of(slopes)
         self.n_columns = len(read)
         self.most_values = len(slopes) + 2 * len(read)
@@ -75,7 +75,7 @@ cdef class Basis(Workspace):
     cdef intp read(self, const double* row, Value* values) noexcept nogil:
         """Write the row's slopes, and the indicators that are 1, to `values`. Return their number.
         """
-        cdef const Column* column
+        cdef const FeatureBasis* column
         cdef const Slope* slope
         cdef intp j, i, special, n = 0
         cdef double x, value
@@ -132,7 +132,7 @@ cdef struct Box:
 
 
 # `place` is that of the feature in the box's path, or the path's length if it is not there.
-cdef struct Part:
+cdef struct SummandPart:
     int32_t feature, output, place
 
 
@@ -146,7 +146,7 @@ cdef struct Factor:
 
 # A run's summands, added up once for a group. For a value from `low` to `high`, no summand that
 # counts is clipped, so the run is linear in the value.
-cdef struct Memo:
+cdef struct RunCache:
     intp group
     double low, high
     double total  # of the background's values; or the weight for the run's own feature
@@ -167,7 +167,7 @@ cdef struct Memory:
     double* caches
     double* fixed  # by feature and output: what all rows of the group get
     double* by_split  # by output and split feature
-    Memo* memos  # by run that has one
+    RunCache* memos  # by run that has one
     double* memo_lines  # and its weight for each split feature
     double* alone  # a pair of patterns' weights for a path's features
     double* joined  # the same if one more feature must come from the row
@@ -184,7 +184,7 @@ cdef class Walk(Workspace):
     cdef Basis basis
     cdef Scorer planes
     cdef Box* boxes
-    cdef const Part* parts
+    cdef const SummandPart* parts
     cdef const Summand* summands
     cdef const Run* runs
     cdef const int32_t* first_run
@@ -200,7 +200,7 @@ cdef class Walk(Workspace):
         self.plan = plan
         self.basis = Basis(plan.summands, n_features)
         self.planes = scorer_of(planes, planes.intercept)
-        self.parts = <Part*>ints_of(plan.parts)
+        self.parts = <SummandPart*>ints_of(plan.parts)
         self.runs = <Run*>ints_of(plan.runs)
         self.summands = <Summand*>ints_of(plan.summand_places)
         self.factors = <Factor*>doubles_of(plan.factors)
@@ -268,7 +268,7 @@ cdef class Walk(Workspace):
         mem.caches = reserve(buffer, &used, cache_size)
         mem.fixed = reserve(buffer, &used, self.n_features * self.n_outputs)
         mem.by_split = reserve(buffer, &used, 2 * self.n_outputs * width)
-        mem.memos = <Memo*>reserve(buffer, &used, 4 * self.n_memos)
+        mem.memos = <RunCache*>reserve(buffer, &used, 4 * self.n_memos)
         mem.memo_lines = reserve(buffer, &used, self.n_memos * self.n_splits)
         mem.alone = reserve(buffer, &used, self.n_shares)
         mem.joined = reserve(buffer, &used, self.n_shares)
@@ -277,7 +277,7 @@ cdef class Walk(Workspace):
 
     cdef void _open_memo(self, Memory* mem, const Run* run, intp group) noexcept nogil:
         """Start a run's memo for a new group, with the range in which nothing is clipped."""
-        cdef Memo memo = Memo(group, -INFINITY, INFINITY, 0)
+        cdef RunCache memo = RunCache(group, -INFINITY, INFINITY, 0)
         cdef intp i
         for i in range(run.first, run.end):
             if self._counts(mem, self.summands + i):
@@ -484,7 +484,7 @@ cdef class Background(Walk):
         """
         cdef intp v, r, i, n_opened = 0
         cdef const Run* run
-        cdef Memo* memo
+        cdef RunCache* memo
         cdef Value value
         for v in range(self.basis.read(row, mem.values)):
             value = mem.values[v]
@@ -559,7 +559,7 @@ cdef struct WeightCache:
     int64_t start, bits, width
 
 
-cdef struct Job:
+cdef struct ShapleyJob:
     void* game
     void* cells
     const int32_t* order
@@ -581,10 +581,10 @@ cdef class Game(Background):
         """
         cdef intp n_groups = group[len(group) - 1] + 1
         cdef Workspace space = Workspace()
-        table = self.plan.weight_shelves(n_groups)
-        cdef Job job = Job(<void*>self, <void*>cells, ints_of(order), ints_of(group),
-                           <const WeightCache*>longs_of(table), table[self.n_boxes, 0],
-                           <double*>doubles_of(out))
+        table = self.plan.weight_caches(n_groups)
+        cdef ShapleyJob job = ShapleyJob(<void*>self, <void*>cells, ints_of(order), ints_of(group),
+                                         <const WeightCache*>longs_of(table),
+                                         table[self.n_boxes, 0], <double*>doubles_of(out))
         cdef double work = 10.0 * cells.n_rows * self.n_features * self.n_outputs
         cdef Sweep sweep
         cdef Memory mem
@@ -596,7 +596,8 @@ cdef class Game(Background):
             fill(sweep.scratch, sweep.n_scratch * sweep.n_seats, 0)
             run_sweep(&sweep, explain_block, &job)
 
-    cdef void _explain(self, const Job* job, intp first, intp stop, double* buffer) noexcept nogil:
+    cdef void _explain(self, const ShapleyJob* job, intp first, intp stop,
+                       double* buffer) noexcept nogil:
         """Explain the rows of `job.order` from `first` up to `stop`, a group at a time."""
         cdef intp i, end, ahead, size = self.n_features * self.n_outputs
         cdef const double* data = (<Cells>job.cells).data
@@ -615,7 +616,7 @@ cdef class Game(Background):
                 mem.records[mem.queue[i]] = NULL
             first = end
 
-    cdef void _start_group(self, Memory* mem, const Job* job, int32_t row) noexcept nogil:
+    cdef void _start_group(self, Memory* mem, const ShapleyJob* job, int32_t row) noexcept nogil:
         """Find each box's weights for a group, and add up what is the same for all its rows."""
         cdef intp at, place, i = 0
         cdef const WeightCache* cache
@@ -644,7 +645,7 @@ cdef class Game(Background):
         start.
         """
         cdef const Box* box = self.boxes + at
-        cdef const Part* parts = self.parts + box.first_part
+        cdef const SummandPart* parts = self.parts + box.first_part
         cdef intp i, k
         if not (box.is_end or box.n_parts):
             return
@@ -717,7 +718,7 @@ cdef class Game(Background):
         feature is taken from the row.
         """
         cdef const Box* box = self.boxes + at
-        cdef const Part* parts = self.parts + box.first_part
+        cdef const SummandPart* parts = self.parts + box.first_part
         cdef const double* sums = rows + 1 + self.n_words
         cdef intp i, k, length = box.length, n_out = self.n_outputs
         for k in range(n_out):
@@ -763,7 +764,7 @@ cdef class Game(Background):
     cdef inline double _add_by_memo(self, Memory* mem, const Run* run, double value,
                                     double* by_split, intp group) noexcept nogil:
         """Do `_add_run` by scaling the group's memo, unless the value is clipped."""
-        cdef Memo* memo = mem.memos + run.memo
+        cdef RunCache* memo = mem.memos + run.memo
         cdef double* line = mem.memo_lines + run.memo * self.n_splits
         if memo.group != group:
             self._open_memo(mem, run, group)
@@ -799,7 +800,7 @@ cdef class Game(Background):
 
 cdef void explain_block(void* context, intp first, intp end, double* sums,
                         double* scratch) noexcept nogil:
-    (<Game>(<Job*>context).game)._explain(<Job*>context, first, end, scratch)
+    (<Game>(<ShapleyJob*>context).game)._explain(<ShapleyJob*>context, first, end, scratch)
 
 
 cdef inline void weigh_own(const Memory* mem, intp length, const uint64_t* pattern,

@@ -205,7 +205,7 @@ class Plan:
         """Return how many background rows fit in memory, even if all their patterns differ."""
         return self._most_records(n_rows, np.diff(self.first_part), BACKGROUND_ROOM)
 
-    def weight_shelves(self, n_groups: int) -> Ints:
+    def weight_caches(self, n_groups: int) -> Ints:
         """Lay out the table in which each box keeps ``2 ** bits`` records of weights.
 
         Returns a row of start, ``bits`` and record width for each box, and a last row whose start

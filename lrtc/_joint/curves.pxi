@@ -32,7 +32,7 @@ cdef struct Candidate:
     int32_t first, end  # the bins in which it rises; for a point, the one in which it is 1
 
 
-cdef struct Interval:
+cdef struct CurveInterval:
     double low, high
 
 
@@ -47,12 +47,12 @@ cdef struct CurveGrid:  # the bins and the candidate terms of one feature
     double[N_BINS] place  # the mean, as `place_of` rescales it
     double[N_KNOTS] knot
     Candidate[MOST_CANDIDATES] candidate  # the ramps come first
-    Interval[MOST_RAMPS] span  # of each ramp, in places
+    CurveInterval[MOST_RAMPS] span  # of each ramp, in places
     uint8_t* bin_of_row
 
 
 # One output's sums by bin, and each candidate's curvature beside the terms allowed for so far.
-cdef struct BinSums:
+cdef struct CurveSums:
     double[N_BINS] r  # the residuals, minus what those terms explain
     double[N_BINS] h
     double[N_BINS] v
@@ -318,7 +318,7 @@ cdef class Curves(Workspace):
             run(&sweep, list_residuals, <void*>self)
             plan(&sweep, space, self.n_grids,
                  (8.0 * matrix.n_rows + 40_000) * n_outputs * self.n_grids, 0,
-                 4 * N_BINS * n_outputs + sizeof(BinSums) // sizeof(double))
+                 4 * N_BINS * n_outputs + sizeof(CurveSums) // sizeof(double))
             run(&sweep, search_grids, <void*>self)
 
         for j in range(self.n_grids):
@@ -359,7 +359,7 @@ cdef class Curves(Workspace):
         """Sum the residuals by the bins of feature `j`, and choose the offers of each output."""
         cdef const CurveGrid* grid = self.grids + j
         cdef intp b, k, n_outputs = self.matrix.n_outputs
-        cdef BinSums* bins = <BinSums*>(sums + 4 * N_BINS * n_outputs)
+        cdef CurveSums* bins = <CurveSums*>(sums + 4 * N_BINS * n_outputs)
         cdef double first_price
         fill(sums, 4 * n_outputs * grid.n_bins, 0)
         fill(sums + 4 * n_outputs * GAP_BIN, 4 * n_outputs, 0)
@@ -376,7 +376,7 @@ cdef class Curves(Workspace):
             # result would depend on the order of the outputs.
             k = 0 if n_outputs > 1 and self.first_price[j] < first_price else k + 1
 
-    cdef void _choose(self, intp j, intp output, BinSums* bins) noexcept nogil:
+    cdef void _choose(self, intp j, intp output, CurveSums* bins) noexcept nogil:
         """Choose the offers of feature `j` in one output, by forward selection.
 
         Each candidate is tested after allowing for the curve's present terms and the earlier
@@ -443,7 +443,7 @@ cdef void add_ramp(CurveGrid* grid, const Term* line, intp kind, double low, dou
                    double price) noexcept nogil:
     """Add the ramp from `low` to `high` as a candidate, unless it is too narrow to compute."""
     cdef intp first = 0, end
-    cdef Interval span = Interval(place_of(line, grid, low), place_of(line, grid, high))
+    cdef CurveInterval span = CurveInterval(place_of(line, grid, low), place_of(line, grid, high))
     if not (high / 2 - low / 2 > 1e-280 and span.high - span.low > 1e-9):
         return
     while first < grid.n_bins and grid.place[first] <= span.low:
@@ -525,7 +525,7 @@ cdef void values_by_bin(const CurveGrid* grid, const Candidate* candidate,
                         double* out) noexcept nogil:
     """Write a candidate's value in each bin to `out`."""
     cdef intp b
-    cdef const Interval* span = grid.span + (candidate - grid.candidate)
+    cdef const CurveInterval* span = grid.span + (candidate - grid.candidate)
     fill(out, candidate.first, 0)
     fill(out + candidate.end, grid.n_bins - candidate.end, candidate.kind != POINT)
     for b in range(candidate.first, candidate.end):
@@ -569,7 +569,7 @@ cdef void sum_products(const CurveGrid* grid, const double* factor, bint squares
         out[c] = factor[candidate.first] if candidate.kind == POINT else zeroth[candidate.first]
 
 
-cdef void start_selection(BinSums* bins, const CurveGrid* grid) noexcept nogil:
+cdef void start_selection(CurveSums* bins, const CurveGrid* grid) noexcept nogil:
     """Start a forward selection, with the intercept as the only known term."""
     cdef double[N_BINS] ones
     cdef intp c
@@ -581,7 +581,7 @@ cdef void start_selection(BinSums* bins, const CurveGrid* grid) noexcept nogil:
     add_known_term(bins, grid, ones)
 
 
-cdef double project_out(const BinSums* bins, intp n, double* values,
+cdef double project_out(const CurveSums* bins, intp n, double* values,
                         double* weighted) noexcept nogil:
     """Subtract from `values` its projection on the known terms, and return sum(h values^2).
 
@@ -600,7 +600,7 @@ cdef double project_out(const BinSums* bins, intp n, double* values,
     return simd.dot(weighted, values, n)
 
 
-cdef void add_known_term(BinSums* bins, const CurveGrid* grid, double* values) noexcept nogil:
+cdef void add_known_term(CurveSums* bins, const CurveGrid* grid, double* values) noexcept nogil:
     """Add a term to the known ones, and remove its part from the residuals and the curvatures.
 
     This is one step of Gram-Schmidt. `values` has the term's value in each bin, and is overwritten.
@@ -635,7 +635,7 @@ cdef inline double price_to_offer(const Candidate* candidate, double first_price
     return candidate.price + first_price
 
 
-cdef Offer best_offer(const BinSums* bins, const CurveGrid* grid, intp sign, double first_price,
+cdef Offer best_offer(const CurveSums* bins, const CurveGrid* grid, intp sign, double first_price,
                       double ridge, double price_factor) noexcept nogil:
     """Return the candidate whose robust score test exceeds its price the most, or -1 if none does.
 

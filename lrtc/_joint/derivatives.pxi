@@ -86,7 +86,7 @@ def step_matrix(Posterior posterior):
     """
     cdef Likelihood likelihood = posterior.likelihood
     cdef intp i, j, b, place, size = likelihood.n_unknowns
-    cdef const Block* block
+    cdef const HessianBlock* block
     cdef double over_dispersion = posterior.over_dispersion
     for j in range(likelihood.n_unknowns):
         size += 2 * max(posterior.place[j] - 1, 0)

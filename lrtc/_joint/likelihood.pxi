@@ -73,7 +73,7 @@ cdef struct Scratch:  # one thread's memory, for one tile of a leaf
     int32_t* chosen  # room for the entries of one output's pairs
 
 
-cdef struct Node:
+cdef struct TreeSegment:
     void* segment
     intp parent  # -1 at a top
     intp first, n  # the range of its coefficients among those of all nodes
@@ -114,7 +114,7 @@ cdef class Likelihood(Workspace):
     cdef intp stride, widest, most_pairs, most_listed, most_entries, scratch_size
     cdef bint ties_outputs, is_exact, thins
     cdef double work, hessian_work, loss, weight, total_curvature
-    cdef Node* nodes  # parents come before their children
+    cdef TreeSegment* nodes  # parents come before their children
     cdef Leaf* leaves
     cdef Batch* batches
     cdef Coefficient** coefficient  # by unknown
@@ -137,7 +137,7 @@ cdef class Likelihood(Workspace):
         self.padded_outputs = padded_width(self.n_outputs)
         for top in tops:
             n_nodes += len(top.walk())
-        self.nodes = <Node*>self.take(n_nodes * sizeof(Node))
+        self.nodes = <TreeSegment*>self.take(n_nodes * sizeof(TreeSegment))
         self.leaves = <Leaf*>memset(self.take(n_nodes * sizeof(Leaf)), 0, n_nodes * sizeof(Leaf))
         for top in tops:
             self._list_nodes(top, -1)
@@ -169,8 +169,8 @@ cdef class Likelihood(Workspace):
             block = parent
         elif parent >= 0:
             block = parent + 1  # the first child
-        self.nodes[index] = Node(<void*>segment, parent, self.n_all,
-                                 segment.n_coefficients, block)
+        self.nodes[index] = TreeSegment(<void*>segment, parent, self.n_all, segment.n_coefficients,
+                                        block)
         self.segments.append(segment)
         self.n_nodes += 1
         self.n_all += segment.n_coefficients

@@ -20,7 +20,7 @@ cdef enum Visit:
     DROP  # leave out each coefficient whose squared z-score is under a threshold
 
 
-cdef struct Block:  # the unknowns of a few segments, in one output or in all
+cdef struct HessianBlock:  # the unknowns of a few segments, in one output or in all
     intp parent  # -1 at a top
     int32_t* members
     intp n_members, n  # the counts of `members`, and of those `included` in the factor
@@ -84,7 +84,7 @@ cdef class Posterior(Workspace):
     """
 
     cdef Likelihood likelihood
-    cdef Block* blocks  # parents come before their children
+    cdef HessianBlock* blocks  # parents come before their children
     cdef intp n_blocks, stride
     cdef double over_dispersion, least_price
     cdef double log_determinant  # the sum of the logs of the factor's pivots
@@ -111,11 +111,13 @@ cdef class Posterior(Workspace):
         cdef intp n_nodes = likelihood.n_nodes
         cdef intp n = likelihood.n_unknowns
         cdef intp length, longest = 1
-        cdef Block* block
+        cdef HessianBlock* block
         self.likelihood = likelihood
         self.is_flat = True
         self.n_blocks = n_nodes * (1 if likelihood.ties_outputs else likelihood.n_outputs)
-        self.blocks = <Block*>self.zeros(self.n_blocks * sizeof(Block) // sizeof(double))
+        self.blocks = (
+            <HessianBlock*>self.zeros(self.n_blocks * sizeof(HessianBlock) // sizeof(double))
+        )
         cdef int32_t* block_of = self.ints(n)
         for j in range(n):
             k = 0 if likelihood.ties_outputs else likelihood.coefficient[j].output
@@ -200,7 +202,7 @@ cdef class Posterior(Workspace):
     cdef void _add_up_leaves(self) noexcept nogil:
         """Build the blocks' Hessians from the leaves' latest Hessians."""
         cdef intp j
-        cdef const Block* block
+        cdef const HessianBlock* block
         for j in range(self.n_blocks):
             block = self.blocks + j
             fill(block.hessian, block.n_members * (block.first_member + block.n_members), 0)
@@ -208,7 +210,7 @@ cdef class Posterior(Workspace):
             self._add_leaf(self.likelihood.leaves + j)
         self.n_hessians = self.likelihood.n_hessians
 
-    cdef void _copy_block(self, Block* block, bint with_candidates) noexcept nogil:
+    cdef void _copy_block(self, HessianBlock* block, bint with_candidates) noexcept nogil:
         """Copy a block's Hessian, over the dispersion, into its rows of the factor.
 
         The blocks above it must have been copied already.
@@ -245,7 +247,7 @@ cdef class Posterior(Workspace):
             # Rounding must not make it indefinite where some terms add up to another.
             row[place] *= 1 + self.likelihood.matrix.rounding
 
-    cdef void _sweep_block(self, const Block* block, bint is_damped) noexcept nogil:
+    cdef void _sweep_block(self, const HessianBlock* block, bint is_damped) noexcept nogil:
         """Sweep each of a block's coefficients that is in the model, with its prior precision.
 
         This also updates the rows of the blocks above. Up to SWEEPS_AT_ONCE rank-one updates are
@@ -319,7 +321,7 @@ cdef class Posterior(Workspace):
                 else:  # two links of the same unknown add to its diagonal twice
                     self.row_of[links[j].unknown][place] += entry * (1 + (other == place and j < i))
 
-    cdef void _set_path(self, const Block* block) noexcept nogil:
+    cdef void _set_path(self, const HessianBlock* block) noexcept nogil:
         """Point `path` at the rows of a block and of all blocks above it."""
         cdef intp i
         while True:
@@ -337,7 +339,7 @@ cdef class Posterior(Workspace):
         blocks are eliminated from the leaves upward, and then substituted from the top down.
         """
         cdef intp i, j, b, place
-        cdef const Block* block
+        cdef const HessianBlock* block
         cdef const double* row
         cdef double* vector = self.vector
         cdef double* own = self.compact
@@ -384,7 +386,7 @@ cdef class Posterior(Workspace):
         `least_price` as its threshold.
         """
         cdef intp i, j, b, first
-        cdef Block* block
+        cdef HessianBlock* block
         cdef Coefficient* coef
         self.least_price = least_price
         self.can_solve = self.is_flat and task == SELECT
@@ -453,7 +455,7 @@ cdef class Posterior(Workspace):
                 self.likelihood.coefficient[j].variance = 0
         return 0
 
-    cdef void _extend_state(self, const Block* block, intp first) noexcept nogil:
+    cdef void _extend_state(self, const HessianBlock* block, intp first) noexcept nogil:
         """Add a block's rows to the state, after the `first` rows of its ancestors.
 
         The factor gives the block's distribution for fixed ancestors. This combines that with the
@@ -486,7 +488,7 @@ cdef class Posterior(Workspace):
                         state[first + i], compact + j * first, first
                     )
 
-    cdef void _keep_in_state(self, Block* block, intp first) noexcept nogil:
+    cdef void _keep_in_state(self, HessianBlock* block, intp first) noexcept nogil:
         """Remove the block's candidates from the state, since no block below it needs them."""
         cdef intp i, j, n = first
         cdef int32_t* kept = self.path_unknowns
@@ -501,7 +503,7 @@ cdef class Posterior(Workspace):
                 n += 1
         block.n_kept = n
 
-    cdef void _keep_as_factor(self, Block* block) noexcept nogil:
+    cdef void _keep_as_factor(self, HessianBlock* block) noexcept nogil:
         """Copy the state into the block's factor, so that `solve` needs no new factorisation.
 
         This is valid only for a block that has no other block above or below it.
@@ -522,7 +524,7 @@ cdef class Posterior(Workspace):
             coef.curvature, coef.slope = precision - 1 / coef.variance, coef.slope * precision
         coef.curvature = max(coef.curvature, 0)
 
-    cdef void _select(self, const Block* block, intp first) noexcept nogil:
+    cdef void _select(self, const HessianBlock* block, intp first) noexcept nogil:
         """Apply the selection rule to a block whose rows in the state start at `first`.
 
         Each of two rounds reconsiders the coefficients in the model, weakest first, and then admits
@@ -567,7 +569,7 @@ cdef class Posterior(Workspace):
         return coef.slope ** 2 / (coef.curvature + 1 / coef.slab) - max(coef.price,
                                                                         self.least_price)
 
-    cdef void _drop(self, const Block* block, intp first) noexcept nogil:
+    cdef void _drop(self, const HessianBlock* block, intp first) noexcept nogil:
         """Drop a block's weakest coefficient, as long as its squared z-score is under the limit."""
         cdef intp i, weakest
         cdef const Coefficient* coef

@@ -102,7 +102,7 @@ cdef enum:
 cdef double ROUNDING = 1e-13
 
 
-cdef struct Node:
+cdef struct RedrawNode:
     double threshold
     const int32_t* level_branch
     int32_t feature, first_child, n_children, fallback, parent, plane, equation
@@ -111,7 +111,7 @@ cdef struct Node:
 
 
 # An equation's score of `row`, and the `rest` of that score without the part of `feature`.
-cdef struct Memo:
+cdef struct ScoreCache:
     intp row, feature
     double score, rest
 
@@ -125,14 +125,14 @@ cdef class Redraw(Workspace):
     leaf's mean part, are computed once. Only a plane needs the draws one by one.
     """
 
-    cdef Node* nodes
+    cdef RedrawNode* nodes
     cdef Scorer leaf_scorer, plane_scorer
     cdef Parts leaves, planes
     cdef const int32_t* start
     cdef const double* value
     cdef const double* share
-    cdef Memo* leaf_memos
-    cdef Memo* plane_memos
+    cdef ScoreCache* leaf_caches
+    cdef ScoreCache* plane_caches
     cdef intp n_leaves, n_planes
     cdef double* mean_parts  # by equation, feature's first term and output; NaN until needed
     cdef double* reach  # by plane and feature's first term: the least part, and the greatest
@@ -159,8 +159,10 @@ cdef class Redraw(Workspace):
         self.plane_scorer = scorer_of(tree.planes, tree.planes.intercept)
         self.n_leaves = len(tree.leaves.intercept)
         self.n_planes = len(tree.planes.intercept)
-        self.leaf_memos = <Memo*>self.take((self.n_leaves + self.n_planes) * sizeof(Memo))
-        self.plane_memos = self.leaf_memos + self.n_leaves
+        self.leaf_caches = (
+            <ScoreCache*>self.take((self.n_leaves + self.n_planes) * sizeof(ScoreCache))
+        )
+        self.plane_caches = self.leaf_caches + self.n_leaves
         self.mean_parts = self._unknowns(tree.leaves.coef.size)
         self.reach = self._unknowns(2 * tree.planes.coef.size)
         self.scratch = self.zeros(
@@ -185,11 +187,11 @@ cdef class Redraw(Workspace):
         cdef const double* threshold = doubles_of(tree.threshold)
         cdef const int32_t* link
         cdef intp i
-        self.nodes = <Node*>self.take(len(links) * sizeof(Node))
+        self.nodes = <RedrawNode*>self.take(len(links) * sizeof(RedrawNode))
         for i in range(len(links)):
             link = ints_of(links) + 7 * i
-            self.nodes[i] = Node(threshold[i], NULL, link[0], link[1], link[2], link[3], link[4],
-                                 link[5], link[6], NAN, NAN)
+            self.nodes[i] = RedrawNode(threshold[i], NULL, link[0], link[1], link[2], link[3],
+                                       link[4], link[5], link[6], NAN, NAN)
             if level_start[i] >= 0:
                 self.nodes[i].level_branch = level_branch + level_start[i]
         return 0
@@ -209,7 +211,7 @@ cdef class Redraw(Workspace):
         self.leaf_scorer.prepare_for(cells)
         self.plane_scorer.prepare_for(cells)
         for i in range(self.n_leaves + self.n_planes):
-            self.leaf_memos[i].row = -1
+            self.leaf_caches[i].row = -1
         for i in range(cells.n_columns):
             self.tested[i] = -1
         with nogil:
@@ -235,7 +237,7 @@ cdef class Redraw(Workspace):
             if branch == STOP:
                 break
             at = self.nodes[at].first_child + branch
-        self.own = self._leaf_memo(self.nodes[at].equation).score
+        self.own = self._leaf_cache(self.nodes[at].equation).score
         for j in range(self.cells.n_columns):
             self.feature = j
             self.x = self.cells.at(self.row, j)
@@ -252,7 +254,7 @@ cdef class Redraw(Workspace):
 
         Together those draws have the given share.
         """
-        cdef Node* node = self.nodes + at
+        cdef RedrawNode* node = self.nodes + at
         cdef intp child, branch
         cdef double total = 0
         if node.feature == LEAF:
@@ -294,7 +296,7 @@ cdef class Redraw(Workspace):
 
     cdef intp _end_of(self, intp at, double draw) noexcept nogil:
         """Return the node at which the current row ends, from `at` on, if its feature is `draw`."""
-        cdef const Node* node = self.nodes + at
+        cdef const RedrawNode* node = self.nodes + at
         cdef intp branch
         while node.feature != LEAF:
             if node.feature == PLANE:
@@ -311,12 +313,12 @@ cdef class Redraw(Workspace):
         return at
 
     cdef intp _own_branch(self, intp at) noexcept nogil:
-        cdef const Node* node = self.nodes + at
+        cdef const RedrawNode* node = self.nodes + at
         if node.feature == PLANE:
-            return branch_at(node, self._plane_memo(node.plane).score)
+            return branch_at(node, self._plane_cache(node.plane).score)
         return branch_at(node, self.cells.at(self.row, node.feature))
 
-    cdef bint _can_cross(self, const Node* node, intp branch) noexcept nogil:
+    cdef bint _can_cross(self, const RedrawNode* node, intp branch) noexcept nogil:
         """Return whether any draw moves the current row from `branch` to the plane's other side."""
         if not self.planes.reads(self.feature):
             return False
@@ -332,7 +334,7 @@ cdef class Redraw(Workspace):
 
     cdef bint _leads_to(self, intp at, double draw) noexcept nogil:
         """Return whether the splits on the current feature above a node let a draw reach it."""
-        cdef const Node* above
+        cdef const RedrawNode* above
         while at:
             above = self.nodes + self.nodes[at].parent
             if above.feature == self.feature and above.first_child + branch_at(above, draw) != at:
@@ -342,7 +344,7 @@ cdef class Redraw(Workspace):
 
     cdef void _find_shares(self, intp at) noexcept nogil:
         """Store the shares of the draws that go to each child of a node, and that stop at it."""
-        cdef Node* node = self.nodes + at
+        cdef RedrawNode* node = self.nodes + at
         cdef intp i, branch
         node.stopping = 0
         for i in range(node.n_children):
@@ -359,7 +361,7 @@ cdef class Redraw(Workspace):
         """Return the sum of share * part, over the draws that end at a node. It is cached."""
         if output < 0:
             return 0
-        cdef const Node* node = self.nodes + at
+        cdef const RedrawNode* node = self.nodes + at
         cdef intp i, slot = node.equation * self.leaves.n_terms + self.leaves.first[self.feature]
         cdef double* mean = self.mean_parts + slot * self.leaves.n_outputs + output
         cdef double draw
@@ -383,37 +385,37 @@ cdef class Redraw(Workspace):
             part -= self.leaves.part(equation, self.feature, x, self.minus)
         return part
 
-    cdef inline Memo* _leaf_memo(self, int32_t equation) noexcept nogil:
-        cdef Memo* memo = self.leaf_memos + equation
-        if memo.row != self.row:
+    cdef inline ScoreCache* _leaf_cache(self, int32_t equation) noexcept nogil:
+        cdef ScoreCache* cache = self.leaf_caches + equation
+        if cache.row != self.row:
             self.leaf_scorer.score(self.cells, &self.row, &equation, 1, self.scratch, self.scores)
-            memo.row, memo.feature = self.row, -1
-            memo.score = self.scores[self.plus] if self.plus >= 0 else 0
-            memo.score -= self.scores[self.minus] if self.minus >= 0 else 0
-        return memo
+            cache.row, cache.feature = self.row, -1
+            cache.score = self.scores[self.plus] if self.plus >= 0 else 0
+            cache.score -= self.scores[self.minus] if self.minus >= 0 else 0
+        return cache
 
-    cdef inline Memo* _plane_memo(self, int32_t plane) noexcept nogil:
-        cdef Memo* memo = self.plane_memos + plane
-        if memo.row != self.row:
-            self.plane_scorer.score(self.cells, &self.row, &plane, 1, self.scratch, &memo.score)
-            memo.row, memo.feature = self.row, -1
-        return memo
+    cdef inline ScoreCache* _plane_cache(self, int32_t plane) noexcept nogil:
+        cdef ScoreCache* cache = self.plane_caches + plane
+        if cache.row != self.row:
+            self.plane_scorer.score(self.cells, &self.row, &plane, 1, self.scratch, &cache.score)
+            cache.row, cache.feature = self.row, -1
+        return cache
 
     cdef inline double _leaf_rest(self, intp equation) noexcept nogil:
         """Return an equation's score of the current row, without the current feature's part."""
-        cdef Memo* memo = self._leaf_memo(equation)
-        if memo.feature != self.feature:
-            memo.feature = self.feature
-            memo.rest = memo.score - self._leaf_part(equation, self.x)
-        return memo.rest
+        cdef ScoreCache* cache = self._leaf_cache(equation)
+        if cache.feature != self.feature:
+            cache.feature = self.feature
+            cache.rest = cache.score - self._leaf_part(equation, self.x)
+        return cache.rest
 
     cdef inline double _plane_rest(self, intp plane) noexcept nogil:
-        cdef Memo* memo = self._plane_memo(plane)
-        if memo.feature != self.feature:
-            memo.feature = self.feature
-            memo.rest = memo.score - self.planes.part(plane, self.feature, self.x, 0)
-        return memo.rest
+        cdef ScoreCache* cache = self._plane_cache(plane)
+        if cache.feature != self.feature:
+            cache.feature = self.feature
+            cache.rest = cache.score - self.planes.part(plane, self.feature, self.x, 0)
+        return cache.rest
 
 
-cdef inline intp branch_at(const Node* node, double x) noexcept nogil:
+cdef inline intp branch_at(const RedrawNode* node, double x) noexcept nogil:
     return branch_of(x, node.threshold, node.level_branch, node.fallback)

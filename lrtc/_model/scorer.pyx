@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from lrtc._native.runtime cimport Cells, Sweep, Workspace, doubles_of, fill, ints_of, plan, run
-from lrtc._simd.packed cimport CENTRES, COEFS, HIGHS, IF_CODE, IF_MISSING, LOWS, Packed, Rows
+from lrtc._simd.packed cimport CENTRES, COEFS, HIGHS, IF_CODE, IF_MISSING, LOWS, Packed, ListedRows
 from lrtc._simd.table cimport Kernels, best_kernels, intp, prefetch, round_up
 
 import numpy as np
@@ -291,7 +291,7 @@ cdef class Scorer(Workspace):
     cdef void score(self, Cells cells, const int32_t* rows, const int32_t* equation, intp n,
                     double* scratch, double* out, bint were_found_finite=False) noexcept nogil:
         """Write out[i, output], the score of the row `rows[i]` by `equation[i]`, for i < n."""
-        cdef Rows dense = Rows(cells.data, cells.n_columns, rows, n, were_found_finite)
+        cdef ListedRows dense = ListedRows(cells.data, cells.n_columns, rows, n, were_found_finite)
         cdef intp i
         if not cells.is_sparse:
             simd.score_rows(out, &self.packed, &dense, equation, scratch)
@@ -302,7 +302,7 @@ cdef class Scorer(Workspace):
     cdef void _score_by_first(self, Cells cells, const int32_t* rows, intp n, double* scratch,
                               double* out) noexcept nogil:
         """Write out[i, output], the score of the row `rows[i]` by the first equation."""
-        cdef Rows dense = Rows(cells.data, cells.n_columns, rows, n, False)
+        cdef ListedRows dense = ListedRows(cells.data, cells.n_columns, rows, n, False)
         cdef int32_t equation[BLOCK_ROWS]
         cdef intp first
         if self.layout.has_ramps and self.n_outputs == 1 and not cells.is_sparse:
@@ -412,7 +412,7 @@ cpdef enum Output:
     CONTRIBUTIONS
 
 
-cdef struct Node:
+cdef struct ScoringNode:
     double threshold
     const int32_t* level_branch
     int32_t feature
@@ -422,7 +422,7 @@ cdef struct Node:
     int32_t parent
 
 
-# A `Node` in a form that takes the same instructions for a threshold, levels and a leaf. See
+# A `ScoringNode` in a form that takes the same instructions for a threshold, levels and a leaf. See
 # `take_step`. A leaf is its own first child.
 cdef struct Step:
     double threshold
@@ -438,7 +438,7 @@ cdef struct Step:
 cdef int32_t[2] SIDES = [0, 1]
 
 
-cdef struct Job:
+cdef struct ScoringJob:
     void* predictor
     void* cells
     Output output
@@ -449,7 +449,7 @@ cdef struct Job:
 
 # One thread's working memory for a block of rows. `node` is where each row is now, and `moving`
 # lists the rows that have not reached their last node.
-cdef struct Block:
+cdef struct RowBlock:
     intp n
     bint is_finite
     int32_t row[BLOCK_ROWS]
@@ -475,7 +475,7 @@ cdef class Predictor(Workspace):
     codes.
     """
 
-    cdef Node* nodes
+    cdef ScoringNode* nodes
     cdef Step* steps
     cdef const int32_t* equation
     cdef Scorer leaves, planes
@@ -495,11 +495,11 @@ cdef class Predictor(Workspace):
         cdef intp i, n_nodes = len(parents)
         self.keep((tree.level_branch, tree.equation))
         self.equation = ints_of(tree.equation)
-        self.nodes = <Node*>self.take(n_nodes * sizeof(Node))
+        self.nodes = <ScoringNode*>self.take(n_nodes * sizeof(ScoringNode))
         self.steps = <Step*>self.take(n_nodes * sizeof(Step))
         for i in range(n_nodes):
-            self.nodes[i] = Node(threshold[i], NULL, feature[i], first_child[i], fallback[i],
-                                 plane[i], parent[i])
+            self.nodes[i] = ScoringNode(threshold[i], NULL, feature[i], first_child[i], fallback[i],
+                                        plane[i], parent[i])
             if level_start[i] >= 0:
                 self.nodes[i].level_branch = level_branch + level_start[i]
             self.steps[i] = step_of(self.nodes + i, i)
@@ -520,7 +520,7 @@ cdef class Predictor(Workspace):
             raise TypeError("Expected dense cells.")
         self.leaves.prepare_for(cells)
         self.planes.prepare_for(cells)
-        cdef Job job = Job(<void*>self, <void*>cells, output, NULL, NULL, 0, 0)
+        cdef ScoringJob job = ScoringJob(<void*>self, <void*>cells, output, NULL, NULL, 0, 0)
         job.out = <void*>ints_of(result) if output == NODES else <void*>doubles_of(result)
         job.means = doubles_of(mean_score) if output == CONTRIBUTIONS else NULL
         job.n_scores = round_up(min(cells.n_rows, BLOCK_ROWS) * self.n_outputs, 8)
@@ -541,7 +541,7 @@ cdef class Predictor(Workspace):
             work += cells.n_columns * (1 + 4 * self.n_outputs * (output == CONTRIBUTIONS))
         return work if output == NODES else work + self.leaves.work_per_row(cells)
 
-    cdef void _fill(self, const Job* job, Cells cells, Block* block) noexcept nogil:
+    cdef void _fill(self, const ScoringJob* job, Cells cells, RowBlock* block) noexcept nogil:
         """Route a block of rows, and write its part of the job's output."""
         cdef intp i, first = block.row[0], n_out = self.n_outputs
         cdef double* out = <double*>job.out
@@ -564,7 +564,7 @@ cdef class Predictor(Workspace):
             to_probabilities(block.scores, block.n, n_out, block.exponentials,
                              out + first * max(n_out, 2))
 
-    cdef inline int32_t _branch(self, Cells cells, const Node* node, int32_t row,
+    cdef inline int32_t _branch(self, Cells cells, const ScoringNode* node, int32_t row,
                                 double* values) noexcept nogil:
         cdef double x
         if node.plane >= 0:
@@ -573,7 +573,7 @@ cdef class Predictor(Workspace):
             x = cells.at(row, node.feature)
         return branch_of(x, node.threshold, node.level_branch, node.fallback)
 
-    cdef void _route(self, Cells cells, Block* block) noexcept nogil:
+    cdef void _route(self, Cells cells, RowBlock* block) noexcept nogil:
         """Set `block.node` to the node at which each row ends.
 
         All rows move one depth at a time, so that no jump depends on where a row goes.
@@ -590,10 +590,10 @@ cdef class Predictor(Workspace):
         else:
             self._route_by_steps(cells, block)
 
-    cdef void _route_by_nodes(self, Cells cells, Block* block) noexcept nogil:
+    cdef void _route_by_nodes(self, Cells cells, RowBlock* block) noexcept nogil:
         """Route rows in the general way, which allows sparse cells and planes."""
         cdef intp i, j, n_kept, n_moving = block.n
-        cdef const Node* node
+        cdef const ScoringNode* node
         cdef int32_t branch
         while n_moving:
             n_kept = 0
@@ -607,7 +607,7 @@ cdef class Predictor(Workspace):
                     n_kept += self.nodes[node.first_child + branch].feature != LEAF
             n_moving = n_kept
 
-    cdef void _route_by_steps(self, Cells cells, Block* block) noexcept nogil:
+    cdef void _route_by_steps(self, Cells cells, RowBlock* block) noexcept nogil:
         """Route dense rows through a tree without planes."""
         cdef intp i, j, n_kept, n_moving = block.n, width = cells.n_columns
         cdef const double* x = cells.data + block.row[0] * width
@@ -626,7 +626,7 @@ cdef class Predictor(Workspace):
                     n_kept += steps[child].is_inner
             n_moving = n_kept
 
-    cdef void _route_plainly(self, Cells cells, Block* block) noexcept nogil:
+    cdef void _route_plainly(self, Cells cells, RowBlock* block) noexcept nogil:
         """Route finite dense rows through a shallow tree of thresholds.
 
         Every row takes as many steps as the tree is deep, since a leaf leads to itself. Meanwhile
@@ -647,7 +647,7 @@ cdef class Predictor(Workspace):
                 step = steps + at[i]
                 at[i] = step.first_child + (x[i * width + step.feature] > step.threshold)
 
-    cdef void _explain(self, Cells cells, intp i, Block* block, const double* means,
+    cdef void _explain(self, Cells cells, intp i, RowBlock* block, const double* means,
                        double* out) noexcept nogil:
         """Write out[feature, output], the contributions to the score of the block's i-th row.
 
@@ -655,7 +655,7 @@ cdef class Predictor(Workspace):
         of mean score to the features that decided it.
         """
         cdef intp k, at, child = block.node[i], n_out = self.n_outputs
-        cdef const Node* node
+        cdef const ScoringNode* node
         self.leaves.by_feature(cells, block.row[i], block.equation[i], block.values, out)
         while child:
             at = self.nodes[child].parent
@@ -672,7 +672,7 @@ cdef class Predictor(Workspace):
                     )
             child = at
 
-    cdef void _share_out(self, Cells cells, intp row, intp plane, intp branch, Block* block,
+    cdef void _share_out(self, Cells cells, intp row, intp plane, intp branch, RowBlock* block,
                          double* out) noexcept nogil:
         """Divide a plane's change of mean score, in `block.scores`, among the features in `out`.
 
@@ -699,7 +699,7 @@ cdef class Predictor(Workspace):
                     out[j * self.n_outputs + k] += parts[j] / total * block.scores[k]
 
 
-cdef Step step_of(const Node* node, int32_t index) noexcept:
+cdef Step step_of(const ScoringNode* node, int32_t index) noexcept:
     if node.feature == LEAF:
         return Step(INFINITY, -INFINITY, 0, &SIDES[0], 0, index, 0, False)
     if node.level_branch:
@@ -718,8 +718,8 @@ cdef inline int32_t take_step(const Step* step, double x) noexcept nogil:
 
 cdef void predict_rows(void* context, intp first, intp end, double* n_infinite,
                        double* scratch) noexcept nogil:
-    cdef const Job* job = <Job*>context
-    cdef Block block
+    cdef const ScoringJob* job = <ScoringJob*>context
+    cdef RowBlock block
     cdef intp i
     block.scores = scratch
     block.exponentials = scratch + job.n_scores
@@ -736,7 +736,7 @@ cdef void predict_rows(void* context, intp first, intp end, double* n_infinite,
         first += block.n
 
 
-cdef bint has_no_infinity(Cells cells, Block* block) noexcept nogil:
+cdef bint has_no_infinity(Cells cells, RowBlock* block) noexcept nogil:
     """Return whether no cell of a block is infinite. Set `block.is_finite` if none is NaN either.
     """
     cdef intp row = block.row[0], end = row + block.n

@@ -19,7 +19,7 @@ cdef struct Piece:
 
 # The first piece is for a missing number or an unseen level. Then comes one for each level, or
 # for each interval that ends with a knot. The last knot is infinity.
-cdef struct Column:
+cdef struct TalliedFeature:
     Piece* pieces
     double* knots
     int32_t n_knots  # 0 for levels
@@ -27,14 +27,14 @@ cdef struct Column:
 
 
 @cython.final
-cdef class Tally(Workspace):
+cdef class LeafTally(Workspace):
     """Measures each feature's distribution, as the share and the mean of each of its pieces.
 
     `n_levels` is negative for a numeric feature, whose pieces are intervals. `knots[i]` is the
     upper end of an interval of the feature `knot_features[i]`.
     """
 
-    cdef Column* columns
+    cdef TalliedFeature* columns
     cdef intp n_columns, n_pieces, n_sampled
     cdef Piece* pieces
     cdef Cells cells
@@ -43,11 +43,11 @@ cdef class Tally(Workspace):
 
     def __init__(self, n_levels, knot_features, knots):
         cdef const int32_t* levels = ints_of(n_levels)
-        cdef Column* column
+        cdef TalliedFeature* column
         cdef intp j, n_pieces = 0
         self.n_columns = len(n_levels)
-        self.columns = <Column*>self.take(self.n_columns * sizeof(Column))
-        memset(self.columns, 0, self.n_columns * sizeof(Column))
+        self.columns = <TalliedFeature*>self.take(self.n_columns * sizeof(TalliedFeature))
+        memset(self.columns, 0, self.n_columns * sizeof(TalliedFeature))
         self._group_knots(ints_of(knot_features), doubles_of(knots), len(knots))
         for j in range(self.n_columns):
             column = self.columns + j
@@ -63,7 +63,7 @@ cdef class Tally(Workspace):
     cdef int _group_knots(self, const int32_t* feature, const double* knots, intp n) except -1:
         """Give each column its finite knots and one at infinity, not yet sorted."""
         cdef double* room = self.doubles(n + self.n_columns)
-        cdef Column* column
+        cdef TalliedFeature* column
         cdef intp i
         for i in range(n):
             self.columns[feature[i]].n_knots += 1
@@ -117,7 +117,7 @@ cdef class Tally(Workspace):
         cdef const double* rows[BATCH_ROWS]
         cdef double[BATCH_ROWS] x, share
         cdef intp i, j, k, row
-        cdef Column column
+        cdef TalliedFeature column
         for i from first <= i < end by BATCH_ROWS:
             for k in range(BATCH_ROWS):
                 row = self._row(i + k + AHEAD)
@@ -136,7 +136,7 @@ cdef class Tally(Workspace):
     def result(self):
         """Return the `start`, `value` and `share` of `Distributions`, without the empty pieces."""
         cdef intp i, j, n = 0
-        cdef Column* column
+        cdef TalliedFeature* column
         for j in range(self.n_columns):
             for i in range(self.columns[j].n_pieces):
                 n += self.columns[j].pieces[i].share > 0
@@ -160,7 +160,7 @@ cdef class Tally(Workspace):
 
 cdef void add_dense(void* tally, intp first, intp end, double* sums,
                     double* scratch) noexcept nogil:
-    (<Tally>tally)._add_dense(first, end, <Piece*>sums)
+    (<LeafTally>tally)._add_dense(first, end, <Piece*>sums)
 
 
 cdef inline intp sampled_row(intp i, intp n_sampled, intp n_rows) noexcept nogil:
@@ -174,11 +174,11 @@ cdef inline intp sampled_row(intp i, intp n_sampled, intp n_rows) noexcept nogil
     return (i * <uint64_t>n_rows + offset) // n_sampled
 
 
-cdef inline void count(Column* column, double x, double share) noexcept nogil:
+cdef inline void count(TalliedFeature* column, double x, double share) noexcept nogil:
     count_each(column, &x, &share, 1)
 
 
-cdef inline void count_each(Column* column, const double* x, const double* share,
+cdef inline void count_each(TalliedFeature* column, const double* x, const double* share,
                             intp n_values) noexcept nogil:
     """Add up to BATCH_ROWS values to their pieces. Their binary searches run side by side."""
     cdef intp[BATCH_ROWS] at
@@ -200,7 +200,7 @@ cdef inline void count_each(Column* column, const double* x, const double* share
         column.pieces[at[k]].moment += share[k] * x[k]  # never read for missing numbers
 
 
-cdef void count_zeros(Column* column) noexcept nogil:
+cdef void count_zeros(TalliedFeature* column) noexcept nogil:
     """Count the share that a sparse column's entries leave as the value 0."""
     cdef double rest = 1
     cdef intp i
@@ -210,7 +210,7 @@ cdef void count_zeros(Column* column) noexcept nogil:
         count(column, 0, rest)
 
 
-cdef double mean_of(const Column* column, intp i) noexcept nogil:
+cdef double mean_of(const TalliedFeature* column, intp i) noexcept nogil:
     """Return the value that stands for piece i: a level's code, NaN, or an interval's mean.
 
     The mean is kept within its interval against rounding, since that may hold a single value.
@@ -359,7 +359,7 @@ cdef inline double hash_of(Cells cells, intp row) noexcept nogil:
     return <uint32_t>(state >> 32) / 4294967296.0
 
 
-cdef struct Counting:
+cdef struct TallyJob:
     void* cells
     const int32_t* node
     const int32_t* equation
@@ -377,7 +377,7 @@ def count_indicators(Cells cells, nodes, equation, terms, target, weights, count
     cdef const int32_t* level = ints_of(terms.level)
     cdef intp j, n_terms = len(terms), n_sums = counts.size
     cdef int32_t* first_level = space.ints(n_terms)
-    cdef Counting job = Counting(
+    cdef TallyJob job = TallyJob(
         <void*>cells, ints_of(nodes), ints_of(equation), ints_of(terms.feature),
         doubles_of(terms.code), first_level, doubles_of(target), optional_doubles(weights),
         n_terms, terms.n_slopes, 0, 0
@@ -398,7 +398,7 @@ def count_indicators(Cells cells, nodes, equation, terms, target, weights, count
 
 cdef void add_indicators(void* context, intp first, intp end, double* sums,
                          double* scratch) noexcept nogil:
-    cdef Counting job = (<Counting*>context)[0]
+    cdef TallyJob job = (<TallyJob*>context)[0]
     cdef intp i, j, term
     cdef double x, weight
     cdef double* own

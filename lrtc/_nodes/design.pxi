@@ -100,7 +100,7 @@ cdef class NodeDesign(Measures):
         """Write the standardised dense columns of tile `t`."""
         cdef intp j, n = self.padded_rows(t)
         cdef Scaling scaling
-        cdef Reader reader
+        cdef TileReader reader
         fill(reader.values, n, 1)
         self.precision.convert(self.column(t, 0), reader.values, n)
         if self.n_dense > 1:

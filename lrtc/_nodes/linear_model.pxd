@@ -72,7 +72,7 @@ cdef enum:
     FETCHED_CELLS = 40  # of a row; the processor follows longer ones by itself
 
 
-cdef struct Reader:
+cdef struct TileReader:
     intp n  # padded, by repeating the last row
     intp feature  # the feature that `cells` holds
     # The rows of the next tile, which are fetched from memory a few at a time while this is read.
@@ -84,7 +84,7 @@ cdef struct Reader:
     double values[TILE_ROWS]
 
 
-cdef inline void move_to(Reader* reader, Rows rows, intp t, intp n_features) noexcept nogil:
+cdef inline void move_to(TileReader* reader, Rows rows, intp t, intp n_features) noexcept nogil:
     """Point the reader at tile `t`, of which about `n_features` features will be read."""
     cdef intp i, n = rows.tile_rows(t)
     cdef intp width = 1 if rows.table.cells.is_sparse else rows.table.cells.n_columns
@@ -99,7 +99,7 @@ cdef inline void move_to(Reader* reader, Rows rows, intp t, intp n_features) noe
         reader.rows_per_fetch = RUN // min(n_features, width) + 1
 
 
-cdef inline void fetch_ahead(Reader* reader, TermTable table) noexcept nogil:
+cdef inline void fetch_ahead(TileReader* reader, TermTable table) noexcept nogil:
     """Prefetch the next few rows of the following tile."""
     cdef intp _, j, width = table.cells.n_columns
     cdef const double* cells
@@ -111,7 +111,7 @@ cdef inline void fetch_ahead(Reader* reader, TermTable table) noexcept nogil:
         prefetch(cells + min(width, FETCHED_CELLS) - 1)
 
 
-cdef inline void read_feature(Reader* reader, TermTable table, intp feature) noexcept nogil:
+cdef inline void read_feature(TileReader* reader, TermTable table, intp feature) noexcept nogil:
     """Load one feature of the tile into `reader.cells`, unless it is there already."""
     cdef const double* column = table.cells.data + feature
     cdef intp i, b, first = 0
@@ -132,7 +132,7 @@ cdef inline void read_feature(Reader* reader, TermTable table, intp feature) noe
             reader.cells[i + b] = column[reader.place[i + b]]
 
 
-cdef inline const double* read_numbers(Reader* reader, TermTable table,
+cdef inline const double* read_numbers(TileReader* reader, TermTable table,
                                        intp feature) noexcept nogil:
     """Return a feature's values in the tile, with NaN in place of special values."""
     cdef intp i
@@ -144,7 +144,7 @@ cdef inline const double* read_numbers(Reader* reader, TermTable table,
     return reader.values
 
 
-cdef inline const double* read_term(Reader* reader, TermTable table, intp term) noexcept nogil:
+cdef inline const double* read_term(TileReader* reader, TermTable table, intp term) noexcept nogil:
     """Return a term's values in the tile.
 
     An indicator gives ones and zeros. A slope gives its feature's numbers, which are still to be
@@ -172,7 +172,7 @@ cdef inline Scaling scaling_of(TermTable table, intp term, double origin,
     return Scaling(table.fill[term], table.start[term], table.stop[term], origin, factor)
 
 
-cdef struct Sums:  # pointers into the sums of a pass of `Measures`
+cdef struct MeasureSums:  # pointers into the sums of a pass of `Measures`
     double* ends  # by slope: its least value, and minus its greatest
     double* moments  # by dense slope
     double* records  # by sparse term
@@ -191,15 +191,15 @@ cdef class Measures(Rows):
     cdef int64_t* tile_entries  # how many the table lists for each tile's rows
     cdef intp record_size
     cdef Scaling* scalings
-    cdef Sums sums
+    cdef MeasureSums sums
 
     cdef int measure(self) except -1 nogil
-    cdef intp _lay_out(self, double* memory, Sums* sums) noexcept nogil
+    cdef intp _lay_out(self, double* memory, MeasureSums* sums) noexcept nogil
     cdef bint _fit_units_to_ranges(self) noexcept nogil
     cdef void _add_tile(self, intp t, double* sums, double* scratch) noexcept nogil
-    cdef void _add_dense(self, intp t, Sums* sums) noexcept nogil
-    cdef void _add_entries(self, intp t, Sums* sums, double* vectors) noexcept nogil
-    cdef void _add_values(self, intp row, double count, Sums* sums) noexcept nogil
+    cdef void _add_dense(self, intp t, MeasureSums* sums) noexcept nogil
+    cdef void _add_entries(self, intp t, MeasureSums* sums, double* vectors) noexcept nogil
+    cdef void _add_values(self, intp row, double count, MeasureSums* sums) noexcept nogil
     cdef void _describe_dense(self, intp j) noexcept nogil
     cdef void _complete_implied(self) noexcept nogil
     cdef void _describe_sparse(self, intp j) noexcept nogil
@@ -349,7 +349,7 @@ cdef class BlockHessian(Workspace):
         return self.factors + b * (self.n_core + 1) * self.factor_stride
 
 
-cdef struct Equation:  # a model's arrays, for code without the GIL; all NULL for no model
+cdef struct ModelArrays:  # a model's arrays, for code without the GIL; all NULL for no model
     intp n_terms
     const double* intercept
     const double* coef
@@ -371,11 +371,12 @@ cdef class NodeModel:
                       const double* coef) except -1
 
 
-cdef Equation equation_of(NodeModel model) except *
+cdef ModelArrays equation_of(NodeModel model) except *
 cdef object copy_of(const double* values, intp n)
 
 
-cdef inline double score_at(const Equation* own, intp output, const double* centre) noexcept nogil:
+cdef inline double score_at(const ModelArrays* own, intp output,
+                            const double* centre) noexcept nogil:
     """Return one output's score at the point where the terms equal `centre`."""
     cdef const double* coef = own.coef + output * own.n_terms
     cdef double score = own.intercept[output]
@@ -385,7 +386,7 @@ cdef inline double score_at(const Equation* own, intp output, const double* cent
     return score
 
 
-cdef inline void add_to(const Equation* own, NodeDesign design, intp output, double sign,
+cdef inline void add_to(const ModelArrays* own, NodeDesign design, intp output, double sign,
                         double* coef) noexcept nogil:
     """Add one output's equation to coefficients of the design's columns."""
     cdef intp j

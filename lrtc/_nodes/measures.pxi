@@ -61,7 +61,7 @@ cdef class Measures(Rows):
             self._describe_sparse(j)
         return 0
 
-    cdef intp _lay_out(self, double* memory, Sums* sums) noexcept nogil:
+    cdef intp _lay_out(self, double* memory, MeasureSums* sums) noexcept nogil:
         """Point `sums` into the memory, if there is any. Returns the size that they need."""
         cdef intp p = self.table.n_dense
         cdef intp head = round_up(2 * self.table.n_slopes + 2 * p, 8)
@@ -88,23 +88,23 @@ cdef class Measures(Rows):
         return found
 
     cdef void _add_tile(self, intp t, double* memory, double* scratch) noexcept nogil:
-        cdef Sums sums
+        cdef MeasureSums sums
         self._lay_out(memory, &sums)
         if self.table.n_dense:
             self._add_dense(t, &sums)
         if self.table.entry_start:
             self._add_entries(t, &sums, scratch)
 
-    cdef void _add_dense(self, intp t, Sums* sums) noexcept nogil:
+    cdef void _add_dense(self, intp t, MeasureSums* sums) noexcept nogil:
         """Add tile `t` to the extremes and the first two moments of each dense term."""
         cdef intp j
-        cdef Reader reader
+        cdef TileReader reader
         move_to(&reader, self, t, self.table.n_dense)
         for j in range(self.table.n_dense):
             simd.measure_column(read_term(&reader, self.table, j), self.counts(t), reader.n,
                                 self.scalings + j, sums.ends + 2 * j, sums.moments + 2 * j)
 
-    cdef void _add_entries(self, intp t, Sums* sums, double* vectors) noexcept nogil:
+    cdef void _add_entries(self, intp t, MeasureSums* sums, double* vectors) noexcept nogil:
         """Add tile `t` to the records of the sparse terms. `vectors` is scratch."""
         cdef const int32_t* rows = self.row + t * self.stride
         cdef const int64_t* start = self.table.entry_start
@@ -127,7 +127,7 @@ cdef class Measures(Rows):
         simd.add_by_term(sums.records + self.table.n_dense * size, vectors, size, rows, n, start,
                          self.table.entry_term)
 
-    cdef void _add_values(self, intp row, double count, Sums* sums) noexcept nogil:
+    cdef void _add_values(self, intp row, double count, MeasureSums* sums) noexcept nogil:
         """Add one row of a sparse table, of weight `count`, to the records and the extremes."""
         cdef intp j
         cdef double* own

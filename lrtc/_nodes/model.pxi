@@ -10,12 +10,12 @@ cdef object copy_of(const double* values, intp n):
     return result
 
 
-cdef Equation equation_of(NodeModel model) except *:
+cdef ModelArrays equation_of(NodeModel model) except *:
     """Return pointers to a model's arrays. For None they are NULL, and the dispersion is 1."""
     if model is None:
-        return Equation(0, NULL, NULL, NULL, NULL, 1)
-    return Equation(len(model.centre), doubles_of(model.intercept), doubles_of(model.coef),
-                    doubles_of(model.centre), optional_doubles(model.present), model.dispersion)
+        return ModelArrays(0, NULL, NULL, NULL, NULL, 1)
+    return ModelArrays(len(model.centre), doubles_of(model.intercept), doubles_of(model.coef),
+                       doubles_of(model.centre), optional_doubles(model.present), model.dispersion)
 
 
 @cython.final
@@ -33,7 +33,7 @@ cdef class NodeModel:
         cdef intp n_terms = measures.table.n_terms
         cdef intp n_outputs = measures.targets.n_outputs
         cdef intp k
-        cdef Equation above = equation_of(parent)
+        cdef ModelArrays above = equation_of(parent)
         self.centre = copy_of(measures.centre, n_terms)
         self.scale = copy_of(measures.scale, n_terms)
         self.spread = copy_of(measures.spread, n_terms)
@@ -85,7 +85,7 @@ cdef class NodeModel:
         blend.coef = copy_of(doubles_of(self.coef), len(self.coef))
         cdef double* intercept = <double*>doubles_of(blend.intercept)
         cdef double* coef = <double*>doubles_of(blend.coef)
-        cdef Equation equation = equation_of(other)
+        cdef ModelArrays equation = equation_of(other)
         cdef intp j
         for j in range(len(self.intercept)):
             intercept[j] += share * (score_at(&equation, j, doubles_of(self.centre)) - intercept[j])

@@ -16,7 +16,7 @@ cdef enum:  # as in CRITERIA
     N_CRITERIA
 
 
-cdef struct Part:  # a node's rows, and their columns laid out as in SortedColumns
+cdef struct NodeColumns:  # a node's rows, and their columns laid out as in SortedColumns
     intp n_rows
     const int32_t* row
     const uint32_t* entries
@@ -133,7 +133,7 @@ cdef class AttributeSearch(Workspace):
     cdef ColumnScratch* scratch  # by thread
 
     # The node that is being searched. Its classes are numbered among those that it has.
-    cdef Part part
+    cdef NodeColumns part
     cdef intp n_classes
     cdef int32_t* label
     cdef int32_t* label_of_class
@@ -187,7 +187,8 @@ cdef class AttributeSearch(Workspace):
 
         If `table` is given, as (n_features, 4), it gets the scores of each feature that has any.
         """
-        cdef Part part = Part(self.columns.n_rows, self.columns.row, self.columns.entries)
+        cdef NodeColumns part = NodeColumns(self.columns.n_rows, self.columns.row,
+                                            self.columns.entries)
         cdef double* scores = NULL if table is None else <double*>doubles_of(table)
         cdef Division division
         cdef bint found
@@ -204,7 +205,7 @@ cdef class AttributeSearch(Workspace):
         split.n_cuts = division.n_cuts
         return split
 
-    cdef int divide(self, Part part, double* table, Division* division) except -1 nogil:
+    cdef int divide(self, NodeColumns part, double* table, Division* division) except -1 nogil:
         """Score every attribute on `part`, and write the best to `division`.
 
         Returns whether any attribute can split the rows. `table` is as in `best_split`, or NULL. If

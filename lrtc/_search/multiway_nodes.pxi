@@ -47,7 +47,7 @@ cdef class MultiwayNodes(Workspace):
     cdef int32_t** level_tables
 
     # The node that is being split.
-    cdef Part part
+    cdef NodeColumns part
     cdef Division division
     cdef Move* moves
     cdef double* weights  # by branch
@@ -145,8 +145,8 @@ cdef class MultiwayNodes(Workspace):
         cdef intp side = self.depth & 1
         cdef intp i, row
         cdef double weight = 0
-        self.part = Part(self.spans[node].n_rows, self.rows[side] + start,
-                         self.entries[side] + start * self.n_columns)
+        self.part = NodeColumns(self.spans[node].n_rows, self.rows[side] + start,
+                                self.entries[side] + start * self.n_columns)
         for i in range(self.part.n_rows):
             row = self.part.row[i]
             totals[<intp>self.search.targets.value[row]] += self.search.targets.count(row, NULL)

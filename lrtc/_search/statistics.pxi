@@ -255,7 +255,7 @@ cdef class ScoreTest(Statistic):
         cdef intp i, j, k, term, n = self.residuals.tile_rows(t)
         cdef double[TILE_ROWS] column
         cdef Scaling scaling
-        cdef Reader reader
+        cdef TileReader reader
         move_to(&reader, self.residuals, t, self.n_terms)
         for k in range(self.tally.n_outputs):
             for j in range(self.n_terms):

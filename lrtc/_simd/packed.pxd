@@ -33,7 +33,7 @@ cdef struct Packed:
 
 
 # The `n` rows listed in `index`, of a C-ordered table with `width` columns.
-cdef struct Rows:
+cdef struct ListedRows:
     const double* table
     Py_ssize_t width
     const int32_t* index

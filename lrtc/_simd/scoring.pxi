@@ -1,7 +1,7 @@
 # The inner loops of prediction for dense rows, which _model/scorer.pyx calls. packed.pxd describes
 # the layout of the equations. `own` points to the start of one equation.
 
-from lrtc._simd.packed cimport CENTRES, COEFS, HIGHS, IF_CODE, IF_MISSING, LOWS, Packed, Rows
+from lrtc._simd.packed cimport CENTRES, COEFS, HIGHS, IF_CODE, IF_MISSING, LOWS, Packed, ListedRows
 
 
 cdef extern from *:
@@ -163,14 +163,14 @@ cdef inline void fetch_row(const double* row, intp width) noexcept nogil:
         prefetch(row + j)
 
 
-cdef void score_rows(double* out, const Packed* equations, const Rows* given,
+cdef void score_rows(double* out, const Packed* equations, const ListedRows* given,
                      const int32_t* equation, double* inputs) noexcept nogil:
     """Write out[i, output], the score of the i-th given row by the equation `equation[i]`.
 
     `inputs` is scratch memory for `n_inputs` doubles.
     """
     cdef Packed packed = equations[0]  # copies, which no store can be taken to change
-    cdef Rows rows = given[0]
+    cdef ListedRows rows = given[0]
     cdef const double* row
     cdef const double* own
     cdef Addends parts
@@ -191,7 +191,7 @@ cdef void score_rows(double* out, const Packed* equations, const Rows* given,
             add_addends(out + i * packed.n_outputs, &packed, &parts)
 
 
-cdef void score_ramps(double* out, const Packed* equations, const Rows* rows) noexcept nogil:
+cdef void score_ramps(double* out, const Packed* equations, const ListedRows* rows) noexcept nogil:
     """Write each row's score by the first equation, which must have one output.
 
     Each lane holds a different row, so that all the ramps of a feature share one reading of it.

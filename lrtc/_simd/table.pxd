@@ -6,7 +6,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
-from lrtc._simd.packed cimport Packed, Rows
+from lrtc._simd.packed cimport Packed, ListedRows
 
 
 ctypedef Py_ssize_t intp
@@ -143,8 +143,9 @@ cdef struct Kernels:
     double (*score_cut)(const Tally*, const double*, const double*) noexcept nogil
     void (*scan)(const Tally*, Scan*) noexcept nogil
     bint (*all_finite)(const double*, intp) noexcept nogil
-    void (*score_rows)(double*, const Packed*, const Rows*, const int32_t*, double*) noexcept nogil
-    void (*score_ramps)(double*, const Packed*, const Rows*) noexcept nogil
+    void (*score_rows)(double*, const Packed*, const ListedRows*, const int32_t*,
+                       double*) noexcept nogil
+    void (*score_ramps)(double*, const Packed*, const ListedRows*) noexcept nogil
     void (*score_by_feature)(double*, const Packed*, const double*, intp, intp,
                              double*) noexcept nogil
     void (*exponentiate)(double*, intp) noexcept nogil

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ else:
 ROOT = Path(__file__).parents[2]
 SOURCES = sorted(ROOT.glob("lrtc/**/*.p[yx][xdi]"))
 MODULES = [source for source in SOURCES if source.suffix == ".pyx"]
+ANY_CLASS = "class|cdef class|cdef struct"
 
 pytestmark = pytest.mark.skipif(not MODULES, reason="a wheel has no Cython sources")
 
@@ -56,6 +58,17 @@ def test_every_include_file_is_included_and_every_stub_has_its_module():
     assert included == {source for source in SOURCES if source.suffix == ".pxi"}
     stubs = {source.with_suffix(".pyx") for source in SOURCES if source.suffix == ".pyi"}
     assert stubs == set(MODULES)
+
+
+def test_no_class_name_means_two_things():
+    names = Counter()
+    for source in [*SOURCES, *ROOT.glob("lrtc/**/*.py")]:
+        # A .pxd file declares the classes of its module, and a stub repeats them.
+        kinds = {".pxd": "cdef struct", ".pyi": "(?!)"}.get(source.suffix, ANY_CLASS)
+        text = source.read_text(encoding="utf-8")
+        names.update(re.findall(rf"^(?:{kinds}) ([A-Z]\w*)", text, re.MULTILINE))
+    assert names
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_no_compiled_module_hides_a_python_file():
