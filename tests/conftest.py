@@ -40,6 +40,11 @@ def recipe(**params):
     return LogisticModelTree(**settings | params)
 
 
+def pytest_configure():
+    """Give each test worker one BLAS thread: more would spin on the other workers' cores."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 @pytest.fixture(autouse=True, scope="session")
 def warning_filters_in_subprocesses(pytestconfig):
     """So that a deprecation fails in a script or a Dask worker too."""
