@@ -7,6 +7,7 @@ Text tables and workbooks have their own modules.
 from __future__ import annotations
 
 import io
+import json
 import re
 import warnings
 from argparse import Namespace
@@ -163,10 +164,11 @@ def _open_typed(
 
 def _read_json(text: str) -> dict[Any, pd.Series]:
     """Read a list of records, a record on each line, or columns. Mixed types become text."""
-    settings: Any = {"dtype": False, "convert_dates": False, "precise_float": True}
     has_lines = re.search(r"\}\s*\n\s*\{|\A\{[^[{]*\Z", text) is not None
     try:
-        frame = pd.read_json(io.StringIO(text), lines=has_lines, **settings)
+        # pandas' own reader guesses dates from a column's name, with no lasting way to stop it.
+        lines = (line for line in text.split("\n") if line.strip())
+        frame = pd.DataFrame(list(map(json.loads, lines)) if has_lines else json.loads(text))
     except ValueError as error:
         raise ValueError(f"{error}. Save it as pandas does with orient='records'.") from error
     return {
