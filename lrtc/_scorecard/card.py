@@ -6,7 +6,6 @@ so that the model's own scorer and the SQL export can add them up.
 
 from __future__ import annotations
 
-import copy
 import math
 import os
 from functools import cached_property
@@ -46,6 +45,13 @@ class Scale(NamedTuple):
     def origin(self) -> float:
         """The score at even odds."""
         return self.base_score - self.factor * math.log(self.base_odds)
+
+
+def _copy_with_tree(model: FittedModel, tree: Tree) -> FittedModel:
+    """Return a shallow copy of the model that holds ``tree``. A later ``fit`` leaves it alone."""
+    other = object.__new__(type(model))
+    other.__dict__.update(vars(model), tree_=tree)
+    return other
 
 
 class Scorecard:
@@ -95,10 +101,8 @@ class Scorecard:
         self._parts = parts_of(root, view.tree.has_base)
         self.source = view.tree
         self.tree = points_tree(view.tree, self._parts, self._slots)
-        # These are copies, so that a later fit of the model leaves the card as it is.
-        self._original = copy.copy(view.model)
-        self._rounded = copy.copy(self._original)
-        self._rounded.tree_ = self.tree
+        self._original = _copy_with_tree(view.model, self.source)
+        self._rounded = _copy_with_tree(view.model, self.tree)
 
     def score(self, X: Table) -> Ints:
         """Add up each row's points: those of the lines of ``table`` that apply to it.
