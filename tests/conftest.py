@@ -84,6 +84,12 @@ def off_screen():
     plt.close("all")
 
 
+@pytest.fixture
+def empty_pictures(monkeypatch):
+    """Pictures are laid out but not rendered, which saves most of the time of a report."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+
 def self_sizing(model):
     """The multiway tree is unpruned by default, so it needs telling."""
     return model.set_params(prune="cv")

@@ -116,7 +116,7 @@ class Person:
 
     def __init__(self, X, row):
         self.row = dict(row)
-        self.known = {name: {self.level(each) for each in X[name].unique()} for name in X}
+        self.training = X
 
     @staticmethod
     def level(value):
@@ -126,7 +126,7 @@ class Person:
         return self.row[name] in map(float, numbers.strip("{}").split(", "))
 
     def is_unseen(self, name):
-        return self.level(self.row[name]) not in self.known[name]
+        return self.level(self.row[name]) not in map(self.level, self.training[name].unique())
 
     def passes(self, test):
         listed = rf"({NUMBER}|\{{[-\d.e+, ]+\}})"

@@ -176,6 +176,7 @@ def test_a_jump_is_drawn_alike_whichever_child_has_the_intercept():
         assert_allclose(one.get_ydata(), two.get_ydata(), atol=1e-9)
 
 
+@pytest.mark.usefixtures("empty_pictures")
 def test_the_report_compares_special_values_as_the_model_scores_them(tmp_path):
     model, X, y = of_depth(NUMBERS, 0, 0)
     page = lrtc.report(model, X, y, tmp_path / "model.html").read_text("utf-8")
@@ -188,6 +189,7 @@ def test_the_report_compares_special_values_as_the_model_scores_them(tmp_path):
 
 
 @each_model
+@pytest.mark.usefixtures("empty_pictures")
 def test_the_report_joins_levels_for_any_target(name, tmp_path):
     model, X, y = fitted(name)
     assert "job in {" in lrtc.report(model, X, y, tmp_path / "model.html").read_text("utf-8")

@@ -73,6 +73,7 @@ def test_the_page_is_whole_in_itself_and_its_metrics_are_scikit_learns(tmp_path)
         assert page.figures(name)[0] == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.usefixtures("empty_pictures")
 def test_class_weights_are_shown_beside_the_true_risk(tmp_path):
     model, X, y = fitted("class weights")
     plain = clone(model).set_params(class_weight=None).fit(X, y)
@@ -81,6 +82,7 @@ def test_class_weights_are_shown_beside_the_true_risk(tmp_path):
     assert page_of(tmp_path, model, X, y).figures("log loss") == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.usefixtures("empty_pictures")
 def test_out_of_fold_predictions_are_scored_in_place_of_the_models(tmp_path):
     model, X, y = fitted("oblique regression")
     page = page_of(tmp_path, model, X, y, predictions=y + 2)
@@ -91,6 +93,7 @@ def test_out_of_fold_predictions_are_scored_in_place_of_the_models(tmp_path):
         page_of(tmp_path, model, X, y, predictions=y[1:])
 
 
+@pytest.mark.usefixtures("empty_pictures")
 def test_the_page_holds_the_tables_of_validation_and_stability(tmp_path):
     model, X, y = fitted("curves and weights")
     X_then, options = X.assign(hours=X["hours"] + 8), {"target": 0, "true_risk": True}
@@ -132,6 +135,7 @@ def test_one_held_out_row_is_enough(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["default", "one leaf", "multiway", "regression"])
+@pytest.mark.usefixtures("empty_pictures")
 def test_training_rows_are_not_called_held_out(name, tmp_path):
     model, X, y = fitted(name)
     text = page_of(tmp_path, model, X[::-1], y[::-1]).text
@@ -140,6 +144,7 @@ def test_training_rows_are_not_called_held_out(name, tmp_path):
     assert "Held-out metrics" in page_of(tmp_path, model, X, y[::-1]).text
 
 
+@pytest.mark.usefixtures("empty_pictures")
 def test_an_odds_ratio_is_for_a_round_step(tmp_path):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(
@@ -181,6 +186,7 @@ def test_the_page_is_the_same_under_any_style_and_in_threads(style, plain_page, 
         assert dict(dict.items(plt.rcParams)) == settings
 
 
+@pytest.mark.usefixtures("empty_pictures")
 def test_unconverged_leaves_are_named(tmp_path):
     _, X, y = fitted("pooled")
     with pytest.warns(ConvergenceWarning):
@@ -188,6 +194,7 @@ def test_unconverged_leaves_are_named(tmp_path):
     assert "These leaves did not converge: 0." in page_of(tmp_path, model, X, y).text
 
 
+@pytest.mark.usefixtures("empty_pictures")
 def test_cross_validation_is_named_only_if_it_chose_the_size(tmp_path):
     model, X, y = fitted("default")
     text = page_of(tmp_path, model, X[:300], y[:300]).text + export_text(model)
@@ -199,6 +206,7 @@ def test_cross_validation_is_named_only_if_it_chose_the_size(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "is_joint"), [("pooled", True), ("independent", False)])
+@pytest.mark.usefixtures("empty_pictures")
 def test_leaves_that_were_fitted_together_have_one_line_of_convergence(name, is_joint, tmp_path):
     model, X, y = fitted(name)
     rows = page_of(tmp_path, model, X, y).rows
@@ -261,6 +269,7 @@ def test_a_notebook_shows_the_tree_of_a_fitted_model():
         assert not hasattr(model, "_repr_html_")
 
 
+@pytest.mark.usefixtures("empty_pictures")
 def test_readers_say_how_the_training_rows_depend_on_each_other(tmp_path):
     model, X, y = fitted("one leaf")
     model = copy.deepcopy(model)
@@ -273,6 +282,7 @@ def test_readers_say_how_the_training_rows_depend_on_each_other(tmp_path):
 
 
 @pytest.mark.parametrize("target", ["default", "current"])
+@pytest.mark.usefixtures("empty_pictures")
 def test_the_page_opens_with_true_sentences_on_what_matters(target, tmp_path):
     X, y = make_loans(4000)
     model = LogisticModelTree(max_depth=0).fit(X, y)
@@ -298,6 +308,7 @@ def test_the_page_opens_with_true_sentences_on_what_matters(target, tmp_path):
     assert f"observed share of {target}" in page.text
 
 
+@pytest.mark.usefixtures("empty_pictures")
 def test_the_odds_ratio_of_a_step_is_for_its_own_width(tmp_path):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"amount": 100.0 * rng.integers(0, 1000, 3000)})
