@@ -44,7 +44,7 @@ class Statistic:
 class Impurity(Statistic):
     def __init__(self, targets: Targets, rows: Ints, criterion: str = "gini") -> None: ...
 
-class ScoreTest(Statistic):
+class NodeCutTest(Statistic):
     def __init__(
         self,
         residuals: Residuals,

@@ -1,7 +1,8 @@
 """The presorted split search: the best threshold or set of levels of each feature.
 
-The split rules of `_growth` call it with a node's `SortedColumns` and a `Statistic`, which says
-what each row adds to the score of a cut. Its parts, and the multiway search, are in `_search/`.
+The joint model and the split rules call it with a node's `SortedColumns` and a `Statistic`, which
+says what each row adds to the score of a cut. Its parts, and the multiway search, are in
+`_search/`.
 """
 
 cimport cython

@@ -26,7 +26,6 @@ FINENESS = {0.1: 2, 0.25: 1, 0.375: 3, 0.5: 0, 0.625: 3, 0.75: 1, 0.9: 2}  # of 
 MOST_BINS, RAMPS_OFFERED = 255, 4
 N_PARTS = 32  # of the bins, between which short ramps run
 HEAVY_SHARE = 1 / 16  # of the rows, that a heavy value has
-LEAST_SCORE = 0.3  # of a change that is offered
 
 
 def beats(score, best):
@@ -1000,7 +999,7 @@ class Model:
             for output, price in enumerate(method.CHANGE_PRICE * sandwich * self.price_factor):
                 offers.append(Coefficient(term, output, "change", centre, scale, price))
         present = [(own.term, own.output) for own in segment.coefficients]
-        best = [offers[each] for each in largest(tests, count, LEAST_SCORE)]
+        best = [offers[each] for each in largest(tests, count, method.LEAST_SCORE)]
         segment.coefficients += [own for own in best if (own.term, own.output) not in present]
 
     def intercepts(self, price):

@@ -16,7 +16,7 @@ from .._config.settings import FitSettings
 from .._leaf import NodeSolver, best_trial
 from .._model.tree import Tree
 from .._nodes.linear_model import Residuals
-from .._splitter import Impurity, ScoreTest, SortedColumns, Split, best_splits
+from .._splitter import Impurity, NodeCutTest, SortedColumns, Split, best_splits
 from .._training.terms import NO_TERMS
 from .._typing import Floats, Ints
 from .leaf_models import LeafModels
@@ -177,11 +177,11 @@ class ModelRule(SplitRule):
         slope_ridge, ridge = self.leaves.child_ridges
         splits = []
         if not self.leaves.settings.is_constant:
-            slopes = ScoreTest(
+            slopes = NodeCutTest(
                 residuals, ridge, slope_ridge, method.SEARCH_SLOPES, method.SEARCH_CUTS
             )
             splits = best_splits(columns, slopes, min_leaf, n_best=2)
-        intercepts = ScoreTest(residuals, ridge, max_cuts=method.SEARCH_CUTS)
+        intercepts = NodeCutTest(residuals, ridge, max_cuts=method.SEARCH_CUTS)
         more = best_splits(columns, intercepts, min_leaf)
         splits += [split for split in more if not any(map(split.is_like, splits))]
         if len(splits) < 2:

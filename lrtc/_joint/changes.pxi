@@ -13,7 +13,7 @@ cdef double NOISE_ROWS = method.NOISE_ROWS
 cdef double SEARCH_PRICE = method.SEARCH_PRICE
 cdef intp SEARCH_SLOPES = method.SEARCH_SLOPES
 cdef intp SEARCH_CUTS = method.SEARCH_CUTS
-cdef double LEAST_SCORE = 0.3  # a change with a lower score test is not offered
+cdef double LEAST_SCORE = method.LEAST_SCORE
 
 
 def noise_of(Segment segment, TermMatrix matrix, Priors priors):

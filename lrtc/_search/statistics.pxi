@@ -132,7 +132,7 @@ cdef void list_largest(const double* size, intp n, int32_t* found, intp count) n
 
 
 @cython.final
-cdef class ScoreTest(Statistic):
+cdef class NodeCutTest(Statistic):
     """Scores cuts by the score test for giving each side its own intercept and slopes.
 
     With residuals r, curvatures h and standardised terms a, let R = sum(r), S = sum(h) + ridge and
@@ -272,4 +272,4 @@ cdef void list_tiles(void* test, intp first, intp end, double* sums,
                      double* scratch) noexcept nogil:
     cdef intp t
     for t in range(first, end):
-        (<ScoreTest>test)._list_tile(t)
+        (<NodeCutTest>test)._list_tile(t)
