@@ -86,7 +86,7 @@ SEARCH_CUTS = 31
 SEARCH_SLOPES = 48
 # A slope counts in that test only beyond this, so that noise does not add up.
 SEARCH_PRICE = 2.0
-# A change with a lower score test is not offered to a segment, since it would never be kept.
+# A change with a lower score test is not offered to a segment, since it is far below its price.
 LEAST_SCORE = 0.3
 # A fitted threshold may move across at least this many rows on each side.
 FEWEST_NEARBY = 32

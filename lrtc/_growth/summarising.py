@@ -16,7 +16,7 @@ from .._config.settings import FitSettings
 from .._data.targets import target_name
 from .._model.counting import count_bins, has_bins
 from .._model.records import Distributions, Order, Record, Summary
-from .._model.summaries import LeafTally, fingerprint, histogram_knots
+from .._model.summaries import FeatureTally, fingerprint, histogram_knots
 from .._model.tree import SPECIAL, Equations, Terms, Tree
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
@@ -64,7 +64,7 @@ def _distributions(data: TrainingSet, tree: Tree) -> Distributions:
     n_rows = data.cells.n_rows
     n_sampled = min(n_rows, _ALL_ROWS + int(_SHARE_OF_REST * (n_rows - _ALL_ROWS)), _MOST_ROWS)
     features, knots = zip(*_knots(data, tree), strict=True)
-    tally = LeafTally(
+    tally = FeatureTally(
         data.encoding.n_levels, np.concatenate(features, dtype=np.int32), np.concatenate(knots)
     )
     tally.add(data.cells, data.targets.weights, n_sampled)

@@ -27,7 +27,7 @@ cdef struct TalliedFeature:
 
 
 @cython.final
-cdef class LeafTally(Workspace):
+cdef class FeatureTally(Workspace):
     """Measures each feature's distribution, as the share and the mean of each of its pieces.
 
     `n_levels` is negative for a numeric feature, whose pieces are intervals. `knots[i]` is the
@@ -160,7 +160,7 @@ cdef class LeafTally(Workspace):
 
 cdef void add_dense(void* tally, intp first, intp end, double* sums,
                     double* scratch) noexcept nogil:
-    (<LeafTally>tally)._add_dense(first, end, <Piece*>sums)
+    (<FeatureTally>tally)._add_dense(first, end, <Piece*>sums)
 
 
 cdef inline intp sampled_row(intp i, intp n_sampled, intp n_rows) noexcept nogil:

@@ -49,6 +49,7 @@ class Scale(NamedTuple):
 
 def _copy_with_tree(model: FittedModel, tree: Tree) -> FittedModel:
     """Return a shallow copy of the model that holds ``tree``. A later ``fit`` leaves it alone."""
+    # copy.copy would pass through the stored form, which drops the command's own encoding.
     other = object.__new__(type(model))
     other.__dict__.update(vars(model), tree_=tree)
     return other

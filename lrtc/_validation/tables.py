@@ -78,7 +78,7 @@ class ClassTables:
 
 
 def score_tally(scored: Scored, k: int) -> ScoreTally:
-    """LeafTally class ``k`` against the rest."""
+    """Tally class ``k`` against the rest."""
     outcomes, are_relative = scored.outcomes, scored.weights.are_relative
     return ScoreTally.of_rows(scored.ends, *outcomes.pair(k), outcomes.weights, are_relative)
 

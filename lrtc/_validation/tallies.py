@@ -34,7 +34,7 @@ class ScoreTally:
     def of_rows(
         cls, leaf: Ints, score: Floats, is_event: np.ndarray, weights: Floats, are_relative: bool
     ) -> ScoreTally:
-        """LeafTally rows. Each array has shape (n_samples,). Rows of weight zero are left out."""
+        """Tally rows. Each array has shape (n_samples,). Rows of weight zero are left out."""
         kept = slice(None) if weights.all() else weights > 0
         events = weights * is_event
         sums = np.stack([events, weights - events])[:, kept]
@@ -148,7 +148,7 @@ class ErrorTally:
     def of_rows(
         cls, leaf: Ints, predicted: Floats, observed: Floats, weights: Floats
     ) -> ErrorTally:
-        """LeafTally rows. Each array has shape (n_samples,)."""
+        """Tally rows. Each array has shape (n_samples,)."""
         error = observed - predicted
         errors = weights * np.stack([error, np.abs(error), error**2])
         return _pool(leaf, weights, observed, np.zeros(len(leaf)), errors)

@@ -15,7 +15,6 @@ else:
 ROOT = Path(__file__).parents[2]
 SOURCES = sorted(ROOT.glob("lrtc/**/*.p[yx][xdi]"))
 MODULES = [source for source in SOURCES if source.suffix == ".pyx"]
-ANY_CLASS = "class|cdef class|cdef struct"
 
 pytestmark = pytest.mark.skipif(not MODULES, reason="a wheel has no Cython sources")
 
@@ -63,8 +62,10 @@ def test_every_include_file_is_included_and_every_stub_has_its_module():
 def test_no_class_name_means_two_things():
     names = Counter()
     for source in [*SOURCES, *ROOT.glob("lrtc/**/*.py")]:
-        # A .pxd file declares the classes of its module, and a stub repeats them.
-        kinds = {".pxd": "cdef struct", ".pyi": "(?!)"}.get(source.suffix, ANY_CLASS)
+        # A stub repeats the classes of its module. So does a .pxd file, whose structs are its own.
+        if source.suffix == ".pyi":
+            continue
+        kinds = "cdef struct" if source.suffix == ".pxd" else "class|cdef class|cdef struct"
         text = source.read_text(encoding="utf-8")
         names.update(re.findall(rf"^(?:{kinds}) ([A-Z]\w*)", text, re.MULTILINE))
     assert names
