@@ -24,13 +24,14 @@ SUITES = {
     "interfaces": 0,
     "simulations": 0,
     "published": 0,
+    "rates": 0,
     "monotone": 0,
     "scorecard": 0,
     "shapley": 0,
     "review": 0,
     "partitions": 0,
 }
-_WITHOUT_FOLDER = ("scale", "shapes", "interfaces", "simulations", "review")
+_WITHOUT_FOLDER = ("scale", "shapes", "interfaces", "simulations", "rates", "review")
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -13,7 +13,7 @@ from lrtc._native.runtime cimport doubles_of, fill, optional_doubles
 from lrtc._nodes.linear_model cimport (
     BlockHessian, NodeDesign, ModelArrays, NodeLoss, NodeModel, Rows, add_to, copy_of, equation_of,
 )
-from lrtc._simd.table cimport SOFTMAX, SQUARED, Kernels, best_kernels, intp
+from lrtc._simd.table cimport SOFTMAX, SQUARED, TWEEDIE, Kernels, Scatter, best_kernels, intp
 from lrtc._splitter cimport Split
 
 from lrtc._config import method, tuning
@@ -161,6 +161,8 @@ cdef class NodeSolver(Newton):
         self.is_constant = self.settings.constant or n_classes == 1 or (
             n_classes > 0 and self.design.n_present < 2 and not pooled
         )
+        if self.design.targets.loss == TWEEDIE and not (pooled and self.above.coef):
+            self.is_constant |= self.design.present[1] == 0  # no finite equation fits only zeros
         self.design.choose_outputs(self.is_constant or pooled and not self.above.coef,
                                    self.above.present if pooled else NULL, not pooled)
         self.design.build(self.settings.is_single)
@@ -203,9 +205,10 @@ cdef class NodeSolver(Newton):
             add_to(equation, self.design, self.design.reference, -1, coef)
 
     cdef void _load_constant(self, double* coef) noexcept nogil:
-        """Write the best constant: the mean, or the logits of the smoothed class shares.
+        """Write the best constant: the mean, its logarithm, or the logits of the class shares.
 
-        With several outputs, the logits sum to zero.
+        The shares are smoothed, and with several outputs their logits sum to zero. Rates that are
+        all 0 get half an event's worth of rows at the table's mean rate, which is 1.
         """
         cdef intp n = self.design.n_outputs
         cdef intp p = self.design.n_columns
@@ -213,6 +216,9 @@ cdef class NodeSolver(Newton):
         cdef double base = 0
         if self.design.loss == SQUARED:
             coef[0] = self.design.present[1] / self.design.present[0]
+        elif self.design.loss == TWEEDIE:
+            base = 0 if self.design.present[1] else 0.5
+            coef[0] = log((self.design.present[1] + base) / (self.design.present[0] + base))
         elif self.design.targets.n_classes > 1:
             for k in range(n):
                 coef[k * p] = log(self._smoothed(<intp>self.design.classes[k]))
@@ -387,14 +393,16 @@ cdef class NodeSolver(Newton):
             self.dof *= (n_outputs - 1.0) / n_outputs
 
     cdef void _update_noise(self) noexcept nogil:
-        """Estimate a regression's residual variance, as (RSS + 2 v) / (n - dof + 2).
+        """Estimate a regression's dispersion, as (squares + 2 v) / (n - dof + 2).
 
-        v is the variance of the starting model, at most RSS, and counts as two more rows.
+        v is the dispersion of the starting model, at most `squares`, and counts as two more rows.
         """
-        cdef double squares = 2 * self.loss + 2 * min(self.start.dispersion, 2 * self.loss)
+        cdef Scatter own = self.likelihood.scatter
         if self.design.loss == SQUARED:
-            self.noise = max(squares / (max(self.design.total_count - self.dof, 0) + 2),
-                             LEAST_NOISE)
+            own = Scatter(2 * self.loss, self.design.total_count)
+        cdef double squares = own.squares + 2 * min(self.start.dispersion, own.squares)
+        if not self.design.targets.n_classes:
+            self.noise = max(squares / (max(own.n_rows - self.dof, 0) + 2), LEAST_NOISE)
 
     cdef int _list_unknowns(self) except -1 nogil:
         """Describe the coefficients to the priors.

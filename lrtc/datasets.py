@@ -1,6 +1,6 @@
 """Small data sets for examples and teaching.
 
-Neither data set needs a download.
+None of them needs a download.
 
 Examples
 --------
@@ -131,3 +131,49 @@ def make_loans(n_rows: int = 10_000, random_state: int = 0) -> tuple[pd.DataFram
     columns = {"age": age, "income (k)": income, "debt (%)": debt, "late payments": late}
     X = pd.DataFrame(columns | {"housing": housing, "purpose": purpose})
     return X, pd.Series(y, name="status")
+
+
+def make_policies(n_rows: int = 50_000, random_state: int = 0) -> pd.DataFrame:
+    """Generate a table of synthetic motor policies, with their claims and costs.
+
+    The policies describe no real drivers. Claims are most frequent among young drivers, in cities
+    and for business use, and become rarer as a car ages. The engine's power matters only up to an
+    age of 29. A claim costs more for a newer or stronger car.
+
+    Parameters
+    ----------
+    n_rows : int, default=50000
+        The number of policies.
+    random_state : int, default=0
+        The seed. The same one gives the same policies.
+
+    Returns
+    -------
+    DataFrame of shape (n_rows, 8)
+        Five features, the exposure "years insured", and the two targets "claims" and "cost".
+
+    See Also
+    --------
+    make_loans : A table with two classes.
+
+    Examples
+    --------
+    >>> import lrtc
+    >>> lrtc.datasets.make_policies(100).columns.tolist()
+    ['age', 'car age', 'power (kW)', 'area', 'use', 'years insured', 'claims', 'cost']
+    """
+    rng = np.random.default_rng(random_state)
+    age = rng.triangular(18, 30, 85, n_rows).round()
+    car_age = rng.poisson(rng.gamma(3, 2.3, n_rows))
+    power = rng.lognormal(4.4, 0.3, n_rows).round()
+    area = rng.choice(["city", "suburb", "town", "country"], n_rows, p=[0.3, 0.25, 0.25, 0.2])
+    use = rng.choice(["private", "business"], n_rows, p=[0.85, 0.15])
+    years = rng.uniform(0.05, 1.6, n_rows).clip(max=1).round(2)
+    log_rate = -2.3 + 0.05 * (35 - age).clip(0) - 0.03 * car_age + 0.3 * (use == "business")
+    log_rate += 0.4 * (area == "city") - 0.3 * (area == "country")
+    log_rate += np.where(age < 30, 0.3 + 0.012 * (power.clip(max=160) - 80), 0)
+    claims = rng.poisson(years * np.exp(log_rate))
+    mean_cost = 2000 * np.exp(-0.03 * car_age) * (power / 80) ** 0.5
+    cost = rng.gamma(1.5 * claims, mean_cost / 1.5).round(2)
+    features = {"age": age, "car age": car_age, "power (kW)": power, "area": area, "use": use}
+    return pd.DataFrame(features | {"years insured": years, "claims": claims, "cost": cost})

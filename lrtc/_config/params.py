@@ -81,6 +81,7 @@ _LIST = Rule(
     "a list of names, indices or booleans",
     lambda x: hasattr(x, "__iter__") and not isinstance(x, (str, Mapping)),
 )
+_COLUMN = Rule("the name or index of a column of X", lambda x: isinstance(x, str) or is_whole(x))
 _SEGMENTS = Rule(
     "a list of features and (feature, cuts or levels) pairs",
     lambda x: is_collection(x) and not isinstance(x, set | frozenset),  # which have no order
@@ -91,6 +92,10 @@ _SPLITS = Rule(
 )
 
 RULES: dict[str, Rule] = {
+    "loss": one_of("squared_error", "poisson", "gamma", "tweedie"),
+    "power": Rule("a number from 1 to 2", lambda x: _is_number(x) and 1 <= x <= 2),
+    "exposure": _COLUMN | _NONE,
+    "offset": _COLUMN | _NONE,
     "leaf_model": one_of("pooled", "independent", "constant"),
     "alpha": one_of("auto") | _AMOUNT,
     "l1_ratio": Rule("a number from 0 to 1", lambda x: _is_number(x) and 0 <= x <= 1),

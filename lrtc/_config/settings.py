@@ -20,7 +20,7 @@ _ABSENT = {
     "smoothing": 0.0, "leaf_features": None, "coef_signs": None, "max_iter": 100, "tol": "auto",
     "class_weight": None, "node_classes": "best", "cut": "search", "max_features": None,
     "select_terms": False, "max_coefficients": None, "binned": False, "segments": None,
-    "special_values": None,
+    "special_values": None, "loss": "squared_error", "power": 1.5, "exposure": None, "offset": None,
 }  # fmt: skip
 
 
@@ -93,18 +93,38 @@ class SizeSettings:
 
 
 @dataclass(frozen=True)
+class TargetSettings:
+    """The loss of a numeric target, and the columns of X that are added to the score."""
+
+    power: float | None = None  # of a Tweedie loss with a log link; None for any other loss
+    exposure: Any = None
+    offset: Any = None
+
+
+@dataclass(frozen=True)
 class FitSettings:
     """All that one call of ``fit`` needs to know of the estimator."""
 
     leaves: LeafSettings
     growth: GrowthSettings
     size: SizeSettings
+    target: TargetSettings
     categorical_features: Any
     class_weight: Any
     weight_kind: str
     n_jobs: int | None
     random_state: Any
     verbose: int
+
+    @property
+    def keyed_features(self) -> dict[str, list[Any]]:
+        """The names and indices that each parameter gives a sign, codes or segments."""
+        leaves, segments = self.leaves, () if self.growth.segments is None else self.growth.segments
+        return {
+            "coef_signs": list(leaves.signs.keys()) if hasattr(leaves.signs, "keys") else [],
+            "special_values": list(leaves.special_values or ()),
+            "segments": [x[0] if isinstance(x, tuple | list) and x else x for x in segments],
+        }
 
 
 def resolve(parameters: Mapping[str, Any]) -> FitSettings:
@@ -118,6 +138,7 @@ def resolve(parameters: Mapping[str, Any]) -> FitSettings:
         leaves=leaves,
         growth=_growth_settings(given),
         size=_size_settings(given["prune"], given["cv"], leaves.is_joint),
+        target=_target_settings(given),
         categorical_features=given["categorical_features"],
         class_weight=given["class_weight"],
         weight_kind=given["weight_kind"],
@@ -165,6 +186,15 @@ def _leaf_settings(given: Mapping[str, Any], has_joint_model: bool) -> LeafSetti
         max_iter=given["max_iter"],
         max_coefficients=given["max_coefficients"],
     )
+
+
+def _target_settings(given: Mapping[str, Any]) -> TargetSettings:
+    power = {"poisson": 1.0, "gamma": 2.0, "tweedie": float(given["power"])}.get(given["loss"])
+    if power is None and given["exposure"] is not None:
+        raise ValueError(
+            "exposure multiplies the prediction, so it needs loss='poisson', 'gamma' or 'tweedie'."
+        )
+    return TargetSettings(power, given["exposure"], given["offset"])
 
 
 def _growth_settings(given: Mapping[str, Any]) -> GrowthSettings:

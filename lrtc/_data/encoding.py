@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import copy_context
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from itertools import compress, count, repeat
 from numbers import Number
@@ -40,6 +40,7 @@ from .identifiers import (
 )
 from .levels import UNSEEN, ExactLevels, Levels, as_new_level, sorted_levels
 from .numbers import NumberReader
+from .offsets import OffsetColumns
 from .spelling import tidy
 from .table_columns import ArrowColumn, TableColumn
 from .tables import Source, check_columns, check_distinct, features_of_file
@@ -74,6 +75,7 @@ class Encoding:
     ``conventions`` is None in a model from format version 1, which matches by value alone.
     A feature in ``bins`` is read as a number and then cut; its levels are the bins' labels.
     ``twins[j]`` maps the float32 twins of a feature's cuts and codes to the numbers they stand for.
+    The columns in ``offsets`` are read as numbers, and are no features of the tree.
     """
 
     names: tuple[str, ...] | None
@@ -81,9 +83,10 @@ class Encoding:
     conventions: Conventions | None = field(default_factory=Conventions)
     bins: Mapping[int, Bins] = field(default_factory=dict)
     twins: Mapping[int, Mapping[float, float]] = field(default_factory=dict)
+    offsets: OffsetColumns = field(default_factory=OffsetColumns)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return type(self), (self.names, self.levels, self.conventions, self.bins, self.twins)
+        return type(self), tuple(getattr(self, each.name) for each in fields(self))
 
     def with_twins(
         self, cuts: Mapping[int, Iterable[float]], codes: Mapping[int, Floats]
@@ -286,7 +289,7 @@ class Encoding:
 
 
 def learn_encoding(
-    source: Source, categorical_features: Any, repeats: Floats | None
+    source: Source, categorical_features: Any, repeats: Floats | None, offsets: OffsetColumns
 ) -> tuple[Encoding, Matrix]:
     """Return the encoding of a training table, and its matrix of shape (n_rows, n_features).
 
@@ -299,13 +302,15 @@ def learn_encoding(
     if not by_type and categorical_features is not None:
         mask = select_features(categorical_features, names, n_features, "categorical_features")
         marked = mask.tolist()
-    id_names = {j: name for j, name in enumerate(names or ()) if may_label_rows(name)}
+    roles = offsets.roles
+    id_names = {j: x for j, x in enumerate(names or ()) if may_label_rows(x) and j not in roles}
     block = None if id_names or any(marked) else source.numeric_block()
     if block is not None:
-        return _with_blank_shares(Encoding(names, (None,) * n_features), _as_matrix(block))
+        encoding = Encoding(names, (None,) * n_features, offsets=offsets)
+        return _with_blank_shares(encoding, _as_matrix(block))
 
     def learn(j: int, column: TableColumn) -> _LearntColumn:
-        if marked[j] or column.holds_levels():
+        if j not in roles and (marked[j] or column.holds_levels()):
             return _learn_levels(column, repeats)
         return _learn_numbers(column, id_names.get(j), repeats)
 
@@ -319,7 +324,7 @@ def learn_encoding(
             )
     conventions = Conventions({j: style for j, style in enumerate(styles) if style != PLAIN})
     matrix = interleave(columns, source.shape[0])
-    return _with_blank_shares(Encoding(names, levels, conventions), matrix)
+    return _with_blank_shares(Encoding(names, levels, conventions, offsets=offsets), matrix)
 
 
 def each_column(

@@ -8,6 +8,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,11 @@ class Source:
             )
         self.names = self._column_names()
 
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """The columns' names, or x0, x1, ... if the table has none."""
+        return self.names or tuple(f"x{j}" for j in range(self.shape[1]))
+
     def _column_names(self) -> tuple[str, ...] | None:
         labels = getattr(self.data, "columns", None)
         if labels is None:
@@ -95,6 +101,12 @@ class Source:
     def select(self, positions: list[int]) -> Source:
         """Return the columns of a frame at these positions."""
         return Source(self.data.iloc[:, positions] if self._is_pandas else self.data[:, positions])
+
+    def numbers(self, position: int) -> np.ndarray:
+        """Return one column as numbers. Raises ``TypeError`` or ``ValueError`` for other cells."""
+        if sparse.issparse(self.data):
+            return self.data[:, [position]].toarray()[:, 0]
+        return next(islice(self.columns(), position, None)).numbers()
 
     def numeric_block(self) -> Any:
         """Return the table as one array or sparse matrix, or None if it is read by column."""

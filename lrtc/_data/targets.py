@@ -40,6 +40,17 @@ def as_vector(values: Any, n_rows: int, name: str) -> np.ndarray:
     return vector
 
 
+def refuse_survival_target(y: Any) -> None:
+    """Refuse a target that holds both an event and a time, and say how to model it."""
+    n_fields = len(getattr(getattr(y, "dtype", None), "names", None) or ())
+    if n_fields == 2 or (getattr(y, "ndim", 1) == 2 and y.shape[1] == 2):
+        raise ValueError(
+            "y should be a 1d array, but has two values for each row. If they are an event and its "
+            "time, fit LinearModelTree(loss='poisson') to the events, with the time at risk as its "
+            "exposure. See 'Time to an event' in the manual's page on counts and rates (rates.md)."
+        )
+
+
 def target_name(y: Any) -> str | None:
     """Return the name of a Series or of a table's one column, or None."""
     is_table = len(getattr(y, "shape", ())) == 2 and hasattr(y, "columns")
@@ -131,7 +142,7 @@ def read_class_weights(class_weight: Any, classes: np.ndarray, totals: Floats) -
 
 
 class Units(NamedTuple):
-    """A regression target is fitted as ``(y - origin) / unit``."""
+    """A score is fitted as ``(score - origin) / unit``, and so is a target of squared error."""
 
     origin: float = 0.0
     unit: float = 1.0
@@ -154,12 +165,18 @@ class Units(NamedTuple):
         return self.origin + self.unit * intercept, coef
 
 
-def _numbers(y: np.ndarray) -> tuple[Floats, float, float]:
-    """Return a float64 copy of y with its minimum and maximum. Refuse NaN and infinity."""
+def as_numbers(y: np.ndarray) -> Floats:
+    """Return a float64 copy of a numeric target, which may hold NaN."""
     if y.dtype.kind in "Mm":
         raise TypeError(f"y must hold numbers, not {y.dtype}.")
-    values = y if y.dtype.kind in "biuf" else check_array(y, ensure_2d=False, input_name="y")
-    values = _as_floats(values if values.dtype.kind in "biuf" else values.astype(np.float64))
+    if y.dtype.kind not in "biuf":
+        y = check_array(y, ensure_2d=False, ensure_all_finite=False, input_name="y")
+    return _as_floats(y if y.dtype.kind in "biuf" else y.astype(np.float64))
+
+
+def _numbers(y: np.ndarray) -> tuple[Floats, float, float]:
+    """Return a float64 copy of y with its minimum and maximum. Refuse NaN and infinity."""
+    values = as_numbers(y)
     low, high, has_gaps, _ = extent(values)
     if has_gaps or math.isinf(low) or math.isinf(high):
         raise ValueError(f"Input y contains {'NaN' if has_gaps else 'infinity'}.")

@@ -22,12 +22,13 @@ from .._data.identifiers import are_all_distinct, are_row_labels, may_label_rows
 from .._data.targets import checked_weights, read_class_weights
 from .._growth.fitting import Fitted
 from .._model.changes import shifted
+from .._model.family import Tweedie
 from .._model.records import FoldRecord
 from .._model.tree import Tree
 from .._refit.moves import Moves
 from .._refit.new_rows import RowReader
 from .._refit.tree_rows import Sums, TreeRows
-from .._training.dataset import Targets
+from .._training.family import Rates
 from .._training.training_set import TrainingSet
 from .._typing import Floats
 from .partitions import TableRows
@@ -130,15 +131,16 @@ def at_true_rates(tree: Tree, data: TrainingSet, sample: DrawnSample) -> Tree:
 
 def weighted_to_all(data: TrainingSet, sample: DrawnSample, discount: float) -> TrainingSet:
     """Return the sample with weights that make it stand for all rows, divided by ``discount``."""
-    old = data.targets
-    weights = (1.0 if old.weights is None else old.weights) / (sample.chance * discount)
-    targets = Targets(old.values, old.n_classes, weights, _true_costs(data, sample))
+    weights = data.weights_of(data.rows) / (sample.chance * discount)
+    targets = data.targets.reweighted(weights, _true_costs(data, sample))
     return replace(data, targets=targets, scale=data.scale * discount)
 
 
 def reader_of_all_rows(data: TrainingSet, sample: DrawnSample, discount: float) -> RowReader:
     """Return a reader of the partitions, which scales each weight as the sample's were scaled."""
     given = checked_weights(sample.rows.sample_weight, len(sample.chance))
+    if isinstance(data.family, Rates) and data.family.are_exposures:
+        given = None
     read = data.targets.weights
     factor = (1.0 if read is None else read[0]) / (1.0 if given is None else given[0])
     return RowReader(
@@ -179,7 +181,9 @@ def _ridges(moves: Moves, start: Sums, data: TrainingSet, settings: LeafSettings
             return moves.ridge
         return np.where(is_of_term, data.penalty(settings.alpha), moves.ridge)
     noise = 1.0
-    if data.family.has_dispersion:
+    if isinstance(tree.family, Tweedie):
+        noise = tree.family.dispersion / data.family.loss_unit
+    elif data.family.has_dispersion:
         noise = max(2 * start.loss / data.total_weight, _LEAST_NOISE)
     pull = -start.gradient / noise
     found = np.divide(pull, moves.start, out=np.zeros(len(moves)), where=moves.start != 0)

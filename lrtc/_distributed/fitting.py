@@ -6,7 +6,9 @@ coefficients are then fitted to all rows, in a few passes.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,13 +16,17 @@ import numpy as np
 from .._config import method
 from .._config.params import feature_indices, select_features
 from .._config.settings import FitSettings, LeafSettings
+from .._data.offsets import OffsetColumns
 from .._data.spelling import decoded
+from .._data.tables import Source
 from .._growth.fitting import Fitted, RuleOf, fit_table, warn_of_unconverged_leaves
 from .._model.fitted import FittedModel
+from .._refit.balance import balanced
 from .._refit.leaf_statistics import with_statistics
 from .._refit.moves import Moves
 from .._refit.new_rows import new_rows
 from .._refit.refitting import RefitTable, optimised_tree
+from .._training.arguments import checked_rows
 from .._training.training_set import TrainingSet, draw_seed
 from .._typing import Bools
 from .corrections import (
@@ -33,7 +39,7 @@ from .corrections import (
     weighted_to_all,
     with_counters_as_text,
 )
-from .partitions import Partitions, TableRows
+from .partitions import Partitions, TableRows, check_table
 from .predicting import check_lazy_columns
 from .sampling import DrawnSample, check_unchanged, take_sample
 from .summing import PartitionedTable
@@ -42,7 +48,10 @@ from .summing import PartitionedTable
 def fit_partitions(settings: FitSettings, classify: bool, rule_of: RuleOf, *table: Any) -> Fitted:
     """Fit a tree to a Dask collection. The arguments and the result are those of ``fit_table``."""
     rows = TableRows(*table)
-    partitions = Partitions(rows, bool(settings.verbose))
+    check_table(rows.X)
+    target, names = settings.target, _column_names(rows.X)
+    offsets = OffsetColumns.named(target.exposure, target.offset, names, rows.X.shape[1])
+    partitions = Partitions(rows, bool(settings.verbose), _row_selector(offsets, target.power))
     # These checks read no partition, so that a misspelt name does not cost two passes.
     _refuse_row_numbers(settings.size.splits)
     _check_names(settings, rows.X)
@@ -61,7 +70,8 @@ def fit_partitions(settings: FitSettings, classify: bool, rule_of: RuleOf, *tabl
 
 def partitions_to_refit(model: FittedModel, rows: TableRows) -> tuple[RefitTable, TrainingSet, Any]:
     """Return the table for ``refit_tree``, a sample that stands for it, and that sample's y."""
-    partitions = Partitions(rows, bool(getattr(model, "verbose", 0)))
+    select = _row_selector(model.encoding_.offsets, model.tree_.family.tweedie_power)
+    partitions = Partitions(rows, bool(getattr(model, "verbose", 0)), select)
     check_lazy_columns(model, rows.X)
     marked = np.zeros(rows.X.shape[1], dtype=bool)
     sample = take_sample(partitions, hasattr(model, "classes_"), marked, 0)
@@ -71,6 +81,20 @@ def partitions_to_refit(model: FittedModel, rows: TableRows) -> tuple[RefitTable
     reader = reader_of_all_rows(data, sample, 1.0)
     weighted_sample = weighted_to_all(data, sample, 1.0)
     return PartitionedTable(partitions, reader, model.tree_, weighted_sample), weighted_sample, y
+
+
+def _row_selector(
+    offsets: OffsetColumns, power: float | None
+) -> Callable[[TableRows], TableRows] | None:
+    """Return what checks a partition's offsets and counts, or None if the model has neither."""
+    return partial(_exposed_rows, offsets, power) if offsets.roles or power else None
+
+
+def _exposed_rows(offsets: OffsetColumns, power: float | None, rows: TableRows) -> TableRows:
+    if rows.sample_weight is not None and not np.any(np.asarray(rows.sample_weight)):
+        return rows
+    counted = checked_rows(Source(rows.X), offsets, power, rows.y, rows.sample_weight).counted
+    return rows if counted is None else rows.take(counted)
 
 
 def _on_all_rows(
@@ -96,6 +120,8 @@ def _on_all_rows(
     optimiser.gradient_offset, optimiser.ridge = penalties(moves, fitted, settings)
     optimiser.stopping = optimiser.stopping._replace(tol=settings.tol)
     tree = optimised_tree(optimiser)
+    if data.targets.exposures:
+        tree = balanced(tree, table.rate_sums(tree), data, settings)
     warn_of_unconverged_leaves(tree, f"{method.MOST_PASSES} passes over the partitions")
     counts = None if statistics.counts is None else statistics.counts * weighted_sample.scale
     return fitted._replace(tree=tree, data=weighted_sample, folds=folds, counts=counts)
@@ -138,15 +164,7 @@ def _check_names(settings: FitSettings, X: Any) -> None:
     leaves, growth = settings.leaves, settings.growth
     for parameter, given in ("split_features", growth.features), ("leaf_features", leaves.features):
         select_features(given, _column_names(X), X.shape[1], parameter)
-    segments = () if growth.segments is None else growth.segments
-    keyed = {
-        "coef_signs": leaves.signs.keys() if hasattr(leaves.signs, "keys") else (),
-        "special_values": leaves.special_values or (),
-        "segments": [
-            each[0] if isinstance(each, tuple | list) and each else each for each in segments
-        ],
-    }
-    for parameter, keys in keyed.items():
+    for parameter, keys in settings.keyed_features.items():
         feature_indices(
             [key for key in keys if isinstance(key, str)], _column_names(X), X.shape[1], parameter
         )

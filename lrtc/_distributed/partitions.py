@@ -45,14 +45,20 @@ class Partitions:
     """A table in partitions, over which passes can be made.
 
     A pass calls ``function(rows, index, *shared)`` for each partition that has rows. Its ``label``
-    is shown beside the progress bar. ``n_passes`` counts the passes so far.
+    is shown beside the progress bar. ``n_passes`` counts the passes so far. ``select``, if given,
+    first checks each partition and returns the rows of it to use.
     """
 
-    def __init__(self, rows: TableRows, verbose: bool = False) -> None:
+    def __init__(
+        self,
+        rows: TableRows,
+        verbose: bool = False,
+        select: Callable[[TableRows], TableRows] | None = None,
+    ) -> None:
         _check(rows)
         with partitions_as_declared():
             self._parts = _paired(rows)
-        self._verbose = verbose
+        self._verbose, self._select = verbose, select
         self.n_passes = 0
 
     def __len__(self) -> int:
@@ -82,7 +88,7 @@ class Partitions:
     def _calls(self, function: Callable[..., Any], shared: tuple[Any, ...]) -> list[Any]:
         import dask
 
-        arguments = dask.delayed(_SharedArguments(function, shared), traverse=False)
+        arguments = dask.delayed(_SharedArguments(function, shared, self._select), traverse=False)
         return [dask.delayed(_call)(arguments, part, i) for i, part in enumerate(self._parts)]
 
     def _run(self, label: str, wanted: list[Any], results: list[Any]) -> list[Any]:
@@ -107,8 +113,10 @@ class _SharedArguments:
     It is a plain class, since Dask would search a tuple or a dataclass for collections.
     """
 
-    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-        self.function, self.arguments = function, arguments
+    def __init__(
+        self, function: Callable[..., Any], arguments: tuple[Any, ...], select: Any
+    ) -> None:
+        self.function, self.arguments, self.select = function, arguments, select
 
 
 def _call(shared: _SharedArguments, rows: TableRows, index: int) -> Any:
@@ -124,6 +132,11 @@ def _call(shared: _SharedArguments, rows: TableRows, index: int) -> Any:
                 f"Partition {index} has its rows in another order in {name} than in X. Persist "
                 "the whole table, and take both from that."
             )
+    if len(rows.X) and shared.select:
+        try:
+            rows = shared.select(rows)
+        except ValueError as error:
+            raise ValueError(f"In partition {index}: {error}") from None
     if not len(rows.X):
         return None
     with made_up_rows():  # that a column is blank in one partition says nothing

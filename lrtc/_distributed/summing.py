@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from .._config import method
 from .._model.tree import Tree
+from .._refit.balance import rate_sums
 from .._refit.leaf_statistics import LeafStatistics, leaf_statistics
 from .._refit.moves import Moves
 from .._refit.new_rows import RowReader
@@ -57,6 +58,10 @@ class PartitionedTable(RefitTable):
         self._start = found.start
         return found.statistics
 
+    def rate_sums(self, tree: Tree) -> Floats:
+        """Return the ``rate_sums`` of all rows under a tree that has these splits."""
+        return self._total("the totals", tree, _rate_sums)
+
     def all_rows(self, moves: Moves) -> Callable[[Floats], Sums]:
         def sums_at(x: Floats) -> Sums:
             found, self._start = self._start, None
@@ -79,6 +84,10 @@ def _measure_partition(
     if rows is None:
         return None
     return measure(TreeRows(tree, reader.rows(rows.X, rows.y, rows.sample_weight)))
+
+
+def _rate_sums(rows: TreeRows) -> Floats:
+    return rate_sums(rows.tree, rows.data)
 
 
 def _sums(rows: TreeRows, moves: Moves, x: Floats | None = None) -> Sums:

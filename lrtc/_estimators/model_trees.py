@@ -105,9 +105,10 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
           leaf's rows in any other model.
         - **It caps long tails,** so that a few extreme training rows cannot set the slope for all.
           The line stops before the tail. The joint model does this unless the rows in the tail show
-          that the line goes on. Any other classifier with ``alpha="auto"`` always does it.
+          that the line goes on. With ``alpha="auto"``, any other model of classes or
+          rates always does it.
         - **It lets a regressor follow a trend.** With ``alpha="auto"``, the range is widened as far
-          as the training rows confirm that the line is straight.
+          as the training rows confirm that the line is straight. This is for squared error only.
 
         With a numeric ``alpha``, only the first of these applies.
     smoothing : float, default=1.0
@@ -210,6 +211,11 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
           -1 its own segment, cut at -1.
         - Codes are terms of the leaves' models. So ``leaf_model="constant"`` refuses them, and they
           are not used for a feature outside ``leaf_features``.
+    offset : str, int or None, default=None
+        The name or index of a column of X that is added to the score, with a fixed coefficient of
+        1. Use it for an effect that is known already, such as the score of another model. The
+        column is no feature, and every table that the model scores must have it. A classifier must
+        have two classes, and leaves that are not constant.
     class_weight : dict, "balanced" or None, default=None
         How much each class counts, as a dict from class to weight. "balanced" gives all classes the
         same total weight. Pooled leaves are fitted without these weights, and their logits are then
@@ -319,6 +325,7 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
         coef_signs: Any = None,
         segments: Any = None,
         special_values: Any = None,
+        offset: str | int | None = None,
         class_weight: Any = None,
         weight_kind: str = "auto",
         max_iter: int = 100,
@@ -332,7 +339,7 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
 
 @documented(like=LogisticModelTree)
 class LinearModelTree(_ModelTree, TreeRegressor):
-    """A small decision tree with a ridge regression in each leaf.
+    """A small decision tree with a linear, Poisson, gamma or Tweedie regression in each leaf.
 
     The model starts from one linear regression for all rows, called the base, in which each numeric
     feature may have a curve. The tree then splits the rows into segments, and each segment changes
@@ -344,6 +351,25 @@ class LinearModelTree(_ModelTree, TreeRegressor):
 
     Parameters
     ----------
+    loss : {"squared_error", "poisson", "gamma", "tweedie"}, default="squared_error"
+        The loss that the fit minimises. Use "poisson" for counts, "gamma" for amounts above 0, and
+        "tweedie" for amounts with zeros. These three model the logarithm of the mean, so effects
+        multiply and predictions are positive. See :doc:`/rates`.
+
+        With these three, the predictions of the training rows add up to the observed total. The
+        exception is a single leaf with a numeric ``alpha``, which is scikit-learn's
+        ``TweedieRegressor`` with ``alpha`` divided by the sum of the weights.
+    power : float, default=1.5
+        The power of the mean that the variance is proportional to, from 1 (Poisson) to 2 (gamma).
+        Only ``loss="tweedie"`` uses it.
+    exposure : str, int or None, default=None
+        The name or index of a column of X that says how much was observed in each row, such as
+        years insured or people at risk. The target is then the row's total. The model learns the
+        rate for one unit, and ``predict`` multiplies it by the exposure. The column is no feature.
+        It needs a loss other than "squared_error".
+
+        A rate as the target, with the exposure as ``sample_weight``, gives the same model. So under
+        these losses, weights are exposures unless ``weight_kind`` is "count".
     criterion : {"model", "squared_error"}, default="model"
         How a split is chosen. "model" takes the split that improves the leaves' models most.
         "squared_error" takes the split that lowers the variance of the target most, as CART does.
@@ -370,6 +396,8 @@ class LinearModelTree(_ModelTree, TreeRegressor):
     def __init__(
         self,
         *,
+        loss: str = "squared_error",
+        power: float = 1.5,
         criterion: str = "model",
         leaf_model: str = "pooled",
         alpha: float | str = "auto",
@@ -392,6 +420,8 @@ class LinearModelTree(_ModelTree, TreeRegressor):
         coef_signs: Any = None,
         segments: Any = None,
         special_values: Any = None,
+        exposure: str | int | None = None,
+        offset: str | int | None = None,
         weight_kind: str = "auto",
         max_iter: int = 100,
         tol: float | str = "auto",

@@ -79,12 +79,12 @@ def frozen_tree(
         changes=changes,
         statistics=statistics,
         planes=NO_PLANES,
-        class_offset=family.offset,
+        class_offset=family.class_offset,
         weight=in_user_units(np.array([node.weight for node in nodes], np.float64), data),
         value=family.constant_fits(np.array([node.totals for node in nodes])),
         gain=np.array([node.gain if node.children else 0.0 for node in nodes]) * gain_unit,
         converged=converged,
-        history=np.array(history) * (1, family.units.squared, family.units.squared),
+        history=np.array(history) * (1, family.loss_unit, family.loss_unit),
         attribute_scores=_attribute_scores(nodes),
     )
 

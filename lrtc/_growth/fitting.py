@@ -23,6 +23,7 @@ from .._model.records import FoldRecord, Order, Pruning
 from .._model.tree import Tree
 from .._native.runtime import Cells
 from .._native.team import team_size
+from .._refit.balance import balanced, rate_sums
 from .._training.arguments import FitInput, read_arguments
 from .._training.dependence import Dependence, RowOrder, find_dependence, read_groups
 from .._training.folds import (
@@ -99,6 +100,10 @@ def fit_table(settings: FitSettings, classify: bool, rule_of: RuleOf, *table: An
     if settings.leaves.binned:
         tree, data, pruning = _binned(tree, data, pruning, settings, builder)
         signs = signs_after_binning(signs, data.encoding)
+
+    # 5. Make the predictions of counts or amounts add up to the observed total.
+    if data.targets.exposures:
+        tree = balanced(tree, rate_sums(tree, data), data, settings.leaves)
     return Fitted(tree, pruning, data, table[1], _fold_record(settings, given, dependence), signs)
 
 

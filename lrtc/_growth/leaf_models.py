@@ -37,13 +37,13 @@ class LeafModels:
         else:
             self.table = build_terms(data, used, settings.is_adaptive, settings.n_hinges or 0)
         self.terms = self.table.terms
-        if settings.clip and settings.is_adaptive and data.targets.n_classes:
+        if settings.clip and settings.is_adaptive and not data.family.stored.scores_in_target_units:
             self.table = without_long_tails(data, self.table)
         self._signs = term_signs(settings.signs or (), data.encoding, self.terms)
         slopes, intercept = method.CHILD_RIDGES
         self.child_ridges = slopes * data.family.ridge_factor, intercept * data.family.ridge_factor
         self.is_single = data.is_large and settings.tol >= tuning.TOL_FOR_FLOATS
-        self._for_root = self._for_child = self._solver_settings(*method.ROOT_RIDGES)
+        self._for_root = self._for_child = self._solver_settings(*data.family.root_ridges)
         if settings.is_pooled:
             self._for_child = self._solver_settings(*self.child_ridges)
 
@@ -132,4 +132,4 @@ def root_residuals(data: TrainingSet, used: Bools) -> Floats:
     leaves = LeafModels(data, settings)
     model = leaves.root(data.sketch(data.rows, tuning.RESIDUAL_ROWS))
     scores = leaves.scores(model, data.rows, (model.low, model.high))
-    return data.family.residuals(data.targets.values, scores, data.totals)
+    return data.family.residuals(data.targets, scores, data.totals)

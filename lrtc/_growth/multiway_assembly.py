@@ -44,7 +44,7 @@ def assemble_nodes(
         changes=Changes.at_leaves(logits, np.empty((*logits.shape, 0))),
         statistics=TermStatistics(*np.empty((4, n, 0))),
         planes=NO_PLANES,
-        class_offset=data.family.offset,
+        class_offset=data.family.class_offset,
         weight=in_user_units(counts, data),
         value=data.family.constant_fits(totals),
         gain=nodes.gain[:n].copy(),

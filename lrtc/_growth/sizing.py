@@ -157,7 +157,7 @@ def _cross_validate(grower: Grower, plan: _SizingPlan) -> tuple[Node, Pruning, i
                 if not node.is_imposed:
                     tree.score_children(node)
     pruning = _choose_size(trees, plan)
-    pruning.loss[:] *= grower.data.family.units.squared
+    pruning.loss[:] *= grower.data.family.loss_unit
     return trees[0].root, pruning, depth
 
 

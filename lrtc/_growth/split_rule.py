@@ -68,7 +68,7 @@ class SplitRule(SplitSpace):
     @property
     def gain_unit(self) -> float:
         """What a gain of 1 is in the user's units."""
-        return self.data.family.units.squared
+        return self.data.family.loss_unit
 
     def keeps_split(self, node: Node, has_models: bool) -> bool:
         """Record a split's drop in loss and its charge, and return whether it is to stay.

@@ -70,9 +70,8 @@ def _promising_features(data: TrainingSet, rows: Ints, features: Ints) -> Ints:
         return features
     table = data.cells.matrix[rows]
     table.data = (table.data != 0).astype(np.float64)
-    y = data.targets.values[rows]
     weights = data.weights_of(rows)
-    responses = data.family.responses(y, weights)
+    responses = data.family.responses(data.targets.take(rows))
     sums = (responses.T @ table).toarray()
     size, total = weights @ table, weights.sum()
     excess = sums - responses.sum(axis=0)[:, None] * (size / total)
@@ -88,7 +87,7 @@ def _is_noise(data: TrainingSet, feature: int) -> bool:
         return False
     y, weights = data.targets.values, data.weights_of(data.rows)
     codes = data.cells.matrix[:, feature].astype(np.intp)
-    sizes, responses = np.bincount(codes, weights), data.family.responses(y, weights)
+    sizes, responses = np.bincount(codes, weights), data.family.responses(data.targets)
     members = sparse.csr_array((np.ones(len(y)), (codes, np.arange(len(y)))))
     chi_square = data.family.chi_square((members @ responses).tocoo(), sizes, data.totals)
     dof = (n_levels - 1) * max(responses.shape[1] - 1, 1)

@@ -20,7 +20,8 @@ def follows_trends(leaves: LeafModels) -> bool:
     """Return whether these leaves' slopes may go on past their training range."""
     is_dense = leaves.terms.n_slopes > 0 and not leaves.data.cells.is_sparse
     own = leaves.settings
-    return own.clip and own.is_adaptive and is_dense and leaves.data.family.classes is None
+    is_linear = leaves.data.family.stored.scores_in_target_units  # a log link would explode
+    return own.clip and own.is_adaptive and is_dense and is_linear
 
 
 def trend_widths(doubt: Floats) -> Floats:

@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +23,7 @@ from .._joint.solver import (
     step_matrix,
 )
 from .._native.runtime import Cells
+from .._training.dataset import Targets
 from .._typing import Bools, Floats, Ints
 
 _ALIASED = 1e-10  # the share of a column's variance that earlier columns may leave unexplained
@@ -103,12 +103,9 @@ def _maximum_likelihood(
     terms = np.zeros(size, TERM)
     terms["high"], terms["floor"], terms["ceiling"] = 1, -np.inf, np.inf
     terms["kind"][1:], terms["column"][1:] = TermKind.LINE, np.arange(size - 1)
-    n_outputs = n_classes if n_classes > 2 else 1
-    targets = SimpleNamespace(values=y.astype(np.float64), weights=weights, n_outputs=n_outputs)
-    loss = "softmax" if n_classes > 2 else "logistic" if n_classes else "squared"
-    family = SimpleNamespace(loss=loss, has_dispersion=False)
+    targets = Targets(y.astype(np.float64), n_classes, weights)
     cells, columns = Cells(np.ascontiguousarray(design)), np.arange(1, size, dtype=np.int32)
-    matrix = TermMatrix(cells, targets, family, terms, columns, {}, None, False)
+    matrix = TermMatrix(cells, targets, False, terms, columns, {}, None, False)
 
     outputs = np.arange(1, n_classes) if n_classes > 2 else np.zeros(1)
     own = np.zeros(len(outputs) * size, COEFFICIENT)

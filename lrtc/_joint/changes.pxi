@@ -17,13 +17,14 @@ cdef double LEAST_SCORE = method.LEAST_SCORE
 
 
 def noise_of(Segment segment, TermMatrix matrix, Priors priors):
-    """Return a segment's residual variance divided by that of all rows, or 1 for a classifier.
+    """Return a segment's dispersion divided by that of all rows, or 1 for a classifier.
 
     NOISE_ROWS rows of average noise are mixed in, which steadies the ratio in a small segment.
     """
     if not matrix.has_dispersion:
         return 1.0
-    return (2 * segment.loss / priors.dispersion + NOISE_ROWS) / (segment.weight + NOISE_ROWS)
+    cdef double squares = segment.scatter.squares / priors.dispersion
+    return (squares + NOISE_ROWS) / (segment.scatter.n_rows + NOISE_ROWS)
 
 
 def noise_of_move(Segment segment, TermMatrix matrix, before):
@@ -33,7 +34,7 @@ def noise_of_move(Segment segment, TermMatrix matrix, before):
     result is sum(d^2 v) / sum(d^2 h) over the segment.
     """
     cdef const double* old = doubles_of(before)
-    cdef double[3 * TILE_ROWS] memory
+    cdef double[(ROW_ARRAYS + 1) * TILE_ROWS] memory
     cdef double[TILE_ROWS] gradient
     cdef double[TILE_ROWS] curvature
     cdef double squared_move
@@ -151,7 +152,8 @@ cdef class TermSums(Workspace):
         with nogil:
             plan(&sweep, space, (rows.n - 1) // self.stride + 1,
                  rows.n * (self.n_dense + 16.0) * (4 + self.n_factors), 2 * size,
-                 (2 + self.matrix.n_outputs + 2 * self.n_factors + self.n_dense) * self.stride)
+                 (ROW_ARRAYS + self.matrix.n_outputs + 2 * self.n_factors + self.n_dense)
+                 * self.stride)
             run(&sweep, sum_tiles, <void*>self)
             self.linear = <double*>memcpy(self.doubles(2 * size), sweep.sums, 2 * size * 8)
             self.squared = self.linear + size
@@ -198,7 +200,7 @@ cdef class TermSums(Workspace):
         cdef intp step = self.stride * precision.item_size
         cdef intp n_outputs = self.n_outputs
         cdef double* squared = linear + self.n_terms * self.n_factors
-        cdef double* factors = scratch + (2 + self.matrix.n_outputs) * stride
+        cdef double* factors = scratch + (ROW_ARRAYS + self.matrix.n_outputs) * stride
         cdef char* converted = <char*>(factors + self.n_factors * stride)
         cdef char* columns = converted + self.n_factors * stride * sizeof(double)
         cdef Tile tile = self.matrix.read_tile(rows, stride, scratch)
@@ -410,7 +412,7 @@ cdef class CutTest(Statistic):
             if matrix.weight or self.boost:
                 self.tally.count = self.doubles(n)
             plan(&sweep, self, (n - 1) // self.tile_rows + 1, 8.0 * n * at.ha, 1,
-                 (2 + 3 * matrix.n_outputs + self.n_slopes) * self.tile_rows)
+                 (ROW_ARRAYS + 3 * matrix.n_outputs + self.n_slopes) * self.tile_rows)
             run(&sweep, list_tiles, <void*>self)
         self.spacing = sweep.sums[0] / (SEARCH_CUTS + 1) * (1 - 1e-9)
         self._add_up(n)
@@ -479,7 +481,7 @@ cdef class CutTest(Statistic):
         cdef intp n_all = self.matrix.n_outputs
         cdef Span rows = part_of(self.rows, t * stride, stride)
         cdef Tile tile = self.matrix.read_tile(rows, stride, scratch)
-        cdef double* gradient = scratch + (2 + n_all) * stride
+        cdef double* gradient = scratch + (ROW_ARRAYS + n_all) * stride
         cdef double* curvature = gradient + n_all * stride
         cdef double* columns = curvature + n_all * stride
         cdef double* out = <double*>self.tally.values + t * stride * at.ha
@@ -574,8 +576,8 @@ def crossing_costs(TermMatrix matrix, Segment child, positions):
     cdef double* cost = <double*>doubles_of(costs)
     cdef double* move = <double*>doubles_of(moves)
     cdef Workspace space = Workspace()
-    cdef double* scratch = space.doubles((2 + 2 * n_outputs) * PADDING)
-    cdef double* gradient = scratch + (2 + n_outputs) * PADDING
+    cdef double* scratch = space.doubles((ROW_ARRAYS + 2 * n_outputs) * PADDING)
+    cdef double* gradient = scratch + (ROW_ARRAYS + n_outputs) * PADDING
     cdef Tile tile
     with nogil:
         for i in range(n):

@@ -314,7 +314,7 @@ cdef class Curves(Workspace):
         self.residuals = space.doubles(4 * n_outputs * matrix.n_rows)
         with nogil:
             plan(&sweep, space, n_tiles, 32.0 * matrix.n_rows * n_outputs, 0,
-                 (2 + 3 * n_outputs) * TILE_ROWS)
+                 (ROW_ARRAYS + 3 * n_outputs) * TILE_ROWS)
             run(&sweep, list_residuals, <void*>self)
             plan(&sweep, space, self.n_grids,
                  (8.0 * matrix.n_rows + 40_000) * n_outputs * self.n_grids, 0,
@@ -341,7 +341,7 @@ cdef class Curves(Workspace):
         cdef intp i, k, n_outputs = self.matrix.n_outputs
         cdef Span rows = part_of(Span(0, self.matrix.n_rows, NULL), t * TILE_ROWS, TILE_ROWS)
         cdef Tile tile = self.matrix.read_tile(rows, TILE_ROWS, scratch)
-        cdef double* gradient = scratch + (2 + n_outputs) * TILE_ROWS
+        cdef double* gradient = scratch + (ROW_ARRAYS + n_outputs) * TILE_ROWS
         cdef double* curvature = gradient + n_outputs * TILE_ROWS
         cdef double* out
         cdef double over_dispersion = 1 / self.priors.dispersion

@@ -23,8 +23,8 @@ cdef struct Link:
     int32_t pair  # its column and output in the leaf's Hessian; -1 if only its diagonal is known
 
 
-# Where each part of a leaf's sums starts. The loss comes first, at 0. Below, x is a column and h is
-# a row's curvature.
+# Where each part of a leaf's sums starts. The loss comes first, at 0, and then a `Scatter`. Below,
+# x is a column and h is a row's curvature.
 cdef struct Places:
     intp gradient
     intp linear, squared  # sum(h x) and sum(h x^2), only if the leaf `has_diagonal`
@@ -114,6 +114,7 @@ cdef class Likelihood(Workspace):
     cdef intp stride, widest, most_pairs, most_listed, most_entries, scratch_size
     cdef bint ties_outputs, is_exact, thins
     cdef double work, hessian_work, loss, weight, total_curvature
+    cdef Scatter scatter
     cdef TreeSegment* nodes  # parents come before their children
     cdef Leaf* leaves
     cdef Batch* batches
@@ -457,8 +458,8 @@ cdef class Likelihood(Workspace):
             leaf = self.leaves + j
             at = &self.leaves[j].places
             size = round_up(leaf.n_coefficients, simd.width)
-            at.gradient = simd.width
-            at.linear = simd.width + size
+            at.gradient = round_up(3, simd.width)
+            at.linear = at.gradient + size
             at.squared = at.linear + size * leaf.has_diagonal
             at.own = at.mixed = at.squared + size * leaf.has_diagonal
             for k in range(self.n_outputs):
@@ -499,7 +500,8 @@ cdef class Likelihood(Workspace):
                     leaf, n_tiles * i // leaf.n_batches, n_tiles * (i + 1) // leaf.n_batches,
                     self.doubles(leaf.places.end),
                 )
-        self.scratch_size = (2 + 3 * self.n_outputs + self.widest + self.most_pairs) * self.stride
+        size = ROW_ARRAYS + 3 * self.n_outputs + self.widest + self.most_pairs
+        self.scratch_size = size * self.stride
         size = self.most_listed + 2 * self.most_entries + self.stride  # for `pair_of` and `chosen`
         self.scratch_size += round_up(size, PADDING)
         self.scratch = self.doubles(self.scratch_size * n_seats(self.hessian_work))
@@ -512,31 +514,43 @@ cdef class Likelihood(Workspace):
         Both arrays have shape (n_unknowns,). This also sets each segment's `loss`, and measures the
         Hessian if asked. For a split on trial, the matrix's scores stay as they are.
         """
-        cdef intp j, node
-        cdef double loss
+        cdef intp j
         for j in range(self.n_unknowns):
             self.change[j] = values[j] - self.scored[j]
             if not self.leaves[0].rows.positions:  # a split on trial leaves the scores alone
                 self.scored[j] = values[j]
         self._run(HESSIAN if with_hessian else LOSS, self.change, gradient)
-        self.loss = 0
-        for j in range(self.n_nodes):
-            (<Segment>self.nodes[j].segment).loss = 0
-        for j in range(self.n_leaves):
-            loss = self.sums_of(self.leaves + j)[0]
-            node = self.leaves[j].node
-            self.loss += loss
-            while node >= 0:
-                (<Segment>self.nodes[node].segment).loss = (
-                    (<Segment>self.nodes[node].segment).loss + loss
-                )
-                node = self.nodes[node].parent
+        self._add_up_losses()
         if with_hessian:
             for j in range(self.n_leaves):
                 self._complete_hessian(self.leaves + j)
             self._measure_diagonal()
             self.n_hessians += 1
         return 0
+
+    cdef void _add_up_losses(self) noexcept nogil:
+        """Set the loss and the scatter of all rows, and of each segment, from the leaves' sums."""
+        cdef intp j, node
+        cdef double loss
+        cdef Scatter scatter
+        cdef void* segment
+        self.loss, self.scatter = 0, Scatter(0, 0)
+        for j in range(self.n_nodes):
+            (<Segment>self.nodes[j].segment).loss = 0
+            (<Segment>self.nodes[j].segment).scatter = Scatter(0, 0)
+        for j in range(self.n_leaves):
+            node = self.leaves[j].node
+            loss = self.sums_of(self.leaves + j)[0]
+            scatter = (<const Scatter*>(self.sums_of(self.leaves + j) + 1))[0]
+            if self.matrix.loss == SQUARED:
+                scatter = Scatter(2 * loss, (<Segment>self.nodes[node].segment).weight)
+            self.loss += loss
+            self.scatter = joined(self.scatter, scatter)
+            while node >= 0:
+                segment = self.nodes[node].segment
+                (<Segment>segment).loss = (<Segment>segment).loss + loss
+                (<Segment>segment).scatter = joined((<Segment>segment).scatter, scatter)
+                node = self.nodes[node].parent
 
     cdef int multiply(self, const double* direction, double* product) except -1 nogil:
         """Write the exact Hessian times `direction` to `product`.
@@ -685,7 +699,7 @@ cdef class Likelihood(Workspace):
         cdef double* score
         cdef Span rows
         cdef Scratch scratch
-        scratch.factors = memory + (2 + n_outputs) * stride
+        scratch.factors = memory + (ROW_ARRAYS + n_outputs) * stride
         scratch.converted = <char*>(scratch.factors + n_outputs * stride)
         scratch.columns = <char*>(scratch.factors + 2 * n_outputs * stride)
         scratch.weighted = scratch.columns + self.widest * stride * sizeof(double)
@@ -698,6 +712,7 @@ cdef class Likelihood(Workspace):
             if leaf.n_listed:
                 scratch.entries = leaf.entries + t
             scratch.tile = self.matrix.read_tile(rows, stride, memory)
+            scratch.tile.scatter = <Scatter*>(batch.sums + 1)
             self.matrix.read_terms(rows, leaf.terms, leaf.shifts, leaf.n_dense,
                                    self.matrix.precision, stride, scratch.columns)
             self._combine(leaf, &scratch)
@@ -979,6 +994,10 @@ cdef void sum_batch(void* likelihood, intp index, intp seat) noexcept nogil:
         (<Likelihood>likelihood).batches + index,
         (<Likelihood>likelihood).scratch + seat * (<Likelihood>likelihood).scratch_size,
     )
+
+
+cdef inline Scatter joined(Scatter one, Scatter other) noexcept nogil:
+    return Scatter(one.squares + other.squares, one.n_rows + other.n_rows)
 
 
 cdef inline intp padded_width(intp n) noexcept nogil:

@@ -24,7 +24,6 @@ COEFFICIENT = np.dtype(
     + [(name, np.float64) for name in ("curvature", "slope", "precision")]
     + [(name, np.int32) for name in ("term", "output", "role", "leader")]
 )
-cdef dict LOSSES = {"squared": SQUARED, "logistic": LOGISTIC, "softmax": SOFTMAX}
 
 
 cdef object enlarged(object array, intp n_used):
@@ -43,8 +42,9 @@ cdef class Segment:
 
     The rows are the matrix's positions from `first` on. For a split that is only on trial, they are
     `positions[first:first + n_rows]`. `loss` is the loss of the last pass, before any division by
-    the dispersion. `constant_terms` has a byte per term, which is 1 if the term is known to be
-    constant in these rows. `unsplit` holds the coefficients from before the node was split.
+    the dispersion, and `scatter` has that pass's sums for the dispersion. `constant_terms` has a
+    byte per term, which is 1 if the term is known to be constant in these rows. `unsplit` holds the
+    coefficients from before the node was split.
     """
 
     def __init__(self, intp first, intp n_rows, Segment parent=None, positions=None):
@@ -77,6 +77,10 @@ cdef class Segment:
         self.store = np.ascontiguousarray(records, COEFFICIENT)
         self.coefficient = <Coefficient*>cnp.PyArray_DATA(self.store)
         self.n_coefficients = len(records)
+
+    def take_totals(self, Segment other):
+        """Take the weight, loss and scatter of another segment."""
+        self.weight, self.loss, self.scatter = other.weight, other.loss, other.scatter
 
     def undo_split(self):
         """Make this a leaf again, with the coefficients that it had before the split."""
@@ -174,41 +178,41 @@ cdef class TermMatrix(Workspace):
     - `entries` holds the listed terms in compressed sparse row form, as (start, term, value). The
       values are None if all are 1, and `entries` is None if no term is listed.
     - `is_single` says whether terms are multiplied in single precision.
-    - `offset` is added to the scores. It has shape (n_outputs, n_rows), by source row.
+    - `has_dispersion` says whether solvers estimate the dispersion, or take it to be 1.
     - `order` gives the source row at each position. Splits change it in place.
 
     The attribute `scores` has shape (n_outputs, n_rows), by position.
     """
 
-    def __init__(self, Cells cells, targets, family, terms, features, masked, entries,
-                 bint is_single, offset=None, order=None):
+    def __init__(self, Cells cells, Targets targets, bint has_dispersion, terms, features, masked,
+                 entries, bint is_single, order=None):
         cdef intp j, n = cells.n_rows
         self.n_rows = n
         self.n_outputs = targets.n_outputs
         self.n_columns = len(features)
-        self.loss = LOSSES[family.loss]
-        self.has_dispersion = family.has_dispersion
+        self.loss = targets.loss
+        self.shape = targets.shape
+        self.has_dispersion = has_dispersion
         self.is_single = is_single
         self.precision = &simd.floats if is_single else &simd.doubles
         self.rounding = 1e-6 if is_single else 1e-13
-        self.log_odds = np.nan
+        self.rise_limit = self.fall_limit = INFINITY
         self.term_store = terms
         self.n_terms = len(terms)
         self.n_plain = len(terms)
         self.term = <Term*>cnp.PyArray_DATA(terms)
         self.order = np.arange(n, dtype=np.int32) if order is None else order
-        self.offset = offset
         self.scores = np.zeros((self.n_outputs, n))
-        if offset is not None:
-            self.reset_scores()
         self.source = <int32_t*>ints_of(self.order)
         self.score = <double*>doubles_of(self.scores)
         self.classes = self.doubles(self.n_outputs)
         for j in range(self.n_outputs):
             self.classes[j] = j if self.n_outputs > 1 else 1
-        self.target = gathered(self.doubles(n), doubles_of(targets.values), self.source, n)
-        if targets.weights is not None:
-            self.weight = gathered(self.doubles(n), doubles_of(targets.weights), self.source, n)
+        self.target = gathered(self.doubles(n), targets.value, self.source, n)
+        if targets.weight:
+            self.weight = gathered(self.doubles(n), targets.weight, self.source, n)
+        if targets.known:
+            self.known = gathered(self.doubles(n), targets.known, self.source, n)
         if entries is not None:
             self.keep(entries)
             self.entry_start = <const int64_t*>cnp.PyArray_DATA(entries[0])
@@ -289,7 +293,7 @@ cdef class TermMatrix(Workspace):
 
     def reset_scores(self):
         """Set the scores to those of a model without coefficients."""
-        self.scores[:] = 0 if self.offset is None else self.offset[:, self.order]
+        self.scores[:] = 0
 
     def sides(self, Segment segment, branch):
         """Return two trial children of `segment`, which list their rows without moving them.
@@ -331,7 +335,7 @@ cdef class TermMatrix(Workspace):
         cdef Segment child = segment.children[0]
         cdef ReorderJob job = ReorderJob(<void*>self, segment.span.first, segment.span.n,
                                          child.span.positions)
-        cdef intp n_arrays = self.n_columns + self.n_outputs + 3
+        cdef intp n_arrays = self.n_columns + self.n_outputs + 1 + ROW_ARRAYS
         cdef Workspace space = Workspace()
         cdef Sweep sweep
         with nogil:
@@ -344,20 +348,24 @@ cdef class TermMatrix(Workspace):
     cdef Tile read_tile(self, Span rows, intp stride, double* memory) noexcept nogil:
         """Copy the targets, weights and scores of `rows` to `memory`, and return them as a tile.
 
-        `memory` holds (2 + n_outputs) * stride doubles. The padding rows get a weight of 0.
+        `memory` holds (ROW_ARRAYS + n_outputs) * stride doubles. The padding rows weigh 0.
         """
         cdef intp k, n = round_up(rows.n, PADDING)
         cdef double* weight = memory + stride
+        cdef double* known = NULL
         copy_padded(memory, self.target, rows)
         if self.weight:
             copy_padded(weight, self.weight, rows)
         else:
             fill(weight, rows.n, 1)
             fill(weight + rows.n, n - rows.n, 0)
+        if self.known:
+            known = memory + 2 * stride
+            copy_padded(known, self.known, rows)
         for k in range(self.n_outputs):
-            copy_padded(memory + (2 + k) * stride, self.score + k * self.n_rows, rows)
+            copy_padded(memory + (ROW_ARRAYS + k) * stride, self.score + k * self.n_rows, rows)
         return Tile(self.loss, n, stride, self.n_outputs, self.classes, memory, weight,
-                    not self.weight, memory + 2 * stride)
+                    not self.weight, memory + ROW_ARRAYS * stride, known, self.shape, NULL)
 
     cdef void read_terms(self, Span rows, const int32_t* terms, const double* shifts, intp n_terms,
                          const Precision* precision, intp stride, char* out) noexcept nogil:
@@ -497,20 +505,22 @@ cdef void move_rows(void* context, intp first, intp end, double* sums,
                     double* scratch) noexcept nogil:
     """Reorder the matrix's arrays `first` to `end - 1`, as one task of `partition`.
 
-    The arrays are numbered in this order: source rows, targets, weights, scores, dense columns.
+    The arrays are numbered in this order: the source rows, the ROW_ARRAYS, scores, dense columns.
     """
     cdef ReorderJob* job = <ReorderJob*>context
     cdef void* matrix = job.matrix
-    cdef intp j, n_outputs = (<TermMatrix>matrix).n_outputs
+    cdef intp j, k, n_outputs = (<TermMatrix>matrix).n_outputs
+    cdef double* by_row[ROW_ARRAYS]
+    by_row[0], by_row[1] = (<TermMatrix>matrix).target, (<TermMatrix>matrix).weight
+    by_row[2] = (<TermMatrix>matrix).known
     for j in range(first, end):
+        k = j - 1 - ROW_ARRAYS
         if j == 0:
             reorder((<TermMatrix>matrix).source, job, <int32_t*>scratch)
-        elif j < 3:
-            reorder((<TermMatrix>matrix).target if j == 1 else (<TermMatrix>matrix).weight, job,
-                    scratch)
-        elif j < 3 + n_outputs:
-            reorder((<TermMatrix>matrix).score + (j - 3) * (<TermMatrix>matrix).n_rows, job,
-                    scratch)
+        elif k < 0:
+            reorder(by_row[j - 1], job, scratch)
+        elif k < n_outputs:
+            reorder((<TermMatrix>matrix).score + k * (<TermMatrix>matrix).n_rows, job, scratch)
         else:
-            reorder((<TermMatrix>matrix).columns
-                    + (j - 3 - n_outputs) * (<TermMatrix>matrix).stride, job, scratch)
+            reorder((<TermMatrix>matrix).columns + (k - n_outputs) * (<TermMatrix>matrix).stride,
+                    job, scratch)

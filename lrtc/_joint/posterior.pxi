@@ -641,18 +641,20 @@ cdef class Posterior(Workspace):
     cdef double _size_limit(self, const Coefficient* coef, const Term* term) noexcept nogil:
         """Return the largest size that a coefficient may have, given the rows of its indicator.
 
-        Rows that are all of one class have no finite best effect. By Laplace's rule, n such rows
-        support odds of n + 1 at most. The limit applies only to indicators in the base of a
-        two-class model, and is infinite for all other terms.
+        Rows that are all of one class, or that have no events, have no finite best effect. By
+        Laplace's rule, n such rows support odds of n + 1 at most. The limit applies only to
+        indicators in the base, and is infinite for all other terms.
         """
-        cdef double log_odds = self.likelihood.matrix.log_odds
         cdef bint is_flag = is_indicator(term) or term.kind == FLAG and term.column >= 0
-        if coef.role > CURVE or not is_flag or log_odds != log_odds:
+        if coef.role > CURVE or not is_flag:
             return INFINITY
         cdef double n_rows = min(coef.centre, 1 - coef.centre) * self.likelihood.weight
-        if (coef.slope > 0) != (coef.centre < 0.5):
-            log_odds = -log_odds
-        return max(log(n_rows + 1) - log_odds, ALWAYS_SUPPORTED) * coef.scale
+        cdef double limit = self.likelihood.matrix.fall_limit
+        if (coef.slope > 0) == (coef.centre < 0.5):
+            limit = self.likelihood.matrix.rise_limit
+        if limit == INFINITY:
+            return INFINITY
+        return max(log(n_rows + 1) + limit, ALWAYS_SUPPORTED) * coef.scale
 
 
 cdef inline double squared_z(const Coefficient* coef) noexcept nogil:

@@ -57,15 +57,15 @@ cdef class Priors(Workspace):
         self.variance = values
 
     cdef void update_dispersion(self) noexcept nogil:
-        """Estimate the residual variance as 2 loss / (total_weight - n_used).
+        """Estimate the dispersion from the scatter, as squares / (n_rows - n_used).
 
         With very many coefficients, that formula breaks down, because they can fit any target. So
-        each coefficient beyond half the weight adds the target's variance, 1, to the numerator. It
-        also raises the denominator by 1 instead of lowering it.
+        each coefficient beyond half the rows adds a constant model's dispersion, 1, to the
+        numerator. It also raises the denominator by 1 instead of lowering it.
         """
-        cdef double excess = max(self.n_used - self.total_weight / 2, 0)
-        cdef double freedom = self.total_weight - self.n_used + 2 * excess
-        self.dispersion = max((2 * self.loss + excess) / freedom, LEAST_DISPERSION)
+        cdef double excess = max(self.n_used - self.scatter.n_rows / 2, 0)
+        cdef double freedom = self.scatter.n_rows - self.n_used + 2 * excess
+        self.dispersion = max((self.scatter.squares + excess) / freedom, LEAST_DISPERSION)
 
     cdef bint give_slabs(self, Unknowns unknowns) noexcept nogil:
         """Give each coefficient without a slab the variance of its role.
@@ -175,7 +175,7 @@ cdef class Priors(Workspace):
             if is_pooled(coef, term):
                 sums = self.sums + 4 * term.group
                 counts_events = term.column < 0 or is_indicator(term)
-                counts_events &= not unknowns.has_dispersion
+                counts_events &= not unknowns.is_gaussian
                 coef.slab = sums[0] + excess_variance(coef, sums[0], sums[3], counts_events)
                 coef.slab = min(coef.slab, MOST_VARIANCE * self.unit)
 

@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from lrtc._joint.solver cimport (
-    BEND, CHANGE, CURVE, LINE, PADDING, POINT, SHIFT, TAIL, Coefficient, Priors, Segment, Span,
+    BEND, CHANGE, CURVE, LINE, PADDING, ROW_ARRAYS, POINT, SHIFT, TAIL, Coefficient, Priors, Segment, Span,
     Term, TermMatrix, column_to_read, part_of, position_of, value_of,
 )
 from lrtc._native.runtime cimport (

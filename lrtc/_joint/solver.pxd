@@ -7,7 +7,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from lrtc._native.runtime cimport Workspace, fill
-from lrtc._simd.table cimport Loss, Precision, Ramp, Tile, intp
+from lrtc._simd.table cimport Loss, Precision, Ramp, Scatter, Tile, TweedieShape, intp
 
 
 cpdef enum TermKind:
@@ -30,6 +30,7 @@ cpdef enum Role:  # which coefficients share a prior variance
 
 cdef enum:
     PADDING = 16  # a tile is padded to a multiple of this many rows
+    ROW_ARRAYS = 3  # what a tile holds before its scores: targets, weights and known numbers
 
 
 # A ramp is clip((x - low) / (high - low), floor, ceiling). An indicator is x == low.
@@ -73,6 +74,7 @@ cdef class Segment:
     cdef public Segment parent
     cdef public object children, split, unsplit
     cdef public double weight, loss, gain, charge
+    cdef Scatter scatter
     cdef public intp n_failures
     cdef public bint is_imposed
     cdef public bytes constant_terms
@@ -88,19 +90,21 @@ cdef class Segment:
 @cython.final
 cdef class TermMatrix(Workspace):
     cdef readonly intp n_rows, n_outputs, n_terms, n_plain
-    cdef readonly object order, scores, offset
+    cdef readonly object order, scores
     cdef readonly bint has_dispersion, is_single
-    # The log-odds of the second of two classes, or NaN if the effects of indicators have no limit.
-    cdef public double log_odds
+    # How far the indicator of n rows may raise or lower a score, beyond log(n + 1).
+    cdef public double rise_limit, fall_limit
     cdef readonly double rounding  # the relative error of a sum
     cdef object term_store
     cdef Term* term
     cdef Loss loss
+    cdef TweedieShape shape
     cdef const Precision* precision
     cdef intp n_columns, stride
     cdef double* columns
     cdef double* target
     cdef double* weight  # NULL if all are 1
+    cdef double* known  # as in `Tile`
     cdef double* score
     cdef double* classes
     cdef int32_t* source  # the data of `order`: the source row at each position
@@ -158,7 +162,7 @@ cdef struct Unknowns:  # the coefficients that are being fitted
     intp n
     Coefficient** coefficient
     const Term* term
-    bint has_dispersion
+    bint is_gaussian
 
 
 @cython.final
@@ -167,7 +171,7 @@ cdef class Priors(Workspace):
     cdef double[FIXED] start  # by role: the value that the variance is shrunk toward
     cdef readonly double unit, total_weight
     cdef public double dispersion, least_price, price_factor
-    cdef double loss  # of the whole model
+    cdef Scatter scatter  # of the whole model
     cdef intp n_groups
     cdef readonly intp n_used  # coefficients in the whole model
     cdef double* shared  # by group of many terms: their variance

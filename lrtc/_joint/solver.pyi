@@ -2,26 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._native.runtime import Cells, Workspace
+from .._training.dataset import Targets
 from .._typing import Bools, Floats, Ints
 
 TERM: np.dtype[np.void]  # `Term` in solver.pxd explains the fields
 
 COEFFICIENT: np.dtype[np.void]  # `Coefficient` in solver.pxd explains the fields
-
-class _Targets(Protocol):
-    values: Floats
-    weights: Floats | None
-    n_outputs: int
-
-class _Family(Protocol):
-    loss: str
-    has_dispersion: bool
 
 class TermKind(IntEnum):
     INTERCEPT = 0
@@ -66,6 +58,7 @@ class Segment:
     def n_rows(self) -> int: ...
     @property
     def n_used(self) -> int: ...
+    def take_totals(self, other: Segment) -> None: ...
     def undo_split(self) -> None: ...
     def walk(self) -> list[Segment]: ...
     def all_coefficients(self) -> tuple[np.ndarray, Ints]: ...
@@ -82,22 +75,21 @@ class TermMatrix(Workspace):
     n_plain: int  # the number of terms before curves added any
     order: Ints  # the source row at each position
     scores: Floats  # (n_outputs, n_rows), by position
-    offset: Floats | None
     has_dispersion: bool
     is_single: bool
-    log_odds: float
+    rise_limit: float
+    fall_limit: float
     rounding: float
     def __init__(
         self,
         cells: Cells,
-        targets: _Targets,
-        family: _Family,
+        targets: Targets,
+        has_dispersion: bool,
         terms: np.ndarray,
         features: Ints,
         masked: Mapping[int, Any],
         entries: tuple[Ints, Ints, Floats | None] | None,
         is_single: bool,
-        offset: Floats | None = None,
         order: Ints | None = None,
     ) -> None: ...
     @property

@@ -15,9 +15,10 @@ from lrtc._native.runtime cimport (
 )
 from lrtc._native.team cimport BLOCK_WORK, n_seats, note_work, share as share_tasks
 from lrtc._simd.table cimport (
-    LOGISTIC, SOFTMAX, SQUARED, TILE_ROWS, Entries, Kernels, Precision, Ramp, Tile, beats,
-    best_kernels, intp, round_up,
+    SQUARED, TILE_ROWS, Entries, Kernels, Precision, Ramp, Scatter, Tile, beats, best_kernels, intp,
+    round_up,
 )
+from lrtc._training.dataset cimport Targets
 
 import numpy as np
 from scipy import sparse
@@ -64,7 +65,7 @@ cdef class Solver(Newton):
     cdef object guide
     cdef Priors priors
     cdef Unknowns unknowns
-    cdef double other_loss  # the loss of the rows outside these segments
+    cdef Scatter other_scatter  # of the rows outside these segments
     cdef double drift  # how far a typical score has moved since the Hessian was measured
     cdef intp n_other  # the number of coefficients in use outside these segments
     cdef intp effort  # multiplies the work of conjugate gradients
@@ -86,7 +87,7 @@ cdef class Solver(Newton):
         for j in range(self.n):
             self.values[j] = self.likelihood.coefficient[j].value
         self.unknowns = Unknowns(self.n, self.likelihood.coefficient, matrix.term,
-                                 matrix.has_dispersion)
+                                 self.is_quadratic)
         self.has_new_groups = priors.give_slabs(self.unknowns)
 
     def fit(self, intp n_updates, double tol, intp max_steps, bint selects=True,
@@ -215,7 +216,8 @@ cdef class Solver(Newton):
         self.has_begun = True
         self.evaluate(self.values, True)
         if not self.is_whole:
-            self.other_loss = self.priors.loss - self.loss
+            self.other_scatter.squares = self.priors.scatter.squares - self._scatter().squares
+            self.other_scatter.n_rows = self.priors.scatter.n_rows - self._scatter().n_rows
             self.n_other = self.priors.n_used - self._count_used()
         self._update_dispersion()
         return 0
@@ -259,8 +261,8 @@ cdef class Solver(Newton):
         cdef bint is_current = self.posterior.is_current(self.dispersion) and self.guide is None
         if not self.is_quadratic:
             for j in range(self.n):
-                damping = max(fabs(self.gradient[j]) / LONGEST_MOVE - self.likelihood.diagonal[j],
-                              0)
+                damping = fabs(self.gradient[j]) / LONGEST_MOVE - self.likelihood.diagonal[j]
+                damping = max(damping, 0) / self.dispersion
                 if damping + self.damping[j] > 0 and not self.is_held[j]:
                     is_current = False
                 self.damping[j] = damping
@@ -293,9 +295,18 @@ cdef class Solver(Newton):
             count += self.likelihood.coefficient[j].variance > 0
         return count
 
+    cdef Scatter _scatter(self) noexcept nogil:
+        """Return the scatter of these segments' rows.
+
+        That of squared errors follows from the loss, which may have moved since the last pass.
+        """
+        if self.is_quadratic:
+            return Scatter(2 * self.loss, self.priors.total_weight if self.is_whole else 0)
+        return self.likelihood.scatter
+
     cdef void _update_dispersion(self) noexcept nogil:
-        """Give the priors the whole model's loss and size, and update a regressor's dispersion."""
-        self.priors.loss = self.other_loss + self.loss
+        """Give the priors the whole model's scatter and size, and update any dispersion."""
+        self.priors.scatter = joined(self.other_scatter, self._scatter())
         self.priors.n_used = self.n_other + self._count_used()
         if self.likelihood.matrix.has_dispersion:
             self.priors.update_dispersion()

@@ -12,9 +12,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import softmax, xlogy
 
 from .._typing import Floats
+
+LARGEST_LOG = 700.0  # of a predicted mean, so that it is a finite and positive float
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,11 @@ class Family(ABC):
     def scores_in_target_units(self) -> bool:
         """Whether a score is the prediction itself. If not, it is a logarithm and has no unit."""
         return self.link == "identity"
+
+    @property
+    def tweedie_power(self) -> float | None:
+        """The power of a Tweedie family, and None for any other."""
+        return None
 
     @abstractmethod
     def mean(self, scores: Floats) -> Floats:
@@ -69,7 +76,45 @@ class Binomial(Family):
         return softmax(np.concatenate([np.zeros_like(scores), scores], axis=-1), axis=-1)
 
 
-FAMILIES: dict[str, type[Family]] = {each.name: each for each in (Gaussian, Binomial, Multinomial)}
+@dataclass(frozen=True)
+class Tweedie(Family):
+    """Counts or amounts, whose variance is ``dispersion * mean**power`` for a unit of exposure.
+
+    The score is the logarithm of the mean. A power of 1 is Poisson's, and 2 is the gamma family's.
+    """
+
+    power: float
+    dispersion: float = 1.0
+    name, link, score_name = "tweedie", "log", "log of the mean"
+
+    @property
+    def tweedie_power(self) -> float:
+        return self.power
+
+    @property
+    def loss(self) -> str:
+        """The value of the parameter ``loss`` that stands for this power."""
+        return {1.0: "poisson", 2.0: "gamma"}.get(self.power, "tweedie")
+
+    def mean(self, scores: Floats) -> Floats:
+        # Only an exposure of 0 gives a mean of 0.
+        return np.exp(np.clip(scores, -LARGEST_LOG, LARGEST_LOG)) * (scores > -np.inf)
+
+    def deviances(self, y: Floats, means: Floats | float) -> Floats:
+        """Return each row's unit deviance, which is 0 where the mean equals the target."""
+        power, ratio = self.power, y / means
+        if power == 1:
+            halves = xlogy(ratio, ratio) - ratio + 1
+        elif power == 2:
+            halves = ratio - 1 - np.log(ratio)
+        else:
+            halves = (ratio - 1 - (ratio ** (2 - power) - 1) / (2 - power)) / (power - 1)
+        return 2 * means ** (2 - power) * halves
+
+
+FAMILIES: dict[str, type[Family]] = {
+    each.name: each for each in (Gaussian, Binomial, Multinomial, Tweedie)
+}
 
 
 def family_of_classes(n_classes: int) -> Family:

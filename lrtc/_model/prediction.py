@@ -36,6 +36,23 @@ def run_predictor(model: FittedModel, cells: Cells, output: Output) -> np.ndarra
 
     Raises ``ValueError``, naming the column, if a cell is infinite.
     """
+    if model.encoding_.offsets.roles and output != Output.NODES:
+        return _with_offsets(model, cells, output)
+    return _of_features(model, cells, output)
+
+
+def _with_offsets(model: FittedModel, cells: Cells, output: Output) -> np.ndarray:
+    """Compute scores, probabilities or contributions for a model with an exposure or an offset."""
+    encoding = model.encoding_
+    offsets = encoding.offsets.of_matrix(cells.matrix, encoding.labels)
+    if output == Output.CONTRIBUTIONS:
+        return _of_features(model, cells, output)
+    scores = _of_features(model, cells, Output.SCORES)
+    scores[:, 0] += offsets.total
+    return scores if output == Output.SCORES else model.tree_.family.mean(scores)
+
+
+def _of_features(model: FittedModel, cells: Cells, output: Output) -> np.ndarray:
     tree: Tree = model.tree_
     result = _allocate(output, cells, len(tree.class_offset))
     mean_score = tree.mean_score if output == Output.CONTRIBUTIONS else None

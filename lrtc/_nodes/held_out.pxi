@@ -46,8 +46,9 @@ cdef struct LossSpans:
 cdef class HeldOut(Workspace):
     """Computes the losses of one fold's held-out `rows`, for each of `shares`.
 
-    For regression, the loss is the squared error. For classes it is -log(p + floor), with the
-    probability and the floor of the row's class. Without `floors`, it is the Brier score.
+    For regression, the loss is the squared error or the deviance. For classes it is
+    -log(p + floor), with the probability and the floor of the row's class. Without `floors`, it is
+    the Brier score.
     """
 
     cdef Cells cells
@@ -138,10 +139,16 @@ cdef class HeldOut(Workspace):
         """
         cdef intp i, k, label, width = max(self.targets.n_outputs, 2)
         cdef double* probabilities = scores + n * width + 8
-        if not self.targets.n_classes:
+        if self.targets.loss == SQUARED:
             for i in range(n):
                 scores[i] = (scores[i] - self.target[place[i]]) ** 2
             return
+        if self.targets.loss == TWEEDIE:
+            for i in range(n):
+                scores[i] = self._deviance(self.row[place[i]], scores[i])
+            return
+        for i in range(n if self.targets.known else 0):
+            scores[i] += self.targets.known[self.row[place[i]]]
         to_probabilities(scores, n, self.targets.n_outputs, probabilities + n * width,
                          probabilities)
         for i in range(n):
@@ -156,6 +163,17 @@ cdef class HeldOut(Workspace):
         if self.floor:
             fill(scores + n, 8, 1)
             simd.minus_log(scores, round_up(n, simd.width))
+
+    cdef double _deviance(self, intp row, double score) noexcept nogil:
+        """Return one row's Tweedie deviance, from a tile of one register."""
+        cdef double[8] target, weight, fitted, precision, gradient
+        fill(target, 8, self.targets.value[row])
+        fill(weight, 8, 2.0 / simd.width)
+        fill(fitted, 8, score)
+        fill(precision, 8, self.targets.known[row])
+        cdef Tile tile = Tile(TWEEDIE, simd.width, 8, 1, NULL, target, weight, False, fitted,
+                              precision, self.targets.shape, NULL)
+        return simd.evaluate(&tile, gradient)
 
     def latest_loss(self):
         """Return the total loss under the middle share, with each row at the last node it

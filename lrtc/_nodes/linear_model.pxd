@@ -9,7 +9,9 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
 from lrtc._native.runtime cimport Sweep, Workspace
-from lrtc._simd.table cimport TILE_ROWS, Entries, Loss, Precision, Scaling, Tile, intp, prefetch
+from lrtc._simd.table cimport (
+    TILE_ROWS, Entries, Loss, Precision, Scaling, Scatter, Tile, intp, prefetch,
+)
 from lrtc._training.dataset cimport Targets, TermTable
 
 
@@ -27,7 +29,9 @@ cdef class Rows(Workspace):
     cdef double* target
     cdef double* count
     cdef double* weight
-    cdef double* present  # each class's weight; for regression, the weight and the weighted sum
+    cdef double* known  # as in `Tile`
+    # Each class's weight. For regression, the weight and the weighted sum, both with any precision.
+    cdef double* present
     cdef intp n_present
     # Set by `choose_outputs`.
     cdef Loss loss
@@ -61,9 +65,12 @@ cdef class Rows(Workspace):
         return <intp>self.classes[k] if self.targets.n_outputs > 1 else 0
 
     cdef inline Tile tile(self, intp t, double* fitted) noexcept nogil:
+        cdef const double* known = NULL
+        if self.known:
+            known = self.known + t * self.stride
         return Tile(self.loss, self.padded_rows(t), self.stride, self.n_outputs, self.classes,
                     self.target + t * self.stride, self.weights(t),
-                    not (self.is_weighted or self.weight), fitted)
+                    not (self.is_weighted or self.weight), fitted, known, self.targets.shape, NULL)
 
 
 # Reads the terms of a tile of rows from the table, a column at a time.
@@ -275,6 +282,7 @@ cdef class NodeLoss(Workspace):
     cdef double* fitted
     cdef double* raw_coef
     cdef intp n_raw
+    cdef Scatter scatter  # of the last pass, if the loss is Tweedie's
     cdef Sweep sweep
 
     cdef int prepare(self) except -1 nogil

@@ -15,8 +15,8 @@ from lrtc._native.runtime cimport (
     optional_doubles, plan, run,
 )
 from lrtc._simd.table cimport (
-    LOGISTIC, SOFTMAX, SQUARED, TILE_ROWS, Entries, Kernels, Scaling, Tile, best_kernels, intp,
-    prefetch, round_up,
+    LOGISTIC, SOFTMAX, SQUARED, TILE_ROWS, TWEEDIE, Entries, Kernels, Scaling, Scatter, Tile,
+    best_kernels, intp, prefetch, round_up,
 )
 from lrtc._training.dataset cimport Targets, TermTable
 

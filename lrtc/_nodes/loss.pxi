@@ -21,17 +21,19 @@ cdef class NodeLoss(Workspace):
         self.fitted = self.doubles(self.design.n_tiles * tile_size)
         self.raw_coef = self.zeros(self.n_raw)
         return plan(&self.sweep, self, self.design.n_tiles, self.design.pass_work(n_outputs),
-                    self.n_raw + 1, tile_size)
+                    self.n_raw + 3, tile_size)
 
     cdef double evaluate(self, const double* coef, double* gradient) except? -1 nogil:
         """Return the loss at `coef`, and write its gradient. Keeps the predictions in `fitted`."""
         self.design.to_raw(coef, self.n_outputs, self.raw_coef)
         run(&self.sweep, evaluate_tiles, <void*>self)
         self.design.from_raw(self.sweep.sums, self.n_outputs, gradient)
+        self.scatter = (<Scatter*>(self.sweep.sums + self.n_raw + 1))[0]
         return self.sweep.sums[self.n_raw]
 
     cdef void _evaluate_tile(self, intp t, double* sums, double* scratch) noexcept nogil:
         cdef Tile tile = self.tile(t)
+        tile.scatter = <Scatter*>(sums + self.n_raw + 1)
         self.design.scores(t, self.raw_coef, self.n_outputs, tile.fitted)
         sums[self.n_raw] += simd.evaluate(&tile, scratch)
         self.design.add_sums(t, scratch, self.n_outputs, sums)

@@ -113,9 +113,9 @@ cdef class NodeModel:
 cdef class Residuals(Rows):
     """Holds each row's residual r = w (y - p) and curvature h = w p (1 - p) under a model.
 
-    `scores` are the model's, as (n_rows, n_outputs). In regression, h is w, and r is divided by the
-    standard deviation of the noise. If the class totals `inherited` are given, a class is left out
-    when it has no weight there or among the rows.
+    `scores` are the model's, as (n_rows, n_outputs). In regression, they are those of its loss,
+    and r is divided by the root of the dispersion. If the class totals `inherited` are given, a
+    class is left out when it has no weight there or among the rows.
     """
 
     def __init__(self, TermTable table, Targets targets, rows, boost, scores, NodeModel model,

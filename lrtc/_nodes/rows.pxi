@@ -47,6 +47,8 @@ cdef class Rows(Workspace):
             fill(self.count + k, self.stride - k, 0)
         if self.targets.class_weight:
             self.weight = self.doubles(n)
+        if self.targets.known:
+            self.known = self.doubles(n)
         plan(&sweep, self, self.n_tiles, n * (16.0 + 4 * self.targets.n_outputs), n_sums + 1, 0)
         run(&sweep, read_tiles, <void*>self)
         self.total_count, self.present = sweep.sums[0], sweep.sums + 1
@@ -73,6 +75,10 @@ cdef class Rows(Workspace):
             for i in range(n):
                 self.weight[first + i] = self.counts(t)[i] * self.targets.cost(row[i])
             fill(self.weight + first + n, self.stride - n, 0)
+        if self.known:
+            for i in range(n):
+                self.known[first + i] = self.targets.known[row[i]]
+            fill(self.known + first + n, self.stride - n, 0)
 
     cdef void _add_up_classes(self, intp t, double* sums) noexcept nogil:
         """Add tile `t` to `sums`, which holds the total count and then the entries of `present`."""
@@ -84,6 +90,11 @@ cdef class Rows(Workspace):
         if self.targets.n_classes > 2:
             for i in range(self.tile_rows(t)):
                 sums[1 + <intp>target[i]] += weight[i]
+            return
+        if self.targets.loss == TWEEDIE:
+            for i in range(n):
+                sums[1] += weight[i] * self.known[t * self.stride + i]
+                sums[2] += weight[i] * self.known[t * self.stride + i] * target[i]
             return
         second = simd.dot(weight, target, n)
         sums[2] += second
@@ -107,7 +118,7 @@ cdef class Rows(Workspace):
         """
         cdef intp k, n = 0, n_classes = self.targets.n_classes
         cdef double* classes = self.doubles(n_classes + 1)
-        self.loss = SOFTMAX if n_classes > 2 else LOGISTIC if n_classes else SQUARED
+        self.loss = self.targets.loss
         for k in range(n_classes):
             classes[n] = k
             n += keeps_all or self.present[k] > 0 or inherited != NULL and inherited[k] > 0

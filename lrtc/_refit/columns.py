@@ -66,7 +66,7 @@ class TreeTerms:
         self.matrix = TermMatrix(
             data.cells,
             targets,
-            data.family,
+            data.family.has_dispersion,
             records,
             features,
             masked,
@@ -207,8 +207,9 @@ def has_new_gaps(leaves: Equations, data: TrainingSet) -> Bools:
 def without_terms(data: TrainingSet, targets: Targets, rows: list[Ints]) -> TermMatrix:
     """Return a matrix like ``TreeTerms.matrix``, for a refit of the intercepts alone."""
     features, order = np.empty(0, np.int32), np.concatenate(rows)
+    has_dispersion = data.family.has_dispersion
     return TermMatrix(
-        data.cells, targets, data.family, _INTERCEPT, features, {}, None, False, order=order
+        data.cells, targets, has_dispersion, _INTERCEPT, features, {}, None, False, order=order
     )
 
 

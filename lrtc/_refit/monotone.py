@@ -51,7 +51,7 @@ def make_monotone(
     constraints = Constraints(moves, data.encoding, signs, most)
     if constraints.allow(np.zeros(len(moves))):
         return tree
-    if has_borders and data.family.has_dispersion and settings.clip:
+    if has_borders and tree.family.scores_in_target_units and settings.clip:
         moves = moves.on(_without_trends(tree, data))
         constraints = Constraints(moves, data.encoding, signs)
     rows = TreeRows(moves.tree, data, may_round=True)
@@ -65,9 +65,7 @@ def make_monotone(
 def penalised_loss(tree: Tree, data: TrainingSet) -> float:
     """Return the training loss in nats, plus a charge for each coefficient."""
     loss = TreeRows(tree, data).sums(Moves.of(tree, data.family.units.unit, with_terms=False)).loss
-    if data.family.has_dispersion:
-        loss = data.total_weight / 2 * np.log(max(loss, 1e-300))
-    return loss + method.COEFFICIENT_NATS * tree.n_coefficients
+    return data.family.nats(loss, data.total_weight) + method.COEFFICIENT_NATS * tree.n_coefficients
 
 
 def _without_trends(tree: Tree, data: TrainingSet) -> Tree:

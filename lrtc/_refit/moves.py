@@ -34,7 +34,11 @@ class Moves:
 
     Levels that share a coefficient share a move, which adds that much for each of them. ``term``
     is then the first, and ``origin`` the mean of their shares of the rows.
+
+    Set ``match_totals`` on moves of intercepts that are to predict their rows' observed totals.
     """
+
+    match_totals = False
 
     def __init__(
         self, tree: Tree, node: Ints, output: Ints, term: Ints, unit: float, descend: bool = True
@@ -79,7 +83,8 @@ class Moves:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the cached arrays, which depend on the tree and are too large to send."""
-        return {name: value for name, value in vars(self).items() if not hasattr(Moves, name)}
+        cached = [name for name, each in vars(Moves).items() if isinstance(each, cached_property)]
+        return {name: value for name, value in vars(self).items() if name not in cached}
 
     @cached_property
     def pairs(self) -> tuple[Ints, Ints, Ints]:

@@ -8,16 +8,16 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .._config.limits import MAX_ROWS, check_limit
 from .._data.encoding import Encoding, find_gaps
-from .._data.targets import as_vector, checked_weights, encode_labels, standardise_target
+from .._data.tables import Source
 from .._data.weighing import Weighing
+from .._model.family import Tweedie
 from .._model.fitted import FittedModel
 from .._native.runtime import Cells
+from .._training.arguments import checked_rows, weighs_exposure
 from .._training.dataset import Targets
-from .._training.family import Classes, Numbers, TrainingFamily
+from .._training.family import Classes, Numbers, Rates, TrainingFamily
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Table
 
@@ -31,18 +31,18 @@ class RowReader(NamedTuple):
     weight_factor: float = 1.0
 
     def rows(self, X: Table, y: Any, sample_weight: Any) -> TrainingSet:
-        """Encode some rows, none of which may have a weight of zero."""
-        cells, classes = Cells(self.encoding.transform(X)), self.family.classes
-        y, weights = as_vector(y, cells.n_rows, "y"), checked_weights(sample_weight, cells.n_rows)
-        if self.weight_factor != 1:
-            weights = self.weight_factor * (np.ones(len(y)) if weights is None else weights)
-        values = self.family.units.fitted(y) if classes is None else _class_codes(y, classes)
-        return self.training_set(cells, values, weights)
+        """Encode some rows, of which at least one must have a weight and an exposure."""
+        cells, *given = _encoded(
+            self.encoding, self.family.stored.tweedie_power, X, y, sample_weight
+        )
+        data = self.training_set(cells, self.family.targets(*given))
+        if self.weight_factor == 1:
+            return data
+        return data.reweighted(self.weight_factor * data.weights_of(data.rows))
 
-    def training_set(self, cells: Cells, values: Floats, weights: Floats | None) -> TrainingSet:
+    def training_set(self, cells: Cells, targets: Targets) -> TrainingSet:
         """Return the training set of rows that are encoded already."""
-        n_classes = 0 if self.family.classes is None else len(self.family.classes)
-        targets = Targets(values, n_classes, weights, self.class_weights)
+        targets = targets.reweighted(targets.weights, self.class_weights)
         has_gaps = find_gaps(cells, self.encoding)
         return TrainingSet(cells, self.encoding, targets, self.family, has_gaps, random_state=0)
 
@@ -50,35 +50,47 @@ class RowReader(NamedTuple):
 def new_rows(model: FittedModel, X: Table, y: Any, sample_weight: Any) -> TrainingSet:
     """Check and encode the arguments of ``refit``.
 
-    Rows of weight zero are left out, and the weights are read as ``fit`` reads them.
+    Rows of no weight or exposure are left out, and the weights are read as ``fit`` reads them.
     """
-    matrix, record = model.encoding_.transform(X, type(model).__name__), model.summary_.record
-    check_limit(matrix.shape[0], MAX_ROWS, "rows")
-    y, given = as_vector(y, matrix.shape[0], "y"), checked_weights(sample_weight, matrix.shape[0])
-    if given is not None and not given.all():
-        matrix, y, given = matrix[given > 0], y[given > 0], given[given > 0]
-    cells, classes = Cells(matrix), getattr(model, "classes_", None)
+    tree, record, stored = model.tree_, model.summary_.record, model.tree_.family
+    owner, kind = type(model).__name__, record.weight_kind if record else "auto"
+    cells, *given = _encoded(model.encoding_, stored.tweedie_power, X, y, sample_weight, owner)
     family: TrainingFamily
-    if classes is None:
-        values, units = standardise_target(y, given)
-        family = Numbers(units)
+    if isinstance(stored, Tweedie):
+        mean_rate = float(stored.mean(tree.mean_score[0])[0])
+        family = Rates.of_model(stored, mean_rate, weighs_exposure(stored.power, kind))
+        targets = family.targets(*given)
+    elif stored.has_classes:
+        family = Classes(model.classes_, tree.class_offset)
+        targets = family.targets(*given)
     else:
-        values, family = _class_codes(y, classes), Classes(classes, model.tree_.class_offset)
-    if given is not None:
-        weighing = Weighing.read(given, record.weight_kind if record else "auto")
-        given = weighing.seeing(cells, values, classes is not None).weights
+        targets, family = Numbers.learn(*given)
+    if targets.weights is not None:
+        weighing = Weighing.read(targets.weights, kind)
+        weights = weighing.seeing(cells, targets.values, stored.has_classes).weights
+        targets = targets.reweighted(weights, None)
     costs = record.class_weights if record and len(record.class_weights) else None
-    return RowReader(model.encoding_, family, costs).training_set(cells, values, given)
+    return RowReader(model.encoding_, family, costs).training_set(cells, targets)
 
 
-def _class_codes(y: np.ndarray, classes: np.ndarray) -> Floats:
-    """Return each label's position among the model's ``classes``, and refuse a new one."""
-    found, codes = encode_labels(y)
-    position = {label: code for code, label in enumerate(classes.tolist())}
-    if unknown := [label for label in found.tolist() if label not in position]:
-        raise ValueError(
-            f"y holds the class {unknown[0]!r}, but the model's classes are {list(position)}. "
-            "Fit a new model to add one."
-        )
-    recoded = np.array([position[label] for label in found.tolist()], np.float64)
-    return codes if (recoded == np.arange(len(found))).all() else recoded[codes.astype(np.intp)]
+def _encoded(
+    encoding: Encoding,
+    power: float | None,
+    X: Table,
+    y: Any,
+    sample_weight: Any,
+    owner: str = "The model",
+) -> tuple[Cells, Any, Any, Any]:
+    """Return the cells, target, weights and offsets of the rows that have weight and exposure."""
+    matrix = encoding.transform(X, owner)
+    check_limit(matrix.shape[0], MAX_ROWS, "rows")
+    source = Source(matrix)
+    source.labels = encoding.labels
+    y, weights, offsets, counted = checked_rows(source, encoding.offsets, power, y, sample_weight)
+    if counted is not None:
+        if not counted.any():
+            raise ValueError("No row has both a weight and an exposure above 0.")
+        matrix, y, offsets = matrix[counted], y[counted], offsets.take(counted)
+        weights = None if weights is None else weights[counted]
+    cells = Cells(encoding.offsets.neutralised(matrix, in_place=counted is not None))
+    return cells, y, weights, offsets

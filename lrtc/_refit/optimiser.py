@@ -112,7 +112,8 @@ class RefitOptimiser:
 
         dispersion, family = self._priors.dispersion, self.rows.data.family
         most: float = method.MOST_STIFFNESS
-        most *= method.REGRESSION_FACTOR / dispersion if family.has_dispersion else 1
+        if family.stored.scores_in_target_units:
+            most *= method.REGRESSION_FACTOR / dispersion
         self.ridge = _likeliest_ridges(evidence, self.ridge, self.ridge_groups, most)
         self._set_variances(self.ridge)
 

@@ -12,9 +12,9 @@ from dataclasses import replace
 import numpy as np
 
 from .._config import method
-from .._data.targets import Units
 from .._model.records import Order
 from .._model.tree import Tree
+from .._training.family import Rates
 from .._training.training_set import TrainingSet
 from .._typing import Floats
 from .constraints import Constraints
@@ -85,7 +85,7 @@ def optimised_tree(optimiser: RefitOptimiser) -> Tree:
     """Run an optimiser, and return its tree with the new coefficients and the steps' history."""
     tree = optimiser.moves.made(optimiser.run())
     nodes = np.flatnonzero(tree.equation >= 0)
-    steps = np.array(optimiser.history) * Units(unit=optimiser.moves.unit).squared
+    steps = np.array(optimiser.history) * optimiser.rows.data.family.loss_unit
     history = np.column_stack([nodes.repeat(len(steps)), np.tile(steps, (len(nodes), 1))])
     return replace(tree, history=history, converged=(tree.equation < 0) | optimiser.converged)
 
@@ -105,11 +105,14 @@ def _calibrated(
         lacking = np.flatnonzero(~is_part.all(axis=1))
         is_part[lacking, statistics.totals[lacking].argmax(axis=1)] = False
         is_free &= is_part[:, -is_free.shape[1] :]
+    elif isinstance(table.family, Rates):
+        is_free &= statistics.totals[:, -1:] >= enough_of_a_class  # rows with an event
     leaf, output = is_free.nonzero()
     if not len(leaf):
         return tree
     node = np.flatnonzero(tree.equation >= 0)[leaf]
     moves = Moves(tree, node, output, np.full_like(node, INTERCEPT), table.family.units.unit, False)
+    moves.match_totals = True
     optimiser = table.optimiser(moves, signs)
     optimiser.ridge = np.full(len(moves), _NO_RIDGE)
     optimiser.stopping = StoppingRule(method.TIGHT_TOL, optimiser.stopping.passes)

@@ -18,6 +18,7 @@ from .._model.scorer import Output
 from .._model.tree import Tree
 from .._splitter import split_rows
 from .._training.dataset import Targets
+from .._training.family import Rates, TrainingFamily
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
 from .columns import TreeTerms, has_new_gaps, without_terms
@@ -73,7 +74,7 @@ class TreeRows:
         if targets.class_weights is not None:
             weights = targets.class_weights[targets.values.astype(np.intp)]
             weights *= 1 if targets.weights is None else targets.weights
-            self._for_loss = Targets(targets.values, targets.n_classes, weights)
+            self._for_loss = targets.reweighted(weights, None)
 
     def segment(self, leaf: int) -> Segment:
         """Return the segment that holds an equation's rows, in any matrix of these rows."""
@@ -86,25 +87,13 @@ class TreeRows:
         """
         targets = self.data.targets
         if not with_class_weights and targets.class_weights is not None:
-            unweighted = Targets(targets.values, targets.n_classes, targets.weights)
+            unweighted = targets.reweighted(targets.weights, None)
             return TreeTerms(tree.leaves, self.data, unweighted, self.rows, False)
         if self._columns is None or has_new_gaps(tree.leaves, self.data).any():
             self._columns = TreeTerms(
                 tree.leaves, self.data, self._for_loss, self.rows, self._is_single
             )
         return self._columns
-
-    def scores(self, tree: Tree) -> Floats:
-        """Return the tree's scores, with shape (n_rows, n_outputs).
-
-        They are in the units of the standardised target, and without the offset of class weights.
-        """
-        units = self.data.family.units
-        scores = np.empty((self.data.cells.n_rows, len(tree.class_offset)))
-        tree.predictor.run(Output.SCORES, self.data.cells, scores)
-        scores -= tree.class_offset + units.origin
-        scores /= units.unit
-        return scores
 
     def sums(self, moves: Moves, x: Floats | None = None, with_hessians: bool = False) -> Sums:
         """Return the loss and its derivatives after the moves ``x``, or before any."""
@@ -118,8 +107,10 @@ class TreeRows:
         An earlier problem may share the matrix, and must not be used after this call.
         """
         columns = self.columns(moves.tree) if moves.is_of_term.any() else None
-        matrix = columns.matrix if columns else without_terms(self.data, self._for_loss, self.rows)
-        matrix.scores[:] = self.scores(moves.tree).take(matrix.order, axis=0).T
+        targets = self._for_loss
+        targets = _for_totals(targets, self.data.family) if moves.match_totals else targets
+        matrix = columns.matrix if columns else without_terms(self.data, targets, self.rows)
+        matrix.scores[:] = self.data.scores_of(moves.tree).take(matrix.order, axis=0).T
         records, slot = _records(moves, columns)
         order = slot.argsort(kind="stable")
         places = order.argsort()[: len(moves)]
@@ -141,6 +132,18 @@ class TreeRows:
             made[node] = Segment(0, 0)
             made[node].children = [own]
         return made[0]
+
+
+def _for_totals(targets: Targets, family: TrainingFamily) -> Targets:
+    """Return the targets under a loss whose best intercept predicts the observed total.
+
+    Of the Tweedie losses, only Poisson's is such a loss. All other losses are.
+    """
+    if not (isinstance(family, Rates) and (own := targets.exposures)):
+        return targets
+    precision = own.exposure * family.factor
+    exposures = own._replace(power=1.0, precision=precision)
+    return Targets(targets.values, 0, targets.weights, exposures=exposures)
 
 
 def _records(moves: Moves, columns: TreeTerms | None) -> tuple[np.ndarray, Ints]:

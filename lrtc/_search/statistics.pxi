@@ -42,7 +42,7 @@ cdef class Impurity(Statistic):
     """Scores cuts by CART's criteria.
 
     The gain is the drop in weight times impurity. The impurity is gini, entropy in bits
-    ("log_loss") or, for regression, the variance.
+    ("log_loss") or, for regression, the variance. A rate is weighted by its precision.
     """
 
     def __init__(self, Targets targets, rows, str criterion="gini"):
@@ -51,12 +51,14 @@ cdef class Impurity(Statistic):
         cdef intp i, n = len(rows)
         cdef double* count = self.doubles(n) if targets.weight and not targets.counts_rows else NULL
         cdef double* weight = count
-        if targets.class_weight or targets.weight and targets.counts_rows:
+        if targets.class_weight or targets.exposure or targets.weight and targets.counts_rows:
             weight = self.doubles(n)
         with nogil:
             if weight:
                 for i in range(n):
                     weight[i] = targets.count(row[i], NULL) * targets.cost(row[i])
+                    if targets.exposure:
+                        weight[i] *= targets.known[row[i]]
                     if count:
                         count[i] = targets.count(row[i], NULL)
         self.tally.count = count

@@ -156,8 +156,8 @@ cdef inline void sum_four(double* out, const lanes* x) noexcept nogil:
         out[i] = (<double*>&first)[i]
 
 
-cdef inline lanes exp_negative(lanes x) noexcept nogil:
-    """Return exp(x) for x <= 0, as 2^k exp(r) with a Taylor series for |r| <= log(2) / 2.
+cdef inline lanes exp_lanes(lanes x) noexcept nogil:
+    """Return exp(x) for x <= 700, as 2^k exp(r) with a Taylor series for |r| <= log(2) / 2.
 
     The result is at least exp(-200), so that products of a few never become subnormal and slow.
     """
@@ -176,7 +176,7 @@ cdef inline lanes exp_negative(lanes x) noexcept nogil:
     return as_lanes(as_bits(taylor) + (as_bits(shifted) << 52))
 
 
-cdef inline lanes log_positive(lanes x) noexcept nogil:
+cdef inline lanes log_lanes(lanes x) noexcept nogil:
     """Return log(x) for an x > 0 that is not subnormal.
 
     With x = 2^e m, this is e log(2) + 2 atanh(s), where s = (m - 1) / (m + 1) and |s| < 0.172.

@@ -1,7 +1,11 @@
-# The three losses, and their derivatives with respect to the scores, for one `Tile` of rows.
+# The four losses, and their derivatives with respect to the scores, for one `Tile` of rows.
 #
 # Below, z is a score, p a probability, y the target and w the weight. `slope` is the gradient. Like
 # `tile.fitted`, it has shape (n_outputs, n), with the stride `tile.stride`.
+
+
+cdef enum:
+    LARGEST_LOG = 60  # of a Tweedie mean, where the target's mean is 1; a float still holds its exp
 
 
 cdef inline bits is_class(lanes target, double label) noexcept nogil:
@@ -27,11 +31,11 @@ cdef inline void add_log(lanes* loss, lanes* product, lanes x, lanes weight, bin
     when `takes_log` is set. So one logarithm serves many rows.
     """
     if not is_unweighted:
-        loss[0] += weight * log_positive(x)
+        loss[0] += weight * log_lanes(x)
         return
     product[0] *= (x - 1.0) * weight + 1.0
     if takes_log:
-        loss[0] += log_positive(product[0])
+        loss[0] += log_lanes(product[0])
         product[0] = splat(1)
 
 
@@ -49,9 +53,12 @@ cdef inline double evaluate_logistic(const Tile* shared, double* slope) noexcept
     cdef lanes z, y, e, p, weight, zero = splat(0), one = splat(1), loss = zero, product = one
     cdef double label = tile.classes[0]
     cdef intp i
+    if tile.known:
+        for i from 0 <= i < tile.n by WIDTH:
+            store(tile.fitted + i, load(tile.fitted + i) + load(tile.known + i))
     for i from 0 <= i < tile.n by WIDTH:
         z = load(tile.fitted + i)
-        store(slope + i, exp_negative(at_most(z, -z)))
+        store(slope + i, exp_lanes(at_most(z, -z)))
     for i from 0 <= i < tile.n by WIDTH:
         z = load(tile.fitted + i)
         e = load(slope + i)
@@ -90,7 +97,7 @@ cdef inline double evaluate_softmax(const Tile* shared, double* slope) noexcept 
             z = load(fitted + i) - load(top + i)
             loss -= choose(is_class(load(tile.target + i), label), z * load(tile.weight + i),
                            splat(0))
-            p = exp_negative(z)
+            p = exp_lanes(z)
             store(fitted + i, p)
             store(total + i, load(total + i) + p)
     for i from 0 <= i < tile.n by WIDTH:
@@ -108,40 +115,98 @@ cdef inline double evaluate_softmax(const Tile* shared, double* slope) noexcept 
     return sum_lanes(loss)
 
 
+cdef inline double evaluate_tweedie(const Tile* shared, double* slope) noexcept nogil:
+    """Return half the deviance of the means exp(z), and write the gradient and the curvatures.
+
+    With the power a, let E = exp((2 - a) z) and O = y exp((1 - a) z), both times the row's
+    precision. The gradient is w (E - O), and the curvature is w ((2 - a) E + (a - 1) O).
+
+    A row's squared Pearson residual is (E - O)^2 / E. It counts toward the scatter with the weight
+    2 E / (E + mean precision), so that one event in a row that expects almost none cannot decide.
+    """
+    cdef Tile tile = shared[0]
+    cdef double power = tile.shape.power
+    cdef double[TILE_ROWS] logs
+    cdef lanes z, bounded, y, expected, observed, half_deviance, precision, weight, share
+    cdef lanes zero = splat(0), loss = zero, squares = zero, n_rows = zero
+    cdef intp i
+    for i from 0 <= i < tile.n by WIDTH:
+        store(logs + i, log_lanes(at_least(load(tile.target + i), splat(1e-300))))
+    for i from 0 <= i < tile.n by WIDTH:
+        z = load(tile.fitted + i)
+        y = load(tile.target + i)
+        bounded = at_most(at_least(z, splat(-LARGEST_LOG)), splat(LARGEST_LOG))
+        if power == 1:
+            expected, observed = exp_lanes(bounded), y
+            half_deviance = y * (load(logs + i) - z) - y + expected
+        elif power == 2:
+            expected, observed = splat(1), y * exp_lanes(-bounded)
+            half_deviance = observed - 1.0 - (load(logs + i) - bounded)
+        else:
+            expected = exp_lanes((2 - power) * bounded)
+            observed = y * exp_lanes((1 - power) * bounded)
+            half_deviance = (expected * (1 / (2 - power)) + observed * (1 / (power - 1))
+                             - exp_lanes((2 - power) * load(logs + i))
+                             * choose(less(zero, y), splat(1 / ((power - 1) * (2 - power))), zero))
+        precision = load(tile.known + i)
+        weight = load(tile.weight + i)
+        expected *= precision
+        observed *= precision
+        loss += weight * precision * at_least(half_deviance, zero)
+        store(slope + i, weight * (expected - observed))
+        store(tile.fitted + i, (2 - power) * expected + (power - 1) * observed)
+        if tile.scatter:
+            share = 2.0 * weight / (expected + tile.shape.mean_precision)
+            squares += share * (expected - observed) * (expected - observed)
+            n_rows += share * expected
+    if tile.scatter:
+        tile.scatter.squares += sum_lanes(squares)
+        tile.scatter.n_rows += sum_lanes(n_rows)
+    return sum_lanes(loss)
+
+
 cdef double evaluate(const Tile* tile, double* slope) noexcept nogil:
     """Return the weighted loss of the scores in `tile.fitted`, and write its gradient to `slope`.
 
-    For classes, probabilities replace the scores.
+    For classes, probabilities replace the scores. For a Tweedie loss, curvatures per weight do.
     """
     if tile.loss == SQUARED:
         return evaluate_squared(tile, slope)
     if tile.loss == LOGISTIC:
         return evaluate_logistic(tile, slope)
+    if tile.loss == TWEEDIE:
+        return evaluate_tweedie(tile, slope)
     return evaluate_softmax(tile, slope)
 
 
 cdef void curvature(const Tile* tile, double* out) noexcept nogil:
-    """Write each row's second derivative in each output: w p (1 - p), or w for squared error."""
+    """Write each row's second derivative in each output, which for classes is w p (1 - p)."""
     cdef lanes p, weight
     cdef intp i, k
     for k in range(tile.n_outputs):
         for i from 0 <= i < tile.n by WIDTH:
             p = load(tile.fitted + k * tile.stride + i)
             weight = load(tile.weight + i)
-            store(out + k * tile.stride + i,
-                  weight if tile.loss == SQUARED else weight * p * (1.0 - p))
+            if tile.loss == TWEEDIE:
+                weight *= p
+            elif tile.loss != SQUARED:
+                weight = weight * p * (1.0 - p)
+            store(out + k * tile.stride + i, weight)
 
 
 cdef void apply_curvature(const Tile* tile, double* u) noexcept nogil:
     """Multiply each row's change of scores u, in place, by that row's Hessian.
 
-    That gives w p_k (u_k - sum of p u) for classes, and w u for squared error.
+    That gives w p_k (u_k - sum of p u) for classes, and otherwise u times the curvature.
     """
     cdef lanes mean
     cdef intp i, k, at
     for i from 0 <= i < tile.n by WIDTH:
         if tile.loss == SQUARED:
             store(u + i, load(u + i) * load(tile.weight + i))
+            continue
+        if tile.loss == TWEEDIE:
+            store(u + i, load(u + i) * load(tile.weight + i) * load(tile.fitted + i))
             continue
         mean = splat(0)
         for k in range(tile.n_outputs):
@@ -156,4 +221,4 @@ cdef void minus_log(double* x, intp n) noexcept nogil:
     """Replace x by -log(x), for x > 0 that is not subnormal."""
     cdef intp i
     for i from 0 <= i < n by WIDTH:
-        store(x + i, -log_positive(load(x + i)))
+        store(x + i, -log_lanes(load(x + i)))

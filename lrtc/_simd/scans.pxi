@@ -141,7 +141,7 @@ cdef void add_by_code(const Tally* shared, double* sums, intp stride, const uint
 
 cdef inline lanes x_log_x(lanes x) noexcept nogil:
     x = at_least(x, splat(1e-200))
-    return x * log_positive(x)
+    return x * log_lanes(x)
 
 
 cdef inline double score_classes(const Tally* tally, const double* left,

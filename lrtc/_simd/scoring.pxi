@@ -276,4 +276,4 @@ cdef void exponentiate(double* x, intp n) noexcept nogil:
     """Replace x by exp(x), for x <= 0."""
     cdef intp i
     for i from 0 <= i < n by WIDTH:
-        store(x + i, exp_negative(load(x + i)))
+        store(x + i, exp_lanes(load(x + i)))

@@ -20,6 +20,17 @@ cdef enum Loss:
     SQUARED
     LOGISTIC
     SOFTMAX
+    TWEEDIE  # with a log link; Poisson and gamma are its powers 1 and 2
+
+
+# The sums from which a Tweedie loss's dispersion is estimated, as squares / n_rows.
+cdef struct Scatter:
+    double squares, n_rows
+
+
+# What a Tweedie loss needs beside its rows. A row's variance is dispersion * mean^power / precision.
+cdef struct TweedieShape:
+    double power, mean_precision
 
 
 # A block of rows. Arrays with a row per output have the row stride `stride`.
@@ -32,7 +43,12 @@ cdef struct Tile:
     const double* target
     const double* weight
     bint is_unweighted  # all weights are 1, except for 0 in the padding
-    double* fitted  # scores going into `evaluate`; probabilities or predictions after it
+    double* fitted  # scores going into `evaluate`; what `curvature` needs after it
+    # A further number of each row, or NULL: its offset in a logistic loss, or its precision in a
+    # Tweedie loss.
+    const double* known
+    TweedieShape shape
+    Scatter* scatter  # if not NULL, `evaluate` adds a Tweedie loss's sums to it
 
 
 # The non-zero entries of the sparse terms in a block of rows, ordered by row.

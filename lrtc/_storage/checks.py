@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._config.limits import MAX_DEPTH
+from .._data.offsets import OffsetColumns
 from .._model.pieces import pooled_scale
 from .._model.tree import LEAF, MISSING, PLANE, SLOPE, SPECIAL, STOP, Equations, Terms, Tree
 from .._typing import Bools, Ints
@@ -35,8 +36,14 @@ def check_tree(tree: Tree, n_levels: Ints) -> None:
             _check_numbers(equations)
     _check_records(tree)
     _check_stand_ins(tree)
-    if tree.family.has_classes:
+    if not tree.family.scores_in_target_units:
         _check_logits(tree)
+
+
+def check_offsets(tree: Tree, offsets: OffsetColumns) -> None:
+    """Raise ``ValueError`` unless the tree's family can take this exposure and offset."""
+    require(offsets.exposure is None or tree.family.link == "log", "its link takes no 'exposure'")
+    require(offsets.offset is None or tree.family.link != "softmax", "its link takes no 'offset'")
 
 
 def _check_numbering(name: str, index: Ints, has_one: Bools, count: int) -> None:
@@ -48,9 +55,9 @@ def _check_numbering(name: str, index: Ints, has_one: Bools, count: int) -> None
 
 
 def _check_logits(tree: Tree) -> None:
-    """Refuse huge logits.
+    """Refuse huge logits and logarithms.
 
-    Unlike a regressor's scores, they have no unit that could make them large.
+    Unlike the scores of squared error, they have no unit that could make them large.
     """
     leaves = tree.leaves
     for logits in (tree.class_offset, leaves.intercept, leaves.coef[..., leaves.terms.n_slopes :]):

@@ -17,6 +17,7 @@ from .._data.bins import Bins
 from .._data.conventions import PLAIN, Conventions, Style
 from .._data.encoding import Encoding
 from .._data.numbers import OTHER_MARK, SIGNS
+from .._data.offsets import OffsetColumns
 from .._typing import Floats
 from .values import entry, list_of, require
 
@@ -32,13 +33,14 @@ _STYLE_TYPES: dict[str, tuple[type, ...]] = {
 
 
 def encode_encoding(encoding: Encoding) -> dict[str, Any]:
-    """Encode the ``names``, ``levels``, ``conventions`` and ``bins`` of an encoding."""
+    """Encode the ``names``, ``levels``, ``conventions``, ``bins`` and offsets' columns."""
     levels = encoding.unbinned.levels
     return {
         "names": encoding.names and [str.__str__(name) for name in encoding.names],
         "levels": [each if each is None else _plain_levels(each) for each in levels],
         "conventions": encoding.conventions and _encode_conventions(encoding.conventions),
         "bins": [_encode_bins(j, bins) for j, bins in encoding.bins.items()],
+        **encoding.offsets._asdict(),
     }
 
 
@@ -91,8 +93,15 @@ def decode_encoding(fitted: Any) -> Encoding:
         require(len(set(names)) == len(names) == len(levels), "'names' is not one per feature")
     stored = entry(fitted, "conventions", dict, NoneType)
     conventions = None if stored is None else _decode_conventions(stored, levels)
-    encoding = Encoding(names, tuple(x if x is None else tuple(x) for x in levels), conventions)
-    return encoding.with_bins(_decode_bins(entry(fitted, "bins", list), levels))
+    bins = _decode_bins(entry(fitted, "bins", list), levels)
+    offsets = OffsetColumns(*(entry(fitted, x, int, NoneType) for x in OffsetColumns._fields))
+    require(
+        all(0 <= j < len(levels) and levels[j] is None and j not in bins for j in offsets.roles)
+        and (offsets.exposure is None or offsets.exposure != offsets.offset),
+        "'exposure' or 'offset' is not a numeric column of its own",
+    )
+    own = tuple(x if x is None else tuple(x) for x in levels)
+    return Encoding(names, own, conventions, offsets=offsets).with_bins(bins)
 
 
 def _decode_bins(stored: list[Any], levels: list[Any]) -> dict[int, Bins]:

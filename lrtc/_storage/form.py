@@ -16,6 +16,7 @@ from sklearn.base import ClassifierMixin
 
 from .._config import __version__
 from .._model.fitted import FittedModel, with_twins_of
+from .checks import check_offsets
 from .encoding import decode_encoding, encode_encoding
 from .migrations import migrate
 from .records import decode_folds, decode_pruning, decode_summary, encode_summary
@@ -93,6 +94,7 @@ def restore_model(model: FittedModel, fitted: Any, version: int) -> None:
         fitted, arrays = migrate(fitted, version, n_classes), ArrayReader()
         encoding = decode_encoding(fitted)
         tree = decode_tree(arrays, entry(fitted, "tree", dict), n_classes, encoding.n_levels)
+        check_offsets(tree, encoding.offsets)
         model.pruning_ = decode_pruning(arrays, entry(fitted, "pruning", dict, NoneType))
         model.folds_ = decode_folds(entry(fitted, "folds", dict, NoneType))
         model.summary_ = decode_summary(arrays, fitted, tree, encoding)

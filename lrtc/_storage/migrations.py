@@ -63,11 +63,12 @@ def _from_version_1(fitted: Any) -> dict[str, Any]:
 
 
 def _from_version_2(fitted: Any, n_classes: int) -> dict[str, Any]:
-    """Name the family, and keep each coefficient once.
+    """Name the family, say that there are no offsets, and keep each coefficient once.
 
     Version 2 stored the leaves' equations. For a model with a base it also stored the changes, as
     a list of entries, and those are now the model.
     """
+    fitted = fitted | {"exposure": None, "offset": None}
     old = entry(fitted, "tree", dict)
     leaves, arrays = entry(old, "leaves", dict), ArrayReader()
     intercept = arrays.read(leaves, "intercept", float, None, None)

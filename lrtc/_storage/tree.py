@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._model.family import FAMILIES, Family, family_of_classes
+from .._model.family import FAMILIES, Family, Tweedie, family_of_classes
 from .._model.tree import CRITERIA, Changes, Equations, Terms, TermStatistics, Tree
 from .._typing import Floats, Ints
 from .checks import check_tree
@@ -60,6 +60,9 @@ def _decode_family(stored: Any, n_classes: int) -> Family:
     family = kind(**{f.name: entry(stored, f.name, float) for f in dataclasses.fields(kind)})
     fits = family == family_of_classes(n_classes) if n_classes else not family.has_classes
     require(fits, "its family does not fit its 'classes'")
+    if isinstance(family, Tweedie):
+        is_possible = 1 <= family.power <= 2 and 0 < family.dispersion < np.inf
+        require(is_possible, "its family's power or dispersion is impossible")
     return family
 
 

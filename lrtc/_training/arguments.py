@@ -16,19 +16,22 @@ from .._config.params import as_items, as_number, feature_indices
 from .._config.settings import FitSettings
 from .._data.columns import extent
 from .._data.encoding import find_gaps, learn_encoding
+from .._data.offsets import OffsetColumns, RowOffsets
+from .._data.rates import exposed_rows
 from .._data.tables import Source
 from .._data.targets import (
     as_vector,
     checked_weights,
     encode_labels,
     read_class_weights,
-    standardise_target,
+    refuse_survival_target,
+    target_name,
 )
 from .._data.weighing import Weighing
 from .._native.runtime import Cells
 from .._typing import Bools, Floats, Matrix, Table
 from .dataset import Targets
-from .family import Classes, Numbers, TrainingFamily
+from .family import Classes, Numbers, Rates, TrainingFamily
 from .training_set import TrainingSet
 
 _CELLS_PER_MOVE = 1 << 16
@@ -48,27 +51,43 @@ class FitInput(NamedTuple):
 def read_arguments(
     settings: FitSettings, classify: bool, X: Table, y: Any, sample_weight: Any, groups: Any
 ) -> FitInput:
-    """Check and encode the arguments of ``fit``. Rows of weight zero are left out."""
+    """Check and encode the arguments of ``fit``. Rows of no weight or exposure are left out."""
     source = Source(X)
     n_rows = source.shape[0]
     check_limit(n_rows, MAX_ROWS, "rows")
     check_limit(source.shape[1], MAX_TERMS, "terms (features, hinges and levels)")
-    y = as_vector(y, n_rows, "y")
+    target = settings.target
+    columns = OffsetColumns.named(target.exposure, target.offset, source.names, source.shape[1])
+    _refuse_offsets_as_features(columns, settings, source)
     groups = None if groups is None else as_vector(groups, n_rows, "groups")
+    y, given, offsets, counted = checked_rows(source, columns, target.power, y, sample_weight)
 
-    given = checked_weights(sample_weight, n_rows)
-    kept = slice(None) if given is None or given.all() else given > 0
-    weighing = None
-    if given is not None and (given[kept] != 1).any():
-        weighing = Weighing.read(given[kept], settings.weight_kind, not settings.leaves.is_adaptive)
-    read_target = _read_classes if classify else _read_numbers
-    targets, family = read_target(settings, y[kept], weighing and weighing.weights)
+    if counted is not None and not counted.any():
+        raise ValueError("No row has both a weight and an exposure above 0.")
+    kept = slice(None) if counted is None else counted
+    given = given if given is None else given[kept]
+    weighing, are_exposures = None, weighs_exposure(target.power, settings.weight_kind)
+    if given is not None and (given != 1).any() and not are_exposures:
+        weighing = Weighing.read(given, settings.weight_kind, not settings.leaves.is_adaptive)
+    rows = y[kept], given if are_exposures else weighing and weighing.weights, offsets.take(kept)
+    family: TrainingFamily
+    if classify:
+        targets, family = _read_classes(settings, *rows)
+    elif target.power is None:
+        targets, family = Numbers.learn(*rows)
+    else:
+        targets, family = Rates.learn(*rows, target.power, are_exposures)
 
     # Whole counts act as repeated rows in the encoding. Other weights only say which rows exist.
-    are_repeats = weighing and weighing.belief and extent(weighing.given)[-1]
-    repeats = given if given is None or are_repeats else np.sign(given)
-    encoding, matrix = learn_encoding(source, settings.categorical_features, repeats)
-    cells = Cells(matrix if isinstance(kept, slice) else _keep_rows(kept, matrix, source))
+    repeats = None
+    if counted is not None or weighing:
+        are_repeats = weighing and weighing.belief and extent(weighing.given)[-1]
+        repeats = np.zeros(n_rows)
+        repeats[kept] = given if are_repeats else 1
+    encoding, matrix = learn_encoding(source, settings.categorical_features, repeats, columns)
+    matrix = matrix if counted is None else _keep_rows(counted, matrix, source)
+    is_own = isinstance(matrix, np.ndarray) and not source.may_share(matrix)
+    cells = Cells(columns.neutralised(matrix, in_place=is_own))
     gaps = find_gaps(cells, encoding)
     data = TrainingSet(cells, encoding, targets, family, gaps, settings.random_state)
     if settings.leaves.special_values:
@@ -86,6 +105,49 @@ def read_arguments(
     return FitInput(data, weighing, kept, X, y, groups)
 
 
+class CheckedRows(NamedTuple):
+    """What a fit or a refit is given for each of the user's rows, beside the features."""
+
+    y: np.ndarray
+    weights: Floats | None
+    offsets: RowOffsets
+    counted: Bools | None  # the rows that have both weight and exposure; None if all have
+
+
+def checked_rows(
+    source: Source, columns: OffsetColumns, power: float | None, y: Any, sample_weight: Any
+) -> CheckedRows:
+    """Check the target, the weights and the offsets. ``power`` is that of any Tweedie loss."""
+    refuse_survival_target(y)
+    name, y = target_name(y), as_vector(y, source.shape[0], "y")
+    weights = checked_weights(sample_weight, len(y))
+    counted = None if weights is None or weights.all() else weights > 0
+    offsets = columns.read(source.numbers, source.labels, counted)
+    if power is not None:
+        exposure = None
+        if columns.exposure is not None and offsets.exposure is not None:
+            exposure = source.labels[columns.exposure], offsets.exposure
+        counted = exposed_rows(y, name, power, exposure, counted)
+    return CheckedRows(y, weights, offsets, counted)
+
+
+def weighs_exposure(power: float | None, weight_kind: str) -> bool:
+    """Return whether sample weights are exposures, as a Tweedie loss has it unless they count."""
+    return power is not None and weight_kind != "count"
+
+
+def _refuse_offsets_as_features(
+    columns: OffsetColumns, settings: FitSettings, source: Source
+) -> None:
+    for parameter, keys in settings.keyed_features.items() if columns.roles else ():
+        for feature in feature_indices(keys, source.names, source.shape[1], parameter):
+            if role := columns.roles.get(feature):
+                raise ValueError(
+                    f"{parameter} names {source.labels[feature]!r}, which is the {role} and so no "
+                    "feature. To use it as both, add a copy of the column to X."
+                )
+
+
 def _keep_rows(kept: Bools, matrix: Matrix, source: Source) -> Matrix:
     """Return the kept rows of an encoded matrix.
 
@@ -100,16 +162,8 @@ def _keep_rows(kept: Bools, matrix: Matrix, source: Source) -> Matrix:
     return front
 
 
-def _read_numbers(
-    _: FitSettings, y: np.ndarray, weights: Floats | None
-) -> tuple[Targets, TrainingFamily]:
-    """Return a numeric target, standardised, and its family."""
-    values, units = standardise_target(y, weights)
-    return Targets(values, 0, weights), Numbers(units)
-
-
 def _read_classes(
-    settings: FitSettings, y: np.ndarray, weights: Floats | None
+    settings: FitSettings, y: np.ndarray, weights: Floats | None, offsets: RowOffsets
 ) -> tuple[Targets, TrainingFamily]:
     """Return the class codes and their family.
 
@@ -117,17 +171,28 @@ def _read_classes(
     the loss.
     """
     classes, codes = encode_labels(y)
-    targets = Targets(codes, len(classes), weights)
-    offset = np.zeros(targets.n_outputs)
+    mean_offset = 0.0
+    if offsets.offset is not None:
+        if len(classes) != 2:
+            raise ValueError(
+                f"offset is added to the log-odds of two classes, but y has {len(classes)}."
+            )
+        if settings.leaves.is_constant:
+            raise ValueError(
+                "offset needs a regression, but leaf_model='constant' has class shares."
+            )
+        mean_offset = float(np.average(offsets.offset, weights=weights))
+    family = Classes(classes, np.zeros(len(classes) if len(classes) > 2 else 1), mean_offset)
+    targets = family.targets_of_codes(codes, weights, offsets)
     if settings.class_weight is not None:
         totals = targets.totals(np.arange(len(codes), dtype=np.int32))
         costs = read_class_weights(settings.class_weight, classes, totals)
         if settings.leaves.is_pooled:
             logs = np.log(costs)
-            offset = logs if len(logs) > 2 else logs[-1:] - logs[0]
+            family.class_offset = logs if len(logs) > 2 else logs[-1:] - logs[0]
         else:
-            targets = Targets(codes, len(classes), weights, costs)
-    return targets, Classes(classes, offset)
+            targets = targets.reweighted(weights, costs)
+    return targets, family
 
 
 def _read_codes(special_values: Any, data: TrainingSet) -> dict[int, Floats]:

@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from lrtc._model.scorer cimport Codes
 from lrtc._native.runtime cimport Cells, Workspace, fill
-from lrtc._simd.table cimport intp
+from lrtc._simd.table cimport Loss, TweedieShape, intp
 
 
 cdef enum:
@@ -16,7 +16,11 @@ cdef enum:
 
 @cython.final
 cdef class Targets:
-    cdef readonly object values, weights, class_weights
+    cdef readonly object values, weights, class_weights, offset, exposures
+    cdef Loss loss
+    cdef TweedieShape shape
+    cdef const double* known  # by row: what `Tile.known` holds
+    cdef const double* exposure
     cdef readonly intp n_classes, n_outputs
     cdef const double* value
     cdef const double* weight
@@ -26,6 +30,7 @@ cdef class Targets:
     cdef const double* side
 
     cdef void _add_totals(self, const int32_t* row, intp n, double* total) noexcept nogil
+    cdef void _add_rates(self, const int32_t* row, intp n, double* total) noexcept nogil
 
     cdef inline double label(self, intp row) noexcept nogil:
         """Return a row's target, or its class's side if the targets are `two_sided`."""

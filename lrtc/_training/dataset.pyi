@@ -3,6 +3,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from .._data.rates import Exposures
 from .._model.tree import Terms
 from .._native.runtime import Cells
 from .._typing import Bools, Floats, Ints
@@ -55,6 +56,8 @@ class Targets:
     values: Floats
     weights: Floats | None
     class_weights: Floats | None
+    offset: Floats | None
+    exposures: Exposures | None
     n_classes: int
     n_outputs: int
     counts_rows: bool
@@ -65,7 +68,13 @@ class Targets:
         weights: Floats | None = None,
         class_weights: Floats | None = None,
         counts_rows: bool = False,
+        offset: Floats | None = None,
+        exposures: Exposures | None = None,
     ) -> None: ...
+    def reweighted(
+        self, weights: Floats | None, class_weights: Floats | None, counts_rows: bool = False
+    ) -> Targets: ...
+    def take(self, rows: Ints | slice) -> Targets: ...
     def two_sided(self, sides: Floats) -> Targets: ...
     def totals(self, rows: Ints) -> Floats: ...
 

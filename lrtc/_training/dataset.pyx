@@ -18,7 +18,9 @@ from lrtc._native.runtime cimport (
     new_ints, optional_doubles, plan, run,
 )
 from lrtc._native.team cimport BLOCK_WORK, share
-from lrtc._simd.table cimport intp, prefetch, round_up
+from lrtc._simd.table cimport (
+    LOGISTIC, SOFTMAX, SQUARED, TWEEDIE, TweedieShape, intp, prefetch, round_up,
+)
 
 import numpy as np
 
@@ -48,11 +50,12 @@ cdef class Targets:
     """Holds each row's class code or number as float64, with optional weights.
 
     `n_classes` is 0 for regression. With `counts_rows`, CART's leaf minimums count rows, whatever
-    their weights.
+    their weights. Two classes may have an `offset`, which is added to each row's logit. With
+    `exposures`, the numbers are rates, and have a Tweedie loss.
     """
 
     def __init__(self, values, intp n_classes, weights=None, class_weights=None,
-                 bint counts_rows=False):
+                 bint counts_rows=False, offset=None, exposures=None):
         self.counts_rows = counts_rows
         self.values = values
         self.weights = weights
@@ -61,6 +64,28 @@ cdef class Targets:
         self.n_outputs = n_classes if n_classes > 2 else 1
         self.value = doubles_of(values)
         self.weight, self.class_weight = optional_doubles(weights), optional_doubles(class_weights)
+        self.offset, self.exposures = offset, exposures
+        self.loss = SOFTMAX if n_classes > 2 else LOGISTIC if n_classes else SQUARED
+        self.known = optional_doubles(offset)
+        if exposures is not None:
+            self.loss = TWEEDIE
+            self.shape = TweedieShape(exposures.power, exposures.mean_precision)
+            self.known = doubles_of(exposures.precision)
+            self.exposure = doubles_of(exposures.exposure)
+
+    def reweighted(self, weights, class_weights, bint counts_rows=False):
+        """Return the same rows with other weights, either of which may be None."""
+        return Targets(self.values, self.n_classes, weights, class_weights, counts_rows,
+                       self.offset, self.exposures)
+
+    def take(self, rows):
+        """Return the targets of some rows, which may repeat."""
+        return Targets(
+            self.values[rows], self.n_classes, None if self.weights is None else self.weights[rows],
+            self.class_weights, self.counts_rows,
+            None if self.offset is None else self.offset[rows],
+            self.exposures and self.exposures.take(rows),
+        )
 
     def two_sided(self, sides):
         """Return a two-class view for the node solver. `sides` has 0.0 or 1.0 for each class."""
@@ -70,12 +95,13 @@ cdef class Targets:
         return view
 
     def totals(self, rows):
-        """Return the weight of `rows` in each class, or for regression the sums of w, w y and w
-        y^2.
+        """Return the weight of `rows` in each class, or the sums of w, w y and w y^2 for a number.
+
+        For rates with the exposures e, the sums are those of w, w e y, w e y^2, w e and w [y > 0].
         """
         cdef Listed listed = Listed(<void*>self, ints_of(rows))
         cdef intp n = len(rows)
-        cdef intp size = self.n_classes or 3
+        cdef intp size = self.n_classes or (5 if self.exposure else 3)
         cdef intp k
         cdef Workspace space = Workspace()
         cdef Sweep sweep
@@ -105,11 +131,28 @@ cdef class Targets:
             total[1] = second
             total[2] = squares
 
+    cdef void _add_rates(self, const int32_t* row, intp n, double* total) noexcept nogil:
+        cdef double[5] sums = [0, 0, 0, 0, 0]
+        cdef double weight, exposure, y
+        cdef intp i
+        for i in range(n):
+            weight, y = self.count(row[i], NULL), self.value[row[i]]
+            exposure = weight * self.exposure[row[i]]
+            sums[0] += weight
+            sums[1] += exposure * y
+            sums[2] += exposure * y * y
+            sums[3] += exposure
+            sums[4] += weight * (y > 0)
+        memcpy(total, sums, sizeof(sums))
+
 
 cdef void add_totals(void* listed, intp first, intp end, double* sums,
                      double* scratch) noexcept nogil:
     cdef Listed* own = <Listed*>listed
-    (<Targets>own.targets)._add_totals(own.row + first, end - first, sums)
+    if (<Targets>own.targets).exposure:
+        (<Targets>own.targets)._add_rates(own.row + first, end - first, sums)
+    else:
+        (<Targets>own.targets)._add_totals(own.row + first, end - first, sums)
 
 
 @cython.final

@@ -17,6 +17,8 @@ from .._config import method, tuning
 from .._config.limits import MAX_ROWS
 from .._config.params import is_whole, select_features
 from .._data.encoding import Encoding
+from .._model.scorer import Output
+from .._model.tree import Tree
 from .._native.runtime import Cells
 from .._typing import Bools, Floats, Ints
 from .dataset import Targets, are_drawn, column_extremes, drawn_rows, far_values, weights_of_values
@@ -50,8 +52,7 @@ class TrainingSet:
 
     def reweighted(self, weights: Floats, **changes: Any) -> TrainingSet:
         """Return the same rows with other weights, and with ``changes`` to any other fields."""
-        old = self.targets
-        targets = Targets(old.values, old.n_classes, weights, old.class_weights)
+        targets = self.targets.reweighted(weights, self.targets.class_weights)
         return replace(self, targets=targets, **changes)
 
     def discounted(self, scale: float, overlap: float, row_weight: float) -> TrainingSet:
@@ -68,15 +69,13 @@ class TrainingSet:
 
         The user's weights are ``scale`` times those of this set.
         """
-        old = self.targets
-        targets = Targets(old.values, old.n_classes, old.weights, old.class_weights, True)
+        targets = self.targets.reweighted(self.targets.weights, self.targets.class_weights, True)
         return replace(self, targets=targets, scale=scale)
 
     def subset(self, rows: Ints, shares: Floats) -> TrainingSet:
         """Return a set of these ``rows``, which may repeat, each with that share of its weight."""
-        old = self.targets
         weights = shares * self.weights_of(rows)
-        targets = Targets(old.values[rows], old.n_classes, weights, old.class_weights)
+        targets = self.targets.take(rows).reweighted(weights, self.targets.class_weights)
         new = replace(self, cells=Cells(self.cells.matrix[rows]), targets=targets)
         vars(new)["seed"] = self.seed
         return new
@@ -87,7 +86,20 @@ class TrainingSet:
         As in scikit-learn, ``alpha`` is relative to the user's own weights, and not to the scaled
         ones.
         """
+        alpha /= self.family.penalty_unit
         return alpha / self.scale if self.targets.counts_rows else alpha
+
+    def scores_of(self, tree: Tree, cells: Cells | None = None) -> Floats:
+        """Return a tree's scores for these rows or for other ``cells``, as (n_rows, n_outputs).
+
+        They are in the units of the fit, and without the offset of class weights.
+        """
+        cells, units = cells or self.cells, self.family.units
+        scores = np.empty((cells.n_rows, len(tree.class_offset)))
+        tree.predictor.run(Output.SCORES, cells, scores)
+        scores -= tree.class_offset + units.origin
+        scores /= units.unit
+        return scores
 
     def sketch(self, rows: Ints, size: int = tuning.SKETCH_ROWS) -> Ints:
         """Return about ``size`` of the rows, or more if a rare class would have too few."""
@@ -110,13 +122,18 @@ class TrainingSet:
         return self.cells.matrix[rows, feature]
 
     def select(self, selection: Any, parameter: str) -> Bools:
-        """Return the mask of the features that a parameter lists."""
-        return select_features(selection, self.encoding.names, self.encoding.n_features, parameter)
+        """Return the mask of the features that a parameter lists. No offset is a feature."""
+        encoding = self.encoding
+        mask = select_features(selection, encoding.names, encoding.n_features, parameter)
+        for column in encoding.offsets.roles:
+            mask[column] = False
+        return mask
 
     @property
     def is_large(self) -> bool:
         """Whether samples and single precision save enough to be worth their slight inexactness."""
-        return self.cells.n_rows * (self.cells.n_columns + 8) >= tuning.LARGE_CELLS
+        n_features = self.cells.n_columns - len(self.encoding.offsets.roles)
+        return self.cells.n_rows * (n_features + 8) >= tuning.LARGE_CELLS
 
     @cached_property
     def rows(self) -> Ints:

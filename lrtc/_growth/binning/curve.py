@@ -10,9 +10,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
 
-from ..._config import method, tuning
+from ..._config import tuning
 from ..._config.limits import check_limit
 from ..._model.scorer import Output
 from ..._model.tree import MISSING, Tree
@@ -52,11 +51,9 @@ def draw_binning_sample(tree: Tree, data: TrainingSet, equation: Ints) -> Binnin
     ``equation`` is the result of ``leaves_of`` for all rows.
     """
     rows, counts = _drawn(data, equation) if data.is_large else (slice(None), 1.0)
-    matrix = data.cells.matrix[rows]
-    scores, unit = np.empty((len(matrix), len(tree.class_offset))), data.family.units.unit
-    tree.predictor.run(Output.SCORES, Cells(matrix), scores)
-    scores = (scores - tree.class_offset) / unit
-    weight = np.ones_like(scores) if data.family.classes is None else _curvature(scores)
+    matrix, unit = data.cells.matrix[rows], data.family.units.unit
+    scores = data.scores_of(tree, Cells(matrix))
+    weight = data.family.curvatures(data.targets.take(rows), scores)
     if data.targets.weights is not None:
         counts = counts * data.targets.weights[rows]
     weight *= np.reshape(counts, (-1, 1))
@@ -77,12 +74,6 @@ def _drawn(data: TrainingSet, equation: Ints) -> tuple[Ints, Floats]:
     rates = by_leaf.clip(rate, 1)[equation]
     rows = np.flatnonzero(data.draw(data.rows, rates))
     return rows, 1 / rates[rows]
-
-
-def _curvature(scores: Floats) -> Floats:
-    """Return the curvature of the log loss, plus a little so that certain rows count too."""
-    chances = expit(scores) if scores.shape[1] == 1 else softmax(scores, axis=1)
-    return chances * (1 - chances) + method.LEAST_BIN_CURVATURE
 
 
 def threshold_neighbours(tree: Tree, data: TrainingSet, segments: Any) -> dict[int, Floats]:

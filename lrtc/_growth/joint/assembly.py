@@ -47,7 +47,7 @@ def assemble(model: JointModel, solver: Solver, criterion: str) -> Tree:
     histories = [None if node.children else solver.history for node in nodes]
     converged = np.array([bool(node.children) or solver.converged for node in nodes])
     tree = frozen_tree(nodes, data, terms, changes, statistics, histories, converged)
-    if clips and data.family.has_dispersion:
+    if clips and tree.family.scores_in_target_units:
         slopes = tree.path_sums(coef[:, 0]) / units.unit
         tree = tree.with_ranges(*for_each_leaf(*stored.with_trends(slopes, shares)))
     return tree
@@ -71,7 +71,7 @@ def _as_nodes(model: JointModel, segments: list[Segment], criterion: str) -> lis
         node.gain = max(segment.gain, 0.0)
         if children and criterion != "model":
             before, *after = (data.family.impurity(n.totals, criterion) for n in (node, *children))
-            node.gain = (before - sum(after)) * data.family.units.squared
+            node.gain = (before - sum(after)) * data.family.loss_unit
     return [nodes[segment] for segment in segments]
 
 

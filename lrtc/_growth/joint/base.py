@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import xlogy
 
 from ..._config import method, tuning
 from ..._config.settings import LeafSettings
@@ -46,8 +45,8 @@ class JointModel:
         self.data, self.settings = data, settings
         self.terms = PlainTerms(data, settings)
         self.matrix = self.terms.matrix
-        if data.targets.n_classes == 2:
-            self.matrix.log_odds = data.family.link(data.totals)[0]
+        limits = data.family.indicator_limits(data.targets, data.totals)
+        self.matrix.rise_limit, self.matrix.fall_limit = limits
         unit = data.family.variance_unit
         self.priors = Priors(unit, data.total_weight, self.terms.n_groups, design_effect)
         self.root = Segment(0, data.cells.n_rows)
@@ -59,16 +58,16 @@ class JointModel:
         self.matrix.reset_scores()
         if similar:
             self._start_from(similar)
-        elif data.cells.n_rows >= tuning.SKETCH_ROWS and not self.matrix.has_dispersion:
+        elif (
+            data.cells.n_rows >= tuning.SKETCH_ROWS
+            and not data.family.stored.scores_in_target_units
+        ):
             self._start_from_a_sample()
         self.solver = Solver(self.matrix, [self.root], self.priors, unscored=True)
         self.solver.fit(2, self.growth_tol, settings.max_iter, share=tuning.STARTING_SHARE)
 
         # Where the classes are nearly separable, score tests understate the evidence.
-        self._discount = 1.0
-        if not self.matrix.has_dispersion:
-            null_loss = -xlogy(data.totals, data.totals / data.total_weight).sum()
-            self._discount = math.sqrt(min(self.root.loss / max(null_loss, 1e-300), 1))
+        self._discount = data.family.separability(self.root.loss, data.totals)
         self._is_discounted = False
 
     def _first_coefficients(self) -> np.ndarray:
@@ -88,7 +87,7 @@ class JointModel:
         own[0] = (0, 0, 1, _FREE_VARIANCE, _FREE_VARIANCE, 0, 0, 0, 0, 0, 0, Role.FIXED, -1)
         own = own.repeat(n_outputs)
         own["output"] = np.arange(len(own)) % n_outputs
-        own["value"][:n_outputs] = self.data.family.link(self.data.totals)
+        own["value"][:n_outputs] = self.data.family.constant_scores(self.data.totals)
         return own
 
     def _start_from_a_sample(self) -> None:

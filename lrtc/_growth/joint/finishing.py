@@ -86,11 +86,13 @@ def _drop_threshold(model: JointModel) -> float:
     """Return the squared z-score under which a coefficient is dropped.
 
     Beyond a floor, one per cent more coefficients must take ``LOSS_PER_SIZE`` per cent off the log
-    loss, or off the root mean squared error, in which each row counts for one nat. A significant
-    coefficient always stays.
+    loss, the deviance, or the root mean squared error, in which each row counts for one nat. A
+    significant coefficient always stays.
     """
     priors = model.priors
-    nats = priors.total_weight if model.matrix.has_dispersion else model.root.loss
+    nats = model.root.loss / priors.dispersion
+    if model.data.family.stored.scores_in_target_units:
+        nats = priors.total_weight
     worth = 2 * method.LOSS_PER_SIZE * nats / priors.price_factor / _count_coefficients(model)
     return min(method.DROP_PRICE + worth, method.SIGNIFICANT)
 

@@ -16,7 +16,6 @@ from ..._config import method
 from ..._config.settings import FitSettings
 from ..._joint.solver import Segment, Solver
 from ..._model.records import Pruning
-from ..._model.scorer import Output
 from ..._model.tree import Tree
 from ..._native.runtime import Cells
 from ..._native.team import map_calls
@@ -113,8 +112,7 @@ class JointFit:
         growth.grow(growth.impose(segments), self.on_level)
         variances = growth.model.priors.variances
 
-        cells, y = Cells(data.cells.matrix[fold.test]), data.targets.values[fold.test]
-        scores = np.empty((len(y), data.targets.n_outputs))
+        cells, targets = Cells(data.cells.matrix[fold.test]), data.targets.take(fold.test)
         by_size: dict[int, Floats] = {}  # several multipliers may leave the same tree
         losses = []
         for multiplier in method.MULTIPLIERS:
@@ -125,10 +123,8 @@ class JointFit:
             if (size := len(model.root.walk())) not in by_size:
                 solver = _prune_and_finish(model, settings, None)
                 tree = assemble(model, solver, settings.growth.criterion)
-                tree.predictor.run(Output.SCORES, cells, scores)
-                by_size[size] = data.family.held_out_losses(
-                    y, scores - tree.class_offset, data.totals
-                )
+                scores = data.scores_of(tree, cells)
+                by_size[size] = data.family.held_out_losses(targets, scores, data.totals)
             losses.append(by_size[size])
         return np.array(losses)
 
@@ -145,7 +141,7 @@ def _cut_back(model: JointModel, settings: FitSettings, multiplier: float | None
     growth, data, root = settings.growth, model.data, model.root
     for segment in root.walk() if growth.min_gain else ():
         if segment.children and not segment.is_imposed:
-            gain = segment.split.gain * data.family.units.squared
+            gain = segment.split.gain * data.family.loss_unit
             gain = segment.gain if growth.criterion == "model" else gain
             if gain < growth.min_gain * data.total_weight:
                 segment.undo_split()
@@ -158,7 +154,8 @@ def _cut_back(model: JointModel, settings: FitSettings, multiplier: float | None
 def _copy_tree(segment: Segment, parent: Segment | None) -> Segment:
     """Return a copy of a segment and all below it, which can be pruned and fitted by itself."""
     new = Segment(segment.rows.start, segment.n_rows, parent)
-    for name in ("split", "unsplit", "weight", "loss", "gain", "charge", "is_imposed"):
+    new.take_totals(segment)
+    for name in ("split", "unsplit", "gain", "charge", "is_imposed"):
         setattr(new, name, getattr(segment, name))
     new.coefficients = segment.coefficients.copy()
     new.children = [_copy_tree(child, new) for child in segment.children]

@@ -29,7 +29,7 @@ class SegmentedGrowth(Growth):
         """Return the best cut of some rows on one feature, if any. Call this before any split."""
         space, root = self._space.only_on(feature), self.model.root
         part = Segment(0, len(rows), root, rows)
-        part.weight, part.loss = root.weight, root.loss
+        part.take_totals(root)
         columns = SortedColumns(self.data.cells, rows, space.features, self.data.encoding.n_levels)
         cuts = self._search_cuts(
             part, self._term_sums(part), part, columns, space.min_leaf, is_optional=False
@@ -85,7 +85,7 @@ class SegmentedGrowth(Growth):
         self._terms = model.matrix.changeable_terms(model.root)
         # The scores stay as they are, so the shared tree is an offset to the new root's fit.
         model.root = root = Segment(0, shared.n_rows)
-        root.weight, root.loss = shared.weight, shared.loss
+        root.take_totals(shared)
         root.coefficients = shared.coefficients[shared.coefficients["role"] == Role.FIXED]
         root.coefficients["value"] = 0
         leaves = self.impose(segments)
@@ -153,6 +153,4 @@ def optimism(root: Segment) -> float:
 
 def training_loss(model: JointModel) -> float:
     """Return the negative log-likelihood at the model's last pass, up to a constant."""
-    if model.matrix.has_dispersion:
-        return model.root.weight / 2 * math.log(max(model.root.loss, 1e-300))
-    return model.root.loss
+    return model.data.family.nats(model.root.loss, model.root.weight)

@@ -74,8 +74,16 @@ class PlainTerms:
         terms = np.frombuffer(bytearray().join(part.data for part in parts), TERM)
         is_single = data.is_large and settings.tol >= tuning.TOL_FOR_FLOATS
         columns = np.array(self._columns, np.int32)
+        has_dispersion = data.family.has_dispersion
         self.matrix = TermMatrix(
-            data.cells, data.targets, data.family, terms, columns, self._masked, entries, is_single
+            data.cells,
+            data.targets,
+            has_dispersion,
+            terms,
+            columns,
+            self._masked,
+            entries,
+            is_single,
         )
 
     def _dense_and_sparse(self, features: Ints) -> tuple[Ints, Ints]:
