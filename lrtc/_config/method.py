@@ -69,8 +69,6 @@ START_VARIANCES = (1.0, 3.0, 0.5, 1.0)
 MOST_VARIANCE = 300.0
 # The share of a numeric target's variance that stands for a variance of 1 in logits.
 REGRESSION_UNIT = 0.05
-# The same for the logarithm of a rate, whose effects are smaller than those on log-odds.
-RATE_UNIT = 0.1
 # How many coefficients' worth of shrinkage the variance of a role, a feature and a term gets.
 PULLS = (1.0, 1.0, 0.5)
 # The least deviation of a line, as a share of its width, so its slope cannot be huge.

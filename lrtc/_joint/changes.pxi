@@ -32,11 +32,16 @@ def noise_of_move(Segment segment, TermMatrix matrix, before):
 
     `before` has the earlier scores of all rows, by position. If a row's score has moved by d, the
     result is sum(d^2 v) / sum(d^2 h) over the segment.
+
+    Under a Tweedie loss, a few rows of high mean may hold most of the curvature. The move then fits
+    them so closely that it hides their noise. So there v multiplies the residuals before and after.
     """
     cdef const double* old = doubles_of(before)
     cdef double[(ROW_ARRAYS + 1) * TILE_ROWS] memory
     cdef double[TILE_ROWS] gradient
     cdef double[TILE_ROWS] curvature
+    cdef double[TILE_ROWS] earlier
+    cdef const double* other = &earlier[0] if matrix.loss == TWEEDIE else &gradient[0]
     cdef double squared_move
     cdef double sandwich = 0
     cdef double model = 1e-300
@@ -49,9 +54,12 @@ def noise_of_move(Segment segment, TermMatrix matrix, before):
             tile = matrix.read_tile(rows, TILE_ROWS, memory)
             simd.evaluate(&tile, gradient)
             simd.curvature(&tile, curvature)
+            if matrix.loss == TWEEDIE:
+                memcpy(tile.fitted, old + rows.first, rows.n * sizeof(double))
+                simd.evaluate(&tile, earlier)
             for i in range(rows.n):
                 squared_move = (matrix.score[rows.first + i] - old[rows.first + i]) ** 2
-                sandwich += squared_move * gradient[i] ** 2 / tile.weight[i]
+                sandwich += squared_move * fabs(gradient[i] * other[i]) / tile.weight[i]
                 model += squared_move * curvature[i]
     return sandwich / model
 

@@ -17,7 +17,7 @@ from lrtc._native.runtime cimport (
     Sweep, Workspace, doubles_of, fill, ints_of, optional_doubles, plan, run,
 )
 from lrtc._simd.table cimport (
-    ONE_OUTPUT, SCORE_TEST, TILE_ROWS, Kernels, Offsets, Precision, Tile, beats, best_kernels, intp,
+    ONE_OUTPUT, SCORE_TEST, TILE_ROWS, TWEEDIE, Kernels, Offsets, Precision, Tile, beats, best_kernels, intp,
     offsets_of, prefetch, round_up,
 )
 from lrtc._splitter cimport Statistic

@@ -171,8 +171,8 @@ cdef class HeldOut(Workspace):
         fill(weight, 8, 2.0 / simd.width)
         fill(fitted, 8, score)
         fill(precision, 8, self.targets.known[row])
-        cdef Tile tile = Tile(TWEEDIE, simd.width, 8, 1, NULL, target, weight, False, fitted,
-                              precision, self.targets.shape, NULL)
+        cdef Tile tile = Tile(TWEEDIE, simd.width, 8, 1, NULL, &target[0], &weight[0], False,
+                              &fitted[0], &precision[0], self.targets.shape, NULL)
         return simd.evaluate(&tile, gradient)
 
     def latest_loss(self):

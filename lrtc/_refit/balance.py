@@ -43,7 +43,7 @@ def balanced(tree: Tree, sums: Floats, data: TrainingSet, settings: LeafSettings
     assert isinstance(tree.family, Tweedie)
     freedom = max(n_rows - tree.n_coefficients, n_rows / 2)
     dispersion = max(squares / freedom, LEAST_DISPERSION) * data.family.loss_unit
-    tree = replace(tree, family=replace(tree.family, dispersion=dispersion))
+    tree = replace(tree, family=replace(tree.family, dispersion=float(dispersion)))
     if tree.n_nodes == 1 and not (settings.is_adaptive or settings.binned):
         return tree
     return shifted(tree, np.array([math.log(observed / predicted)]))

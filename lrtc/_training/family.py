@@ -271,7 +271,7 @@ class Rates(TrainingFamily):
     """
 
     stored: Tweedie
-    has_dispersion, variance_unit = True, method.RATE_UNIT
+    has_dispersion = True
     root_ridges = method.ROOT_RIDGES[0], 0.0
     ridge_factor, least_multiplier = method.REGRESSION_FACTOR, method.LEAST_MULTIPLIERS[1]
     mean_precision = 1.0  # of the training rows, with the factor
