@@ -26,6 +26,7 @@ class Exposures(NamedTuple):
     precision: Floats
     power: float
     mean_precision: float  # of all training rows
+    zero: float = 0.0  # the rate that the loss takes in place of 0
 
     def take(self, rows: Any) -> Exposures:
         return self._replace(exposure=self.exposure[rows], precision=self.precision[rows])

@@ -142,7 +142,7 @@ def _for_totals(targets: Targets, family: TrainingFamily) -> Targets:
     if not (isinstance(family, Rates) and (own := targets.exposures)):
         return targets
     precision = own.exposure * family.factor
-    exposures = own._replace(power=1.0, precision=precision)
+    exposures = own._replace(power=1.0, precision=precision, zero=0.0)
     return Targets(targets.values, 0, targets.weights, exposures=exposures)
 
 

@@ -121,20 +121,25 @@ cdef inline double evaluate_tweedie(const Tile* shared, double* slope) noexcept 
     With the power a, let E = exp((2 - a) z) and O = y exp((1 - a) z), both times the row's
     precision. The gradient is w (E - O), and the curvature is w ((2 - a) E + (a - 1) O).
 
+    If a small rate stands in for zeros, their curvature is at least E, its expected value. Near a
+    power of 2 their own is far less, and a score test would take a run of zeros for strong evidence.
+
     A row's squared Pearson residual is (E - O)^2 / E. It counts toward the scatter with the weight
     2 E / (E + mean precision), so that one event in a row that expects almost none cannot decide.
     """
     cdef Tile tile = shared[0]
     cdef double power = tile.shape.power
     cdef double[TILE_ROWS] logs
-    cdef lanes z, bounded, y, expected, observed, half_deviance, precision, weight, share
+    cdef lanes z, bounded, y, expected, observed, half_deviance, curvature, precision, weight, share
     cdef lanes zero = splat(0), loss = zero, squares = zero, n_rows = zero
     cdef intp i
     for i from 0 <= i < tile.n by WIDTH:
-        store(logs + i, log_lanes(at_least(load(tile.target + i), splat(1e-300))))
+        y = load(tile.target + i)
+        store(slope + i, choose(less(zero, y), y, splat(tile.shape.zero)))
+        store(logs + i, log_lanes(at_least(load(slope + i), splat(1e-300))))
     for i from 0 <= i < tile.n by WIDTH:
         z = load(tile.fitted + i)
-        y = load(tile.target + i)
+        y = load(slope + i)
         bounded = at_most(at_least(z, splat(-LARGEST_LOG)), splat(LARGEST_LOG))
         if power == 1:
             expected, observed = exp_lanes(bounded), y
@@ -154,7 +159,11 @@ cdef inline double evaluate_tweedie(const Tile* shared, double* slope) noexcept 
         observed *= precision
         loss += weight * precision * at_least(half_deviance, zero)
         store(slope + i, weight * (expected - observed))
-        store(tile.fitted + i, (2 - power) * expected + (power - 1) * observed)
+        curvature = (2 - power) * expected + (power - 1) * observed
+        if tile.shape.zero:
+            curvature = choose(less(zero, load(tile.target + i)), curvature,
+                               at_least(curvature, expected))
+        store(tile.fitted + i, curvature)
         if tile.scatter:
             share = 2.0 * weight / (expected + tile.shape.mean_precision)
             squares += share * (expected - observed) * (expected - observed)

@@ -31,6 +31,7 @@ cdef struct Scatter:
 # What a Tweedie loss needs beside its rows. A row's variance is dispersion * mean^power / precision.
 cdef struct TweedieShape:
     double power, mean_precision
+    double zero  # the rate that stands in for a target of 0
 
 
 # A block of rows. Arrays with a row per output have the row stride `stride`.

@@ -76,7 +76,7 @@ def read_arguments(
     elif target.power is None:
         targets, family = Numbers.learn(*rows)
     else:
-        targets, family = Rates.learn(*rows, target.power, are_exposures)
+        targets, family = Rates.learn(*rows, target.power, are_exposures, settings.leaves.is_adaptive)
 
     # Whole counts act as repeated rows in the encoding. Other weights only say which rows exist.
     repeats = None

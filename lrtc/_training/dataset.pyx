@@ -69,7 +69,7 @@ cdef class Targets:
         self.known = optional_doubles(offset)
         if exposures is not None:
             self.loss = TWEEDIE
-            self.shape = TweedieShape(exposures.power, exposures.mean_precision)
+            self.shape = TweedieShape(exposures.power, exposures.mean_precision, exposures.zero)
             self.known = doubles_of(exposures.precision)
             self.exposure = doubles_of(exposures.exposure)
 

@@ -275,6 +275,7 @@ class Rates(TrainingFamily):
     root_ridges = method.ROOT_RIDGES[0], 0.0
     ridge_factor, least_multiplier = method.REGRESSION_FACTOR, method.LEAST_MULTIPLIERS[1]
     mean_precision = 1.0  # of the training rows, with the factor
+    zero = 0.0  # the rate that the loss takes in place of 0
     _null_loss = 0.5  # of a constant model, for each row
 
     def __init__(self, power: float, mean_rate: float, factor: float, are_exposures: bool) -> None:
@@ -290,8 +291,13 @@ class Rates(TrainingFamily):
         offsets: RowOffsets,
         power: float,
         are_exposures: bool,
+        smooths: bool,
     ) -> tuple[Targets, Rates]:
-        """Return the targets of a table, and the family that has their units."""
+        """Return the targets of a table, and the family that has their units.
+
+        Rows without an event have no finite best score. So a fit that ``smooths`` gives them the
+        rate of half a typical event in the whole table.
+        """
         rates, exposure, precision = as_rates(y, offsets, weights if are_exposures else None, power)
         weights = None if are_exposures else weights
         sizes = precision if weights is None else precision * weights
@@ -305,7 +311,10 @@ class Rates(TrainingFamily):
 
         family = cls(power, mean_rate, 1 / (mean_precision * dispersion), are_exposures)
         family.mean_precision = 1 / dispersion
-        exposures = Exposures(exposure, precision * family.factor, power, family.mean_precision)
+        if smooths and not rates.all():
+            total = float(exposure.sum() if weights is None else exposure @ weights)
+            family.zero = float(np.median((rates * exposure)[rates > 0])) / 2 / total
+        exposures = family._exposures(exposure, precision)
         deviances = exposures.precision * family.stored.deviances(rates, 1.0)
         family._null_loss = float(np.average(deviances, weights=weights)) / 2
         return Targets(rates, 0, weights, exposures=exposures), family
@@ -324,9 +333,13 @@ class Rates(TrainingFamily):
     def targets(self, y: np.ndarray, weights: Floats | None, offsets: RowOffsets) -> Targets:
         power, factor = self.stored.power, weights if self.are_exposures else None
         rates, exposure, precision = as_rates(y, offsets, factor, power)
-        exposures = Exposures(exposure, precision * self.factor, power, self.mean_precision)
+        exposures = self._exposures(exposure, precision)
         weights = None if self.are_exposures else weights
         return Targets(rates / self.mean_rate, 0, weights, exposures=exposures)
+
+    def _exposures(self, exposure: Floats, precision: Floats) -> Exposures:
+        power = self.stored.power
+        return Exposures(exposure, precision * self.factor, power, self.mean_precision, self.zero)
 
     def constant_scores(self, totals: Floats) -> Floats:
         return np.log(np.maximum(totals[1:2] / totals[3], 1e-6))
