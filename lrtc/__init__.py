@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ._estimators.oblique_trees import ObliqueLogisticTree as ObliqueLogisticTree
     from ._explain import export_dict as export_dict
     from ._explain import export_text as export_text
+    from ._explain import rating_table as rating_table
     from ._exports import to_onnx as to_onnx
     from ._exports import to_sql as to_sql
     from ._exports.pmml import to_pmml as to_pmml
@@ -60,6 +61,7 @@ _HOMES = {
     "calibration_table": "_validation",
     "export_dict": "_explain",
     "export_text": "_explain",
+    "rating_table": "_explain",
     "to_onnx": "_exports",
     "to_pmml": "_exports.pmml",
     "to_sql": "_exports",

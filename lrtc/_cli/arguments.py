@@ -29,6 +29,8 @@ _WORDS = {"none": None, "true": True, "false": False}
 
 # The estimators' parameters that are options, each with its placeholder and help.
 PARAMETERS = {
+    "loss": ("NAME", "for counts or amounts: poisson, gamma or tweedie"),
+    "power": ("X", "the power of --loss tweedie, from 1 to 2 (default: 1.5)"),
     "max_depth": ("N", "the maximum depth; 0 gives one leaf"),
     "max_leaf_nodes": ("N", "the maximum number of leaves"),
     "min_samples_leaf": ("N", "the minimum size of a leaf, as a count or a fraction of the rows"),
@@ -72,9 +74,12 @@ _LIBRARY_NAMES += [
     "true_risk",
     "reasons",
     "sample_weight",
+    "exposure",
+    "offset",
 ]
 _PHRASES = {
     "Fit LogisticModelTree(binned=True)": "Run lrtc fit with --binned",
+    "Fit LinearModelTree with loss=": "Run lrtc fit with --loss ",
     "set split_features=[]": "pass --segments-only",
 }
 # Users' text is in quotes, and is passed over.
@@ -128,12 +133,12 @@ def _setting(text: str) -> Any:
 
 
 def _cutoffs(text: str) -> int | list[float]:
-    """Convert text to a count of cut-offs, or to a list of probabilities."""
+    """Convert text to a count of cut-offs, or to a list of probabilities or rates."""
     if text.isdecimal():
         return _whole(1)(text)
     with suppress(ValueError):
         cutoffs = [float(each) for each in text.split(",")]
-        if all(0 <= each <= 1 for each in cutoffs):
+        if all(each >= 0 for each in cutoffs):
             return cutoffs
     raise argparse.ArgumentTypeError(f"{text!r} is not a count or probabilities like 0.1,0.25")
 
@@ -180,6 +185,7 @@ def build_parser() -> _Parser:
         ("show", "show", _show, "print or draw a saved tree"),
         ("export", "show", _export, "write a saved tree as SQL, ONNX or PMML"),
         ("scorecard", "show", _scorecard, "print or write a saved tree as whole points"),
+        ("rating", "show", _rating, "print or write a saved tree of rates as its multipliers"),
         ("validate", "validate", _validate, "measure a saved tree on a file with known outcomes"),
         ("stability", "validate", _stability, "measure how the data changed between two files"),
         ("refit", "validate", _refit, "re-estimate a saved tree on new rows, with the same splits"),
@@ -204,6 +210,9 @@ def _fit(parser: _Parser) -> None:
     _add_training_options(parser)
     _add_partition_options(parser)
     group = parser.add_argument_group("parameters of the tree")
+    summary = "what each row's count or amount was observed over, such as years; it needs --loss"
+    group.add_argument("--exposure", metavar="COLUMN", help=summary)
+    group.add_argument("--offset", metavar="COLUMN", help="add this column to the score as it is")
     for name, (metavar, summary) in PARAMETERS.items():
         group.add_argument(
             flag(name), type=_setting, default=argparse.SUPPRESS, metavar=metavar, help=summary
@@ -244,6 +253,11 @@ def _scorecard(parser: _Parser) -> None:
     _add_model(parser)
     _add_output(parser, "write an .xlsx, .csv, .tsv or .parquet file (default: print the card)")
     _add_scale(parser)
+
+
+def _rating(parser: _Parser) -> None:
+    _add_model(parser)
+    _add_output(parser, "write a .csv, .tsv or .parquet file (default: print the table)")
 
 
 def _validate(parser: _Parser) -> None:

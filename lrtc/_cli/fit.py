@@ -49,6 +49,8 @@ from .training import (
 _ENOUGH_HELD_OUT_ROWS = 2_000
 _CELLS_WORTH_A_BAR = 500_000
 
+_OF_THE_TARGET = {"loss", "power", "exposure", "offset", "weight_kind"}
+
 _N_CUSTOMERS = 2_000
 
 
@@ -59,6 +61,8 @@ def fit(options: Namespace) -> None:
     check_output(options.report, [".html", ".htm"], [options.file])
     if options.picture != "tree" and not options.plot:
         raise ValueError("--picture needs --plot, which names the file to draw it in.")
+    if "loss" in options or options.exposure is not None:  # so that counts are not read as classes
+        options.tree = options.tree or "linear"
     table = FileTable(options)
     with pieces_if_needed(table, options, partial(_why_not_partitions, options)) as pieces:
         whole = None if pieces is None else PartitionedDataset(pieces, options)
@@ -67,6 +71,9 @@ def fit(options: Namespace) -> None:
         target = shown_class(classes_of(data), options.odds_of)
         data, parameters = apply_knowledge(data, table, options, target)
         parameters |= {name: value for name, value in vars(options).items() if name in PARAMETERS}
+        for role in ("exposure", "offset"):
+            if (name := getattr(options, role)) is not None:
+                parameters[role] = table.names[table.find(name)]
         folds = FoldPlan(data, options.folds, options.seed)
         template = make_tree(options.tree, folds, **parameters)
         if whole is not None:
@@ -126,14 +133,18 @@ def _print_score(
     if not splits:
         return None
     score = cross_validate(partial(fit_tree, template), folds, splits)
-    baseline = cross_validate(_fit_baseline, folds, splits)
+    baseline = cross_validate(partial(_fit_baseline, template), folds, splits)
     print(f"\n{held_out_heading(score, folds, splits)} {_measures(score)}")
     print(f"With no features at all: {_measures(baseline)}")
     return score
 
 
-def _fit_baseline(folds: FoldPlan) -> Any:
-    """Fit a model that predicts the mean or the class shares for every row."""
+def _fit_baseline(template: FittedModel, folds: FoldPlan) -> Any:
+    """Fit a model that predicts the mean or the class shares, but for any exposure and offset."""
+    given = template.get_params()
+    if given.get("offset") is not None or given.get("loss", "squared_error") != "squared_error":
+        kept = {name: given[name] for name in given.keys() & _OF_THE_TARGET}
+        return fit_tree(type(template)(max_depth=0, leaf_features=[], **kept), folds)
     y, weights = folds.data.y, folds.data.weights
     if not folds.data.has_classes:
         return DummyRegressor().fit(y, y, sample_weight=weights)

@@ -44,7 +44,8 @@ _COUNTS |= {"true_positives", "false_positives", "false_negatives", "true_negati
 # These get significant digits, unless they are means that read as shares. The rest get decimals.
 _MEANS = {"predicted", "observed", "before", "after"}
 _ESTIMATES = {"coefficient", "standard_error", "lower", "upper", "p_value"}
-_IN_ANY_UNIT = _MEANS | _ESTIMATES | {"rmse", "mae"}
+_OF_RATES = {"exposure", "actual", "expected", "deviance"}
+_IN_ANY_UNIT = _MEANS | _ESTIMATES | {"rmse", "mae"} | _OF_RATES
 
 
 def check_output(path: Path | None, suffixes: Collection[str], inputs: Sequence[Path] = ()) -> None:
@@ -211,7 +212,7 @@ def _cells(column: pd.Series) -> list[str]:
     form: Callable[[Any], str]
     if column.dtype.kind != "f" or name in _COUNTS:
         form = "{:,.0f}".format
-    elif name.startswith("odds_ratio"):
+    elif name.startswith(("odds_ratio", "multiplier", "per_unit")):
         form = _ratio
     elif name in _IN_ANY_UNIT and not (name in _MEANS and 0.01 <= column.abs().max() <= 1):
         form = partial(number, digits=4)
@@ -223,5 +224,5 @@ def _cells(column: pd.Series) -> list[str]:
 
 
 def _ratio(value: float) -> str:
-    """Format an odds ratio with enough digits to tell it from 1, such as 1.000012."""
+    """Format a ratio with enough digits to tell it from 1, such as 1.000012."""
     return f"{value:.3e}" if value >= 1e6 else number(value, 3, abs(value - 1))

@@ -43,7 +43,11 @@ def predict(options: Namespace) -> None:
     encoding = model.encoding_
     features = FeatureReader(encoding, table)
     model.encoding_ = AlreadyEncoded(
-        encoding.names, encoding.levels, encoding.conventions, encoding.bins
+        encoding.names,
+        encoding.levels,
+        encoding.conventions,
+        encoding.bins,
+        offsets=encoding.offsets,
     )
     card = card_if_asked(model, options)
 
@@ -92,13 +96,16 @@ def _reasons(model: FittedModel, X: Floats, n_reasons: int, explained: Any) -> _
     features, effects = reasons.features_for, reasons.effects_for
     if not is_classifier(model):  # for a quantity, the largest effects of either sign
         effects = np.hstack([effects, reasons.effects_against])
-        error = rounding_error(model.tree_, reasons.score)
+        error = rounding_error(model.tree_, np.nan_to_num(reasons.score, neginf=0))
         order, _ = strongest(np.abs(effects), features.shape[1], error)  # -1 finds an empty place
         features = np.take_along_axis(np.hstack([features, reasons.features_against]), order, 1)
         effects = np.take_along_axis(effects, order, 1)
+    family = model.tree_.family
+    if family.link == "log":
+        effects = family.mean(effects)
     for rank, (feature, effect) in enumerate(zip(features.T, effects.T, strict=True), 1):
         yield f"reason_{rank}", _chosen(model.encoding_.labels, feature)
-        yield f"effect_{rank}", pa.array(effect, mask=feature < 0)
+        yield f"{family.effect_name}_{rank}", pa.array(effect, mask=feature < 0)
 
 
 def _contributions(model: Any, X: Floats, background: Floats, shown: Any) -> _Results:

@@ -66,7 +66,9 @@ class AlreadyRead(Encoding):
 def taking_rows(model: FittedModel) -> FittedModel:
     """Return a copy of the model that takes the matrices of this module."""
     other, old = copy.copy(model), model.encoding_
-    other.encoding_ = AlreadyRead(old.names, old.levels, old.conventions, old.bins)
+    other.encoding_ = AlreadyRead(
+        old.names, old.levels, old.conventions, old.bins, offsets=old.offsets
+    )
     # A model is copied and sent to workers in its stored form, which has the plain encoding.
     other.__dict__["__reduce_ex__"] = lambda _: (_taking_rows_with, (model, other.n_jobs))
     return other

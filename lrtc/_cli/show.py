@@ -1,4 +1,4 @@
-"""``lrtc show``, ``export`` and ``scorecard``: write a saved model in another form.
+"""``lrtc show``, ``export``, ``scorecard`` and ``rating``: write a saved model in another form.
 
 These subcommands read no data. Each passes its options to a function of the library.
 """
@@ -6,16 +6,18 @@ These subcommands read no data. Each passes its options to a function of the lib
 from __future__ import annotations
 
 from argparse import Namespace
+from typing import Any
 
 import lrtc
 
+from .._explain.wording import number, printable
 from .._model.fitted import FittedModel
 from .._model.view import labels_of
 from .._native.files import atomic_write
 from .._scorecard import Scorecard
 from .arguments import FORMATS
 from .options import asked_reasons, card_if_asked, make_card, shown_class
-from .outputs import PICTURES, TABLES, check_output, draw, write_frame, write_text
+from .outputs import PICTURES, TABLES, check_output, draw, print_frame, write_frame, write_text
 
 
 def show(options: Namespace) -> None:
@@ -82,3 +84,21 @@ def scorecard(options: Namespace) -> None:
         print(f"Wrote {path}.")
     else:
         write_frame(card.table, path)
+
+
+def rating(options: Namespace) -> None:
+    """Run ``lrtc rating``."""
+    check_output(options.output, TABLES, [options.model])
+    table = lrtc.rating_table(lrtc.load(options.model))
+    if options.output:
+        write_frame(table, options.output)
+        return
+    for (node, segment), lines in table.groupby(["node", "segment"]):
+        heading = f"Node {node}, where {printable(segment)}:" if node else "All rows:"
+        lines = lines.assign(value=lines["value"].map(_short)).drop(columns=["node", "segment"])
+        print_frame(heading, lines, ["feature"])
+
+
+def _short(value: Any) -> Any:
+    """Round a knot for printing, and leave a level as it is."""
+    return number(value, 5) if isinstance(value, float) else value

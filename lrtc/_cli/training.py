@@ -18,9 +18,11 @@ import lrtc
 
 from .._explain.wording import count
 from .._model.fitted import FittedModel
+from .._model.view import View
 from .._typing import Floats, Ints
 from .._validation.metrics import accuracy, log_loss, overall_metrics
-from .._validation.outcomes import Outcomes
+from .._validation.outcomes import Outcomes, encode, models_rates, read_rates
+from .._validation.rates import rate_metrics
 from .arguments import flag
 from .columns.dataset import Dataset
 from .console import listed, progress, tell
@@ -110,7 +112,10 @@ def cross_validate(
         )
     rows, predictions = np.concatenate([test for _, test in splits]), np.concatenate(parts)
     weights = None if data.weights is None else data.weights[rows]
-    measures = _measure(predictions, data.y.take(rows), classes, weights)
+    if models_rates(model):
+        measures = _measure_rates(View(model), predictions, folds.within(rows).data)
+    else:
+        measures = _measure(predictions, data.y.take(rows), classes, weights)
     return HeldOutScore(
         measures, rows, predictions, float(np.mean(leaves)), float(np.mean(seconds))
     )
@@ -134,13 +139,19 @@ def _measure(
     return {"accuracy": accuracy(outcomes), "log loss": log_loss(outcomes, _LEAST_PROBABILITY)}
 
 
+def _measure_rates(view: View, predictions: Floats, data: Dataset) -> dict[str, float]:
+    outcomes = read_rates(view, encode(view, data.X), data.y, data.weights)
+    metrics = rate_metrics(outcomes.with_predictions(predictions))
+    return {"mean deviance": metrics["deviance"], "Gini": metrics["gini"]}
+
+
 def held_out_heading(score: HeldOutScore, folds: FoldPlan, splits: Sequence[Split]) -> str:
     rows = f"{len(score.rows):,} {folds.describe()}, in {count(len(splits), 'fold')}"
     return f"Held out ({rows}{'' if folds.data.weights is None else ', weighted'}):"
 
 
 def format_measure(name: str, value: float) -> str:
-    return f"{value:.3f}" if name in ("accuracy", "log loss") else f"{value:.5g}"
+    return f"{value:.3f}" if name in ("accuracy", "log loss", "Gini") else f"{value:.5g}"
 
 
 def warn_of_leaks(data: Dataset) -> None:

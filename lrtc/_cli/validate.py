@@ -22,7 +22,7 @@ from .._explain.wording import class_text, count
 from .._model.fitted import FittedModel
 from .._model.view import View, labels_of
 from .._typing import Floats
-from .._validation.outcomes import read_observed
+from .._validation.outcomes import models_rates, read_observed
 from .console import tell
 from .options import find_class, shown_class
 from .outputs import TABLES, check_output, print_frame, write_frame, write_text
@@ -40,7 +40,7 @@ def validate(options: Namespace) -> None:
     check_output(options.output, TABLES, inputs)
     check_output(options.report, [".html", ".htm"], inputs)
     model = lrtc.load(options.model)
-    _refuse_unused(options, bool(labels_of(model)))
+    _refuse_unused(options, _has_cutoffs(model))
     target = find_class(labels_of(model), options.odds_of, "--odds-of")
     with labelled_rows(model, options, partial(_why_not_partitions, options)) as (rows, n_rows):
         _review(model, rows, n_rows, target, options)
@@ -101,9 +101,13 @@ def _review(
         write_frame(table, options.output)
 
 
-def _refuse_unused(options: Namespace, has_classes: bool) -> None:
+def _has_cutoffs(model: FittedModel) -> bool:
+    return bool(labels_of(model)) or models_rates(model)
+
+
+def _refuse_unused(options: Namespace, has_cutoffs: bool) -> None:
     """Raise ValueError for an option that would have no effect."""
-    if not has_classes and (options.cutoffs or options.table == "cutoffs"):
+    if not has_cutoffs and (options.cutoffs or options.table == "cutoffs"):
         raise ValueError("Cut-offs need classes, but this model predicts a quantity.")
     if options.cutoffs and options.table not in (None, "cutoffs"):
         raise ValueError(f"--cutoffs does not apply to --table {options.table}.")
@@ -153,9 +157,9 @@ class _ValidationTables:
             self._print(self.options.table, table)
             return
         self._print("measures", table.drop(columns=_MINOR_MEASURES, errors="ignore"))
-        if labels_of(self.model):
+        if _has_cutoffs(self.model):
             cutoffs = self.cutoffs().query("leaf == 'all'")
-            self._print("cutoffs", cutoffs.drop(columns=["leaf", *_MINOR_CUTOFFS]))
+            self._print("cutoffs", cutoffs.drop(columns=["leaf", *_MINOR_CUTOFFS], errors="ignore"))
 
     def _print(self, kind: str, table: pd.DataFrame) -> None:
         share = f"{100 * self.options.confidence:g}%"
@@ -164,6 +168,8 @@ class _ValidationTables:
             "cutoffs": "Flagging the rows whose probability is at least a cut-off",
             "intervals": f"Each leaf refitted on these rows, with {share} intervals",
         }[kind]
+        if kind == "cutoffs" and models_rates(self.model):
+            heading = "The rows whose predicted rate is from each cut-off up to the one before"
         if "class" in table and table["class"].nunique() == 1:
             event = class_text(table["class"].dropna().iloc[0], self.model.summary_.target)
             heading += f". The event is {event}"
@@ -236,7 +242,7 @@ def refit(options: Namespace) -> None:
     write_text(lrtc.export_text(new, target=target), None)
     table = before.filter(["class"] * (len(labels) > 2) + ["leaf", "rows", "observed"])
     table = table.assign(before=before["predicted"], after=after["predicted"])
-    mean = "prediction"
+    mean = "rate" if models_rates(model) else "prediction"
     if labels:
         event = class_text(before["class"].iloc[0], model.summary_.target)
         mean = f"probability of {event}" if len(labels) == 2 else "probability"

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .._config.params import feature_indices
 from .._typing import Bools, Floats, Matrix
@@ -26,13 +27,11 @@ class RowOffsets(NamedTuple):
         return RowOffsets(*(None if each is None else each[rows] for each in self))
 
     @property
-    def total(self) -> Floats | float:
-        """What is added to each row's score. It is minus infinity for an exposure of 0."""
-        total = 0.0 if self.offset is None else self.offset
-        if self.exposure is None:
-            return total
+    def addends(self) -> list[Floats]:
+        """What each column adds to the scores. An exposure of 0 adds minus infinity."""
         with np.errstate(divide="ignore"):
-            return total + np.log(self.exposure)
+            logs = [] if self.exposure is None else [np.log(self.exposure)]
+        return logs if self.offset is None else [*logs, self.offset]
 
 
 class OffsetColumns(NamedTuple):
@@ -88,14 +87,21 @@ class OffsetColumns(NamedTuple):
     def neutralised(self, matrix: Matrix, in_place: bool) -> Matrix:
         """Return an encoded table with an exposure of 1 and an offset of 0 in every row.
 
-        The rows must have a positive exposure, so that a sparse table stores each of them.
+        A sparse table is never changed in place.
         """
-        matrix = matrix.copy() if self.roles and not in_place else matrix
-        for j, role in self.roles.items():
-            if isinstance(matrix, np.ndarray):
+        if not self.roles:
+            return matrix
+        if isinstance(matrix, np.ndarray):
+            matrix = matrix if in_place else matrix.copy()
+            for j, role in self.roles.items():
                 matrix[:, j] = role == "exposure"
-            else:
-                matrix.data[matrix.indices == j] = role == "exposure"
+            return matrix
+        matrix = matrix.copy()
+        matrix.data[np.isin(matrix.indices, list(self.roles))] = 0
+        if self.exposure is not None:
+            rows = np.arange(matrix.shape[0], dtype=np.int32)
+            places = rows, np.full_like(rows, self.exposure)
+            matrix = matrix + sparse.csr_array((np.ones(len(rows)), places), matrix.shape)
         return matrix
 
 
@@ -105,4 +111,5 @@ def refuse_rows(is_wrong: Bools, counted: Bools | None, fault: str, advice: str 
         is_wrong = is_wrong & counted
     if n_wrong := np.count_nonzero(is_wrong):
         others = f", and in {n_wrong - 1:,} more" if n_wrong > 1 else ""
-        raise ValueError(f"{fault} in row {is_wrong.argmax()}{others}. {advice}".rstrip())
+        row = f"row {is_wrong.argmax()} (counting from 0)"
+        raise ValueError(f"{fault} in {row}{others}. {advice}".rstrip())

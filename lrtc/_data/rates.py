@@ -32,6 +32,11 @@ class Exposures(NamedTuple):
         return self._replace(exposure=self.exposure[rows], precision=self.precision[rows])
 
 
+def weighs_exposure(power: float | None, weight_kind: str) -> bool:
+    """Return whether sample weights are exposures: under a Tweedie loss, unless they are counts."""
+    return power is not None and weight_kind != "count"
+
+
 def exposed_rows(
     y: np.ndarray,
     name: str | None,

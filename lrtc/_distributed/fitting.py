@@ -17,6 +17,7 @@ from .._config import method
 from .._config.params import feature_indices, select_features
 from .._config.settings import FitSettings, LeafSettings
 from .._data.offsets import OffsetColumns
+from .._data.rows import checked_rows
 from .._data.spelling import decoded
 from .._data.tables import Source
 from .._growth.fitting import Fitted, RuleOf, fit_table, warn_of_unconverged_leaves
@@ -26,7 +27,6 @@ from .._refit.leaf_statistics import with_statistics
 from .._refit.moves import Moves
 from .._refit.new_rows import new_rows
 from .._refit.refitting import RefitTable, optimised_tree
-from .._training.arguments import checked_rows
 from .._training.training_set import TrainingSet, draw_seed
 from .._typing import Bools
 from .corrections import (

@@ -108,6 +108,7 @@ class ReadingMixin(FittedModel):
             - ``standardised`` is the coefficient times the term's standard deviation in the leaf.
             - ``odds_ratio`` multiplies the odds of ``class`` against ``against_class``, compared
               with a row that has ``relative_to`` instead.
+            - ``multiplier`` takes its place with a log link. It multiplies the rate.
             - ``low_to_high`` is what a number adds over its whole interval.
 
         Examples
@@ -128,9 +129,10 @@ class ReadingMixin(FittedModel):
         """Split each row's score into a baseline and what each feature adds to it.
 
         The baseline and the values add up to ``decision_function``, or to ``predict`` for a
-        regressor. By default, a feature gets the effect of its terms in the row's leaf, plus the
-        change of the mean score at each split on it. With a ``background``, the values are exact
-        interventional Shapley values instead.
+        regressor, or to its logarithm with a log link. By default, a feature gets the effect of its
+        terms in the row's leaf, plus the change of the mean score at each split on it. With a
+        ``background``, the values are exact interventional Shapley values instead. The column of an
+        exposure or an offset gets what it adds to the score.
 
         Parameters
         ----------
@@ -220,8 +222,8 @@ class ReadingMixin(FittedModel):
         X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
             Rows that ``fit`` has not seen. Intervals from the training rows would be too narrow, so
             those rows are refused if they chose splits, bins, the knots of an integer ``n_hinges``,
-            or the terms of a lasso. If they chose only curves, each curve is refitted as a straight
-            line, with a warning.
+            or the terms of a lasso. If they chose only curves, those curves' lines get a note and a
+            warning. Splits that you gave in ``segments`` were not chosen by the rows.
         y : array-like of shape (n_samples,)
             Their true classes or numbers.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -240,9 +242,10 @@ class ReadingMixin(FittedModel):
 
             The numbers are ``coefficient``, ``standard_error``, the interval from ``lower`` to
             ``upper``, and ``p_value``. A classifier also has ``odds_ratio``, with an interval from
-            ``odds_ratio_lower`` to ``odds_ratio_upper``. ``relative_to`` says what a term is
-            compared with, as in ``leaf_table``. ``note`` says why a line has no numbers, or why not
-            to trust them.
+            ``odds_ratio_lower`` to ``odds_ratio_upper``, and a log link has the same for its
+            ``multiplier``. ``relative_to`` says what a term is compared with, as in ``leaf_table``.
+            ``note`` says why a line has no numbers, or why not to trust them. It says "robust
+            errors" where the noise is clearly uneven or overdispersed, and the sandwich is used.
 
         Examples
         --------

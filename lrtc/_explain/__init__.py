@@ -9,6 +9,7 @@ from .contributing import Contributions, contributions
 from .explanation import Explanation, explain
 from .leaf_tables import leaf_table
 from .nested import export_dict
+from .rating import rating_table
 from .reasons import Reasons, top_reasons
 from .text import export_text
 
@@ -21,5 +22,6 @@ __all__ = [
     "export_dict",
     "export_text",
     "leaf_table",
+    "rating_table",
     "top_reasons",
 ]

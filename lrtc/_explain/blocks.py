@@ -19,7 +19,7 @@ from .._model.tree import Terms
 from .._typing import Bools, Floats, Ints
 from .phrases import bins_text, clipped, measured_from, shared_name, term_name
 from .reader import Reader
-from .wording import PAGE_WIDTH, columns, count, folded, signed, width, wrapped
+from .wording import PAGE_WIDTH, columns, count, folded, width, wrapped
 
 _OTHERS_WIDTH = 40
 
@@ -130,7 +130,7 @@ class Block:
             if item.curve:
                 own[1:1] = self._table(item.curve, room - 2)
             elif len(item.positions) > 1 and not item.is_other:
-                own = wrapped(own[0], room - 2, " " * (own[0].index("* [") + 4))
+                own = wrapped(own[0], room - 2, " " * (own[0].index(f"{self._operator} [") + 4))
             lines += own
         if hidden := len(self._groups) - len(self.items):
             lines.append(f"... and {count(hidden, 'weaker term')} (max_terms=None shows all)")
@@ -237,9 +237,12 @@ class Block:
         reader = self.reader
         curve = item.curve
         if curve is None:
-            yield [*self._figures(self.equation.coef[:, item.positions[0]]), f"* {item.text}"]
+            i = item.positions[0]
+            figures = self._figures(self.equation.coef[:, i], i < len(self.equation.low))
+            yield [*figures, f"{self._operator} {item.text}"]
             return
-        yield [*[""] * (len(self.outputs) - 1), "+", f"curve({reader.name(item.feature)})"]
+        joiner = "x" if reader.multiplies else "+"
+        yield [*[""] * (len(self.outputs) - 1), joiner, f"curve({reader.name(item.feature)})"]
         first, last = curve.knots[[0, -1]]
         for slope, end, bounds in zip(
             curve.tails.T, (first, last), [(-math.inf, first), (last, math.inf)], strict=True
@@ -247,7 +250,7 @@ class Block:
             if slope[self.outputs].any():
                 origin = float(reader.value(item.feature, end))
                 beyond = measured_from(clipped(reader, item.feature, *bounds), origin)
-                yield [*self._figures(slope), f"* {beyond}"]
+                yield [*self._figures(slope, True), f"{self._operator} {beyond}"]
 
     def _table(self, curve: CurveEffect, room: int) -> list[str]:
         """Write a curve as a table of its knots and its values there."""
@@ -259,7 +262,13 @@ class Block:
         rows = [["at", *map(reader.knot, [curve.feature] * len(knots), knots, nearest)]]
         size = np.abs(values).max(initial=0 if reader.family.scores_in_target_units else 1)
         for k, row in zip(self.outputs, values, strict=True):
-            name = reader.label(k) if reader.n_outputs > 1 else "adds"
+            name = (
+                reader.label(k)
+                if reader.n_outputs > 1
+                else "times"
+                if reader.multiplies
+                else "adds"
+            )
             rows.append([name, *(reader.effect(value, size) for value in row)])
         return [f"    {line}" for line in folded(rows, room - 4)]
 
@@ -270,8 +279,13 @@ class Block:
             return self._figures(values)
         return ["+" * bool(values[0] >= 0) + self.reader.target_value(values[0])]
 
-    def _figures(self, values: Floats) -> list[str]:
-        return [signed(x, self.reader.digits) if x else "0" for x in values[self.outputs]]
+    def _figures(self, values: Floats, is_slope: bool = False) -> list[str]:
+        return [self.reader.coefficient(x, is_slope) for x in values[self.outputs].tolist()]
+
+    @property
+    def _operator(self) -> str:
+        """What joins a coefficient to its term. A multiplier is raised to the term's power."""
+        return "^" if self.reader.multiplies else "*"
 
 
 def plane_block(reader: Reader, node: int, most: int | None) -> Block:

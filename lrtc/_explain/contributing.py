@@ -75,7 +75,30 @@ def contributions(
     if len(baseline) > 1:
         return Contributions(baseline, values)
     first = values[0] if isinstance(values, list) else values[:, :, 0]
+    if view.encoding.offsets.roles:
+        first = _with_offsets(view, first, X, background)
     return Contributions(view.sign * float(baseline[0]), first if view.sign > 0 else -first)
+
+
+def _with_offsets(view: Reader, values: Any, X: Table, background: Table | None) -> Any:
+    """Return the values with what the exposure and the offset add, in their own columns."""
+    encoding = view.encoding
+
+    def addends(table: Table) -> Floats:
+        offsets = encoding.offsets.of_matrix(encoding.transform(table), encoding.labels)
+        return np.column_stack(offsets.addends)
+
+    amounts, columns = addends(X), list(encoding.offsets.roles)
+    if background is not None:
+        if not np.isfinite(reference := addends(background).mean(axis=0)).all():
+            raise ValueError("background has a row whose exposure is 0, and so has no mean score.")
+        amounts -= reference
+    if not sparse.issparse(values):
+        values[:, columns] = amounts
+        return values
+    rows = np.arange(len(amounts)).repeat(len(columns))
+    places = rows, np.tile(columns, len(amounts))
+    return values + sparse.csr_array((amounts.ravel(), places), values.shape)
 
 
 def _along_paths(view: Reader, X: Table) -> tuple[Floats, Any]:

@@ -20,7 +20,7 @@ from .._typing import Floats, Ints, Table
 from .phrases import Phrases
 from .reader import Reader
 from .reasons import Reasons, top_reasons
-from .wording import columns, level_text, number, percent, signed
+from .wording import columns, factor, level_text, number, percent, signed
 
 _LEVELS = 10
 
@@ -38,6 +38,7 @@ class Reason(NamedTuple):
         The row's value of it.
     effect : float
         How far that puts the score above its mean over the values that the feature had in training.
+        With a log link, ``exp(effect)`` multiplies the rate.
 
     Examples
     --------
@@ -76,9 +77,10 @@ class Explanation:
     probability : float or None
         That of the target. None for a regressor.
     baseline : float
-        The mean of ``score`` over the training rows.
+        The mean of ``score`` over the training rows, without any exposure or offset.
     score : float
-        The log-odds of the target against the rival, or a regressor's prediction.
+        The log-odds of the target against the rival, or a regressor's prediction. With a log link,
+        it is the logarithm of the prediction.
     reasons_for : list of Reason
         What raises the score, strongest first. An effect is the score less its mean, were that
         feature alone drawn from its training distribution.
@@ -169,6 +171,11 @@ def _as_table(row: Any, encoding: Encoding) -> Table:
     return source.data.toarray() if sparse.issparse(source.data) else source.data
 
 
+def effect_text(reader: Reader, effect: float) -> str:
+    """Write a reason's effect, as a multiplier if the model has a log link."""
+    return f"x {factor(effect, 3)}" if reader.multiplies else signed(effect, 3)
+
+
 class _ExplainedRow:
     """Holds one row with its prediction and reasons, and writes them as text."""
 
@@ -220,8 +227,13 @@ class _ExplainedRow:
             score = signed(reasons.score[0], 3)
             baseline = signed(reasons.baseline[0], 3)
             yield f"Log-odds of {target} against {rival}: {score} (training mean: {baseline})"
+        elif reader.multiplies:
+            typical = reader.target_value(reader.family.mean(reasons.baseline)[0])
+            yield f"Typical {reader.rate_name} in training: {typical}"
         else:
             yield f"Training mean: {reader.score_value(reasons.baseline[0])}"
+        for column, role in reader.encoding.offsets.roles.items():
+            yield f"The row's {role}: {self._value_text(column)}"
         yield "Each effect compares this row's value with that feature's values in training."
         yield from self._side(headings[0], reasons.features_for[0], reasons.effects_for[0])
         yield from self._side(headings[1], reasons.features_against[0], reasons.effects_against[0])
@@ -236,7 +248,7 @@ class _ExplainedRow:
     def _side(self, heading: str, features: Ints, effects: Floats) -> list[str]:
         """Write the reasons for, or the reasons against, under a heading."""
         pairs = zip(features, effects, strict=True)
-        rows = [[signed(effect, 3), self._value_text(j)] for j, effect in pairs if j >= 0]
+        rows = [[effect_text(self.reader, x), self._value_text(j)] for j, x in pairs if j >= 0]
         return [f"{heading}:", *(f"  {line}" for line in columns(rows, 1) or ["nothing"])]
 
     def _is_unknown(self, feature: int) -> bool:

@@ -75,6 +75,7 @@ def table_of(
         "coefficient": cells["coefficient"],
         "standardised": cells["standardised"],
         "odds_ratio": cells["odds_ratio"] if reader.family.has_classes else None,
+        "multiplier": cells["odds_ratio"] if reader.multiplies else None,
         "against_class": reader.model.classes_[against] if reader.classes else None,
         "relative_to": _text_column(lambda t: reference_of(reader, terms, t), term),
         "low": cells["low"],

@@ -58,6 +58,11 @@ class _NoteTable:
             yield from (f"  {line}" for line in parts)
 
 
+def _neutral_effect(reader: Reader) -> tuple[str, str]:
+    """Return the verb for an effect, and the effect that changes nothing."""
+    return ("multiplies by", "1") if reader.multiplies else ("adds", "0")
+
+
 class _EquationNotes:
     """The tables of notes for one kind of equation: either the leaves or the planes."""
 
@@ -69,7 +74,8 @@ class _EquationNotes:
         self.ranges = _NoteTable(f"In {where}, a number beyond its range counts as the nearer end:")
         self.fills = _NoteTable(f"In {where}, a missing or special number counts as:")
         self.means = _NoteTable(f"{unknown} gives the value:")
-        self.effects = _NoteTable(f"{unknown} adds, for all its terms:", "0")
+        verb, neutral = _neutral_effect(reader)
+        self.effects = _NoteTable(f"{unknown} {verb}, for all its terms:", neutral)
 
     def lines(self) -> Iterator[str]:
         for table in self.ranges, self.fills, self.means, self.effects:
@@ -171,7 +177,8 @@ class Notes:
         """Write all the notes under their heading, or nothing if there are none."""
         lines = [*self._splits(), *self.planes.lines(), *self.leaves.lines()]
         if self.leaves.has_unknowns or self.planes.has_unknowns:
-            lines.append("A missing number or unseen level that has no rule here adds 0.")
+            effect = " ".join(_neutral_effect(self.reader))
+            lines.append(f"A missing number or unseen level that has no rule here {effect}.")
         return ["", _HEADING, *lines] if lines else []
 
     def split(self, node: int) -> None:

@@ -23,6 +23,7 @@ from .wording import (
     boundary,
     class_text,
     count,
+    factor,
     largest,
     level_text,
     listing,
@@ -82,6 +83,7 @@ class Reader(View):
         self.positive = positive_class(self.classes, target)
         self.sign = -1.0 if target is not None and self.positive == 0 else 1.0
         self.effects = Effects(self.tree, self.sign)
+        self.multiplies = self.family.link == "log"  # so effects are shown as multipliers
 
     def name(self, feature: int) -> str:
         return printable(self.encoding.labels[feature])
@@ -134,6 +136,30 @@ class Reader(View):
             return name
         return f"{name} of {self.label(output if self.n_outputs > 1 else self.positive)}"
 
+    @property
+    def rate_name(self) -> str:
+        """Name what a log-link model's multipliers give, such as ``claims per years insured``."""
+        target, exposure = printable(self.summary.target or ""), self.encoding.offsets.exposure
+        if exposure is None:
+            return f"mean {target}".rstrip()
+        return f"{target or 'rate'} per unit of {self.name(exposure)}"
+
+    def offset_sentence(self) -> str:
+        """Say how the exposure and the offset enter a prediction, or return "" without either."""
+        exposure, offset = self.encoding.offsets
+        if not self.multiplies:
+            verb = "Add" if self.sign > 0 else "Subtract"
+            return "" if offset is None else f"{verb} the offset {self.name(offset)} last."
+        names = [] if exposure is None else [self.name(exposure)]
+        names += [] if offset is None else [f"exp({self.name(offset)})"]
+        return f"Multiply by {' and by '.join(names)} last." if names else ""
+
+    def coefficient(self, value: float, is_slope: bool = False) -> str:
+        """Write what a term adds to the score, or the factor by which it multiplies the rate."""
+        if self.multiplies:
+            return f"x {factor(value, self.digits, is_slope)}"
+        return signed(value, self.digits) if value else "0"
+
     def score_value(self, score: float) -> str:
         """Write a score, with the digits of the target if it is in the target's units."""
         if self.family.scores_in_target_units:
@@ -154,6 +180,8 @@ class Reader(View):
 
     def effect(self, value: float, size: float) -> str:
         """Write an effect with the decimals of a number of this ``size``, so that tables align."""
+        if self.multiplies:
+            return factor(value, self.digits)
         if self.digits is None or not 1e-4 < size < 1e12:
             return signed(value, self.digits)
         decimals = max(self.digits - 1 - math.floor(math.log10(size)), 0)
@@ -179,7 +207,8 @@ class Reader(View):
     def outcome(self, node: int, most: int | None) -> str:
         """Write the class shares, or the mean target, of a node's training rows."""
         if not self.classes:
-            return f"mean {self.target_value(self.tree.value[node, 0])}"
+            what = "mean" if self.encoding.offsets.exposure is None else "rate"
+            return f"{what} {self.target_value(self.tree.value[node, 0])}"
         shares = self.tree.value[node]
         present = np.flatnonzero(shares)
         shown = np.sort(present[largest(shares[present], most)])
@@ -215,6 +244,8 @@ class Reader(View):
     @cached_property
     def target_spread(self) -> float:
         """A rough size of the differences between predictions, which decides their digits."""
+        if self.multiplies:
+            return math.inf
         leaves = self.tree.leaves
         within = np.abs(leaves.coef[0, 0] * leaves.scale[0]).sum()
         return float(np.ptp(self.tree.value) + within)

@@ -28,9 +28,10 @@ class Reasons(NamedTuple):
     """The features that push each row's score up most, and down most, strongest first.
 
     A classifier's score is the log-odds of class ``target`` against class ``rival``, which are
-    positions in ``classes_``; a regressor's is its prediction. A feature's effect is the score
-    less its mean, were that feature alone drawn from its training distribution. Features are
-    column positions; a row that runs out of reasons has the feature -1 and the effect 0.
+    positions in ``classes_``; a regressor's is its prediction, or the logarithm of that. A
+    feature's effect is the score less its mean, were that feature alone drawn from its training
+    distribution. An exposure or an offset is no reason, and is left out of the baseline. Features
+    are column positions; a row that runs out of reasons has the feature -1 and the effect 0.
     """
 
     target: Ints  # (n_samples,)
@@ -83,7 +84,7 @@ def _reasons(
     means, scores = np.append(reader.baseline, 0), np.pad(scores, [(0, 0), (0, 1)])
     baseline = means[plus] - means[minus]
     score = scores[rows, plus] - scores[rows, minus]
-    error = rounding_error(reader.tree, score)
+    error = rounding_error(reader.tree, np.nan_to_num(score, neginf=0))  # as for no exposure
     features_for, effects_for = strongest(effects, n_reasons, error)
     features_against, sizes = strongest(-effects, n_reasons, error)
     return Reasons(

@@ -166,9 +166,13 @@ class _Writer:
             yield "A class's probability is exp(its logit) / (the sum of exp(logit) over classes)."
         elif has_terms and reader.family.link == "logit":
             yield f"The probability of {reader.label(reader.positive)} is 1 / (1 + exp(-log-odds))."
+        elif has_terms and reader.multiplies:
+            yield "Multiply the factors. a ^ b is a to the power of b."
+        yield from filter(None, [reader.offset_sentence()])
         items = [(block.equation, item) for block in self.blocks for item in block.items]
         if any(item.curve for _, item in items):
-            yield "A curve runs straight between the points of its table, and flat beyond them."
+            what = "A curve's logarithm" if reader.multiplies else "A curve"
+            yield f"{what} runs straight between the points of its table, and flat beyond them."
         if any(
             "clip(" in item.text or (item.curve and item.curve.tails.any()) for _, item in items
         ):
@@ -228,6 +232,8 @@ class _Writer:
 
     @property
     def _score(self) -> str:
+        if self.reader.multiplies:
+            return self.reader.rate_name
         return "logits" if self.reader.n_outputs > 1 else self.reader.score_name()
 
     def _constants(self, block: Block) -> list[tuple[Floats, str]]:
@@ -258,7 +264,8 @@ class _ChangesWriter(_Writer):
 
     def _key(self) -> Iterator[str]:
         if self.tree.n_nodes > 1:
-            yield "Start from the base, and add the changes of each node on a row's path."
+            verb = "apply" if self.reader.multiplies else "add"
+            yield f"Start from the base, and {verb} the changes of each node on a row's path."
         yield from super()._key()
 
     def _split(self, node: int, indent: str) -> Iterator[str]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._data.rates import as_rates
 from .._model.prediction import predict_cells
 from .._model.scorer import Output
 from .._model.summaries import fingerprint
@@ -24,6 +25,8 @@ def are_training_rows(view: View, matrix: Matrix, y: np.ndarray, weights: Floats
     """
     if weights is not None and not weights.all():
         matrix, y, weights = matrix[weights > 0], y[weights > 0], weights[weights > 0]
+    if view.encoding.offsets.roles or view.family.tweedie_power:
+        matrix, y, weights = _as_fitted(view, matrix, y, weights)
     cells, y = Cells(matrix), np.ascontiguousarray(y, dtype=np.float64)
     if record := view.summary.record:
         # Training rows may be passed without their weights. With other counts, they are new data.
@@ -33,6 +36,23 @@ def are_training_rows(view: View, matrix: Matrix, y: np.ndarray, weights: Floats
         if len(y) == record.fingerprint[0] and view.tree.n_nodes == 1:
             return False  # the totals of one leaf cannot tell a repeated experiment from the first
     return _match_leaf_totals(view, cells, y, np.ones(len(y)) if weights is None else weights)
+
+
+def _as_fitted(
+    view: View, matrix: Matrix, y: np.ndarray, weights: Floats | None
+) -> tuple[Matrix, np.ndarray, Floats | None]:
+    """Return the rows as a fit sees them, with the offsets taken out of table and target."""
+    columns, power = view.encoding.offsets, view.family.tweedie_power
+    offsets = columns.of_matrix(matrix, view.encoding.labels)
+    if offsets.exposure is not None and not offsets.exposure.all():
+        kept = offsets.exposure > 0
+        matrix, y, offsets = matrix[kept], y[kept], offsets.take(kept)
+        weights = None if weights is None else weights[kept]
+    if power:
+        y, weights = as_rates(y, offsets, None, power)[0], None if view.weighs_exposure else weights
+    elif not view.classes:
+        y = y - offsets.offset
+    return columns.neutralised(matrix, in_place=False), y, weights
 
 
 def _match_leaf_totals(view: View, cells: Cells, y: Floats, weights: Floats) -> bool:

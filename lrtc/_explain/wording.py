@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from .._model.family import LARGEST_LOG
 from .._typing import Floats, Ints
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\ud800-\udfff\ufffe\uffff]")
@@ -78,6 +79,15 @@ def boundary(value: float, digits: int | None, spread: float) -> str:
 
 def signed(value: float, digits: int | None) -> str:
     return ("-" if value < 0 else "+") + number(abs(value), digits)
+
+
+def factor(logarithm: float, digits: int | None, is_slope: bool = False) -> str:
+    """Write the multiplier that has this logarithm.
+
+    A slope's multiplier is raised to a power, so its digits are counted from its distance to 1.
+    """
+    value = math.exp(min(logarithm, LARGEST_LOG))
+    return number(value, digits, abs(logarithm) if is_slope and logarithm else math.inf)
 
 
 def percent(share: float) -> str:

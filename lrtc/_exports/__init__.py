@@ -63,7 +63,7 @@ def to_sql(
     str
         The statement. Its columns are those in ``keep``, then ``prediction``, a
         ``probability_<class>`` for each class, ``leaf``, and if asked ``points``, ``reason_1``,
-        ``effect_1``, and so on.
+        ``effect_1``, and so on. With a log link, ``multiplier_1`` replaces ``effect_1``.
 
     See Also
     --------

@@ -23,6 +23,7 @@ from .shared import (
     NO_NUMBER,
     NO_PERCENT,
     NO_THOUSANDS,
+    NO_VALUE,
     escaped,
     level_kind,
     refusal,
@@ -72,6 +73,14 @@ class OnnxInput:
             code = self._code_of_text(values, matcher)
         number = apply("Cast", code, to=TensorProto.DOUBLE)
         return apply("Where", apply("Less", code, 0), np.nan, number)
+
+    def addend(self, values: str) -> str:
+        """Turn the raw column of an exposure or an offset into what it adds to the score."""
+        apply, role = self._apply, self._encoding.offsets.roles[self._feature]
+        numbers = self._numbers(values, is_strict=True)
+        # The logarithm of a negative number is NaN, and that of 0 is minus infinity.
+        addends = apply("Log", numbers) if role == "exposure" else numbers
+        return self._unless(apply("IsNaN", addends), NO_VALUE[role], addends)
 
     def _without_twins(self, numbers: str) -> str:
         """Replace the float32 form of a threshold or special value with that number."""

@@ -46,6 +46,9 @@ def build_model(view: View, missing: str) -> ModelProto:
     node = route(graph, view.regions, matrix, column)
     scorer = OnnxScorer(graph, EffectTable.for_export(tree), matrix, column)
     scores = scorer.score(graph.apply("Gather", tree.equation, node))
+    for j in encoding.offsets.roles:
+        addend = OnnxInput(graph, encoding, j, missing).addend(_column(graph, encoding, j, as_one))
+        scores = graph.apply("Add", scores, graph.apply("Unsqueeze", addend, [1]))
     outputs = _predictions(graph, inverse_link(graph, scores, view.family), plain_labels(view))
     outputs.append((graph.apply("Identity", node, name="leaf"), TensorProto.INT64, [_ROWS]))
     return _assemble(graph, type(view.model).__name__, inputs, outputs)
@@ -62,12 +65,15 @@ def _gather_features(
         return graph.apply("Gather", "X", features, axis=1)
     columns = []
     for feature in features:
-        values = (
-            graph.apply("Gather", "X", feature, axis=1) if as_one else encoding.columns[feature]
-        )
+        values = _column(graph, encoding, feature, as_one)
         values = OnnxInput(graph, encoding, feature, missing).read(values)
         columns.append(graph.apply("Unsqueeze", values, [1]))
     return graph.apply("Concat", *columns, axis=1)
+
+
+def _column(graph: Graph, encoding: Encoding, feature: int, as_one: bool) -> str:
+    """Return the name of a raw column, which is an input or is taken from the input ``X``."""
+    return graph.apply("Gather", "X", feature, axis=1) if as_one else encoding.columns[feature]
 
 
 def _predictions(graph: Graph, means: str, labels: list[Any]) -> list[_Port]:

@@ -16,7 +16,7 @@ import numpy as np
 from onnx import TensorProto
 
 from .._model.effect_table import EffectTable
-from .._model.family import Family
+from .._model.family import LARGEST_LOG, Family
 from .._model.regions import Regions
 from .._model.tree import LEAF, MISSING, PLANE, SLOPE, SPECIAL, STOP
 from .._typing import Floats, Ints
@@ -222,6 +222,10 @@ def inverse_link(graph: Graph, scores: str, family: Family) -> str:
     """Turn scores of shape (n_rows, n_outputs) into predicted numbers or class probabilities."""
     if family.link == "identity":
         return scores
+    if family.link == "log":
+        clipped = graph.apply("Max", graph.apply("Min", scores, LARGEST_LOG), -LARGEST_LOG)
+        has_exposure = graph.apply("Greater", scores, -np.inf)
+        return graph.apply("Where", has_exposure, graph.apply("Exp", clipped), 0.0)
     if family.link == "logit":  # the first class scores 0
         zeros = graph.apply("Expand", 0.0, graph.apply("Shape", scores))
         return _softmax(graph, graph.apply("Concat", zeros, scores, axis=1))

@@ -58,8 +58,8 @@ def to_pmml(model: FittedModel) -> str:
 
     See Also
     --------
-    to_sql : PmmlScores in a database.
-    to_onnx : PmmlScores in an ONNX runtime.
+    to_sql : Scores in a database.
+    to_onnx : Scores in an ONNX runtime.
 
     Examples
     --------
@@ -71,13 +71,15 @@ def to_pmml(model: FittedModel) -> str:
     view = View(model, "to_pmml")
     count = view.tree.n_written_coefficients
     check_limit(count, MAX_PMML_COEFFICIENTS, "coefficients for PMML")
-    features = view.used_features or [0]  # the schema wants an input even of a constant model
+    features = view.needed_columns or [0]  # the schema wants an input even of a constant model
     columns = [xml_text(input_name(view.encoding, j), "column") for j in features]
     names = Names(view.encoding.columns)
     results, fields = PmmlResults(view, names), Transformations(names)
     flags = may_be_boolean(view).tolist()
     inputs = {j: PmmlInput(view.encoding, j, flags[j], fields) for j in features}
-    steps = _steps(view, {j: inputs[j].read() for j in view.used_features}, fields, results)
+    read = {j: inputs[j].read() for j in view.used_features}
+    addends = [inputs[j].addend() for j in view.encoding.offsets.roles]
+    steps = _steps(view, read, addends, fields, results)
     chain = element(
         "MiningModel",
         schema(columns, results.target),
@@ -92,9 +94,17 @@ def to_pmml(model: FittedModel) -> str:
 
 
 def _steps(
-    view: View, inputs: Mapping[int, str], fields: Transformations, results: PmmlResults
+    view: View,
+    inputs: Mapping[int, str],
+    addends: list[str],
+    fields: Transformations,
+    results: PmmlResults,
 ) -> list[Element]:
-    """Return the models of the chain, in order. ``inputs`` gives the field of each used feature."""
+    """Return the models of the chain, in order.
+
+    ``inputs`` gives the field of each used feature, and ``addends`` the fields that any exposure
+    and offset add to the score.
+    """
     names, tree = fields.names, view.tree
     planes = {node: names.new(f"plane {node}") for node in np.flatnonzero(tree.plane >= 0).tolist()}
     regressions, steps = (
@@ -112,8 +122,8 @@ def _steps(
     steps += [with_result(sums.of(name, k), name, "double") for k, name in enumerate(scores)]
     for step in steps:
         if not inputs_of(step):  # the schema wants an input even of a tree with no split
-            step[0] = schema([view.encoding.columns[min(view.used_features, default=0)]])
-    return [*steps, results.model(scores, leaf)]
+            step[0] = schema([view.encoding.columns[min(view.needed_columns, default=0)]])
+    return [*steps, results.model(scores, addends, leaf)]
 
 
 def _assemble(declarations: list[Element], model: Element) -> str:

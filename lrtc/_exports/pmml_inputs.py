@@ -28,10 +28,12 @@ from .pmml_elements import (
     typed,
 )
 from .shared import (
+    NO_EXPOSURE,
     NO_LEVEL,
     NO_NUMBER,
     NO_PERCENT,
     NO_THOUSANDS,
+    NO_VALUE,
     checked_text,
     escaped,
     level_kind,
@@ -86,6 +88,16 @@ class PmmlInput:
         level_kind(self._encoding, self._feature)  # refuses what no column can hold
         code = self._code_of_number(matcher) if matcher.are_numbers else self._code_of_text(matcher)
         return self._add("level", "integer", code)
+
+    def addend(self) -> str:
+        """Return the field of what an exposure or an offset adds to the score."""
+        role, number = self._encoding.offsets.roles[self._feature], self._number(is_strict=True)
+        if role == "offset":
+            return self._unless(apply("isMissing", ref(number)), NO_VALUE[role], number)
+        number = self._unless(apply("lessThan", filled(number, -1.0), 0.0), NO_VALUE[role], number)
+        is_positive = apply("greaterThan", ref(number), 0.0)
+        logarithm = apply("if", is_positive, apply("ln", ref(number)), NO_EXPOSURE)
+        return self._add("log", "double", logarithm)
 
     def _add(self, role: str, kind: str, expression: Element) -> str:
         return self._fields.add(f"{role}({self._label})", kind, expression)

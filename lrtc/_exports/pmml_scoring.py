@@ -16,6 +16,7 @@ import numpy as np
 
 from .._data.levels import UNSEEN
 from .._model.effect_table import ClippedNumber, EffectTable, LevelIs, NumberIs, TermInput
+from .._model.family import LARGEST_LOG
 from .._model.tree import LEAF, PLANE, STOP
 from .._model.view import View
 from .pmml_elements import (
@@ -38,7 +39,7 @@ from .pmml_elements import (
     xml_text,
 )
 from .pmml_inputs import other_than
-from .shared import LEAST_EXPONENT, plain_labels, unknown_link
+from .shared import LEAST_EXPONENT, NO_EXPOSURE, plain_labels, unknown_link
 
 _Predictor = tuple[str, int | None]  # a field, with a level if it holds codes
 _Weights = dict[_Predictor, float]
@@ -261,6 +262,13 @@ class PmmlRoutes:
         return {branch: is_among(self._fields[node], codes[branch]) for branch in sorted(codes)}
 
 
+def _exponential(score: str, fields: Transformations) -> str:
+    """Derive the mean under a log link, which is finite, and is 0 only for no exposure."""
+    clipped = apply("max", apply("min", ref(score), LARGEST_LOG), -LARGEST_LOG)
+    has_none = apply("lessThan", ref(score), NO_EXPOSURE / 2)
+    return fields.add("mean", "double", apply("if", has_none, 0.0, apply("exp", clipped)))
+
+
 class PmmlResults:
     """Writes the last step of the chain, from the scores to the target and the outputs.
 
@@ -282,12 +290,19 @@ class PmmlResults:
         values = (element("Value", value=label) for label in self._labels)
         return element("DataField", *values, name=self.target, **self._types)
 
-    def model(self, scores: list[str], leaf: str) -> Element:
-        """Write the model that applies the inverse link to the fields ``scores``."""
-        head = schema([leaf, *scores], self.target), self._outputs(leaf)
-        if self._family.link == "identity":
-            table = regression_table(0.0, {(scores[0], None): 1.0})
-            return element("RegressionModel", *head, table, functionName=self.function)
+    def model(self, scores: list[str], addends: list[str], leaf: str) -> Element:
+        """Write the model that applies the inverse link to the fields ``scores``, plus those in
+        ``addends``.
+        """
+        head = schema([leaf, *scores, *addends], self.target), self._outputs(leaf)
+        own = Transformations(self._names)
+        if addends:
+            whole = apply("sum", *map(ref, [*scores, *addends]))
+            scores = [own.add("whole score", "double", whole)]
+        if self._family.link in ("identity", "log"):
+            mean = scores[0] if self._family.link == "identity" else _exponential(scores[0], own)
+            body = *own.elements(), regression_table(0.0, {(mean, None): 1.0})
+            return element("RegressionModel", *head, *body, functionName=self.function)
         if self._family.link not in ("logit", "softmax"):
             raise unknown_link(self._family)
         if len(self._labels) == 1:  # a regression needs two classes
@@ -295,7 +310,6 @@ class PmmlResults:
             share = element("ScoreDistribution", value=label, recordCount=1, probability=1)
             node = element("Node", element("True"), share, score=label)
             return element("TreeModel", *head, node, functionName=self.function)
-        own = Transformations(self._names)
         tables = [
             regression_table(0.0, {(weight, None): 1.0}, label)
             for weight, label in zip(self._weights(scores, own), self._labels, strict=True)

@@ -24,6 +24,11 @@ LEAST_EXPONENT = -200.0
 # Stands for a text that is no number, among levels that are numbers. No such level is near it.
 NO_LEVEL = 2.0**60
 
+# Stands for the logarithm of an exposure of 0, since not every engine has minus infinity. A score
+# below half of it predicts 0.
+NO_EXPOSURE = -1e300
+
+NO_VALUE = {"exposure": "is missing or negative", "offset": "is missing"}
 NO_NUMBER = "is not a number as training wrote them"
 NO_PERCENT = "lacks the % that training had"
 NO_THOUSANDS = "has a point that marked thousands in training"

@@ -16,10 +16,12 @@ from .._data.levels import ExactLevels
 from .._data.numbers import GAPS, OTHER_MARK, NumberReader
 from .._data.spelling import BOOLEANS, SPACES, capitals
 from .shared import (
+    NO_EXPOSURE,
     NO_LEVEL,
     NO_NUMBER,
     NO_PERCENT,
     NO_THOUSANDS,
+    NO_VALUE,
     escaped,
     level_kind,
     number_words,
@@ -180,6 +182,21 @@ class SqlInput:
     def _look_up(self, key: str, table: Mapping[Any, int], otherwise: str) -> str:
         whens = "".join(f" WHEN {self._dialect.value(x)} THEN {code}" for x, code in table.items())
         return f"CASE {key}{whens} ELSE {otherwise} END" if table else otherwise
+
+
+def addend(encoding: Encoding, feature: int, dialect: SqlDialect) -> str:
+    """Write what an exposure or an offset, read into its column ``xj``, adds to the score."""
+    value, role = f"x{feature}", encoding.offsets.roles[feature]
+    # As in ``SqlInput``, the message quotes the cell so that it is not evaluated early.
+    cell = f"COALESCE({dialect.engine.text.format(value)}, 'NULL')"
+    message = dialect.value(refusal(encoding, feature, NO_VALUE[role]) + ": ")
+    refuse = dialect.engine.refuse.format(f"{message} || {cell}")
+    if role == "offset":
+        return f"CASE WHEN {value} IS NULL THEN {refuse} ELSE {value} END"
+    return (
+        f"CASE WHEN {value} > 0 THEN LN({value}) "
+        f"WHEN {value} = 0 THEN {dialect.double(NO_EXPOSURE)} ELSE {refuse} END"
+    )
 
 
 class SqlText:

@@ -17,7 +17,7 @@ from .._model.view import View
 from .._scorecard import Scorecard, scorecard
 from .shared import may_be_boolean, plain_labels
 from .sql_dialects import SqlDialect
-from .sql_inputs import SqlInput
+from .sql_inputs import SqlInput, addend
 from .sql_reasons import SqlReasons
 from .sql_scoring import SqlScoring, add_inverse_link
 from .sql_syntax import SqlSteps
@@ -48,28 +48,41 @@ class SqlQuery:
     def on(self, table: str) -> str:
         """Write the statement for the table of this name."""
         self._check_names()
-        columns = [*self._keep, *(self._encoding.columns[j] for j in self._view.used_features)]
+        columns = [*self._keep, *(self._encoding.columns[j] for j in self._view.needed_columns)]
         steps, kept, reasons = SqlSteps(self._dialect, table, columns), self._kept, self._reasons
         self._check_size(steps)
         scoring = SqlScoring(self._view, self._dialect, self._points)
         inputs = dict(zip(kept, map(self._column, self._keep), strict=True))
-        inputs |= zip(scoring.features, map(self._read, self._view.used_features), strict=True)
+        inputs |= {f"x{j}": self._read(j) for j in self._view.needed_columns}
         steps.add("inputs", [], inputs or {"unused": "0"})
-        scores = dict(zip(scoring.outputs, scoring.add_routes(steps, kept), strict=True))
+        offsets = [f"x{j}" for j in self._encoding.offsets.roles]
+        formulas = scoring.add_routes(steps, [*kept, *offsets])
+        scores = dict(zip(scoring.outputs, formulas, strict=True))
         results = {"leaf": "node"}
         if scoring.points:
             results["points"] = f"CAST({scoring.points.of(0)} AS BIGINT)"
         for_reasons = [*scoring.features, *scoring.position] if reasons else []
-        steps.add("scores", [*kept, *for_reasons], scores | results)
+        steps.add("scores", [*kept, *offsets, *for_reasons], scores | results)
         carried = [*kept, *results, *for_reasons, *(scores if reasons else ())]
-        family = self._view.family
-        numbers, means = add_inverse_link(steps, self._dialect, family, carried, list(scores))
+        family, totals = self._view.family, self._add_offsets(steps, carried, list(scores))
+        numbers, means = add_inverse_link(steps, self._dialect, family, carried, totals)
         shares = means if family.has_classes else []
         values = [self._label(shares) if shares else means[0], *shares, *results]
         if reasons:
             values += reasons.add_to(steps, scoring, kept, [*results, *numbers], shares)
         names = map(self._dialect.identifier, [*self._keep, *self._output_names(list(results))])
         return steps.query(dict(zip(names, [*kept, *values], strict=True)))
+
+    def _add_offsets(self, steps: SqlSteps, carried: list[str], scores: list[str]) -> list[str]:
+        """Add any exposure and offset to the score. Returns the columns of the whole scores.
+
+        The sum has a column of its own, since reasons compare scores without it.
+        """
+        addends = [addend(self._encoding, j, self._dialect) for j in self._encoding.offsets.roles]
+        if not addends:
+            return scores
+        steps.add("offsets", carried, {"whole_score": " + ".join([*scores, *addends])})
+        return ["whole_score"]
 
     def _check_size(self, steps: SqlSteps) -> None:
         count = self._tree.n_written_coefficients

@@ -19,7 +19,7 @@ from .._model.tree import SLOPE
 from .._model.view import View
 from .._typing import Floats, Ints
 from .sql_dialects import SqlDialect
-from .sql_scoring import SqlScores, SqlScoring
+from .sql_scoring import SqlScores, SqlScoring, bounded_exp
 from .sql_syntax import SqlSteps, choose, greatest, total
 
 # Numbers stay apart if rounding their mean could move it by this share of their range.
@@ -37,7 +37,9 @@ class SqlReasons:
         self._count, self._draws = min(count, view.encoding.n_features), ReplacementValues(view)
         self._zero, self._features = dialect.double(0.0), view.used_features
         self.names = [
-            f"{x}_{rank + 1}" for rank in range(self._count) for x in ("reason", "effect")
+            f"{title}_{rank + 1}"
+            for rank in range(self._count)
+            for title in ("reason", view.family.effect_name)
         ]
 
     def add_to(
@@ -181,7 +183,8 @@ class SqlReasons:
             taken = {effect: choose(pick, list(effects.items()))}
             steps.add(effect, [*carried, pick], taken | left if rank + 1 < self._count else taken)
             carried += [pick, effect]
-            values += [choose(pick, labels), effect]
+            multiplies = self._view.family.link == "log"
+            values += [choose(pick, labels), bounded_exp(effect, dialect) if multiplies else effect]
         return values
 
 

@@ -15,12 +15,12 @@ from itertools import groupby, zip_longest
 import numpy as np
 
 from .._model.effect_table import ClippedNumber, EffectTable, LevelIs, NumberIs, TermInput
-from .._model.family import Family
+from .._model.family import LARGEST_LOG, Family
 from .._model.regions import Regions
 from .._model.tree import LEAF, PLANE, STOP, Tree
 from .._model.view import View
 from .._typing import Floats
-from .shared import LEAST_EXPONENT, unknown_link
+from .shared import LEAST_EXPONENT, NO_EXPOSURE, unknown_link
 from .sql_dialects import SqlDialect
 from .sql_syntax import SqlSteps, by_range, choose, greatest, grouped, total
 
@@ -272,6 +272,13 @@ class SqlScoring:
         return self._formulas
 
 
+def bounded_exp(value: str, dialect: SqlDialect) -> str:
+    """Write the exponential of a value, clipped so that it is finite and positive. NULL stays."""
+    most, least = dialect.double(LARGEST_LOG), dialect.double(-LARGEST_LOG)
+    clipped = f"CASE WHEN {value} > {most} THEN {most} WHEN {value} < {least} THEN {least}"
+    return f"EXP({clipped} ELSE {value} END)"
+
+
 def add_inverse_link(
     steps: SqlSteps, dialect: SqlDialect, family: Family, carried: list[str], scores: list[str]
 ) -> tuple[list[str], list[str]]:
@@ -282,6 +289,10 @@ def add_inverse_link(
     """
     if family.link == "identity":
         return scores, scores
+    if family.link == "log":
+        has_none = f"{scores[0]} < {dialect.double(NO_EXPOSURE / 2)}"
+        mean = bounded_exp(scores[0], dialect)
+        return scores, [f"CASE WHEN {has_none} THEN {dialect.double(0.0)} ELSE {mean} END"]
     if family.link not in ("logit", "softmax"):
         raise unknown_link(family)
     # The first of two classes scores 0. Measured from the top score, no odds can overflow.

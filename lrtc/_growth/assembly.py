@@ -83,6 +83,7 @@ def frozen_tree(
         weight=in_user_units(np.array([node.weight for node in nodes], np.float64), data),
         value=family.constant_fits(np.array([node.totals for node in nodes])),
         gain=np.array([node.gain if node.children else 0.0 for node in nodes]) * gain_unit,
+        is_imposed=np.array([bool(node.children) and node.is_imposed for node in nodes]),
         converged=converged,
         history=np.array(history) * (1, family.loss_unit, family.loss_unit),
         attribute_scores=_attribute_scores(nodes),

@@ -49,6 +49,7 @@ def assemble_nodes(
         value=data.family.constant_fits(totals),
         gain=nodes.gain[:n].copy(),
         converged=np.ones(n, bool),
+        is_imposed=np.zeros(n, bool),
         history=np.column_stack([np.arange(n), loss, np.zeros(n)]),
         attribute_scores=scores,
     )

@@ -34,6 +34,7 @@ class Contrast(NamedTuple):
     unit: float = 1.0
     at_origin: float = 0.0  # the value of its term in the row from which the intercept is found
     relative_to: str = ""
+    term: int = -1  # the index of its term, or of the first ramp of its curve
 
 
 class _AverageLevel(NamedTuple):
@@ -107,10 +108,11 @@ class LeafDesign:
         curves = {int(ramps[0]): ramps for ramps in rows.curves}
         on_curves = {position for ramps in rows.curves for position in ramps.tolist()}
         for position in range(len(rows.chosen)):
+            term = int(rows.chosen[position])
             if position in curves:
-                yield from self._pieces(curves[position])
+                yield from (line._replace(term=term) for line in self._pieces(curves[position]))
             elif position not in on_curves:
-                yield self._term(position)
+                yield self._term(position)._replace(term=term)
 
     def _term(self, position: int) -> Contrast:
         """Return the line of a term that is no part of a curve."""

@@ -24,7 +24,7 @@ class LeafRows:
 
     ``chosen`` holds the indices in ``terms`` of those to refit, with all or none of a feature's
     levels. A "position" is an index in ``chosen``. ``matrix``, ``y`` and ``weights`` hold the
-    leaf's encoded rows.
+    leaf's encoded rows, and ``kept`` lists those that have not been dropped.
 
     ``notes`` says for each position why it has no coefficient, or is "". ``curves`` holds the
     positions of each curve's ramps. A ramp is a slope that is clipped to an interval.
@@ -34,7 +34,7 @@ class LeafRows:
         self, terms: Terms, chosen: Ints, matrix: Matrix, y: np.ndarray, weights: Floats
     ) -> None:
         self.terms, self.chosen, self.y, self.weights = terms, chosen, y, weights
-        self._level = terms.level[chosen]
+        self.kept, self._level = np.arange(len(y)), terms.level[chosen]
         features, self._column = np.unique(terms.feature[chosen], return_inverse=True)
         cells = matrix[:, features]
         self._cells = cells.toarray() if sparse.issparse(cells) else cells
@@ -48,6 +48,7 @@ class LeafRows:
     def _keep_rows(self, kept: Bools) -> None:
         if not kept.all():
             self._cells, self.y, self.weights = self._cells[kept], self.y[kept], self.weights[kept]
+            self.kept = self.kept[kept]
 
     def _describable_rows(self) -> Bools:
         """Mark the rows that the terms can describe.
@@ -79,8 +80,10 @@ class LeafRows:
         """Return where each of these ramps starts and where it stops."""
         return self.terms.start[self.chosen[ramps]], self.terms.stop[self.chosen[ramps]]
 
-    def drop_one_class_rows(self) -> None:
+    def drop_separated_rows(self, are_rates: bool) -> None:
         """Drop the rows of each level, and each part of a curve, that holds only one class.
+
+        If the targets ``are_rates``, those that hold only zeros are dropped.
 
         Its effect is infinite, and its rows say nothing about the other terms. Dropping them can
         leave another level with one class, so this is repeated.
@@ -90,16 +93,17 @@ class LeafRows:
             n_rows = len(self.y)
             for position in np.flatnonzero(self._level != SLOPE).tolist():
                 on = self._values(position) > 0
-                if on.any() and not np.ptp(self.y[on]):
+                if on.any() and not (self.y[on].any() if are_rates else np.ptp(self.y[on])):
                     self.notes[position] = "separable"
                     self._keep_rows(~on)
             for ramps in self.curves:
-                self._drop_separated(ramps)
+                self._drop_separated(ramps, are_rates)
 
-    def _drop_separated(self, ramps: Ints) -> None:
+    def _drop_separated(self, ramps: Ints, are_rates: bool) -> None:
         x = self._numbers(ramps[0])
         known, lost = ~np.isnan(x), np.zeros(len(x), dtype=bool)
-        lost[known] = _separated_rows(x[known], self.y[known].astype(np.intp), *self.ends(ramps))
+        labels = (self.y == 0 if are_rates else self.y).astype(np.intp)
+        lost[known] = _separated_rows(x[known], labels[known], *self.ends(ramps), are_rates)
         self._separated_values[ramps[0]] += x[lost].tolist()
         self._keep_rows(~lost)
 
@@ -148,11 +152,12 @@ def standardised(values: Floats, shares: Floats) -> tuple[Floats, float, float]:
     return halves / largest / spread, centre, float(2 * (largest * spread))
 
 
-def _separated_rows(x: Floats, y: Ints, start: Floats, stop: Floats) -> Bools:
+def _separated_rows(x: Floats, y: Ints, start: Floats, stop: Floats, are_rates: bool) -> Bools:
     """Mark the rows that a curve separates, so that its likelihood has no maximum.
 
     A linear program looks for slopes of the ramps that move some rows toward their own class,
-    and move no row away from it. The ramps run from ``start`` to ``stop``.
+    and move no row away from it. The ramps run from ``start`` to ``stop``. For rates, class 1
+    holds the zeros.
     """
     classes = np.unique(y)
     if len(classes) < 2:
@@ -165,8 +170,8 @@ def _separated_rows(x: Floats, y: Ints, start: Floats, stop: Floats) -> Bools:
     for label in classes[len(classes) == 2 :]:
         signed = np.where(y == label, 1, -1)[:, None] * columns
         # With more than two classes, the rows of the others must not move at all, since they
-        # still tell those classes apart.
-        held = signed[extremes[(y[extremes] != label) & (len(classes) > 2)]]
+        # still tell those classes apart. Neither may rates above 0.
+        held = signed[extremes[(y[extremes] != label) & (len(classes) > 2 or are_rates)]]
         limits = np.concatenate([signed[extremes], -held])
         best = linprog(-limits.sum(axis=0), -limits, np.zeros(len(limits)), bounds=(-1, 1))
         harms_none = best.success and (limits @ best.x).min() > -_ROUNDING

@@ -6,7 +6,7 @@ The estimators' method of that name calls this module, and documents the argumen
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,26 +14,30 @@ from scipy import stats
 
 from .._config.limits import MAX_DENSIFIED_CELLS, check_limit
 from .._config.warning import warn_caller
+from .._data.tables import as_array
+from .._data.targets import as_numbers
 from .._explain.reader import Reader
 from .._model.fitted import FittedModel
-from .._model.tree import SPECIAL, Terms
-from .._typing import Floats, Ints, Matrix, Table
+from .._model.tree import SPECIAL
+from .._typing import Bools, Floats, Ints, Matrix, Table
 from .._validation.metrics import check_confidence
 from .._validation.outcomes import (
     encode,
     predict_with_leaves,
     read_observed,
+    read_rates,
     read_weights,
 )
 from .contrasts import Contrast, LeafDesign
 from .leaf_rows import LeafRows, standardised
-from .regression import Estimate, fit_linear, fit_logistic
-from .terms import terms_to_refit, used_lasso
+from .regression import Estimate, fit_linear, fit_logistic, fit_rates
+from .terms import terms_chosen_by, used_lasso
 
 MAX_LEAF_COEFFICIENTS = 2_000
 # With fewer, the normal approximation for a logit says little.
 ROWS_PER_COEFFICIENT = 5
 
+_UNEVEN = "robust errors"
 _NUMBERS = ("coefficient", "standard_error", "lower", "upper", "p_value")
 _RATIOS = {"odds_ratio": "coefficient", "odds_ratio_lower": "lower", "odds_ratio_upper": "upper"}
 _COLUMNS = (
@@ -54,19 +58,16 @@ def leaf_inference(
     reader = Reader(model, target=target)
     matrix = encode(reader, X)
     _, ends = predict_with_leaves(reader, matrix)
-    y = read_observed(y, len(ends), reader.classes)
-    given, robust, _ = read_weights(model, sample_weight, len(y), matrix, y)
-    if given is not None and robust:
-        given = given / given[given > 0].mean()
-    weights = np.ones(len(y)) if given is None else given
-    terms = terms_to_refit(reader, matrix, y, given)
+    data = _read_rows(reader, matrix, y, sample_weight)
+    weights = data.weights
+    chosen = terms_chosen_by(reader, matrix, data.observed, data.given)
     if dependence := reader.dependence():
         warn_caller(
             "leaf_inference takes rows to be independent, but the training rows were not. "
             f"{dependence} If these rows are like them, the intervals are too narrow.",
         )
 
-    refits = _LeafRegressions(reader, terms, matrix, y, weights, robust, confidence)
+    refits = _LeafRegressions(reader, matrix, data, chosen, confidence)
     order = np.flatnonzero(weights)
     order = order[ends[order].argsort(kind="stable")]
     groups = np.split(order, ends[order].searchsorted(np.arange(1, reader.tree.n_nodes)))
@@ -76,37 +77,69 @@ def leaf_inference(
 
     table = pd.DataFrame(lines, columns=_COLUMNS).astype(dict.fromkeys(_NUMBERS, float))
     table["relative_to"] = [line.get("relative_to", "") for line in lines]
-    if not reader.classes:
-        return table.drop(columns=["class", "against_class", *_RATIOS])
     with np.errstate(over="ignore"):
         ratios = np.exp(table[list(_RATIOS.values())].to_numpy())
-    ratios[table["relative_to"] == ""] = np.nan  # an intercept compares nothing
+    if reader.classes:
+        ratios[table["relative_to"] == ""] = np.nan  # an intercept compares nothing
     table[list(_RATIOS)] = ratios
-    return table
+    if reader.classes:
+        return table
+    table = table.drop(columns=["class", "against_class", *(() if reader.multiplies else _RATIOS)])
+    return table.rename(columns=lambda name: name.replace("odds_ratio", "multiplier"))
+
+
+class _RegressionRows(NamedTuple):
+    """The target and the weights of all rows, as the regressions take them."""
+
+    observed: np.ndarray  # class codes, or the numbers as they were given
+    y: np.ndarray  # class codes, numbers less their offset, or rates
+    weights: Floats
+    given: Floats | None  # the weights, or None if the user gave none
+    are_relative: bool  # if so, the weights need sandwich standard errors
+    known: Floats | None  # each row's offset to its logit, or the precision of its rate
+
+
+def _read_rows(reader: Reader, matrix: Matrix, y: Any, sample_weight: Any) -> _RegressionRows:
+    if reader.multiplies:
+        _, _, rates, weights, rated = read_rates(reader, matrix, y, sample_weight)
+        assert rated is not None
+        given = None if sample_weight is None else weights
+        return _RegressionRows(
+            as_numbers(as_array(y).ravel()), rates, weights, given, False, rated.precision
+        )
+    y = read_observed(y, matrix.shape[0], reader.classes)
+    given, are_relative, _ = read_weights(reader.model, sample_weight, len(y), matrix, y)
+    if given is not None and are_relative:
+        given = given / given[given > 0].mean()
+    weights = np.ones(len(y)) if given is None else given
+    offset = reader.encoding.offsets.of_matrix(matrix, reader.encoding.labels).offset
+    if offset is not None and not reader.classes:
+        return _RegressionRows(y, y - offset, weights, given, are_relative, None)
+    return _RegressionRows(y, y, weights, given, are_relative, offset)
 
 
 class _LeafRegressions:
     """Refits the leaves of one model, one at a time.
 
-    ``matrix``, ``y`` and ``weights`` hold all the encoded rows. ``robust`` says that the weights
-    are relative, and so need sandwich standard errors.
+    ``matrix`` and ``data`` hold all the encoded rows. ``chosen`` marks the terms that these rows
+    helped to choose.
     """
 
     def __init__(
         self,
         reader: Reader,
-        terms: Terms,
         matrix: Matrix,
-        y: np.ndarray,
-        weights: Floats,
-        robust: bool,
+        data: _RegressionRows,
+        chosen: Bools,
         confidence: float,
     ) -> None:
-        self._reader, self._terms, self._matrix, self._weights = reader, terms, matrix, weights
-        self._robust, self._confidence = robust, confidence
-        self._labels, self._y = reader.classes, y
+        self._reader, self._terms, self._matrix = reader, reader.tree.terms, matrix
+        self._weights, self._robust, self._known = data.weights, data.are_relative, data.known
+        self._is_chosen, self._confidence = chosen, confidence
+        self._labels, self._y = reader.classes, data.y
         if reader.sign < 0:  # the odds are against the first label, so the target goes last
-            self._labels, self._y = reader.classes[::-1], 1 - y
+            self._labels, self._y = reader.classes[::-1], 1 - data.y
+            self._known = None if data.known is None else -data.known
 
     def of(self, leaf: int, rows: Ints) -> list[dict[str, Any]]:
         """Return a leaf's lines of the table. ``rows`` are the indices of the rows in it."""
@@ -138,11 +171,13 @@ class _LeafRegressions:
             self._terms, chosen, self._matrix[indices], self._y[indices], self._weights[indices]
         )
         self._check_size(rows, 1)
-        if self._reader.classes:
-            rows.drop_one_class_rows()
-            if not len(rows.y) or not np.ptp(rows.y):
+        are_rates = self._reader.multiplies
+        if self._reader.classes or are_rates:
+            rows.drop_separated_rows(are_rates)
+            if not len(rows.y) or not (rows.y.any() if are_rates else np.ptp(rows.y)):
                 raise NoEstimate("separable")
-        lines, numbers, caution = self._estimate(leaf, rows)
+        known = None if self._known is None else self._known[indices[rows.kept]]
+        lines, numbers, caution = self._estimate(leaf, rows, known)
         size = rows.weights.sum()
         for classes, equation in self._equations(rows.y, numbers):
             if equation is None:
@@ -151,7 +186,9 @@ class _LeafRegressions:
             found = iter(equation.tolist())
             for line in lines:
                 figures = {} if line.note else dict(zip(_NUMBERS, next(found), strict=True))
-                words = {"relative_to": line.relative_to, "note": line.note or caution}
+                is_chosen = line.term >= 0 and self._is_chosen[line.term]
+                note = line.note or ("chosen by these rows" if is_chosen else caution)
+                words = {"relative_to": line.relative_to, "note": note}
                 yield {"rows": size, **classes, "term": line.name, **figures, **words}
 
     def _check_size(self, rows: LeafRows, n_columns: int) -> None:
@@ -159,7 +196,9 @@ class _LeafRegressions:
         if size < (ROWS_PER_COEFFICIENT * n_columns if self._reader.classes else n_columns + 1):
             raise NoEstimate("too few rows")
 
-    def _estimate(self, leaf: int, rows: LeafRows) -> tuple[list[Contrast], Floats, str]:
+    def _estimate(
+        self, leaf: int, rows: LeafRows, known: Floats | None
+    ) -> tuple[list[Contrast], Floats, str]:
         """Fit the leaf, and return its contrasts, their numbers, and a caution about them all.
 
         Only the contrasts without a note have numbers. The caution may be "".
@@ -171,13 +210,18 @@ class _LeafRegressions:
         design = LeafDesign(self._reader, leaf, rows, positions)
         lines, n_columns = design.lines(), design.matrix.shape[1]
         self._check_size(rows, n_columns)
+        if (power := self._reader.family.tweedie_power) and known is not None:
+            rates = fit_rates(design.matrix, rows.y, rows.weights, known, power)
+            if rates is None:
+                raise NoEstimate("separable")
+            return lines, self._numbers(rates, lines, 1.0), _UNEVEN * rates.is_uneven
         if not self._reader.classes:
             y, origin, y_unit = standardised(rows.y, rows.weights / rows.weights.sum())
             estimate = fit_linear(design.matrix, y, rows.weights, self._robust)
             estimate.coef[0, 0] += origin / y_unit
-            return lines, self._numbers(estimate, lines, y_unit), ""
+            return lines, self._numbers(estimate, lines, y_unit), _UNEVEN * estimate.is_uneven
         codes = np.unique(rows.y, return_inverse=True)[1]
-        logits = fit_logistic(design.matrix, codes, rows.weights, self._robust)
+        logits = fit_logistic(design.matrix, codes, rows.weights, self._robust, known)
         if logits is None:
             raise NoEstimate("separable")
         share = 1 / rows.weights.mean() if self._robust else 1

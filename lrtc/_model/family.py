@@ -30,6 +30,7 @@ class Family(ABC):
     link: ClassVar[str]
     score_name: ClassVar[str]  # what text and pictures call the score
     has_classes: ClassVar[bool] = False
+    effect_name: ClassVar[str] = "effect"  # what a reason's size is called
 
     @property
     def scores_in_target_units(self) -> bool:
@@ -85,7 +86,8 @@ class Tweedie(Family):
 
     power: float
     dispersion: float = 1.0
-    name, link, score_name = "tweedie", "log", "log of the mean"
+    name, link, score_name = "tweedie", "log", "log of the rate"
+    effect_name = "multiplier"
 
     @property
     def tweedie_power(self) -> float:

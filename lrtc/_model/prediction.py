@@ -34,21 +34,15 @@ def predict_cells(model: FittedModel, cells: Cells, output: Output) -> np.ndarra
 def run_predictor(model: FittedModel, cells: Cells, output: Output) -> np.ndarray:
     """Compute ``output`` for encoded rows, on the threads that the caller has started.
 
-    Raises ``ValueError``, naming the column, if a cell is infinite.
+    Scores and probabilities include any exposure and offset, and contributions do not. Raises
+    ``ValueError``, naming the column, if a cell is infinite.
     """
-    if model.encoding_.offsets.roles and output != Output.NODES:
-        return _with_offsets(model, cells, output)
-    return _of_features(model, cells, output)
-
-
-def _with_offsets(model: FittedModel, cells: Cells, output: Output) -> np.ndarray:
-    """Compute scores, probabilities or contributions for a model with an exposure or an offset."""
     encoding = model.encoding_
-    offsets = encoding.offsets.of_matrix(cells.matrix, encoding.labels)
-    if output == Output.CONTRIBUTIONS:
+    if not encoding.offsets.roles or output in (Output.NODES, Output.CONTRIBUTIONS):
         return _of_features(model, cells, output)
+    offsets = encoding.offsets.of_matrix(cells.matrix, encoding.labels)
     scores = _of_features(model, cells, Output.SCORES)
-    scores[:, 0] += offsets.total
+    scores[:, 0] += sum(offsets.addends)
     return scores if output == Output.SCORES else model.tree_.family.mean(scores)
 
 

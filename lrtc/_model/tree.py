@@ -208,6 +208,7 @@ class Tree(_FrozenArrays):
     weight: Floats  # (n_nodes,) training rows, counted by sample weight
     value: Floats  # (n_nodes, n_classes) their class shares; (n_nodes, 1) mean for regression
     gain: Floats  # (n_nodes,) what the split gained by its criterion
+    is_imposed: Bools  # (n_nodes,) whether the split is one of the user's ``segments``
     converged: Bools  # (n_nodes,)
     history: Floats  # (n, 3) node, penalised loss and gradient norm per solver iteration
     attribute_scores: Floats  # (n_nodes, n_features, n_scores) in a multiway tree; else empty

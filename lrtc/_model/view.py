@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.rates import weighs_exposure
 from .._typing import Bools, Floats
 from .equations import NodeEquations, change_equations
 from .fitted import FittedModel, check_estimator_type, fitted_tree
@@ -50,6 +51,11 @@ class View:
         weighed = (each.terms.feature[used_terms(each)] for each in (tree.leaves, tree.planes))
         return np.unique(np.concatenate([tree.feature[tree.feature >= 0], *weighed])).tolist()
 
+    @property
+    def needed_columns(self) -> list[int]:
+        """The columns that a prediction reads: the used features, the exposure and the offset."""
+        return sorted([*self.used_features, *self.encoding.offsets.roles])
+
     @cached_property
     def pieces(self) -> NodeEquations:
         """The equations of ``leaves``, with each curve as slopes over disjoint intervals."""
@@ -70,6 +76,12 @@ class View:
     @property
     def _distributions(self) -> Distributions | None:
         return self.summary.record.distributions if self.summary.record else None
+
+    @property
+    def weighs_exposure(self) -> bool:
+        """Whether this model reads sample weights as exposures."""
+        record = self.summary.record
+        return weighs_exposure(self.family.tweedie_power, record.weight_kind if record else "auto")
 
     @property
     def baseline(self) -> Floats:

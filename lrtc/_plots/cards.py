@@ -121,7 +121,8 @@ class Cards:
             notes, term_lines = self._changed(self.changes, node)
             return Card(heading, [outcome, *notes], term_lines, colour)
         output = int(reader.main_outputs(node, 1)[0])
-        notes = [outcome, f"{shortened(reader.score_name(output), 30)}, per unit:"]
+        score = "rate" if reader.multiplies else reader.score_name(output)
+        notes = [outcome, f"{shortened(score, 30)}, per unit:"]
         term_lines = self._terms(equation, output, self.max_terms)
         return Card(heading, notes[: 1 + bool(term_lines)], term_lines, colour)
 
@@ -142,7 +143,8 @@ class Cards:
                 name = f"{name}, for {reader.label(self.tree.changes.output[entry])}"
             term_lines.append((number, shortened(name, _LINE_LENGTH + 4)))
         score = "logits" if reader.n_outputs > 1 else shortened(reader.score_name(), 30)
-        return [f"adds to the {score}:"], _with_rest(term_lines, len(entries))
+        heading = "multiplies the rate:" if reader.multiplies else f"adds to the {score}:"
+        return [heading], _with_rest(term_lines, len(entries))
 
     def _terms(self, equation: Equation, output: int, most: int) -> list[tuple[str, str]]:
         """Return the number and the name of each of an equation's strongest terms.
@@ -161,7 +163,11 @@ class Cards:
             if index[i] < 0:
                 number, name = "curve", self.reader.name(~index[i])
             else:
-                number = coefficient_text(equation.coef[output, moving[i]])
+                number = coefficient_text(
+                    equation.coef[output, moving[i]],
+                    self.reader.multiplies,
+                    moving[i] < len(equation.low),
+                )
                 name = shared_name(self.reader, terms, equation.index[groups[i]], LISTED_LEVELS)
             term_lines.append((number, shortened(name, 32)))
         return _with_rest(term_lines, len(firsts)) if most else []
@@ -225,11 +231,12 @@ class ChangeList:
         coef = reader.sign * self.changes.coef[entry]
         if term >= terms.n_slopes:
             sharing = self.changes.term[reader.tree.first_sharer == entry]
-            return coefficient_text(coef), f"if {self._name(sharing)}"
+            return coefficient_text(coef, reader.multiplies), f"if {self._name(sharing)}"
         name, length = slope_name(reader, terms, term), terms.stop[term] - terms.start[term]
         if np.isinf(length):
-            return coefficient_text(coef), f"× {name}"
-        return coefficient_text(coef * length), f"over {name}"
+            joiner = "per" if reader.multiplies else "×"
+            return coefficient_text(coef, reader.multiplies, is_slope=True), f"{joiner} {name}"
+        return coefficient_text(coef * length, reader.multiplies), f"over {name}"
 
     def _name(self, sharing: Ints) -> str:
         """Name terms that share a coefficient. Neighbouring bins are named as one range."""

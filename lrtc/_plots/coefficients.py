@@ -127,7 +127,9 @@ class CoefficientGrid:
         image = ax.imshow(self.shades, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
         for (i, j), value in np.ndenumerate(self.values):
             colour = "white" if abs(self.shades[i, j]) > 0.6 * reach else INK
-            figure = coefficient_text(value) if value else "·"
+            figure = (
+                coefficient_text(value, self.reader.multiplies, is_slope=True) if value else "·"
+            )
             ax.text(j, i, figure, ha="center", va="center", color=colour, size=8)
         ends = "both" if np.abs(self.shades).max() > reach else "neither"
         bar = ax.figure.colorbar(image, ax=ax, fraction=0.08, pad=0.03, aspect=20, extend=ends)
@@ -265,7 +267,9 @@ class CoefficientGrid:
         cuts = [f"{n_shown} of {self.n_terms:,} terms"] * (n_shown < self.n_terms)
         if len(self.nodes) < len(self.all_nodes):
             cuts.append(f"the {len(self.nodes)} largest of {len(self.all_nodes):,}")
-        title += ": change per unit" if self.n_terms else " in each leaf"
+        per_unit = "factor per unit" if reader.multiplies else "change per unit"
+        title = "Rate" if reader.multiplies else title
+        title += f": {per_unit}" if self.n_terms else " in each leaf"
         return f"{title}\n({'; '.join(cuts)})" if cuts else title
 
 

@@ -1,4 +1,4 @@
-"""Draw the ROC, gains and decision curves of the report, from the tables of ``_validation``."""
+"""Draw the report's ROC, gains, decision and Lorenz curves, from the tables of ``_validation``."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from matplotlib.ticker import PercentFormatter
 
 from .._typing import Floats
 from .._validation.metrics import cutoff_rates
+from .._validation.rates import RateTables
 from .._validation.tables import ClassTables
 from .._validation.tallies import ScoreTally
 from .fonts import apply_fonts
@@ -65,6 +66,32 @@ class DiscriminationCurves:
         """Return the margins as shares of the figure, leaving room for the legend below."""
         top, bottom = 1 - 0.35 / self.size[1], 1 - 3.25 / self.size[1]
         return {"left": 0.07, "right": 0.985, "wspace": 0.32, "top": top, "bottom": bottom}
+
+
+class RateCurves:
+    """Draws a log-link model's Lorenz curve, beside its actual and expected rates by decile."""
+
+    size = (9.0, 3.8)
+
+    def __init__(self, tables: RateTables) -> None:
+        self._tables = tables
+
+    def fill(self, figure: Figure) -> None:
+        (lorenz, deciles), (blue, orange) = figure.subplots(1, 2), class_colours(2)
+        steps = self._tables.overall_at(_POINTS)
+        shares = (np.r_[0, steps[name]] for name in ("share_of_exposure", "share_of_actual"))
+        lorenz.plot(*shares, color=blue)
+        _frame_shares(lorenz, "Lorenz curve", "exposure, from the highest predicted rate")
+        lorenz.set_ylabel("share of the actual total")
+        bands = self._tables.overall_at(10)[::-1]
+        places = np.arange(len(bands)) + 1
+        deciles.bar(places, bands["actual"] / bands["exposure"], color=blue, label="actual")
+        expected = bands["expected"] / bands["exposure"]
+        deciles.plot(places, expected, color=orange, marker="o", label="expected")
+        deciles.set(title="Rate by decile", xticks=places, ylabel="rate")
+        deciles.set_xlabel("from the lowest predicted rate")
+        deciles.legend(frameon=False)
+        apply_fonts(figure)
 
 
 def _draw_benefit(ax: Axes, tables: ClassTables, cutoffs: Floats, colour: Floats) -> None:

@@ -33,6 +33,7 @@ from .style import (
     MUTED,
     Inches,
     add_legend,
+    as_multipliers,
     class_colours,
     new_figure,
     shortened,
@@ -169,7 +170,12 @@ class EffectGrid:
         for ax, panel, styled_lines, (low, high) in zip(
             axes, panels, self.styled_lines, ends, strict=False
         ):
-            panel.draw(ax, styled_lines, low, high, f"effect on {shortened(self._score(), 28)}")
+            unit = f"effect on {shortened(self._score(), 28)}"
+            panel.draw(
+                ax, styled_lines, low, high, "multiplier" if self.reader.multiplies else unit
+            )
+            if self.reader.multiplies:
+                as_multipliers(ax.xaxis if isinstance(panel, LevelPanel) else ax.yaxis, low, high)
             self._label(ax, panel.profile)
         return [pair for panel in panels for pair in panel.ticks]
 
@@ -302,6 +308,8 @@ class EffectGrid:
 
     def _title(self) -> str:
         title = f"What each feature adds to the {shortened(self._score(), 40)}"
+        if self.reader.multiplies:
+            title = f"How each feature multiplies the {shortened(self.reader.rate_name, 40)}"
         n_shown = len(self.profiles)
         if not self.n_hidden:
             return title

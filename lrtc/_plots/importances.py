@@ -64,11 +64,13 @@ def plot_importances(
     bars = ax.barh(range(len(names)), shares, 0.7, color=colours)
     ax.bar_label(bars, [percent(share) for share in shares], padding=3, size=8)
     score = "logits" if reader.n_outputs > 1 else shortened(reader.score_name(), 36)
+    score = "rate" if reader.multiplies else score
     ax.set_title(f"What moves the {score} most" if names else NO_FEATURE, size=10, loc="left")
     ax.set(
         xlim=(0, 1.15 * max(shares, default=1)), ylim=(max(len(names), 1) - 0.4, -0.6), xticks=[]
     )
-    ax.set_xlabel(_caption(reader.encoding.n_features - len(ranked)), size=8, loc="left")
+    n_features = reader.encoding.n_features - len(reader.encoding.offsets.roles)
+    ax.set_xlabel(_caption(n_features - len(ranked)), size=8, loc="left")
     apply_fonts(ax, ticks=[(ax.yaxis, names)])
     ax.tick_params(length=0, labelsize=9)
     ax.spines[:].set_visible(False)

@@ -77,7 +77,8 @@ class Slice:
         for feature, codes in reader.special.items():  # they have no place on an axis
             self.rows[np.isin(self.rows[:, feature], codes), feature] = np.nan
         self.typical = self._typical_row()
-        numeric = np.flatnonzero(self.encoding.n_levels < 0)
+        offsets = list(self.encoding.offsets.roles)
+        numeric = np.setdiff1d(np.flatnonzero(self.encoding.n_levels < 0), offsets)
         if features is None and len(numeric) > 2 and n_points > 1:
             self.axes = self._principal_axes(numeric)
         else:
@@ -107,13 +108,13 @@ class Slice:
         return table
 
     def _typical_row(self) -> Floats:
-        """Return a row of medians and most common levels."""
+        """Return a row of medians and most common levels, with an exposure of 1 and no offset."""
         ordered = np.sort(self.rows, axis=0)
         middle = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=0) - 1, 0) // 2
         typical = np.nan_to_num(ordered[middle, np.arange(len(middle))])
         for j in np.flatnonzero(self.encoding.n_levels >= 0).tolist():
             typical[j] = self._common_codes(j)[0]
-        return typical
+        return self.encoding.offsets.neutralised(typical[None], in_place=True)[0]
 
     def _common_codes(self, feature: int) -> Ints:
         """Return the codes of the commonest levels, commonest first."""

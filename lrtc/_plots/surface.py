@@ -173,6 +173,8 @@ class _Surface:
     def _quantity(self) -> str:
         if self.target is not None:
             return f"probability of {shortened(self.reader.label(self.target), 30)}"
+        if self.reader.multiplies:
+            return shortened(self.reader.rate_name, 40)
         return "probability" if self.classes else "prediction"
 
     def ticks(self, ax: Axes) -> list[tuple[Any, list[str]]]:

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 from .._config.limits import MAX_ROWS, check_limit
 from .._data.encoding import Encoding, find_gaps
+from .._data.rates import weighs_exposure
+from .._data.rows import checked_rows, rows_to_use
 from .._data.tables import Source
 from .._data.weighing import Weighing
 from .._model.family import Tweedie
 from .._model.fitted import FittedModel
 from .._native.runtime import Cells
-from .._training.arguments import checked_rows, weighs_exposure
 from .._training.dataset import Targets
 from .._training.family import Classes, Numbers, Rates, TrainingFamily
 from .._training.training_set import TrainingSet
@@ -88,9 +89,8 @@ def _encoded(
     source.labels = encoding.labels
     y, weights, offsets, counted = checked_rows(source, encoding.offsets, power, y, sample_weight)
     if counted is not None:
-        if not counted.any():
-            raise ValueError("No row has both a weight and an exposure above 0.")
-        matrix, y, offsets = matrix[counted], y[counted], offsets.take(counted)
-        weights = None if weights is None else weights[counted]
+        kept = rows_to_use(counted)
+        matrix, y, offsets = matrix[kept], y[kept], offsets.take(kept)
+        weights = None if weights is None else weights[kept]
     cells = Cells(encoding.offsets.neutralised(matrix, in_place=counted is not None))
     return cells, y, weights, offsets

@@ -34,7 +34,7 @@ def leaf_section(reader: Reader, leaves: Ints, target: Any) -> Iterator[str]:
     yield element("p", _leaf_key(reader, leaves, n_classes))
     terms = table_of(reader, leaves, _MOST_TERMS, n_classes, joins_levels=True)
     phrases = Phrases(reader)
-    if reader.classes:
+    if reader.classes or reader.multiplies:
         terms = _per_round_unit(reader, terms)
     if reader.n_outputs > 1:
         terms = terms.rename(columns={"odds_ratio": f"odds ratio against {reader.label(0)}"})
@@ -68,6 +68,8 @@ def _leaf_key(reader: Reader, leaves: Ints, n_classes: int) -> str:
                 f". Odds are against {against}. A coefficient is per unit, and an odds"
                 " ratio compares a row with one that has what is under “relative to”"
             )
+        if reader.multiplies:
+            text += ". A multiplier compares a row with one that has what is under “relative to”"
         if reader.special:
             text += ". A special value, which has a statement of its own, counts as missing does"
     cuts = {
@@ -96,7 +98,8 @@ def _per_round_unit(reader: Reader, terms: pd.DataFrame) -> pd.DataFrame:
         ratio = np.exp(terms["log_odds_ratio"] * np.where(is_short, length, unit))
     steps = pd.Series([f"{_unit_text(each)} less" for each in unit], terms.index)
     relative_to = terms["relative_to"].where(unit == 1, steps).mask(is_short, "low, when at high")
-    return terms.assign(odds_ratio=ratio, relative_to=relative_to)
+    name = "multiplier" if reader.multiplies else "odds_ratio"
+    return terms.assign(**{name: ratio}, relative_to=relative_to)
 
 
 def _round_units(reader: Reader) -> Floats:

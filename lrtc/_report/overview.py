@@ -99,11 +99,13 @@ def _trend(curve: CurveEffect, density: Density, output: int) -> str:
 
 
 def _comparison(reader: Reader, output: int, gap: float, high: str, low: str) -> str:
-    """Word a gap between two scores, as a ratio of odds if the score is a log-odds."""
-    if reader.family.link == "logit":
+    """Word a gap between two scores, as a ratio if they are log-odds or logarithms of rates."""
+    if reader.family.link in ("logit", "log"):
         ratio = f"over {_LARGEST_RATIO:,}"
         if gap < np.log(_LARGEST_RATIO):
             ratio = number(np.exp(gap), 2, np.expm1(gap))
+        if reader.multiplies:
+            return f"The rate is {ratio} times as high {high} as {low}."
         label = reader.label(reader.positive)
         return f"The odds of {label} are {ratio} times as high {high} as {low}."
     return f"The {reader.score_name(output)} is {number(gap, 3)} higher {high} than {low}."

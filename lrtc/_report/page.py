@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from .._config import __version__
+from .._data.targets import checked_weights
 from .._explain import export_text
 from .._explain.reader import Reader
 from .._explain.text import headline
@@ -28,7 +29,7 @@ from .._plots.importances import NO_FEATURE
 from .._plots.style import MOST_CLASSES, shortened
 from .._typing import Table
 from .._validation.calibration import calibration_bins
-from .._validation.outcomes import score_rows, without_class_weights
+from .._validation.outcomes import read_observed, score_rows, without_class_weights
 from .._validation.stability import N_BINS, StabilityTables
 from . import validation
 from .leaves import leaf_section
@@ -142,7 +143,7 @@ def report(
             **stability,
             "Tree": list(review.tree()),
             "Leaves": list(leaf_section(review.reader, review.shown, target)),
-            "Calibration": list(review.calibration()),
+            **({} if review.reader.multiplies else {"Calibration": list(review.calibration())}),
             "Convergence": list(review.convergence()),
             "Settings": list(review.settings()),
         }
@@ -167,7 +168,7 @@ class _Review:
         self.scored = score_rows(model, X, y, sample_weight)
         outcomes, self.ends = self.scored.outcomes, self.scored.ends
         self.outcomes = outcomes._replace(weights=outcomes.weights * self.scored.weights.unit)
-        self.rows = _OUT_OF_FOLD if predictions is not None else self._kind(X, sample_weight)
+        self.rows = _OUT_OF_FOLD if predictions is not None else self._kind(X, y, sample_weight)
         if predictions is not None:
             self.outcomes = validation.with_predictions(self.outcomes, predictions)
         self.is_shifted = bool(self.reader.tree.class_offset.any())
@@ -175,11 +176,12 @@ class _Review:
         leaves = self.reader.tree.leaf_nodes
         self.shown = np.sort(leaves[largest(self.reader.tree.weight[leaves], _MOST_LEAVES)])
 
-    def _kind(self, X: Table, sample_weight: Any) -> _RowWords:
+    def _kind(self, X: Table, y: Any, sample_weight: Any) -> _RowWords:
         """Choose the words for the rows, by whether they are the training table."""
-        matrix, outcomes = self.reader.encoding.transform(X), self.outcomes
-        weights = None if sample_weight is None else outcomes.weights
-        is_training = are_training_rows(self.reader, matrix, outcomes.observed, weights)
+        matrix = self.reader.encoding.transform(X)
+        observed = read_observed(y, matrix.shape[0], self.reader.classes)
+        weights = checked_weights(sample_weight, len(observed))
+        is_training = are_training_rows(self.reader, matrix, observed, weights)
         return _TRAINING if is_training else _HELD_OUT
 
     def effects(self) -> Iterator[str]:
@@ -218,6 +220,8 @@ class _Review:
         scored = scored._replace(outcomes=scored.outcomes._replace(predicted=self.risk.predicted))
         rows = np.bincount(self.ends, scored.outcomes.weights, self.reader.tree.n_nodes)
         leaves = scored.nodes[largest(rows[scored.nodes], _MOST_LEAVES)]
+        if self.reader.multiplies:
+            return {"Actual against expected": list(validation.rates(self.reader, scored, leaves))}
         if not self.reader.classes:
             return {"Errors by leaf": list(validation.errors(self.reader, scored, leaves))}
         tables = validation.Discrimination(self.reader, scored, leaves)

@@ -14,11 +14,12 @@ from sklearn.utils import check_array
 
 from .._explain.reader import Reader
 from .._explain.wording import count, largest, listing
-from .._plots.discrimination import DiscriminationCurves
+from .._plots.discrimination import DiscriminationCurves, RateCurves
 from .._plots.style import MOST_CLASSES
 from .._typing import Ints
 from .._validation.metrics import confusion_matrix, group_means, overall_metrics
 from .._validation.outcomes import Outcomes, Scored
+from .._validation.rates import RateTables, rate_metrics
 from .._validation.stability import LARGE, MODERATE, StabilityTables
 from .._validation.tables import ALL, ClassTables, error_table
 from .markup import element, folded, table
@@ -37,12 +38,15 @@ _NAMES = {
     "auc": "ROC AUC",
     "log_loss": "log loss",
     "brier": "Brier score",
+    "deviance": "mean deviance",
+    "deviance_explained": "deviance explained",
+    "gini": "Gini",
+    "actual_over_expected": "actual / expected",
 }
 _HEADINGS = _NAMES | {
     "auc": "AUC",
     "auc_lower": "AUC from",
     "auc_upper": "AUC to",
-    "gini": "Gini",
     "ks": "KS",
     "ks_cutoff": "at cut-off",
     "cutoff": "cut-off",
@@ -53,7 +57,8 @@ _HEADINGS = _NAMES | {
 
 def scores(outcomes: Outcomes) -> dict[str, float]:
     """Return the metrics of all rows, under the names that the page shows."""
-    return {_NAMES[name]: value for name, value in overall_metrics(outcomes).items()}
+    metrics = rate_metrics(outcomes) if outcomes.rated else overall_metrics(outcomes)
+    return {_NAMES[name]: value for name, value in metrics.items()}
 
 
 def with_predictions(outcomes: Outcomes, predictions: Any) -> Outcomes:
@@ -65,7 +70,9 @@ def with_predictions(outcomes: Outcomes, predictions: Any) -> Outcomes:
         )
     if outcomes.classes and (given.min() < 0 or not np.allclose(given.sum(axis=1), 1, atol=1e-4)):
         raise ValueError("predictions must be probabilities, with rows that sum to 1.")
-    return outcomes._replace(predicted=given)
+    if outcomes.rated and (given[outcomes.weights > 0] <= 0).any():
+        raise ValueError("predictions must be above 0, as those of this model are.")
+    return outcomes.with_predictions(given)
 
 
 def without_features(reader: Reader, outcomes: Outcomes) -> Outcomes:
@@ -193,6 +200,23 @@ def errors(reader: Reader, scored: Scored, leaves: Ints) -> Iterator[str]:
     lines = error_table(scored).drop(columns=["predicted", "observed"])
     yield element("p", "Within a leaf, R² compares the model with the mean of the leaf's rows.")
     yield _table(_of_leaves(reader, lines, leaves))
+
+
+def rates(reader: Reader, scored: Scored, leaves: Ints) -> Iterator[str]:
+    """Yield a log-link model's Lorenz curve, and actual against expected by decile and by leaf."""
+    tables = RateTables.of(scored.outcomes, scored.ends, scored.nodes)
+    yield element(
+        "p",
+        "The Lorenz curve ranks the rows by their predicted rate, highest first. Its Gini is twice"
+        " the area between it and the diagonal. Each decile holds a tenth of the exposure.",
+    )
+    if tables.overall.sums[0].any():
+        yield picture_html(lambda: RateCurves(tables), "The Lorenz curve, and the deciles")
+    yield _table(tables.overall_at(_N_CUTOFFS).rename(columns={"cutoff": "rates from"}))
+    if reader.tree.n_nodes > 1:
+        lines = tables.summary().drop(columns=["predicted", "observed"])
+        yield element("h3", "By leaf")
+        yield _table(lines[lines["leaf"].isin(leaves.tolist())])
 
 
 def stability(tables: StabilityTables) -> Iterator[str]:

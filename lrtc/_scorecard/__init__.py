@@ -118,6 +118,8 @@ def _check_model(view: View) -> None:
             f"A scorecard needs two classes, but the model {found}. "
             "Fit LogisticModelTree(binned=True) on a target that says bad or good."
         )
+    if view.encoding.offsets.roles:
+        raise ValueError("Points cannot express an offset. Fit the model without one.")
     if len(tree.planes.intercept):
         raise ValueError(
             "Points cannot express a split on a weighted sum of features. "

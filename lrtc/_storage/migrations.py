@@ -81,6 +81,7 @@ def _from_version_2(fitted: Any, n_classes: int) -> dict[str, Any]:
             Changes.at_leaves(intercept, coef) if changes is None else changes
         ),
         "statistics": leaves,
+        "is_imposed": encode_array(np.zeros(len(arrays.read(old, "weight", float, None)), bool)),
     }
     if changes is not None:
         decoded = decode_tree(ArrayReader(), tree, n_classes, decode_encoding(fitted).n_levels)

@@ -45,6 +45,7 @@ def decode_tree(arrays: ArrayReader, stored: Any, n_classes: int, n_levels: Ints
         weight=weight,
         value=arrays.read(stored, "value", float, n_nodes, max(n_classes, 1)),
         gain=arrays.read(stored, "gain", float, n_nodes),
+        is_imposed=arrays.read(stored, "is_imposed", bool, n_nodes),
         converged=arrays.read(stored, "converged", bool, n_nodes),
         history=arrays.read(stored, "history", float, None, 3),
         attribute_scores=scores,

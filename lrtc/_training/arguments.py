@@ -17,15 +17,13 @@ from .._config.settings import FitSettings
 from .._data.columns import extent
 from .._data.encoding import find_gaps, learn_encoding
 from .._data.offsets import OffsetColumns, RowOffsets
-from .._data.rates import exposed_rows
+from .._data.rates import weighs_exposure
+from .._data.rows import checked_rows, rows_to_use
 from .._data.tables import Source
 from .._data.targets import (
     as_vector,
-    checked_weights,
     encode_labels,
     read_class_weights,
-    refuse_survival_target,
-    target_name,
 )
 from .._data.weighing import Weighing
 from .._native.runtime import Cells
@@ -62,9 +60,7 @@ def read_arguments(
     groups = None if groups is None else as_vector(groups, n_rows, "groups")
     y, given, offsets, counted = checked_rows(source, columns, target.power, y, sample_weight)
 
-    if counted is not None and not counted.any():
-        raise ValueError("No row has both a weight and an exposure above 0.")
-    kept = slice(None) if counted is None else counted
+    kept = rows_to_use(counted)
     given = given if given is None else given[kept]
     weighing, are_exposures = None, weighs_exposure(target.power, settings.weight_kind)
     if given is not None and (given != 1).any() and not are_exposures:
@@ -76,7 +72,9 @@ def read_arguments(
     elif target.power is None:
         targets, family = Numbers.learn(*rows)
     else:
-        targets, family = Rates.learn(*rows, target.power, are_exposures, settings.leaves.is_adaptive)
+        targets, family = Rates.learn(
+            *rows, target.power, are_exposures, settings.leaves.is_adaptive
+        )
 
     # Whole counts act as repeated rows in the encoding. Other weights only say which rows exist.
     repeats = None
@@ -103,37 +101,6 @@ def read_arguments(
         elif weighing.belief and not classify and settings.weight_kind == "auto":
             data = replace(data, weighs_means=True)
     return FitInput(data, weighing, kept, X, y, groups)
-
-
-class CheckedRows(NamedTuple):
-    """What a fit or a refit is given for each of the user's rows, beside the features."""
-
-    y: np.ndarray
-    weights: Floats | None
-    offsets: RowOffsets
-    counted: Bools | None  # the rows that have both weight and exposure; None if all have
-
-
-def checked_rows(
-    source: Source, columns: OffsetColumns, power: float | None, y: Any, sample_weight: Any
-) -> CheckedRows:
-    """Check the target, the weights and the offsets. ``power`` is that of any Tweedie loss."""
-    refuse_survival_target(y)
-    name, y = target_name(y), as_vector(y, source.shape[0], "y")
-    weights = checked_weights(sample_weight, len(y))
-    counted = None if weights is None or weights.all() else weights > 0
-    offsets = columns.read(source.numbers, source.labels, counted)
-    if power is not None:
-        exposure = None
-        if columns.exposure is not None and offsets.exposure is not None:
-            exposure = source.labels[columns.exposure], offsets.exposure
-        counted = exposed_rows(y, name, power, exposure, counted)
-    return CheckedRows(y, weights, offsets, counted)
-
-
-def weighs_exposure(power: float | None, weight_kind: str) -> bool:
-    """Return whether sample weights are exposures, as a Tweedie loss has it unless they count."""
-    return power is not None and weight_kind != "count"
 
 
 def _refuse_offsets_as_features(

@@ -60,7 +60,8 @@ def calibration_table(
         A line for each ``class`` (one of two, or each of more) and ``bin``, with the ``low`` and
         ``high`` prediction in it, ``rows``, ``predicted``, ``observed`` and ``logit_difference``:
         logit(observed) - logit(predicted), which is NaN where a share is 0 or 1. A regressor has
-        no ``class``, and a plain ``difference``.
+        no ``class``, and a plain ``difference``. A Poisson, gamma or Tweedie tree has bins of its
+        rates, with ``exposure`` in place of ``rows``, and ``actual_over_expected``.
 
     See Also
     --------
@@ -90,6 +91,11 @@ def calibration_bins(
     if strategy not in ("quantile", "uniform"):
         raise ValueError(f"strategy must be 'quantile' or 'uniform', not {strategy!r}.")
     positive = positive_class(outcomes.classes, target)
+    if outcomes.rated:
+        exposure = outcomes.weights * outcomes.rated.exposure
+        table = _bins(outcomes._replace(weights=exposure), 0, n_bins, strategy)
+        table = table.rename(columns={"rows": "exposure"})
+        return table.assign(actual_over_expected=table["observed"] / table["predicted"])
     if not outcomes.classes:
         table = _bins(outcomes, 0, n_bins, strategy)
         return table.assign(difference=table["observed"] - table["predicted"])

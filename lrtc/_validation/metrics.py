@@ -40,7 +40,7 @@ def overall_metrics(outcomes: Outcomes) -> dict[str, float]:
         tally = ScoreTally.of_rows(root, *outcomes.pair(k), weights, are_relative=False)
         brier += score_sums(tally)["brier"].item() / weights.sum()
         if tally.totals.all():
-            aucs.append(_auc(tally, *_class_shares(tally))[0].item())
+            aucs.append(area_under_curve(tally).item())
     is_right = outcomes.predicted.argmax(axis=1) == outcomes.observed
     _, recalls = group_means(outcomes.observed, weights, is_right)
     return {
@@ -148,6 +148,11 @@ def discrimination(tally: ScoreTally, sums: pd.DataFrame, confidence: float) -> 
     return pd.DataFrame(columns, tally.leaves)
 
 
+def area_under_curve(tally: ScoreTally) -> Floats:
+    """Return each leaf's AUC."""
+    return _auc(tally, *_class_shares(tally))[0]
+
+
 def _class_shares(tally: ScoreTally) -> tuple[Floats, Floats]:
     """Return each entry's share of its class in its leaf, and the share that scores as high.
 
@@ -195,12 +200,7 @@ def cutoff_rates(tally: ScoreTally, cutoffs: Floats, leaves: Ints) -> pd.DataFra
     ``cutoffs`` descend. ``leaves`` ascend, and include those of the tally. The result has a
     line for each leaf and cut-off, and is indexed by leaf.
     """
-    n_bands = len(cutoffs) + 1
-    # An entry's band is the first cut-off that flags it. No cut-off flags the last band.
-    band = tally.by_entry(leaves.searchsorted(tally.leaves) * n_bands)
-    band += (-cutoffs).searchsorted(-tally.score)
-    bands = np.stack([np.bincount(band, each, len(leaves) * n_bands) for each in tally.weights])
-    bands = bands.reshape(2, len(leaves), n_bands)
+    bands = tally.in_bands(cutoffs, leaves)[:2]
     hits, alarms = bands.cumsum(axis=2)[..., :-1].reshape(2, -1)
     misses, cleared = bands[..., ::-1].cumsum(axis=2)[..., -2::-1].reshape(2, -1)
     rows = hits + alarms + misses + cleared

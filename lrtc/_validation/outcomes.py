@@ -14,12 +14,15 @@ import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_array
 
-from .._data.tables import refuse_lazy
+from .._data.rates import as_rates
+from .._data.rows import checked_rows, rows_to_use
+from .._data.tables import Source, refuse_lazy
 from .._data.targets import as_vector, checked_weights
 from .._data.weighing import Weighing
 from .._explain.reader import class_index
 from .._explain.wording import listing
-from .._model.fitted import FittedModel
+from .._model.family import Tweedie
+from .._model.fitted import FittedModel, fitted_tree
 from .._model.prediction import predict_cells
 from .._model.scorer import Output
 from .._model.view import View, labels_of
@@ -28,13 +31,27 @@ from .._native.threads import team_for
 from .._typing import Floats, Ints, Matrix, Table
 
 
+class Rated(NamedTuple):
+    """What is needed to measure rates, beside their ``Outcomes``."""
+
+    exposure: Floats  # (n_samples,)
+    precision: Floats  # (n_samples,)
+    scale: Floats | float  # ``predict`` over the rate
+    family: Tweedie
+    mean_rate: float  # in training
+
+
 class Outcomes(NamedTuple):
-    """What a model predicted for some rows, and what was observed."""
+    """What a model predicted for some rows, and what was observed.
+
+    For one of lrtc's log-link models, both are rates for a unit of exposure, and ``rated`` is set.
+    """
 
     classes: list[Any]  # empty for a regressor
     predicted: Floats  # (n_samples, n_classes) probabilities, or (n_samples,) predictions
     observed: np.ndarray  # (n_samples,) positions in classes, or numbers
     weights: Floats  # (n_samples,)
+    rated: Rated | None = None
 
     def pair(self, k: int) -> tuple[Floats, Floats]:
         """Return the probabilities of class ``k``, and 1 or 0 for whether it was observed.
@@ -44,6 +61,12 @@ class Outcomes(NamedTuple):
         if self.classes:
             return self.predicted[:, k], (self.observed == k).astype(np.float64)
         return self.predicted, self.observed
+
+    def with_predictions(self, predictions: Floats) -> Outcomes:
+        """Return the same rows with other results of ``predict_proba`` or ``predict``."""
+        if self.rated:
+            predictions = predictions / np.where(self.weights > 0, self.rated.scale, 1)
+        return self._replace(predicted=predictions)
 
 
 class Weights(NamedTuple):
@@ -75,6 +98,8 @@ def read_outcomes(
 ) -> Outcomes:
     """Score rows through any model's public methods. The weights stay as they were given."""
     refuse_lazy(X)
+    if models_rates(model):
+        return _score_rates(View(model), X, y, sample_weight).outcomes
     predicted = model.predict_proba(X) if is_classifier(model) else model.predict(X)
     classes = labels_of(model) if is_classifier(model) else []
     observed = read_observed(y, len(predicted), classes)
@@ -88,6 +113,8 @@ def score_rows(
     model: BaseEstimator, X: Table, y: Any, sample_weight: Any, true_risk: bool = False
 ) -> Scored:
     """Score rows, find their leaves, and read their weights as ``fit`` would."""
+    if models_rates(model):
+        return _score_rates(View(model), X, y, sample_weight)
     if isinstance(model, FittedModel):
         view = View(model)
         matrix = encode(view, X)
@@ -104,6 +131,46 @@ def score_rows(
     if weights.values is not None:
         outcomes = outcomes._replace(weights=weights.values)
     return Scored(outcomes, weights, ends, nodes)
+
+
+def models_rates(model: BaseEstimator) -> bool:
+    """Tell whether this is one of lrtc's models with a log link."""
+    return isinstance(model, FittedModel) and isinstance(fitted_tree(model).family, Tweedie)
+
+
+def _score_rates(view: View, X: Table, y: Any, sample_weight: Any) -> Scored:
+    """Score the rows of a log-link model. A row without exposure gets the weight 0."""
+    matrix = encode(view, X)
+    outcomes = read_rates(view, matrix, y, sample_weight)
+    # The tree alone gives the rates, and equal rows get exactly equal ones.
+    unit_rows = view.encoding.offsets.neutralised(matrix, in_place=False)
+    predicted, ends = predict_with_leaves(view, unit_rows)
+    outcomes = outcomes._replace(predicted=predicted)
+    return Scored(outcomes, Weights(outcomes.weights), ends, view.tree.leaf_nodes)
+
+
+def read_rates(view: View, matrix: Matrix, y: Any, sample_weight: Any) -> Outcomes:
+    """Read the target and the weights of a log-link model as ``fit`` does. Nothing is predicted."""
+    family, source = view.family, Source(matrix)
+    assert isinstance(family, Tweedie)
+    source.labels = view.encoding.labels
+    y, given, offsets, counted = checked_rows(
+        source, view.encoding.offsets, family.power, y, sample_weight
+    )
+    kept = rows_to_use(counted)
+    factor = given[kept] if given is not None and view.weighs_exposure else None
+    rates, exposure, precision, weights = np.zeros((4, len(y)))
+    found = as_rates(y[kept], offsets.take(kept), factor, family.power)
+    rates[kept], exposure[kept], precision[kept] = found
+    weights[kept] = 1 if given is None or view.weighs_exposure else given[kept]
+    rated = Rated(
+        exposure,
+        precision,
+        np.exp(sum(offsets.addends)),
+        family,
+        float(family.mean(view.baseline)[0]),
+    )
+    return Outcomes([], np.empty(0), rates, weights, rated)
 
 
 def encode(view: View, X: Table) -> Matrix:

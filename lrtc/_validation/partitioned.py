@@ -23,6 +23,7 @@ from .._model.view import View
 from .._typing import Floats, Ints
 from .metrics import score_sums
 from .outcomes import Outcomes, Scored, Weights, encode, read_weights, score_rows
+from .rates import RateTables
 from .tables import ClassTables, error_lines, error_tally, score_tally
 from .tallies import ScoreTally
 
@@ -58,12 +59,22 @@ class PartitionedRows:
             return [ClassTables.of(scored, k) for k in shown]
         if isinstance(cutoffs, np.ndarray):
             return self._in_bands(scored, {k: _BandEdges(cutoffs[::-1], {}) for k in shown})
-        tables = self._in_bands(scored, {k: _sampled_edges(scored, k) for k in shown})
+        edges = {k: _sampled_edges(scored.outcomes.predicted[:, k], scored.ends) for k in shown}
+        tables = self._in_bands(scored, edges)
         if cutoffs is None:
             return tables
         # The cut-offs are chosen on all rows. A leaf's bands end elsewhere, so count once more.
         chosen = [_BandEdges(each.cutoff_values(cutoffs)[::-1], {}) for each in tables]
         return self._in_bands(scored, dict(zip(shown, chosen, strict=True)))
+
+    def rate_tables(self, cutoffs: int | Floats | None) -> RateTables:
+        """Return the tables of a log-link model, with bands as in ``class_tables``."""
+        if isinstance(cutoffs, np.ndarray):
+            return self._sum_partitions("the rates", _tally_rates, _BandEdges(cutoffs[::-1], {}))
+        sample = self._sum_partitions("a draw of rates", _sample_scores)
+        edges = _sampled_edges(sample.columns["predicted"], sample.columns["ends"])
+        tables: RateTables = self._sum_partitions("the rates", _tally_rates, edges)
+        return tables if cutoffs is None else self.rate_tables(tables.cutoff_values(cutoffs))
 
     def _in_bands(self, sample: Scored, edges: dict[int, _BandEdges]) -> list[ClassTables]:
         """Count all rows in the bands of each class. The sample says how to read the weights."""
@@ -144,7 +155,7 @@ def _sample_scores(
         columns["weights"] = weights
     # The features can show that weights are the counts of a frequency table.
     needs_matrix = weights is not None and isinstance(model, FittedModel)
-    width = len(outcomes.classes) + needs_matrix * rows.X.shape[1]
+    width = max(len(outcomes.classes), 1) + needs_matrix * rows.X.shape[1]
     size = min(max(_SAMPLE_CELLS // width, _MIN_SAMPLE_ROWS), MAX_SAMPLE_ROWS)
     whole = _ScoreSample(size, len(ends), outcomes.classes, nodes, columns)
     kept = whole.rows_to_keep()
@@ -160,10 +171,12 @@ class _BandEdges(NamedTuple):
     overall: Floats
     by_leaf: dict[int, Floats]
 
+    def of_leaves(self, leaves: Ints) -> list[Floats]:
+        return [self.by_leaf.get(leaf, self.overall) for leaf in leaves.tolist()]
 
-def _sampled_edges(sample: Scored, k: int) -> _BandEdges:
-    scores = sample.outcomes.predicted[:, k]
-    by_leaf = pd.Series(scores).groupby(sample.ends)
+
+def _sampled_edges(scores: Floats, ends: Ints) -> _BandEdges:
+    by_leaf = pd.Series(scores).groupby(ends)
     return _BandEdges(np.unique(scores), {leaf: np.unique(own) for leaf, own in by_leaf})
 
 
@@ -177,7 +190,7 @@ class _BandedTally:
 
     @classmethod
     def of(cls, exact: ScoreTally, edges: _BandEdges) -> _BandedTally:
-        by_leaf = [edges.by_leaf.get(leaf, edges.overall) for leaf in exact.leaves.tolist()]
+        by_leaf = edges.of_leaves(exact.leaves)
         overall = exact.overall().rounded_down([edges.overall])
         return cls(overall, exact.rounded_down(by_leaf), score_sums(exact))
 
@@ -215,6 +228,16 @@ def _score_partition(given: TableRows, model: Any, true_risk: bool, kind: Weight
 def _tally_errors(rows: TableRows, _: int, model: Any, true_risk: bool) -> _PassTotal | None:
     scored = _score_partition(rows, model, true_risk, Weights())
     return None if scored is None else _PassTotal([error_tally(scored)], scored.nodes)
+
+
+def _tally_rates(
+    given: TableRows, _: int, model: Any, true_risk: bool, edges: _BandEdges
+) -> RateTables | None:
+    if (rows := without_zero_weights(given)) is None:
+        return None
+    outcomes, _weights, ends, nodes = score_rows(model, rows.X, rows.y, rows.sample_weight)
+    exact = RateTables.of(outcomes, ends, nodes)
+    return exact.rounded_down(edges.overall, edges.of_leaves(exact.leaves.leaves))
 
 
 def _tally_bands(

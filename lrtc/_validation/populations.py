@@ -56,6 +56,8 @@ def read_population(reader: Reader, X: Table, sample_weight: Any, shown: list[in
     with team_for(reader.model.n_jobs, X):
         features = with_missing_levels(encoding).transform(X, type(reader.model).__name__)
         matrix = _as_the_model_reads(encoding, features)
+    if reader.multiplies:  # whose score is the rate
+        matrix = encoding.offsets.neutralised(matrix, in_place=False)
     predicted, ends = predict_with_leaves(reader, matrix)
     scores = predicted[:, shown] if reader.classes else np.nan_to_num(predicted[:, None])
     weights = read_weights(reader.model, sample_weight, len(ends), matrix, None)
@@ -104,7 +106,7 @@ def compare_leaves(reader: Reader, pair: list[Population]) -> Comparison:
 
 def compare_features(reader: Reader, pair: list[Population], n_bins: int) -> Iterator[Comparison]:
     """Count each feature by level or in bins. Columns of identifiers are left out."""
-    encoding, used = with_missing_levels(reader.encoding), set(reader.used_features)
+    encoding, used = with_missing_levels(reader.encoding), set(reader.needed_columns)
     bins = dict(_feature_bins(reader, pair[0], n_bins))
     sizes = [
         bins[j].missing + 1 if levels is None else len(levels)

@@ -48,7 +48,7 @@ class ClassTables:
         sums = score_sums(self._tally) if self._sums is None else self._sums
         overall = discrimination(self.overall, sums.sum().to_frame().T, confidence)
         leaves = discrimination(self._tally, sums, confidence)
-        return _stack(overall, _with_empty_leaves(leaves, self._nodes), self._unit)
+        return stacked(overall, _with_empty_leaves(leaves, self._nodes), self._unit)
 
     def at(self, cutoffs: int | Floats, n_classes: int = 1) -> pd.DataFrame:
         """Return the table of cut-offs. All leaves share them, as they would share a policy.
@@ -60,7 +60,7 @@ class ClassTables:
         check_limit(n_lines, MAX_CUTOFF_LINES, "cut-offs times leaves and classes")
         overall = self.overall_at(values)
         leaves = cutoff_rates(self._tally, values, self._nodes) if len(self._nodes) else overall[:0]
-        return _stack(overall, leaves, self._unit)
+        return stacked(overall, leaves, self._unit)
 
     def overall_at(self, cutoffs: int | Floats) -> pd.DataFrame:
         """Return the cut-offs' lines for all rows alone, with counts in the tally's own unit."""
@@ -95,14 +95,14 @@ def error_table(scored: Scored) -> pd.DataFrame:
 def error_lines(tally: ErrorTally, nodes: Ints, unit: float) -> pd.DataFrame:
     """Return a regressor's table. ``nodes`` and ``unit`` are as in ``ClassTables``."""
     leaves = _with_empty_leaves(regression_errors(tally), nodes)
-    return _stack(regression_errors(tally.overall()), leaves, unit)
+    return stacked(regression_errors(tally.overall()), leaves, unit)
 
 
 def _with_empty_leaves(lines: pd.DataFrame, nodes: Ints) -> pd.DataFrame:
     return lines.reindex(nodes).fillna({"rows": 0.0, "events": 0.0, "note": "no rows"})
 
 
-def _stack(overall: pd.DataFrame, leaves: pd.DataFrame, unit: float) -> pd.DataFrame:
+def stacked(overall: pd.DataFrame, leaves: pd.DataFrame, unit: float) -> pd.DataFrame:
     """Join the lines, add the ``leaf`` column, and convert the counts to the user's weights."""
     table = pd.concat([overall, leaves] if len(leaves) else [overall], ignore_index=True)
     table[[name for name in _COUNTS if name in table]] *= unit

@@ -27,7 +27,7 @@ class ScoreTally:
     leaf: Ints  # (n,)
     score: Floats  # (n,)
     # (2, n) the weight of the events and of the other rows. Relative weights add two more lines,
-    # with the sums of their squares.
+    # with the sums of their squares. ``rates`` has lines of its own.
     sums: Floats
 
     @classmethod
@@ -38,20 +38,18 @@ class ScoreTally:
         kept = slice(None) if weights.all() else weights > 0
         events = weights * is_event
         sums = np.stack([events, weights - events])[:, kept]
-        return _sort_and_merge(
-            leaf[kept], score[kept], np.r_[sums, sums**2] if are_relative else sums
-        )
+        return sorted_tally(leaf[kept], score[kept], np.r_[sums, sums**2] if are_relative else sums)
 
     def __add__(self, other: ScoreTally) -> ScoreTally:
         leaf, score = np.r_[self.leaf, other.leaf], np.r_[self.score, other.score]
-        return _sort_and_merge(leaf, score, np.hstack([self.sums, other.sums]))
+        return sorted_tally(leaf, score, np.hstack([self.sums, other.sums]))
 
     def overall(self) -> ScoreTally:
         """Return the tally that these rows would have if they were all in leaf 0."""
         leaf = np.zeros_like(self.leaf)
         if len(self.starts) == 1:
             return ScoreTally(leaf, self.score, self.sums)
-        return _sort_and_merge(leaf, self.score, self.sums)
+        return sorted_tally(leaf, self.score, self.sums)
 
     def rounded_down(self, edges: Sequence[Floats]) -> ScoreTally:
         """Round each score down to an edge, or to 0 if it is below them all.
@@ -64,6 +62,18 @@ class ScoreTally:
             for own, score in zip(edges, scores, strict=True)
         ]
         return _merge(self.leaf, np.concatenate(rounded), self.sums)
+
+    def in_bands(self, cutoffs: Floats, leaves: Ints) -> Floats:
+        """Add up ``sums`` by leaf and band, into the shape (n_lines, n_leaves, n_cutoffs + 1).
+
+        ``cutoffs`` descend. ``leaves`` ascend, and include those of the tally. An entry's band is
+        that of the first cut-off that its score reaches. The last band is below them all.
+        """
+        n_bands = len(cutoffs) + 1
+        band = self.by_entry(leaves.searchsorted(self.leaves) * n_bands)
+        band += (-cutoffs).searchsorted(-self.score)
+        bands = np.stack([np.bincount(band, each, len(leaves) * n_bands) for each in self.sums])
+        return bands.reshape(len(bands), len(leaves), n_bands)
 
     @property
     def weights(self) -> Floats:
@@ -111,7 +121,7 @@ def _begins_run(values: np.ndarray) -> Bools:
     return np.r_[True, values[1:] != values[:-1]][: len(values)]
 
 
-def _sort_and_merge(leaf: Ints, score: Floats, sums: Floats) -> ScoreTally:
+def sorted_tally(leaf: Ints, score: Floats, sums: Floats) -> ScoreTally:
     """Sort entries by leaf and by descending score, and merge the equal ones."""
     order = score.argsort()[::-1]
     if leaf.any():

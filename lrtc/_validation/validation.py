@@ -18,8 +18,9 @@ from .._distributed.partitions import TableRows
 from .._model.view import labels_of
 from .._typing import Floats, Table
 from .metrics import check_confidence
-from .outcomes import score_rows, shown_classes
+from .outcomes import models_rates, score_rows, shown_classes
 from .partitioned import PartitionedRows
+from .rates import RateTables
 from .tables import ClassTables, error_table
 
 
@@ -77,6 +78,13 @@ def validation_table(
         A regressor has ``leaf``, ``rows``, ``predicted``, ``observed``, ``rmse``, ``mae``, ``r2``
         and ``note``, and no cut-offs.
 
+        A Poisson, gamma or Tweedie tree has ``leaf``, ``rows``, ``exposure``, the ``actual`` and
+        ``expected`` total, ``actual_over_expected``, the ``predicted`` and ``observed`` rate, the
+        mean ``deviance``, ``deviance_explained``, the ``gini`` of the Lorenz curve, and ``note``.
+        Its cut-offs are rates, and ``cutoffs=10`` gives deciles of the exposure. A line then has
+        the totals of the rows from its ``cutoff`` up to the one before. ``share_of_exposure`` and
+        ``share_of_actual`` cover all rows from its cut-off up, and so trace the Lorenz curve.
+
     See Also
     --------
     calibration_table : Compares predicted and observed rates by bin.
@@ -95,14 +103,18 @@ def validation_table(
     [0.25, 0.5, 0.75, 1.0]
     """
     check_confidence(confidence)
-    cutoffs = None if cutoffs is None else _read_cutoffs(cutoffs)
+    of_rates = models_rates(model)
+    cutoffs = None if cutoffs is None else _read_cutoffs(cutoffs, np.inf if of_rates else 1)
     make_rows = PartitionedRows if is_lazy(X) else _RowsInMemory
     rows = make_rows(model, TableRows(X, y, sample_weight), true_risk)
     classes = labels_of(model) if is_classifier(model) else []
     shown = shown_classes(classes, target)
+    if of_rates:
+        rates = rows.rate_tables(cutoffs)
+        return rates.summary() if cutoffs is None else rates.at(cutoffs)
     if not classes:
         if cutoffs is not None:
-            raise ValueError("cutoffs needs a classifier, but this is a regressor. Leave it out.")
+            raise ValueError("cutoffs needs a classifier, or a regressor with a log link.")
         return rows.error_table()
     tables = []
     for k, lines in zip(shown, rows.class_tables(shown, cutoffs), strict=True):
@@ -112,13 +124,13 @@ def validation_table(
     return pd.concat(tables, ignore_index=True)
 
 
-def _read_cutoffs(cutoffs: Any) -> int | Floats:
+def _read_cutoffs(cutoffs: Any, most: float) -> int | Floats:
     """Return how many cut-offs to choose, or the distinct given ones from the highest down."""
     if isinstance(cutoffs, numbers.Integral) and not isinstance(cutoffs, bool) and int(cutoffs) > 0:
         return int(cutoffs)
     values = np.asarray(cutoffs)
     are_numbers = values.ndim <= 1 and values.dtype.kind in ("fiu" if values.ndim else "f")
-    if not (are_numbers and values.size and ((values >= 0) & (values <= 1)).all()):
+    if not (are_numbers and values.size and ((values >= 0) & (values <= most)).all()):
         raise ValueError(
             "cutoffs must be a number of cut-offs, such as 10, or probabilities, such as "
             f"[0.1, 0.25], not {cutoffs!r:.80}."
@@ -134,6 +146,9 @@ class _RowsInMemory:
 
     def error_table(self) -> pd.DataFrame:
         return error_table(self._scored)
+
+    def rate_tables(self, _: Any) -> RateTables:
+        return RateTables.of(self._scored.outcomes, self._scored.ends, self._scored.nodes)
 
     def class_tables(self, shown: list[int], _: Any) -> Iterator[ClassTables]:
         return (ClassTables.of(self._scored, k) for k in shown)

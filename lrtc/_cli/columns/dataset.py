@@ -24,6 +24,7 @@ from ..._data.identifiers import (
     may_label_rows,
 )
 from ..._data.levels import LARGEST_EXACT_WHOLE
+from ..._data.offsets import OffsetColumns
 from ..._data.spelling import MISSING, MISSING_NUMBER, fold
 from ..._explain.wording import count
 from ..._typing import Bools, Floats, Ints
@@ -87,6 +88,16 @@ class DatasetReader:
         self.time, self.group, self.weight, self._named_target = (
             None if name is None else table.find(name)
             for name in (options.time, options.group, options.weight, options.target)
+        )
+        # The exposure and the offset stay in X, where the model finds them by name.
+        self._offsets = {
+            table.find(name): role
+            for role in OffsetColumns._fields
+            if (name := getattr(options, role, None)) is not None
+        }
+        self.numbers, self.keep = (
+            self.numbers + list(self._offsets),
+            self.keep + list(self._offsets),
         )
         table.used -= set(self.drop)
         table.has_levels |= dict.fromkeys(self.levels, True) | dict.fromkeys(self.numbers, False)
@@ -156,7 +167,7 @@ class DatasetReader:
     def _last_column(self) -> int:
         """Return the default target, which is the last column that has no other use."""
         n_own = len(self.columns) - len(self.table.parts[0].keys)  # not those of folders
-        taken = (*self.drop, *self.table.copies, self.time, self.group, self.weight)
+        taken = (*self.drop, *self.table.copies, self.time, self.group, self.weight, *self._offsets)
         for j in reversed(range(n_own)):
             if not self._is_margin_note(j) and j not in taken:
                 return self.table.find(self.table.names[j])
@@ -168,6 +179,12 @@ class DatasetReader:
 
     def _refuse_conflicts(self) -> None:
         conflicts: list[tuple[str, list[int], list[Any]]] = [
+            ("the target and --exposure or --offset", [self.target], list(self._offsets)),
+            (
+                "--exposure or --offset and --drop or --levels",
+                list(self._offsets),
+                self.drop + self.levels,
+            ),
             ("--levels and --numbers", self.levels, self.numbers),
             ("--drop and --keep or --only", self.drop, self.keep + self.only),
             ("the target and --drop", [self.target], self.drop),
@@ -261,7 +278,10 @@ class DatasetReader:
             return self._read_levels(j, kind.remark)
         numbers, self.styles[j] = self.number_columns.learn(column, RETYPE)
         remark = "counts up (--drop leaves it out)" if _counts_up(numbers) else ""
-        self.uses[j] = ("numbers", remarks(_count_missing(np.isnan(numbers)), remark))
+        self.uses[j] = (
+            self._offsets.get(j, "numbers"),
+            remarks(_count_missing(np.isnan(numbers)), remark),
+        )
         return numbers
 
     def _read_levels(self, j: int, remark: str) -> pd.Categorical | None:
