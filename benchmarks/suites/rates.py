@@ -128,7 +128,7 @@ def read_table(entry: Listed) -> RateTable:
 
 
 def _made_up_tables(bench: Bench) -> Iterator[RateTable]:
-    """A million policies to fit: their claims, and their costs."""
+    """A million policies to fit: their claims, their costs, and the claims of a wider table."""
     for target, power in ("claims", 1), ("cost", 1.5):
         if bench.wants(name := f"policies-{target}"):
             X = lrtc.datasets.make_policies(bench.scaled(1_250_000), random_state=1)
@@ -136,6 +136,21 @@ def _made_up_tables(bench: Bench) -> Iterator[RateTable]:
             X = X.drop(columns=["claims", "cost", "years insured"])
             X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
             yield RateTable(name, X, y, exposure, power)
+    if bench.wants(name := "policies-wide"):
+        yield RateTable(name, *_wide_policies(bench.scaled(1_250_000)), 1)
+
+
+def _wide_policies(n_rows: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Return 15 numbers and 5 columns of 8 to 40 levels, their claims, and their exposures."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(n_rows, 15))).add_prefix("x")
+    score = X.to_numpy() @ rng.normal(0, 0.1, 15) + 0.3 * X["x0"].abs() - 2.7
+    for n_levels in range(8, 41, 8):
+        codes = rng.integers(n_levels, size=n_rows)
+        X[f"kind{n_levels}"] = pd.Categorical(codes)
+        score += rng.normal(0, 0.15, n_levels)[codes]
+    exposure = rng.uniform(0.05, 1, n_rows)
+    return X, rng.poisson(exposure * np.exp(score)) * 1.0, exposure
 
 
 def _evaluate(make: Callable[[RateTable], Any], table: RateTable) -> dict[str, float]:
@@ -168,7 +183,10 @@ def _ours(table: RateTable) -> Any:
 
 
 def _glum(table: RateTable) -> Any:
-    """It gets medians for missing numbers, and a slight ridge, without which it may not converge."""
+    """It gets medians for missing numbers, and a slight ridge, without which it may not converge.
+
+    New numbers are held to the training range, or one far value could ruin its deviance.
+    """
     from glum import GeneralizedLinearRegressor, TweedieDistribution
 
     model = GeneralizedLinearRegressor(
@@ -181,7 +199,13 @@ def _glum(table: RateTable) -> Any:
     )
     medians = table.X.median(numeric_only=True)
     fit = partial(model.fit, table.X.fillna(medians), table.rates, table.exposure)
-    return fit, lambda X: model.predict(X.fillna(medians))
+    ends = {name: (table.X[name].min(), table.X[name].max()) for name in medians.index}
+
+    def predict(X: pd.DataFrame) -> np.ndarray:
+        held = {name: X[name].clip(*ends[name]) for name in ends}
+        return model.predict(X.assign(**held).fillna(medians))
+
+    return fit, predict
 
 
 def _lightgbm(table: RateTable, **params: Any) -> Any:

@@ -23,6 +23,7 @@ TREES = [
 ]
 GROUPS = {
     "Choose the kind of model": "leaf_model alpha smoothing",
+    "Model counts and amounts": "loss power exposure offset",
     "Describe your data": "categorical_features special_values weight_kind class_weight",
     "Add what you know": "segments coef_signs split_features leaf_features",
     "Shape the effect of a number": "n_hinges binned clip",

@@ -244,8 +244,8 @@ class ReadingMixin(FittedModel):
             ``upper``, and ``p_value``. A classifier also has ``odds_ratio``, with an interval from
             ``odds_ratio_lower`` to ``odds_ratio_upper``, and a log link has the same for its
             ``multiplier``. ``relative_to`` says what a term is compared with, as in ``leaf_table``.
-            ``note`` says why a line has no numbers, or why not to trust them. It says "robust
-            errors" where the noise is clearly uneven or overdispersed, and the sandwich is used.
+            ``note`` says why a line has no numbers, or why not to trust them. ``robust`` marks
+            sandwich errors, which noise that is clearly uneven or overdispersed gets.
 
         Examples
         --------

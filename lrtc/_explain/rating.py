@@ -71,7 +71,7 @@ def rating_table(model: FittedModel) -> pd.DataFrame:
     >>> X, claims = policies[["use", "years insured"]], policies["claims"]
     >>> model = lrtc.LinearModelTree(loss="poisson", exposure="years insured").fit(X, claims)
     >>> lrtc.rating_table(model)[["kind", "value", "multiplier"]].round(2).values.tolist()
-    [['base rate', None, 0.15], ['level', 'business', 1.0], ['level', 'private', 0.76]]
+    [['base rate', None, 0.16], ['level', 'business', 1.0], ['level', 'private', 0.68]]
     """
     import pandas as pd
 

@@ -95,18 +95,18 @@ def _is_noise(data: TrainingSet, feature: int) -> bool:
 
 
 def sample_rows(data: TrainingSet, rows: Ints) -> tuple[Ints, Floats | None]:
-    """Return the rows of a node to search, and each class's factor on their weights.
+    """Return the rows of a node to search, and each stratum's factor on their weights.
 
-    A small node gets ``rows`` itself back. In a sample, rare classes are kept whole. The factors,
-    called the *boost*, restore the class shares. They are scaled so that the sample claims as much
-    evidence as it holds, and are None if all rows were drawn at one rate.
+    A small node gets ``rows`` itself back. In a sample, rare classes or rare events are kept whole.
+    The factors, called the *boost*, restore their shares. They are scaled so that the sample claims
+    as much evidence as it holds, and are None if all rows were drawn at one rate.
     """
     n_rows = len(rows)
     size = max(tuning.SAMPLE_ROWS, n_rows // tuning.ROWS_PER_SAMPLED_ROW)
     size = min(size, tuning.MOST_SAMPLE_ROWS)
     if n_rows <= 1.25 * size or not data.is_large:
         return rows, None
-    shares = data.family.shares(data.targets.totals(rows))
+    shares = data.family.sampled_shares(data.targets.totals(rows))
     if np.count_nonzero(shares) == 1:
         return data.sample(rows, size / n_rows), None
     rate = np.minimum(_quota(shares, size / n_rows) / np.maximum(shares, 1e-300), 1)

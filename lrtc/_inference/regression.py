@@ -110,6 +110,8 @@ def fit_rates(
     if not is_uneven:
         return Estimate(coef, inverse[None] * dispersion)
     scores = (np.sqrt(weights) * information * errors)[:, None]
+    observed = weights * information * (1 + (power - 1) * errors)
+    inverse = linalg.inv(design.T @ (design * observed[:, None]))
     return Estimate(coef, _covariance(design, scores, inverse, True), is_uneven=True)
 
 

@@ -37,12 +37,11 @@ MAX_LEAF_COEFFICIENTS = 2_000
 # With fewer, the normal approximation for a logit says little.
 ROWS_PER_COEFFICIENT = 5
 
-_UNEVEN = "robust errors"
 _NUMBERS = ("coefficient", "standard_error", "lower", "upper", "p_value")
 _RATIOS = {"odds_ratio": "coefficient", "odds_ratio_lower": "lower", "odds_ratio_upper": "upper"}
 _COLUMNS = (
     *("leaf", "rows", "class", "against_class", "term"),
-    *(*_NUMBERS, *_RATIOS, "relative_to", "note"),
+    *(*_NUMBERS, *_RATIOS, "relative_to", "robust", "note"),
 )
 
 
@@ -77,6 +76,7 @@ def leaf_inference(
 
     table = pd.DataFrame(lines, columns=_COLUMNS).astype(dict.fromkeys(_NUMBERS, float))
     table["relative_to"] = [line.get("relative_to", "") for line in lines]
+    table["robust"] = [line.get("robust", False) for line in lines]
     with np.errstate(over="ignore"):
         ratios = np.exp(table[list(_RATIOS.values())].to_numpy())
     if reader.classes:
@@ -177,7 +177,7 @@ class _LeafRegressions:
             if not len(rows.y) or not (rows.y.any() if are_rates else np.ptp(rows.y)):
                 raise NoEstimate("separable")
         known = None if self._known is None else self._known[indices[rows.kept]]
-        lines, numbers, caution = self._estimate(leaf, rows, known)
+        lines, numbers, is_robust, caution = self._estimate(leaf, rows, known)
         size = rows.weights.sum()
         for classes, equation in self._equations(rows.y, numbers):
             if equation is None:
@@ -188,7 +188,7 @@ class _LeafRegressions:
                 figures = {} if line.note else dict(zip(_NUMBERS, next(found), strict=True))
                 is_chosen = line.term >= 0 and self._is_chosen[line.term]
                 note = line.note or ("chosen by these rows" if is_chosen else caution)
-                words = {"relative_to": line.relative_to, "note": note}
+                words = {"relative_to": line.relative_to, "robust": is_robust, "note": note}
                 yield {"rows": size, **classes, "term": line.name, **figures, **words}
 
     def _check_size(self, rows: LeafRows, n_columns: int) -> None:
@@ -198,8 +198,9 @@ class _LeafRegressions:
 
     def _estimate(
         self, leaf: int, rows: LeafRows, known: Floats | None
-    ) -> tuple[list[Contrast], Floats, str]:
-        """Fit the leaf, and return its contrasts, their numbers, and a caution about them all.
+    ) -> tuple[list[Contrast], Floats, bool, str]:
+        """Fit the leaf. Return its contrasts, their numbers, whether the errors are the sandwich's,
+        and a caution about them all.
 
         Only the contrasts without a note have numbers. The caution may be "".
         """
@@ -214,19 +215,21 @@ class _LeafRegressions:
             rates = fit_rates(design.matrix, rows.y, rows.weights, known, power)
             if rates is None:
                 raise NoEstimate("separable")
-            return lines, self._numbers(rates, lines, 1.0), _UNEVEN * rates.is_uneven
+            return lines, self._numbers(rates, lines, 1.0), rates.is_uneven, ""
         if not self._reader.classes:
             y, origin, y_unit = standardised(rows.y, rows.weights / rows.weights.sum())
             estimate = fit_linear(design.matrix, y, rows.weights, self._robust)
             estimate.coef[0, 0] += origin / y_unit
-            return lines, self._numbers(estimate, lines, y_unit), _UNEVEN * estimate.is_uneven
+            is_robust = self._robust or estimate.is_uneven
+            return lines, self._numbers(estimate, lines, y_unit), is_robust, ""
         codes = np.unique(rows.y, return_inverse=True)[1]
         logits = fit_logistic(design.matrix, codes, rows.weights, self._robust, known)
         if logits is None:
             raise NoEstimate("separable")
         share = 1 / rows.weights.mean() if self._robust else 1
         is_unreliable = share * logits.effective_rows < ROWS_PER_COEFFICIENT * n_columns
-        return lines, self._numbers(logits, lines, 1.0), "nearly separable" if is_unreliable else ""
+        caution = "nearly separable" if is_unreliable else ""
+        return lines, self._numbers(logits, lines, 1.0), self._robust, caution
 
     def _numbers(self, estimate: Estimate, lines: list[Contrast], y_unit: float) -> Floats:
         """Return ``_NUMBERS`` in the user's units, of shape (n_equations, n_estimates, 5)."""

@@ -383,7 +383,7 @@ cdef class CutTest(Statistic):
     statistic tests a new intercept for each side, and new slopes for the dense terms that have the
     largest effects in the leaf. Its formula is under "Score every cut" in docs/method.md.
 
-    `noise` is the result of `noise_of`. `boost` has each class's factor on the weights of a sample.
+    `noise` is the result of `noise_of`. `boost` has each stratum's factor on a sample's weights.
     """
 
     cdef TermMatrix matrix
@@ -495,7 +495,8 @@ cdef class CutTest(Statistic):
         cdef double* out = <double*>self.tally.values + t * stride * at.ha
         if self.boost:
             for i in range(rows.n):
-                (<double*>tile.weight)[i] *= self.boost[<intp>tile.target[i]]
+                k = tile.target[i] > 0 if self.matrix.loss == TWEEDIE else <intp>tile.target[i]
+                (<double*>tile.weight)[i] *= self.boost[k]
         if self.tally.count:
             memcpy(<double*>self.tally.count + t * stride, tile.weight, rows.n * sizeof(double))
         simd.evaluate(&tile, gradient)

@@ -37,9 +37,14 @@ cdef class Targets:
         return self.side[<intp>self.value[row]] if self.side else self.value[row]
 
     cdef inline double count(self, intp row, const double* boost) noexcept nogil:
-        """Return a row's sample weight, times its class's `boost` if that is given."""
+        """Return a row's sample weight, times its stratum's `boost` if that is given.
+
+        The strata are the classes, or for rates the rows without and with an event.
+        """
         cdef double weight = self.weight[row] if self.weight else 1
-        return weight * boost[<intp>self.value[row]] if boost else weight
+        if not boost:
+            return weight
+        return weight * boost[<intp>self.value[row] if self.n_classes else self.value[row] > 0]
 
     cdef inline double cost(self, intp row) noexcept nogil:
         return self.class_weight[<intp>self.value[row]] if self.class_weight else 1

@@ -97,8 +97,12 @@ class TrainingFamily(ABC):
         return np.zeros(len(y), np.int16)
 
     def shares(self, totals: Floats) -> Floats:
-        """Return each stratum's share of the weight."""
+        """Return each class's share of the weight. A numeric target has one share."""
         return np.ones(1)
+
+    def sampled_shares(self, totals: Floats) -> Floats:
+        """Return the share of each stratum by which a sample for the split search is drawn."""
+        return self.shares(totals)
 
     def floors(self, totals: Floats) -> Floats | None:
         """Return what the held-out log loss adds to each class's probability, or None."""
@@ -282,6 +286,11 @@ class Rates(TrainingFamily):
         self.stored, self.units = Tweedie(power), Units(math.log(mean_rate))
         self.mean_rate, self.factor, self.are_exposures = mean_rate, factor, are_exposures
         self.loss_unit = self.penalty_unit = mean_rate ** (2 - power) / factor
+
+    def sampled_shares(self, totals: Floats) -> Floats:
+        # Rare events hold most of the evidence, as a rare class does. Rare zeros do not.
+        share = totals[4] / totals[0]
+        return np.array([1 - share, share]) if share < 0.5 else np.ones(1)
 
     @classmethod
     def learn(

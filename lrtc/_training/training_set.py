@@ -268,9 +268,14 @@ class TrainingSet:
         return are_drawn(rows, np.array(rate, np.float64, ndmin=1), self.seed)
 
     def sample(self, rows: Ints, rate: float | Floats) -> Ints:
-        """Return the rows that ``draw`` picks at one rate, or at a rate for each class."""
-        rates = np.array(rate, np.float64, ndmin=1)
-        return drawn_rows(rows, rates, self.targets.values, self.seed)
+        """Return the rows that ``draw`` picks at one rate, or at a rate for each stratum."""
+        return drawn_rows(rows, np.array(rate, np.float64, ndmin=1), self._strata, self.seed)
+
+    @cached_property
+    def _strata(self) -> Floats:
+        """Each row's class, or for rates whether it has an event."""
+        values = self.targets.values
+        return (values > 0) * 1.0 if self.family.stored.tweedie_power else values
 
 
 def draw_seed(random_state: Any) -> int:

@@ -125,6 +125,6 @@ def test_no_message_advises_an_option_that_no_test_runs():
 
     sources = set(Path(lrtc._cli.__file__).parent.rglob("*.py"))
     named = options_in(path for path in sources if path.name != "arguments.py")
-    named -= {"--true-risk"}  # which is only ever refused
+    named -= {"--true-risk", "--exposure", "--offset"}  # which are only ever refused
     from_messages = {"--skip-rows", "--skip-footer", "--quote", "--keep-class", "--unit"}
     assert named - options_in(Path(__file__).parent.glob("test_*.py")) - from_messages == set()

@@ -13,6 +13,10 @@ from sklearn.model_selection import KFold
 from lrtc import LogisticModelTree
 
 WRONG = {
+    "loss": ["huber", None],
+    "power": [0.5, 3, "1"],
+    "exposure": ["nowhere", 99, 1.5],
+    "offset": ["nowhere", 99, 1.5],
     "criterion": ["entropy", None],
     "leaf_model": ["linear"],
     "alpha": [-1, np.nan, np.inf, "high", None, True],

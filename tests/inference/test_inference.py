@@ -24,6 +24,8 @@ both = pytest.mark.parametrize("make", [LogisticModelTree, LinearModelTree])
 
 
 def assert_matches(table, result, alpha=0.05):
+    if table["robust"].any() and isinstance(result.model, sm.OLS):
+        result = result.get_robustcov_results("HC3", use_t=True)
     interval = np.reshape(result.conf_int(alpha), (-1, 2)).T
     columns = [np.ravel(np.transpose(x)) for x in (result.params, result.bse, result.pvalues)]
     expected = np.column_stack([*columns[:2], *interval, columns[2]])
@@ -185,7 +187,7 @@ def test_relative_weights_give_sandwich_errors(make):
 
 @both
 def test_constant_and_aliased_terms_say_so(make):
-    model = make(max_depth=0)
+    model = make(max_depth=0, **STRAIGHT)
     X, y = numeric_data(model)
     wide = np.column_stack([X, X[:, 0] - 2 * X[:, 1] + 1, np.full(len(X), 0.1)])
     table = model.fit(wide, y).leaf_inference(wide, y)
@@ -217,7 +219,7 @@ def test_separable_means_that_a_plane_parts_the_classes(seed):
 
 
 def test_a_level_of_one_class_spoils_only_its_own_term():
-    model = LogisticModelTree(max_depth=0)
+    model = LogisticModelTree(max_depth=0, **STRAIGHT)
     numbers, y = numeric_data(model)
     rare = (np.arange(len(y)) < 20) & (y == 1)
     X = pd.DataFrame(numbers).add_prefix("x").assign(kind=np.where(rare, "rare", "usual"))
@@ -304,7 +306,7 @@ def test_wild_coefficients_never_come_without_a_note():
     for n_rows in [70, 90, 2000] * 15:
         X = rng.normal(size=(n_rows, 12))
         y = X.sum(axis=1) + rng.logistic(size=n_rows) > 0
-        table = LogisticModelTree(max_depth=0).fit(X, y).leaf_inference(X, y)
+        table = LogisticModelTree(max_depth=0, **STRAIGHT).fit(X, y).leaf_inference(X, y)
         seen |= set(table["note"])
         assert not (table.query("note == ''")["coefficient"].abs() > 3).any()
         assert n_rows < 2000 or set(table["note"]) == {""}
@@ -404,24 +406,55 @@ def test_the_pieces_of_a_fitted_curve_cover_the_truth(make):
 
 
 @both
-def test_rows_that_chose_curves_get_a_line_for_every_feature(make):
+def test_rows_that_chose_curves_refit_them_and_say_so(make):
     X, y = bent_data(make(), 0)
     model = make(max_depth=0).fit(X, y)
     with pytest.warns(UserWarning, match="chose the curves of x, grade"):
         table = model.set_params(n_hinges=2).leaf_inference(X[::-1], y[::-1])
-    assert table["term"].tolist() == ["intercept", "x", "grade", "z"]
-    assert_matches(table, reference_fit(model, y, X))
+    assert table["term"].tolist() == model.leaf_inference(*bent_data(model, 1))["term"].tolist()
+    assert notes(table)["x up to 0"] == notes(table)["grade = 6"] == "chosen by these rows"
+    assert notes(table)["intercept"] == ""
+
+
+def test_a_curve_still_adjusts_for_a_confounder_on_the_training_rows():
+    """The young and the old are at risk and are treated more. A line in age cannot see that."""
+    rng = np.random.default_rng(0)
+    age = rng.uniform(-2, 2, 6000)
+    treated = rng.random(6000) < expit(2 * np.abs(age) - 2)
+    y = rng.random(6000) < expit(1.5 * np.abs(age) - 1.5 - 0.5 * treated)
+    X = pd.DataFrame({"age": age, "treated": treated * 1.0})
+    table = LogisticModelTree(max_depth=0).fit(X, y).leaf_inference(X, y).set_index("term")
+    assert reference_fit(LogisticModelTree(), y, X).params[2, 0] > 0
+    assert table.loc["treated", "lower"] < -0.5 < table.loc["treated", "upper"] < 0
+    assert table.loc["treated", "note"] == ""
 
 
 @both
-def test_rows_that_chose_a_point_keep_only_codes(make):
-    X, y = bent_data(make(), 0)
-    X["z"] += y / 2  # a clear slope, from which a code departs
-    X.loc[::10, "z"] = -999
-    model = make(max_depth=0, special_values={"x": [1]}).fit(X, y)
-    assert model.tree_.leaves.terms.special.tolist() == [1, 6, -999]
-    terms = model.leaf_inference(X, y)["term"].tolist()
-    assert terms == ["intercept", "x", "grade", "z", "x = 1", "z = -999"]
+def test_segments_that_the_user_chose_get_statsmodels_figures_on_the_training_rows(make):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=800), "gender": rng.choice(["f", "m"], 800)})
+    model = make(segments=["gender"], split_features=[], **STRAIGHT)
+    y = X["x"] + rng.logistic(size=800)
+    y = (y > 0 if is_classifier(model) else y).to_numpy()
+    table = model.fit(X, y).leaf_inference(X, y)
+    for leaf, part in table.groupby("leaf"):
+        rows = model.apply(X) == leaf
+        assert_matches(part, reference_fit(model, y[rows], X[["x"]][rows]))
+    with pytest.raises(ValueError, match="chose the splits"):
+        model.set_params(segments=["x"]).fit(X, y).leaf_inference(X, y)
+
+
+def test_intervals_cover_the_truth_under_uneven_noise():
+    rng = np.random.default_rng(0)
+
+    def draw():
+        x = rng.normal(size=(300, 1))
+        return x, x[:, 0] + x[:, 0] ** 2 * rng.normal(size=300)
+
+    model = LinearModelTree(max_depth=0, **STRAIGHT).fit(*draw())
+    slopes = pd.concat([model.leaf_inference(*draw())[1:] for _ in range(300)])
+    assert slopes["robust"].all()
+    assert ((slopes["lower"] < 1) & (slopes["upper"] > 1)).mean() >= 0.93
 
 
 def test_a_piece_without_rows_or_of_one_class_spoils_only_itself():

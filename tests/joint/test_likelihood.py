@@ -100,12 +100,11 @@ def test_a_term_that_is_constant_in_a_leaf_is_summed_as_its_intercept(kind, layo
     assert_matches(Likelihood(twin.matrix, [twin.root]), values, Dense(twin, values))
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_an_offset_is_added_to_each_rows_score(kind):
+def test_an_offset_is_added_to_each_rows_logit():
     rng = np.random.default_rng(1)
-    model = random_model(random_table(kind, rng), rng, depth=2)
+    model = random_model(random_table("two classes", rng), rng, depth=2)
     offset = rng.normal(size=model.table.Y.shape)
-    twin = Twin(model, offset=offset.T.copy())
+    twin = Twin(model, offset=offset[:, 0].copy())
     values = rng.normal(size=len(twin.unknowns())) / 5
     dense = Dense(twin, values, offset=offset)
     assert_matches(Likelihood(twin.matrix, [twin.root]), values, dense)

@@ -6,7 +6,6 @@ import reference_joint as reference
 from scipy import sparse
 from scipy.special import softmax
 
-from lrtc._data.targets import Units
 from lrtc._joint.solver import (
     COEFFICIENT,
     TERM,
@@ -20,7 +19,6 @@ from lrtc._joint.solver import (
 )
 from lrtc._native.runtime import Cells
 from lrtc._training.dataset import Targets
-from lrtc._training.family import Classes, Numbers
 
 N_CLASSES = {"numbers": 0, "two classes": 2, "three classes": 3, "seven classes": 7}
 KINDS = ["numbers", "two classes", "three classes"]
@@ -109,13 +107,13 @@ class Twin:
         self.cells = Cells(sparse.csr_array(cells) if is_sparse else cells)
         self.matrix = TermMatrix(
             self.cells,
-            *self._target(),
+            self._target(offset),
+            table.is_regression,
             records,
             np.arange(len(table.features), dtype=np.int32),
             {},
             entries if listed else None,
             is_single,
-            offset,
         )
         self.root = Segment(0, len(cells))
         self.root.weight, self.of = table.weights.sum(), {}
@@ -136,14 +134,13 @@ class Twin:
         is_one_of_many = self.model.table.is_one_of_many(term)
         return *ramp, term.feature, kind, column, term.feature + 1, is_one_of_many, 0
 
-    def _target(self):
+    def _target(self, offset):
         table = self.model.table
         weights = table.weights if (table.weights != 1).any() else None
         if table.is_regression:
-            return Targets(table.Y[:, 0].copy(), 0, weights), Numbers(Units())
+            return Targets(table.Y[:, 0].copy(), 0, weights)
         labels = table.Y[:, 0].copy() if table.n_outputs == 1 else table.Y.argmax(axis=1) * 1.0
-        classes = np.arange(max(table.n_outputs, 2))
-        return Targets(labels, len(classes), weights), Classes(classes, np.zeros(table.n_outputs))
+        return Targets(labels, max(table.n_outputs, 2), weights, offset=offset)
 
     def _copy(self, segment, twin):
         self.of[segment], records = twin, np.zeros(len(segment.coefficients), COEFFICIENT)

@@ -19,7 +19,7 @@ FORMS = [{}, {"n_hinges": 0, "select_terms": False}, {"binned": True}]
 
 
 def loss_of(tree, data):
-    scores, y = TreeRows(tree, data).scores(tree), data.targets.values
+    scores, y = data.scores_of(tree), data.targets.values
     if data.family.classes is None:
         return data.targets.weights @ (scores[:, 0] - y) ** 2 / 2
     if scores.shape[1] == 1:
