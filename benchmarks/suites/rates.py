@@ -202,8 +202,10 @@ def _glum(table: RateTable) -> Any:
     ends = {name: (table.X[name].min(), table.X[name].max()) for name in medians.index}
 
     def predict(X: pd.DataFrame) -> np.ndarray:
-        held = {name: X[name].clip(*ends[name]) for name in ends}
-        return model.predict(X.assign(**held).fillna(medians))
+        X = X.fillna(medians)
+        for name, (low, high) in ends.items():
+            X[name] = X[name].clip(low, high)
+        return model.predict(X)
 
     return fit, predict
 
