@@ -25,13 +25,14 @@ SUITES = {
     "simulations": 0,
     "published": 0,
     "rates": 0,
+    "intervals": 0,
     "monotone": 0,
     "scorecard": 0,
     "shapley": 0,
     "review": 0,
     "partitions": 0,
 }
-_WITHOUT_FOLDER = ("scale", "shapes", "interfaces", "simulations", "rates", "review")
+_WITHOUT_FOLDER = ("scale", "shapes", "interfaces", "simulations", "rates", "intervals", "review")
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ._estimators.multiway_tree import MultiwayLogisticTree as MultiwayLogisticTree
     from ._estimators.oblique_trees import ObliqueLinearTree as ObliqueLinearTree
     from ._estimators.oblique_trees import ObliqueLogisticTree as ObliqueLogisticTree
+    from ._estimators.resampling import resample as resample
     from ._explain import export_dict as export_dict
     from ._explain import export_text as export_text
     from ._explain import rating_table as rating_table
@@ -58,6 +59,7 @@ _HOMES = {
     "ObliqueLinearTree": "_estimators.oblique_trees",
     "ObliqueLogisticTree": "_estimators.oblique_trees",
     "datasets": "datasets",
+    "resample": "_estimators.resampling",
     "calibration_table": "_validation",
     "export_dict": "_explain",
     "export_text": "_explain",

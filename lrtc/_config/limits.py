@@ -3,6 +3,7 @@
 ``docs/limits.md`` lists them for users.
 """
 
+MAX_RESAMPLES = 10_000
 MAX_ROWS = 2**31 - 1024
 MAX_CLASSES = 1_000
 MAX_LEVELS = 100_000

@@ -246,6 +246,15 @@ SMALL_COUNTS = 4
 # From this mean they are read as relative weights, and in between as partly both.
 LARGE_COUNTS = 16
 
+# --- Refits on half-samples ---
+
+# The share of what two halves have in common that counts as error of the fit to all rows.
+SHARED_DEVIATION = 1.0
+# Rows that are like their neighbours go to the halves in this many runs.
+HALVED_RUNS = 32
+# Two splits are the same if their sides correlate at least this well.
+SAME_SPLIT = 0.5
+
 # --- Binning ---
 
 # Steps in place of curves may lose this share of the scores' variance.

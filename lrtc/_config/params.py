@@ -117,6 +117,7 @@ RULES: dict[str, Rule] = {
     "categorical_features": one_of("from_dtype") | _LIST | _NONE,
     "split_features": _LIST | _NONE,
     "leaf_features": _LIST | _NONE,
+    "change_features": _LIST | _NONE,
     "coef_signs": _DICT | Rule("a sign per feature", _LIST.allows) | _NONE,
     "segments": _SEGMENTS | _NONE,
     "special_values": Rule("a dict from feature to codes", _DICT.allows) | _NONE,

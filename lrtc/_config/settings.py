@@ -21,6 +21,7 @@ _ABSENT = {
     "class_weight": None, "node_classes": "best", "cut": "search", "max_features": None,
     "select_terms": False, "max_coefficients": None, "binned": False, "segments": None,
     "special_values": None, "loss": "squared_error", "power": 1.5, "exposure": None, "offset": None,
+    "change_features": None, "bins": None,
 }  # fmt: skip
 
 
@@ -39,6 +40,7 @@ class LeafSettings:
     clip: bool = True
     smoothing: float = 1.0
     features: Any = None  # leaf_features
+    change_features: Any = None
     signs: Any = None  # coef_signs; ``fit_table`` replaces it by what ``read_signs`` returns
     special_values: Any = None
     max_iter: int = 100
@@ -161,6 +163,8 @@ def _leaf_settings(given: Mapping[str, Any], has_joint_model: bool) -> LeafSetti
             if has_budget
             else "select_terms=True needs alpha='auto' and leaf_model='pooled'."
         )
+    if given["change_features"] is not None and not by_evidence:
+        raise ValueError("change_features needs alpha='auto' and leaf_model='pooled'.")
     for name in ("l1_ratio", "n_hinges") if is_constant else ():
         if given[name] not in (0, "auto"):
             raise ValueError(
@@ -178,6 +182,7 @@ def _leaf_settings(given: Mapping[str, Any], has_joint_model: bool) -> LeafSetti
         binned=bool(given["binned"]),
         clip=bool(given["clip"]),
         features=given["leaf_features"],
+        change_features=given["change_features"],
         signs=given["coef_signs"],
         special_values=given["special_values"],
         tol=auto_tol if given["tol"] == "auto" else given["tol"],

@@ -131,3 +131,14 @@ RARE_LEVELS_SHARE = 0.1
 FAR_DEVIATIONS = 10.0
 # The rows that are sought for each rare level, to show its effect.
 ROWS_OF_A_RARE_LEVEL = 300
+
+# --- The bands of resample ---
+
+# The training rows over which a feature's effect is averaged.
+BAND_ROWS = 300
+# The fewest of them from each leaf.
+BAND_ROWS_OF_A_LEAF = 12
+# The most cells that are scored at once for that.
+BAND_CELLS = 2_000_000
+# The most levels that get an interval. The commonest do.
+BAND_LEVELS = 200

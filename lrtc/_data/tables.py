@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -63,10 +63,22 @@ def refuse_lazy(X: Any) -> None:
         )
 
 
+class NamedTable(NamedTuple):
+    """An array or a sparse matrix, with the names that a Pipeline's steps give its columns."""
+
+    table: Table
+    names: tuple[str, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.table.shape)
+
+
 class Source:
     """A checked two-dimensional table, read whole if it is all numbers and else by column."""
 
     def __init__(self, X: Table) -> None:
+        X, names = X if isinstance(X, NamedTable) else (X, None)
         pandas = sys.modules.get("pandas")
         self._is_pandas = pandas is not None and isinstance(X, pandas.DataFrame)
         self.data = X if self._is_pandas else _as_frame_or_array(X)
@@ -76,7 +88,7 @@ class Source:
             raise ValueError(
                 f"Found array with 0 {what} (shape={self.shape}) while a minimum of 1 is required."
             )
-        self.names = self._column_names()
+        self.names = names or self._column_names()
 
     @cached_property
     def labels(self) -> tuple[str, ...]:

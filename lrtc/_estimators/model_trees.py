@@ -151,6 +151,14 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
         The features that splits may use. Pass names, indices or a mask. None means all.
     leaf_features : list or None, default=None
         The features that the leaves' models may use. Pass names, indices or a mask. None means all.
+    change_features : list or None, default=None
+        The features whose effects a segment may change, such as a treatment. All others act alike
+        in every segment. Pass names, indices or a mask. None means all. It needs the joint model.
+        See :doc:`/uncertainty`.
+
+        A split on a treatment would let the other features act differently in each arm. So a
+        listed feature that has levels, or only two values, is not split on unless
+        ``split_features`` names it.
     coef_signs : dict or None, default=None
         The direction of a feature's effect, as in ``{"debt": 1, "income": -1}``. With 1, the score
         never falls as the feature grows. With -1, it never rises. This holds over the whole model,
@@ -322,6 +330,7 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
         categorical_features: Any = "from_dtype",
         split_features: Any = None,
         leaf_features: Any = None,
+        change_features: Any = None,
         coef_signs: Any = None,
         segments: Any = None,
         special_values: Any = None,
@@ -417,6 +426,7 @@ class LinearModelTree(_ModelTree, TreeRegressor):
         categorical_features: Any = "from_dtype",
         split_features: Any = None,
         leaf_features: Any = None,
+        change_features: Any = None,
         coef_signs: Any = None,
         segments: Any = None,
         special_values: Any = None,

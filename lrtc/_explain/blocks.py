@@ -13,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._model.effects import CurveEffect, EffectSum
+from .._model.effects import CurveEffect, EffectSum, round_origin
 from .._model.equations import Equation
 from .._model.tree import Terms
 from .._typing import Bools, Floats, Ints
@@ -65,12 +65,18 @@ class Block:
 
     @cached_property
     def origin(self) -> Floats:
-        """The value from which each term is measured. For the terms of a curve, it is the mean."""
-        equation = self.equation
-        origin = (equation.origin if self.ranked is None else _round_means(equation)).copy()
-        if self.curves:
-            in_curve = np.isin(self.features, list(self.curves))
-            origin[in_curve] = self.reader.effects.centre[equation.index[in_curve]]
+        """The value from which each term is measured.
+
+        In a model with a base, curves and lines take theirs from ``Effects``, as the pictures do.
+        """
+        equation, effects = self.equation, self.reader.effects
+        origin = equation.origin.copy()
+        if self.ranked is None:
+            return origin
+        for i, ends in enumerate(zip(equation.low, equation.high, strict=True)):
+            origin[i] = round_origin(float(equation.centre[i]), float(equation.scale[i]), *ends)
+        is_shared = np.isin(self.features, [*self.curves, *effects.references])
+        origin[is_shared] = effects.origin[equation.index[is_shared]]
         return origin
 
     def is_whole_range(self, i: int) -> bool:
@@ -305,7 +311,7 @@ def leaf_block(reader: Reader, node: int, outputs: Ints, most: int | None) -> Bl
     # A curve's mean includes the indicators that this leaf rules out.
     absent = np.isin(equation.terms.feature, list(curves))
     absent[equation.index] = False
-    shift = reader.sign * coef[:, absent] @ reader.effects.centre[absent]
+    shift = reader.sign * coef[:, absent] @ reader.effects.origin[absent]
     equation = replace(equation, intercept_at_centre=equation.intercept_at_centre + shift)
     other = _other_levels(reader, coef)
     ranked = _strengths(block)
@@ -358,13 +364,3 @@ def _other_levels(reader: Reader, coef: Floats) -> Bools:
     """Mark the levels without a coefficient, in features that have more than two levels."""
     n_levels = reader.encoding.unbinned.n_levels
     return (n_levels[reader.tree.terms.feature] > 2) & ~coef.any(axis=0)
-
-
-def _round_means(equation: Equation) -> Floats:
-    """Choose each term's origin: a round number near its mean, if 0 is not a typical value."""
-    origin = equation.origin.copy()
-    n = len(equation.low)
-    centre, scale = equation.centre[:n], equation.scale[:n]
-    for i in np.flatnonzero((np.abs(centre) > scale) & (scale > 0)):
-        origin[i] = round(float(centre[i]), -math.floor(math.log10(scale[i])))
-    return origin

@@ -51,12 +51,7 @@ def class_index(classes: list[Any], label: Any) -> int:
 
 def positive_class(classes: list[Any], target: Any) -> int:
     """Return the position of the class whose odds are shown: ``target``, or else the last."""
-    if target is None:
-        return len(classes) - 1
-    index = class_index(classes, target)
-    if len(classes) != 2:
-        raise ValueError(f"target chooses one of two classes, but the model has {len(classes)}.")
-    return index
+    return len(classes) - 1 if target is None else class_index(classes, target)
 
 
 def scored_as_mean(terms: Terms) -> Bools:
@@ -73,7 +68,7 @@ class Reader(View):
     """A ``View`` of a model that also writes its names and numbers.
 
     ``digits`` is the number of significant digits to show; None shows numbers exactly. ``target``
-    is the one of two classes whose odds are shown, and ``positive`` is its position. Multiply a
+    is the class that is shown, and ``positive`` is its position. Multiply a
     stored score by ``sign`` to show it. ``effects``, ``equation`` and ``offset`` include the sign.
     """
 
@@ -81,7 +76,9 @@ class Reader(View):
         super().__init__(model)
         self.digits = digits
         self.positive = positive_class(self.classes, target)
-        self.sign = -1.0 if target is not None and self.positive == 0 else 1.0
+        self.sign = -1.0 if target is not None and self.positive == 0 == self.n_outputs - 1 else 1.0
+        # With more than two classes, the only output to show, if one was asked for.
+        self.only = self.positive if target is not None and self.n_outputs > 1 else None
         self.effects = Effects(self.tree, self.sign)
         self.multiplies = self.family.link == "log"  # so effects are shown as multipliers
 
@@ -168,6 +165,8 @@ class Reader(View):
 
     def main_outputs(self, node: int, most: int | None) -> Ints:
         """Return the outputs of the node's ``most`` commonest classes, in ascending order."""
+        if self.only is not None:
+            return np.array([self.only])
         return np.sort(largest(self.tree.value[node][: self.n_outputs], most))
 
     def value(self, feature: int, value: float) -> str:

@@ -75,25 +75,38 @@ def fit_table(settings: FitSettings, classify: bool, rule_of: RuleOf, *table: An
     ``table`` is X, y, the weights and the groups, as the user passed them. ``rule_of`` returns the
     estimator's split rule for the encoded features; the joint model does not use it.
     """
+    given, dependence, settings = read_table(settings, classify, *table)
+    fit = fit_rows(settings, given, dependence, rule_of)
+    limit = f"max_iter={settings.leaves.max_iter}"
+    warn_of_unconverged_leaves(fit.tree, limit, "Raise max_iter or alpha; ")
+    return fit._replace(y=table[1])
+
+
+def read_table(
+    settings: FitSettings, classify: bool, *table: Any
+) -> tuple[FitInput, Dependence, FitSettings]:
+    """Return the encoded rows, how they depend on each other, and settings with the signs read."""
     # 1. Check and encode the arguments.
     given = read_arguments(settings, classify, *table)
     if settings.leaves.binned:
         refuse_sparse(given.data)
     if settings.growth.segments is not None:
         given = given._replace(data=_read_at_imposed_cuts(given.data, settings.growth.segments))
+    signs = read_signs(settings.leaves.signs, given.data, given.X)
+    settings = replace(settings, leaves=replace(settings.leaves, signs=signs))
+    return given, measure_dependence(settings, given), settings
 
+
+def fit_rows(
+    settings: FitSettings, given: FitInput, dependence: Dependence, rule_of: RuleOf
+) -> Fitted:
+    """Fit a tree to the results of ``read_table``, or to a part of their rows."""
     # 2. Let rows that depend on each other count for less.
-    dependence = measure_dependence(settings, given)
-    data = _discounted(settings, given.data, dependence)
+    data, signs = _discounted(settings, given.data, dependence), settings.leaves.signs
 
     # 3. Grow the tree, prune it, and make it monotone in any signed features.
-    rule_class = rule_of(data.encoding)
-    signs = read_signs(settings.leaves.signs, data, given.X)
-    settings = replace(settings, leaves=replace(settings.leaves, signs=signs))
-    builder = _TreeBuilder(settings, given, data, dependence, rule_class)
+    builder = _TreeBuilder(settings, given, data, dependence, rule_of(data.encoding))
     tree, pruning = builder.build(settings)
-    limit = f"max_iter={settings.leaves.max_iter}"
-    warn_of_unconverged_leaves(tree, limit, "Raise max_iter or alpha; ")
     warn_of_found_codes(tree, data, signs)
 
     # 4. Turn its curves into steps, if the user asked for that.
@@ -104,7 +117,7 @@ def fit_table(settings: FitSettings, classify: bool, rule_of: RuleOf, *table: An
     # 5. Make the predictions of counts or amounts add up to the observed total.
     if data.targets.exposures:
         tree = balanced(tree, rate_sums(tree, data), data, settings.leaves)
-    return Fitted(tree, pruning, data, table[1], _fold_record(settings, given, dependence), signs)
+    return Fitted(tree, pruning, data, given.y, _fold_record(settings, given, dependence), signs)
 
 
 def _read_at_imposed_cuts(data: TrainingSet, segments: Any) -> TrainingSet:

@@ -6,6 +6,7 @@ all the terms of one feature joined.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,6 +15,7 @@ import numpy as np
 
 from .._typing import Bools, Floats, Ints
 from .effect_table import EffectTable
+from .pieces import pooled_scale
 from .terms import term_values
 from .tree import MISSING, SLOPE, Terms, Tree
 
@@ -25,7 +27,7 @@ class CurveEffect:
     """
 
     feature: int
-    knots: Floats  # (n_knots,) finite and ascending; a line without bounds has one, its mean
+    knots: Floats  # (n_knots,) finite and ascending; a line without bounds has one, its origin
     values: Floats  # (n_outputs, n_knots)
     tails: Floats  # (n_outputs, 2) the slope below and above the knots; 0 where numbers are held
     missing: Floats | None  # (n_outputs,); None if training had none: the leaf's mean applies
@@ -59,7 +61,7 @@ Effect = CurveEffect | LevelEffects
 class EffectSum:
     """``intercept`` plus an effect for each feature that has one, without the class offset.
 
-    Effects are measured from their mean over all training rows.
+    Each effect is 0 at its feature's value in ``Effects.references``, or else on average.
     """
 
     intercept: Floats  # (n_outputs,)
@@ -67,7 +69,7 @@ class EffectSum:
 
 
 class _Coefficients(NamedTuple):
-    """A list of coefficients, each of which adds ``coef * (value - centre)``.
+    """A list of coefficients, each of which adds ``coef * (value - origin)``.
 
     A term may appear several times, with different bounds.
     """
@@ -114,6 +116,34 @@ class Effects:
         centres = self._table.centre
         return centres[0] if self.tree.has_base else self._weights(0) @ centres
 
+    @cached_property
+    def references(self) -> dict[int, float]:
+        """The value at which a feature's effect is 0, for the features that have a natural one.
+
+        That is the first of two levels, or a round, typical value of a straight line. Curves and
+        more levels are measured from their mean over all training rows instead.
+        """
+        leaves, found = self.tree.leaves, {}
+        spread = pooled_scale(self.tree)
+        for feature, own in self._terms_of.items():
+            slopes = own[own < self.terms.n_slopes]
+            if len(own) == 2 and self.terms.level[own[0]] == 0:
+                found[feature] = 0.0
+            elif len(slopes) == 1:
+                j = slopes[0]
+                ends = leaves.low[:, j].min(), leaves.high[:, j].max()
+                found[feature] = round_origin(float(self.centre[j]), float(spread[j]), *ends)
+        return found
+
+    @cached_property
+    def origin(self) -> Floats:
+        """The value from which each term is measured: that at its reference, or else its mean."""
+        origin = self.centre.copy()
+        for feature, value in self.references.items():
+            level = self.terms.level[own := self._terms_of[feature]]
+            origin[own] = np.where(level == SLOPE, value, level == 0)
+        return origin
+
     def _weights(self, node: int) -> Floats:
         """Return the weight of each part of the table in a node's total."""
         tree, shares = self.tree, np.zeros(len(self._table.intercept))
@@ -131,7 +161,7 @@ class Effects:
         """Add up the table's parts with these weights, and join the terms of each feature."""
         terms, table, rows = self.terms, self._table, np.flatnonzero(weights)
         coef = table.coef[rows] * weights[rows, None, None]
-        moved = np.einsum("mkj,mj->k", coef, self.centre - table.centre[rows])
+        moved = np.einsum("mkj,mj->k", coef, self.origin - table.centre[rows])
         intercept = weights @ table.intercept + moved
         if self.tree.has_base:  # whose parts share their ranges, so each term needs one entry
             coef, rows = coef.sum(axis=0, keepdims=True), rows[:1]
@@ -155,7 +185,7 @@ class Effects:
         coef = np.zeros((len(entries.coef), len(own)))
         np.add.at(coef.T, self.terms.level[entries.term], entries.coef.T)
         other = np.count_nonzero(coef, axis=0) == 0
-        return LevelEffects(feature, coef - (coef @ self.centre[own])[:, None], other)
+        return LevelEffects(feature, coef - (coef @ self.origin[own])[:, None], other)
 
     def _curve(self, feature: int, entries: _Coefficients) -> CurveEffect:
         """Join a numeric feature's coefficients into a curve, with a knot at each finite bound."""
@@ -164,17 +194,17 @@ class Effects:
         knots = np.unique([slopes.low, slopes.high])
         knots = knots[np.isfinite(knots)]
         if not len(knots):
-            knots = self.centre[slopes.term[:1]] if len(slopes.term) else np.zeros(1)
+            knots = self.origin[slopes.term[:1]] if len(slopes.term) else np.zeros(1)
         tails = slopes.coef @ np.isinf([slopes.low, slopes.high]).T
         codes = terms.special_values.get(feature, np.empty(0))
-        gaps = _scores(terms, entries, self.centre, np.append(codes, np.nan), True)
+        gaps = _scores(terms, entries, self.origin, np.append(codes, np.nan), True)
         is_known = (terms.level[own] == MISSING).any() or not np.isnan(
             terms.fill[own[own < terms.n_slopes]]
         ).any()
         return CurveEffect(
             feature,
             knots,
-            _scores(terms, entries, self.centre, knots, False),
+            _scores(terms, entries, self.origin, knots, False),
             tails,
             gaps[:, -1] if is_known else None,
             dict(zip(codes.tolist(), gaps.T, strict=False)),
@@ -188,8 +218,17 @@ class Effects:
         return dict(zip(features.tolist(), np.split(order, starts[1:]), strict=False))
 
 
+def round_origin(mean: float, spread: float, low: float, high: float) -> float:
+    """Return 0 if that is a typical value of a term, and else a round number near its mean."""
+    is_flag = 0 < mean < 1 and math.isclose(spread**2, mean * (1 - mean), rel_tol=0.2)
+    if not spread > 0 or (low <= 0 <= high and (is_flag or abs(mean) <= spread)):
+        return 0.0
+    rounded = round(mean, -math.floor(math.log10(spread)))
+    return rounded if low <= rounded <= high else round(mean, 1 - math.floor(math.log10(spread)))
+
+
 def _scores(
-    terms: Terms, entries: _Coefficients, centre: Floats, x: Floats, are_gaps: bool
+    terms: Terms, entries: _Coefficients, origin: Floats, x: Floats, are_gaps: bool
 ) -> Floats:
     """Compute what one feature's coefficients add at each ``x``, with shape (n_outputs, len(x)).
 
@@ -202,4 +241,4 @@ def _scores(
         values = term_values(terms, term, np.tile(x[:, None], len(term)), -free, free)
     else:
         values = np.where(is_slope, x[:, None], 0.0)
-    return entries.coef @ np.nan_to_num(values.clip(entries.low, entries.high) - centre[term]).T
+    return entries.coef @ np.nan_to_num(values.clip(entries.low, entries.high) - origin[term]).T

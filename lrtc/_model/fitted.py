@@ -56,11 +56,35 @@ def check_estimator_type(model: object, function: str | None) -> None:
     if isinstance(model, FittedModel):
         return
     name = type(model).__name__
-    hint = " Pass its last step, model[-1]." if hasattr(model, "steps") else ""
+    if hasattr(model, "steps") and isinstance(model.steps[-1][1], FittedModel):
+        raise TypeError(
+            f"{function or 'This'} cannot hold the earlier steps of a {name}. lrtc's trees take raw "
+            "columns, with text and gaps, so fit one without those steps. Or pass model[-1], and "
+            "give it the output of model[:-1]. To store a whole Pipeline, use pickle or joblib."
+        )
+    if hasattr(model, "best_estimator_"):
+        raise TypeError(f"{function or 'This'} takes the search's best_estimator_, not a {name}.")
     if function is None:
-        raise TypeError(f"Expected one of lrtc's trees, not {name}.{hint}")
-    hint = hint or " From a search, pass its best_estimator_."
-    raise TypeError(f"{function} takes an lrtc estimator, not a {name}.{hint}")
+        raise TypeError(f"Expected one of lrtc's trees, not {name}.")
+    raise TypeError(f"{function} takes an lrtc estimator, not a {name}.")
+
+
+def shallow_copy(model: FittedModel) -> FittedModel:
+    """Return a model that shares every attribute. ``copy.copy`` would go by the stored form."""
+    other = object.__new__(type(model))
+    vars(other).update(vars(model))
+    return other
+
+
+def are_alike(first: FittedModel, second: FittedModel) -> bool:
+    """Tell whether two fitted models have the same splits, coefficients and levels."""
+
+    def arrays(tree: Tree) -> list[np.ndarray]:
+        splits = [tree.feature, tree.threshold, tree.fallback, tree.level_branch]
+        return [*splits, tree.leaves.intercept, tree.leaves.coef, tree.class_offset]
+
+    is_equal = all(map(np.array_equal, arrays(first.tree_), arrays(second.tree_)))
+    return is_equal and first.encoding_.levels == second.encoding_.levels
 
 
 def with_twins_of(tree: Tree, encoding: Encoding) -> Encoding:

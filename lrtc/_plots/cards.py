@@ -11,12 +11,12 @@ import matplotlib as mpl
 import numpy as np
 
 from .._explain.phrases import Phrases, bins_text, shared_name, slope_name
+from .._explain.profiles import curve_pieces
 from .._explain.reader import Reader
 from .._explain.wording import count, largest, percent
 from .._model.equations import Equation
 from .._model.tree import STOP
 from .._typing import Floats, Ints
-from .profiles import curve_pieces
 from .style import LISTED_LEVELS, class_colours, coefficient_text, shortened, tinted, with_symbols
 
 _MOST_ENDS = 32  # the most boxes without children, at the default depth

@@ -9,13 +9,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._explain.phrases import Phrases, shared_name, term_name
+from .._explain.profiles import Density, curve_pieces
 from .._explain.reader import Reader
 from .._explain.wording import check_count, largest, width
 from .._model.effects import CurveEffect
 from .._model.fitted import FittedModel
 from .._typing import Floats, Ints
 from .fonts import apply_fonts
-from .profiles import Density, curve_pieces
 from .style import (
     INK,
     LISTED_LEVELS,

@@ -19,6 +19,7 @@ from matplotlib.patches import Patch
 
 from .._config.params import feature_indices
 from .._explain.phrases import Phrases
+from .._explain.profiles import Profile, Profiles
 from .._explain.reader import Reader
 from .._explain.wording import check_count, largest, percent
 from .._model.fitted import FittedModel
@@ -26,7 +27,6 @@ from .._model.view import labels_of
 from .fonts import apply_fonts
 from .importances import NO_FEATURE, ranked_features
 from .panels import DENSITY, CurvePanel, LevelPanel, StepPanel, StyledLine
-from .profiles import Profile, Profiles
 from .style import (
     INK,
     MOST_CLASSES,

@@ -12,11 +12,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from .._explain.profiles import Bars, EffectLine, Profile
 from .._explain.reader import Reader
 from .._explain.wording import count, largest, number
 from .._model.effects import LevelEffects
 from .._typing import Floats, Ints
-from .profiles import Bars, EffectLine, Profile
 from .style import INK, MUTED, shortened
 
 DENSITY = "#d9d9d9"

@@ -8,11 +8,11 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from .._explain.profiles import Density, Profile, Profiles
 from .._explain.reader import Reader
 from .._explain.wording import count, largest, number, percent
 from .._model.effects import CurveEffect, LevelEffects
 from .._plots.importances import ranked_features
-from .._plots.profiles import Density, Profile, Profiles
 from .._typing import Floats, Ints
 
 _COMMON = 0.01  # a rarer level is no fair example

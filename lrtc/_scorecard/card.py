@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .._explain.wording import class_text, number
-from .._model.fitted import FittedModel
+from .._model.fitted import FittedModel, are_alike
 from .._model.prediction import predict
 from .._model.scorer import Output
 from .._model.tree import Tree
@@ -250,13 +250,7 @@ class Scorecard:
         >>> card.is_of(model), card.is_of(model.refit(X[50:], y[50:]))
         (True, False)
         """
-
-        def arrays(tree: Tree) -> list[np.ndarray]:
-            splits = [tree.feature, tree.threshold, tree.fallback, tree.level_branch]
-            return [*splits, tree.leaves.intercept, tree.leaves.coef, tree.class_offset]
-
-        is_alike = all(map(np.array_equal, arrays(self.source), arrays(model.tree_)))
-        return is_alike and self._original.encoding_.levels == model.encoding_.levels
+        return are_alike(self._original, model)
 
     def __repr__(self) -> str:
         return card_text(self._contents, self._notes())

@@ -72,10 +72,15 @@ class TrainingSet:
         targets = self.targets.reweighted(self.targets.weights, self.targets.class_weights, True)
         return replace(self, targets=targets, scale=scale)
 
-    def subset(self, rows: Ints, shares: Floats) -> TrainingSet:
-        """Return a set of these ``rows``, which may repeat, each with that share of its weight."""
-        weights = shares * self.weights_of(rows)
-        targets = self.targets.take(rows).reweighted(weights, self.targets.class_weights)
+    def subset(self, rows: Ints, shares: Floats | None) -> TrainingSet:
+        """Return a set of these ``rows``, which may repeat, each with that share of its weight.
+
+        None stands for all of it.
+        """
+        targets = self.targets.take(rows)
+        if shares is not None:
+            weights = shares * self.weights_of(rows)
+            targets = targets.reweighted(weights, targets.class_weights, targets.counts_rows)
         new = replace(self, cells=Cells(self.cells.matrix[rows]), targets=targets)
         vars(new)["seed"] = self.seed
         return new

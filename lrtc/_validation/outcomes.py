@@ -36,7 +36,7 @@ class Rated(NamedTuple):
 
     exposure: Floats  # (n_samples,)
     precision: Floats  # (n_samples,)
-    scale: Floats | float  # ``predict`` over the rate
+    scale: Floats  # (n_samples,) ``predict`` over the rate
     family: Tweedie
     mean_rate: float  # in training
 
@@ -61,6 +61,14 @@ class Outcomes(NamedTuple):
         if self.classes:
             return self.predicted[:, k], (self.observed == k).astype(np.float64)
         return self.predicted, self.observed
+
+    def take(self, rows: Ints, shares: Floats | None = None) -> Outcomes:
+        """Return some of the rows, each with that share of its weight, or with all of it."""
+        weights, rated = self.weights[rows] * (1 if shares is None else shares), self.rated
+        if rated:
+            own = {name: getattr(rated, name)[rows] for name in ("exposure", "precision", "scale")}
+            rated = rated._replace(**own)
+        return Outcomes(self.classes, self.predicted[rows], self.observed[rows], weights, rated)
 
     def with_predictions(self, predictions: Floats) -> Outcomes:
         """Return the same rows with other results of ``predict_proba`` or ``predict``."""
@@ -166,7 +174,7 @@ def read_rates(view: View, matrix: Matrix, y: Any, sample_weight: Any) -> Outcom
     rated = Rated(
         exposure,
         precision,
-        np.exp(sum(offsets.addends)),
+        np.exp(sum(offsets.addends, np.zeros(len(y)))),
         family,
         float(family.mean(view.baseline)[0]),
     )

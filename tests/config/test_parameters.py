@@ -13,6 +13,7 @@ from sklearn.model_selection import KFold
 from lrtc import LogisticModelTree
 
 WRONG = {
+    "change_features": ["age", ["nowhere"], [99]],
     "loss": ["huber", None],
     "power": [0.5, 3, "1"],
     "exposure": ["nowhere", 99, 1.5],

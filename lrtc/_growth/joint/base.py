@@ -19,6 +19,7 @@ from ..._joint.score_tests import Curves, TermSums, departure, straighten_tails
 from ..._joint.solver import COEFFICIENT, Priors, Role, Segment, Solver, TermKind
 from ..._training.signs import is_spelled_like_a_code
 from ..._training.training_set import TrainingSet
+from ..._typing import Ints
 from .terms import PlainTerms
 
 _FREE_VARIANCE = 1e4  # of the base's intercepts
@@ -52,6 +53,8 @@ class JointModel:
         self.root = Segment(0, data.cells.n_rows)
         self.root.weight, self.root.coefficients = data.total_weight, self._first_coefficients()
         self._curves: Curves | None = None
+        # The mask of the features that a segment may change. Its last entry is for the intercept.
+        self.may_change = np.append(data.select(settings.change_features, "change_features"), True)
         # While this holds, plain terms that the base leaves out remain its candidates.
         self.keeps_plain_terms = True
 
@@ -173,6 +176,11 @@ class JointModel:
         if not self._is_discounted:
             self.priors.price_factor *= self._discount
             self._is_discounted = True
+
+    def changeable_terms(self, terms: Ints | None = None) -> Ints:
+        """Return those of these terms, or of all that suit a change, that a segment may change."""
+        terms = self.matrix.changeable_terms(self.root) if terms is None else terms
+        return terms[self.may_change[self.matrix.terms["feature"][terms]]]
 
     def offer_curves(self) -> int:
         """Give the base more ramps as candidates, where the residuals ask. Return how many."""

@@ -67,7 +67,7 @@ def _offer_more_changes(model: JointModel) -> None:
 
     Only the smaller child of each split is summed. Its sibling's sums are the parent's less those.
     """
-    matrix, terms = model.matrix, model.matrix.changeable_terms(model.root)
+    matrix, terms = model.matrix, model.changeable_terms()
 
     def offer_to_children(pair: tuple[Segment, TermSums]) -> list[tuple[Segment, TermSums]]:
         children = sorted(pair[0].children, key=lambda child: child.n_rows)
@@ -99,11 +99,11 @@ def _drop_threshold(model: JointModel) -> float:
 
 def _offer_all_changes(model: JointModel, segment: Segment) -> None:
     """Offer a segment the plain terms free of charge, or the best of them if they are very many."""
-    plain = np.arange(model.matrix.n_plain, dtype=np.int32)
+    plain = model.changeable_terms(np.arange(model.matrix.n_plain, dtype=np.int32))
     sums = TermSums(model.matrix, segment, plain, with_residuals=True)
     sums.offer_changes(segment, model.priors, tuning.MOST_IN_A_BLOCK // 4, 1.0, price=0)
     own = segment.coefficients
-    own["price"][own["term"] < len(plain)] = 0
+    own["price"][own["term"] < model.matrix.n_plain] = 0
 
 
 def _merge_levels(model: JointModel) -> None:

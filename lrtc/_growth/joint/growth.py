@@ -17,14 +17,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._config import method
-from ..._config.settings import FitSettings
+from ..._config.settings import FitSettings, GrowthSettings
 from ..._joint.score_tests import CutTest, TermSums, crossing_costs, noise_of, noise_of_move
-from ..._joint.solver import Role, Segment, Solver
+from ..._joint.solver import Role, Segment, Solver, TermKind
 from ..._native.team import map_calls
 from ..._splitter import Impurity, SortedColumns, Split, best_splits
 from ..._typing import Ints
@@ -49,12 +50,13 @@ class Growth:
         self.model, self.data, self.matrix = model, model.data, model.matrix
         self._by_model = settings.growth.criterion == "model"
         screens = settings.size.prunes and not self._by_model
-        self._space = SplitSpace(model.data, settings.growth, screens)
+        self._space = SplitSpace(model.data, _without_treatments(model, settings.growth), screens)
         self._max_depth = min(settings.growth.max_depth, (settings.growth.max_leaves or 10**9) - 1)
         self._never_gives_up = not (self._by_model or settings.size.prunes)
-        self._terms = model.matrix.changeable_terms(model.root)
+        self._terms = model.changeable_terms()
         # One of many terms pays for its choice in its own price.
-        is_counted = self.matrix.terms["is_one_of_many"][: self.matrix.n_plain] == 0
+        plain = self.matrix.terms[: self.matrix.n_plain]
+        is_counted = (plain["is_one_of_many"] == 0) & model.may_change[plain["feature"]]
         self._n_choices = int(np.count_nonzero(is_counted)) * self.matrix.n_outputs
         self._sorted: dict[Segment, SortedColumns] = {}  # that leaves have inherited
         self._n_paying = 0  # splits that have paid the first multiplier
@@ -71,7 +73,7 @@ class Growth:
         model, n_levels = self.model, 0
         while frontier := [leaf for leaf in frontier if self._can_split(leaf)]:
             is_joint = n_levels < method.JOINT_LEVELS
-            self._terms = model.matrix.changeable_terms(model.root)
+            self._terms = model.changeable_terms()
             trials = map_calls(self._choose_split, frontier, self._work_of)
             parents = self._make_splits(frontier, trials, is_joint)
             if self._by_model and is_joint:
@@ -262,6 +264,20 @@ class Growth:
             for_coefficients = self._coefficient_charge(parent.children)
             parent.charge = math.log(parent.split.n_cuts) + for_coefficients
         return parents
+
+
+def _without_treatments(model: JointModel, growth: GrowthSettings) -> GrowthSettings:
+    """Keep the splits off those ``change_features`` that have levels or only two values.
+
+    Below such a split, each side's intercepts would let the other features act differently.
+    """
+    is_listed = model.may_change[:-1]
+    if growth.features is not None or is_listed.sum() == model.data.select(None, "").sum():
+        return growth
+    terms = model.matrix.terms
+    is_discrete = model.data.encoding.n_levels > 0
+    is_discrete[terms["feature"][terms["kind"] == TermKind.FLAG]] = True
+    return replace(growth, features=~(is_listed & is_discrete))
 
 
 def offer_changes(model: JointModel, segment: Segment, sums: TermSums) -> None:

@@ -82,7 +82,7 @@ class SegmentedGrowth(Growth):
         what it leaves unexplained. Returns the ``optimism`` of it all, counting repeats once.
         """
         model, shared = self.model, self.model.root
-        self._terms = model.matrix.changeable_terms(model.root)
+        self._terms = model.changeable_terms()
         # The scores stay as they are, so the shared tree is an offset to the new root's fit.
         model.root = root = Segment(0, shared.n_rows)
         root.take_totals(shared)

@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._explain.reader import Reader
-from .._explain.wording import largest
 from .._model.effects import CurveEffect, Effect, LevelEffects
 from .._model.regions import Condition, Interval, LevelSet
 from .._typing import Bools, Floats, Ints
+from .reader import Reader
+from .wording import largest
 
 _MOST_SEGMENTS = 30  # the most that are drawn for one feature
 
@@ -149,9 +149,12 @@ class EffectLine:
 
     The path to the node may split on the feature. ``shift`` is the sum of the jumps in the score at
     those splits, and ``limit`` holds the values that they allow.
+
+    The line describes the rows of ``leaves``: those below the node that no other line does.
     """
 
     node: int
+    leaves: Ints
     effect: Effect | None
     shift: Floats  # (n_outputs,)
     limit: Condition | None = None
@@ -176,12 +179,25 @@ class EffectLine:
         total = self.shift if value is None else self.shift + value
         return np.where(self._holds(np.array([code])), total, np.nan)
 
+    def at_any(self, x: Floats, special: Floats) -> Floats:
+        """Return ``at`` for values that may also be missing, or among the ``special`` ones."""
+        values = self.at(np.nan_to_num(x))
+        for i in np.flatnonzero(np.isnan(x) | np.isin(x, special)):
+            values[:, i] = self.at_code(float(x[i]))
+        return values
+
+    @property
+    def bends(self) -> Floats:
+        """The knots of the curve, if there is one."""
+        effect = self.effect
+        if isinstance(effect, CurveEffect) and (len(effect.knots) > 1 or effect.tails.any()):
+            return effect.knots
+        return np.empty(0)
+
     @property
     def knots(self) -> Floats:
         """The numbers at which the line bends, starts or ends."""
-        knots, effect = np.empty(0), self.effect
-        if isinstance(effect, CurveEffect) and (len(effect.knots) > 1 or effect.tails.any()):
-            knots = effect.knots
+        knots = self.bends
         if isinstance(self.limit, Interval):
             ends = np.array([self.limit.low, self.limit.high])
             ends = ends[np.isfinite(ends)]
@@ -203,6 +219,7 @@ class Profile:
     segments: list[EffectLine]
     n_segments: int
     density: Density
+    special: Floats  # the special values of a number that is not binned
 
     @property
     def lines(self) -> list[EffectLine]:
@@ -227,20 +244,25 @@ class Profiles:
         moves = np.einsum("mkj,mj->mk", leaves.coef, reader.effects.centre - leaves.centre)
         self._intercept = reader.sign * self.tree.node_means(leaves.intercept + moves)
 
-    def of(self, feature: int, output: int | None) -> Profile:
-        """Return a feature's profile, with the segments of one output, or none if that is None."""
-        base = EffectLine(0, self._total(0).effects.get(feature), np.zeros(self.reader.n_outputs))
-        rows = np.zeros(0) if output is None else self._rows_by_segment(feature, output)
-        nodes = np.flatnonzero(rows)
-        shown = np.sort(nodes[largest(rows[nodes], _MOST_SEGMENTS)]).tolist()
-        lines = [self._line(node, feature) for node in shown]
-        return Profile(feature, base, lines, len(nodes), Density(self.reader, feature))
+    def of(self, feature: int, output: int | None, by_leaf: bool = False) -> Profile:
+        """Return a feature's profile, with the segments of one output, or none if that is None.
 
-    def _rows_by_segment(self, feature: int, output: int) -> Floats:
-        """Return the weight of the rows that each node's line describes, of shape (n_nodes,).
+        With ``by_leaf``, every leaf is a segment, whether or not the feature acts otherwise there.
+        """
+        reader, leaves = self.reader, self.tree.leaf_nodes
+        owners = np.zeros_like(leaves) if output is None else self._owners(feature, output)
+        owners = leaves if by_leaf else owners
+        rows = np.bincount(owners, self.tree.weight[leaves])
+        nodes = np.setdiff1d(owners, [0])
+        shown = np.sort(nodes[largest(rows[nodes], None if by_leaf else _MOST_SEGMENTS)]).tolist()
+        base, *lines = (self._line(node, leaves[owners == node], feature) for node in [0, *shown])
+        special = np.array([] if reader.levels(feature) else reader.special.get(feature, []))
+        return Profile(feature, base, lines, len(nodes), Density(reader, feature), special)
 
-        A leaf's rows count for the last node on its path that alters the feature's effect. The root
-        gets 0, since its line is the base.
+    def _owners(self, feature: int, output: int) -> Ints:
+        """Return, for each leaf, the last node on its path that alters the feature's effect.
+
+        That is the root, whose line is the base, if no other node does.
         """
         tree = self.tree
         alters = tree.feature[tree.parent] == feature
@@ -253,17 +275,15 @@ class Profiles:
         last = np.zeros(tree.n_nodes, dtype=int)
         for node in range(1, tree.n_nodes):
             last[node] = node if alters[node] else last[tree.parent[node]]
-        rows = np.bincount(last[tree.leaf_nodes], tree.weight[tree.leaf_nodes]).astype(float)
-        rows[0] = 0
-        return rows
+        return last[tree.leaf_nodes]
 
-    def _line(self, node: int, feature: int) -> EffectLine:
+    def _line(self, node: int, leaves: Ints, feature: int) -> EffectLine:
         tree, shift = self.tree, np.zeros(self.reader.n_outputs)
         for child in tree.path(node)[1:]:
             if tree.feature[parent := int(tree.parent[child])] == feature:
                 shift += self._intercept[child] - self._intercept[parent]
         limit = self.reader.regions.of(node).get(feature)
-        return EffectLine(node, self._total(node).effects.get(feature), shift, limit)
+        return EffectLine(node, leaves, self._total(node).effects.get(feature), shift, limit)
 
 
 def curve_pieces(reader: Reader) -> dict[int, Ints]:
