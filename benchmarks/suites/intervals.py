@@ -183,9 +183,9 @@ def _speed(bench: Bench) -> None:
         rng = np.random.default_rng(0)
         X = rng.normal(size=(bench.scaled(n_rows), 20))
         y = X[:, 0] + np.abs(X[:, 1]) + X[:, 2] * (X[:, 3] > 0) + rng.logistic(size=len(X)) > 1
-        model = lrtc.LogisticModelTree()
+        model = lrtc.LogisticModelTree(n_jobs=-1)
         one = seconds(partial(model.fit, X, y), least_calls=5)
-        hundred = seconds(partial(lrtc.resample, model, X, y), least_calls=2)
+        hundred = seconds(partial(lrtc.resample, model.fit(X, y), X, y), least_calls=2)
         bench.record({"set": f"speed-{n_rows}", "model": "lrtc", "fit_s": one, "resample_s": hundred})
         bench.at_most(f"fits that 100 refits cost, {n_rows:,} rows", hundred / one, 50)
         if n_rows == 5000 and "ebm" not in bench.options.without:

@@ -248,8 +248,8 @@ LARGE_COUNTS = 16
 
 # --- Refits on half-samples ---
 
-# The share of what two halves have in common that counts as error of the fit to all rows.
-SHARED_DEVIATION = 1.0
+# Half the rows hold half the evidence, so their prices are cut. At 0.5, noise gets in too.
+HALF_PRICE = 0.65
 # Rows that are like their neighbours go to the halves in this many runs.
 HALVED_RUNS = 32
 # Two splits are the same if their sides correlate at least this well.

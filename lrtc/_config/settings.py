@@ -117,6 +117,7 @@ class FitSettings:
     n_jobs: int | None
     random_state: Any
     verbose: int
+    price_factor: float = 1.0  # on the joint model's prices of curves, changes and splits
 
     @property
     def keyed_features(self) -> dict[str, list[Any]]:

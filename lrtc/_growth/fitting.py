@@ -219,7 +219,8 @@ class _TreeBuilder:
     def _grow(self, settings: FitSettings) -> tuple[Tree, Pruning | None]:
         """Grow and prune one tree: as a joint model, or node by node."""
         if self._leaf_models is None:
-            design_effect = self._dependence.redundancy / self._dependence.copies
+            design_effect = settings.price_factor * self._dependence.redundancy
+            design_effect /= self._dependence.copies
             if self._given.weighing:
                 design_effect *= self._given.weighing.design_effect
             with _progress(settings) as on_level:

@@ -43,7 +43,8 @@ class HalfSamples:
             settings = replace(
                 settings, size=replace(settings.size, splits=[*settings.size.splits])
             )
-        self._settings, self._rule_of = replace(settings, verbose=0), rule_of
+        self._settings = replace(settings, verbose=0, price_factor=method.HALF_PRICE)
+        self._rule_of = rule_of
         self.data = self.given.data
         self.positions = np.arange(len(self.given.y))[self.given.kept]  # in the user's table
         self._units, self._seed = self._dependence.units, self.data.seed

@@ -7,7 +7,7 @@ choice of terms and splits, since each refit makes its own. ``docs/method.md`` h
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp, stdtrit
 
-from .._config import method, tuning
+from .._config import tuning
 from .._data.encoding import Encoding
 from .._model.scorer import Output
 from .._model.tree import Tree
@@ -97,17 +97,9 @@ class Refits:
 
     def margin(self, statistic: Callable[[Refit], Floats], confidence: float) -> Floats:
         """Return half the width of the interval for each entry of a statistic of the model."""
-        centre, total = statistic(self.model), 0.0
-        # The part of a pair's deviations that is opposite is the sampling error of the whole fit.
-        # What they share comes from having only half of the rows, and so is larger than its own.
-        for first, second in self._pairs(statistic):
-            opposite, shared = (first - second) / 2, (first + second) / 2 - centre
-            total = total + opposite**2 + method.SHARED_DEVIATION * shared**2
-        return self.quantile(confidence) * np.sqrt(total / (len(self.halves) // 2))
-
-    def _pairs(self, statistic: Callable[[Refit], Floats]) -> Iterator[tuple[Floats, Floats]]:
-        values = map(statistic, self.halves)
-        return zip(values, values, strict=False)
+        centre = statistic(self.model)
+        total = sum((statistic(half) - centre) ** 2 for half in self.halves)
+        return self.quantile(confidence) * np.sqrt(total / len(self.halves))
 
     def quantile(self, confidence: float) -> float:
         """Return Student's quantile. Few pairs, or few groups, leave a standard error unsure."""

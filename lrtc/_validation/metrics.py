@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import expit, logit, ndtri
 
 from .._typing import Floats, Ints
 from .outcomes import Outcomes, shown_classes
@@ -124,13 +124,14 @@ def discrimination(tally: ScoreTally, sums: pd.DataFrame, confidence: float) -> 
     shares, cumulative = _class_shares(tally)
     auc, placements = _auc(tally, shares, cumulative)
     error, effective_rows = _delong_error(tally, auc, placements)
-    margin = error * -ndtri((1 - confidence) / 2)
+    # Near 1, an AUC's error is lopsided. On the logit scale it is closer to normal.
+    margin = error * -ndtri((1 - confidence) / 2) / np.maximum(auc * (1 - auc), _EPSILON)
     ks, ks_entry = _first_maximum(tally, np.abs(cumulative[0] - cumulative[1]))
     ranking = {
         "auc": auc,
         "auc_standard_error": error,
-        "auc_lower": (auc - margin).clip(0),
-        "auc_upper": (auc + margin).clip(max=1),
+        "auc_lower": expit(logit(auc) - margin),
+        "auc_upper": expit(logit(auc) + margin),
         "gini": 2 * auc - 1,
         "ks": ks.clip(max=1),
         "ks_cutoff": tally.score[ks_entry],

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import rel_entr
+from scipy.special import chdtri, rel_entr
 
 from .._explain.reader import Reader
 from .._explain.wording import check_count
@@ -28,6 +28,7 @@ from .populations import (
 # The customary bounds of a moderate and of a large shift.
 MODERATE, LARGE = 0.1, 0.25
 N_BINS = 10
+_BY_CHANCE = 0.01  # how often two samples of one population may be called a shift
 _ROWS_IN_EMPTY_BIN = 0.5
 
 
@@ -71,9 +72,10 @@ def stability_table(
     -------
     DataFrame of shape (n_lines, 8)
         The columns are ``kind`` ("score", "leaves" or "feature"), ``name``, ``psi``, the
-        ``psi_by_chance`` that two samples of one population would give on average, the ``shift``
-        ("small", "moderate" from 0.1, "large" from 0.25), the number of ``bins``, the ``main_bin``,
-        which adds the most, and whether the feature is ``used`` by the model.
+        ``psi_by_chance`` that two samples of one population would give on average, the ``shift``,
+        the number of ``bins``, the ``main_bin``, which adds the most, and whether the feature is
+        ``used`` by the model. A shift is "moderate" if the PSI is 0.1 above that by chance, and
+        "large" if it is 0.25 above. It is "small" if less, or if chance could explain it.
 
         With ``by_bin``: ``kind``, ``name``, ``bin``, ``rows_then``, ``rows_now``, ``share_then``,
         ``share_now`` and the bin's part of the ``psi``.
@@ -138,12 +140,16 @@ class StabilityTables:
     def _summary_line(self, comparison: Comparison) -> dict[str, Any]:
         bins = self._bin_columns(comparison)
         psi, n_bins = bins["psi"].sum(), len(bins["psi"])
+        unit = (1 / self._sizes).sum()
+        # Between two samples of one population, the PSI is ``unit`` times a chi-square.
+        is_chance = psi <= unit * chdtri(max(n_bins - 1, 1), _BY_CHANCE)
+        excess = 0 if is_chance else psi - (n_bins - 1) * unit
         return {
             "kind": comparison.kind,
             "name": comparison.name,
             "psi": psi,
-            "psi_by_chance": (n_bins - 1) * (1 / self._sizes).sum(),
-            "shift": "small" if psi < MODERATE else "moderate" if psi < LARGE else "large",
+            "psi_by_chance": (n_bins - 1) * unit,
+            "shift": "small" if excess < MODERATE else "moderate" if excess < LARGE else "large",
             "bins": n_bins,
             "main_bin": bins["bin"][bins["psi"].argmax()] if psi else "",
             "used": comparison.is_used,
