@@ -22,7 +22,7 @@ _Parser = argparse.ArgumentParser
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _QUOTES = {"double": '"', '"': '"', "single": "'", "'": "'", "none": ""}
 _TREES = ["logistic", "oblique", "multiway", "linear"]
-_SHOWN_CLASS = "the class whose odds are shown, if there are two (default: the second)"
+_SHOWN_CLASS = "the class that is shown (default: the second of two, or every class)"
 _SECOND_OR_ALL = "(default: the second of two classes, or every class if there are more)"
 _WORDS = {"none": None, "true": True, "false": False}
 
@@ -57,8 +57,10 @@ SCALE = {
 }
 FORMATS = ["sql", "onnx", "pmml"]
 N_REASONS = 3
+MOST_RESAMPLED_ROWS = 50_000  # by default
 
 _RENAMED = {
+    "change_features": "--changes",
     "coef_signs": "--rising or --falling",
     "sample_weight": "--weight",
     "segments": "--segment",
@@ -76,6 +78,8 @@ _LIBRARY_NAMES += [
     "sample_weight",
     "exposure",
     "offset",
+    "change_features",
+    "bins",
 ]
 _PHRASES = {
     "Fit LogisticModelTree(binned=True)": "Run lrtc fit with --binned",
@@ -206,6 +210,8 @@ def _fit(parser: _Parser) -> None:
     _add_path(parser, "--plot", "draw the tree in a .png, .svg or .pdf file")
     _add_path(parser, "--report", "write an HTML report")
     _add_showing_options(parser)
+    summary = "refit on N half-samples, for the bands of --plot and --report (default: 100, but 0 "
+    _add_count(parser, "--resamples", 0, f"{summary}above {MOST_RESAMPLED_ROWS:,} rows)")
     _add_switch(parser, "--no-score", "do not compute the score on held-out rows")
     _add_training_options(parser)
     _add_partition_options(parser)
@@ -319,6 +325,8 @@ def _add_showing_options(parser: _Parser) -> None:
     pictures = ["tree", "effects", "importances"]
     summary = "what to draw (default: tree)"
     parser.add_argument("--picture", choices=pictures, default="tree", help=summary)
+    summary = "draw --picture effects as scores, or as probabilities or rates (default: link)"
+    parser.add_argument("--scale", choices=["link", "response"], default="link", help=summary)
 
 
 def _add_reasons_and_points(parser: _Parser) -> None:
@@ -367,6 +375,9 @@ def _add_training_options(parser: _Parser) -> None:
     summary = "split on this column first, as in region, age=30,60 or city=a,b/c"
     _add_list(group, "--segment", summary, "COLUMN[=VALUES]")
     _add_switch(group, "--segments-only", "make only the splits of --segment")
+    _add_list(group, "--changes", "let segments change only these columns, such as a treatment")
+    summary = "set a column's knots, edges or groups, as in age=25,40 or purpose=car,home/other"
+    _add_list(group, "--bins", summary, "COLUMN=VALUES")
     _add_switch(group, "--binned", "cut numeric columns into bins, as a scorecard needs")
 
     group = parser.add_argument_group("time, groups and held-out rows")

@@ -24,7 +24,7 @@ from .console import print_table, tell
 from .folds import FoldPlan
 from .knowledge import apply_knowledge
 from .large.engine import refuse_if_too_large
-from .options import shown_class
+from .options import find_class
 from .training import (
     HeldOutScore,
     classes_of,
@@ -47,7 +47,7 @@ def compare(options: Namespace) -> None:
     refuse_if_too_large(table)
     data = read_dataset(options, table=table)
     warn_of_leaks(data)
-    shown = shown_class(classes_of(data), options.odds_of)
+    shown = find_class(classes_of(data), options.odds_of, "--odds-of")
     data, knowledge = apply_knowledge(data, table, options, shown)
     folds = FoldPlan(data, options.folds, options.seed)
     splits = held_out_splits(folds)

@@ -23,14 +23,15 @@ import lrtc
 
 from .._model.fitted import FittedModel
 from .._native.files import atomic_write
-from .arguments import PARAMETERS
+from .arguments import MOST_RESAMPLED_ROWS, PARAMETERS
 from .columns.dataset import Dataset, read_dataset
 from .columns.table import FileTable
+from .console import tell
 from .folds import FoldPlan, Split
 from .knowledge import apply_knowledge
 from .large.cleaning import PartitionedDataset
 from .large.engine import pieces_if_needed
-from .options import shown_class
+from .options import find_class, picture_options
 from .outputs import PICTURES, check_output, draw, write_text
 from .training import (
     CHOOSES_SIZE,
@@ -63,12 +64,15 @@ def fit(options: Namespace) -> None:
         raise ValueError("--picture needs --plot, which names the file to draw it in.")
     if "loss" in options or options.exposure is not None:  # so that counts are not read as classes
         options.tree = options.tree or "linear"
+    picture_options(options)
+    if options.resamples and not (options.plot or options.report):
+        raise ValueError("--resamples needs --plot or --report, which show its bands.")
     table = FileTable(options)
     with pieces_if_needed(table, options, partial(_why_not_partitions, options)) as pieces:
         whole = None if pieces is None else PartitionedDataset(pieces, options)
         data = read_dataset(options, options.tree, table) if whole is None else whole.data
         warn_of_leaks(data)
-        target = shown_class(classes_of(data), options.odds_of)
+        target = find_class(classes_of(data), options.odds_of, "--odds-of")
         data, parameters = apply_knowledge(data, table, options, target)
         parameters |= {name: value for name, value in vars(options).items() if name in PARAMETERS}
         for role in ("exposure", "offset"):
@@ -92,7 +96,34 @@ def fit(options: Namespace) -> None:
                     f"\nThe score is of trees that were fitted within a sample of {n_rows:,} rows."
                 )
             score = _print_score(template, folds, splits)
-    _write_files(model, folds.data, score, target, options)
+    resamples = _resamples(model, data, options, is_whole=whole is None)
+    _write_files(model, folds.data, score, target, resamples, options)
+
+
+def _resamples(model: FittedModel, data: Dataset, options: Namespace, is_whole: bool) -> Any:
+    """Refit on half-samples for the picture and the report, or return None if none is to be made."""
+    if options.resamples and not is_whole:
+        raise ValueError("--resamples needs all rows in memory. Leave it out, or name fewer files.")
+    is_shown = options.report or (options.plot and options.picture != "importances")
+    n_resamples = options.resamples
+    if n_resamples is None:
+        n_resamples = 100 * (is_whole and len(data.y) <= MOST_RESAMPLED_ROWS)
+    if not (is_shown and n_resamples):
+        return None
+    try:
+        return lrtc.resample(
+            model,
+            data.X,
+            data.y,
+            max(n_resamples, 2),
+            sample_weight=data.weights,
+            groups=data.groups,
+        )
+    except ValueError as error:
+        if options.resamples:
+            raise
+        tell(f"warning: No bands are drawn. {error}")
+        return None
 
 
 def _why_not_partitions(options: Namespace) -> str | None:
@@ -159,15 +190,22 @@ def _measures(score: HeldOutScore) -> str:
 
 
 def _write_files(
-    model: FittedModel, data: Dataset, score: HeldOutScore | None, target: Any, options: Namespace
+    model: FittedModel,
+    data: Dataset,
+    score: HeldOutScore | None,
+    target: Any,
+    resamples: Any,
+    options: Namespace,
 ) -> None:
     """Write the picture, report and model. No file is replaced until all have been made."""
     with ExitStack() as files:
         if options.plot:
             path = files.enter_context(atomic_write(options.plot))
-            draw(model, path, options.picture, target=target)
+            bands = {} if options.picture == "importances" else {"resamples": resamples}
+            draw(model, path, options.picture, target=target, **bands, **picture_options(options))
         if options.report:
-            _report(model, data, score, target, files.enter_context(atomic_write(options.report)))
+            path = files.enter_context(atomic_write(options.report))
+            _report(model, data, score, path, target=target, resamples=resamples)
         if options.output:
             # Only now, since the report scores the clean table and not the file.
             encoding = replace(model.encoding_, names=data.names, conventions=data.conventions)
@@ -178,19 +216,17 @@ def _write_files(
 
 
 def _report(
-    model: FittedModel, data: Dataset, score: HeldOutScore | None, target: Any, path: Path
+    model: FittedModel, data: Dataset, score: HeldOutScore | None, path: Path, **shown: Any
 ) -> None:
     """Write the HTML report on the held-out rows, or on the training rows if there is no score."""
     if score is None:
         title = "Model review, on the training rows"
-        lrtc.report(
-            model, data.X, data.y, path, sample_weight=data.weights, title=title, target=target
-        )
+        lrtc.report(model, data.X, data.y, path, sample_weight=data.weights, title=title, **shown)
     else:
         X, y = data.X.take(score.rows), data.y.take(score.rows)
         weights = None if data.weights is None else data.weights[score.rows]
         lrtc.report(
-            model, X, y, path, sample_weight=weights, predictions=score.predictions, target=target
+            model, X, y, path, sample_weight=weights, predictions=score.predictions, **shown
         )
 
 

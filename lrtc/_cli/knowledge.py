@@ -37,7 +37,8 @@ def apply_knowledge(
         if not options.segment:
             raise ValueError("--segments-only needs --segment. For one leaf, pass --max-depth 0.")
         parameters["split_features"] = []
-    if not any([options.rising, options.falling, options.order, options.segment, options.special]):
+    given = ("rising", "falling", "order", "segment", "special", "changes", "bins")
+    if not any(getattr(options, name) for name in given):
         return data, parameters
     features = _FeatureOptions(data, table)
     signs = features.signs(options.rising, options.falling)
@@ -45,6 +46,8 @@ def apply_knowledge(
     found = {
         "segments": [features.segment(text) for text in options.segment],
         "special_values": features.special_values(options.special),
+        "change_features": features.find(options.changes, "--changes"),
+        "bins": dict(map(features.bins, options.bins)),
         "coef_signs": _of_second_class(signs, data, shown),
     }
     _print_signs(signs, data, shown)
@@ -59,7 +62,7 @@ class _FeatureOptions:
 
     def signs(self, rising: list[str], falling: list[str]) -> dict[str, int]:
         """Return 1 for each rising column and -1 for each falling one, by name."""
-        up, down = self._find(rising, "--rising"), self._find(falling, "--falling")
+        up, down = self.find(rising, "--rising"), self.find(falling, "--falling")
         if both := [name for name in up if name in down]:
             raise ValueError(f"Column {both[0]!r} cannot be both --rising and --falling.")
         return dict.fromkeys(up, 1) | dict.fromkeys(down, -1)
@@ -94,6 +97,15 @@ class _FeatureOptions:
         if not _levels(self._X[name]):
             return name, read_numbers(values, name, "--segment", or_missing=True)
         return name, self._groups(name, values, "--segment")
+
+    def bins(self, text: str) -> tuple[str, list[Any]]:
+        """Return one item of ``bins``: a name, with its knots or edges or its groups of levels."""
+        names, values = self._assignment(text, "--bins", "age=25,40")
+        if len(names) > 1:
+            raise ValueError(f"--bins takes one column at a time, not {listed(names)}.")
+        if not _levels(self._X[names[0]]):
+            return names[0], read_numbers(values, names[0], "--bins")
+        return names[0], self._groups(names[0], values, "--bins")
 
     def special_values(self, texts: list[str]) -> dict[str, list[float]]:
         """Return the codes of ``--special``, by column."""
@@ -132,9 +144,10 @@ class _FeatureOptions:
         """Split COLUMNS[=VALUES] into names and text. Either side may contain an equals sign."""
         ends = [i for i, character in enumerate(f"{text}=") if character == "="]
         end = max((i for i in ends if self._table.has(text[:i])), default=ends[0])
-        return self._find([text[:end]], option), text[end + 1 :] or None
+        return self.find([text[:end]], option), text[end + 1 :] or None
 
-    def _find(self, lists: list[str], option: str) -> list[str]:
+    def find(self, lists: list[str], option: str) -> list[str]:
+        """Return the features that an option names."""
         names = [self._table.names[j] for j in self._table.find_all(lists)]
         if absent := [name for name in names if name not in self._X]:
             raise ValueError(f"{option} names {absent[0]!r}, which is the target or is left out.")

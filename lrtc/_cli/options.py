@@ -39,11 +39,11 @@ def asked_reasons(classes: Sequence[Any], options: Namespace) -> tuple[int, Any]
     return options.reasons or (0 if explained is None else N_REASONS), explained
 
 
-def shown_class(classes: Sequence[Any], text: str | None) -> Any:
-    """Return the class of ``--odds-of`` or None, where the option needs two classes."""
-    if text is not None and len(classes) > 2:
-        raise ValueError(f"--odds-of chooses one of two classes, but there are {len(classes)}.")
-    return find_class(classes, text, "--odds-of")
+def picture_options(options: Namespace) -> dict[str, Any]:
+    """Return what ``--scale`` adds to the call that draws ``--picture``."""
+    if options.picture != "effects" and options.scale != "link":
+        raise ValueError("--scale needs --picture effects.")
+    return {"scale": options.scale} if options.picture == "effects" else {}
 
 
 def make_card(model: FittedModel, options: Namespace) -> Scorecard:

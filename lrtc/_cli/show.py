@@ -16,7 +16,7 @@ from .._model.view import labels_of
 from .._native.files import atomic_write
 from .._scorecard import Scorecard
 from .arguments import FORMATS
-from .options import asked_reasons, card_if_asked, make_card, shown_class
+from .options import asked_reasons, card_if_asked, find_class, make_card, picture_options
 from .outputs import PICTURES, TABLES, check_output, draw, print_frame, write_frame, write_text
 
 
@@ -24,10 +24,17 @@ def show(options: Namespace) -> None:
     """Run ``lrtc show``."""
     check_output(options.output, [*PICTURES, ".txt"], [options.model])
     model = lrtc.load(options.model)
-    target = shown_class(labels_of(model), options.odds_of)
+    target = find_class(labels_of(model), options.odds_of, "--odds-of")
     if options.output and options.output.suffix.lower() in PICTURES:
         depth = {"max_depth": options.max_depth} if options.picture == "tree" else {}
-        draw(model, options.output, options.picture, target=target, **depth)
+        draw(
+            model,
+            options.output,
+            options.picture,
+            target=target,
+            **depth,
+            **picture_options(options),
+        )
     elif options.picture != "tree":
         raise ValueError(f"--picture needs -o with a name that ends in {' or '.join(PICTURES)}.")
     else:

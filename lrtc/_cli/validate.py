@@ -24,7 +24,7 @@ from .._model.view import View, labels_of
 from .._typing import Floats
 from .._validation.outcomes import models_rates, read_observed
 from .console import tell
-from .options import find_class, shown_class
+from .options import find_class
 from .outputs import TABLES, check_output, print_frame, write_frame, write_text
 from .rows import ModelRows, labelled_rows, read_rows, taking_rows
 
@@ -92,7 +92,7 @@ def _review(
             y,
             options.report,
             sample_weight=weights,
-            target=review.one_of_two,
+            target=target,
             X_then=then.X,
             sample_weight_then=then.weights,
         )
@@ -128,11 +128,6 @@ class _ValidationTables:
     target: Any
     options: Namespace
 
-    @property
-    def one_of_two(self) -> Any:
-        """The class of ``--odds-of`` if the model has two classes, and else None."""
-        return self.target if len(labels_of(self.model)) == 2 else None
-
     def measures(self) -> pd.DataFrame:
         return self._validation(None)
 
@@ -142,7 +137,7 @@ class _ValidationTables:
     def intervals(self) -> pd.DataFrame:
         confidence = self.options.confidence
         return self.model.leaf_inference(  # type: ignore[attr-defined]
-            self.X, self.y, self.weights, confidence=confidence, target=self.one_of_two
+            self.X, self.y, self.weights, confidence=confidence, target=self.target
         )
 
     def warn_of_training_rows(self) -> None:
@@ -222,7 +217,7 @@ def refit(options: Namespace) -> None:
     check_output(options.output, [".json"], [options.model, options.file])
     model = lrtc.load(options.model)
     labels = labels_of(model)
-    target = shown_class(labels, options.odds_of)
+    target = find_class(labels, options.odds_of, "--odds-of")
     old = taking_rows(model)
     with labelled_rows(model, options) as ((X, y, weights), n_rows):
         old.verbose = is_lazy(X) or model.verbose

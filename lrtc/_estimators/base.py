@@ -31,6 +31,7 @@ from .._model.scorer import Output
 from .._native.threads import team_for
 from .._refit.new_rows import new_rows
 from .._refit.refitting import RefitTable, refit_tree
+from .._training.signs import level_orders
 from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints, Table
 from .attributes import AttributesMixin
@@ -117,11 +118,13 @@ class BaseTree(AttributesMixin, ReadingMixin, FittedModel):
         with team_for(settings.n_jobs, X):
             fit = fit_rows(settings, classify, self._split_rule, X, y, sample_weight, groups)
             summary = summarise(fit.data, fit.y, fit.tree, settings, fit.signs, fit.counts)
+        assert summary.record is not None
+        record = summary.record._replace(level_orders=level_orders(fit.data.encoding, X))
 
         # Store the results last, so that a failed fit leaves an earlier model as it was.
         self.encoding_ = with_twins_of(fit.tree, fit.data.encoding)
         self.tree_ = fit.tree
-        self.summary_ = summary
+        self.summary_ = replace(summary, record=record)
         self.pruning_ = fit.pruning
         self.folds_ = fit.folds
         if fit.data.family.classes is not None:
@@ -291,5 +294,5 @@ def _merge_summaries(old: Summary, new: Summary) -> Summary:
     """Return the new rows' summary, with the facts of the fit that chose the splits and terms."""
     if not (old.record and new.record):
         return replace(new, target=old.target)
-    facts = ("gaps", "fingerprint", "weight_kind", "lasso")
+    facts = ("gaps", "fingerprint", "weight_kind", "lasso", "level_orders")
     return Summary(old.target, new.record._replace(**{k: getattr(old.record, k) for k in facts}))

@@ -19,7 +19,7 @@ from .._model.tree import Terms
 from .._typing import Bools, Floats, Ints
 from .phrases import bins_text, clipped, measured_from, shared_name, term_name
 from .reader import Reader
-from .wording import PAGE_WIDTH, columns, count, folded, width, wrapped
+from .wording import PAGE_WIDTH, columns, count, folded, number, width, wrapped
 
 _OTHERS_WIDTH = 40
 
@@ -37,6 +37,7 @@ class Item:
     text: str = ""  # what the coefficient multiplies
     curve: CurveEffect | None = None
     is_other: bool = False
+    unit: float = 1.0  # by which ``text`` divides a number, and so the coefficient is multiplied
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +83,17 @@ class Block:
     def is_whole_range(self, i: int) -> bool:
         """Tell whether slope ``i`` covers the whole range of its feature.
 
-        Such a slope is printed without ``clip``, because the notes give the range.
+        Such a slope is printed without ``clip``, because the notes give the range. One that stops
+        short of some training rows has a cap, which is printed in the term.
         """
-        feature = self.features[i]
-        terms = self.equation.terms
+        feature, terms = self.features[i], self.equation.terms
+        values = self.reader.training_values(feature)
+        if self.reader.tree.has_base or self.reader.tree.n_nodes == 1:
+            slack = 1e-9 * np.abs(values)
+            if (
+                (values + slack < self.equation.low[i]) | (values - slack > self.equation.high[i])
+            ).any():
+                return False
         if self.reader.tree.has_base and terms is self.reader.tree.terms:
             return _is_line(terms, self.equation.index[i])
         first = terms.feature[: terms.n_slopes].searchsorted([feature, feature + 1])
@@ -140,7 +148,7 @@ class Block:
             lines += own
         if hidden := len(self._groups) - len(self.items):
             lines.append(f"... and {count(hidden, 'weaker term')} (max_terms=None shows all)")
-        if hidden := self.equation.coef.shape[0] - len(outputs):
+        if reader.only is None and (hidden := self.equation.coef.shape[0] - len(outputs)):
             more = count(hidden, "rarer class", "rarer classes")
             lines.append(f"... and {more} (max_classes=None shows all)")
         return [f"  {line}" for line in lines]
@@ -229,7 +237,21 @@ class Block:
             name = shared_name(self.reader, terms, sharing, self.most)
             return Item(feature, positions, f"[{name}]")
         origin = 0.0 if feature in self.curves else self.origin[i]
-        return Item(feature, positions, measured_from(self.value_of(i), origin))
+        text = measured_from(self.value_of(i), origin)
+        if i >= len(self.equation.low) or self._is_plane:
+            return Item(feature, positions, text)
+        # A ramp that is shorter than a round step would seem to move the score more than it can.
+        unit = float(self.reader.units[feature])
+        while unit > 1 and unit > self.equation.high[i] - self.equation.low[i]:
+            unit /= 10
+        if unit != 1:
+            text = f"{text} / {number(unit, None)}"
+            text = f"({text})" if self.reader.multiplies else text
+        return Item(feature, positions, text, unit=unit)
+
+    @property
+    def _is_plane(self) -> bool:
+        return self.equation.terms is self.reader.tree.planes.terms
 
     def _others(self, feature: int, positions: Ints) -> str:
         """Write the "any other" indicator, with its levels if they are few, or else their count."""
@@ -244,7 +266,9 @@ class Block:
         curve = item.curve
         if curve is None:
             i = item.positions[0]
-            figures = self._figures(self.equation.coef[:, i], i < len(self.equation.low))
+            figures = self._figures(
+                self.equation.coef[:, i] * item.unit, i < len(self.equation.low)
+            )
             yield [*figures, f"{self._operator} {item.text}"]
             return
         joiner = "x" if reader.multiplies else "+"
@@ -267,21 +291,16 @@ class Block:
         nearest = np.minimum(gaps[1:], gaps[:-1])
         rows = [["at", *map(reader.knot, [curve.feature] * len(knots), knots, nearest)]]
         size = np.abs(values).max(initial=0 if reader.family.scores_in_target_units else 1)
+        verb = "times" if reader.multiplies else "adds"
         for k, row in zip(self.outputs, values, strict=True):
-            name = (
-                reader.label(k)
-                if reader.n_outputs > 1
-                else "times"
-                if reader.multiplies
-                else "adds"
-            )
-            rows.append([name, *(reader.effect(value, size) for value in row)])
+            if row.any() or reader.n_outputs == 1:
+                name = reader.label(k) if reader.n_outputs > 1 else verb
+                rows.append([name, *(reader.effect(value, size) for value in row)])
         return [f"    {line}" for line in folded(rows, room - 4)]
 
     def _constants(self, values: Floats) -> list[str]:
         """Write a constant's cells, with the target's digits if it is in the target's units."""
-        is_plane = self.equation.terms is self.reader.tree.planes.terms
-        if is_plane or not self.reader.family.scores_in_target_units:
+        if self._is_plane or not self.reader.family.scores_in_target_units:
             return self._figures(values)
         return ["+" * bool(values[0] >= 0) + self.reader.target_value(values[0])]
 

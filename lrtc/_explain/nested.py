@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._model.fitted import FittedModel
+from .._model.pipelines import takes_pipelines
 from .._model.tree import STOP
 from .phrases import Phrases, formula
 from .reader import Reader
@@ -17,6 +18,7 @@ _TERMS = 200
 _CLASSES = 10
 
 
+@takes_pipelines
 def export_dict(model: FittedModel, *, target: Any = None) -> Any:
     """Give the tree as a nested dict, ``{feature: {value: subtree, ...}}``.
 
@@ -26,7 +28,7 @@ def export_dict(model: FittedModel, *, target: Any = None) -> Any:
     Parameters
     ----------
     model : estimator
-        A fitted lrtc estimator.
+        A fitted lrtc estimator, or a Pipeline or search that ends in one.
     target : class label, default=None
         The one of two classes whose log-odds the equations give. None means the second.
 

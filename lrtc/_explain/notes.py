@@ -21,6 +21,7 @@ _HEADING = "Ranges, missing values and unseen levels"
 _EVERYWHERE = ""
 # A mean effect that is a smaller share than this of the scores' spread is rounding error.
 _ROUNDING = 1e-11
+_FAR_RANGES = 20
 
 
 class _NoteTable:
@@ -78,7 +79,9 @@ class _EquationNotes:
         self.effects = _NoteTable(f"{unknown} {verb}, for all its terms:", neutral)
 
     def lines(self) -> Iterator[str]:
-        for table in self.ranges, self.fills, self.means, self.effects:
+        """Write the tables. Those for values that training lacked are only for the exact text."""
+        for_unknowns = [self.means, self.effects] if self.reader.digits is None else []
+        for table in self.ranges, self.fills, *for_unknowns:
             yield from table.lines(self.places)
 
     def equation(self, block: Block, place: str) -> None:
@@ -138,6 +141,12 @@ class _EquationNotes:
         return self.reader.knot(item.feature, fill, room)
 
     def _add_range(self, feature: int, place: str, low: float, high: float) -> None:
+        values = self.reader.training_values(feature)
+        if self.reader.digits is not None and len(values) > 1:
+            # A trend may go on so far past the training rows that its end cannot matter.
+            reach = _FAR_RANGES * (values[-1] / 2 - values[0] / 2) * 2
+            low = -np.inf if low < values[0] - reach else low
+            high = np.inf if high > values[-1] + reach else high
         if np.isfinite([low, high]).any():
             ends = (self.reader.value(feature, end) for end in (low, high))
             self.ranges.add(self.reader.name(feature), place, " to ".join(ends))
@@ -176,9 +185,15 @@ class Notes:
     def lines(self) -> list[str]:
         """Write all the notes under their heading, or nothing if there are none."""
         lines = [*self._splits(), *self.planes.lines(), *self.leaves.lines()]
-        if self.leaves.has_unknowns or self.planes.has_unknowns:
+        has_unknowns = self.leaves.has_unknowns or self.planes.has_unknowns
+        if has_unknowns and self.reader.digits is None:
             effect = " ".join(_neutral_effect(self.reader))
             lines.append(f"A missing number or unseen level that has no rule here {effect}.")
+        elif has_unknowns:
+            lines.append(
+                "A missing number or unseen level that training lacked has the average effect"
+            )
+            lines.append("of its node's rows (precision=None lists these).")
         return ["", _HEADING, *lines] if lines else []
 
     def split(self, node: int) -> None:

@@ -1,7 +1,7 @@
 """Collect what is shown of a feature: its effect in the base and in segments, and its density.
 
 The effects come from ``_model/effects.py``. This module adds the jumps at the splits on the feature
-itself. The effect plots, the grid of coefficients and the report's overview read it.
+itself. The effect plots, the grid of coefficients and the bands of ``resample`` read it.
 """
 
 from __future__ import annotations
@@ -24,8 +24,6 @@ _MOST_SEGMENTS = 30  # the most that are drawn for one feature
 
 _TAIL = 0.01  # the share of rows at each end that is outside the bulk
 _TYPICAL = np.linspace(0.02, 0.98, 17)
-# A tail is cut if it is longer than the first share of the bulk's span. The second share is kept.
-_LONG_TAIL, _KEPT_TAIL = 0.45, 0.15
 # The summary parts the bulk into up to 32 intervals, at multiples of a power of two. With these
 # few bars, each is a whole number of its intervals.
 _MOST_BARS = 27
@@ -38,8 +36,8 @@ _LARGE_SHARE = 0.3
 class Bars(NamedTuple):
     """A histogram. Each array has shape (n_bars,)."""
 
-    middle: Floats
-    width: Floats
+    left: Floats
+    right: Floats
     share: Floats
 
 
@@ -106,37 +104,26 @@ class Density:
             found = np.unique(found.round(1 - math.floor(math.log10(np.ptp(found))))) + 0.0
         return found if len(found) > 1 else np.append(found, found + 1)
 
-    def without_long_tails(self, low: float, high: float) -> tuple[float, float]:
-        """Shorten a range at each end that lies far beyond most of the rows."""
-        if not self.is_detailed:
-            return low, high
-        first, last = self.bulk()
-        span = last - first
-        return (
-            first - _KEPT_TAIL * span if first - low > _LONG_TAIL * span else low,
-            last + _KEPT_TAIL * span if high - last > _LONG_TAIL * span else high,
-        )
+    def quantiles(self, shares: ArrayLike) -> Floats:
+        return _quantiles(self.values, self.shares, shares)
 
-    def share_outside(self, low: float, high: float) -> float:
-        return float(self.shares[(self.values < low) | (self.values > high)].sum())
+    @property
+    def is_whole(self) -> bool:
+        """Whether most rows are known to hold whole numbers, as those of a count do."""
+        return bool(self.shares @ (self.values % 1 == 0) > self.shares.sum() / 2)
 
-    def bars(self, low: float, high: float) -> Bars:
-        """Return the histogram between ``low`` and ``high``.
-
-        If all the rows of a bar have the value at its upper end, it is narrow and is centred there.
-        """
+    def bars(self) -> Bars:
+        """Return the histogram. A bar whose rows all have the value at its upper end has no width."""
         if not self.is_detailed:
             return Bars(*np.empty((3, 0)))
         first, last = self.bulk()
         step = 2 ** np.ceil(np.log2((last - first) / _MOST_BARS))
         values = np.append(self.values, self.inner_codes)
         shares = np.append(self.shares, [self.share_of(code) for code in self.inner_codes])
-        shown = (low <= values) & (values <= high)
-        values, shares = values[shown], shares[shown]
         ends, bar = np.unique(np.ceil(values / step) * step, return_inverse=True)
         share = np.bincount(bar, shares).astype(float)
         is_point = np.bincount(bar, shares * (ends[bar] - values)) <= 1e-6 * step * share
-        return Bars(np.where(is_point, ends, ends - step / 2), step / (1 + is_point), share)
+        return Bars(np.where(is_point, ends, ends - step), ends, share)
 
 
 def _quantiles(values: Floats, shares: Floats, wanted: ArrayLike) -> Floats:

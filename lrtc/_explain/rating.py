@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._model.fitted import FittedModel, check_estimator_type
+from .._model.pipelines import takes_pipelines
 from .._model.tree import SLOPE
 from .._typing import Floats, Ints
 from .blocks import Block, change_block, leaf_block
@@ -25,6 +26,7 @@ _COLUMNS = ["node", "segment", "feature", "kind", "value", "multiplier", "per_un
 _Line = tuple[str, Any, float, float]
 
 
+@takes_pipelines
 def rating_table(model: FittedModel) -> pd.DataFrame:
     """List a Poisson, gamma or Tweedie model as a base rate and its multipliers.
 

@@ -154,7 +154,7 @@ class Reader(View):
     def coefficient(self, value: float, is_slope: bool = False) -> str:
         """Write what a term adds to the score, or the factor by which it multiplies the rate."""
         if self.multiplies:
-            return f"x {factor(value, self.digits, is_slope)}"
+            return f"x {factor(value, self.digits, is_slope and abs(value) < 0.01)}"
         return signed(value, self.digits) if value else "0"
 
     def score_value(self, score: float) -> str:
@@ -225,6 +225,35 @@ class Reader(View):
             scale = equations.scale[:, :n_slopes].max(axis=0, initial=0)
             np.maximum.at(spread, equations.terms.feature[:n_slopes], scale)
         return np.where(spread > 0, spread, _LARGEST_SPREAD)
+
+    @cached_property
+    def units(self) -> Floats:
+        """The step of each number for which a slope is shown: the power of ten below its spread.
+
+        It is 1 for a flag or a small count, and wherever numbers are shown exactly.
+        """
+        if self.digits is None:
+            return np.ones(self.encoding.n_features)
+        leaves, terms = self.tree.leaves, self.tree.terms
+        features, spread = terms.feature[: terms.n_slopes], np.zeros(self.encoding.n_features)
+        np.maximum.at(spread, features, pooled_scale(self.tree)[: terms.n_slopes])
+        half_range = np.zeros(len(spread))
+        np.maximum.at(
+            half_range, features, leaves.high.max(axis=0) / 2 - leaves.low.min(axis=0) / 2
+        )
+        # Where the range is not kept, a spread this small is too little for a flag.
+        spans_one = np.where(np.isinf(half_range), spread > 0.01, half_range >= 0.5)
+        is_plain = (spread == 0) | (spread < 1) & spans_one
+        return 10 ** np.floor(np.log10(np.where(is_plain, 1, spread)))
+
+    def training_values(self, feature: int) -> Floats:
+        """Return the ordinary numbers that the model's summary of a feature holds, if any."""
+        if not (record := self.summary.record):
+            return np.empty(0)
+        values = record.distributions.value[
+            slice(*record.distributions.start[feature : feature + 2])
+        ]
+        return values[~np.isnan(values) & ~np.isin(values, self.special.get(feature, []))]
 
     @cached_property
     def is_step(self) -> Bools:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._model.fitted import FittedModel
+from .._model.pipelines import takes_pipelines
 from .._model.tree import SLOPE, STOP
 from .._typing import Floats
 from .blocks import Block, change_block, leaf_block, plane_block
@@ -24,6 +25,7 @@ _INDENT = "|    "
 _LEAST_ROOM = 60
 
 
+@takes_pipelines
 def export_text(
     model: FittedModel,
     *,
@@ -42,12 +44,12 @@ def export_text(
     Parameters
     ----------
     model : estimator
-        A fitted lrtc estimator.
+        A fitted lrtc estimator, or a Pipeline or search that ends in one.
     form : {"changes", "full"}, default=None
         The base once and then what each node changes, or an equation for each leaf. None means
         "changes" for a model whose terms were selected.
     target : class label, default=None
-        The one of two classes whose log-odds are shown. None means the second.
+        The class that is shown. None means the second of two, or all of more.
     max_depth : int, default=None
         Deeper subtrees are summed up in a line.
     max_terms : int, default=40

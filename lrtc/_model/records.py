@@ -102,7 +102,7 @@ class Distributions(NamedTuple):
 
 
 class Order(NamedTuple):
-    """A feature in which ``coef_signs`` holds the score monotone."""
+    """A feature in which ``coef_signs`` holds the score monotone, or whose levels have an order."""
 
     feature: int
     sign: int  # 1 or -1
@@ -124,6 +124,7 @@ class Record(NamedTuple):
     # (n_equations, n_terms, 2) the rows of each class, counted as in ``Tree.weight``, that end at
     # an equation and for which an indicator holds. Only a model with bins of points has them.
     counts: Floats | None = None
+    level_orders: tuple[Order, ...] = ()  # of the ordered categories, each with the sign 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,8 @@
 """Draw a fitted model with matplotlib.
 
-Each public function has a module of its own. ``cards`` words the boxes of ``tree``, ``profiles``
-and ``panels`` serve ``effects``, and ``slices`` serves ``surface``. Only the report draws
-``discrimination``. All pictures share ``style`` and ``fonts``.
+Each public function has a module of its own. ``cards`` words the boxes of ``tree``. ``scales``,
+``panels`` and ``number_axis`` serve ``effects``, and ``slices`` serves ``surface``. Only the report
+draws ``discrimination``. All pictures share ``style`` and ``fonts``.
 """
 
 from .calibration import plot_calibration

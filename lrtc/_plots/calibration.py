@@ -15,6 +15,7 @@ from sklearn.calibration import CalibrationDisplay
 
 from .._data.targets import target_name
 from .._explain.wording import class_text, largest
+from .._model.pipelines import takes_pipelines
 from .._typing import Table
 from .._validation.calibration import calibration_bins
 from .._validation.outcomes import Outcomes, read_outcomes
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 _BAND = 0.5
 
 
+@takes_pipelines
 def plot_calibration(
     model: BaseEstimator,
     X: Table,
@@ -62,7 +64,7 @@ def plot_calibration(
     true_risk : bool, default=False
         Take out the shift that ``class_weight`` adds to pooled leaves.
     target : class label, default=None
-        The one of two classes whose probability is drawn. None means the second.
+        The class that is shown. None means the second of two, or all of more.
 
     Returns
     -------
@@ -114,7 +116,7 @@ def _draw_shares(ax: Axes, outcomes: Outcomes, table: pd.DataFrame, target: str 
     classes, colours = outcomes.classes, class_colours(len(outcomes.classes))
     totals = np.bincount(outcomes.observed, outcomes.weights, len(classes))
     shown = np.sort(largest(totals, MOST_CLASSES)).tolist()
-    if len(classes) == 2:
+    if table["class"].nunique() == 1:
         shown = [classes.index(table["class"].iloc[0])]
     handles: list[Any] = []
     for k in shown:

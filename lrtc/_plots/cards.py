@@ -10,17 +10,19 @@ from dataclasses import dataclass, field
 import matplotlib as mpl
 import numpy as np
 
-from .._explain.phrases import Phrases, bins_text, shared_name, slope_name
-from .._explain.profiles import curve_pieces
+from .._explain.blocks import Block, Item, change_block, leaf_block, plane_block
+from .._explain.phrases import Phrases
 from .._explain.reader import Reader
 from .._explain.wording import count, largest, percent
-from .._model.equations import Equation
 from .._model.tree import STOP
 from .._typing import Floats, Ints
+from .._uncertainty.recurrence import Recurrence
+from .._uncertainty.refits import Refits
 from .style import LISTED_LEVELS, class_colours, coefficient_text, shortened, tinted, with_symbols
 
 _MOST_ENDS = 32  # the most boxes without children, at the default depth
 _MOST_BRANCHES = 30
+_STABLE = 0.5
 _LINE_LENGTH = 40  # characters in a line of a box
 _GREY, _WHITE = np.full(3, 0.96), np.ones(3)
 
@@ -37,6 +39,7 @@ class Card:
     term_lines: list[tuple[str, str]] = field(default_factory=list)  # (number, name) pairs
     colour: Floats = field(default_factory=lambda: _GREY)
     dashed: bool = False
+    is_unstable: bool = field(default=False, kw_only=True)  # a split that most refits lack
     test: list[str] = field(default_factory=list)
     children: list[Card] = field(default_factory=list)
 
@@ -52,13 +55,14 @@ def readable_depth(reader: Reader) -> int:
 class Cards:
     """Makes the cards of a tree, down to ``max_depth`` and with about ``max_terms`` terms each."""
 
-    def __init__(self, reader: Reader, max_depth: int, max_terms: int) -> None:
+    def __init__(
+        self, reader: Reader, max_depth: int, max_terms: int, refits: Refits | None = None
+    ) -> None:
         self.reader, self.tree, self.phrases = reader, reader.tree, Phrases(reader)
         self.max_depth, self.max_terms = max_depth, max_terms
         self.colours = class_colours(len(reader.classes))
-        self.curves = curve_pieces(reader)
-        has_changes = self.tree.has_base and self.tree.n_nodes > 1
-        self.changes = ChangeList(reader) if has_changes else None
+        self.has_changes = self.tree.has_base and self.tree.n_nodes > 1
+        self.recurrence = refits and Recurrence(refits, reader)
 
     def subtree(self, node: int = 0) -> Card:
         """Return a node's card, with the cards below it as its children."""
@@ -68,6 +72,10 @@ class Cards:
             notes = [self._outcome(node), "splits further"]
             return Card(f"node {node}: {self.reader.size(node)}", notes, [], _WHITE, dashed=True)
         card = self._inner_node(node)
+        if self.recurrence and not self.tree.is_imposed[node]:
+            share = self.recurrence.share_of(node)
+            card.is_unstable = share < _STABLE
+            card.notes.append("unstable: " * card.is_unstable + f"found in {share:.0%} of refits")
         children = np.array(self.tree.children(node))
         for branch in np.sort(largest(self.tree.weight[children], _MOST_BRANCHES)):
             card.children.append(self.subtree(children[branch]))
@@ -89,11 +97,11 @@ class Cards:
         size = self.reader.size(node)
         if self.tree.plane[node] < 0:
             subject = shortened(self.phrases.subject(node), _LINE_LENGTH)
-            if not self.changes:
+            if not self.has_changes:
                 return Card(subject, [size])
-            notes, term_lines = self._changed(self.changes, node)
+            notes, term_lines = self._changed(node)
             return Card(f"split on {subject}", [f"node {node}: {size}", *notes], term_lines)
-        term_lines = self._terms(self.reader.planes.at(node), 0, max(self.max_terms, 1))
+        term_lines = self._terms(plane_block(self.reader, node, None), max(self.max_terms, 1))
         return Card(f"plane {node}: {size}", ["weighted sum of"], term_lines)
 
     def _test(self, node: int, branch: int) -> list[str]:
@@ -117,60 +125,62 @@ class Cards:
             notes = [heading, outcome][: 1 + bool(reader.classes)]
             return Card(shortened(title, _LINE_LENGTH), notes, [], self._colour(node))
         colour = self._risk_colour(node) if len(reader.classes) == 2 else self._colour(node)
-        if self.changes:
-            notes, term_lines = self._changed(self.changes, node)
+        if self.has_changes:
+            notes, term_lines = self._changed(node)
             return Card(heading, [outcome, *notes], term_lines, colour)
-        output = int(reader.main_outputs(node, 1)[0])
-        score = "rate" if reader.multiplies else reader.score_name(output)
-        notes = [outcome, f"{shortened(score, 30)}, per unit:"]
-        term_lines = self._terms(equation, output, self.max_terms)
+        outputs = reader.main_outputs(node, 1)
+        score = "rate" if reader.multiplies else reader.score_name(int(outputs[0]))
+        notes = [outcome, f"{shortened(score, 30)}:"]
+        term_lines = self._terms(leaf_block(reader, node, outputs, None), self.max_terms)
         return Card(heading, notes[: 1 + bool(term_lines)], term_lines, colour)
 
-    def _changed(self, changes: ChangeList, node: int) -> tuple[list[str], list[tuple[str, str]]]:
+    def _changed(self, node: int) -> tuple[list[str], list[tuple[str, str]]]:
         """Return the notes and the terms that say what a node changes."""
-        reader, entries = self.reader, changes.strongest(node)
+        reader = self.reader
+        outputs = np.arange(reader.n_outputs) if reader.only is None else np.array([reader.only])
+        block = change_block(reader, node, outputs, None)
         if not node:
-            return [f"the base has {count(len(entries), 'term')}"], []
+            return [f"the base has {count(len(block.items), 'term')}"], []
         if not self.max_terms:
             return [], []
-        if not len(entries):
-            has_constant = self.tree.changes.intercept[node].any()
+        if not block.items:
+            has_constant = self.tree.changes.intercept[node, outputs].any()
             return ["changes only the constant" if has_constant else "no changes"], []
-        term_lines = []
-        for entry in _first(entries, self.max_terms):
-            number, name = changes.words(entry)
-            if reader.n_outputs > 1:
-                name = f"{name}, for {reader.label(self.tree.changes.output[entry])}"
-            term_lines.append((number, shortened(name, _LINE_LENGTH + 4)))
-        score = "logits" if reader.n_outputs > 1 else shortened(reader.score_name(), 30)
-        heading = "multiplies the rate:" if reader.multiplies else f"adds to the {score}:"
-        return [heading], _with_rest(term_lines, len(entries))
+        score = reader.score_name(outputs[0]) if len(outputs) == 1 else "logits"
+        heading = (
+            "multiplies the rate:" if reader.multiplies else f"adds to the {shortened(score, 30)}:"
+        )
+        return [heading], self._terms(block, self.max_terms)
 
-    def _terms(self, equation: Equation, output: int, most: int) -> list[tuple[str, str]]:
-        """Return the number and the name of each of an equation's strongest terms.
-
-        A curve takes one line, at the place of its strongest slope.
-        """
-        terms, moving = equation.terms, equation.strongest(None, np.array([output]))
-        groups = self.reader.shared_terms(equation, moving)
-        moving = np.array([group[0] for group in groups], dtype=np.intp)
-        index = equation.index[moving]
-        for feature, slopes in self.curves.items():
-            index[np.isin(index, slopes)] = ~feature
-        firsts = np.sort(np.unique(index, return_index=True)[1])
+    def _terms(self, block: Block, most: int) -> list[tuple[str, str]]:
+        """Return the number and the name of a block's strongest items, as the text has them."""
+        equation, items = block.equation, block.items
+        sizes = np.abs(equation.coef[block.outputs]) * equation.scale
+        by_item = np.array([sizes[:, item.positions].sum(axis=1) for item in items])
         term_lines = []
-        for i in _first(firsts, most):
-            if index[i] < 0:
-                number, name = "curve", self.reader.name(~index[i])
-            else:
-                number = coefficient_text(
-                    equation.coef[output, moving[i]],
-                    self.reader.multiplies,
-                    moving[i] < len(equation.low),
-                )
-                name = shared_name(self.reader, terms, equation.index[groups[i]], LISTED_LEVELS)
-            term_lines.append((number, shortened(name, 32)))
-        return _with_rest(term_lines, len(firsts)) if most else []
+        for place in _first(largest(by_item.max(axis=1), None), most) if items else ():
+            output = int(block.outputs[by_item[place].argmax()])
+            number, name = self._words(block, items[place], output)
+            name += f", for {self.reader.label(output)}" * (len(block.outputs) > 1)
+            term_lines.append((number, shortened(with_symbols(name), _LINE_LENGTH + 4)))
+        return _with_rest(term_lines, len(items)) if most else []
+
+    def _words(self, block: Block, item: Item, output: int) -> tuple[str, str]:
+        reader, equation, i = self.reader, block.equation, item.positions[0]
+        if item.curve:
+            return "curve", f"in {reader.name(item.feature)}"
+        is_slope = i < len(equation.low)
+        number = coefficient_text(equation.coef[output, i] * item.unit, reader.multiplies, is_slope)
+        if not is_slope:
+            return number, f"if {item.text[1:].split(']  (')[0].removesuffix(']')}"
+        step = "" if item.unit == 1 else f"{item.unit:,.15g} "
+        name = reader.name(item.feature)
+        if not block.is_whole_range(i):
+            ends = equation.low[i], equation.high[i]
+            name += " from {} to {}".format(
+                *(reader.knot(item.feature, x, ends[1] - ends[0]) for x in ends)
+            )
+        return number, f"per {step}{name}"
 
     def _outcome(self, node: int) -> str:
         """Describe a node's mean, or the shares of its two main classes."""
@@ -199,54 +209,6 @@ class Cards:
             return np.array(mpl.colormaps["Blues"](0.05 + 0.4 * rank)[:3])
         purity = value.max() - (np.sort(value)[-2] if len(value) > 1 else 0)
         return tinted(self.colours[value.argmax()], 0.08 + 0.3 * purity)
-
-
-class ChangeList:
-    """Ranks and words the entries of ``Tree.changes``, for the cards of a tree with a base."""
-
-    def __init__(self, reader: Reader) -> None:
-        tree = reader.tree
-        self.reader, self.changes, self.terms = reader, tree.changes, tree.leaves.terms
-        self._scale, self._centre = map(tree.node_means, (tree.leaves.scale, tree.leaves.centre))
-
-    def strongest(self, node: int) -> Ints:
-        """Return a node's entries, ordered by how far they move the scores.
-
-        Levels that share a coefficient are represented by their first entry.
-        """
-        entries = np.flatnonzero(self.changes.node == node)
-        firsts, group = np.unique(self.reader.tree.first_sharer[entries], return_inverse=True)
-        share = np.bincount(group, self._centre[node, self.changes.term[entries]]).clip(0, 1)
-        term = self.changes.term[firsts]
-        is_slope = term < self.terms.n_slopes
-        spread = np.where(is_slope, self._scale[node, term], np.sqrt(share * (1 - share)))
-        return firsts[largest(np.abs(self.changes.coef[firsts]) * spread, None)]
-
-    def words(self, entry: int) -> tuple[str, str]:
-        """Return an entry's number as text, and the words for what it applies to.
-
-        A ramp shows its whole rise, because the slope of a narrow ramp would be huge.
-        """
-        reader, terms, term = self.reader, self.terms, self.changes.term[entry]
-        coef = reader.sign * self.changes.coef[entry]
-        if term >= terms.n_slopes:
-            sharing = self.changes.term[reader.tree.first_sharer == entry]
-            return coefficient_text(coef, reader.multiplies), f"if {self._name(sharing)}"
-        name, length = slope_name(reader, terms, term), terms.stop[term] - terms.start[term]
-        if np.isinf(length):
-            joiner = "per" if reader.multiplies else "×"
-            return coefficient_text(coef, reader.multiplies, is_slope=True), f"{joiner} {name}"
-        return coefficient_text(coef * length, reader.multiplies), f"over {name}"
-
-    def _name(self, sharing: Ints) -> str:
-        """Name terms that share a coefficient. Neighbouring bins are named as one range."""
-        reader, feature = self.reader, self.terms.feature[sharing[0]]
-        if not (bins := reader.encoding.bins.get(feature)):
-            return shared_name(reader, self.terms, sharing, LISTED_LEVELS)
-        codes = self.terms.level[sharing]
-        starts = 1 + np.flatnonzero((np.diff(codes) > 1) & (codes[1:] < bins.n_intervals))
-        runs = np.split(codes, starts)
-        return " or ".join(bins_text(reader.name(feature), bins, run) for run in runs)
 
 
 def _first(items: Ints, most: int) -> Ints:

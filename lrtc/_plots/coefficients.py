@@ -14,6 +14,7 @@ from .._explain.reader import Reader
 from .._explain.wording import check_count, largest, width
 from .._model.effects import CurveEffect
 from .._model.fitted import FittedModel
+from .._model.pipelines import takes_pipelines
 from .._typing import Floats, Ints
 from .fonts import apply_fonts
 from .style import (
@@ -33,6 +34,7 @@ _CONDITIONS = 3  # a label shows this many from the end of a rule, where neighbo
 _WITHIN_SCALE = 0.75
 
 
+@takes_pipelines
 def plot_coefficients(
     model: FittedModel,
     ax: Axes | None = None,
@@ -51,7 +53,7 @@ def plot_coefficients(
     Parameters
     ----------
     model : estimator
-        A fitted lrtc estimator.
+        A fitted lrtc estimator, or a Pipeline or search that ends in one.
     ax : matplotlib.axes.Axes, default=None
         Where to draw. None makes a new figure of the right size.
     max_terms : int, default=10

@@ -1,7 +1,7 @@
 """Draw how each feature moves the score, for ``plot_effects`` and the report.
 
-This module chooses the features, the colours and the legend. ``profiles`` finds each feature's
-lines, and ``panels`` draws them.
+This module chooses the features, the colours and the legend. ``_explain/profiles.py`` finds each
+feature's lines, ``scales`` computes them, and ``panels`` draws them.
 """
 
 from __future__ import annotations
@@ -23,17 +23,20 @@ from .._explain.profiles import Profile, Profiles
 from .._explain.reader import Reader
 from .._explain.wording import check_count, largest, percent
 from .._model.fitted import FittedModel
-from .._model.view import labels_of
+from .._model.pipelines import takes_pipelines
+from .._typing import Floats
+from .._uncertainty.refits import Refits
+from .._uncertainty.resamples import Resamples, refits_of
 from .fonts import apply_fonts
 from .importances import NO_FEATURE, ranked_features
-from .panels import DENSITY, CurvePanel, LevelPanel, StepPanel, StyledLine
+from .panels import BAND_OPACITY, DENSITY, CurvePanel, LevelPanel, StepPanel, StyledLine
+from .scales import CONFIDENCE, LinkScale, ResponseScale, Trace
 from .style import (
     INK,
     MOST_CLASSES,
     MUTED,
     Inches,
     add_legend,
-    as_multipliers,
     class_colours,
     new_figure,
     shortened,
@@ -45,7 +48,10 @@ _COLOURS = np.delete(class_colours(9), 6, axis=0)  # a yellow line is too faint
 _UNNAMED = "#b0b0b0"
 _LETTERS_PER_INCH = 15
 
+_Drawn = list[tuple[StyledLine, Trace]]
 
+
+@takes_pipelines
 def plot_effects(
     model: FittedModel,
     ax: Any = None,
@@ -53,6 +59,8 @@ def plot_effects(
     features: Any = None,
     max_features: int = 9,
     target: Any = None,
+    scale: str = "link",
+    resamples: Resamples | None = None,
 ) -> np.ndarray:
     """Draw a panel for each feature: its curve or levels, and where the training rows lie.
 
@@ -62,7 +70,7 @@ def plot_effects(
     Parameters
     ----------
     model : estimator
-        A fitted lrtc estimator.
+        A fitted lrtc estimator, or a Pipeline or search that ends in one.
     ax : matplotlib.axes.Axes or a sequence of them, default=None
         Where to draw, with one for each panel. None makes a new figure that fits the panels.
     features : names or indices, default=None
@@ -70,8 +78,15 @@ def plot_effects(
     max_features : int, default=9
         The most panels, unless ``features`` or ``ax`` says how many.
     target : class label, default=None
-        The class whose score is shown. With more than two classes, the default is a line for
-        each class, without segments.
+        The class that is shown. None means the second of two, or a line for each of more.
+    scale : {"link", "response"}, default="link"
+        "link" draws what a feature adds to the score, which a log link shows as a multiplier.
+        "response" draws the probability, rate or prediction of a typical row as the feature
+        changes. That row has the medians and the commonest levels of its segment. More than two
+        classes always get probabilities, without segments, since a logit alone says little.
+    resamples : Resamples, default=None
+        The result of ``resample`` for this model. It adds 95% bands. More than two classes get them
+        only for a ``target``.
 
     Returns
     -------
@@ -92,23 +107,31 @@ def plot_effects(
     """
     check_count(max_features, "max_features", 1)
     axes = None if ax is None else np.ravel(ax)
-    grid = EffectGrid(model, features, max_features if axes is None else len(axes), target)
+    most = max_features if axes is None else len(axes)
+    grid = EffectGrid(model, features, most, target, scale, refits_of(model, resamples))
     return grid.fill(new_figure(grid.size)) if axes is None else grid.draw_in(axes)
 
 
 class EffectGrid:
-    """Draws a panel for each feature. ``output`` is None if each class gets a line."""
+    """Draws a panel for each feature. ``output`` is None for more than two classes."""
 
     def __init__(
-        self, model: FittedModel, features: Any = None, most: int = 9, target: Any = None
+        self,
+        model: FittedModel,
+        features: Any = None,
+        most: int = 9,
+        target: Any = None,
+        scale: str = "link",
+        refits: Refits | None = None,
     ) -> None:
-        has_many = len(labels_of(model)) > 2
-        self.reader = reader = Reader(model, digits=3, target=None if has_many else target)
-        self.output: int | None = 0
-        if has_many:
-            self.output = None if target is None else reader.class_index(target)
-        commonest = reader.main_outputs(0, MOST_CLASSES).tolist()
-        self.outputs = commonest if self.output is None else [self.output]
+        if scale not in ("link", "response"):
+            raise ValueError(f"scale must be 'link' or 'response', not {scale!r}.")
+        self.reader = reader = Reader(model, digits=3, target=target)
+        self.output = 0 if reader.n_outputs == 1 else None
+        self.outputs = reader.main_outputs(0, MOST_CLASSES).tolist()
+        is_link = scale == "link" and reader.n_outputs == 1
+        self.scale = (LinkScale if is_link else ResponseScale)(reader, refits)
+        self.has_bands = refits is not None and len(self.outputs) == 1
         self.importances = model.feature_importances_
         chosen = ranked_features(model)[:most] if features is None else _chosen(reader, features)
         self.n_hidden = len(ranked_features(model)) - len(chosen) if features is None else 0
@@ -162,22 +185,37 @@ class EffectGrid:
             axes[0].text(0.5, 0.5, NO_FEATURE, ha="center", transform=axes[0].transAxes)
             return []
         panels = [self._panel(profile) for profile in self.profiles]
-        ends = np.array([_ends(*pair) for pair in zip(panels, self.styled_lines, strict=True)])
+        traces = list(map(self._traces, panels, self.styled_lines))
+        for ax, panel, drawn, ends in zip(axes, panels, traces, self._limits(traces), strict=False):
+            note = panel.draw(ax, drawn, ends, self.scale.zero)
+            self.scale.set_ticks(panel.effect_axis(ax), *ends)
+            is_across = panel.effect_axis(ax) is ax.xaxis
+            below = "; ".join(filter(None, [self.scale.label * is_across, note]))
+            ax.set_xlabel(below, size=8, color=MUTED)
+            ax.set_ylabel(self.scale.label * (not is_across), size=8, color=MUTED)
+            self._label(ax, panel.profile)
+        return [pair for panel in panels for pair in panel.ticks]
+
+    def _traces(self, panel: CurvePanel | LevelPanel, styled_lines: list[StyledLine]) -> _Drawn:
+        """Compute a panel's lines. The bands of unnamed segments would only hide the others."""
+        lines = [(styled.line, styled.output) for styled in styled_lines]
+        traces = self.scale.traces(panel.profile, lines, panel.points)
+        return [
+            (styled, Trace(trace.values) if styled.colour == _UNNAMED else trace)
+            for styled, trace in zip(styled_lines, traces, strict=True)
+        ]
+
+    def _limits(self, traces: list[_Drawn]) -> Floats:
+        """Return the range of the effects in each panel, of shape (n_panels, 2)."""
+        ends = np.array([_ends(drawn, self.scale.zero) for drawn in traces])
         # A weak feature must look weak, yet one strong feature must not flatten the rest.
         spans = np.ptp(ends, axis=1)
         room = (np.median(spans) or spans.max() or 1) - spans
         ends += np.outer(room.clip(0), [-0.5, 0.5])
-        for ax, panel, styled_lines, (low, high) in zip(
-            axes, panels, self.styled_lines, ends, strict=False
-        ):
-            unit = f"effect on {shortened(self._score(), 28)}"
-            panel.draw(
-                ax, styled_lines, low, high, "multiplier" if self.reader.multiplies else unit
-            )
-            if self.reader.multiplies:
-                as_multipliers(ax.xaxis if isinstance(panel, LevelPanel) else ax.yaxis, low, high)
-            self._label(ax, panel.profile)
-        return [pair for panel in panels for pair in panel.ticks]
+        if self.scale.zero is None and not self.reader.family.scores_in_target_units:
+            ends -= np.minimum(ends[:, :1], 0)
+            ends = (ends - np.maximum(ends[:, 1:] - 1, 0)).clip(0) if self.reader.classes else ends
+        return ends
 
     def _panel(self, profile: Profile) -> CurvePanel | LevelPanel:
         if profile.feature in self.reader.encoding.bins:
@@ -200,7 +238,7 @@ class EffectGrid:
             notes.append(f"{len(profile.segments)} of {profile.n_segments:,} segments")
         style: Any = {"ha": "center", "size": 7.5, "color": MUTED, "transform": ax.transAxes}
         ax.text(0.5, 1.025, "; ".join(notes), **style).set_in_layout(False)
-        if not profile.base.effect and not profile.segments:
+        if self.output is not None and not profile.base.effect and not profile.segments:
             ax.text(0.5, 0.8, self._without_effect(feature), **style).set_in_layout(False)
         ax.tick_params(labelsize=8)
         ax.spines[["top", "right"]].set_visible(False)
@@ -210,8 +248,6 @@ class EffectGrid:
         """Say why a feature's panel has no line."""
         if not self.importances[feature]:
             return "not used"
-        if self.output is None and self.reader.tree.plane[0] < 0:
-            return "acts only in segments: see a target class"
         return "acts only through the tree: see plot_tree"
 
     def _main_segments(self) -> list[int]:
@@ -232,11 +268,11 @@ class EffectGrid:
         """Give each line of a feature its colour and width."""
         reader, base = self.reader, profile.base
         if self.output is None:
-            colours = class_colours(len(self.outputs))
-            pairs = zip(self.outputs, colours, strict=True)
+            pairs = zip(self.outputs, class_colours(len(self.outputs)), strict=True)
             return [StyledLine(base, k, tuple(c), 1.5, 3, f"class {k}") for k, c in pairs]
         styled_lines = []
-        if base.effect or reader.tree.has_base or not profile.segments:
+        # A base that every leaf changes is true of no row, so it is not drawn.
+        if len(base.leaves) or (base.effect and not reader.tree.has_base):
             styled_lines.append(StyledLine(base, self.output, INK, 2.0, 3, "base"))
         for line in profile.segments:
             styled = StyledLine(line, self.output, _UNNAMED, 0.7, 2, f"node {line.node}")
@@ -255,11 +291,12 @@ class EffectGrid:
             text = shortened(self._describe(styled), 2 * letters - 10)
             label = "\n".join(textwrap.wrap(text, letters, break_on_hyphens=False))
             legend[label] = Line2D([], [], color=styled.colour, linewidth=styled.width + 0.5)
-        return (
-            legend | {"share of training rows": Patch(color=DENSITY)}
-            if self._has_density
-            else legend
-        )
+        if self.has_bands:
+            label = f"{CONFIDENCE:.0%} interval, from refits on half-samples"
+            legend[label] = Patch(color=INK, alpha=BAND_OPACITY, linewidth=0)
+        if self._has_density:
+            legend["share of training rows"] = Patch(color=DENSITY)
+        return legend
 
     @property
     def _has_density(self) -> bool:
@@ -303,13 +340,8 @@ class EffectGrid:
         options |= {"fontsize": 8, "frameon": isinstance(holder, Axes), "labelspacing": 0.35}
         add_legend(holder, list(legend.values()), list(legend), most=None, **options)
 
-    def _score(self) -> str:
-        return "logits" if self.output is None else self.reader.score_name(self.output)
-
     def _title(self) -> str:
-        title = f"What each feature adds to the {shortened(self._score(), 40)}"
-        if self.reader.multiplies:
-            title = f"How each feature multiplies the {shortened(self.reader.rate_name, 40)}"
+        title = self.scale.title
         n_shown = len(self.profiles)
         if not self.n_hidden:
             return title
@@ -325,15 +357,17 @@ def _chosen(reader: Reader, features: Any) -> list[int]:
     return feature_indices(listed, reader.encoding.names, reader.encoding.n_features, "features")
 
 
-def _ends(panel: CurvePanel | LevelPanel, styled_lines: list[StyledLine]) -> tuple[float, float]:
-    """Return the range of a panel's effects, including 0.
+def _ends(drawn: _Drawn, zero: float | None) -> tuple[float, float]:
+    """Return the range of a panel's lines, including any guide line at ``zero``.
 
-    An unnamed segment may be extreme, so it can widen the range by only half at each end.
+    A band or an unnamed segment may be extreme, so it can widen the range by only half at each end.
     """
-    values = [np.append(panel.values(styled), 0) for styled in styled_lines]
-    main = [
-        own for own, styled in zip(values, styled_lines, strict=True) if styled.colour != _UNNAMED
-    ]
-    low, high = np.nanmin(main or values), np.nanmax(main or values)
+    main = [trace.values for styled, trace in drawn if styled.colour != _UNNAMED]
+    every = [part.ravel() for _, trace in drawn for part in trace if part is not None]
+    guide = [] if zero is None else [zero]
+    main_values, values = (np.concatenate([*each, guide]) for each in (main or every, every))
+    if np.isnan(main_values).all():
+        return 0.0, 0.0
+    low, high = np.nanmin(main_values), np.nanmax(main_values)
     reach = (high - low) / 2 or np.inf
     return max(np.nanmin(values), low - reach), min(np.nanmax(values), high + reach)

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from .._explain.reader import Reader
 from .._explain.wording import check_count, count, largest, percent, width
 from .._model.fitted import FittedModel
+from .._model.pipelines import takes_pipelines
 from .._typing import Ints
 from .fonts import apply_fonts
 from .style import class_colours, new_figure, shortened
@@ -17,6 +18,7 @@ from .style import class_colours, new_figure, shortened
 NO_FEATURE = "The model uses no feature."
 
 
+@takes_pipelines
 def plot_importances(
     model: FittedModel, ax: Axes | None = None, *, max_features: int = 15, target: Any = None
 ) -> Axes:
@@ -25,7 +27,7 @@ def plot_importances(
     Parameters
     ----------
     model : estimator
-        A fitted lrtc estimator.
+        A fitted lrtc estimator, or a Pipeline or search that ends in one.
     ax : matplotlib.axes.Axes, default=None
         Where to draw. None makes a new figure of the right size.
     max_features : int, default=15

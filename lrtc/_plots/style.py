@@ -9,10 +9,8 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
-from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 
 from .._explain.wording import factor, printable, signed, width
 from .._typing import Floats
@@ -22,8 +20,6 @@ Inches = tuple[float, float]
 INK, MUTED = "#1a1a1a", "#666666"
 MOST_CLASSES = 10  # in a legend
 LISTED_LEVELS = 5  # the most levels that one label names
-_WIDE_RATIO = 1.7  # the logarithm of the ratio of an axis's ends, past which ticks go by decades
-_LARGEST_LOG_TICK = 300
 
 # Okabe and Ito's colours, which the colour-blind can tell apart, then three of Paul Tol's.
 _PALETTE = (
@@ -56,18 +52,8 @@ def shortened(text: str, most: int) -> str:
 def coefficient_text(coefficient: float, multiplies: bool = False, is_slope: bool = False) -> str:
     """Write what a term adds to the score, or, if it ``multiplies``, its factor on the rate."""
     if multiplies:
-        return f"×{factor(coefficient, 3, is_slope)}"
+        return f"×{factor(coefficient, 3, is_slope and abs(coefficient) < 0.1)}"
     return signed(coefficient, 3).replace("-", "−")
-
-
-def as_multipliers(axis: Axis, low: float, high: float) -> None:
-    """Label an axis of logarithms, from ``low`` to ``high``, with round multipliers."""
-    ends = np.exp(np.clip([low, high], -_LARGEST_LOG_TICK, _LARGEST_LOG_TICK))
-    locator: Locator = MaxNLocator(5, steps=[1, 2, 5, 10])
-    if high - low > _WIDE_RATIO:
-        locator = LogLocator(subs=(1, 2, 5) if high - low < 3 * _WIDE_RATIO else (1,), numticks=6)
-    ticks = [x for x in locator.tick_values(*ends) if ends[0] <= x <= ends[1]]
-    axis.set_ticks(np.log(ticks), [f"×{x:.6g}" for x in ticks])
 
 
 def with_symbols(text: str) -> str:

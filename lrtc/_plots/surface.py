@@ -17,6 +17,7 @@ from .._data.encoding import UNSEEN
 from .._explain.reader import Reader
 from .._explain.wording import check_count, count, width
 from .._model.fitted import FittedModel
+from .._model.pipelines import takes_pipelines
 from .._model.view import labels_of
 from .._typing import Floats, Table
 from .._validation.outcomes import read_observed
@@ -29,6 +30,7 @@ _MOST_OUTLINES = 40
 _TICK_ROOM = 24  # characters of level names that fit side by side
 
 
+@takes_pipelines
 def plot_decision_surface(
     model: FittedModel,
     X: Table,
@@ -48,7 +50,7 @@ def plot_decision_surface(
     Parameters
     ----------
     model : estimator
-        A fitted lrtc estimator.
+        A fitted lrtc estimator, or a Pipeline or search that ends in one.
     X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         The rows that set the plane. Up to 2,000 of them are used.
     y : array-like of shape (n_samples,), default=None

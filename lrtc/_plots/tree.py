@@ -22,6 +22,9 @@ from matplotlib.textpath import text_to_path
 from .._explain.reader import Reader
 from .._explain.wording import check_count
 from .._model.fitted import FittedModel
+from .._model.pipelines import takes_pipelines
+from .._uncertainty.refits import Refits
+from .._uncertainty.resamples import Resamples, refits_of
 from .cards import Card, Cards, readable_depth
 from .fonts import Fonts
 from .style import INK, MUTED, Inches, new_figure
@@ -36,9 +39,11 @@ _SLACK = 1.05  # hinting widens small text
 _WIDEST_DOWNWARD = 12 * 72
 _LARGEST_INCHES = 80
 _LARGEST_ZOOM = 1.4
+_WARNING = "#d55e00"
 _WORTH_TURNING = 1.3  # change direction only if the text becomes this many times as large
 
 
+@takes_pipelines
 def plot_tree(
     model: FittedModel,
     ax: Axes | None = None,
@@ -47,6 +52,7 @@ def plot_tree(
     max_terms: int = 3,
     orientation: str = "auto",
     target: Any = None,
+    resamples: Resamples | None = None,
 ) -> Axes:
     """Draw the splits, and each leaf's size, class shares and main coefficients.
 
@@ -55,7 +61,7 @@ def plot_tree(
     Parameters
     ----------
     model : estimator
-        A fitted lrtc estimator.
+        A fitted lrtc estimator, or a Pipeline or search that ends in one.
     ax : matplotlib.axes.Axes, default=None
         The drawing is scaled to fit it. By default, a new figure is sized to fit the drawing.
     max_depth : int, default=None
@@ -65,7 +71,10 @@ def plot_tree(
     orientation : {"auto", "down", "right"}, default="auto"
         Which way the tree grows. "auto" draws a broad one to the right.
     target : class label, default=None
-        The one of two classes whose odds are shown. None means the second.
+        The class that is shown. None means the second of two, or all of more.
+    resamples : Resamples, default=None
+        The result of ``resample`` for this model. Each split then says how often the refits find
+        it, and one that under half of them do gets an orange frame.
 
     Returns
     -------
@@ -85,7 +94,9 @@ def plot_tree(
     >>> any("texture" in text.get_text() for text in ax.texts)
     True
     """
-    drawing = TreeDrawing(model, max_depth, max_terms, orientation, target)
+    drawing = TreeDrawing(
+        model, max_depth, max_terms, orientation, target, refits_of(model, resamples)
+    )
     if ax is not None and orientation == "auto":
         drawing.turn_to_fit(ax)
     return drawing.draw(new_figure(drawing.size).add_subplot() if ax is None else ax)
@@ -153,6 +164,7 @@ class TreeDrawing:
         max_terms: int = 3,
         orientation: str = "auto",
         target: Any = None,
+        refits: Refits | None = None,
     ) -> None:
         check_count(max_depth, "max_depth", 0, optional=True)
         check_count(max_terms, "max_terms", 0)
@@ -160,7 +172,7 @@ class TreeDrawing:
             raise ValueError(f"orientation must be 'auto', 'down' or 'right', not {orientation!r}.")
         reader = Reader(model, digits=3, target=target)
         depth = readable_depth(reader) if max_depth is None else max_depth
-        self.root = Cards(reader, depth, max_terms).subtree()
+        self.root = Cards(reader, depth, max_terms, refits).subtree()
         self.cards = list(_walk(self.root))
         self.fonts = Fonts(text for card, _ in self.cards for text in _texts(card))
         self._width = cache(self._measure)
@@ -257,6 +269,8 @@ class TreeDrawing:
         )
         box.set(facecolor=tuple(card.colour), edgecolor=MUTED, linewidth=0.8, zorder=2)
         box.set_linestyle("--" if card.dashed else "-")
+        if card.is_unstable:
+            box.set(edgecolor=_WARNING, linewidth=2)
         ax.add_artist(box)
         baselines = iter(np.arange(y - height / 2 + _LINE, y + height, _LINE))
         self._write(ax, x, next(baselines), card.title, weight="bold")

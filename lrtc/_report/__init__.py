@@ -1,7 +1,7 @@
 """Show a fitted model as HTML: the review page, and the picture that notebooks show.
 
-``page`` puts the sections in order. ``overview``, ``validation`` and ``leaves`` write the longer
-ones, from the elements of ``markup`` and the images of ``pictures``.
+``page`` puts the sections in order. ``summary`` and ``validation`` write the longer ones,
+from the elements of ``markup`` and the images of ``pictures``.
 """
 
 from .page import report

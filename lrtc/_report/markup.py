@@ -14,7 +14,6 @@ from .._explain.wording import number, printable
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_TABLE_ROWS = 5_000  # in one section
 _DIGITS = 4
 
 _STYLE = """
@@ -27,7 +26,6 @@ h3 + p { margin: 0 }
 p { max-width: 52em }
 nav a { margin-right: 1em; color: #0063a0; white-space: nowrap }
 summary { cursor: pointer; margin: 1em 0 }
-h3 + p + details summary { margin: .2em 0 }
 pre, .scroll { overflow-x: auto }
 img { margin-top: 1em }
 table { border-collapse: collapse; margin: .6em 0; font-size: 14px; overflow-wrap: normal }
@@ -35,7 +33,15 @@ th, td { padding: .2em .8em; text-align: left; border-bottom: 1px solid #e4e4e4 
 th { border-bottom-color: #888; vertical-align: bottom }
 .number { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap }
 .warning { border-left: 4px solid #d55e00; padding-left: .8em }
-@media print { nav { display: none } img { max-width: 100% !important } tr { break-inside: avoid } }
+.lead { font-size: 1.15em }
+.small { font-size: .85em; color: #555 }
+@media print {
+  body { font-size: 12px; margin: 0 }
+  table { font-size: 10px } th, td { padding: .15em .45em } pre { font-size: 9px }
+  nav, details { display: none }
+  img { max-width: 100% !important; max-height: 23cm; object-fit: contain }
+  #effects { break-before: page } h2, h3, h2 + p { break-after: avoid } tr { break-inside: avoid }
+}
 """
 
 # The page needs no script and no network, so it allows neither.

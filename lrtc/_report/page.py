@@ -21,6 +21,7 @@ from .._explain.text import headline
 from .._explain.training_rows import are_training_rows
 from .._explain.wording import count, largest, listing, number
 from .._model.fitted import FittedModel
+from .._model.pipelines import takes_pipelines
 from .._model.records import Pruning
 from .._native.files import atomic_write
 from .._plots.calibration import CalibrationChart
@@ -28,17 +29,18 @@ from .._plots.effects import EffectGrid
 from .._plots.importances import NO_FEATURE
 from .._plots.style import MOST_CLASSES, shortened
 from .._typing import Table
+from .._uncertainty.resamples import Resamples, refits_of
 from .._validation.calibration import calibration_bins
 from .._validation.outcomes import read_observed, score_rows, without_class_weights
 from .._validation.stability import N_BINS, StabilityTables
 from . import validation
-from .leaves import leaf_section
-from .markup import MOST_TABLE_ROWS, element, folded, page, preformatted, table
-from .overview import overview
+from .markup import element, folded, page, preformatted, table
 from .pictures import picture_html, tree_html
+from .summary import PlainSummary
 
 _MOST_FEATURES = 9
-_MOST_LEAVES = 100
+_MOST_LEAVES = 30
+_OPEN_TEXT_LINES = 200
 _MOST_TEXT_LINES = 5_000
 _ROWS_PER_BIN = 10
 
@@ -47,27 +49,25 @@ class _RowWords(NamedTuple):
     """The words for the rows that are scored."""
 
     heading: str
-    column: str
     note: str
 
 
 _HELD_OUT = _RowWords(
     "Held-out metrics",
-    "held-out rows",
-    "On {rows}. They are not the training table, but the figures flatter the model if it was "
-    "trained on some of them.",
+    "The figures are from {rows}. They are not the training table, but the figures flatter the "
+    "model if it was trained on some of them.",
 )
 _OUT_OF_FOLD = _HELD_OUT._replace(
-    note="Cross-validated on {rows}: each is predicted by a tree fitted without it."
+    note="The figures are from {rows}, each predicted by a tree that was fitted without it."
 )
 _TRAINING = _RowWords(
     "Metrics on the training rows",
-    "scored rows",
-    "The model was trained on these {rows}, so the metrics and the calibration flatter it. "
-    "For a fair review, pass other rows, or out-of-fold predictions.",
+    "The model was trained on these {rows}, so the figures flatter it. For a fair review, pass "
+    "other rows, out-of-fold predictions, or resamples.",
 )
 
 
+@takes_pipelines
 def report(
     model: FittedModel,
     X: Table,
@@ -80,13 +80,14 @@ def report(
     target: Any = None,
     X_then: Table | None = None,
     sample_weight_then: Any = None,
+    resamples: Resamples | None = None,
 ) -> Path:
-    """Write one self-contained HTML page: effects, validation, tree, leaves and calibration.
+    """Write one self-contained HTML page: a plain summary, and then all that a validator needs.
 
     Parameters
     ----------
     model : estimator
-        A fitted lrtc estimator.
+        A fitted lrtc estimator, or a Pipeline or search that ends in one.
     X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         Rows that the model was not trained on. If they are the training table, the page says so.
     y : array-like of shape (n_samples,)
@@ -101,11 +102,14 @@ def report(
     title : str, default="Model review"
         The page's heading.
     target : class label, default=None
-        The one of two classes whose odds are shown. None means the second.
+        The class that is shown. None means the second of two, or all of more.
     X_then : array-like, DataFrame or sparse matrix of shape (n_then, n_features), default=None
         Earlier rows, such as those of training. The page then shows how far X has moved from them.
     sample_weight_then : array-like of shape (n_then,), default=None
         How much each row of ``X_then`` counts.
+    resamples : Resamples, default=None
+        The result of ``resample`` for this model. The effects then have bands, the splits say how
+        often they recur, and a section gives the performance of the refits.
 
     Returns
     -------
@@ -127,7 +131,7 @@ def report(
     ...     "<title>Loans</title>" in page.read_text(encoding="utf-8")
     True
     """
-    review = _Review(model, X, y, sample_weight, predictions, target)
+    review = _Review(model, X, y, sample_weight, predictions, target, resamples)
     stability = {}
     if X_then is not None:
         weights = sample_weight_then, sample_weight
@@ -137,15 +141,14 @@ def report(
         raise ValueError("sample_weight_then weighs the rows of X_then, which was not given.")
     with atomic_write(path) as temporary:
         sections = {
-            "What matters": list(review.effects()),
+            "Summary": list(review.summary()),
+            "Effects": list(review.effects()),
+            "Tree and equations": list(review.tree()),
             review.rows.heading: list(review.metrics()),
             **review.validation(),
+            **({"Refits": list(validation.refits(resamples))} if resamples else {}),
             **stability,
-            "Tree": list(review.tree()),
-            "Leaves": list(leaf_section(review.reader, review.shown, target)),
-            **({} if review.reader.multiplies else {"Calibration": list(review.calibration())}),
-            "Convergence": list(review.convergence()),
-            "Settings": list(review.settings()),
+            "The fit": list(review.fit()),
         }
         subtitle = f"{headline(review.reader)}. Made with lrtc {__version__}."
         temporary.write_text(page(title, subtitle, sections), encoding="utf-8")
@@ -163,8 +166,10 @@ class _Review:
         sample_weight: Any,
         predictions: Any,
         target: Any,
+        resamples: Resamples | None,
     ) -> None:
         self.model, self.target, self.reader = model, target, Reader(model, target=target)
+        self.refits, self.X = refits_of(model, resamples), X
         self.scored = score_rows(model, X, y, sample_weight)
         outcomes, self.ends = self.scored.outcomes, self.scored.ends
         self.outcomes = outcomes._replace(weights=outcomes.weights * self.scored.weights.unit)
@@ -173,8 +178,6 @@ class _Review:
             self.outcomes = validation.with_predictions(self.outcomes, predictions)
         self.is_shifted = bool(self.reader.tree.class_offset.any())
         self.risk = without_class_weights(self.reader, self.outcomes)
-        leaves = self.reader.tree.leaf_nodes
-        self.shown = np.sort(leaves[largest(self.reader.tree.weight[leaves], _MOST_LEAVES)])
 
     def _kind(self, X: Table, y: Any, sample_weight: Any) -> _RowWords:
         """Choose the words for the rows, by whether they are the training table."""
@@ -184,28 +187,37 @@ class _Review:
         is_training = are_training_rows(self.reader, matrix, observed, weights)
         return _TRAINING if is_training else _HELD_OUT
 
+    def summary(self) -> Iterator[str]:
+        matrix = self.reader.encoding.read(self.X)
+        summary = PlainSummary(self.reader, self.risk, matrix, self.ends)
+        yield element("p", summary.quality(), "lead")
+        source = self.rows.note.format(rows=count(len(self.ends), "row"))
+        yield element("p", source, "warning" if self.rows is _TRAINING else "")
+        yield from summary.features()
+        yield from summary.segments()
+
     def effects(self) -> Iterator[str]:
-        reader, features = self.reader, overview(self.reader, _MOST_FEATURES)
-        if features.empty:
+        if not self.model.feature_importances_.any():
             yield element("p", NO_FEATURE)
             return
-        text = "Each comparison holds the other features fixed."
-        if reader.tree.n_nodes > 1:
-            whole = "the base" if reader.tree.has_base else "the mean of the leaves"
-            text += f" It is true of {whole}, from which a segment of the tree may differ."
-        yield element("p", f"{text} It describes the model, not a cause.")
-        yield table(features)
+        yield element("p", "Each panel changes one feature and holds the others fixed.")
         yield picture_html(
-            lambda: EffectGrid(self.model, most=_MOST_FEATURES, target=self.target),
+            lambda: EffectGrid(self.model, None, _MOST_FEATURES, self.target, refits=self.refits),
             "The effect of each of the strongest features",
         )
 
+    def tree(self) -> Iterator[str]:
+        if self.reader.tree.n_nodes > 1:
+            yield tree_html(self.model, self.target, self.refits)
+        lines = export_text(self.model, target=self.target).splitlines()[1:]
+        if (hidden := len(lines) - _MOST_TEXT_LINES) > 0:
+            lines[_MOST_TEXT_LINES:] = [f"... and {hidden:,} more lines; export_text gives all"]
+        text = preformatted("\n".join(lines).strip())
+        yield text if len(lines) <= _OPEN_TEXT_LINES else folded("The equations", text)
+
     def metrics(self) -> Iterator[str]:
         reader, what = self.reader, "class shares" if self.reader.classes else "mean"
-        rows = count(len(self.ends), "row")
-        source = self.rows.note.format(rows=rows)
-        text = f"{source} The baseline predicts the training {what}."
-        yield element("p", text, "warning" if self.rows is _TRAINING else "")
+        yield element("p", f"The baseline predicts the training {what}.")
         columns = {"model": validation.scores(self.outcomes)}
         if self.is_shifted:
             columns["without class weights"] = validation.scores(self.risk)
@@ -215,80 +227,46 @@ class _Review:
             yield table(validation.confusion(reader, self.outcomes), aligned=True)
 
     def validation(self) -> dict[str, list[str]]:
-        """Return the HTML by heading, since a classifier has two sections here."""
-        scored = self.scored
+        """Return the sections that suit the kind of target, as HTML by heading."""
+        reader, scored = self.reader, self.scored
         scored = scored._replace(outcomes=scored.outcomes._replace(predicted=self.risk.predicted))
-        rows = np.bincount(self.ends, scored.outcomes.weights, self.reader.tree.n_nodes)
+        rows = np.bincount(self.ends, scored.outcomes.weights, reader.tree.n_nodes)
         leaves = scored.nodes[largest(rows[scored.nodes], _MOST_LEAVES)]
-        if self.reader.multiplies:
-            return {"Actual against expected": list(validation.rates(self.reader, scored, leaves))}
-        if not self.reader.classes:
-            return {"Errors by leaf": list(validation.errors(self.reader, scored, leaves))}
-        tables = validation.Discrimination(self.reader, scored, leaves)
-        return {"Discrimination": list(tables.measures()), "Cut-offs": list(tables.cutoffs())}
+        if reader.multiplies:
+            return {"Actual against expected": list(validation.rates(reader, scored, leaves))}
+        calibration = list(self._calibration())
+        if not reader.classes:
+            return {"Calibration": [*calibration, *validation.errors(reader, scored, leaves)]}
+        tables = validation.Discrimination(reader, scored, leaves)
+        return {
+            "Discrimination": list(tables.measures()),
+            "Cut-offs": list(tables.cutoffs()),
+            "Calibration": calibration,
+        }
 
-    def tree(self) -> Iterator[str]:
-        yield tree_html(self.model, self.target)
-        lines = export_text(self.model, target=self.target).splitlines()
-        if (hidden := len(lines) - _MOST_TEXT_LINES) > 0:
-            lines[_MOST_TEXT_LINES:] = [f"... and {hidden:,} more lines; export_text gives all"]
-        yield folded("The rules and equations as text", preformatted("\n".join(lines)))
-
-    def calibration(self) -> Iterator[str]:
+    def _calibration(self) -> Iterator[str]:
         if self.is_shifted:
-            yield element(
-                "p", "This is the true risk: the shift of the class weights is taken out."
-            )
+            yield element("p", "This is the true risk, without the shift of the class weights.")
         n_bins = min(max(len(self.ends) // _ROWS_PER_BIN, 2), 10)
         bins = calibration_bins(self.risk, n_bins, target=self.target)
         chart = CalibrationChart(self.risk, bins, self.reader.summary.target)
         yield picture_html(lambda: chart, "Predicted against observed, by bin")
-        if len(self.reader.classes) > 2:
-            yield folded("The bins of each class", table(bins.head(MOST_TABLE_ROWS), aligned=True))
-        else:
-            yield table(bins.drop(columns="class", errors="ignore"), aligned=True)
-        yield element("h3", "By leaf")
-        leaves = validation.by_leaf(self.reader, self.risk, self.ends, _MOST_LEAVES)
-        yield table(leaves.rename(columns={"rows": self.rows.column}), aligned=True)
 
-    def convergence(self) -> Iterator[str]:
+    def fit(self) -> Iterator[str]:
+        """Yield whether the fit converged, what cross-validation chose, and the parameters."""
         tree = self.reader.tree
-        if not len(tree.leaves.terms):
-            yield element("p", "The leaves are constants, which are worked out without iteration.")
-            return
-        failed = np.flatnonzero(~tree.converged)
-        if len(failed):
+        if len(failed := np.flatnonzero(~tree.converged)):
             leaves = listing(map(str, failed[:20]), len(failed))
             text = f"These leaves did not converge: {leaves}. Raise max_iter or alpha."
             yield element("p", text, "warning")
-        else:
+        elif len(tree.leaves.terms):
             yield element("p", "Every leaf converged.")
-        history = self.model.convergence_
-        summary = history[history["leaf"].isin(self.shown)].groupby("leaf", as_index=False)
-        fits = summary.agg(
-            iterations=("iteration", "max"),
-            first_loss=("loss", "first"),
-            last_loss=("loss", "last"),
-            last_gradient_norm=("gradient_norm", "last"),
-            converged=("converged", lambda flags: "yes" if flags.all() else "no"),
-        )
-        # Leaves that were fitted together share one history.
-        if len(fits) > 1 and len(fits.drop(columns="leaf").drop_duplicates()) == 1:
-            fits = fits.head(1).assign(leaf="all")
-        yield table(fits)
-
-    def settings(self) -> Iterator[str]:
         if pruning := self.model.pruning_:
             yield element("p", f"Cross-validation chose {self._choice(pruning)}.")
-        if dependence := self.reader.dependence():
-            yield element("p", dependence)
-        if ignored := self.model.ignored_features_:
-            yield element("p", f"Left out as identifiers: {listing(ignored[:20], len(ignored))}.")
-        values = {
-            name: shortened(repr(value), 200) for name, value in self.model.get_params().items()
-        }
-        frame = pd.DataFrame({"parameter": list(values), "value": list(values.values())})
-        yield folded("Parameters", table(frame))
+        settings = (
+            f"{name}={shortened(repr(x), 200)}" for name, x in self.model.get_params().items()
+        )
+        yield element("p", f"Parameters: {', '.join(settings)}.", "small")
 
     def _choice(self, pruning: Pruning) -> str:
         """Describe the pruning that cross-validation chose."""

@@ -23,6 +23,7 @@ from .._explain.text import headline
 from .._model.fitted import FittedModel
 from .._plots.style import Inches, new_figure
 from .._plots.tree import TreeDrawing
+from .._uncertainty.refits import Refits
 
 _RANDOM_ID = re.compile(rb'(?:(?<=id=")|(?<=href="#)|(?<=url\(#))\w*[0-9a-f]{10}(?=[")])')
 
@@ -98,6 +99,8 @@ def _renumbered(svg: bytes) -> bytes:
     return _RANDOM_ID.sub(lambda found: ids.setdefault(found[0], b"id%d" % len(ids)), svg)
 
 
-def tree_html(model: FittedModel, target: Any = None) -> str:
+def tree_html(model: FittedModel, target: Any = None, refits: Refits | None = None) -> str:
     """Return the picture of a model's tree as HTML."""
-    return picture_html(lambda: TreeDrawing(model, target=target), headline(Reader(model)))
+    return picture_html(
+        lambda: TreeDrawing(model, target=target, refits=refits), headline(Reader(model))
+    )

@@ -13,11 +13,12 @@ import pandas as pd
 from sklearn.utils import check_array
 
 from .._explain.reader import Reader
-from .._explain.wording import count, largest, listing
+from .._explain.wording import count, largest, listing, percent
 from .._plots.discrimination import DiscriminationCurves, RateCurves
 from .._plots.style import MOST_CLASSES
 from .._typing import Ints
-from .._validation.metrics import confusion_matrix, group_means, overall_metrics
+from .._uncertainty.resamples import Resamples
+from .._validation.metrics import confusion_matrix, overall_metrics
 from .._validation.outcomes import Outcomes, Scored
 from .._validation.rates import RateTables, rate_metrics
 from .._validation.stability import LARGE, MODERATE, StabilityTables
@@ -29,6 +30,7 @@ _CONFIDENCE = 0.95
 _N_CUTOFFS = 10
 _MOST_FEATURES = 100
 _MOST_BINS = 2_000
+_MOST_DOUBTS = 20
 _NAMES = {
     "rmse": "root mean squared error",
     "mae": "mean absolute error",
@@ -90,30 +92,6 @@ def confusion(reader: Reader, outcomes: Outcomes) -> pd.DataFrame:
     return table
 
 
-def by_leaf(reader: Reader, outcomes: Outcomes, ends: Ints, most: int) -> pd.DataFrame:
-    """Tabulate what was predicted and observed in the leaves that most rows reach."""
-    if len(outcomes.classes) > 2:
-        what = "accuracy"
-        pair = (
-            outcomes.predicted.max(axis=1),
-            outcomes.predicted.argmax(axis=1) == outcomes.observed,
-        )
-    else:
-        what = f"share of {reader.label(reader.positive)}" if outcomes.classes else "mean"
-        pair = outcomes.pair(reader.positive)
-    rows, predicted, observed = group_means(ends, outcomes.weights, *pair)
-    leaves = np.sort(largest(rows, min(most, int(np.count_nonzero(rows)))))
-    return pd.DataFrame(
-        {
-            "leaf": leaves,
-            "training rows": reader.tree.weight[leaves],
-            "rows": rows[leaves],
-            f"predicted {what}": predicted[leaves],
-            f"observed {what}": observed[leaves],
-        }
-    )
-
-
 class Discrimination:
     """Writes a classifier's sections on discrimination and on cut-offs.
 
@@ -124,22 +102,23 @@ class Discrimination:
     def __init__(self, reader: Reader, scored: Scored, leaves: Ints) -> None:
         self._reader, self._leaves = reader, leaves
         outcomes, n_classes = scored.outcomes, len(reader.classes)
+        self._has_one = n_classes == 2 or reader.only is not None
         totals = np.bincount(outcomes.observed, outcomes.weights, n_classes)
         self._n_present = int(np.count_nonzero(totals))
         shown = np.sort(largest(totals, min(self._n_present, MOST_CLASSES))).tolist()
         self._tables = {
-            k: ClassTables.of(scored, k) for k in ([reader.positive] if n_classes == 2 else shown)
+            k: ClassTables.of(scored, k) for k in ([reader.positive] if self._has_one else shown)
         }
 
     def measures(self) -> Iterator[str]:
-        """Yield the curves, and the table of AUC, Gini, KS and Brier score."""
+        """Yield the curves, and each leaf's predicted and observed share, AUC, Gini and KS."""
         yield element("p", self._key())
-        if self._n_present > 1:
+        if all(each.overall.totals.all() for each in self._tables.values()):
             curves = {self._reader.label(k): each for k, each in self._tables.items()}
             description = "The ROC, gains and decision curves"
             yield picture_html(lambda: DiscriminationCurves(curves), description)
         lines = self._joined([each.summary(_CONFIDENCE) for each in self._tables.values()])
-        lines = lines.drop(columns=["auc_standard_error", "predicted", "observed"])
+        lines = lines.drop(columns=["auc_standard_error", "events", "brier"])
         if "class" in lines:
             yield from self._overall_then_leaves(lines)
         else:
@@ -154,14 +133,16 @@ class Discrimination:
             " events flagged, less the false alarms at the cut-off's odds, per row.",
         )
         lines = self._joined([each.at(_N_CUTOFFS) for each in self._tables.values()])
-        lines = lines.drop(columns=["false_negatives", "true_negatives"])
-        yield from self._overall_then_leaves(lines)
+        lines = lines[lines["leaf"] == ALL].drop(
+            columns=["leaf", "false_negatives", "true_negatives"]
+        )
+        yield _table(lines) if self._has_one else folded("For each class", _table(lines))
 
     def _key(self) -> str:
         """Return the paragraph that explains the measures."""
         reader = self._reader
         text = "Each class in turn is the event, against the rest."
-        if len(reader.classes) == 2:
+        if self._has_one:
             text = f"The event is {reader.label(reader.positive)}."
         elif self._n_present > len(self._tables):
             text += f" Shown are the {len(self._tables)} commonest; validation_table has the rest."
@@ -181,7 +162,7 @@ class Discrimination:
 
     def _joined(self, frames: list[pd.DataFrame]) -> pd.DataFrame:
         """Stack the classes' tables, with a column for the class if there are more than two."""
-        if len(self._reader.classes) > 2:
+        if not self._has_one:
             for k, frame in zip(self._tables, frames, strict=True):
                 frame.insert(0, "class", self._reader.label(k))
         return pd.concat(frames, ignore_index=True)
@@ -197,9 +178,10 @@ class Discrimination:
 
 def errors(reader: Reader, scored: Scored, leaves: Ints) -> Iterator[str]:
     """Yield a regressor's section on its errors in each leaf."""
-    lines = error_table(scored).drop(columns=["predicted", "observed"])
-    yield element("p", "Within a leaf, R² compares the model with the mean of the leaf's rows.")
-    yield _table(_of_leaves(reader, lines, leaves))
+    if reader.tree.n_nodes > 1:
+        lines = error_table(scored)
+        yield element("p", "Within a leaf, R² compares the model with the mean of the leaf's rows.")
+        yield _table(lines[lines["leaf"].isin(leaves.tolist())])
 
 
 def rates(reader: Reader, scored: Scored, leaves: Ints) -> Iterator[str]:
@@ -212,11 +194,40 @@ def rates(reader: Reader, scored: Scored, leaves: Ints) -> Iterator[str]:
     )
     if tables.overall.sums[0].any():
         yield picture_html(lambda: RateCurves(tables), "The Lorenz curve, and the deciles")
-    yield _table(tables.overall_at(_N_CUTOFFS).rename(columns={"cutoff": "rates from"}))
+    deciles = tables.overall_at(_N_CUTOFFS).drop(columns=["share_of_exposure", "share_of_actual"])
+    yield _table(deciles.rename(columns={"cutoff": "rates from"}))
     if reader.tree.n_nodes > 1:
         lines = tables.summary().drop(columns=["predicted", "observed"])
         yield element("h3", "By leaf")
         yield _table(lines[lines["leaf"].isin(leaves.tolist())])
+
+
+def refits(resamples: Resamples) -> Iterator[str]:
+    """Yield the section on the refits: their performance, and what they do not agree on."""
+    yield element(
+        "p",
+        "The whole method was refitted on random halves of the training rows. Each refit was"
+        " measured on the half that it did not see. The intervals are of 95%.",
+    )
+    performance = resamples.performance
+    names = [_NAMES.get(name, name.replace("_", " ")) for name in performance["metric"]]
+    yield table(performance.assign(metric=names).drop(columns="training"))
+    lines = resamples.stability
+    lines = lines[lines["in_model"] != (lines["share"] >= 0.5)]
+    if lines.empty:
+        yield element(
+            "p", "Most refits have the model's features, bends and splits, and no others."
+        )
+        return
+    yield element("p", "On these features, bends and splits, most refits differ from the model.")
+    columns = {
+        "kind": lines["kind"],
+        "feature": lines["feature"],
+        "within": lines["segment"],
+        "in the model": np.where(lines["in_model"], "yes", "no"),
+        "in the refits": list(map(percent, lines["share"])),
+    }
+    yield table(pd.DataFrame(columns)[:_MOST_DOUBTS])
 
 
 def stability(tables: StabilityTables) -> Iterator[str]:
@@ -226,8 +237,8 @@ def stability(tables: StabilityTables) -> Iterator[str]:
     features = lines[is_feature].sort_values("psi", ascending=False, kind="stable")
     text = (
         "The population stability index (PSI) compares the earlier rows (“then”) with those that"
-        f" are scored here (“now”). By custom a shift is moderate from {MODERATE} and large from"
-        f" {LARGE}. “By chance” is what two samples of one population would give on average."
+        " are scored here (“now”). “By chance” is what two samples of one population would give on"
+        f" average. A shift is moderate from {MODERATE} above that, and large from {LARGE}."
     )
     if len(features) > _MOST_FEATURES:
         text += f" Shown are the {_MOST_FEATURES} features that moved most."

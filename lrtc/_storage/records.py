@@ -32,8 +32,9 @@ def _encode_record(record: Record) -> dict[str, Any]:
         "weight_kind": record.weight_kind,
         "lasso": record.lasso,
     }
-    if record.orders:
-        stored["orders"] = list(map(_encode_order, record.orders))
+    for name in ("orders", "level_orders"):
+        if orders := getattr(record, name):
+            stored[name] = list(map(_encode_order, orders))
     if record.counts is not None:
         stored["counts"] = encode_array(record.counts)
     return stored
@@ -78,9 +79,12 @@ def _decode_record(arrays: ArrayReader, stored: Any, tree: Tree, encoding: Encod
     weight_kind = entry(stored, "weight_kind", str)
     require(weight_kind in _WEIGHT_KINDS, "'weight_kind' is unknown")
     lasso = entry(stored, "lasso", bool)
-    marks, orders = tuple(fingerprint.tolist()), _decode_orders(stored, encoding.n_levels)
+    orders, ranks = (
+        _decode_orders(stored, x, encoding.n_levels) for x in ("orders", "level_orders")
+    )
+    marks = tuple(fingerprint.tolist())
     counts = _decode_counts(arrays, stored, tree) if "counts" in stored else None
-    return Record(distributions, gaps, marks, costs, weight_kind, lasso, orders, counts)
+    return Record(distributions, gaps, marks, costs, weight_kind, lasso, orders, counts, ranks)
 
 
 def _decode_counts(arrays: ArrayReader, stored: Any, tree: Tree) -> Floats:
@@ -89,10 +93,10 @@ def _decode_counts(arrays: ArrayReader, stored: Any, tree: Tree) -> Floats:
     return counts
 
 
-def _decode_orders(stored: Any, n_levels: Ints) -> tuple[Order, ...]:
-    listed = list_of(stored.get("orders", []), "orders", dict)
+def _decode_orders(stored: Any, name: str, n_levels: Ints) -> tuple[Order, ...]:
+    listed = list_of(stored.get(name, []), name, dict)
     orders = tuple(_decode_order(order, n_levels) for order in listed)
-    require(len({order.feature for order in orders}) == len(orders), "'orders' repeats a feature")
+    require(len({order.feature for order in orders}) == len(orders), f"{name!r} repeats a feature")
     return orders
 
 

@@ -21,7 +21,7 @@ from .._config.params import feature_indices
 from .._config.warning import warn_caller
 from .._data.encoding import Encoding
 from .._data.levels import as_new_level
-from .._data.tables import Source
+from .._data.tables import Source, is_lazy
 from .._model.records import Order
 from .._model.tree import SLOPE, Terms, Tree
 from .._typing import Bools, Floats, Table
@@ -87,30 +87,44 @@ def term_signs(signs: Sequence[Order], encoding: Encoding, terms: Terms) -> Floa
     return sign_of if sign_of.any() else None
 
 
-def _ordered_levels(encoding: Encoding, feature: int, X: Table) -> tuple[int, ...]:
-    """Return a feature's level codes from lowest to highest, without that of missing values."""
+def level_orders(encoding: Encoding, X: Table) -> tuple[Order, ...]:
+    """Return the order of each of X's ordered categories, for the pictures."""
+    features = np.flatnonzero(encoding.unbinned.n_levels > 1).tolist()
+    declared = _declared_orders(X, features) if features else {}
+    return tuple(Order(j, 1, _as_codes(encoding, j, levels)) for j, levels in declared.items())
+
+
+def _as_codes(encoding: Encoding, feature: int, levels: list[Any]) -> tuple[int, ...]:
     codes = {level: code for code, level in enumerate(encoding.levels[feature] or ())}
     codes.pop(None, None)
-    declared = _declared_order(X, feature) if len(codes) > 1 else None
-    if declared is not None:
-        return tuple(dict.fromkeys(codes[x] for x in map(as_new_level, declared) if x in codes))
+    return tuple(dict.fromkeys(codes[x] for x in map(as_new_level, levels) if x in codes))
+
+
+def _ordered_levels(encoding: Encoding, feature: int, X: Table) -> tuple[int, ...]:
+    """Return a feature's level codes from lowest to highest, without that of missing values."""
+    codes = [code for code, level in enumerate(encoding.levels[feature] or ()) if level is not None]
+    if len(codes) > 1 and (declared := _declared_orders(X, [feature])):
+        return _as_codes(encoding, feature, declared[feature])
     if len(codes) > 2:
         raise ValueError(
             f"coef_signs names {encoding.labels[feature]!r}, which is categorical and has no "
             "order. Give it one, as in pandas.Categorical(values, categories, ordered=True)."
         )
-    return tuple(codes.values())
+    return tuple(codes)
 
 
-def _declared_order(X: Table, feature: int) -> list[Any] | None:
-    """Return the categories of an ordered categorical column, and None for any other."""
-    table = Source(X).data
+def _declared_orders(X: Table, features: list[int]) -> dict[int, list[Any]]:
+    """Return the categories of those of these columns that are ordered categoricals."""
+    table = X if hasattr(X, "iloc") or is_lazy(X) else Source(X).data
     if hasattr(table, "iloc"):
-        dtype = table.dtypes.iloc[feature]
-        return dtype.categories.tolist() if getattr(dtype, "ordered", False) else None
-    if not isinstance(table, nw.DataFrame) or not nw.is_ordered_categorical(table[:, feature]):
-        return None
-    column = table[:, feature]
+        dtypes = table.dtypes.tolist()
+        ordered = (j for j in features if getattr(dtypes[j], "ordered", False))
+        return {j: dtypes[j].categories.tolist() for j in ordered}
+    columns = {j: table[:, j] for j in features} if isinstance(table, nw.DataFrame) else {}
+    return {j: _categories(x) for j, x in columns.items() if nw.is_ordered_categorical(x)}
+
+
+def _categories(column: nw.Series[Any]) -> list[Any]:
     if isinstance(kind := column.dtype, nw.Enum):
         return list(kind.categories)
     return column.cat.get_categories().to_list()

@@ -38,7 +38,7 @@ class EffectBands:
         self._refits, self._feature, self._output = refits, feature, output
         self._sign, self._n_nodes = reader.sign, reader.tree.n_nodes
         reference, self._shares = self._reference(reader)
-        self._values = np.append(self._as_numbers(reader, x), reference)
+        self._values = np.append(refits.numbers_of(feature, x), reference)
         self._sums = {id(each): self._by_leaf(each) for each in (refits.model, *refits.halves)}
 
     def effect(self, leaves: Ints, refit: Refit | None = None) -> Floats:
@@ -60,24 +60,13 @@ class EffectBands:
         """Return the values over which the effect averages 0, and their shares."""
         feature, sample = self._feature, self._refits.sample
         if (value := reader.effects.references.get(feature)) is not None:
-            return self._as_numbers(reader, np.array([value])), np.ones(1)
+            return self._refits.numbers_of(feature, np.array([value])), np.ones(1)
         values, place = np.unique(sample.matrix[:, feature], return_inverse=True)
         shares = np.bincount(place, sample.weights) / sample.weights.sum()
         if len(values) <= _REFERENCE_VALUES:
             return values, shares
         steps = (np.arange(_REFERENCE_VALUES) + 0.5) / _REFERENCE_VALUES
         return values[shares.cumsum().searchsorted(steps)], np.full(len(steps), 1 / len(steps))
-
-    def _as_numbers(self, reader: Reader, x: Floats) -> Floats:
-        """Replace the codes of the model's bins by a typical number of each, for other bins."""
-        if not (bins := reader.encoding.bins.get(self._feature)):
-            return np.asarray(x, np.float64)
-        column = self._refits.sample.matrix[:, self._feature]
-        last = np.nextafter(bins.edges[-1], np.inf) if len(bins.edges) else 0
-        numbers, codes = np.r_[bins.edges, last, bins.special, np.nan], bins.cut(column)
-        for code in np.unique(codes[(codes >= 0) & (codes < bins.n_intervals)]).astype(int):
-            numbers[code] = np.quantile(column[codes == code], 0.5, method="lower")
-        return numbers[x.astype(int)]
 
     def _by_leaf(self, refit: Refit) -> Floats:
         """Return the weighted sum of the effects in each node, of shape (len(x), n_nodes)."""

@@ -101,6 +101,21 @@ class Refits:
         total = sum((statistic(half) - centre) ** 2 for half in self.halves)
         return self.quantile(confidence) * np.sqrt(total / len(self.halves))
 
+    def numbers_of(self, feature: int, x: Floats) -> Floats:
+        """Replace the codes of the model's bins by a typical number of each, for other bins."""
+        if not (bins := self.model.encoding.bins.get(feature)):
+            return x
+        column = self.sample.matrix[:, feature]
+        last = np.nextafter(bins.edges[-1], np.inf) if len(bins.edges) else 0
+        numbers, codes = np.r_[bins.edges, last, bins.special, np.nan], bins.cut(column)
+        for code in np.unique(codes[(codes >= 0) & (codes < bins.n_intervals)]).astype(int):
+            numbers[code] = np.quantile(column[codes == code], 0.5, method="lower")
+        return numbers[x.astype(int)]
+
+    def with_numbers_for_bins(self, rows: Floats) -> Floats:
+        """Return rows in the model's own encoding as the refits take them."""
+        return np.column_stack([self.numbers_of(j, column) for j, column in enumerate(rows.T)])
+
     def quantile(self, confidence: float) -> float:
         """Return Student's quantile. Few pairs, or few groups, leave a standard error unsure."""
         check_confidence(confidence)

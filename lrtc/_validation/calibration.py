@@ -12,15 +12,16 @@ import pandas as pd
 from scipy.special import logit
 from sklearn.base import BaseEstimator
 
-from .._explain.reader import positive_class
 from .._explain.wording import check_count
+from .._model.pipelines import takes_pipelines
 from .._typing import Floats, Table
 from .metrics import group_means
-from .outcomes import Outcomes, read_outcomes
+from .outcomes import Outcomes, read_outcomes, shown_classes
 
 _MOST_BINS = 1_000_000
 
 
+@takes_pipelines
 def calibration_table(
     model: BaseEstimator,
     X: Table,
@@ -52,7 +53,7 @@ def calibration_table(
     true_risk : bool, default=False
         Take out the shift that ``class_weight`` adds to pooled leaves.
     target : class label, default=None
-        The one of two classes whose probability is binned. None means the second.
+        The class that is shown. None means the second of two, or all of more.
 
     Returns
     -------
@@ -90,7 +91,7 @@ def calibration_bins(
         raise ValueError(f"n_bins is {n_bins:,}, but the limit is {_MOST_BINS:,}. Use fewer.")
     if strategy not in ("quantile", "uniform"):
         raise ValueError(f"strategy must be 'quantile' or 'uniform', not {strategy!r}.")
-    positive = positive_class(outcomes.classes, target)
+    shown = shown_classes(outcomes.classes, target)
     if outcomes.rated:
         exposure = outcomes.weights * outcomes.rated.exposure
         table = _bins(outcomes._replace(weights=exposure), 0, n_bins, strategy)
@@ -99,8 +100,6 @@ def calibration_bins(
     if not outcomes.classes:
         table = _bins(outcomes, 0, n_bins, strategy)
         return table.assign(difference=table["observed"] - table["predicted"])
-    n_classes = len(outcomes.classes)
-    shown = [positive] if n_classes == 2 else range(n_classes)
     parts = [_bins(outcomes, k, n_bins, strategy) for k in shown]
     for k, part in zip(shown, parts, strict=True):
         part.insert(0, "class", outcomes.classes[k])

@@ -15,6 +15,7 @@ from scipy.special import chdtri, rel_entr
 from .._explain.reader import Reader
 from .._explain.wording import check_count
 from .._model.fitted import FittedModel, check_estimator_type
+from .._model.pipelines import takes_pipelines
 from .._typing import Floats, Table
 from .outcomes import shown_classes
 from .populations import (
@@ -32,6 +33,7 @@ _BY_CHANCE = 0.01  # how often two samples of one population may be called a shi
 _ROWS_IN_EMPTY_BIN = 0.5
 
 
+@takes_pipelines
 def stability_table(
     model: FittedModel,
     X_then: Table,
@@ -51,7 +53,7 @@ def stability_table(
     Parameters
     ----------
     model : estimator
-        A fitted lrtc estimator.
+        A fitted lrtc estimator, or a Pipeline or search that ends in one.
     X_then : array-like, DataFrame or sparse matrix of shape (n_then, n_features)
         The earlier rows, such as those of training.
     X_now : array-like, DataFrame or sparse matrix of shape (n_now, n_features)

@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator, is_classifier
 
 from .._data.tables import is_lazy
 from .._distributed.partitions import TableRows
+from .._model.pipelines import takes_pipelines
 from .._model.view import labels_of
 from .._typing import Floats, Table
 from .metrics import check_confidence
@@ -24,6 +25,7 @@ from .rates import RateTables
 from .tables import ClassTables, error_table
 
 
+@takes_pipelines
 def validation_table(
     model: BaseEstimator,
     X: Table,
