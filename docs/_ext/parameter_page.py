@@ -26,7 +26,7 @@ GROUPS = {
     "Model counts and amounts": "loss power exposure offset",
     "Describe your data": "categorical_features special_values weight_kind class_weight",
     "Add what you know": "segments coef_signs split_features leaf_features change_features",
-    "Shape the effect of a number": "n_hinges binned clip",
+    "Shape the effect of a number": "n_hinges binned bins clip",
     "Make the model smaller": "max_coefficients max_leaf_nodes max_depth prune cv select_terms "
     "l1_ratio min_samples_leaf min_samples_split min_impurity_decrease",
     "Choose how splits are found": "criterion node_classes cut max_features",

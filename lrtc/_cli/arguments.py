@@ -257,6 +257,7 @@ def _export(parser: _Parser) -> None:
 
 def _scorecard(parser: _Parser) -> None:
     _add_model(parser)
+    _add_switch(parser, "--as-options", "print the card's bins as options for 'lrtc fit'")
     _add_output(parser, "write an .xlsx, .csv, .tsv or .parquet file (default: print the card)")
     _add_scale(parser)
 

@@ -111,13 +111,11 @@ def _reasons(model: FittedModel, X: Floats, n_reasons: int, explained: Any) -> _
 def _contributions(model: Any, X: Floats, background: Floats, shown: Any) -> _Results:
     """Yield the baseline and each feature's Shapley values, for the class ``shown`` or for all."""
     labels = labels_of(model)
-    if len(labels) > 2:
-        baselines, values = model.contributions(X, background)
-        chosen = range(len(labels)) if shown is None else [labels.index(shown)]
-        parts = [(f"_{labels[k]}", baselines[k], values[:, :, k]) for k in chosen]
+    baseline, values = model.contributions(X, background, target=shown)
+    if len(labels) > 2 and shown is None:
+        parts = [(f"_{label}", baseline[k], values[:, :, k]) for k, label in enumerate(labels)]
     else:
-        baseline, values = model.contributions(X, background, target=shown)
-        parts = [("", baseline, values)]
+        parts = [(f"_{shown}" * (len(labels) > 2), baseline, values)]
     for label, baseline, amounts in parts:
         yield f"baseline{label}", np.full(len(X), baseline)
         for name, column in zip(model.encoding_.labels, amounts.T, strict=True):

@@ -5,11 +5,13 @@ These subcommands read no data. Each passes its options to a function of the lib
 
 from __future__ import annotations
 
+import shlex
 from argparse import Namespace
 from typing import Any
 
 import lrtc
 
+from .._data.bins import exact_text
 from .._explain.wording import number, printable
 from .._model.fitted import FittedModel
 from .._model.view import labels_of
@@ -51,14 +53,16 @@ def export(options: Namespace) -> None:
     check_output(path, [f".{each}" for each in formats], [options.model])
     suffix = path.suffix.lower()[1:] if path else ""
     chosen = suffix if suffix in formats else formats[0]
-    if chosen != "sql" and (options.points or options.reasons or options.reasons_for):
-        raise ValueError(f"Only SQL takes --points and --reasons, and this is {chosen.upper()}.")
+    if chosen != "sql" and (options.reasons or options.reasons_for):
+        raise ValueError(f"Only SQL takes --reasons, and this is {chosen.upper()}.")
+    if chosen == "onnx" and options.points:
+        raise ValueError("Only SQL and PMML take --points, and this is ONNX.")
     model = lrtc.load(options.model)
     card = card_if_asked(model, options)
     if chosen == "sql":
         write_text(_sql(model, card, options), path)
     elif chosen == "pmml":
-        write_text(lrtc.to_pmml(model), path)
+        write_text(lrtc.to_pmml(model, points=card or False), path)
     elif path is None:
         raise ValueError("ONNX is not text. Name a file for it, as in -o model.onnx.")
     else:
@@ -84,13 +88,34 @@ def scorecard(options: Namespace) -> None:
     path = options.output
     check_output(path, [".xlsx", *TABLES], [options.model])
     card = make_card(lrtc.load(options.model), options)
-    if path is None:
+    if options.as_options:
+        if path is not None:
+            raise ValueError("--as-options prints its result, so it takes no -o.")
+        print(shlex.join(x for pair in card.bins.items() for x in _bins_option(*pair)))
+    elif path is None:
         print(card)
     elif path.suffix.lower() == ".xlsx":
         card.to_excel(path)
         print(f"Wrote {path}.")
     else:
         write_frame(card.table, path)
+
+
+def _bins_option(name: Any, values: list[Any]) -> list[str]:
+    """Return the ``--bins`` option for one feature's edges or groups, or nothing if it has none."""
+
+    def word(value: Any) -> str:
+        return (
+            "missing"
+            if value is None
+            else exact_text(value)
+            if isinstance(value, float)
+            else str(value)
+        )
+
+    if values and isinstance(values[0], list):
+        return ["--bins", f"{name}={'/'.join(','.join(map(word, group)) for group in values)}"]
+    return ["--bins", f"{name}={','.join(map(word, values))}"] if values else []
 
 
 def rating(options: Namespace) -> None:

@@ -117,6 +117,7 @@ RULES: dict[str, Rule] = {
     "categorical_features": one_of("from_dtype") | _LIST | _NONE,
     "split_features": _LIST | _NONE,
     "leaf_features": _LIST | _NONE,
+    "bins": Rule("a dict from feature to knots, edges or groups", _DICT.allows) | _NONE,
     "change_features": _LIST | _NONE,
     "coef_signs": _DICT | Rule("a sign per feature", _LIST.allows) | _NONE,
     "segments": _SEGMENTS | _NONE,

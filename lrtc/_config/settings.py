@@ -43,6 +43,7 @@ class LeafSettings:
     change_features: Any = None
     signs: Any = None  # coef_signs; ``fit_table`` replaces it by what ``read_signs`` returns
     special_values: Any = None
+    bins: Any = None  # ``read_table`` replaces it by a ``GivenBins``
     max_iter: int = 100
     tol: float = method.ROUGH_TOL
     has_joint_model: bool = False  # whether the estimator is one of the two model trees
@@ -121,11 +122,12 @@ class FitSettings:
 
     @property
     def keyed_features(self) -> dict[str, list[Any]]:
-        """The names and indices that each parameter gives a sign, codes or segments."""
+        """The names and indices that each parameter gives a sign, codes, bins or segments."""
         leaves, segments = self.leaves, () if self.growth.segments is None else self.growth.segments
         return {
             "coef_signs": list(leaves.signs.keys()) if hasattr(leaves.signs, "keys") else [],
             "special_values": list(leaves.special_values or ()),
+            "bins": list(leaves.bins or ()),
             "segments": [x[0] if isinstance(x, tuple | list) and x else x for x in segments],
         }
 
@@ -164,8 +166,9 @@ def _leaf_settings(given: Mapping[str, Any], has_joint_model: bool) -> LeafSetti
             if has_budget
             else "select_terms=True needs alpha='auto' and leaf_model='pooled'."
         )
-    if given["change_features"] is not None and not by_evidence:
-        raise ValueError("change_features needs alpha='auto' and leaf_model='pooled'.")
+    for name in ("change_features", "bins"):
+        if given[name] is not None and not by_evidence:
+            raise ValueError(f"{name} needs alpha='auto' and leaf_model='pooled'.")
     for name in ("l1_ratio", "n_hinges") if is_constant else ():
         if given[name] not in (0, "auto"):
             raise ValueError(
@@ -184,6 +187,7 @@ def _leaf_settings(given: Mapping[str, Any], has_joint_model: bool) -> LeafSetti
         clip=bool(given["clip"]),
         features=given["leaf_features"],
         change_features=given["change_features"],
+        bins=given["bins"] or None,
         signs=given["coef_signs"],
         special_values=given["special_values"],
         tol=auto_tol if given["tol"] == "auto" else given["tol"],

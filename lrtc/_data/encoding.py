@@ -43,7 +43,14 @@ from .numbers import NumberReader
 from .offsets import OffsetColumns
 from .spelling import tidy
 from .table_columns import ArrowColumn, TableColumn
-from .tables import Source, check_columns, check_distinct, features_of_file
+from .tables import (
+    RecordSource,
+    Source,
+    are_records,
+    check_columns,
+    check_distinct,
+    features_of_file,
+)
 
 __all__ = ["UNSEEN", "Coded", "Encoding", "find_gaps", "learn_encoding", "refuse_infinity"]
 
@@ -188,6 +195,12 @@ class Encoding:
         readers = {j: self.number_reader(j) for j in features if j not in self.matchers}
         return {j: reader for j, reader in readers.items() if reader.checks_numbers}
 
+    def source_of(self, X: Table) -> Source:
+        """Check a table of new rows, and return its features."""
+        if are_records(X):
+            return RecordSource(X, self.columns, has_names=self.names is not None)
+        return self.features_of(Source(X))
+
     def features_of(self, source: Source) -> Source:
         """Return the table without the other columns of the command's training file."""
         others = self.conventions and self.conventions.other_columns
@@ -201,7 +214,7 @@ class Encoding:
         ``owner`` names the estimator in messages. Infinity is left for the predictor to refuse,
         since that reads every cell anyway.
         """
-        source = self.features_of(Source(X))
+        source = self.source_of(X)
         matrix = self._read(source, owner)
         if not self.bins:
             return matrix
@@ -209,7 +222,7 @@ class Encoding:
 
     def read(self, X: Table, owner: str = "The model") -> Matrix:
         """Encode new rows as ``transform`` does, but leave binned features as numbers."""
-        return self._read(self.features_of(Source(X)), owner)
+        return self._read(self.source_of(X), owner)
 
     def cut(self, matrix: Matrix, in_place: bool = False) -> Floats:
         """Replace the numbers of binned features by their codes, and refuse infinity in them."""

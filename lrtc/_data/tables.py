@@ -5,8 +5,9 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -31,6 +32,7 @@ from .table_columns import (
 
 # Up to this many rows, a frame is quickest to encode one cell at a time.
 _FEW_ROWS = 8
+_FEW_RECORDS = 200  # more rows than that, since dicts would first have to become a frame
 # Up to this many, converting a pandas frame whole is quicker than making a Series of each column.
 _SHORT_ROWS = 256
 # From this many on, reading numbers by column is quicker than the copy that joins them in pandas.
@@ -79,6 +81,8 @@ class Source:
 
     def __init__(self, X: Table) -> None:
         X, names = X if isinstance(X, NamedTable) else (X, None)
+        if are_records(X):
+            X = importlib.import_module("pandas").DataFrame(X)
         pandas = sys.modules.get("pandas")
         self._is_pandas = pandas is not None and isinstance(X, pandas.DataFrame)
         self.data = X if self._is_pandas else _as_frame_or_array(X)
@@ -178,6 +182,50 @@ class Source:
 
 def _are_numpy(dtypes: list[Any], kinds: str) -> bool:
     return all(isinstance(dtype, np.dtype) and dtype.kind in kinds for dtype in dtypes)
+
+
+class RecordSource(Source):
+    """A list of dicts, as a web service has them, read by the ``names`` of a model's columns.
+
+    Other keys are passed over. A few rows are encoded without ever making a frame.
+    """
+
+    def __init__(
+        self, records: Sequence[Mapping[str, Any]], keys: Sequence[str], has_names: bool
+    ) -> None:
+        try:
+            self._rows = [[record[key] for key in keys] for record in records]
+        except (KeyError, TypeError):
+            raise ValueError(_describe_records(records, keys)) from None
+        self._is_pandas, self.shape = True, (len(records), len(keys))
+        self.names = tuple(keys) if has_names else None
+
+    @cached_property
+    def data(self) -> Any:  # type: ignore[override]
+        import pandas as pd
+
+        return pd.DataFrame(self._rows, columns=self.names, dtype=object)
+
+    def few_rows(self) -> list[list[Any]] | None:
+        return self._rows if len(self._rows) <= _FEW_RECORDS else None
+
+    def may_share(self, matrix: np.ndarray) -> bool:
+        return False
+
+
+def are_records(X: Table) -> bool:
+    """Tell whether a table is a list of dicts."""
+    return isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping)
+
+
+def _describe_records(records: Sequence[Any], keys: Sequence[str]) -> str:
+    """Name the first record that is no dict, or that lacks a key."""
+    for row, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            return f"X is a list of dicts, but row {row} is a {type(record).__name__}."
+        if lacking := [key for key in keys if key not in record]:
+            return f"Row {row} of X lacks the key {lacking[0]!r}. For a missing value, pass None."
+    return "X is a list of dicts, one of which cannot be read."
 
 
 def _as_frame_or_array(X: Table) -> Any:

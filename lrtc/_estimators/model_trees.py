@@ -96,6 +96,21 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
     binned : bool, default=False
         Whether to cut each numeric feature into bins, so that its effect is a step function. A
         scorecard needs this (see :doc:`/scorecard`).
+    bins : dict or None, default=None
+        Your own knots, edges or groups of levels for some features, as in ``{"age": [25, 40],
+        "purpose": [["car", "home"]]}``. The rest of the model is fitted around them. It needs the
+        joint model. A scorecard's ``bins`` has this form (see :doc:`/scorecard`).
+
+        - Numbers are the knots of a curve, which bends nowhere else. An empty list gives a straight
+          line. The feature is not split on unless ``split_features`` or ``segments`` names it.
+        - With ``binned=True``, numbers are edges instead: ``age <= 25``, ``25 < age <= 40`` and
+          ``age > 40``. A split falls only at an edge, or at a cut of ``segments``. Missing values,
+          and the codes that ``special_values`` names, have bins of their own.
+        - The levels of a group share their coefficients, and no split parts them. None names the
+          missing level. A level that is in no group stands alone.
+
+        These terms are shrunk, but are neither dropped nor merged for lack of evidence. Only
+        ``coef_signs``, ``l1_ratio`` or ``max_coefficients`` can make two bins equal.
     clip : bool, default=True
         Whether to protect the leaves' models from extreme values of a numeric feature. False lets
         every line go on without limit. True does up to three things:
@@ -318,6 +333,7 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
         select_terms: bool | str = "auto",
         max_coefficients: int | None = None,
         binned: bool = False,
+        bins: Any = None,
         clip: bool = True,
         smoothing: float = 1.0,
         prune: float | str | None = "auto",
@@ -415,6 +431,7 @@ class LinearModelTree(_ModelTree, TreeRegressor):
         select_terms: bool | str = "auto",
         max_coefficients: int | None = None,
         binned: bool = False,
+        bins: Any = None,
         clip: bool = True,
         prune: float | str | None = "auto",
         cv: Any = 5,

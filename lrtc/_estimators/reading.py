@@ -94,7 +94,7 @@ class ReadingMixin(FittedModel):
         max_terms : int, default=None
             Keep only this many terms of each leaf, those with the largest effect. None keeps all.
         target : class label, default=None
-            With two classes, the class whose odds are shown. None means the second.
+            The class that is shown. None means the second of two, or all of more.
 
         Returns
         -------
@@ -144,7 +144,7 @@ class ReadingMixin(FittedModel):
             limited to 16 used features, and its time grows with ``n_samples * n_background * 2 **
             n_used``.
         target : class label, default=None
-            With two classes, the class whose log-odds are explained. None means the second.
+            The class that is explained. None means the second of two, or all of more.
 
         Returns
         -------
@@ -232,7 +232,7 @@ class ReadingMixin(FittedModel):
         confidence : float, default=0.95
             The share of intervals that should hold the true coefficient.
         target : class label, default=None
-            With two classes, the class whose log-odds are given. None means the second.
+            The class that is shown. None means the second of two, or all of more.
 
         Returns
         -------

@@ -215,8 +215,9 @@ class _PipelineRefit:
         for step in map(clone, self._found.steps):
             X = step.fit_transform(X, y)
             X_held = step.transform(X_held)
-        weights = None if self._weights is None else self._weights[rows]
-        weights = weights if shares is None else weights * shares
+        weights = None
+        if self._weights is not None:
+            weights = self._weights[rows] * (1 if shares is None else shares)
         model = clone(self._found.model).fit(X, y, weights)
         if not outcomes.classes:
             return outcomes.with_predictions(model.predict(X_held))

@@ -72,6 +72,9 @@ def contributions(
     baseline, values = (
         _along_paths(view, X) if background is None else shapley_values(view, X, background)
     )
+    if view.only is not None:
+        own = values[view.only] if isinstance(values, list) else values[:, :, view.only]
+        return Contributions(float(baseline[view.only]), own)
     if len(baseline) > 1:
         return Contributions(baseline, values)
     first = values[0] if isinstance(values, list) else values[:, :, 0]

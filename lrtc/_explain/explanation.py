@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.encoding import UNSEEN, Encoding
-from .._data.tables import Source
+from .._data.tables import are_records
 from .._model.fitted import FittedModel
 from .._typing import Floats, Ints, Table
 from .phrases import Phrases
@@ -155,19 +155,21 @@ def _as_table(row: Any, encoding: Encoding) -> Table:
 
     names = encoding.names
     if isinstance(row, Mapping):
-        row = pd.Series(row, dtype=object)
+        row = [row] if names or set(encoding.columns) <= set(row) else list(row.values())
     if isinstance(row, pd.Series):
         is_shuffled = names and row.index.is_unique and set(row.index) == set(names)
         row = (row[list(names or ())] if is_shuffled else row).to_frame().T
     elif sparse.issparse(row):
         row = row.reshape(1, -1) if row.ndim == 1 else row
-    elif not hasattr(row, "columns") and np.ndim(row) == 1:
+    elif not hasattr(row, "columns") and not are_records(row) and np.ndim(row) == 1:
         row = [list(row)]
-    source = encoding.features_of(Source(row))
+    source = encoding.source_of(row)
     if source.shape[0] != 1:
         raise ValueError(
             f"explain takes one row, not {source.shape[0]:,}. For many, use contributions."
         )
+    if are_records(row):
+        return row
     return source.data.toarray() if sparse.issparse(source.data) else source.data
 
 
@@ -183,7 +185,7 @@ class _ExplainedRow:
         model = reader.model
         self.reader = reader
         self.reasons = reasons
-        self.cells = (reader.encoding.features_of(Source(table)).few_rows() or table.tolist())[0]
+        self.cells = (reader.encoding.source_of(table).few_rows() or table.tolist())[0]
         self.encoded = reader.encoding.read(table)[0]
         self.leaf = int(model.apply(table)[0])
         self.prediction = model.predict(table).tolist()[0]

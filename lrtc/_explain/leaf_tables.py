@@ -178,4 +178,5 @@ def reference_of(reader: Reader, terms: Terms, term: int) -> str:
         return f"{reader.name(feature)} = {reader.value(feature, fills[0])}"
     if len(reader.levels(feature)) == 2:
         return term_name(reader, terms, term - level)
-    return f"the leaf's average {'bin' if reader.is_number(feature) else 'level'}"
+    whose = "the" if reader.tree.has_base and reader.tree.n_nodes > 1 else "the leaf's"
+    return f"{whose} average {'bin' if reader.is_number(feature) else 'level'}"

@@ -77,7 +77,6 @@ class Reader(View):
         self.digits = digits
         self.positive = positive_class(self.classes, target)
         self.sign = -1.0 if target is not None and self.positive == 0 == self.n_outputs - 1 else 1.0
-        # With more than two classes, the only output to show, if one was asked for.
         self.only = self.positive if target is not None and self.n_outputs > 1 else None
         self.effects = Effects(self.tree, self.sign)
         self.multiplies = self.family.link == "log"  # so effects are shown as multipliers

@@ -84,8 +84,9 @@ def to_sql(
     view = _ready(model, "to_sql", library="sqlglot")
     if not isinstance(table, str):
         raise TypeError(f"table must be the name of a table, not a {type(table).__name__}.")
+    from .shared import chosen_points
     from .sql_dialects import SqlDialect
-    from .sql_query import SqlQuery, chosen_points, chosen_reasons
+    from .sql_query import SqlQuery, chosen_reasons
 
     spelling, kept = SqlDialect(dialect), [keep] if isinstance(keep, str) else list(keep)
     why = chosen_reasons(view, spelling, reasons, target)

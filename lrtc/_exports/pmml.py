@@ -15,7 +15,9 @@ from .._config import __version__
 from .._config.limits import check_limit
 from .._model.effect_table import EffectTable
 from .._model.fitted import FittedModel
+from .._model.tree import Tree
 from .._model.view import View
+from .._scorecard import Scorecard
 from .pmml_elements import (
     Names,
     Transformations,
@@ -29,18 +31,20 @@ from .pmml_elements import (
 )
 from .pmml_inputs import PmmlInput
 from .pmml_scoring import PmmlResults, PmmlRoutes, PmmlScores, Regressions
-from .shared import input_name, may_be_boolean
+from .shared import chosen_points, input_name, may_be_boolean
 
 MAX_PMML_COEFFICIENTS = 200_000
 
 
-def to_pmml(model: FittedModel) -> str:
+def to_pmml(model: FittedModel, *, points: bool | Scorecard = False) -> str:
     """Write a PMML 4.4 document that scores the raw columns.
 
     Parameters
     ----------
     model : estimator
         A fitted lrtc estimator.
+    points : bool or Scorecard, default=False
+        Adds the ``score`` of a card of this model. True means ``scorecard(model)``.
 
     Returns
     -------
@@ -48,8 +52,8 @@ def to_pmml(model: FittedModel) -> str:
         The XML, in ASCII. It has an input for each column that the model uses, named as the
         feature is, or x0, x1, ... if they had no names. An input is a string if it held text or
         might hold booleans, and else a double. The outputs are ``prediction``, a
-        ``probability_<class>`` for each class, and ``leaf``. A name that a column has taken gains
-        an underscore.
+        ``probability_<class>`` for each class, ``leaf``, and if asked ``points``. A name that a
+        column has taken gains an underscore.
 
     Raises
     ------
@@ -69,17 +73,18 @@ def to_pmml(model: FittedModel) -> str:
     True
     """
     view = View(model, "to_pmml")
+    card = chosen_points(view, points)
     count = view.tree.n_written_coefficients
     check_limit(count, MAX_PMML_COEFFICIENTS, "coefficients for PMML")
     features = view.needed_columns or [0]  # the schema wants an input even of a constant model
     columns = [xml_text(input_name(view.encoding, j), "column") for j in features]
     names = Names(view.encoding.columns)
-    results, fields = PmmlResults(view, names), Transformations(names)
+    results, fields = PmmlResults(view, names, card is not None), Transformations(names)
     flags = may_be_boolean(view).tolist()
     inputs = {j: PmmlInput(view.encoding, j, flags[j], fields) for j in features}
     read = {j: inputs[j].read() for j in view.used_features}
     addends = [inputs[j].addend() for j in view.encoding.offsets.roles]
-    steps = _steps(view, read, addends, fields, results)
+    steps = _steps(view, read, addends, fields, results, card)
     chain = element(
         "MiningModel",
         schema(columns, results.target),
@@ -99,11 +104,12 @@ def _steps(
     addends: list[str],
     fields: Transformations,
     results: PmmlResults,
+    card: Tree | None,
 ) -> list[Element]:
     """Return the models of the chain, in order.
 
     ``inputs`` gives the field of each used feature, and ``addends`` the fields that any exposure
-    and offset add to the score.
+    and offset add to the score. ``card`` is the tree of a scorecard's points, if any.
     """
     names, tree = fields.names, view.tree
     planes = {node: names.new(f"plane {node}") for node in np.flatnonzero(tree.plane >= 0).tolist()}
@@ -116,14 +122,18 @@ def _steps(
         steps.append(with_result(regressions.of(name, row, 0, row), name, "double"))
     leaf = names.new("node")
     steps.append(with_result(PmmlRoutes(view, inputs, planes).model(), leaf, "integer"))
-    sums = PmmlScores(view, inputs, leaf, fields)
+    sums = PmmlScores(view, tree, inputs, leaf, fields)
     titles = [f"score({label})" for label in view.classes[-view.n_outputs :]] or ["score"]
     scores = list(map(names.new, titles))
     steps += [with_result(sums.of(name, k), name, "double") for k, name in enumerate(scores)]
+    points = None if card is None else names.new("sum of points")
+    if card is not None and points is not None:
+        total = PmmlScores(view, card, inputs, leaf, fields).of(points, 0)
+        steps.append(with_result(total, points, "double"))
     for step in steps:
         if not inputs_of(step):  # the schema wants an input even of a tree with no split
             step[0] = schema([view.encoding.columns[min(view.needed_columns, default=0)]])
-    return [*steps, results.model(scores, addends, leaf)]
+    return [*steps, results.model(scores, addends, leaf, points)]
 
 
 def _assemble(declarations: list[Element], model: Element) -> str:

@@ -17,7 +17,7 @@ import numpy as np
 from .._data.levels import UNSEEN
 from .._model.effect_table import ClippedNumber, EffectTable, LevelIs, NumberIs, TermInput
 from .._model.family import LARGEST_LOG
-from .._model.tree import LEAF, PLANE, STOP
+from .._model.tree import LEAF, PLANE, STOP, Tree
 from .._model.view import View
 from .pmml_elements import (
     NOT_XML,
@@ -149,15 +149,15 @@ def _indicator(test: str, *arguments: Expression) -> Element:
 
 class PmmlScores:
     """Writes a row's score as the sum of the parts on the path to the node in the field
-    ``leaf``.
+    ``leaf``. ``tree`` is the model's own, or that of its scorecard.
     """
 
     def __init__(
-        self, view: View, inputs: Mapping[int, str], leaf: str, shared: Transformations
+        self, view: View, tree: Tree, inputs: Mapping[int, str], leaf: str, shared: Transformations
     ) -> None:
-        self._leaf, self._names, self._parts = leaf, shared.names, EffectTable.for_export(view.tree)
+        self._leaf, self._names, self._parts = leaf, shared.names, EffectTable.for_export(tree)
         self._regressions = Regressions(view, self._parts, inputs, shared)
-        self._ends = np.flatnonzero(view.tree.equation >= 0).tolist()
+        self._ends = np.flatnonzero(tree.equation >= 0).tolist()
         self._equations = {part: row for row, part in enumerate(self._parts.own.tolist())}
         self._below = defaultdict[int, list[int]](list)
         for node, lineage in zip(self._ends, self._parts.lineages(), strict=True):
@@ -275,12 +275,13 @@ class PmmlResults:
     Make it before any other field is named, so that only a column can take an output's name.
     """
 
-    def __init__(self, view: View, names: Names) -> None:
+    def __init__(self, view: View, names: Names, has_points: bool) -> None:
         self._names, self._family, self._labels = names, view.family, plain_labels(view)
         for label in self._labels:
             xml_text(str(label), "the label")
         self._kind = data_type(self._labels[0]) if self._labels else "double"
         self._prediction, self._leaf = names.new("prediction"), names.new("leaf")
+        self._points = names.new("points") if has_points else None
         self._shares = [names.new(f"probability_{label}") for label in self._labels]
         self.target = names.new(NOT_XML.sub("", view.summary.target or "") or "target")
         self.function = "classification" if self._labels else "regression"
@@ -290,11 +291,14 @@ class PmmlResults:
         values = (element("Value", value=label) for label in self._labels)
         return element("DataField", *values, name=self.target, **self._types)
 
-    def model(self, scores: list[str], addends: list[str], leaf: str) -> Element:
+    def model(
+        self, scores: list[str], addends: list[str], leaf: str, points: str | None
+    ) -> Element:
         """Write the model that applies the inverse link to the fields ``scores``, plus those in
-        ``addends``.
+        ``addends``. It passes on the fields ``leaf`` and ``points``.
         """
-        head = schema([leaf, *scores, *addends], self.target), self._outputs(leaf)
+        passed = {self._leaf: leaf} | ({self._points: points} if self._points and points else {})
+        head = schema([*passed.values(), *scores, *addends], self.target), self._outputs(passed)
         own = Transformations(self._names)
         if addends:
             whole = apply("sum", *map(ref, [*scores, *addends]))
@@ -317,7 +321,7 @@ class PmmlResults:
         settings = {"functionName": self.function, "normalizationMethod": "simplemax"}
         return element("RegressionModel", *head, *own.elements(), *tables, **settings)
 
-    def _outputs(self, leaf: str) -> Element:
+    def _outputs(self, passed: dict[str, str]) -> Element:
         def output(name: str, feature: str, *children: Element, **rest: Any) -> Element:
             return element("OutputField", *children, name=name, feature=feature, **rest)
 
@@ -329,7 +333,10 @@ class PmmlResults:
             "Output",
             output(self._prediction, "predictedValue", **self._types),
             *shares,
-            output(self._leaf, "transformedValue", ref(leaf), **typed("integer")),
+            *(
+                output(name, "transformedValue", ref(x), **typed("integer"))
+                for name, x in passed.items()
+            ),
         )
 
     def _weights(self, scores: list[str], own: Transformations) -> list[str]:

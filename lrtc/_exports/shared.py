@@ -15,7 +15,9 @@ from .._data.encoding import Encoding
 from .._data.numbers import MINUS, NumberReader
 from .._data.spelling import BOOLEANS, decoded
 from .._model.family import Family
+from .._model.tree import Tree
 from .._model.view import View
+from .._scorecard import Scorecard, scorecard
 from .._typing import Bools
 
 # As in the predictor, no probability falls below about exp(-200).
@@ -86,6 +88,19 @@ def plain_labels(view: View) -> list[Any]:
             f"Cannot export labels such as {classes[-1]!r}. Fit on text or on numbers below 2**63."
         )
     return labels
+
+
+def chosen_points(view: View, points: Any, target: Any = None) -> Tree | None:
+    """Check the argument ``points``. Returns the tree of the card, or None."""
+    if points is False or points is None:
+        return None
+    if points is True:
+        return scorecard(view.model, target=target).tree
+    if not isinstance(points, Scorecard):
+        raise TypeError(f"points must be True, False or a card from scorecard, not {points!r}.")
+    if not points.is_of(view.model):
+        raise ValueError("points is the card of another model. Make one with scorecard(model).")
+    return points.tree
 
 
 def _is_plain(label: Any) -> bool:

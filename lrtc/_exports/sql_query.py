@@ -14,7 +14,6 @@ from .._explain.reader import class_index
 from .._explain.wording import check_count
 from .._model.tree import Tree
 from .._model.view import View
-from .._scorecard import Scorecard, scorecard
 from .shared import may_be_boolean, plain_labels
 from .sql_dialects import SqlDialect
 from .sql_inputs import SqlInput, addend
@@ -138,19 +137,6 @@ class SqlQuery:
             for share, label in zip(shares, self._labels, strict=True)
         )
         return f"CASE{whens} END"
-
-
-def chosen_points(view: View, points: Any, target: Any) -> Tree | None:
-    """Check the argument ``points`` of ``to_sql``. Returns the tree of the card, or None."""
-    if points is False or points is None:
-        return None
-    if points is True:
-        return scorecard(view.model, target=target).tree
-    if not isinstance(points, Scorecard):
-        raise TypeError(f"points must be True, False or a card from scorecard, not {points!r}.")
-    if not points.is_of(view.model):
-        raise ValueError("points is the card of another model. Make one with scorecard(model).")
-    return points.tree
 
 
 def chosen_reasons(view: View, dialect: SqlDialect, count: Any, target: Any) -> SqlReasons | None:

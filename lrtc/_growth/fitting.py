@@ -43,6 +43,7 @@ from .._training.training_set import TrainingSet
 from .._typing import Floats, Ints
 from .assembly import assemble
 from .binning import bin_model, refuse_sparse
+from .given_bins import NO_BINS, GivenBins
 from .grower import Grower
 from .joint.base import with_confirmed_codes
 from .joint.fitting import JointFit
@@ -85,15 +86,19 @@ def fit_table(settings: FitSettings, classify: bool, rule_of: RuleOf, *table: An
 def read_table(
     settings: FitSettings, classify: bool, *table: Any
 ) -> tuple[FitInput, Dependence, FitSettings]:
-    """Return the encoded rows, how they depend on each other, and settings with the signs read."""
+    """Return the encoded rows, how they depend on each other, and settings with signs and bins read."""
     # 1. Check and encode the arguments.
     given = read_arguments(settings, classify, *table)
     if settings.leaves.binned:
-        refuse_sparse(given.data)
-    if settings.growth.segments is not None:
-        given = given._replace(data=_read_at_imposed_cuts(given.data, settings.growth.segments))
-    signs = read_signs(settings.leaves.signs, given.data, given.X)
-    settings = replace(settings, leaves=replace(settings.leaves, signs=signs))
+        refuse_sparse(given.data, "binned=True")
+    leaves, segments, bins = settings.leaves, settings.growth.segments, NO_BINS
+    if leaves.bins:
+        refuse_sparse(given.data, "bins")
+        bins = GivenBins.read(leaves.bins, given.data.encoding, leaves.binned, segments)
+    if segments is not None or bins.edges:
+        given = given._replace(data=_read_at_given_cuts(given.data, segments, bins))
+    signs = read_signs(leaves.signs, given.data, given.X)
+    settings = replace(settings, leaves=replace(leaves, signs=signs, bins=leaves.bins and bins))
     return given, measure_dependence(settings, given), settings
 
 
@@ -103,6 +108,12 @@ def fit_rows(
     """Fit a tree to the results of ``read_table``, or to a part of their rows."""
     # 2. Let rows that depend on each other count for less.
     data, signs = _discounted(settings, given.data, dependence), settings.leaves.signs
+    bins = settings.leaves.bins or NO_BINS
+    data, leaves = (
+        bins.merged(data),
+        replace(settings.leaves, signs=bins.signs_of_groups(signs, data.encoding)),
+    )
+    settings = replace(settings, leaves=leaves)
 
     # 3. Grow the tree, prune it, and make it monotone in any signed features.
     builder = _TreeBuilder(settings, given, data, dependence, rule_of(data.encoding))
@@ -113,6 +124,7 @@ def fit_rows(
     if settings.leaves.binned:
         tree, data, pruning = _binned(tree, data, pruning, settings, builder)
         signs = signs_after_binning(signs, data.encoding)
+    tree, data = bins.ungrouped(tree, data, given.data)
 
     # 5. Make the predictions of counts or amounts add up to the observed total.
     if data.targets.exposures:
@@ -120,9 +132,9 @@ def fit_rows(
     return Fitted(tree, pruning, data, given.y, _fold_record(settings, given, dependence), signs)
 
 
-def _read_at_imposed_cuts(data: TrainingSet, segments: Any) -> TrainingSet:
+def _read_at_given_cuts(data: TrainingSet, segments: Any, bins: GivenBins) -> TrainingSet:
     """Return the rows as ``predict`` will read them: a float32 0.1 is not above a cut at 0.1."""
-    cuts: dict[int, list[float]] = {}
+    cuts = {feature: edges.tolist() for feature, edges in bins.edges.items()}
     for bands in imposed_bands(segments, data.encoding):
         cuts.setdefault(bands.feature, []).extend(bands.cuts)
     encoding = data.encoding.with_twins(cuts, {})
@@ -276,10 +288,11 @@ def _binned(
 
     If even the fewest bins are over ``max_coefficients``, a smaller tree is built and binned.
     """
-    leaves = settings.leaves
+    leaves, bins = settings.leaves, settings.leaves.bins or NO_BINS
+    given = {j: (edges, bins.stand_ins(j, data)) for j, edges in bins.edges.items()}
     while True:
         try:
-            binned = bin_model(tree, data, settings.growth.segments, leaves.max_coefficients)
+            binned = bin_model(tree, data, settings.growth.segments, leaves.max_coefficients, given)
             return *binned, pruning
         except OverBudgetError as refusal:
             smaller = replace(leaves, max_coefficients=tree.n_coefficients - 1)

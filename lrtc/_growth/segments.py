@@ -116,7 +116,7 @@ def _read_division(entry: Any, encoding: Encoding) -> Division:
     if n_levels < 0:
         return Bands(feature, _read_cuts(as_items(entry[1]), name)) if is_pair else BestCut(feature)
     if is_pair:
-        return _read_groups(as_items(entry[1]), feature, encoding)
+        return read_level_groups(as_items(entry[1]), feature, encoding, "segments")
     return LevelGroups(feature, np.arange(n_levels))
 
 
@@ -136,7 +136,9 @@ def _read_cuts(given: list[Any], name: str) -> Floats:
     return np.unique(np.array(cuts, np.float64))
 
 
-def _read_groups(given: list[Any], feature: int, encoding: Encoding) -> LevelGroups:
+def read_level_groups(
+    given: list[Any], feature: int, encoding: Encoding, parameter: str
+) -> LevelGroups:
     """Return a feature's groups. A flat list is one group, and a list of lists is several."""
     name, is_nested = encoding.labels[feature], any(map(is_collection, given))
     groups = [as_items(each) for each in given] if is_nested else [given]
@@ -148,12 +150,12 @@ def _read_groups(given: list[Any], feature: int, encoding: Encoding) -> LevelGro
             if code == UNSEEN:
                 unknown.append(level)
             elif of_level[code] not in (rest, group):
-                raise ValueError(f"segments puts {level!r} of {name!r} in two groups.")
+                raise ValueError(f"{parameter} puts {level!r} of {name!r} in two groups.")
             else:
                 of_level[code] = group
     if (of_level == rest).all():
         raise ValueError(
-            f"segments names {unknown!r}, but the levels of {name!r} in the training rows begin "
+            f"{parameter} names {unknown!r}, but the levels of {name!r} in the training rows begin "
             f"{list(encoding.levels[feature] or ())[:5]!r}."
         )
     return LevelGroups(feature, of_level, rest, tuple(unknown))

@@ -59,7 +59,10 @@ class LeafDesign:
         self._column = np.full(len(rows.chosen), -1)  # by position; -1 if it does not vary
         self._column[positions] = 1 + np.arange(len(positions))
         self.matrix = self._all[:, self._kept]
-        self._centres = reader.tree.leaves.centre[reader.tree.equation[leaf]]
+        tree = reader.tree  # whose levels are measured as in ``leaf_table``
+        self._centres = (
+            tree.changes.centre if tree.has_base else tree.leaves.centre[tree.equation[leaf]]
+        )
         features = rows.terms.feature[rows.chosen]
         has_many_levels = reader.encoding.n_levels[features] > 2
         self._averages = {

@@ -82,6 +82,9 @@ def leaf_inference(
     if reader.classes:
         ratios[table["relative_to"] == ""] = np.nan  # an intercept compares nothing
     table[list(_RATIOS)] = ratios
+    if reader.only is not None:
+        is_shown = table["class"].isna() | (table["class"] == reader.classes[reader.only])
+        return table[is_shown].reset_index(drop=True)
     if reader.classes:
         return table
     table = table.drop(columns=["class", "against_class", *(() if reader.multiplies else _RATIOS)])

@@ -55,7 +55,13 @@ def _found_terms(reader: Reader) -> Bools:
     given = getattr(reader.model, "special_values", None) or ()
     named = feature_indices(given, encoding.names, encoding.n_features, "special_values")
     is_found = (terms.level == SPECIAL) & ~np.isin(terms.feature, named) & reader.tree.has_base
-    return is_found | (terms.level == SLOPE) & (n_slopes[terms.feature] > 1)
+    is_curve = (terms.level == SLOPE) & (n_slopes[terms.feature] > 1)
+    return is_found | is_curve & ~np.isin(terms.feature, _with_given_bins(reader))
+
+
+def _with_given_bins(reader: Reader) -> list[int]:
+    given, encoding = getattr(reader.model, "bins", None) or (), reader.encoding
+    return feature_indices(given, encoding.names, encoding.n_features, "bins")
 
 
 def _has_found_splits(reader: Reader) -> bool:
@@ -78,11 +84,12 @@ def _chosen_by_rows(reader: Reader) -> str:
         return "bins"
     if used_lasso(reader):
         return "terms that the lasso kept"
-    return "knots" if _has_hinges(reader.tree.leaves.terms) else ""
+    return "knots" if _has_hinges(reader.tree.leaves.terms, _with_given_bins(reader)) else ""
 
 
-def _has_hinges(terms: Terms) -> bool:
+def _has_hinges(terms: Terms, given: list[int]) -> bool:
     """Tell whether the slopes come from an integer ``n_hinges``: each starts where one stops."""
     is_knot = terms.start > -np.inf
     follows = np.roll(terms.stop, 1) == np.where(is_knot, terms.start, np.inf)
-    return bool(is_knot.any() and follows.all())
+    is_chosen = is_knot & ~np.isin(terms.feature[: terms.n_slopes], given)
+    return bool(is_chosen.any() and follows.all())

@@ -29,8 +29,8 @@ _FAR_FROM_ZERO = 20
 class Equation:
     """The terms that can matter to a row at one node.
 
-    Of two levels, the second is relative to the first. Of more, each is relative to the node's
-    average level, so an unseen level adds nothing.
+    Of two levels, the second is relative to the first. Of more, each is relative to the average
+    level: that of all training rows in a model with a base, and else that of the node.
     """
 
     terms: Terms
@@ -76,17 +76,21 @@ class NodeEquations:
     """Makes the readable ``Equation`` of any node, without the class offset.
 
     ``stored`` holds the equations of the leaves, of the planes or of the changes, and ``rows``
-    gives each node's row in it.
+    gives each node's row in it. ``shares`` has each term's mean over all training rows, if levels are
+    to be measured from that average.
     """
 
-    def __init__(self, stored: Equations, rows: Ints, regions: Regions) -> None:
+    def __init__(
+        self, stored: Equations, rows: Ints, regions: Regions, shares: Floats | None = None
+    ) -> None:
+        self._shares = shares
         self.stored, self.terms, self._rows, self._regions = stored, stored.terms, rows, regions
         self._n_levels = regions.n_levels[self.terms.feature]
 
     def at(self, node: int, centred: bool = True) -> Equation:
         """Return a node's equation.
 
-        If ``centred``, levels are measured from the node's average level. If not, they keep their
+        If ``centred``, levels are measured from the average level. If not, they keep their
         own coefficients, and terms whose coefficient is 0 are left out.
         """
         stored, terms, row = self.stored, self.terms, self._rows[node]
@@ -95,7 +99,8 @@ class NodeEquations:
         # Training leaves out the commonest level, but against the average it has an effect too.
         scale[levels] = np.sqrt((centre[levels] * (1 - centre[levels])).clip(0))
         if centred:
-            centre[levels] = stand_in[levels] = 0
+            if self._shares is None:  # then an unseen level, which has the node's mean, adds 0
+                centre[levels] = stand_in[levels] = 0
             positions, effects = self._effects
             coef[:, positions] = effects[row]
         is_reference = (self._n_levels == 2) & (terms.level == 0)
@@ -113,7 +118,10 @@ class NodeEquations:
     @cached_property
     def _effects(self) -> tuple[Ints, Floats]:
         """The terms of the features with more than two levels, and their centred coefficients."""
-        effects = {j: x for j, x in level_effects(self.stored).items() if x.shape[2] > 2}
+        stored = self.stored
+        if self._shares is not None:
+            stored = replace(stored, centre=np.broadcast_to(self._shares, stored.centre.shape))
+        effects = {j: x for j, x in level_effects(stored).items() if x.shape[2] > 2}
         positions = np.flatnonzero(np.isin(self.terms.feature, list(effects)))
         return positions, np.concatenate([self.stored.coef[:, :, :0], *effects.values()], axis=2)
 

@@ -72,7 +72,7 @@ def check_estimator_type(model: object, function: str | None) -> None:
 def shallow_copy(model: FittedModel) -> FittedModel:
     """Return a model that shares every attribute. ``copy.copy`` would go by the stored form."""
     other = object.__new__(type(model))
-    vars(other).update(vars(model))
+    other.__dict__.update(vars(model))
     return other
 
 

@@ -12,24 +12,31 @@ from .tree import PLANE, Equations, Tree
 
 
 def feature_importances(
-    tree: Tree, n_features: int, distributions: Distributions | None = None
+    tree: Tree,
+    n_features: int,
+    distributions: Distributions | None = None,
+    output: int | None = None,
 ) -> Floats:
     """Return each feature's share of the importance. The shares sum to 1, or are all 0 if no
     feature is used.
 
     With constant leaves they are CART's: the gains of each feature's splits. Otherwise a split
     counts by how far it moves the mean score, and a feature in a leaf by the standard deviation
-    there of its summed effect. Without ``distributions``, that of a curve is less exact.
+    there of its summed effect. Without ``distributions``, that of a curve is less exact. Of
+    several outputs, only ``output`` counts if it is given.
     """
     has_slopes, leaves = len(tree.leaves.terms) > 0, in_pieces(tree, distributions)
-    total = np.zeros(n_features)
+    total, outputs = (
+        np.zeros(n_features),
+        slice(None) if output is None else slice(output, output + 1),
+    )
     for node in range(tree.n_nodes):
         if not tree.n_children[node]:
             if has_slopes:
                 share = tree.weight[node] / tree.weight[0]
-                total += share * _spread(leaves, tree.equation[node], n_features)
+                total += share * _spread(leaves, tree.equation[node], n_features, outputs)
             continue
-        size = _movement(tree, node) if has_slopes else tree.gain[node]
+        size = _movement(tree, node, outputs) if has_slopes else tree.gain[node]
         if tree.feature[node] == PLANE:
             total += size * _shares(_spread(tree.planes, tree.plane[node], n_features))
         else:
@@ -41,17 +48,19 @@ def _shares(sizes: Floats) -> Floats:
     return sizes / sizes.sum() if sizes.any() else sizes
 
 
-def _spread(equations: Equations, index: int, n_features: int) -> Floats:
+def _spread(
+    equations: Equations, index: int, n_features: int, outputs: slice = slice(None)
+) -> Floats:
     """Return the standard deviation of each feature's effect in one equation, averaged over the
     outputs.
     """
     scale = equations.scale[index].copy()
     scale[equations.terms.n_slopes :] = 1
     total = np.zeros(n_features)
-    for coef in equations.coef[index]:
+    for coef in equations.coef[index, outputs]:
         if unit := np.abs(coef * scale).max(initial=0):  # keeps the squares finite
             total += unit * np.sqrt(_variance(equations, index, coef / unit, n_features).clip(0))
-    return total / equations.coef.shape[1]
+    return total / len(equations.coef[index, outputs])
 
 
 def _variance(equations: Equations, index: int, coef: Floats, n_features: int) -> Floats:
@@ -88,10 +97,10 @@ def _with_earlier_slopes(feature: Ints, coef: Floats, below: Floats, above: Floa
     return coef * np.where(follows, below, 0) * earlier
 
 
-def _movement(tree: Tree, node: int) -> float:
+def _movement(tree: Tree, node: int, outputs: slice) -> float:
     """Return how far a split moves the mean score, weighted by the share of all rows in each
     child.
     """
     children = tree.children(node)
-    steps = np.abs(tree.mean_score[children] - tree.mean_score[node]).mean(axis=1)
+    steps = np.abs(tree.mean_score[children] - tree.mean_score[node])[:, outputs].mean(axis=1)
     return float(steps @ (tree.weight[children] / tree.weight[0]))

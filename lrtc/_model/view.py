@@ -20,7 +20,7 @@ from .pieces import in_pieces
 from .records import Distributions
 from .regions import Regions
 from .terms import used_terms
-from .tree import MISSING
+from .tree import MISSING, Equations
 
 
 def labels_of(model: Any) -> list[Any]:
@@ -34,6 +34,8 @@ class View:
     ``function`` names the caller in the error for anything but an lrtc estimator.
     """
 
+    only: int | None = None  # of more than two classes, the only output to show
+
     def __init__(self, model: FittedModel, function: str | None = None) -> None:
         check_estimator_type(model, function)
         self.model, self.tree = model, fitted_tree(model)
@@ -41,7 +43,7 @@ class View:
         self.classes, self.n_outputs = labels_of(model), len(self.tree.class_offset)
         self.family = self.tree.family
         self.regions = Regions(self.tree, self.encoding.n_levels)
-        self.leaves = NodeEquations(self.tree.leaves, self.tree.equation, self.regions)
+        self.leaves = self._of_leaves(self.tree.leaves)
         self.planes = NodeEquations(self.tree.planes, self.tree.plane, self.regions)
 
     @cached_property
@@ -59,8 +61,14 @@ class View:
     @cached_property
     def pieces(self) -> NodeEquations:
         """The equations of ``leaves``, with each curve as slopes over disjoint intervals."""
-        stored = in_pieces(self.tree, self._distributions)
-        return NodeEquations(stored, self.tree.equation, self.regions)
+        return self._of_leaves(in_pieces(self.tree, self._distributions))
+
+    def _of_leaves(self, stored: Equations) -> NodeEquations:
+        """Return readable equations. Leaves that share a base share its reference for levels."""
+        tree, shares = self.tree, None
+        if tree.has_base and tree.n_nodes > 1:
+            shares = tree.weight[tree.leaf_nodes] / tree.weight[0] @ stored.centre
+        return NodeEquations(stored, tree.equation, self.regions, shares)
 
     @cached_property
     def changes(self) -> NodeEquations:
@@ -71,7 +79,9 @@ class View:
 
     @cached_property
     def importances(self) -> Floats:
-        return feature_importances(self.tree, self.encoding.n_features, self._distributions)
+        return feature_importances(
+            self.tree, self.encoding.n_features, self._distributions, self.only
+        )
 
     @property
     def _distributions(self) -> Distributions | None:

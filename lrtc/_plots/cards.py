@@ -75,7 +75,9 @@ class Cards:
         if self.recurrence and not self.tree.is_imposed[node]:
             share = self.recurrence.share_of(node)
             card.is_unstable = share < _STABLE
-            card.notes.append("unstable: " * card.is_unstable + f"found in {share:.0%} of refits")
+            card.notes.insert(
+                1, "unstable: " * card.is_unstable + f"found in {share:.0%} of refits"
+            )
         children = np.array(self.tree.children(node))
         for branch in np.sort(largest(self.tree.weight[children], _MOST_BRANCHES)):
             card.children.append(self.subtree(children[branch]))

@@ -47,6 +47,7 @@ _PANEL = (3.7, 2.7)
 _COLOURS = np.delete(class_colours(9), 6, axis=0)  # a yellow line is too faint
 _UNNAMED = "#b0b0b0"
 _LETTERS_PER_INCH = 15
+_MOST_BANDS = 3  # in the panel of a number
 
 _Drawn = list[tuple[StyledLine, Trace]]
 
@@ -132,9 +133,9 @@ class EffectGrid:
         is_link = scale == "link" and reader.n_outputs == 1
         self.scale = (LinkScale if is_link else ResponseScale)(reader, refits)
         self.has_bands = refits is not None and len(self.outputs) == 1
-        self.importances = model.feature_importances_
-        chosen = ranked_features(model)[:most] if features is None else _chosen(reader, features)
-        self.n_hidden = len(ranked_features(model)) - len(chosen) if features is None else 0
+        self.importances = reader.importances
+        chosen = ranked_features(reader)[:most] if features is None else _chosen(reader, features)
+        self.n_hidden = len(ranked_features(reader)) - len(chosen) if features is None else 0
         profiles = Profiles(reader)
         self.profiles = [profiles.of(int(feature), self.output) for feature in chosen]
         self.colours = dict(zip(self._main_segments(), _COLOURS, strict=False))
@@ -197,12 +198,15 @@ class EffectGrid:
         return [pair for panel in panels for pair in panel.ticks]
 
     def _traces(self, panel: CurvePanel | LevelPanel, styled_lines: list[StyledLine]) -> _Drawn:
-        """Compute a panel's lines. The bands of unnamed segments would only hide the others."""
+        """Compute a panel's lines. Only the largest keep their bands, which would hide the rest."""
         lines = [(styled.line, styled.output) for styled in styled_lines]
         traces = self.scale.traces(panel.profile, lines, panel.points)
+        sizes = np.array([self.reader.tree.weight[line.leaves].sum() for line, _ in lines])
+        most = len(lines) if isinstance(panel, LevelPanel) else _MOST_BANDS
+        banded = [i for i in largest(sizes, most) if styled_lines[i].colour != _UNNAMED]
         return [
-            (styled, Trace(trace.values) if styled.colour == _UNNAMED else trace)
-            for styled, trace in zip(styled_lines, traces, strict=True)
+            (styled, trace if i in banded else Trace(trace.values))
+            for i, (styled, trace) in enumerate(zip(styled_lines, traces, strict=True))
         ]
 
     def _limits(self, traces: list[_Drawn]) -> Floats:

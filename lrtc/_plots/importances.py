@@ -53,9 +53,10 @@ def plot_importances(
     'What moves the log-odds of default most'
     """
     check_count(max_features, "max_features", 1)
-    reader, ranked = Reader(model, target=target), ranked_features(model)
+    reader = Reader(model, target=target)
+    ranked = ranked_features(reader)
     names = [shortened(reader.name(feature), 36) for feature in ranked[:max_features]]
-    shares, colours = model.feature_importances_[ranked], [tuple(class_colours(1)[0])] * len(names)
+    shares, colours = reader.importances[ranked], [tuple(class_colours(1)[0])] * len(names)
     if len(ranked) > max_features:
         names.append(count(len(ranked) - max_features, "other feature"))
         shares = np.append(shares[:max_features], shares[max_features:].sum())
@@ -65,7 +66,8 @@ def plot_importances(
         ax = new_figure(size).add_subplot()
     bars = ax.barh(range(len(names)), shares, 0.7, color=colours)
     ax.bar_label(bars, [percent(share) for share in shares], padding=3, size=8)
-    score = "logits" if reader.n_outputs > 1 else shortened(reader.score_name(), 36)
+    shows_all = reader.n_outputs > 1 and reader.only is None
+    score = "logits" if shows_all else shortened(reader.score_name(reader.only or 0), 36)
     score = "rate" if reader.multiplies else score
     ax.set_title(f"What moves the {score} most" if names else NO_FEATURE, size=10, loc="left")
     ax.set(
@@ -80,9 +82,9 @@ def plot_importances(
     return ax
 
 
-def ranked_features(model: FittedModel) -> Ints:
+def ranked_features(reader: Reader) -> Ints:
     """Return the features that have some importance, strongest first."""
-    importances = model.feature_importances_
+    importances = reader.importances
     return largest(importances, int(np.count_nonzero(importances)))
 
 

@@ -166,19 +166,19 @@ class StepPanel(CurvePanel):
 
     @property
     def points(self) -> Floats:
-        return (
-            np.append(np.arange(self.bins.n_intervals).repeat(2), self.bins.cut(self.codes)) * 1.0
-        )
+        codes = np.arange(self.bins.n_intervals, dtype=np.float64)
+        return np.append(codes.repeat(2), self.bins.cut(self.codes))
 
     def _bars(self) -> Bars:
-        codes = np.arange(self.bins.n_intervals)
-        return Bars(codes + 0.03, codes + 0.97, np.array(list(map(self.density.share_of, codes))))
+        codes = np.arange(self.bins.n_intervals, dtype=np.float64)
+        shares = np.array(list(map(self.density.share_of, codes.tolist())))
+        return Bars(codes + 0.03, codes + 0.97, shares)
 
     def _draw_ticks(self, ax: Axes) -> None:
         edges = self.bins.edges
         labels = [_with_commas(number(edge, None)) for edge in edges.tolist()]
         every = 1 + int(sum(len(label) + 1 for label in labels) * self.right / 38)
-        places = self.axis.position(np.arange(len(edges)) + 1.0)
+        places = self.axis.position(np.arange(1, len(edges) + 1, dtype=np.float64))
         names = ["missing" if np.isnan(code) else number(code, None) for code in self.codes]
         ax.set_xticks([*places[::every], *self.places], [*labels[::every], *names])
 

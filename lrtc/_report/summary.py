@@ -83,7 +83,7 @@ class PlainSummary:
 
     def features(self) -> Iterator[str]:
         """Yield the strongest features, each with its groups of lowest and highest prediction."""
-        ranked = ranked_features(self._reader.model)[:_MOST_FEATURES].tolist()
+        ranked = ranked_features(self._reader)[:_MOST_FEATURES].tolist()
         if not (lines := [line for feature in ranked if (line := self._feature_line(feature))]):
             if not ranked:
                 yield element("p", NO_FEATURE)
@@ -156,7 +156,7 @@ class PlainSummary:
             {
                 "leaf": str(leaf),
                 "the rows where": phrases.rule(leaf, most=10),
-                "size": count(round(rows[leaf]), "row"),
+                "rows": f"{rows[leaf]:,.0f}",
                 **self._outcome_of(self._ends == leaf),
                 "what acts differently here": self._differences(leaf),
             }

@@ -55,7 +55,7 @@ def scorecard(
     Returns
     -------
     Scorecard
-        With ``table``, ``segments``, ``max_error``, ``score(X)`` and ``to_excel(path)``.
+        With ``table``, ``segments``, ``bins``, ``max_error``, ``score(X)`` and ``to_excel(path)``.
 
     Raises
     ------

@@ -9,12 +9,12 @@ from __future__ import annotations
 import math
 import os
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .._explain.wording import class_text, number
-from .._model.fitted import FittedModel, are_alike
+from .._model.fitted import FittedModel, are_alike, shallow_copy
 from .._model.prediction import predict
 from .._model.scorer import Output
 from .._model.tree import Tree
@@ -49,9 +49,8 @@ class Scale(NamedTuple):
 
 def _copy_with_tree(model: FittedModel, tree: Tree) -> FittedModel:
     """Return a shallow copy of the model that holds ``tree``. A later ``fit`` leaves it alone."""
-    # copy.copy would pass through the stored form, which drops the command's own encoding.
-    other = object.__new__(type(model))
-    other.__dict__.update(vars(model), tree_=tree)
+    other = shallow_copy(model)
+    other.tree_ = tree
     return other
 
 
@@ -137,11 +136,15 @@ class Scorecard:
 
         Returns
         -------
-        DataFrame of shape (n_bins, 13)
+        DataFrame of shape (n_bins, 15)
             The ``segment``, ``rule``, ``feature`` and ``bin`` say to whom a row applies; a
             segment's constant has no ``feature``. ``points`` are whole. ``rows`` counts the
             training rows that it applied to, by weight, and ``event_rate`` is their share of the
             bad class.
+
+            ``woe`` is the bin's weight of evidence among the rows of its segment: the logarithm of
+            its share of the good rows over its share of the bad. ``information_value`` is that of
+            its feature there. A bin that lacks a class has no ``woe``, and adds nothing to that.
 
             The other columns give ``bin`` to a program. It takes a missing value if ``missing``,
             and any value in ``among``. Of the values not in ``excluded``, it takes
@@ -168,12 +171,37 @@ class Scorecard:
                 *(line.segment, contents.rules[line.segment]),
                 *(None if line.feature is None else names[line.feature], line.text),
                 *(line.points, line.rows, line.event_rate, *line.bin),
+                *(line.woe, line.information_value),
             )
             for line in contents.lines
         ]
         columns = ["segment", "rule", "feature", "bin", "points", "rows", "event_rate"]
-        table = pd.DataFrame(cells, columns=[*columns, *Bin._fields])
+        table = pd.DataFrame(cells, columns=[*columns, *Bin._fields, "woe", "information_value"])
         return table.astype({"rows": np.int64}) if (table["rows"] % 1 == 0).all() else table
+
+    @property
+    def bins(self) -> dict[Any, list[Any]]:
+        """Each feature's edges or groups of levels, in the form of the parameter ``bins``.
+
+        Edit them, and pass them to a new fit. To keep the card's special values too, also pass the
+        model's ``special_values_`` as ``special_values``.
+
+        Returns
+        -------
+        dict
+            A new dict, by feature name, or by index if the features have no names.
+
+        Examples
+        --------
+        >>> import lrtc
+        >>> X, y = lrtc.datasets.make_loans(2000)
+        >>> bins = lrtc.scorecard(lrtc.LogisticModelTree(binned=True).fit(X, y)).bins
+        >>> bins["age"] = [25, 40, 60]
+        >>> lrtc.scorecard(lrtc.LogisticModelTree(binned=True, bins=bins).fit(X, y)).bins["age"]
+        [25.0, 40.0, 60.0]
+        """
+        names = self._original.encoding_.names
+        return {names[j] if names else j: self._contents.bins_of(j) for j in self._slots}
 
     @cached_property
     def segments(self) -> pd.DataFrame:

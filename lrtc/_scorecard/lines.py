@@ -8,10 +8,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._config.params import feature_indices
 from .._explain.wording import PAGE_WIDTH, columns, count, percent, printable, width, wrapped
 from .._model.view import View
 from .._typing import Bools, Floats
@@ -21,7 +22,7 @@ from .slots import Bin, BinWriter, Slots
 EVERYONE = "everyone"
 _NOISE = 1e-9  # the share of a count that sums of weights may get wrong
 _MOST_LINES = 300
-_HEADINGS = ["points", "rows", "bad", "feature"]
+_HEADINGS = ["points", "rows", "bad", "WoE", "feature"]
 
 
 class CardLine(NamedTuple):
@@ -35,6 +36,8 @@ class CardLine(NamedTuple):
     points: int
     rows: float
     event_rate: float
+    woe: float = math.nan  # the bin's weight of evidence within its segment
+    information_value: float = math.nan  # that of its feature there
 
 
 class CardCondition(NamedTuple):
@@ -56,6 +59,8 @@ class CardContents:
         self.encoding = view.encoding
         self.slots = slots
         self._bad = bad
+        given, names = getattr(view.model, "bins", None) or (), view.encoding.names
+        self._given = feature_indices(given, names, view.encoding.n_features, "bins")
         self._tree = view.tree
         self._record = view.summary.record
         self._by_node = view.tree.rows[:, None] * view.tree.value
@@ -99,12 +104,41 @@ class CardContents:
         for feature, by_slot in part.points.by_feature.items():
             values = self._values[feature]
             slots = self.slots[feature]
-            for chosen in values.groups(by_slot, segment.slots_allowed(feature, len(slots))):
+            keys = by_slot if part.is_change else self._kept_apart(feature, by_slot)
+            groups = values.groups(keys, segment.slots_allowed(feature, len(slots)))
+            counts = np.array([_count(slots, chosen, by_term, totals) for chosen in groups])
+            woes, information = weights_of_evidence(counts, self._bad)
+            for chosen, own, woe in zip(groups, counts, woes.tolist(), strict=True):
                 if (points := int(by_slot[chosen.argmax()])) or not part.is_change:
                     bin = values.bin(chosen)
                     text = values.text(bin, not part.is_change or feature in self._in_base)
-                    outcome = self._outcome(_count(slots, chosen, by_term, totals))
-                    yield CardLine(segment.node, feature, chosen, bin, text, points, *outcome)
+                    figures = points, *self._outcome(own), woe, information
+                    yield CardLine(segment.node, feature, chosen, bin, text, *figures)
+
+    def _kept_apart(self, feature: int, points: np.ndarray) -> np.ndarray:
+        """Return keys to group slots by. The user's own bins stay apart even if their points tie."""
+        slots = self.slots[feature]
+        if feature not in self._given:
+            return points
+        ranks = np.arange(len(slots))
+        if slots.edges is None:
+            coef = np.append(self._tree.changes.table[0, 0], np.inf)[slots.term]
+            ranks = np.unique(coef, return_inverse=True)[1]
+        return points * len(slots) + ranks
+
+    def bins_of(self, feature: int) -> list[Any]:
+        """Return the edges, or the groups of levels, that some line or condition tells apart."""
+        rules = (each for conditions in self.conditions.values() for each in conditions)
+        sets = [line.slots for line in self.lines if line.feature == feature]
+        sets += [rule.slots for rule in rules if rule.feature == feature]
+        slots = self.slots[feature]
+        marks = np.array([np.ones(len(slots), dtype=bool), *sets])
+        if slots.edges is not None:
+            return slots.edges[np.diff(marks[:, : slots.n_intervals]).any(axis=0)].tolist()
+        groups: dict[bytes, list[Any]] = {}
+        for level, own in zip(self.encoding.levels[feature] or (), marks.T, strict=False):
+            groups.setdefault(own.tobytes(), []).append(level)
+        return list(groups.values())
 
     def _totals(self, segment: CardSegment) -> Floats:
         """Count a segment's training rows by class.
@@ -129,6 +163,21 @@ class CardContents:
         counts = np.where(np.abs(counts - whole) < _NOISE * whole, whole, counts)
         rows = float(counts.sum())
         return rows, float(counts[self._bad]) / rows if rows else math.nan
+
+
+def weights_of_evidence(counts: Floats, bad: int) -> tuple[Floats, float]:
+    """Return each bin's weight of evidence, and the information value of them all.
+
+    ``counts`` has a row for each bin and a column for each class. The weight of evidence is the
+    logarithm of a bin's share of the good rows over its share of the bad. A bin that lacks a class
+    has none, and adds nothing to the information value.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        shares = counts / counts.sum(axis=0)
+        woes = np.log(shares[:, 1 - bad] / shares[:, bad])
+    woes[~np.isfinite(woes)] = np.nan
+    parts = (shares[:, 1 - bad] - shares[:, bad]) * woes
+    return woes, math.nan if np.isnan(counts).any() else float(np.nansum(parts))
 
 
 def _count(slots: Slots, chosen: Bools, by_term: Floats, totals: Floats) -> Floats:
@@ -157,7 +206,7 @@ def card_text(contents: CardContents, notes: list[str]) -> str:
     lines = contents.lines[:_MOST_LINES]
     # A last column that is never empty keeps the padding of the others.
     cells = [[*each, "|"] for each in (_HEADINGS, *(_cells(contents, line) for line in lines))]
-    heading, *starts = (row.removesuffix("|") for row in columns(cells, 3))
+    heading, *starts = (row.removesuffix("|") for row in columns(cells, 4))
     text = [*notes, "", f"  {heading}bin"]
     indent = " " * (width(heading) + 4)
     for segment, own in groupby(zip(lines, starts, strict=True), lambda pair: pair[0].segment):
@@ -166,6 +215,14 @@ def card_text(contents: CardContents, notes: list[str]) -> str:
             text += wrapped(f"  {start}{line.text}", PAGE_WIDTH, indent)
     if left_out := len(contents.lines) - len(lines):
         text.append(f"... and {count(left_out, 'more row')} in the card's table")
+    values = {
+        x.feature: x.information_value
+        for x in contents.lines
+        if not x.segment and x.feature is not None
+    }
+    listed = [f"{contents.name(j)} {value:.3f}" for j, value in values.items() if value >= 0]
+    if listed:
+        text += ["", *wrapped(f"Information values: {', '.join(listed)}", PAGE_WIDTH, "    ")]
     return "\n".join(text)
 
 
@@ -174,5 +231,6 @@ def _cells(contents: CardContents, line: CardLine) -> list[str]:
         f"{line.points:+d}" if line.points else "0",
         "" if math.isnan(line.rows) else f"{line.rows:,.1f}".removesuffix(".0"),
         "" if math.isnan(line.event_rate) else percent(line.event_rate),
+        "" if math.isnan(line.woe) else f"{round(line.woe, 2) + 0.0:+.2f}",
         "" if line.feature is None else contents.name(line.feature),
     ]

@@ -280,7 +280,7 @@ class TrainingSet:
     def _strata(self) -> Floats:
         """Each row's class, or for rates whether it has an event."""
         values = self.targets.values
-        return (values > 0) * 1.0 if self.family.stored.tweedie_power else values
+        return (values > 0).astype(np.float64) if self.family.stored.tweedie_power else values
 
 
 def draw_seed(random_state: Any) -> int:

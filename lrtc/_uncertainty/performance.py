@@ -13,7 +13,7 @@ from .._validation.rates import rate_metrics
 
 _CALIBRATION = ("calibration_slope", "calibration_intercept")
 _LEFT_OUT = {"balanced_accuracy", "actual_over_expected"}
-_RANGES = {"auc": (0, 1), "accuracy": (0, 1), "gini": (-1, 1)}
+_RANGES: dict[str, tuple[float, float]] = {"auc": (0, 1), "accuracy": (0, 1), "gini": (-1, 1)}
 _RANGES |= dict.fromkeys(["log_loss", "brier", "rmse", "mae", "deviance"], (0, np.inf))
 _RANGES |= dict.fromkeys(["r2", "deviance_explained"], (-np.inf, 1))
 _LEAST_PROBABILITY = 1e-12

@@ -45,8 +45,8 @@ class RateTables:
         assert outcomes.rated is not None
         exposure, precision, _, family, reference = outcomes.rated
         kept = outcomes.weights > 0
-        ends = np.zeros(len(kept), np.intp) if ends is None else ends
-        ends, rate, y, weights = (x[kept] for x in (ends, *outcomes.pair(0), outcomes.weights))
+        ends = (np.zeros(len(kept), np.intp) if ends is None else ends)[kept]
+        rate, y, weights = (x[kept] for x in (*outcomes.pair(0), outcomes.weights))
         exposure, precision = weights * exposure[kept], weights * precision[kept]
         tally = sorted_tally(ends, rate, np.stack([y * exposure, exposure, rate * exposure]))
         columns = {

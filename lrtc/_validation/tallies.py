@@ -73,7 +73,7 @@ class ScoreTally:
         band = self.by_entry(leaves.searchsorted(self.leaves) * n_bands)
         band += (-cutoffs).searchsorted(-self.score)
         bands = np.stack([np.bincount(band, each, len(leaves) * n_bands) for each in self.sums])
-        return bands.reshape(len(bands), len(leaves), n_bands)
+        return bands.reshape(len(bands), len(leaves), n_bands).astype(np.float64, copy=False)
 
     @property
     def weights(self) -> Floats:

@@ -14,6 +14,7 @@ from lrtc import LogisticModelTree
 
 WRONG = {
     "change_features": ["age", ["nowhere"], [99]],
+    "bins": [[1, 2], {"nowhere": [1]}, {"age": ["old"]}, {"region": ["east"]}],
     "loss": ["huber", None],
     "power": [0.5, 3, "1"],
     "exposure": ["nowhere", 99, 1.5],

@@ -19,7 +19,7 @@ from ..._joint.score_tests import Curves, TermSums, departure, straighten_tails
 from ..._joint.solver import COEFFICIENT, Priors, Role, Segment, Solver, TermKind
 from ..._training.signs import is_spelled_like_a_code
 from ..._training.training_set import TrainingSet
-from ..._typing import Ints
+from ..._typing import Bools, Ints
 from .terms import PlainTerms
 
 _FREE_VARIANCE = 1e4  # of the base's intercepts
@@ -53,7 +53,9 @@ class JointModel:
         self.root = Segment(0, data.cells.n_rows)
         self.root.weight, self.root.coefficients = data.total_weight, self._first_coefficients()
         self._curves: Curves | None = None
-        # The mask of the features that a segment may change. Its last entry is for the intercept.
+        # These masks of the features have a last entry for the intercept.
+        self.has_given_bins = np.zeros(data.cells.n_columns + 1, dtype=bool)
+        self.has_given_bins[settings.bins.features if settings.bins else []] = True
         self.may_change = np.append(data.select(settings.change_features, "change_features"), True)
         # While this holds, plain terms that the base leaves out remain its candidates.
         self.keeps_plain_terms = True
@@ -118,7 +120,7 @@ class JointModel:
         own, terms = self.root.coefficients, self.terms
         own["price"] = method.BASE_PRICE * self.settings.selects * (own["role"] == Role.BASE)
         self.priors.scale_to_base()
-        own["price"] *= self._discount
+        own["price"] *= self._discount * ~self.is_given(own)
         # At a ratio of 1, this is about the highest score of that many terms of noise.
         self.priors.least_price = self.settings.l1_ratio**2 * 2 * math.log(self.matrix.n_plain + 1)
         if len(terms.lines):
@@ -176,6 +178,10 @@ class JointModel:
         if not self._is_discounted:
             self.priors.price_factor *= self._discount
             self._is_discounted = True
+
+    def is_given(self, coefficients: np.ndarray) -> Bools:
+        """Mark the coefficients of the features whose ``bins`` the user has given."""
+        return self.has_given_bins[self.matrix.terms["feature"][coefficients["term"]]]
 
     def changeable_terms(self, terms: Ints | None = None) -> Ints:
         """Return those of these terms, or of all that suit a change, that a segment may change."""

@@ -45,7 +45,11 @@ def finish(model: JointModel, was_pruned: bool) -> Solver:
 
     # 3. Shorten the model: drop weak coefficients and tails, and merge levels that are alike.
     if settings.selects:
-        Solver(model.matrix, [model.root], model.priors).describe(_drop_threshold(model))
+        solver, base = Solver(model.matrix, [model.root], model.priors), model.root.coefficients
+        roles = base["role"].copy()
+        base["role"][model.is_given(base) & (base["variance"] > 0)] = Role.FIXED  # so they stay
+        solver.describe(_drop_threshold(model))
+        base["role"] = roles
         for segment in segments:
             segment.forget_unused()
     is_over_budget = (
@@ -114,7 +118,7 @@ def _merge_levels(model: JointModel) -> None:
     own, owners = model.root.all_coefficients()
     terms = model.matrix.terms.take(own["term"])
     is_level = (terms["kind"] == TermKind.INDICATOR) & (own["variance"] > 0) & (terms["sign"] == 0)
-    is_level &= n_levels[terms["feature"]] > 2
+    is_level &= (n_levels[terms["feature"]] > 2) & ~model.is_given(own)
     if np.count_nonzero(is_level) < 2:
         return
 

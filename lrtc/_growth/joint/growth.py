@@ -50,7 +50,9 @@ class Growth:
         self.model, self.data, self.matrix = model, model.data, model.matrix
         self._by_model = settings.growth.criterion == "model"
         screens = settings.size.prunes and not self._by_model
-        self._space = SplitSpace(model.data, _without_treatments(model, settings.growth), screens)
+        self._space = SplitSpace(
+            model.data, _with_default_features(model, settings.growth), screens
+        )
         self._max_depth = min(settings.growth.max_depth, (settings.growth.max_leaves or 10**9) - 1)
         self._never_gives_up = not (self._by_model or settings.size.prunes)
         self._terms = model.changeable_terms()
@@ -266,18 +268,24 @@ class Growth:
         return parents
 
 
-def _without_treatments(model: JointModel, growth: GrowthSettings) -> GrowthSettings:
-    """Keep the splits off those ``change_features`` that have levels or only two values.
+def _with_default_features(model: JointModel, growth: GrowthSettings) -> GrowthSettings:
+    """Keep the splits off two kinds of feature, unless ``split_features`` is given.
 
-    Below such a split, each side's intercepts would let the other features act differently.
+    A split on a number with the user's own knots would add a jump elsewhere. Below a split on one
+    of the ``change_features`` that has levels or only two values, each side's intercepts would let
+    the other features act differently.
     """
-    is_listed = model.may_change[:-1]
-    if growth.features is not None or is_listed.sum() == model.data.select(None, "").sum():
+    bins, is_listed = model.settings.bins, model.may_change[:-1]
+    lists_all = (
+        model.settings.change_features is None or is_listed[model.data.select(None, "")].all()
+    )
+    if growth.features is not None or (lists_all and not bins):
         return growth
-    terms = model.matrix.terms
-    is_discrete = model.data.encoding.n_levels > 0
+    terms, is_discrete = model.matrix.terms, model.data.encoding.n_levels > 0
     is_discrete[terms["feature"][terms["kind"] == TermKind.FLAG]] = True
-    return replace(growth, features=~(is_listed & is_discrete))
+    may_split = lists_all | ~(is_listed & is_discrete)
+    may_split[[j for j in bins.knots if j not in bins.edges] if bins else []] = False
+    return replace(growth, features=may_split)
 
 
 def offer_changes(model: JointModel, segment: Segment, sums: TermSums) -> None:

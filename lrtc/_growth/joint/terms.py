@@ -162,14 +162,18 @@ class PlainTerms:
             kind = TermKind.LINE if n_distinct[place] > 2 else TermKind.FLAG
             may_curve = kind == TermKind.LINE and not are_many
             low, high = own[0], own[-1]
-            if may_curve and not self.settings.n_hinges:
+            has_knots = bool(self.settings.bins) and feature in self.settings.bins.knots
+            if may_curve and not self.settings.n_hinges and not has_knots:
                 places.append(place)
                 lines.append(len(self._records))
                 low, high = self._without_long_tails(own)
             group = shared_group if are_many else group
             sign = signed.sign if signed else 0
             line = TermRecord(low, high, 0, 1, fill, feature, kind, column, group, are_many, sign)
-            if may_curve and self.settings.n_hinges:
+            if has_knots:
+                pieces = self.settings.bins.pieces(feature, data, low, high)
+                self._records += [line._replace(low=start, high=stop) for start, stop in pieces]
+            elif may_curve and self.settings.n_hinges:
                 self._add_hinges(line, _some_features(sample, np.array([place])))
             else:
                 self._records.append(line)
