@@ -130,14 +130,14 @@ class PyPmml:
         quick_start = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
         self.pypmml.PMMLContext.getOrCreate(java_opts=quick_start)
 
-    def load(self, model):
-        document = lrtc.to_pmml(model)
+    def load(self, model, **options):
+        document = lrtc.to_pmml(model, **options)
         assert_valid_pmml(document)
         return self.pypmml.Model.fromString(document)
 
-    def score(self, model, X):
+    def score(self, model, X, **options):
         """As JSON, since pypmml rounds the numbers of a DataFrame."""
-        loaded = self.load(model)
+        loaded = self.load(model, **options)
         rows = json.dumps({"columns": list(X), "data": rows_of(X)})
         result = pd.DataFrame(**json.loads(loaded.predict(rows)))
         doubles = [each.name for each in loaded.outputFields if each.dataType == "double"]

@@ -186,7 +186,9 @@ def _speed(bench: Bench) -> None:
         model = lrtc.LogisticModelTree(n_jobs=-1)
         one = seconds(partial(model.fit, X, y), least_calls=5)
         hundred = seconds(partial(lrtc.resample, model.fit(X, y), X, y), least_calls=2)
-        bench.record({"set": f"speed-{n_rows}", "model": "lrtc", "fit_s": one, "resample_s": hundred})
+        bench.record(
+            {"set": f"speed-{n_rows}", "model": "lrtc", "fit_s": one, "resample_s": hundred}
+        )
         bench.at_most(f"fits that 100 refits cost, {n_rows:,} rows", hundred / one, 50)
         if n_rows == 5000 and "ebm" not in bench.options.without:
             from interpret.glassbox import ExplainableBoostingClassifier

@@ -102,6 +102,10 @@ class _EquationNotes:
             elif len(self.reader.levels(item.feature)) == 2:
                 mean = number(equation.stand_in[i], self.reader.digits)
                 self.means.add(block.value_of(i), place, mean)
+            else:
+                own = block.features == item.feature
+                parts = equation.coef[:, own] @ (equation.centre - block.origin)[own]
+                self._add_effect(block, item.feature, place, parts)
 
     def path(self, blocks: list[Block], leaf: int) -> None:
         """Add what unknown values do in a leaf whose score is the sum of these blocks."""

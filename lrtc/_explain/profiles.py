@@ -228,7 +228,7 @@ class Profiles:
         self._total = cache(reader.effects.total)
         # A node's own intercept may be that of one child, so a jump is between means over leaves.
         leaves = self.tree.leaves
-        moves = np.einsum("mkj,mj->mk", leaves.coef, reader.effects.centre - leaves.centre)
+        moves = np.einsum("mkj,mj->mk", leaves.coef, reader.effects.origin - leaves.centre)
         self._intercept = reader.sign * self.tree.node_means(leaves.intercept + moves)
 
     def of(self, feature: int, output: int | None, by_leaf: bool = False) -> Profile:

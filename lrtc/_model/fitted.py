@@ -58,8 +58,8 @@ def check_estimator_type(model: object, function: str | None) -> None:
     name = type(model).__name__
     if hasattr(model, "steps") and isinstance(model.steps[-1][1], FittedModel):
         raise TypeError(
-            f"{function or 'This'} cannot hold the earlier steps of a {name}. lrtc's trees take raw "
-            "columns, with text and gaps, so fit one without those steps. Or pass model[-1], and "
+            f"{function or 'This'} takes an lrtc estimator, not a {name}. lrtc's trees take raw "
+            "columns, with text and gaps, so fit one without earlier steps. Or pass model[-1], and "
             "give it the output of model[:-1]. To store a whole Pipeline, use pickle or joblib."
         )
     if hasattr(model, "best_estimator_"):

@@ -163,7 +163,8 @@ class Cards:
         for place in _first(largest(by_item.max(axis=1), None), most) if items else ():
             output = int(block.outputs[by_item[place].argmax()])
             number, name = self._words(block, items[place], output)
-            name += f", for {self.reader.label(output)}" * (len(block.outputs) > 1)
+            if len(block.outputs) > 1:
+                name += f", for {self.reader.label(output)}"
             term_lines.append((number, shortened(with_symbols(name), _LINE_LENGTH + 4)))
         return _with_rest(term_lines, len(items)) if most else []
 

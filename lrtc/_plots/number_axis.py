@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from .._explain.profiles import Density
@@ -46,21 +47,29 @@ class NumberAxis:
         first, last = self._ends
         return (self._stretched(np.asarray(x, np.float64)) - first) / (last - first)
 
-    def even_numbers(self, count: int) -> Floats:
-        """Return numbers whose positions are evenly spaced."""
-        even = np.linspace(self._ends[0], self._ends[1], count)[1:-1]
-        return self._unit * np.sinh(even) if self._unit else 2 * even
+    def number(self, position: Floats) -> Floats:
+        """Return the numbers at some positions, which may lie beyond either end."""
+        first, last = self._ends
+        stretched = first + np.asarray(position, np.float64) * (last - first)
+        return self._unit * np.sinh(stretched) if self._unit else 2 * stretched
+
+    def apply_to(self, ax: Axes) -> None:
+        """Give an Axes this scale. Its data stay in the feature's units, for the user to add to."""
+        if self._unit:
+            ax.set_xscale("function", functions=(self.position, self.number))
 
     def ticks(self, room: float) -> dict[float, str]:
-        """Return labels by position. The axis takes the share ``room`` of the panel's width."""
+        """Return labels by number. The axis takes the share ``room`` of the panel's width."""
         ticks: dict[float, str] = {}
+        places: list[float] = []
         for value in self._round_numbers(room):
             label = self._label(value)
             place = float(self.position(np.array(value)))
             needed = (_LETTER * (len(label + other) / 2 + 1) / room for other in ticks.values())
-            is_free = all(abs(place - at) >= gap for at, gap in zip(ticks, needed, strict=True))
+            is_free = all(abs(place - at) >= gap for at, gap in zip(places, needed, strict=True))
             if is_free and -0.02 <= place <= 1.02:
-                ticks[place] = label
+                ticks[value] = label
+                places.append(place)
         return dict(sorted(ticks.items()))
 
     def _round_numbers(self, room: float) -> list[float]:
@@ -85,4 +94,34 @@ class NumberAxis:
             if abs(value) >= size and not value % (size / 10):
                 text = number(value / size, None) + suffix
                 break
+        return text.replace("-", "−")
+
+
+class BinAxis(NumberAxis):
+    """Gives each bin between some edges the same width. The outer two get made-up ends."""
+
+    def __init__(self, edges: Floats) -> None:
+        room = np.ptp(edges) / (len(edges) - 1) if len(edges) > 1 else np.abs(edges).sum() / 2 or 1
+        first, last = edges[[0, -1]] if len(edges) else (1, 0)
+        self.bounds = np.r_[first - room, edges, last + room]
+        super().__init__(*self.bounds[[0, -1]])
+        # Two further points carry the scale on, for the margins and the missing values.
+        reach = 100 * (len(self.bounds) - 1) * room
+        self._numbers = np.r_[self.low - reach, self.bounds, self.high + reach]
+        self._positions = np.r_[-100, np.linspace(0, 1, len(self.bounds)), 101]
+
+    def position(self, x: Floats) -> Floats:
+        return np.asarray(np.interp(x, self._numbers, self._positions))
+
+    def number(self, position: Floats) -> Floats:
+        return np.asarray(np.interp(position, self._positions, self._numbers))
+
+    def apply_to(self, ax: Axes) -> None:
+        ax.set_xscale("function", functions=(self.position, self.number))
+
+    def _round_numbers(self, room: float) -> list[float]:
+        return self.bounds[1:-1].tolist()
+
+    def _label(self, value: float) -> str:
+        text = f"{value:,.0f}" if abs(value) >= 10_000 and not value % 1 else number(value, None)
         return text.replace("-", "−")

@@ -18,7 +18,7 @@ from .._explain.reader import Reader
 from .._explain.wording import count, largest, number
 from .._model.effects import LevelEffects
 from .._typing import Floats, Ints
-from .number_axis import NumberAxis
+from .number_axis import BinAxis, NumberAxis
 from .scales import Trace
 from .style import INK, MUTED, shortened
 
@@ -77,7 +77,9 @@ class CurvePanel:
             reach = np.ptp(values) / 2
             knots = knots[(values[0] - reach <= knots) & (knots <= values[-1] + reach)]
         axis = NumberAxis(*_whole_range(np.append(knots, values)), self.density)
-        x = np.unique(np.r_[knots, axis.low, axis.high, axis.even_numbers(_CURVE_POINTS)])
+        x = np.unique(
+            np.r_[knots, axis.low, axis.high, axis.number(np.linspace(0, 1, _CURVE_POINTS)[1:-1])]
+        )
         return axis, np.where(np.isin(x, self.profile.special), np.nextafter(x, np.inf), x)
 
     def _share_of(self, code: float) -> float:
@@ -97,11 +99,12 @@ class CurvePanel:
         """Draw the panel between these ``ends`` of the effects. Returns a note on its axis."""
         if zero is not None:
             ax.axhline(zero, **_GUIDE)
-        n, x = len(self.x), self.axis.position(self.x)
+        n, x, axis = len(self.x), self.x, self.axis
+        axis.apply_to(ax)
         for (styled, trace), shift in zip(drawn, _dodged(len(drawn), 0.12), strict=True):
             style: Any = {"color": styled.colour, "zorder": styled.order}
             ax.plot(x, trace.values[:n], linewidth=styled.width, label=styled.label, **style)
-            dots = np.append(self.places + shift, self.axis.position(self.inner))
+            dots = np.append(axis.number(self.places + shift), self.inner)
             ax.scatter(dots, trace.values[n:], 11 * styled.width, linewidths=0, **style)
             if trace.band is not None:
                 style = {"color": styled.colour, "zorder": 1.5}
@@ -109,7 +112,10 @@ class CurvePanel:
                 ax.vlines(dots, *trace.band[:, n:], alpha=2 * BAND_OPACITY, linewidth=2, **style)
         self._draw_density(ax)
         (low, high), span = ends, np.ptp(ends)
-        ax.set(xlim=(-0.04, self.right), ylim=(low - 0.32 * span, high + 0.06 * span))
+        ax.set(
+            xlim=axis.number(np.array([-0.04, self.right])),
+            ylim=(low - 0.32 * span, high + 0.06 * span),
+        )
         self._draw_ticks(ax)
         hidden = f"{count(self.n_hidden, 'special value')} not shown" * (self.n_hidden > 0)
         return "; ".join(filter(None, [self._note(), hidden]))
@@ -130,7 +136,9 @@ class CurvePanel:
         width = np.append(width, [_CODE_BAR] * len(self.codes))
         top = min(height.max(), _TALLEST_BAR * np.sort(height)[-2:][0]) or 1
         style: Any = {"transform": ax.get_xaxis_transform(), "zorder": 0, "color": DENSITY}
-        ax.bar(middle, _DENSITY_HEIGHT * np.minimum(height / top, 1), width, **style)
+        left, right = self.axis.number(middle - width / 2), self.axis.number(middle + width / 2)
+        height = _DENSITY_HEIGHT * np.minimum(height / top, 1)
+        ax.bar(left, height, right - left, align="edge", **style)
 
     def _bars(self) -> Bars:
         return self.density.bars()
@@ -138,9 +146,9 @@ class CurvePanel:
     def _draw_ticks(self, ax: Axes) -> None:
         ticks = self.axis.ticks(1 / self.right)
         names = ["missing" if np.isnan(code) else number(code, None) for code in self.codes]
-        ax.set_xticks([*ticks, *self.places], [*ticks.values(), *names])
+        ax.set_xticks([*ticks, *self.axis.number(self.places)], [*ticks.values(), *names])
         if self.codes:
-            ax.axvline(1.07, color=DENSITY, linewidth=0.8)
+            ax.axvline(float(self.axis.number(np.array(1.07))), color=DENSITY, linewidth=0.8)
 
     def _note(self) -> str:
         return "logarithmic axis" * self.axis.is_logarithmic
@@ -157,9 +165,9 @@ class StepPanel(CurvePanel):
         super().__init__(reader, profile)
 
     def _axis(self, reader: Reader) -> tuple[NumberAxis, Floats]:
-        """Return an axis on which bin k runs from k to k + 1, and both ends of each bin."""
-        n_bins = self.bins.n_intervals
-        return NumberAxis(0, n_bins), np.arange(n_bins + 1.0).repeat(2)[1:-1]
+        """Return the axis, and both ends of each bin."""
+        axis = BinAxis(self.bins.edges)
+        return axis, axis.bounds.repeat(2)[1:-1]
 
     def _share_of(self, code: float) -> float:
         return self.density.share_of(self.bins.cut([code])[0])
@@ -170,17 +178,9 @@ class StepPanel(CurvePanel):
         return np.append(codes.repeat(2), self.bins.cut(self.codes))
 
     def _bars(self) -> Bars:
-        codes = np.arange(self.bins.n_intervals, dtype=np.float64)
-        shares = np.array(list(map(self.density.share_of, codes.tolist())))
-        return Bars(codes + 0.03, codes + 0.97, shares)
-
-    def _draw_ticks(self, ax: Axes) -> None:
-        edges = self.bins.edges
-        labels = [_with_commas(number(edge, None)) for edge in edges.tolist()]
-        every = 1 + int(sum(len(label) + 1 for label in labels) * self.right / 38)
-        places = self.axis.position(np.arange(1, len(edges) + 1, dtype=np.float64))
-        names = ["missing" if np.isnan(code) else number(code, None) for code in self.codes]
-        ax.set_xticks([*places[::every], *self.places], [*labels[::every], *names])
+        left, right = self.x.reshape(-1, 2).T
+        shares = np.array(list(map(self.density.share_of, range(self.bins.n_intervals))))
+        return Bars(0.97 * left + 0.03 * right, 0.03 * left + 0.97 * right, shares)
 
     def _note(self) -> str:
         return "bins, drawn equally wide" if len(self.bins.edges) else "any number"
@@ -276,13 +276,6 @@ class LevelPanel:
 def _dodged(n_lines: int, room: float) -> Floats:
     """Return a shift for each line, so that their dots lie side by side within ``room``."""
     return (np.arange(n_lines) - (n_lines - 1) / 2) * room / max(n_lines, 3)
-
-
-def _with_commas(text: str) -> str:
-    """Give a long whole number its commas, and any number a true minus sign."""
-    if text.lstrip("-").isdigit() and abs(int(text)) >= 10_000:
-        text = f"{int(text):,}"
-    return text.replace("-", "−")
 
 
 def _whole_range(values: Floats) -> tuple[float, float]:

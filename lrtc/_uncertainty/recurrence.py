@@ -37,9 +37,10 @@ class Recurrence:
     def table(self) -> pd.DataFrame:
         """Return the table of ``Resamples.stability``."""
         lines = [*self._uses("feature"), *self._uses("bend"), *self._own_splits()]
-        table = pd.DataFrame([*lines, *self._other_splits()], columns=_COLUMNS)
+        lines += self._other_splits()
+        table = pd.DataFrame([{"segment": ""} | line for line in lines], columns=_COLUMNS)
         numbers = dict.fromkeys(_COLUMNS[-4:], float)
-        return table.fillna({"segment": ""}).astype(numbers | {"node": "Int64", "in_model": bool})
+        return table.astype(numbers | {"node": "Int64", "in_model": bool})
 
     def _uses(self, kind: str) -> Iterator[dict[str, Any]]:
         """Yield a line for each feature that some fit uses, or bends, with the commonest first."""

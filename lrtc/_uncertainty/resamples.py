@@ -29,15 +29,6 @@ class Resamples:
     ``resample`` makes it. See :doc:`/uncertainty`. It holds a few hundred of the training rows, to
     average effects over, so do not pickle it for others. No picture or report holds them.
 
-    Parameters
-    ----------
-    found : Unwrapped
-        The model, with any steps of its Pipeline.
-    refits : Refits
-        The trees of the halves.
-    performance : DataFrame
-        Their measures on the other halves.
-
     Attributes
     ----------
     model : estimator
@@ -160,6 +151,11 @@ class Resamples:
         A split of the model has its ``node``, the ``segment`` that it divides, and its
         ``threshold``. Nine in ten of the refits that make it cut between ``threshold_lower`` and
         ``threshold_upper``. The features on which only refits split come last.
+
+        Returns
+        -------
+        DataFrame of shape (n_lines, 9)
+            The lines of the features, then those of the bends, and then those of the splits.
 
         Examples
         --------

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit, ndtri
+from scipy.special import expit, logit, stdtrit
 
 from .._typing import Floats, Ints
 from .outcomes import Outcomes, shown_classes
@@ -123,9 +123,10 @@ def discrimination(tally: ScoreTally, sums: pd.DataFrame, confidence: float) -> 
     rows, has_both = totals.sum(axis=0), totals.all(axis=0)
     shares, cumulative = _class_shares(tally)
     auc, placements = _auc(tally, shares, cumulative)
-    error, effective_rows = _delong_error(tally, auc, placements)
+    error, degrees, effective_rows = _delong_error(tally, auc, placements)
     # Near 1, an AUC's error is lopsided. On the logit scale it is closer to normal.
-    margin = error * -ndtri((1 - confidence) / 2) / np.maximum(auc * (1 - auc), _EPSILON)
+    quantile = stdtrit(degrees, (1 + confidence) / 2)
+    margin = quantile * error / np.maximum(auc * (1 - auc), _EPSILON)
     ks, ks_entry = _first_maximum(tally, np.abs(cumulative[0] - cumulative[1]))
     ranking = {
         "auc": auc,
@@ -176,16 +177,25 @@ def _auc(tally: ScoreTally, shares: Floats, cumulative: Floats) -> tuple[Floats,
     return tally.by_leaf(shares[0] * placements[0]).clip(0, 1), placements
 
 
-def _delong_error(tally: ScoreTally, auc: Floats, placements: Floats) -> tuple[Floats, Floats]:
-    """Return DeLong's standard error of each AUC, and each class's effective number of rows.
+def _delong_error(
+    tally: ScoreTally, auc: Floats, placements: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return each AUC's DeLong error, its degrees of freedom, and each class's effective rows.
 
-    The variance of the AUC is the sum of the variances of the two mean placements.
+    The variance of the AUC is the sum of the variances of the two mean placements. With a high
+    AUC, a few badly ranked rows make up most of it. Satterthwaite's degrees of freedom, from the
+    placements' fourth moments, allow for that.
     """
-    scatter = tally.by_leaf(tally.squares * (placements - tally.by_entry(auc)) ** 2)
-    squares = tally.by_leaf(tally.squares)
+    deviations = (placements - tally.by_entry(auc)) ** 2
+    scatter, squares = tally.by_leaf(tally.squares * deviations), tally.by_leaf(tally.squares)
     pairs = tally.totals**2 - squares  # n (n - 1) without weights
-    variance = scatter / np.where(pairs > _ROUNDING * squares, pairs, np.nan)
-    return np.sqrt(variance.sum(axis=0)), tally.totals**2 / np.where(squares > 0, squares, 1)
+    variance = (scatter / np.where(pairs > _ROUNDING * squares, pairs, np.nan)).sum(axis=0)
+    squares = np.where(squares > 0, squares, 1)
+    rows = tally.totals**2 / squares
+    spread = tally.by_leaf(tally.squares * deviations**2) / squares - (scatter / squares) ** 2
+    doubt = (spread.clip(0) / rows.clip(1) ** 3).sum(axis=0)
+    degrees = 2 * variance**2 / np.maximum(doubt, _EPSILON**2)
+    return np.sqrt(variance), degrees.clip(1), rows
 
 
 def _first_maximum(tally: ScoreTally, values: Floats) -> tuple[Floats, Ints]:

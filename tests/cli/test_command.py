@@ -278,14 +278,25 @@ def test_show_takes_a_form_and_a_class(run, model):
 def test_show_and_fit_draw_other_pictures(run, model, picture, monkeypatch):
     real, targets = getattr(lrtc, f"plot_{picture}"), []
 
-    def plot(model, target):
+    def plot(model, target, **options):
         targets.append(target)
-        return real(model, target=target)
+        return real(model, target=target, **options)
 
     monkeypatch.setattr(lrtc, f"plot_{picture}", plot)
     options = "--picture", picture, "--odds-of", "no"
     run("show", "model.json", "-o", "shown.svg", *options)
-    run("fit", "data.csv", "--no-score", "--plot", "fitted.svg", "--report", "r.html", *options)
+    run(
+        "fit",
+        "data.csv",
+        "--no-score",
+        "--plot",
+        "fitted.svg",
+        "--report",
+        "r.html",
+        "--resamples",
+        4,
+        *options,
+    )
     assert targets == ["no", "no"]
     assert all("<svg" in Path(name).read_text("utf-8") for name in ("shown.svg", "fitted.svg"))
     assert "log-odds of no" in Path("r.html").read_text("utf-8")
@@ -299,7 +310,7 @@ def test_fit_takes_the_class_and_the_options_for_terms(run, model):
     assert "log-odds of no" in result.out
     new = lrtc.load("new.json")
     assert (new.n_hinges, new.select_terms, new.max_coefficients) == ("auto", True, 50)
-    run("fit", "data.csv", "--target", "city", "--odds-of", "no").assert_refused("one of two")
+    run("fit", "data.csv", "--target", "city", "--odds-of", "no").assert_refused("the classes are")
     run("fit", "data.csv", "--target", "income", "--odds-of", "no").assert_refused("a quantity")
 
 

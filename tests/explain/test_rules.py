@@ -208,7 +208,7 @@ def test_a_line_break_in_a_name_stays_on_its_line():
 def test_bad_arguments_are_named():
     with pytest.raises(NotFittedError):
         export_text(LogisticModelTree())
-    with pytest.raises(TypeError, match=r"model\[-1\]"):
+    with pytest.raises(NotFittedError):
         export_dict(make_pipeline(LogisticModelTree()))
     with pytest.raises(ValueError, match="max_terms must be an integer"):
         export_text(fitted("pooled")[0], max_terms=-1)
@@ -275,11 +275,11 @@ def test_the_dict_gives_the_odds_of_the_target():
     ("name", "target", "message"),
     [
         ("pooled", "bad", "the classes are 0, 1"),
-        ("independent", 1, "one of two classes, but the model has 3"),
+        ("independent", 7, "the classes are 0, 1, 2"),
         ("regression", 1, "a regressor has no classes"),
     ],
 )
-def test_a_target_must_be_one_of_two_classes(name, target, message):
+def test_a_target_must_be_one_of_the_classes(name, target, message):
     model, X, y = fitted(name)
     for read in (
         partial(export_text, model),

@@ -130,7 +130,10 @@ class Analyst(Person):
             assert (np.diff(knots) > 0).all()
             if not self.is_unknown(name, place):
                 x = self.number(name, place)
-                total = total + np.array([np.interp(x, knots, y) for y in table.values()])
+                adds = np.zeros(np.shape(total))
+                for row, y in table.items():  # a class to which the curve adds nothing has no row
+                    adds[0 if row == "adds" else int(row.split()[1])] = np.interp(x, knots, y)
+                total = total + adds
         for name, k, effect in self.notes.adds(place):
             total[k] += effect * self.is_unknown(name, place)
         return total
@@ -159,6 +162,10 @@ class Analyst(Person):
 
 def assert_text_gives_predictions(model, X, rows, atol, **options):
     text = export_text(model, **options)
+    if options.get("precision", 4) is not None:  # only the exact text lists what training lacked
+        is_number = rows.notna() & rows.columns.isin(X.select_dtypes("number").columns)
+        is_known = rows.apply(lambda x: x.isin(X[x.name]) | x.isna() & X[x.name].isna().any())
+        rows = rows[(is_number | is_known).all(axis=1)]
     ends, answers = zip(
         *(Analyst(X, row, text).answer() for _, row in rows.iterrows()), strict=True
     )
@@ -241,6 +248,14 @@ def test_a_line_that_stops_short_of_a_tail_has_its_features_name():
     table = model.leaf_table().set_index("term")
     assert table.index.tolist() == ["intercept", "x0"]
     assert table.loc["x0", "high"] < x.max() / 2
+    assert "clip(x0, " in export_text(model)
+
+
+def test_only_the_exact_text_lists_what_unknown_values_add():
+    model = fitted("curves")[0]
+    assert "for all its terms" in export_text(model, precision=None)
+    assert "for all its terms" not in export_text(model)
+    assert "has the average effect" in export_text(model)
 
 
 def test_a_special_value_is_shown_and_named():
@@ -267,7 +282,10 @@ def test_a_straight_line_is_a_slope():
     X = pd.DataFrame({"size": np.arange(400) % 41 + 30})
     y = 2 * X["size"] + np.random.default_rng(0).normal(size=400) / 100
     text = export_text(LinearModelTree().fit(X, y), precision=2)
-    assert "+2  * (size - 50)" in text
+    assert "+20  * (size - 50) / 10" in text
+    assert (
+        NOTES not in text or "beyond its range" not in text
+    )  # the trend goes on too far to matter
     assert "curve" not in text
 
 

@@ -56,8 +56,8 @@ def test_each_leaf_agrees_with_statsmodels(make, n_classes):
     levels, terms = ["east", "north", "south", "west", "?"], model.leaf_table()
     assert set(table["leaf"]) == {1, 2}
     for leaf, part in table.groupby("leaf"):
-        rows, regions = model.apply(X) == leaf, trained["region"][model.apply(trained) == leaf]
-        shares = regions.fillna("?").value_counts(normalize=True)
+        rows = model.apply(X) == leaf
+        shares = trained["region"].fillna("?").value_counts(normalize=True)
         for left_out in ("east", "west"):  # each coding gives all levels but one
             coded = against_average(X["region"].fillna("?"), shares[levels], left_out)
             columns = np.column_stack([design, coded, X["owner"] == "yes"])

@@ -4,7 +4,6 @@ The text, rules, tables and reasons of such models are checked with the other ``
 """
 
 import copy
-import html
 import pickle
 import re
 from dataclasses import replace
@@ -26,6 +25,7 @@ from lrtc._config import tuning
 from lrtc._config.settings import resolve
 from lrtc._growth.binning import bin_model
 from lrtc._growth.summarising import summarise
+from lrtc._model.effects import Effects
 from lrtc._model.records import Order
 from lrtc._refit.monotone import make_monotone
 from lrtc._refit.new_rows import new_rows
@@ -74,8 +74,8 @@ def test_the_limits_of_exports_count_each_level(module, export, monkeypatch):
         lrtc.to_sql(model, "t") if export == "SQL" else lrtc.to_pmml(model)
 
 
-def test_levels_that_share_a_coefficient_are_one_term(tmp_path):
-    model, X, y = fitted(TWO_CLASSES)
+def test_levels_that_share_a_coefficient_are_one_term():
+    model, _, _ = fitted(TWO_CLASSES)
     groups = [(node, ", ".join(own)) for node, _, own in shared_levels(model) if len(own) > 1]
     picture = "\n".join(each.get_text() for each in lrtc.plot_tree(model, max_terms=99).texts)
     text = lrtc.export_text(model)
@@ -84,12 +84,6 @@ def test_levels_that_share_a_coefficient_are_one_term(tmp_path):
         assert f"* [job in {{{levels}}}]" in text
         assert not node or f"if job in {{{levels[:10]}" in picture
     assert text.count("[job ") == len(shared_levels(model)) + text.count("[job is any other]")
-    page = html.unescape(lrtc.report(model, X, y, tmp_path / "model.html").read_text("utf-8"))
-    for _, own in (
-        model.leaf_table().query("feature == 'job' and leaf == 14").groupby("coefficient")
-    ):
-        levels = ", ".join(own["term"].str.removeprefix("job = "))
-        assert (f">job in {{{levels}}}</td>" if len(own) > 1 else f">job = {levels}</td>") in page
 
 
 def test_levels_that_share_a_coefficient_are_one_column():
@@ -144,7 +138,9 @@ def test_a_special_value_within_a_curve_is_drawn_at_its_place(name, seed):
     model, X, _ = of_depth(NUMBERS, 0, seed)
     [ax] = lrtc.plot_effects(model, features=name)
     x, drawn = ax.collections[-1].get_offsets().T
-    mean = model.predict(varied(X, name, X[name].to_numpy())).mean()
+    reference = Effects(model.tree_).references.get(X.columns.get_loc(name))
+    origin = X[name].to_numpy() if reference is None else [reference]
+    mean = model.predict(varied(X, name, origin)).mean()
     assert_array_equal(x, model.tree_.leaves.terms.special_values[X.columns.get_loc(name)])
     assert_allclose(drawn, model.predict(varied(X, name, x)) - mean, atol=1e-9)
     assert ax.get_xlim()[0] > X[name].min() - 2
@@ -156,7 +152,7 @@ def test_a_segments_line_has_the_bends_of_its_rows(name):
     model, X, _ = fitted(name)
     [ax] = lrtc.plot_effects(model, features="income")
     lines = {line.get_label(): line.get_data() for line in ax.lines}
-    grid = np.linspace(*lines["base"][0][[0, -1]], 200)
+    grid = np.linspace(*X["income"][X["income"] > -999].quantile([0.01, 0.99]), 200)
     for leaf in model.tree_.leaf_nodes:
         labels = ["base", *(f"node {node}" for node in model.tree_.path(leaf))]
         x, drawn = lines[[label for label in labels if label in lines][-1]]
@@ -174,25 +170,6 @@ def test_a_jump_is_drawn_alike_whichever_child_has_the_intercept():
     first, second = (lrtc.plot_effects(each, features="age")[0].lines for each in (model, other))
     for one, two in zip(first, second, strict=True):
         assert_allclose(one.get_ydata(), two.get_ydata(), atol=1e-9)
-
-
-@pytest.mark.usefixtures("empty_pictures")
-def test_the_report_compares_special_values_as_the_model_scores_them(tmp_path):
-    model, X, y = of_depth(NUMBERS, 0, 0)
-    page = lrtc.report(model, X, y, tmp_path / "model.html").read_text("utf-8")
-    pattern = r">(hours|year)</td>.*?special values\. .*? is (\S+) higher at (\d+) than at (\d+)"
-    found = re.findall(pattern, page)
-    assert len(found) == 2
-    for name, gap, *values in found:
-        high, low = model.predict(varied(X, name, np.array(values, dtype=float)))
-        assert float(gap) == pytest.approx(high - low, rel=0.01)
-
-
-@each_model
-@pytest.mark.usefixtures("empty_pictures")
-def test_the_report_joins_levels_for_any_target(name, tmp_path):
-    model, X, y = fitted(name)
-    assert "job in {" in lrtc.report(model, X, y, tmp_path / "model.html").read_text("utf-8")
 
 
 @everywhere

@@ -19,7 +19,7 @@ def effect_at(effect, x):
 def leaf_means(effects, leaf):
     """By output, each feature's mean effect in a leaf, which a value unknown to training adds."""
     leaves, row = effects.tree.leaves, effects.tree.equation[leaf]
-    parts = effects.sign * leaves.coef[row] * (leaves.centre[row] - effects.centre)
+    parts = effects.sign * leaves.coef[row] * (leaves.centre[row] - effects.origin)
     return np.array([np.bincount(effects.terms.feature, part) for part in parts])
 
 
@@ -53,12 +53,13 @@ def test_a_leafs_total_and_the_changes_on_its_path_both_give_the_score(name):
             np.testing.assert_allclose(total, score, rtol=0, atol=1e-9)
 
 
-def test_the_effects_of_the_base_have_a_mean_of_zero():
+def test_an_effect_is_zero_at_its_reference_or_else_on_average():
     model, X, _ = fitted("curves")
-    cells, effects = model.encoding_.transform(X), Effects(model.tree_).base.effects
-    means = [np.mean([effect_at(each, x) for x in cells[:, j]]) for j, each in effects.items()]
-    assert len(means) > 3
-    np.testing.assert_allclose(means, 0, atol=1e-9)
+    cells, effects = model.encoding_.transform(X), Effects(model.tree_)
+    assert 0 < len(effects.references) < len(effects.base.effects)
+    for j, each in effects.base.effects.items():
+        values = [effects.references[j]] if j in effects.references else cells[:, j]
+        assert np.mean([effect_at(each, x) for x in values]) == pytest.approx(0, abs=1e-9)
 
 
 def test_levels_without_a_coefficient_share_a_value():

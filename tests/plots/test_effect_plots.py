@@ -65,7 +65,7 @@ def test_a_level_is_its_score_less_the_mean_beside_its_share():
     mean = scores(model, varied(X[:1], "purpose", X["purpose"])).mean()
     expected = scores(model, varied(X[:1], "purpose", levels)) - mean
     assert levels[0] == "business"
-    np.testing.assert_allclose([bar.get_width() for bar in ax.containers[0]], expected, atol=1e-8)
+    np.testing.assert_allclose(lines_of(ax)["base"].get_xdata(), expected, atol=1e-8)
     shares = [float(text.get_text()[:-1]) / 100 for text in ax.texts[:4]]
     assert shares == pytest.approx(X["purpose"].value_counts(normalize=True)[levels], abs=0.02)
 
@@ -100,33 +100,113 @@ def test_splits_on_the_feature_itself_are_drawn_with_their_jumps(leaf_model):
     assert np.ptp(model.predict(points[:, :1]) - points[:, 1]) < 1e-8
 
 
-def test_each_class_has_a_line_unless_one_is_chosen():
-    X, _ = make_loans(1500)
-    y = pd.cut(X["age"] + np.random.default_rng(0).normal(0, 8, 1500), 3, labels=list("abc"))
+def test_each_class_has_its_probability_for_a_typical_row_unless_one_is_chosen():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=1500), "kind": rng.choice(list("ppq"), 1500)})
+    y = pd.cut(X["x"] + (X["kind"] == "q") + rng.normal(size=1500), 3, labels=list("abc"))
     model = LogisticModelTree(max_depth=0).fit(X, y)
-    [ax] = plot_effects(model, features="age")
+    [ax] = plot_effects(model, features="x")
     x = lines_of(ax)["class 0"].get_xdata()
     drawn = np.column_stack([line.get_ydata() for line in lines_of(ax).values()])
-    assert np.ptp(scores(model, varied(X[:1], "age", x)) - drawn, axis=0).max() < 1e-8
+    np.testing.assert_allclose(drawn, model.predict_proba(pd.DataFrame({"x": x, "kind": "p"})))
     assert key_of(ax)[:3] == list("abc")
-    [line] = lines_of(plot_effects(model, features="age", target="c")[0]).values()
+    [line] = lines_of(plot_effects(model, features="x", target="c")[0]).values()
     np.testing.assert_allclose(line.get_ydata(), drawn[:, 2])
 
 
-@pytest.mark.parametrize("shape", ["normal", "long tail", "whole numbers", "far from zero"])
+def test_the_response_scale_gives_each_segment_the_risk_of_its_own_typical_row():
+    model, X, _ = by_housing()
+    [ax] = plot_effects(model, features="debt (%)", scale="response")
+    assert len(lines_of(ax)) == 2
+    for line in lines_of(ax).values():
+        typical = varied(X[:1], "debt (%)", line.get_xdata()).assign(purpose="car")
+        typical = typical.assign(**X.drop(columns="debt (%)").median(numeric_only=True))
+        risks = [model.predict_proba(typical.assign(housing=h))[:, 1] for h in ("own", "rent")]
+        assert min(np.abs(each - line.get_ydata()).max() for each in risks) < 0.03
+    with pytest.raises(ValueError, match="scale must be"):
+        plot_effects(model, scale="log")
+
+
+@pytest.mark.parametrize("shape", ["normal", "whole numbers", "far from zero"])
 def test_the_density_is_a_histogram_of_the_training_rows(shape):
     z = np.random.default_rng(0).normal(size=3000)
-    x = {"long tail": np.exp(1.5 * z), "whole numbers": (9 * z).round(), "far from zero": z + 1e9}
-    x = x.get(shape, z)
+    x = {"whole numbers": (9 * z).round(), "far from zero": z + 1e9}.get(shape, z)
     [ax] = plot_effects(LinearModelTree(max_depth=0).fit(x[:, None], z))
     bars = ax.containers[0][1:-1]
-    counts = np.array([((x > b.get_x()) & (x <= b.get_x() + b.get_width())).sum() for b in bars])
+    starts, ends = np.transpose([(b.get_x(), b.get_x() + b.get_width()) for b in bars]) + 1e-6
+    counts = np.array([((x > a) & (x <= b)).sum() for a, b in zip(starts, ends, strict=True)])
     heights = np.array([bar.get_height() for bar in bars])
     assert len(bars) > 8
     np.testing.assert_allclose(heights / heights.sum(), counts / counts.sum(), atol=0.003)
-    if shape == "long tail":
-        assert np.quantile(x, 0.98) < ax.get_xlim()[1] < x.max() / 2
-        assert "beyond the axis" in ax.get_xlabel()
+
+
+def test_amounts_get_a_logarithmic_axis_that_hides_no_move_of_the_curve():
+    rng = np.random.default_rng(0)
+    x = np.exp(1.5 * rng.normal(size=6000) + 7)
+    y = np.log(x) + 3 * (x > np.quantile(x, 0.99)) + rng.logistic(size=6000) > 8
+    model = LogisticModelTree(max_depth=0).fit(x[:, None], y)
+    [ax] = plot_effects(model)
+    left, right = ax.transLimits.transform(
+        ax.transScale.transform(np.c_[np.quantile(x, [0.1, 0.9]), [0, 0]])
+    )[:, 0]
+    assert right - left > 0.25
+    assert "logarithmic" in ax.get_xlabel()
+    assert np.ptp(lines_of(ax)["base"].get_ydata()) == pytest.approx(
+        np.ptp(scores(model, x[:, None]))
+    )
+
+
+def test_a_count_has_whole_numbers_on_its_axis():
+    x = np.random.default_rng(0).integers(0, 4, (500, 1))
+    [ax] = plot_effects(LinearModelTree().fit(x, x[:, 0] * 2.0))
+    assert labels_of(ax.get_xticklabels()) == ["0", "1", "2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("levels", "is_declared"),
+    [
+        (["Jan", "Feb", "Apr", "Sept", "Dec"], False),
+        (["<5", "5-9", "10-19", "20+"], False),
+        (["low", "middle", "high", "extreme"], True),
+    ],
+)
+def test_levels_that_have_an_order_are_drawn_in_it(levels, is_declared, tmp_path):
+    codes = np.arange(600) % len(levels)
+    X = pd.DataFrame({"x": pd.Categorical.from_codes(codes, levels, ordered=is_declared)})
+    lrtc.save(LinearModelTree(max_depth=0).fit(X, np.sin(3.0 * codes)), tmp_path / "model.json")
+    [ax] = plot_effects(lrtc.load(tmp_path / "model.json"))
+    assert labels_of(ax.get_yticklabels()) == levels
+
+
+def test_the_dots_of_segments_lie_apart():
+    model = by_housing(select_terms=False)[0]
+    rows = [
+        line.get_ydata() for line in lines_of(plot_effects(model, features="purpose")[0]).values()
+    ]
+    assert len(rows) > 1
+    assert len(np.unique(rows)) == np.size(rows)
+
+
+def test_text_tree_table_and_picture_give_a_level_the_same_number():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=3000), "sex": rng.choice(["f", "m", "m"], 3000)})
+    X["job"] = np.where(X["x"] > 0, rng.choice(list("aabc"), 3000), rng.choice(list("abcc"), 3000))
+    y = 2.0 * (X["sex"] == "m") * (X["x"] > 0) + (X["job"] == "b") + rng.normal(size=3000) / 5
+    model = LinearModelTree(segments=[("x", 0)], split_features=[]).fit(X, y)
+    text, table = (
+        lrtc.export_text(model, precision=3),
+        model.leaf_table().set_index(["leaf", "term"]),
+    )
+    words = labels_of(lrtc.plot_tree(model).texts)
+    assert f"{words[words.index('if sex = m') - 1]}  * [sex = m]" in text
+    sex, job = plot_effects(model, features=["sex", "job"])
+    drawn = dict(
+        zip(labels_of(sex.get_yticklabels()), lines_of(sex)["node 2"].get_xdata(), strict=True)
+    )
+    assert drawn == pytest.approx({"f": 0, "m": table["coefficient"][2, "sex = m"]})
+    effect = lines_of(job)["base"].get_xdata()[0]
+    assert table["coefficient"][:, "job = b"].tolist() == pytest.approx([effect] * 2)
+    assert f"{effect:+.3g}  * [job = b]" in text
 
 
 def test_special_values_stand_beside_the_curve():
@@ -223,11 +303,11 @@ def test_the_boxes_of_the_tree_show_how_the_segments_differ(target, sign):
     model, X, _ = by_housing(n_hinges=0, select_terms=True)
     words = labels_of(lrtc.plot_tree(model, max_terms=9, target=target).texts)
     shown = [
-        float(words[i - 1].replace("−", "-")) for i, w in enumerate(words) if w == "× debt (%)"
+        float(words[i - 1].replace("−", "-")) for i, w in enumerate(words) if w == "per 10 debt (%)"
     ]
     rows = X.groupby(model.apply(X)).head(1)
     slopes = [
-        np.diff(scores(model, varied(rows[i : i + 1], "debt (%)", [20, 21])))[0] for i in (0, 1)
+        np.diff(scores(model, varied(rows[i : i + 1], "debt (%)", [20, 30])))[0] for i in (0, 1)
     ]
     assert len(shown) == 1  # debt matters for owners alone, and that is said once
     assert shown[0] == pytest.approx(sign * np.ptp(slopes), rel=0.01)
@@ -246,7 +326,7 @@ def test_a_curve_is_one_column_of_coefficients_and_one_line_of_a_leaf():
     assert float(ax.texts[place].get_text().replace("−", "-")) == pytest.approx(slope, rel=0.01)
     assert abs(ax.images[0].get_array()[0, place]) == pytest.approx(spread, rel=0.05)
     words = labels_of(lrtc.plot_tree(model, max_terms=99).texts)
-    assert [words[i - 1] for i, word in enumerate(words) if word.startswith("age")] == ["curve"]
+    assert [words[i - 1] for i, word in enumerate(words) if word == "in age"] == ["curve"]
 
 
 def test_calibration_and_the_surface_show_the_target():

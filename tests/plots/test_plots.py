@@ -111,7 +111,7 @@ def test_a_leaf_shows_its_strongest_coefficient():
     table = model.leaf_table()
     strongest = table.loc[table["standardised"].abs().idxmax()]
     words = words_of(plot_tree(model, max_terms=1))
-    figure = words[words.index(strongest["term"]) - 1].replace("−", "-")
+    figure = words[words.index(f"per {strongest['term']}") - 1].replace("−", "-")
     assert float(figure) == pytest.approx(strongest["coefficient"], rel=0.01)
 
 

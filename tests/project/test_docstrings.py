@@ -20,9 +20,10 @@ from lrtc._explain.contributing import Contributions
 from lrtc._explain.explanation import Explanation, Reason
 from lrtc._model.records import FoldRecord
 from lrtc._scorecard.card import Scorecard
+from lrtc._uncertainty.resamples import Resamples
 
 DOCS = Path(__file__).parents[2] / "docs"
-RETURNED = [Contributions, Explanation, FoldRecord, Reason, Scorecard]
+RETURNED = [Contributions, Explanation, FoldRecord, Reason, Resamples, Scorecard]
 # An extended summary and See Also are optional, and a summary follows the opening quotes.
 OPTIONAL = {"ES01", "SA01", "GL01"}
 
@@ -120,6 +121,7 @@ def test_every_field_of_a_returned_object_is_described():
         why,
         model.folds_,
         why.reasons_for[0],
+        lrtc.resample(model, X, y, 2),
         lrtc.scorecard(model),
     ]
     assert [type(each) for each in returned] == RETURNED

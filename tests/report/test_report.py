@@ -11,7 +11,6 @@ from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 import pytest
 from reading_cases import GROWN, HOSTILE, fitted, hostile_data
 from sklearn import config_context, metrics
@@ -57,7 +56,7 @@ def test_the_page_is_whole_in_itself_and_its_metrics_are_scikit_learns(tmp_path)
     weights, figures = np.arange(len(y)) % 4, plt.get_fignums()
     page = page_of(tmp_path, model, X, y, sample_weight=weights)
     assert all(link.startswith(("#", "data:image/svg+xml")) for link in page.links)
-    assert page.tags.count("img") == 5
+    assert page.tags.count("img") == 4
     assert all(rule in page.text for rule in model.leaf_table()["rule"])
     assert "Every leaf converged" in page.text
     assert plt.get_fignums() == figures
@@ -87,8 +86,7 @@ def test_out_of_fold_predictions_are_scored_in_place_of_the_models(tmp_path):
     model, X, y = fitted("oblique regression")
     page = page_of(tmp_path, model, X, y, predictions=y + 2)
     assert page.figures("root mean squared error") == pytest.approx([2, y.std()], rel=1e-3)
-    assert page.figures("all")[:3] == pytest.approx([len(y), 2, 2])
-    assert "Cross-validated" in page.text
+    assert "fitted without it" in page.text
     with pytest.raises(ValueError, match="must have the shape"):
         page_of(tmp_path, model, X, y, predictions=y[1:])
 
@@ -99,7 +97,17 @@ def test_the_page_holds_the_tables_of_validation_and_stability(tmp_path):
     X_then, options = X.assign(hours=X["hours"] + 8), {"target": 0, "true_risk": True}
     page = page_of(tmp_path, model, X[:900], y[:900], X_then=X_then, target=0)
     line = validation_table(model, X[:900], y[:900], **options).iloc[0]
-    names = ["rows", "events", "auc", "auc_lower", "auc_upper", "gini", "ks", "ks_cutoff", "brier"]
+    names = [
+        "rows",
+        "predicted",
+        "observed",
+        "auc",
+        "auc_lower",
+        "auc_upper",
+        "gini",
+        "ks",
+        "ks_cutoff",
+    ]
     assert page.figures("all") == pytest.approx(line[names].tolist(), abs=1e-3)
     first = [row[0] for row in page.rows].index("cut-off") + 1
     shown = np.array([row[:4] for row in page.rows[first : first + 10]], dtype=float)
@@ -144,28 +152,6 @@ def test_training_rows_are_not_called_held_out(name, tmp_path):
     assert "Held-out metrics" in page_of(tmp_path, model, X, y[::-1]).text
 
 
-@pytest.mark.usefixtures("empty_pictures")
-def test_an_odds_ratio_is_for_a_round_step(tmp_path):
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(
-        {
-            "amount": rng.uniform(0, 100_000, 2000),
-            "rate": rng.uniform(0, 0.01, 2000),
-            "flag": rng.random(2000) < 0.05,
-        }
-    ).astype(float)
-    y = X @ [3e-5, 200, 2] - 2.5 + rng.logistic(size=2000) > 0
-    model = LogisticModelTree(max_depth=0, n_hinges=0).fit(X, y)
-    rows = {row[0]: row for row in page_of(tmp_path, model, X, y).rows}
-    steps = {"amount": (10_000, "10,000"), "rate": (0.001, "0.001"), "flag": (1, "one unit")}
-    for name, (step, words) in steps.items():
-        pair = pd.DataFrame({"amount": 5e4, "rate": 0.005, "flag": [0.0, 0.0]})
-        pair.loc[1, name] += step
-        expected = np.exp(np.diff(model.decision_function(pair)))[0]
-        assert float(rows[name][3]) == pytest.approx(expected, rel=1e-3)
-        assert rows[name][4] == f"{words} less"
-
-
 @pytest.fixture(scope="module")
 def plain_page(tmp_path_factory):
     return report(*fitted("default"), tmp_path_factory.mktemp("plain") / "plain.html").read_bytes()
@@ -203,16 +189,6 @@ def test_cross_validation_is_named_only_if_it_chose_the_size(tmp_path):
     sentence = r"Cross-validation chose a pruning multiplier of ([\d.]*\d)\.(?!\d)"
     chosen = re.search(sentence, page_of(tmp_path, model, X, y).text)
     assert float(chosen[1]) == model.prune_multiplier_
-
-
-@pytest.mark.parametrize(("name", "is_joint"), [("pooled", True), ("independent", False)])
-@pytest.mark.usefixtures("empty_pictures")
-def test_leaves_that_were_fitted_together_have_one_line_of_convergence(name, is_joint, tmp_path):
-    model, X, y = fitted(name)
-    rows = page_of(tmp_path, model, X, y).rows
-    leaves = [row[0] for row in rows if len(row) == 6 and row[-1] == "yes"]
-    assert model.get_n_leaves() > 1
-    assert leaves == (["all"] if is_joint else [str(leaf) for leaf in model.tree_.leaf_nodes])
 
 
 def test_a_failure_leaves_the_old_page_whole(tmp_path):
@@ -255,7 +231,7 @@ def test_a_browser_shows_the_pictures_and_names(hostile_page, tmp_path):
     offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
     command = [browser, *options, *offline, f"--user-data-dir={tmp_path}", probe.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert Page(dom).text.startswith(f"5 true {HOSTILE[0]}")
+    assert Page(dom).text.startswith(f"4 true {HOSTILE[0]}")
 
 
 def test_a_notebook_shows_the_tree_of_a_fitted_model():
@@ -276,47 +252,73 @@ def test_readers_say_how_the_training_rows_depend_on_each_other(tmp_path):
     model.folds_ = FoldRecord("key", ("<b>id",), redundancy=4.0)
     said = model.folds_.describe()
     assert export_text(model).splitlines()[1] == said
-    assert page_of(tmp_path, model, X, y).text.count(said) == 2  # in the text and the settings
+    assert page_of(tmp_path, model, X, y).text.count(said) == 1
     with pytest.warns(UserWarning, match="intervals are too narrow"):
         model.leaf_inference(X, y)
 
 
-@pytest.mark.parametrize("target", ["default", "current"])
-@pytest.mark.usefixtures("empty_pictures")
-def test_the_page_opens_with_true_sentences_on_what_matters(target, tmp_path):
-    X, y = make_loans(4000)
-    model = LogisticModelTree(max_depth=0).fit(X, y)
-    page = page_of(tmp_path, model, X, y, target=target)
-    importances = model.feature_importances_
-    ranked = X.columns[np.argsort(-importances)[: np.count_nonzero(importances)]]
-    lines = page.rows[1 : len(ranked) + 1]
-    assert len(ranked) >= 5
-    assert [row[0] for row in page.rows[: len(ranked) + 2]] == ["feature", *ranked, "metric"]
-    value = "(?:at |for “)(.+?)”?"
-    sentence = rf"The odds of {target} are (\S+) times as high {value} as {value}\.$"
-    for name, _, action in lines:
-        ratio, *values = re.search(sentence, action).groups()
-        pair = X.iloc[[0, 0]].assign(**{name: pd.array(values).astype(X[name].dtype)})
-        p = model.predict_proba(pair)[:, list(model.classes_).index(target)]
-        assert float(ratio) == pytest.approx(p[0] / (1 - p[0]) * (1 - p[1]) / p[1], rel=0.05)
-    trends = {name: action.split(".")[0] for name, _, action in lines}
-    assert trends["age"] == "Rises and falls"
-    assert trends["income (k)"] == ("Falls" if target == "default" else "Rises")
-    other = "current" if target == "default" else "default"
-    assert f"odds of {other}" not in page.text
-    assert f"Odds are against {other}" in page.text
-    assert f"observed share of {target}" in page.text
+def rows_where(X, rule):
+    """Apply a rule of the summary to a table, as a reader with a filter would."""
+    chosen = np.ones(len(X), dtype=bool)
+    for test in rule.split(" and "):
+        [name] = [name for name in X if re.search(rf"(^| ){re.escape(name)} ", test)]
+        x, (before, _, after) = X[name], test.partition(name + " ")
+        after, or_missing = after.removesuffix(" or missing"), after.endswith("missing")
+        if after == "is missing":
+            holds = False
+        elif x.dtype.kind not in "fi":
+            levels = after.split(" ", 1)[1].strip("{}").split(", ")
+            holds = x.isin(levels)
+        else:
+            holds = eval(f"x {after.replace('= ', '== ', after[0] == '=')}", {"x": x})
+            holds &= x > float(before.split()[0]) if before else True
+        chosen &= np.asarray(holds | x.isna() & or_missing)
+    return chosen
 
 
+def loans_for(kind):
+    X, y = make_loans(5000)
+    if kind == "three classes":
+        y = y.where(X["age"] + 20 * X["late payments"] < 70, "closed")
+    return X, y
+
+
+@pytest.mark.parametrize(
+    ("kind", "target"), [("two", "default"), ("two", "current"), ("three classes", None)]
+)
 @pytest.mark.usefixtures("empty_pictures")
-def test_the_odds_ratio_of_a_step_is_for_its_own_width(tmp_path):
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"amount": 100.0 * rng.integers(0, 1000, 3000)})
-    y = 4 * (X["amount"] > 33_300) - 2 + rng.logistic(size=3000) > 0
-    model = LogisticModelTree(max_depth=0).fit(X, y)
-    steps = [row for row in page_of(tmp_path, model, X, y).rows if "low, when at high" in row]
-    assert steps
-    for *_, ratio, _, low, high, _ in steps:
-        ends = pd.DataFrame({"amount": [float(low), float(high)]})
-        expected = np.exp(np.diff(model.decision_function(ends)))[0]
-        assert float(ratio) == pytest.approx(expected, rel=1e-3)
+def test_each_statement_of_the_summary_is_true_of_the_rows_that_it_names(kind, target, tmp_path):
+    X, y = loans_for(kind)
+    model = LogisticModelTree().fit(X[:3500], y[:3500])
+    X, y, weights = X[3500:], y[3500:], 1 + np.arange(1500) % 2
+    path = report(model, X, y, tmp_path / "page.html", sample_weight=weights, target=target)
+    first = Page(path.read_text("utf-8").split('id="effects"')[0])
+    assert not re.search("odds|logit|coefficients? of", first.text)
+
+    def assert_true(share, rule, size, label):
+        rows = rows_where(X, rule)
+        assert weights[rows].sum() == int(size.replace(",", ""))
+        observed = np.average(y[rows] == label, weights=weights[rows])
+        assert float(share.strip("%<>")) == pytest.approx(100 * observed, abs=0.5)
+
+    features = [row for row in first.rows if row[0] in X]
+    assert [row[0] for row in features] == list(
+        X.columns[np.argsort(-model.feature_importances_)[:5]]
+    )
+    for row in features:
+        for cell in row[-2:]:
+            assert_true(
+                *re.fullmatch(r"(\S+) where (.+) \((\S+) rows\)", cell).groups(), target or row[1]
+            )
+    segments = [row for row in first.rows if row[0].isdigit()]
+    assert len(segments) == min(model.get_n_leaves(), 6) > 1
+    for _, rule, size, share, *_ in segments:
+        label, _, share = share.rpartition(": ")
+        assert_true(share, rule, size, target or label)
+    if target:
+        risk = model.predict_proba(X)[:, list(model.classes_).index(target)]
+        top = risk > np.quantile(risk.repeat(weights), 0.9)
+        shown = re.search(r"and (\S+)% in the \S+ that it rates highest", first.text)[1]
+        assert float(shown) == pytest.approx(
+            100 * np.average(y[top] == target, weights=weights[top]), abs=1
+        )

@@ -169,7 +169,7 @@ def test_the_text_shows_every_row():
     for row in card.table.dropna(subset=["feature", "event_rate"]).itertuples():
         assert f"Segment {row.segment}: {row.rule}" in text
         assert re.search(
-            rf"{row.points} {row.rows:,} \S+% {row.feature} {re.escape(row.bin)}", text
+            rf"{row.points} {row.rows:,} \S+% (?:[-+]\S+ )?{row.feature} {re.escape(row.bin)}", text
         )
 
 

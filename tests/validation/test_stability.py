@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 
+import lrtc
 from lrtc import LinearModelTree, LogisticModelTree, load, stability_table
 from lrtc._validation import histograms
 
@@ -182,3 +183,14 @@ def test_bad_arguments():
         stability_table(model, X, X.drop(columns="year"))
     with pytest.raises(TypeError, match="takes an lrtc estimator"):
         stability_table(LogisticRegression(), X, X)
+
+
+def test_a_random_split_of_a_small_table_shows_no_shift_but_a_real_one_does():
+    X, y = lrtc.datasets.make_loans(260)
+    model, rng = lrtc.LogisticModelTree().fit(X, y), np.random.default_rng(0)
+    halves = (np.split(rng.permutation(260), [180]) for _ in range(20))
+    lines = pd.concat([stability_table(model, X.iloc[a], X.iloc[b]) for a, b in halves])
+    assert (lines["psi"] > 0.1).mean() > 0.2
+    assert (lines["shift"] != "small").mean() < 0.04
+    moved = stability_table(model, X[:180], X[180:].assign(age=lambda x: x["age"] + 12))
+    assert moved.set_index("name")["shift"]["age"] == "large"

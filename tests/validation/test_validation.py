@@ -59,7 +59,8 @@ def test_each_line_agrees_with_independent_answers(name):
             assert np.isnan(line["auc_lower"])
             continue
         auc, error = metrics.roc_auc_score(event, p), delong(p, event)
-        interval = np.clip(auc + stats.norm.ppf([0.05, 0.95]) * error, 0, 1)
+        on_logits = stats.norm.ppf([0.05, 0.95]) * error / max(auc * (1 - auc), 1e-16)
+        interval = stats.logistic.cdf(stats.logistic.ppf(auc) + on_logits)
         ks = stats.ks_2samp(p[event], p[~event], method="asymp").statistic
         found = line[["auc", "auc_standard_error", "auc_lower", "auc_upper", "gini", "ks"]]
         assert found.tolist() == pytest.approx([auc, error, *interval, 2 * auc - 1, ks])
@@ -243,3 +244,14 @@ def test_a_model_of_format_version_1():
 def test_a_bad_argument_is_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         validation_table(*held_out("pooled"), **options)
+
+
+def test_the_interval_of_a_high_auc_with_few_events_covers_the_truth():
+    rng, y = np.random.default_rng(0), np.arange(260) < 26
+    model = LogisticModelTree(max_depth=0, alpha=1.0, clip=False).fit(
+        y[:, None] + rng.normal(size=(260, 1)), y
+    )
+    shift = np.sqrt(2) * stats.norm.ppf(0.93)
+    draws = (shift * y[:, None] + rng.normal(size=(260, 1)) for _ in range(400))
+    lines = pd.concat([validation_table(model, X, y)[:1] for X in draws])
+    assert ((lines["auc_lower"] < 0.93) & (lines["auc_upper"] > 0.93)).mean() > 0.93
