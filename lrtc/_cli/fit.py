@@ -101,7 +101,7 @@ def fit(options: Namespace) -> None:
 
 
 def _resamples(model: FittedModel, data: Dataset, options: Namespace, is_whole: bool) -> Any:
-    """Refit on half-samples for the picture and the report, or return None if none is to be made."""
+    """Refit on half-samples for the picture and the report, or return None."""
     if options.resamples and not is_whole:
         raise ValueError("--resamples needs all rows in memory. Leave it out, or name fewer files.")
     is_shown = options.report or (options.plot and options.picture != "importances")

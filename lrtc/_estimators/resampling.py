@@ -210,7 +210,7 @@ class _PipelineRefit:
     def scored(
         self, outcomes: Outcomes, held: np.ndarray, rows: np.ndarray, shares: Floats | None
     ) -> Outcomes:
-        """Return the outcomes of the ``held`` rows, as a fit to the other ``rows`` predicts them."""
+        """Return the outcomes of the ``held`` rows, as a fit to ``rows`` predicts them."""
         X, X_held, y = _safe_indexing(self._X, rows), _safe_indexing(self._X, held), self._y[rows]
         for step in map(clone, self._found.steps):
             X = step.fit_transform(X, y)

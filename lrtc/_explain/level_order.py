@@ -43,7 +43,7 @@ def natural_order(reader: Reader, feature: int) -> Floats | None:
 
 
 def _place_in(names: list[str], text: str) -> int | None:
-    """Return the position of the name that a text spells out or shortens to three letters or more."""
+    """Return the position of the name that a text spells, in three letters or more."""
     short = text.rstrip(".")
     return next(
         (k for k, name in enumerate(names) if len(short) > 2 and name.startswith(short)), None

@@ -113,7 +113,7 @@ class Density:
         return bool(self.shares @ (self.values % 1 == 0) > self.shares.sum() / 2)
 
     def bars(self) -> Bars:
-        """Return the histogram. A bar whose rows all have the value at its upper end has no width."""
+        """Return the histogram. A bar whose rows all lie at its upper end has no width."""
         if not self.is_detailed:
             return Bars(*np.empty((3, 0)))
         first, last = self.bulk()

@@ -86,7 +86,7 @@ def fit_table(settings: FitSettings, classify: bool, rule_of: RuleOf, *table: An
 def read_table(
     settings: FitSettings, classify: bool, *table: Any
 ) -> tuple[FitInput, Dependence, FitSettings]:
-    """Return the encoded rows, how they depend on each other, and settings with signs and bins read."""
+    """Return the encoded rows, how they depend on each other, and the completed settings."""
     # 1. Check and encode the arguments.
     given = read_arguments(settings, classify, *table)
     if settings.leaves.binned:

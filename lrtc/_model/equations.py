@@ -76,8 +76,8 @@ class NodeEquations:
     """Makes the readable ``Equation`` of any node, without the class offset.
 
     ``stored`` holds the equations of the leaves, of the planes or of the changes, and ``rows``
-    gives each node's row in it. ``shares`` has each term's mean over all training rows, if levels are
-    to be measured from that average.
+    gives each node's row in it. ``shares`` has each term's mean over all training rows, if levels
+    are to be measured from that average.
     """
 
     def __init__(

@@ -40,7 +40,7 @@ class Unwrapped(NamedTuple):
 
 
 def unwrap(model: Any) -> Unwrapped:
-    """Look through fitted searches and Pipelines. A model that holds no tree of ours stays whole."""
+    """Look through fitted searches and Pipelines. A model without a tree of ours stays whole."""
     inner, steps = model, []
     while not isinstance(inner, FittedModel):
         if hasattr(inner, "best_estimator_"):

@@ -1,7 +1,7 @@
 """Draw one panel of ``plot_effects``: a feature's effects, and where its training rows lie.
 
 There is a class for numbers, one for binned numbers and one for levels. Each names the ``points``
-at which it needs the lines. ``effects.py`` has a scale compute them, and the panel can then ``draw``.
+at which it needs the lines. ``effects.py`` has a scale compute them, for the panel to ``draw``.
 """
 
 from __future__ import annotations

@@ -79,7 +79,8 @@ class PlainSummary:
             for band in present[[0, -1]]
         )
         whole = "of the exposure" if reader.encoding.offsets.exposure is not None else "of rows"
-        return f"{text} It is {low} {whole} that the model rates lowest, and {high} that it rates highest."
+        lowest = f"{low} {whole} that the model rates lowest"
+        return f"{text} It is {lowest}, and {high} that it rates highest."
 
     def features(self) -> Iterator[str]:
         """Yield the strongest features, each with its groups of lowest and highest prediction."""

@@ -116,7 +116,7 @@ class CardContents:
                     yield CardLine(segment.node, feature, chosen, bin, text, *figures)
 
     def _kept_apart(self, feature: int, points: np.ndarray) -> np.ndarray:
-        """Return keys to group slots by. The user's own bins stay apart even if their points tie."""
+        """Return keys to group slots by. The user's bins stay apart even if their points tie."""
         slots = self.slots[feature]
         if feature not in self._given:
             return points

@@ -7,8 +7,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from lrtc._simd.table cimport (
-    GINI, LOGISTIC, ONE_OUTPUT, SCORE_TEST, SOFTMAX, SQUARED, TILE_ROWS, TWEEDIE, Entries, Kernels, Offsets,
-    Precision, Ramp, Scaling, Scan, Tally, Tile, beats, intp, offsets_of, prefetch, round_up,
+    GINI, LOGISTIC, ONE_OUTPUT, SCORE_TEST, SOFTMAX, SQUARED, TILE_ROWS, TWEEDIE, Entries, Kernels,
+    Offsets, Precision, Ramp, Scaling, Scan, Tally, Tile, beats, intp, offsets_of, prefetch,
+    round_up,
 )
 
 include "lanes.pxi"

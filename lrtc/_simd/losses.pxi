@@ -122,7 +122,7 @@ cdef inline double evaluate_tweedie(const Tile* shared, double* slope) noexcept 
     precision. The gradient is w (E - O), and the curvature is w ((2 - a) E + (a - 1) O).
 
     If a small rate stands in for zeros, their curvature is at least E, its expected value. Near a
-    power of 2 their own is far less, and a score test would take a run of zeros for strong evidence.
+    power of 2 their own is far less, and a score test would take a run of zeros for evidence.
 
     A row's squared Pearson residual is (E - O)^2 / E. It counts toward the scatter with the weight
     2 E / (E + mean precision), so that one event in a row that expects almost none cannot decide.

@@ -28,7 +28,7 @@ cdef struct Scatter:
     double squares, n_rows
 
 
-# What a Tweedie loss needs beside its rows. A row's variance is dispersion * mean^power / precision.
+# The shape of a Tweedie loss. A row's variance is dispersion * mean^power / precision.
 cdef struct TweedieShape:
     double power, mean_precision
     double zero  # the rate that stands in for a target of 0

@@ -48,7 +48,7 @@ class EffectBands:
         return self._sums[id(refit or self._refits.model)][:, leaves].sum(axis=1) / (weight or 1)
 
     def margin(self, leaves: Ints, confidence: float, against: Ints | None = None) -> Floats:
-        """Return the margin of that effect, or of its difference from the effect in other leaves."""
+        """Return the margin of that effect, or of its difference from that in other leaves."""
 
         def statistic(refit: Refit) -> Floats:
             own = self.effect(leaves, refit)

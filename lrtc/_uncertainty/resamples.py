@@ -119,8 +119,8 @@ class Resamples:
             - ``effect``, ``lower`` and ``upper`` are on the scale of the score. Two levels are
               compared with the first, a flag with 0, and a straight line with a round value. Curves
               and more levels are compared with their average.
-            - ``difference``, with ``difference_lower`` and ``difference_upper``, is this effect less
-              that in all other rows. The leaf differs surely only if this interval leaves out 0.
+            - ``difference``, with ``difference_lower`` and ``difference_upper``, is this effect
+              less that in all other rows. The leaf surely differs only if this leaves out 0.
             - A classifier has the effect as an ``odds_ratio`` too, and a log link as a
               ``multiplier``, each with its two ends.
 
@@ -145,8 +145,8 @@ class Resamples:
     def stability(self) -> pd.DataFrame:
         """How often the refits find each feature, bend and split.
 
-        Each line has a ``kind``, a ``feature``, whether it is ``in_model``, and the ``share`` of the
-        refits that have it. A refit has half of the rows, so a share of a half is fair evidence.
+        Each line has a ``kind``, a ``feature``, whether it is ``in_model``, and the ``share`` of
+        the refits that have it. A refit has half of the rows, so a share of 0.5 is fair evidence.
 
         A split of the model has its ``node``, the ``segment`` that it divides, and its
         ``threshold``. Nine in ten of the refits that make it cut between ``threshold_lower`` and
@@ -185,6 +185,6 @@ def refits_of(model: FittedModel, resamples: Any) -> Refits | None:
         )
     if not are_alike(resamples.model, model):
         raise ValueError(
-            "resamples belongs to another model. Call resample with this model and its training rows."
+            "resamples belongs to another model. Call resample with this one and its training rows."
         )
     return resamples._refits

@@ -64,7 +64,8 @@ def test_every_picture_takes_a_pipeline():
         lrtc.plot_decision_surface(model, X, y, features="age", resolution=9).get_xlabel() == "age"
     )
     assert "age" in [text.get_text() for text in lrtc.plot_importances(model).get_yticklabels()]
-    assert lrtc.plot_tree(model).texts and lrtc.plot_coefficients(model).texts
+    assert lrtc.plot_tree(model).texts
+    assert lrtc.plot_coefficients(model).texts
     assert lrtc.plot_calibration(model, X, y).lines
 
 

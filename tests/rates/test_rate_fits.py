@@ -111,7 +111,8 @@ def test_a_sampled_split_search_keeps_the_rare_events():
     """A plain sample of these rows holds too few claims to show the segment."""
     for seed in range(4):
         tree = frequency().fit(*policies(40_000, seed)[:2]).tree_
-        assert any(tree.feature == 0) and any(abs(tree.threshold - 29.5) < 2)
+        assert any(tree.feature == 0)
+        assert any(abs(tree.threshold - 29.5) < 2)
 
 
 def test_overdispersion_buys_few_false_curves_or_splits():
@@ -138,7 +139,8 @@ def test_predictions_add_up_to_the_total_and_stay_positive_far_away(loss, params
     assert model.predict(X).sum() == pytest.approx(y.sum(), rel=1e-3)
     for far in (-1e300, 1e300):
         predicted = model.predict(X.assign(age=far, **{"power (kW)": -far}))
-        assert np.isfinite(predicted).all() and (predicted > 0).all()
+        assert np.isfinite(predicted).all()
+        assert (predicted > 0).all()
 
 
 def test_a_sign_holds_against_the_data():

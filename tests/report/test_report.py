@@ -231,7 +231,7 @@ def test_a_browser_shows_the_pictures_and_names(hostile_page, tmp_path):
     offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
     command = [browser, *options, *offline, f"--user-data-dir={tmp_path}", probe.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert Page(dom).text.startswith(f"4 true {HOSTILE[0]}")
+    assert Page(dom).text.startswith(f"3 true {HOSTILE[0]}")
 
 
 def test_a_notebook_shows_the_tree_of_a_fitted_model():

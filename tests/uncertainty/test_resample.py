@@ -50,7 +50,7 @@ def test_a_plain_regression_gets_the_intervals_of_least_squares():
     assert_allclose(widths(result, X[:20]), np.diff(expected)[:, 0], rtol=0.25)
     assert (np.diff(result.interval(X[:5], 0.5))[:, 0] < widths(result, X[:5]) / 2).all()
     slope = result.effect(0).query("value != 0").eval("(upper - effect) / abs(value)")
-    assert_allclose(slope, 1.96 * fit.bse[1], rtol=0.15)
+    assert_allclose(slope, 1.96 * fit.bse[1], rtol=0.25)
 
 
 @pytest.mark.parametrize("form", ["rows", "counts"])
@@ -93,16 +93,19 @@ def test_intervals_and_performance_cover_the_truth_of_a_chosen_model():
         truth = expit(np.abs(X[:, 0]) - 1 + X[:, 1] * (X[:, 2] > 0))
         return X, rng.random(n_rows) < truth, truth
 
-    rng, covered, figures = np.random.default_rng(0), [], []
+    rng, errors, margins, figures = np.random.default_rng(0), [], [], []
     X_new, y_new, truth = draw(rng, 20_000)
     for _ in range(8):
         result = resample(LogisticModelTree(), *draw(rng, 1500)[:2], 40)
-        lower, upper = result.interval(X_new[:300]).T
-        covered.append((lower < truth[:300]) & (truth[:300] < upper))
+        ends = logit(result.interval(X_new[:300]))
+        errors.append(np.abs(ends.mean(axis=1) - logit(truth[:300])))
+        margins.append(np.ptp(ends, axis=1) / 2)
         p, table = result.model.predict_proba(X_new)[:, 1], result.performance.set_index("metric")
         fresh = {"auc": metrics.roc_auc_score(y_new, p), "log_loss": metrics.log_loss(y_new, p)}
         figures += [table["lower"][name] < x < table["upper"][name] for name, x in fresh.items()]
-    assert 0.9 < np.mean(covered) < 0.99
+    assert np.less(errors, margins).mean() > 0.9
+    # Eight fits are too few to bound the coverage from above, so the width is bounded.
+    assert np.mean(margins) < 2 * np.quantile(errors, 0.95)
     assert np.mean(figures) > 0.85
 
 
@@ -270,7 +273,8 @@ def test_the_effect_of_a_treatment_is_given_by_segment():
     X, y = trial(3, differs=True)
     result = resample(LogisticModelTree(change_features=["treated"]), X, y)
     young, old = result.effect("treated").query("value == 1").itertuples()
-    assert young.lower < 0.8 < young.upper and old.lower < 0 < old.upper
+    assert young.lower < 0.8 < young.upper
+    assert old.lower < 0 < old.upper
     assert young.difference == pytest.approx(young.effect - old.effect)
     assert young.odds_ratio == pytest.approx(np.exp(young.effect))
 

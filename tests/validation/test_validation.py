@@ -43,6 +43,13 @@ def delong(p, event):
     return np.sqrt(sum(wins.mean(axis=k).var(ddof=1) / wins.shape[1 - k] for k in (0, 1)))
 
 
+def satterthwaite(p, event):
+    wins = (np.sign(p[event, None] - p[~event]) + 1) / 2
+    squares = [(wins.mean(axis=k) - wins.mean()) ** 2 for k in (0, 1)]
+    doubt = sum(each.var() / len(each) ** 3 for each in squares)
+    return max(2 * delong(p, event) ** 4 / max(doubt, 1e-32), 1)
+
+
 @pytest.mark.parametrize("name", ["pooled", "one leaf", "class weights", "oblique", "multiway"])
 def test_each_line_agrees_with_independent_answers(name):
     model, X, y = held_out(name)
@@ -59,7 +66,8 @@ def test_each_line_agrees_with_independent_answers(name):
             assert np.isnan(line["auc_lower"])
             continue
         auc, error = metrics.roc_auc_score(event, p), delong(p, event)
-        on_logits = stats.norm.ppf([0.05, 0.95]) * error / max(auc * (1 - auc), 1e-16)
+        quantiles = stats.t.ppf([0.05, 0.95], satterthwaite(p, event))
+        on_logits = quantiles * error / max(auc * (1 - auc), 1e-16)
         interval = stats.logistic.cdf(stats.logistic.ppf(auc) + on_logits)
         ks = stats.ks_2samp(p[event], p[~event], method="asymp").statistic
         found = line[["auc", "auc_standard_error", "auc_lower", "auc_upper", "gini", "ks"]]
@@ -252,6 +260,6 @@ def test_the_interval_of_a_high_auc_with_few_events_covers_the_truth():
         y[:, None] + rng.normal(size=(260, 1)), y
     )
     shift = np.sqrt(2) * stats.norm.ppf(0.93)
-    draws = (shift * y[:, None] + rng.normal(size=(260, 1)) for _ in range(400))
+    draws = (shift * y[:, None] + rng.normal(size=(260, 1)) for _ in range(1500))
     lines = pd.concat([validation_table(model, X, y)[:1] for X in draws])
     assert ((lines["auc_lower"] < 0.93) & (lines["auc_upper"] > 0.93)).mean() > 0.93

@@ -86,7 +86,7 @@ def bin_model(
 
 
 def _features_to_bin(tree: Tree, data: TrainingSet, given: list[int]) -> list[int]:
-    """Return the numeric features that the tree uses, or whose codes or edges the user has named."""
+    """Return the numeric features that the tree uses, or whose codes or edges the user named."""
     terms = tree.leaves.terms
     matters = used_terms(tree.leaves) | np.isin(terms.feature, [*data.given_codes, *given])
     features = np.union1d(tree.feature[tree.feature >= 0], terms.feature[matters])
