@@ -17,5 +17,6 @@ print(lrtc.export_text(model))
 X_new, y_new = lrtc.datasets.make_loans(random_state=1)
 print(f"Held-out ROC AUC: {roc_auc_score(y_new, model.predict_proba(X_new)[:, 1]):.3f}")
 
-lrtc.plot_effects(model)[0].figure.savefig(folder / "quickstart_effects.png", dpi=110)
+axes = lrtc.plot_effects(model, resamples=lrtc.resample(model, X, y))
+axes[0].figure.savefig(folder / "quickstart_effects.png", dpi=110)
 lrtc.plot_tree(model).figure.savefig(folder / "quickstart_tree.png", dpi=130)

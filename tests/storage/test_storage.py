@@ -198,6 +198,18 @@ def test_binned_models_stored_by_earlier_releases_open(path, form):
     assert_opens(path.with_suffix(""), form, lrtc.LogisticModelTree)
 
 
+@pytest.mark.parametrize("form", ["json", "pickle"])
+@pytest.mark.parametrize("path", sorted(STORED.glob("version-*/rates.json")))
+def test_models_of_rates_stored_by_earlier_releases_open(path, form):
+    assert_opens(path.with_suffix(""), form, lrtc.LinearModelTree)
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("version-*/card.pickle")))
+def test_cards_pickled_by_earlier_releases_open(path):
+    expected = lrtc.scorecard(lrtc.load(path.with_name("binned.json")), pdo=40)
+    pd.testing.assert_frame_equal(pickle.loads(path.read_bytes()).table, expected.table)
+
+
 def assert_opens(stem, form, kind):
     path = Path(f"{stem}.{form}")
     model = lrtc.load(path) if form == "json" else pickle.loads(path.read_bytes())
