@@ -250,6 +250,9 @@ LARGE_COUNTS = 16
 
 # Half the rows hold half the evidence, so their prices are cut. At 0.5, noise gets in too.
 HALF_PRICE = 0.65
+# The factor on the threshold of a refit's last drop. A weak term that every refit drops would seem
+# to be surely 0.
+HALF_DROP = 0.4
 # Rows that are like their neighbours go to the halves in this many runs.
 HALVED_RUNS = 32
 # Two splits are the same if their sides correlate at least this well.

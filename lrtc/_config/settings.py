@@ -35,6 +35,7 @@ class LeafSettings:
     l1_ratio: float = 0.0
     n_hinges: int | None = 0  # None gives each feature the curve that the evidence supports
     selects: bool = False  # select_terms
+    drop_factor: float = 1.0  # on the threshold under which weak coefficients are dropped
     max_coefficients: int | None = None
     binned: bool = False
     clip: bool = True

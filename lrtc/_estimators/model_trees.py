@@ -171,6 +171,8 @@ class LogisticModelTree(_ModelTree, TreeClassifier):
         in every segment. Pass names, indices or a mask. None means all. It needs the joint model.
         See :doc:`/uncertainty`.
 
+        A listed feature always keeps its line or levels in the base, however weak they are.
+
         A split on a treatment would let the other features act differently in each arm. So a
         listed feature that has levels, or only two values, is not split on unless
         ``split_features`` names it.

@@ -43,7 +43,8 @@ class HalfSamples:
             settings = replace(
                 settings, size=replace(settings.size, splits=[*settings.size.splits])
             )
-        self._settings = replace(settings, verbose=0, price_factor=method.HALF_PRICE)
+        leaves = replace(settings.leaves, drop_factor=method.HALF_DROP)
+        self._settings = replace(settings, leaves=leaves, verbose=0, price_factor=method.HALF_PRICE)
         self._rule_of = rule_of
         self.data = self.given.data
         self.positions = np.arange(len(self.given.y))[self.given.kept]  # in the user's table

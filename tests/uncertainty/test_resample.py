@@ -237,6 +237,19 @@ def test_lower_prices_let_half_the_rows_find_a_real_split(monkeypatch):
     assert usual > share()
 
 
+def test_refits_keep_a_weak_term_that_the_model_drops(monkeypatch):
+    X, y = noisy_line(300)
+    X = np.c_[X, np.random.default_rng(1).normal(size=(300, 8))]
+
+    def width():
+        result = resample(LinearModelTree(max_depth=0, n_hinges=0), X, y, 40)
+        return sum(result.effect(j).eval("upper - lower").mean() for j in range(2, 10))
+
+    usual = width()
+    monkeypatch.setattr(method, "HALF_DROP", 1.0)
+    assert usual > 1.05 * width()
+
+
 def test_other_rows_get_a_model_of_their_own_and_bad_input_is_named():
     model, X, y, _ = loans()
     with pytest.warns(UserWarning, match="not the model's training rows"):
@@ -275,6 +288,10 @@ def test_the_effect_of_a_treatment_is_given_by_segment():
     young, old = result.effect("treated").query("value == 1").itertuples()
     assert young.lower < 0.8 < young.upper
     assert old.lower < 0 < old.upper
+    X_old, y_old = X[X["age"] > 35], y[X["age"] > 35]
+    alone = sm.Logit(y_old * 1.0, sm.add_constant(X_old[["treated", "x0"]])).fit(disp=0)
+    assert old.upper - old.effect == pytest.approx(1.96 * alone.bse["treated"], rel=0.4)
+    assert old.effect != 0
     assert young.difference == pytest.approx(young.effect - old.effect)
     assert young.odds_ratio == pytest.approx(np.exp(young.effect))
 

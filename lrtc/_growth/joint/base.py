@@ -120,7 +120,7 @@ class JointModel:
         own, terms = self.root.coefficients, self.terms
         own["price"] = method.BASE_PRICE * self.settings.selects * (own["role"] == Role.BASE)
         self.priors.scale_to_base()
-        own["price"] *= self._discount * ~self.is_given(own)
+        own["price"] *= self._discount * ~self.is_required(own)
         # At a ratio of 1, this is about the highest score of that many terms of noise.
         self.priors.least_price = self.settings.l1_ratio**2 * 2 * math.log(self.matrix.n_plain + 1)
         if len(terms.lines):
@@ -179,9 +179,18 @@ class JointModel:
             self.priors.price_factor *= self._discount
             self._is_discounted = True
 
-    def is_given(self, coefficients: np.ndarray) -> Bools:
-        """Mark the coefficients of the features whose ``bins`` the user has given."""
-        return self.has_given_bins[self.matrix.terms["feature"][coefficients["term"]]]
+    def is_required(self, coefficients: np.ndarray) -> Bools:
+        """Mark the coefficients that the user has asked for, which stay however weak they are.
+
+        These are the terms of given ``bins``, and the lines and levels of ``change_features``. A
+        treatment that was left out would seem to have exactly no effect, with a narrow interval.
+        """
+        terms = self.matrix.terms[coefficients["term"]]
+        is_required = self.has_given_bins[terms["feature"]]
+        if self.settings.change_features is not None:
+            is_plain = (coefficients["term"] < self.matrix.n_plain) & (terms["is_one_of_many"] == 0)
+            is_required |= self.may_change[terms["feature"]] & is_plain
+        return is_required
 
     def changeable_terms(self, terms: Ints | None = None) -> Ints:
         """Return those of these terms, or of all that suit a change, that a segment may change."""

@@ -47,7 +47,7 @@ def finish(model: JointModel, was_pruned: bool) -> Solver:
     if settings.selects:
         solver, base = Solver(model.matrix, [model.root], model.priors), model.root.coefficients
         roles = base["role"].copy()
-        base["role"][model.is_given(base) & (base["variance"] > 0)] = Role.FIXED  # so they stay
+        base["role"][model.is_required(base) & (base["variance"] > 0)] = Role.FIXED  # so they stay
         solver.describe(_drop_threshold(model))
         base["role"] = roles
         for segment in segments:
@@ -98,7 +98,7 @@ def _drop_threshold(model: JointModel) -> float:
     if model.data.family.stored.scores_in_target_units:
         nats = priors.total_weight
     worth = 2 * method.LOSS_PER_SIZE * nats / priors.price_factor / _count_coefficients(model)
-    return min(method.DROP_PRICE + worth, method.SIGNIFICANT)
+    return model.settings.drop_factor * min(method.DROP_PRICE + worth, method.SIGNIFICANT)
 
 
 def _offer_all_changes(model: JointModel, segment: Segment) -> None:
@@ -118,7 +118,7 @@ def _merge_levels(model: JointModel) -> None:
     own, owners = model.root.all_coefficients()
     terms = model.matrix.terms.take(own["term"])
     is_level = (terms["kind"] == TermKind.INDICATOR) & (own["variance"] > 0) & (terms["sign"] == 0)
-    is_level &= (n_levels[terms["feature"]] > 2) & ~model.is_given(own)
+    is_level &= (n_levels[terms["feature"]] > 2) & ~model.is_required(own)
     if np.count_nonzero(is_level) < 2:
         return
 
