@@ -105,13 +105,9 @@ def _bins_option(name: Any, values: list[Any]) -> list[str]:
     """Return the ``--bins`` option for one feature's edges or groups, or nothing if it has none."""
 
     def word(value: Any) -> str:
-        return (
-            "missing"
-            if value is None
-            else exact_text(value)
-            if isinstance(value, float)
-            else str(value)
-        )
+        if value is None:
+            return "missing"
+        return exact_text(value) if isinstance(value, float) else str(value)
 
     if values and isinstance(values[0], list):
         return ["--bins", f"{name}={'/'.join(','.join(map(word, group)) for group in values)}"]

@@ -1,6 +1,6 @@
 """Lists the equations of the leaves as a DataFrame, with a row for each coefficient.
 
-An estimator's ``leaf_table`` returns this table, and the report shows a shorter form of it.
+An estimator's ``leaf_table`` returns this table.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from .._model.equations import Equation
 from .._model.fitted import FittedModel
 from .._model.tree import SLOPE, Terms
 from .._typing import Bools, Floats, Ints
-from .phrases import Phrases, shared_name, term_name
+from .phrases import Phrases, term_name
 from .reader import Reader
 from .wording import check_count
 
@@ -31,28 +31,11 @@ def leaf_table(
     model: FittedModel, max_terms: int | None = None, target: Any = None
 ) -> pd.DataFrame:
     """Make the table of all leaves. The estimators' method ``leaf_table`` describes it."""
-    check_count(max_terms, "max_terms", 0, optional=True)
-    reader = Reader(model, target=target)
-    table = table_of(reader, reader.tree.leaf_nodes, max_terms, None)
-    width = (table["high"] - table["low"]).replace(np.inf, np.nan)
-    table["low_to_high"] = table["coefficient"] * width
-    return table.drop(columns="log_odds_ratio")
-
-
-def table_of(
-    reader: Reader,
-    leaves: Ints,
-    max_terms: int | None,
-    max_classes: int | None,
-    joins_levels: bool = False,
-) -> pd.DataFrame:
-    """Make the table of some leaves, with at most so many terms and classes for each.
-
-    With ``joins_levels``, levels that share a coefficient share a row.
-    """
     import pandas as pd
 
-    blocks = [_leaf_columns(reader, leaf, max_terms, max_classes, joins_levels) for leaf in leaves]
+    check_count(max_terms, "max_terms", 0, optional=True)
+    reader = Reader(model, target=target)
+    blocks = [_leaf_columns(reader, leaf, max_terms) for leaf in reader.tree.leaf_nodes]
     cells = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     leaf = cells.pop("leaf")
     output = cells.pop("output")
@@ -61,17 +44,14 @@ def table_of(
     terms = reader.pieces.terms
     shown = output if reader.n_outputs > 1 else np.full_like(output, reader.positive)
     against = np.full_like(output, reader.sign < 0)
-    is_joined = cells["name"] != ""
-    table = {
+    columns = {
         "leaf": leaf,
         "rule": _text_column(phrases.rule, leaf),
         "also_takes": _text_column(phrases.also_takes, leaf),
         "rows": reader.tree.rows[leaf],
         "class": reader.model.classes_[shown] if reader.classes else None,
         "feature": _text_column(lambda t: _feature(reader, terms, t), term),
-        "term": _text_column(lambda t: _name(reader, terms, t), term).mask(
-            is_joined, cells["name"]
-        ),
+        "term": _text_column(lambda t: _name(reader, terms, t), term),
         "coefficient": cells["coefficient"],
         "standardised": cells["standardised"],
         "odds_ratio": cells["odds_ratio"] if reader.family.has_classes else None,
@@ -82,9 +62,11 @@ def table_of(
         "high": cells["high"],
         "if_missing": cells["if_missing"],
         "if_unseen": cells["if_unseen"],
-        "log_odds_ratio": cells["log_odds_ratio"],
     }
-    return pd.DataFrame({name: each for name, each in table.items() if each is not None})
+    table = pd.DataFrame({name: each for name, each in columns.items() if each is not None})
+    width = (table["high"] - table["low"]).replace(np.inf, np.nan)
+    table["low_to_high"] = table["coefficient"] * width
+    return table
 
 
 def _text_column(describe: Callable[[int], str], keys: Ints) -> pd.Series:
@@ -96,24 +78,12 @@ def _text_column(describe: Callable[[int], str], keys: Ints) -> pd.Series:
     return pd.Series(texts[positions], dtype=object)
 
 
-def _leaf_columns(
-    reader: Reader, leaf: int, max_terms: int | None, max_classes: int | None, joins_levels: bool
-) -> dict[str, np.ndarray]:
+def _leaf_columns(reader: Reader, leaf: int, max_terms: int | None) -> dict[str, np.ndarray]:
     """Compute one leaf's columns. Each output has rows for its constants and then its terms."""
     equation = reader.equation(leaf)
     offset = reader.offset
-    outputs = reader.main_outputs(leaf, max_classes)
+    outputs = reader.main_outputs(leaf, None)
     shown = np.arange(len(equation)) if max_terms is None else equation.strongest(max_terms)
-    scale = equation.scale.copy()
-    names = np.full(len(equation), "", dtype=object)
-    if joins_levels:
-        groups = reader.shared_terms(equation, equation.strongest(None))[:max_terms]
-        shown = np.array([group[0] for group in groups], dtype=np.intp)
-        for group in (each for each in groups if len(each) > 1):
-            sharing = equation.index[group]
-            names[group] = shared_name(reader, equation.terms, sharing, max_terms)
-            share = reader.pieces.stored.centre[reader.tree.equation[leaf], sharing].sum()
-            scale[group] = np.sqrt(max(share * (1 - share), 0))
     constants = [equation.intercept(), offset][: 1 + offset.any()]
     coef = np.column_stack([*constants, equation.coef[:, shown]])
     log_ratio = coef - coef[0] if reader.n_outputs > 1 else coef.copy()
@@ -129,11 +99,9 @@ def _leaf_columns(
         "leaf": np.full(len(odds_ratio), leaf),
         "output": outputs.repeat(coef.shape[1]),
         "term": per_term(equation.index, (_INTERCEPT, _OFFSET)),
-        "name": per_term(names, np.full(2, "", dtype=object)),
         "coefficient": coef[outputs].ravel(),
-        "standardised": coef[outputs].ravel() * per_term(scale),
+        "standardised": coef[outputs].ravel() * per_term(equation.scale),
         "odds_ratio": odds_ratio,
-        "log_odds_ratio": log_ratio[outputs].ravel(),
         "low": per_term(_padded(equation.low, equation)),
         "high": per_term(_padded(equation.high, equation)),
         "if_missing": per_term(np.where(is_open_number, equation.stand_in, np.nan)),

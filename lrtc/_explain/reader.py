@@ -78,6 +78,7 @@ class Reader(View):
         self.positive = positive_class(self.classes, target)
         self.sign = -1.0 if target is not None and self.positive == 0 == self.n_outputs - 1 else 1.0
         self.only = self.positive if target is not None and self.n_outputs > 1 else None
+        self.shows_all_classes = self.n_outputs > 1 and self.only is None
         self.effects = Effects(self.tree, self.sign)
         self.multiplies = self.family.link == "log"  # so effects are shown as multipliers
 

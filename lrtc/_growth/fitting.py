@@ -109,10 +109,8 @@ def fit_rows(
     # 2. Let rows that depend on each other count for less.
     data, signs = _discounted(settings, given.data, dependence), settings.leaves.signs
     bins = settings.leaves.bins or NO_BINS
-    data, leaves = (
-        bins.merged(data),
-        replace(settings.leaves, signs=bins.signs_of_groups(signs, data.encoding)),
-    )
+    data = bins.merged(data)
+    leaves = replace(settings.leaves, signs=bins.signs_of_groups(signs, data.encoding))
     settings = replace(settings, leaves=leaves)
 
     # 3. Grow the tree, prune it, and make it monotone in any signed features.

@@ -120,10 +120,8 @@ class GivenBins:
         equation, matrix = leaves_of(tree, data.cells), data.cells.matrix.copy()
         table, base_centre = tree.changes.table.copy(), tree.changes.centre.copy()
         centre, scale = tree.statistics.centre.copy(), tree.statistics.scale.copy()
-        branches, leaf_shares = (
-            tree.level_branch.copy(),
-            tree.weight[tree.leaf_nodes] / tree.weight[0],
-        )
+        branches = tree.level_branch.copy()
+        leaf_shares = tree.weight[tree.leaf_nodes] / tree.weight[0]
         for feature, leaders in self.leaders.items():
             codes = matrix[:, feature] = own.cells.matrix[:, feature]
             for start in tree.level_start[tree.feature == feature].tolist():

@@ -56,12 +56,7 @@ def _found_terms(reader: Reader) -> Bools:
     named = feature_indices(given, encoding.names, encoding.n_features, "special_values")
     is_found = (terms.level == SPECIAL) & ~np.isin(terms.feature, named) & reader.tree.has_base
     is_curve = (terms.level == SLOPE) & (n_slopes[terms.feature] > 1)
-    return is_found | is_curve & ~np.isin(terms.feature, _with_given_bins(reader))
-
-
-def _with_given_bins(reader: Reader) -> list[int]:
-    given, encoding = getattr(reader.model, "bins", None) or (), reader.encoding
-    return feature_indices(given, encoding.names, encoding.n_features, "bins")
+    return is_found | is_curve & ~np.isin(terms.feature, reader.features_with_given_bins)
 
 
 def _has_found_splits(reader: Reader) -> bool:
@@ -84,7 +79,7 @@ def _chosen_by_rows(reader: Reader) -> str:
         return "bins"
     if used_lasso(reader):
         return "terms that the lasso kept"
-    return "knots" if _has_hinges(reader.tree.leaves.terms, _with_given_bins(reader)) else ""
+    return "knots" if _has_hinges(reader.tree.leaves.terms, reader.features_with_given_bins) else ""
 
 
 def _has_hinges(terms: Terms, given: list[int]) -> bool:

@@ -26,10 +26,8 @@ def feature_importances(
     several outputs, only ``output`` counts if it is given.
     """
     has_slopes, leaves = len(tree.leaves.terms) > 0, in_pieces(tree, distributions)
-    total, outputs = (
-        np.zeros(n_features),
-        slice(None) if output is None else slice(output, output + 1),
-    )
+    total = np.zeros(n_features)
+    outputs = slice(None) if output is None else slice(output, output + 1)
     for node in range(tree.n_nodes):
         if not tree.n_children[node]:
             if has_slopes:

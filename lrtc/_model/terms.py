@@ -9,12 +9,18 @@ from __future__ import annotations
 import numpy as np
 
 from .._typing import Bools, Floats, Ints
-from .tree import MISSING, SLOPE, Equations, Terms
+from .tree import MISSING, SLOPE, Equations, Terms, Tree
 
 
 def used_terms(equations: Equations) -> Bools:
     """Mark the terms that have a non-zero coefficient in any equation."""
     return np.asarray(equations.coef.any(axis=(0, 1)))
+
+
+def used_features(tree: Tree) -> Ints:
+    """Return the features that a split or a non-zero coefficient reads, in order."""
+    weighed = (each.terms.feature[used_terms(each)] for each in (tree.leaves, tree.planes))
+    return np.unique(np.concatenate([tree.feature[tree.feature >= 0], *weighed]))
 
 
 def term_values(terms: Terms, index: Ints, cells: Floats, low: Floats, high: Floats) -> Floats:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .._config.params import feature_indices
 from .._data.rates import weighs_exposure
 from .._typing import Bools, Floats
 from .equations import NodeEquations, change_equations
@@ -19,7 +20,7 @@ from .importances import feature_importances
 from .pieces import in_pieces
 from .records import Distributions
 from .regions import Regions
-from .terms import used_terms
+from .terms import used_features
 from .tree import MISSING, Equations
 
 
@@ -49,9 +50,13 @@ class View:
     @cached_property
     def used_features(self) -> list[int]:
         """The features that a split or a non-zero coefficient reads, in order."""
-        tree = self.tree
-        weighed = (each.terms.feature[used_terms(each)] for each in (tree.leaves, tree.planes))
-        return np.unique(np.concatenate([tree.feature[tree.feature >= 0], *weighed])).tolist()
+        return used_features(self.tree).tolist()
+
+    @property
+    def features_with_given_bins(self) -> list[int]:
+        """The features that the parameter ``bins`` names."""
+        given, encoding = getattr(self.model, "bins", None) or (), self.encoding
+        return feature_indices(given, encoding.names, encoding.n_features, "bins")
 
     @property
     def needed_columns(self) -> list[int]:

@@ -66,8 +66,8 @@ def plot_importances(
         ax = new_figure(size).add_subplot()
     bars = ax.barh(range(len(names)), shares, 0.7, color=colours)
     ax.bar_label(bars, [percent(share) for share in shares], padding=3, size=8)
-    shows_all = reader.n_outputs > 1 and reader.only is None
-    score = "logits" if shows_all else shortened(reader.score_name(reader.only or 0), 36)
+    score = shortened(reader.score_name(reader.only or 0), 36)
+    score = "logits" if reader.shows_all_classes else score
     score = "rate" if reader.multiplies else score
     ax.set_title(f"What moves the {score} most" if names else NO_FEATURE, size=10, loc="left")
     ax.set(

@@ -94,10 +94,8 @@ class ResponseScale:
             reader.rate_name if reader.multiplies else reader.summary.target or "prediction"
         )
         if reader.classes:
-            has_one = reader.n_outputs == 1 or reader.only is not None
-            self.label = (
-                f"probability of {reader.label(reader.positive) if has_one else 'each class'}"
-            )
+            shown = "each class" if reader.shows_all_classes else reader.label(reader.positive)
+            self.label = f"probability of {shown}"
         self.title = f"The {shortened(self.label, 48)}, for a typical row"
         self.label = "probability" if reader.classes else shortened(self.label, 32)
 
@@ -113,7 +111,7 @@ class ResponseScale:
         score = reader.sign * self._model.score_of(rows, output)
         score[np.isnan(line.at_any(x, profile.special)[0])] = np.nan
         mean = expit if reader.classes else np.exp if reader.multiplies else np.asarray
-        if self._refits is None or (len(profile.base.shift) > 1 and reader.only is None):
+        if self._refits is None or reader.shows_all_classes:
             return Trace(mean(score))
         rows = self._refits.with_numbers_for_bins(rows)
         margin = self._refits.margin(lambda refit: refit.score_of(rows, output), CONFIDENCE)

@@ -12,7 +12,7 @@ from .._config.limits import MAX_ROWS, check_limit
 from .._data.encoding import Encoding, find_gaps
 from .._data.rates import weighs_exposure
 from .._data.rows import checked_rows, rows_to_use
-from .._data.tables import Source
+from .._data.tables import NamedTable, Source
 from .._data.weighing import Weighing
 from .._model.family import Tweedie
 from .._model.fitted import FittedModel
@@ -85,8 +85,7 @@ def _encoded(
     """Return the cells, target, weights and offsets of the rows that have weight and exposure."""
     matrix = encoding.transform(X, owner)
     check_limit(matrix.shape[0], MAX_ROWS, "rows")
-    source = Source(matrix)
-    source.labels = encoding.labels
+    source = Source(NamedTable(matrix, tuple(encoding.labels)))
     y, weights, offsets, counted = checked_rows(source, encoding.offsets, power, y, sample_weight)
     if counted is not None:
         kept = rows_to_use(counted)

@@ -50,8 +50,9 @@ class PlainSummary:
         self._reader, self._outcomes, self._matrix, self._ends = reader, outcomes, matrix, ends
         self._rows = outcomes.weights
         self._weights = self._rows * outcomes.rated.exposure if outcomes.rated else self._rows
-        shows_all = reader.n_outputs > 1 and reader.only is None
-        self._classes = list(range(reader.n_outputs)) if shows_all else [max(reader.positive, 0)]
+        self._classes = [max(reader.positive, 0)]
+        if reader.shows_all_classes:
+            self._classes = list(range(reader.n_outputs))
 
     def quality(self) -> str:
         """Say what is predicted, and how well."""

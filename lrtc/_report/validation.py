@@ -18,9 +18,9 @@ from .._plots.discrimination import DiscriminationCurves, RateCurves
 from .._plots.style import MOST_CLASSES
 from .._typing import Ints
 from .._uncertainty.resamples import Resamples
-from .._validation.metrics import confusion_matrix, overall_metrics
+from .._validation.metrics import confusion_matrix
 from .._validation.outcomes import Outcomes, Scored
-from .._validation.rates import RateTables, rate_metrics
+from .._validation.rates import RateTables, metrics_of
 from .._validation.stability import LARGE, MODERATE, StabilityTables
 from .._validation.tables import ALL, ClassTables, error_table
 from .markup import element, folded, table
@@ -59,8 +59,7 @@ _HEADINGS = _NAMES | {
 
 def scores(outcomes: Outcomes) -> dict[str, float]:
     """Return the metrics of all rows, under the names that the page shows."""
-    metrics = rate_metrics(outcomes) if outcomes.rated else overall_metrics(outcomes)
-    return {_NAMES[name]: value for name, value in metrics.items()}
+    return {_NAMES[name]: value for name, value in metrics_of(outcomes).items()}
 
 
 def with_predictions(outcomes: Outcomes, predictions: Any) -> Outcomes:

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._config.params import feature_indices
 from .._explain.wording import PAGE_WIDTH, columns, count, percent, printable, width, wrapped
 from .._model.view import View
 from .._typing import Bools, Floats
@@ -59,8 +58,7 @@ class CardContents:
         self.encoding = view.encoding
         self.slots = slots
         self._bad = bad
-        given, names = getattr(view.model, "bins", None) or (), view.encoding.names
-        self._given = feature_indices(given, names, view.encoding.n_features, "bins")
+        self._given = view.features_with_given_bins
         self._tree = view.tree
         self._record = view.summary.record
         self._by_node = view.tree.rows[:, None] * view.tree.value

@@ -7,9 +7,8 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from .._typing import Floats
-from .._validation.metrics import overall_metrics
 from .._validation.outcomes import Outcomes
-from .._validation.rates import rate_metrics
+from .._validation.rates import metrics_of
 
 _CALIBRATION = ("calibration_slope", "calibration_intercept")
 _LEFT_OUT = {"balanced_accuracy", "actual_over_expected"}
@@ -22,8 +21,7 @@ _NEWTON_STEPS = 25
 
 def measures(outcomes: Outcomes) -> dict[str, float]:
     """Return the metrics of some rows. More than two classes have no calibration line."""
-    found = rate_metrics(outcomes) if outcomes.rated else overall_metrics(outcomes)
-    found = {name: value for name, value in found.items() if name not in _LEFT_OUT}
+    found = {name: value for name, value in metrics_of(outcomes).items() if name not in _LEFT_OUT}
     if len(outcomes.classes) > 2:
         return found
     return found | dict(zip(_CALIBRATION, _calibration(outcomes), strict=True))

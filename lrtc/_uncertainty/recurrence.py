@@ -13,7 +13,7 @@ import pandas as pd
 from .._config import method
 from .._explain.phrases import Phrases
 from .._explain.reader import Reader
-from .._model.terms import used_terms
+from .._model.terms import used_features
 from .._model.tree import LEAF, PLANE, Tree
 from .._typing import Bools, Floats, Ints
 from .refits import Refit, Refits
@@ -28,7 +28,6 @@ class Recurrence:
 
     def __init__(self, refits: Refits, reader: Reader) -> None:
         self._refits, self._reader, self._tree = refits, reader, reader.tree
-        self._matches: dict[int, Ints] = {}
 
     def share_of(self, node: int) -> float:
         """Return the share of the refits that make the split of this node."""
@@ -91,17 +90,15 @@ class Recurrence:
         That is a split on the same feature, which most of the node's rows reach, and which parts
         them most nearly alike. So it may stand higher or lower in its tree.
         """
-        if node not in self._matches:
-            own, *others = self._paths
-            depth, feature = self._tree.depth[node], self._tree.feature[node]
-            rows = np.flatnonzero(own[depth] == node)
-            branch, weights = own[depth + 1, rows], self._refits.sample.weights[rows]
-            found = [
-                _best_match(half.tree, paths[:, rows], feature, branch, weights)
-                for half, paths in zip(self._refits.halves, others, strict=True)
-            ]
-            self._matches[node] = np.array(found)
-        return self._matches[node]
+        own, *others = self._paths
+        depth, feature = self._tree.depth[node], self._tree.feature[node]
+        rows = np.flatnonzero(own[depth] == node)
+        branch, weights = own[depth + 1, rows], self._refits.sample.weights[rows]
+        found = [
+            _best_match(half.tree, paths[:, rows], feature, branch, weights)
+            for half, paths in zip(self._refits.halves, others, strict=True)
+        ]
+        return np.array(found)
 
 
 def _paths(refit: Refit, matrix: Floats) -> Ints:
@@ -148,11 +145,7 @@ def _threshold(refit: Refit, node: int) -> float:
 
 
 def _used(refit: Refit, n_features: int) -> Bools:
-    tree, found = refit.tree, np.zeros(n_features, dtype=bool)
-    found[tree.feature[tree.feature >= 0]] = True
-    for equations in (tree.leaves, tree.planes):
-        found[equations.terms.feature[used_terms(equations)]] = True
-    return found
+    return np.isin(np.arange(n_features), used_features(refit.tree))
 
 
 def _bent(refit: Refit, n_features: int) -> Bools:

@@ -170,7 +170,7 @@ class Resamples:
     def _reader(self, target: Any) -> tuple[Reader, int]:
         """Return a reader of the model for this class, and the class's output."""
         reader = Reader(self.model, target=target)
-        if reader.n_outputs > 1 and target is None:
+        if reader.shows_all_classes:
             raise ValueError(f"The model has {len(reader.classes)} classes. Name one as target.")
         return reader, reader.positive if reader.n_outputs > 1 else 0
 

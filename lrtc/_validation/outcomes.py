@@ -16,7 +16,7 @@ from sklearn.utils import check_array
 
 from .._data.rates import as_rates
 from .._data.rows import checked_rows, rows_to_use
-from .._data.tables import Source, refuse_lazy
+from .._data.tables import NamedTable, Source, refuse_lazy
 from .._data.targets import as_vector, checked_weights
 from .._data.weighing import Weighing
 from .._explain.reader import class_index
@@ -159,9 +159,8 @@ def _score_rates(view: View, X: Table, y: Any, sample_weight: Any) -> Scored:
 
 def read_rates(view: View, matrix: Matrix, y: Any, sample_weight: Any) -> Outcomes:
     """Read the target and the weights of a log-link model as ``fit`` does. Nothing is predicted."""
-    family, source = view.family, Source(matrix)
+    family, source = view.family, Source(NamedTable(matrix, tuple(view.encoding.labels)))
     assert isinstance(family, Tweedie)
-    source.labels = view.encoding.labels
     y, given, offsets, counted = checked_rows(
         source, view.encoding.offsets, family.power, y, sample_weight
     )

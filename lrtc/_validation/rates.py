@@ -15,7 +15,7 @@ import pandas as pd
 from .._config.limits import check_limit
 from .._model.family import Tweedie
 from .._typing import Floats, Ints
-from .metrics import area_under_curve
+from .metrics import area_under_curve, overall_metrics
 from .outcomes import Outcomes
 from .tables import MAX_CUTOFF_LINES, stacked
 from .tallies import ScoreTally, ends_of_even_steps, sorted_tally
@@ -124,6 +124,11 @@ def rate_metrics(outcomes: Outcomes) -> dict[str, float]:
     """Measure all rows of a log-link model together, as ``overall_metrics`` does for others."""
     names = ["deviance", "deviance_explained", "gini", "actual_over_expected"]
     return RateTables.of(outcomes).summary()[names].iloc[0].to_dict()
+
+
+def metrics_of(outcomes: Outcomes) -> dict[str, float]:
+    """Measure all rows together, by the metrics that suit their classes, numbers or rates."""
+    return rate_metrics(outcomes) if outcomes.rated else overall_metrics(outcomes)
 
 
 def _bands(tally: ScoreTally, cutoffs: Floats, leaves: Ints) -> pd.DataFrame:

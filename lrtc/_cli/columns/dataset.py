@@ -95,10 +95,8 @@ class DatasetReader:
             for role in OffsetColumns._fields
             if (name := getattr(options, role, None)) is not None
         }
-        self.numbers, self.keep = (
-            self.numbers + list(self._offsets),
-            self.keep + list(self._offsets),
-        )
+        self.numbers = [*self.numbers, *self._offsets]
+        self.keep = [*self.keep, *self._offsets]
         table.used -= set(self.drop)
         table.has_levels |= dict.fromkeys(self.levels, True) | dict.fromkeys(self.numbers, False)
         if self.weight is not None:
